@@ -1,0 +1,42 @@
+"""GSM8K: school maths problems, scored on the final number by lm-eval's two rules."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from vlmeval import Metric, Response, Sample, Score, Scorer, Shots, Source, Task
+
+SOURCE = Source("openai/gsm8k", "main", columns=("question", "answer"))
+FLEXIBLE, STRICT = "exact_match,flexible-extract", "exact_match,strict-match"
+
+
+def samples(rows: list[dict[str, Any]]) -> Iterator[Sample]:
+    for index, row in enumerate(rows):
+        yield Sample(str(index), f"Question: {row['question']}\nAnswer:", (row["answer"],))
+
+
+def _number(text: str) -> str:
+    return text.replace(",", "").replace("$", "").rpartition("#### ")[2].removesuffix(".")
+
+
+def score(sample: Sample, response: Response) -> Score:
+    marked = [_number(found) for found in re.findall(r"#### (-?[0-9.,]+)", response.reply)]
+    numbers = [_number(found) for found in re.findall(r"-?[$0-9.,]{2,}|-?[0-9]+", response.reply)]
+    gold = [_number(sample.references[0])]
+    counts = {FLEXIBLE: int(numbers[-1:] == gold), STRICT: int(marked[:1] == gold)}
+    return Score(counts, numbers[-1] if numbers and numbers[-1].strip(".") else None)
+
+
+TASK = Task(
+    "gsm8k",
+    "School maths word problems",
+    (SOURCE,),
+    samples,
+    Scorer(score, (Metric.mean(FLEXIBLE), Metric.mean(STRICT))),
+    size=1319,
+    max_new_tokens=256,
+    stops=("Question:", "</s>", "<|im_end|>"),
+    shots=Shots((replace(SOURCE, split="train"),), default=5),
+    citation="Cobbe et al. 2021, arXiv:2110.14168",
+)

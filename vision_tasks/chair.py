@@ -1,0 +1,90 @@
+"""CHAIR: objects that a description names but the picture lacks. Saying little scores well, so read recall too."""
+
+import functools
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from vision_tasks.common import Rows, question
+from vlmeval import Metric, Response, Sample, Score, Scorer, Source, Task
+
+# The authors' word list has no licence, so it is read from their repository and not shipped.
+WORDS = Source(
+    "LisaAnne/Hallucination",
+    file="data/synonyms.txt",
+    url="https://raw.githubusercontent.com/LisaAnne/Hallucination/6e4d33c4bedf6dfcd24c61bf527f40714717be47/data/synonyms.txt",
+)
+_IRREGULAR = (("men", "man"), ("children", "child"), ("mice", "mouse"), ("geese", "goose"), ("oxen", "ox"))
+_PLURALS = (*_IRREGULAR, ("s", ""), ("es", ""), ("ies", "y"), ("ves", "fe"), ("ves", "f"))
+# A first word that names no object of its own here, and two phrases that name none at all.
+_QUALIFIER = re.compile(
+    r"\b(?:(?:baby|adult) (?=(?:bird|cat|dog|horse|sheep|cow|elephant|bear|zebra|giraffe|animal|cub)s?\b)"
+    r"|passenger (?=(?:jet|train)s?\b)|home plates?\b|train tracks?\b)"
+)
+
+
+def samples(rows: Rows, words: Rows) -> Iterator[Sample]:
+    extra = {"words": "\n".join(line["text"] for line in words)}
+    for row in rows:
+        sample = question(row["question_id"], "Please describe this image in detail.", row, row["gt_object"])
+        yield replace(sample, extra=extra)
+
+
+@functools.cache
+def _objects_by_word(word_list: str) -> dict[str, str]:
+    lines = [[word.strip() for word in line.split(",")] for line in word_list.splitlines()]
+    return {word: line[0] for line in lines for word in line}
+
+
+def mentioned(caption: str, word_list: str) -> list[str]:
+    """The object that each mention names, repeats included. Two-word names come first."""
+    known = _objects_by_word(word_list)
+
+    def singular(phrase: str) -> str | None:
+        forms = [phrase, *(phrase.removesuffix(old) + new for old, new in _PLURALS if phrase.endswith(old))]
+        return next((form for form in forms if form in known), None)
+
+    words, found = re.findall(r"\w+(?:-\w+)*|\S", _QUALIFIER.sub("", caption.lower())), []
+    while words:
+        pair = singular(" ".join(words[:2])) if len(words) > 1 else None
+        found.append(pair or singular(words[0]))
+        del words[: 2 if pair else 1]
+    return [known[word] for word in found if word and not (word == "seat" and "toilet" in found)]
+
+
+def score(sample: Sample, response: Response) -> Score:
+    objects = mentioned(response.reply, sample.extra["words"])
+    false = [name for name in objects if name not in sample.references]
+    counts = {
+        # A failed or empty description must not count as a faithful one.
+        "chair_s": int(bool(false) or not response.reply.strip()),
+        "false_mentions": len(false),
+        "mentions": len(objects),
+        "found": len(set(objects) & set(sample.references)),
+        "present": len(set(sample.references)),
+        "length": len(response.reply.split()),
+    }
+    answer = f"absent: {', '.join(dict.fromkeys(false))}" if false else f"present: {', '.join(dict.fromkeys(objects))}"
+    return Score(counts, answer if response.reply.strip() else None)
+
+
+TASK = Task(
+    "chair",
+    "Hallucinated objects in descriptions",
+    (Source("tsunghanwu/mscoco_chair", columns=("question_id", "gt_object"), pictures=("image",)), WORDS),
+    samples,
+    Scorer(
+        score,
+        (
+            Metric.mean("chair_s", higher_is_better=False),
+            Metric.mean(
+                "chair_i", "false_mentions", "mentions", higher_is_better=False, needs="a mention of an object"
+            ),
+            Metric.mean("recall", "found", "present"),
+            Metric.mean("length", kind="number", higher_is_better=None),
+        ),
+    ),
+    size=500,
+    max_new_tokens=2048,
+    citation="Rohrbach et al. 2018, arXiv:1809.02156",
+)

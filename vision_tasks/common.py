@@ -1,0 +1,50 @@
+"""What the vision benchmarks share: lmms-eval's prompts, and its copies of the data."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from vlmeval import Metric, Response, Sample, Score, Scorer, Source
+
+Rows = list[dict[str, Any]]
+SHORT = "\nAnswer the question using a single word or phrase."
+LETTER = "\nAnswer with the option's letter from the given choices directly."
+UNANSWERABLE = "\nWhen the provided information is insufficient, respond with 'Unanswerable'."
+
+
+def lmms(name: str, split: str, *columns: str, config: str = "default", pictures: Sequence[str] = ("image",)) -> Source:
+    """lmms-eval moved these sets in July 2026, and older copies have the old owner's name."""
+    source = Source(f"lmms-lab-encoder/{name}", config, split, columns, tuple(pictures))
+    return replace(source, alternative=replace(source, repo=f"lmms-lab/{name}"))
+
+
+def question(id: object, prompt: str, row: dict[str, Any], answers: Sequence[str], **categories: Any) -> Sample:
+    known = {axis: category for axis, category in categories.items() if category}
+    return Sample(str(id), prompt, tuple(answers), pictures=(row["image"],), categories=known)
+
+
+def yes_or_no(sample: Sample) -> Sample:
+    answer = sample.references[0].strip().lower()
+    return replace(sample, references=(answer,), choices=("yes", "no"), gold=("yes", "no").index(answer))
+
+
+def letters(count: int) -> tuple[str, ...]:
+    return tuple(chr(ord("A") + index) for index in range(count))
+
+
+def listing(options: Sequence[str]) -> str:
+    return "".join(f"\n{letter}. {option}" for letter, option in zip(letters(len(options)), options, strict=True))
+
+
+def lettered(sample: Sample, options: Sequence[str]) -> Sample:
+    """A sample whose reference is the letter of one of these options."""
+    choices = letters(len(options))
+    return replace(sample, choices=choices, gold=choices.index(sample.references[0]), extra={"options": list(options)})
+
+
+def right_if(metric: str, rule: Callable[[Sample, str], bool]) -> Scorer:
+    def score(sample: Sample, response: Response) -> Score:
+        reply = response.reply.strip()
+        return Score({metric: int(bool(reply) and rule(sample, reply))}, reply or None)
+
+    return Scorer(score, (Metric.mean(metric),))

@@ -1,0 +1,57 @@
+"""MMMU: college questions with up to seven pictures. The authors' parser guesses when it finds no option; ours does not."""
+
+import ast
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from vision_tasks.common import LETTER, SHORT, Rows, lettered, listing, lmms
+from vlmeval import Picture, Response, Sample, Score, Scorer, Task, scorer
+
+_CHOICE, _CONTAINS = scorer("choice"), scorer("contains")
+_IMAGES = [f"image_{number}" for number in range(1, 8)]
+
+
+def _with_pictures(prompt: str, row: dict[str, Any]) -> tuple[str, tuple[Picture, ...]]:
+    """A picture goes where it is first named. Later mentions stay as words."""
+    placed: dict[str, Picture] = {}
+
+    def place(found: re.Match[str]) -> str:
+        if found[1] in placed or not row.get(f"image_{found[1]}"):
+            return f"image {found[1]}"
+        placed[found[1]] = row[f"image_{found[1]}"]
+        return "<image>"
+
+    return re.sub(r"<image (\d)>", place, prompt), tuple(placed.values()) or (row["image_1"],)
+
+
+def samples(rows: Rows) -> Iterator[Sample]:
+    for row in rows:
+        options = ast.literal_eval(row["options"]) if row["question_type"] == "multiple-choice" else []
+        prompt, pictures = _with_pictures(
+            row["question"] + (listing(options) + LETTER if options else "\n" + SHORT), row
+        )
+        answers = ast.literal_eval(row["answer"]) if row["answer"].startswith("['") else [row["answer"]]
+        subject = row["id"].partition("_")[2].rpartition("_")[0]
+        categories = {"subject": subject, "question_type": row["question_type"]}
+        sample = Sample(row["id"], prompt, tuple(answers), pictures=pictures, categories=categories)
+        yield lettered(sample, options) if options else sample
+
+
+def score(sample: Sample, response: Response) -> Score:
+    if sample.choices:
+        return _CHOICE.score(sample, response)
+    found = _CONTAINS.score(sample, response)
+    return Score({"acc": found.counts["contains"]}, found.answer)
+
+
+TASK = Task(
+    "mmmu",
+    "College questions with several pictures",
+    (lmms("MMMU", "validation", "id", "question", "options", "answer", "question_type", pictures=_IMAGES),),
+    samples,
+    Scorer(score, _CHOICE.metrics),
+    size=900,
+    max_new_tokens=128,
+    citation="Yue et al. 2024, arXiv:2311.16502",
+)

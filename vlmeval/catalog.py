@@ -1,0 +1,97 @@
+"""Turn what the user names (a task, a suite, a data file, a YAML file, a publisher's folder) into tasks."""
+
+import functools
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from importlib.metadata import entry_points
+from pathlib import Path
+
+from vlmeval.errors import VlmevalError, first_line, refuse_all, suggestion
+from vlmeval.settings import Settings
+from vlmeval.task import Suite, Task
+
+TaskName = str | os.PathLike[str] | Task
+
+
+@functools.cache
+def _load_packs() -> tuple[dict[str, Task | Suite], list[str]]:
+    entries, faults = dict[str, Task | Suite](), list[str]()
+    # Ours come first, so that another pack cannot take over a name whose numbers people compare.
+    packs = sorted(entry_points(group="vlmeval.tasks"), key=lambda p: not p.dist or p.dist.name != "vlmeval-suite")
+    for pack in packs:
+        try:
+            for entry in pack.load():
+                if entries.setdefault(entry.name, entry) is not entry:
+                    faults.append(f"The task pack {pack.name} repeats the name {entry.name}, and that task is ignored.")
+        except Exception as error:  # One broken pack must not take the others with it.
+            faults.append(f"The task pack {pack.name} ({pack.value}) cannot be loaded: {first_line(error)}.")
+    return entries, faults
+
+
+def registered() -> dict[str, Task | Suite]:
+    return _load_packs()[0]
+
+
+def pack_faults() -> list[str]:
+    return _load_packs()[1]
+
+
+def default_names(sees: bool) -> list[str]:
+    kinds = ("vision", "text") if sees else ("text",)
+    suites = [entry for entry in registered().values() if isinstance(entry, Suite)]
+    return [suite.name for kind in kinds for suite in suites if suite.default_for == kind]
+
+
+def resolve(names: Iterable[TaskName], settings: Settings, need_pictures: bool = True) -> list[Task]:
+    tasks, problems = dict[str, Task](), list[str]()
+    for name in {id(name) if isinstance(name, Task) else str(name): name for name in names}.values():
+        try:
+            for task in _resolve(name, settings, need_pictures):
+                if tasks.setdefault(task.name.casefold(), task) is not task:
+                    problems.append(f"Two different tasks are named {task.name}. Rename one, or run them apart.")
+        except VlmevalError as error:
+            problems.append(str(error))
+    refuse_all(problems)
+    return list(tasks.values())
+
+
+def _resolve(name: TaskName, settings: Settings, need_pictures: bool) -> list[Task]:
+    entry = name if isinstance(name, Task) else registered().get(name) if isinstance(name, str) else None
+    if isinstance(entry, Task):
+        return [entry]
+    if isinstance(entry, Suite):
+        return [task for member in entry.tasks for task in _resolve(member, settings, need_pictures)]
+    path = Path(str(name)).expanduser()
+    if path.is_dir():
+        return [_published_folder(path)]
+    if path.is_file() and path.suffix.lower() in (".yaml", ".yml"):
+        from vlmeval.data.lm_eval.compiling import yaml_tasks
+
+        return yaml_tasks(path, settings)
+    if path.is_file():
+        from vlmeval.data.own import own_task
+
+        return [own_task(path, settings, need_pictures)]
+    if isinstance(name, str) and "," in name and all(part in registered() for part in name.split(",")):
+        return [task for part in name.split(",") for task in _resolve(part, settings, need_pictures)]  # As lm-eval.
+    if path.suffix or len(path.parts) > 1:
+        nearby = [entry.name for entry in path.parent.iterdir()] if path.parent.is_dir() else []
+        raise VlmevalError(f"The data file {name} does not exist.{suggestion(path.name, nearby) or ' Check the path.'}")
+    hint = suggestion(str(name), registered())
+    raise VlmevalError(" ".join([f"There is no task {name}.{hint} `vlmeval tasks` lists them.", *pack_faults()]))
+
+
+def _published_folder(folder: Path) -> Task:
+    """The benchmark whose files, as its publisher ships them, are in this folder."""
+    from vlmeval.data.hub import LOCAL
+
+    def files_present(task: Task) -> int:
+        return sum(bool(source.file) and (folder / source.file).is_file() for source in task.sources)
+
+    task = max((entry for entry in registered().values() if isinstance(entry, Task)), key=files_present)
+    if not files_present(task):
+        raise VlmevalError(f"{folder} is a folder, and not C-Eval's or CMMLU's. Name a data file in it instead.")
+    here = functools.partial(replace, repo=f"{LOCAL}{folder}")
+    shots = task.shots and replace(task.shots, sources=tuple(map(here, task.shots.sources)))
+    return replace(task, sources=tuple(map(here, task.sources)), shots=shots)

@@ -1,0 +1,46 @@
+"""The command line: thin commands over the API, and errors as sentences. Heavy imports wait inside commands."""
+
+import gc
+import io
+import os
+import sys
+
+from vlmeval.errors import VlmevalError, first_line
+
+FAILED, REFUSED, INTERRUPTED = 1, 2, 130
+
+
+def main() -> None:
+    from vlmeval.cli.commands import app
+    from vlmeval.reports.wording import printable
+
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")  # A console that cannot show a character must not end a run.
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    # Importing torch and transformers makes a million lasting objects, which the collector would walk many times.
+    gc.set_threshold(200_000, 20, 50)
+    try:
+        app(prog_name="vlmeval")
+    except SystemExit as exit:
+        if exit.code == INTERRUPTED:
+            print("Interrupted. Finished work is kept, and the same command resumes it.", file=sys.stderr)
+        raise
+    except Exception as error:
+        if os.environ.get("VLMEVAL_TRACEBACK"):
+            raise
+        print(f"Error: {printable(_explain(error))}", file=sys.stderr)
+        sys.exit(REFUSED if isinstance(error, VlmevalError) else FAILED)
+    finally:
+        gc.freeze()  # Nor need it walk them on the way out.
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, VlmevalError):
+        return str(error)
+    if isinstance(error, OSError):
+        cause = f"{error.strerror}{f' ({error.filename})' if error.filename else ''}" if error.strerror else error
+        return f"{cause}. Finished work is kept; mend that, and the same command resumes it."
+    return f"{type(error).__name__}: {first_line(error)}. Set VLMEVAL_TRACEBACK=1 to see where."

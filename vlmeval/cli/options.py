@@ -1,0 +1,117 @@
+"""The options that commands share. Each is a field of `Settings`."""
+
+import functools
+import inspect
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from vlmeval.errors import VlmevalError
+from vlmeval.settings import Settings
+
+_Table = dict[str, tuple[Any, str, str, str]]
+"""For each setting: its type, its flag, the name of its value, and its help."""
+
+DATA: _Table = {
+    "data_root": (Path, "--data-root", "DIR", "Read data sets from DIR/<owner>/<name>, not from the hub."),
+    "limit": (int, "--limit", "N", "Only N items a task (a subject, in exams). The run is marked partial."),
+}
+ASKING: _Table = {
+    "shots": (int, "--shots", "N", "Worked examples before each item."),
+    "chat": (bool, "--chat/--no-chat", "", "Use the chat template. Default: on, unless it is a base model."),
+    "bos": (bool, "--bos", "", "Begin plain prompts with the BOS token, as MiniMind's training does."),
+    "method": (str, "--method", "generate|rank", "Read a reply, or rank a closed set of answers by likelihood."),
+    "blind": (bool, "--blind", "", "Also run with a blank picture, to show what the picture adds."),
+    "max_new_tokens": (int, "--max-new-tokens", "N", "Replace the task's limit on a reply."),
+    "window": (int, "--window", "N", "Tokens in a perplexity window. Default: the context."),
+    "stride": (int, "--stride", "N", "Tokens between perplexity windows. Default: the window."),
+    "fresh": (int, "--fresh", "N", "Draw N new items for each built-in task, from --seed."),
+    "seed": (int, "--seed", "N", "For examples, samples and fresh items. Default: 1234."),
+}
+SAMPLING: _Table = {
+    "samples": (int, "--samples", "N", "Also sample N replies an item, for pass@k and majority vote."),
+    "temperature": (float, "--temperature", "T", "For --samples. Default: 0.8."),
+    "verifier": (str, "--verifier", "MODEL", "Picks the best of the samples."),
+    "judge": (str, "--judge", "MODEL", "Grades open-ended replies."),
+}
+CODE: _Table = {
+    "run_code": (bool, "--run-code", "", "Run the model's code, in a sandbox."),
+    "unsafe_no_sandbox": (bool, "--unsafe-no-sandbox", "", "Where there is no sandbox, run the code without one."),
+}
+OWN_DATA: _Table = {
+    "metric": (str, "--metric", "NAME", "exact_match, contains, vqa_accuracy, anls, relaxed_accuracy, cer, yes_no, "
+               "caption or judge."),
+    "columns": (list[str], "--column", "ROLE=NAME", "Use another column, as in question=query."),
+    "categories": (list[str], "--category", "NAME", "Also report by this column."),
+    "prompt": (str, "--prompt", "TEXT", "Added after the question, or a template with {question}."),
+    "gold": (str, "--gold", "KIND", "What an answer to choices is: text, letter, index0 or index1."),
+}  # fmt: skip
+MODEL: _Table = {
+    "tokenizer": (str, "--tokenizer", "DIR", "Folder or hub id. Default: found near the model."),
+    "vision_encoder": (str, "--vision-encoder", "DIR", "MiniMind-V's encoder. Default: found near the model."),
+    "lora": (str, "--lora", "FILE", "A MiniMind LoRA file to merge."),
+    "processor": (list[str], "--processor", "KEY=VALUE", "Set an option of the image processor."),
+    "assume": (list[str], "--assume", "KEY=VALUE", "Replace a value that `inspect` lists as assumed."),
+    "served_model": (str, "--served-model", "NAME", "The model to ask a server for."),
+    "trust_remote_code": (bool, "--trust-remote-code", "", "Run Python that comes with a model or a YAML task."),
+    "dtype": (str, "--dtype", "TYPE", "float32, float16 or bfloat16."),
+    "device": (str, "--device", "NAME", "cpu, cuda, mps, or split over all GPUs. Default: the best present."),
+    "max_length": (int, "--max-length", "N", "Use a shorter context than the model has."),
+}
+RUNNING: _Table = {
+    "batch_size": (int, "--batch-size", "N", "The most requests at once. Default: automatic."),
+    "plain": (bool, "--plain", "", "One request at a time, sharing nothing. Slow."),
+    "timeout": (float, "--timeout", "SECONDS", "For a server's reply. Default: 120."),
+}
+OVERWRITE: _Table = {"overwrite": (bool, "--overwrite", "", "Replace the results that the folder holds.")}
+
+
+def with_settings(**panels: _Table) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command these options, in help panels named by the keywords. It receives them as `settings`."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(command)
+        def wrapper(**arguments: Any) -> None:
+            given = {name: arguments.pop(name) for table in panels.values() for name in table}
+            command(**arguments, settings=Settings(**{n: _value(n, v) for n, v in given.items() if v is not None}))
+
+        own = [p for p in inspect.signature(command).parameters.values() if p.name != "settings"]
+        added = [_parameter(name, *spec, panel) for panel, table in panels.items() for name, spec in table.items()]
+        vars(wrapper)["__signature__"] = inspect.Signature([*own, *added])
+        wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *added)}
+        return wrapper
+
+    return decorate
+
+
+def _parameter(name: str, kind: Any, flag: str, value: str, help: str, panel: str) -> inspect.Parameter:
+    option = typer.Option(
+        flag, metavar=value or None, help=help, rich_help_panel=panel.replace("_", " "), show_default=False
+    )
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option]
+    )
+
+
+def _value(name: str, value: Any) -> Any:
+    if name == "prompt":
+        return value.replace("\\n", "\n")
+    if name == "categories":
+        return tuple(value)
+    if not isinstance(value, list):
+        return value
+    for pair in value:
+        if "=" not in pair:
+            raise VlmevalError(f"--{name.replace('columns', 'column')} takes KEY=VALUE, and {pair} has no '='.")
+    pairs = (pair.split("=", 1) for pair in value)
+    return {key.strip(): text if name == "columns" else _typed(text) for key, text in pairs}
+
+
+def _typed(text: str) -> Any:
+    try:
+        return json.loads(text.lower() if text in ("True", "False") else text)
+    except ValueError:
+        return text

@@ -1,0 +1,221 @@
+"""Read a table in any format that users bring. A cell of a text file stays text: `None`, `NA` and `007` too."""
+
+import csv
+import io
+import itertools
+import json
+import re
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from vlmeval.data.decoding import decode
+from vlmeval.data.pictures import SUFFIXES as PICTURE_SUFFIXES
+from vlmeval.data.workbooks import read_sheets
+from vlmeval.errors import VlmevalError, first_line, refuse_all, some
+
+SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".xlsx", ".parquet", ".txt")
+MAX_CELL = 64_000_000  # Characters: a 48 MB picture in base64.
+MAX_NESTING = 32
+_HEADER_WITHIN = 30  # Rows.
+
+Grid = list[tuple[int, list[str]]]
+"""Rows of cells, each with its line number."""
+
+
+@dataclass(frozen=True)
+class TableRow:
+    place: str
+    """The file and line, for messages."""
+    cells: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Table:
+    rows: list[TableRow]
+    inferred_encoding: str = ""
+    labels: bool = False
+    """It is a list of picture paths and their texts, with no header, as OCR data sets use."""
+
+
+def read_file(path: Path, expected: Collection[str]) -> Table:
+    return read_table(str(path), read_bytes(path), expected)
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise VlmevalError(f"{path} cannot be read: {error.strerror}. Check the path.") from error
+
+
+def read_table(name: str, content: bytes, expected: Collection[str]) -> Table:
+    """`expected` column names show which row is the header, and what separates the cells."""
+    suffix, known = Path(name).suffix.lower(), {column_key(column) for column in expected}
+    if suffix == ".parquet":
+        table = Table(_parquet(name, content))
+    elif suffix == ".xlsx":
+        table = Table(_under_header(name, read_sheets(name, content), known))
+    elif suffix in SUFFIXES:
+        text, encoding = decode(name, content)
+        if suffix in (".jsonl", ".ndjson", ".json"):
+            table = Table(_json(name, text), encoding)
+        elif labels := _labels(name, text):
+            table = Table(labels, encoding, labels=True)
+        else:
+            table = Table(_separated(name, text, known), encoding)
+    else:
+        raise VlmevalError(f"{name} is not a kind of file that can be read. Save it as one of {', '.join(SUFFIXES)}.")
+    if not table.rows:
+        raise VlmevalError(f"{name} has no rows of data.")
+    return table
+
+
+def column_key(name: str) -> str:
+    return " ".join(name.split()).casefold()
+
+
+def _parquet(name: str, content: bytes) -> list[TableRow]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        rows = pq.ParquetFile(pa.BufferReader(content)).read().to_pylist()
+    except (pa.ArrowException, OSError, ValueError) as error:
+        raise VlmevalError(f"{name} is not a readable Parquet file: {first_line(error)}.") from error
+    return [TableRow(f"{name}, row {number}", cells) for number, cells in enumerate(rows, 1)]
+
+
+def _json(name: str, text: str) -> list[TableRow]:
+    """An array of objects, an object that holds one, or objects one after another, whatever the file's suffix."""
+    values, problems = list[tuple[int, Any]](), list[str]()
+    # Numbers stay as they were written: 1.10 is not 1.1 to an exact match.
+    decoder = json.JSONDecoder(parse_float=str, parse_int=str, object_pairs_hook=_unique_keys)
+    at, line, gap = 0, 1, re.compile(r"[\s,]*")
+    while (start := gap.match(text, at).end()) < len(text):  # type: ignore[union-attr]
+        line += text.count("\n", at, start)
+        try:
+            value, at = decoder.raw_decode(text, start)
+            _check_nesting(value)
+            values.append((line, value))
+        except (ValueError, RecursionError) as error:
+            cause = f"it is nested more than {MAX_NESTING} deep" if isinstance(error, RecursionError) else error
+            at = text.find("\n", start) % (len(text) + 1)
+            one_per_line = text[start:at].strip() not in ("[", "{") and text[start] != "["
+            where = line if one_per_line else getattr(error, "lineno", line)
+            problems.append(f"{name}, line {where}: this is not valid JSON ({getattr(cause, 'msg', cause)}).")
+            if not one_per_line or len(problems) > 100:
+                break
+        line += text.count("\n", start, at)
+    refuse_all(problems)
+    placed = [(f"{name}, line {line}", value) for line, value in values]
+    if len(values) == 1 and (items := _items_within(values[0][1])) is not None:
+        placed = [(f"{name}, item {number}", item) for number, item in enumerate(items, 1)]
+    refuse_all([f"{place}: expected an object, such as {{...}}." for place, v in placed if not isinstance(v, dict)])
+    return [TableRow(place, value) for place, value in placed if value]
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    merged = dict(pairs)
+    for key, value in pairs:
+        if merged[key] is not value and merged[key] != value:
+            raise ValueError(f"the key {key} is given twice")
+    return merged
+
+
+def _check_nesting(value: Any, depth: int = 0) -> None:
+    if depth > MAX_NESTING:
+        raise RecursionError
+    for inner in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        _check_nesting(inner, depth + 1)
+
+
+def _items_within(value: Any) -> list[Any] | None:
+    if not isinstance(value, dict):
+        return value if isinstance(value, list) else None
+    lists = [inner for inner in value.values() if isinstance(inner, list) and inner and isinstance(inner[0], dict)]
+    return lists[0] if len(lists) == 1 and not {"question", "text", "id"} & value.keys() else None
+
+
+def _labels(name: str, text: str) -> list[TableRow]:
+    lines = [(number, line.split("\t")) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    if not lines or len(lines[0][1]) < 2 or not lines[0][1][0].strip().lower().endswith(PICTURE_SUFFIXES):
+        return []
+    columns = ("image", "answer", "category")
+    return [TableRow(f"{name}, line {number}", dict(zip(columns, cells, strict=False))) for number, cells in lines]
+
+
+def _separated(name: str, text: str, known: set[str]) -> list[TableRow]:
+    if not text.strip():
+        return []
+    text = re.sub(r"\A\s*```\w*\n(.*)\n```\s*\Z", r"\n\1", text, flags=re.DOTALL)  # Pasted from a chat.
+    opening = text[:100_000].split("\n")[:_HEADER_WITHIN]
+
+    def fit(separator: str, line: str) -> int:
+        return len(known & {column_key(cell.strip().strip("\"'")) for cell in line.split(separator)})
+
+    separators = "\t,;|，" if name.lower().endswith(".tsv") else ",\t;|，"
+    separator, header = max(itertools.product(separators, opening), key=lambda pair: fit(*pair))
+    skipped = opening.index(header) if fit(separator, header) else 0  # A title may hold stray quotes.
+    body = text.split("\n", skipped)[skipped]
+    spaced = f"{separator} " in header
+    try:
+        grid = _cells(name, body, skipped, delimiter=separator, skipinitialspace=spaced, strict=True)
+    except VlmevalError:
+        if separator != "\t":
+            raise
+        grid = _cells(name, body, skipped, delimiter=separator, quoting=csv.QUOTE_NONE)  # Much TSV quotes nothing.
+    return _under_header(name, [grid], known)
+
+
+def _cells(name: str, text: str, skipped: int, **dialect: Any) -> Grid:
+    # Python 3.10 refuses a NUL.
+    reader, grid, line = csv.reader(io.StringIO(text.replace("\0", "")), **dialect), [], skipped + 1
+    limit = csv.field_size_limit(MAX_CELL)
+    try:
+        for cells in reader:
+            grid.append((line, cells))
+            line = skipped + reader.line_num + 1
+    except csv.Error as error:
+        cause = f"a cell has more than {MAX_CELL:,} characters" if "field limit" in str(error) else (
+            'a quotation mark is not closed, or one inside a quoted cell is not doubled ("")'
+        )  # fmt: skip
+        raise VlmevalError(f"{name}, line {line}: {cause}.") from error
+    finally:
+        csv.field_size_limit(limit)
+    return grid
+
+
+def _under_header(name: str, grids: Iterable[Grid], known: set[str]) -> list[TableRow]:
+    def fit(cells: list[str]) -> int:
+        return len(known & set(map(column_key, cells)))
+
+    filled = [rows for grid in grids if (rows := [row for row in grid if any(map(str.strip, row[1]))])]
+    if not filled:
+        return []
+    headed = [(max(grid[:_HEADER_WITHIN], key=lambda row: fit(row[1])), grid) for grid in filled]
+    best = max(fit(header[1]) for header, _ in headed)
+    if best == 0:
+        found = some((cell[:40] for cell in filled[0][0][1]), 8)
+        raise VlmevalError(f"{name} has no header row with a column that is needed. Its first row is: {found}.")
+    headed = [(header, grid) for header, grid in headed if fit(header[1]) == best]
+    if len(headed) > 1:
+        raise VlmevalError(f"{name} has {len(headed)} sheets with such a table. Save the one to use on its own.")
+    (header_line, header), grid = headed[0]
+    columns = [cell.strip() for cell in header]
+    for column in known:
+        if list(map(column_key, columns)).count(column) > 1:
+            raise VlmevalError(f"{name}, line {header_line}: the column {column} is there twice. Rename one.")
+    rows = [(line, cells) for line, cells in grid if line > header_line and cells != header]
+    refuse_all(list(_overlong(name, columns, rows)))
+    return [
+        TableRow(f"{name}, line {line}", dict(itertools.zip_longest(columns, cells[: len(columns)], fillvalue="")))
+        for line, cells in rows
+    ]
+
+
+def _overlong(name: str, columns: list[str], rows: Grid) -> Iterator[str]:
+    for line, cells in rows:
+        if any(map(str.strip, cells[len(columns) :])) and not name.lower().endswith(".xlsx"):
+            yield f"{name}, line {line}: {len(cells)} cells under {len(columns)} columns. Quote a cell that has commas."

@@ -1,0 +1,39 @@
+"""The errors that users see. Each message names the cause and the remedy."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+
+
+class VlmevalError(Exception):
+    """The work was refused, for a reason that the user can mend."""
+
+
+class ItemError(Exception):
+    """One item cannot be answered. The run records why and goes on."""
+
+
+def refuse_all(problems: Sequence[str], shown: int = 20) -> None:
+    """Report problems together, so that the user mends them in one pass."""
+    if len(problems) == 1:
+        raise VlmevalError(problems[0])
+    if problems:
+        lines = [f"  {problem}" for problem in problems[:shown]]
+        if len(problems) > shown:
+            lines.append(f"  ... and {len(problems) - shown} more")
+        raise VlmevalError("\n".join([f"{len(problems)} problems were found:", *lines]))
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    close = difflib.get_close_matches(word, list(known), n=3)
+    return f" Did you mean {' or '.join(close)}?" if close else ""
+
+
+def some(names: Iterable[str], shown: int = 5) -> str:
+    listed = list(names)
+    rest = f" and {len(listed) - shown} more" if len(listed) > shown else ""
+    return ", ".join(listed[:shown]) + rest
+
+
+def first_line(error: BaseException) -> str:
+    lines = str(error).strip().splitlines()
+    return lines[0].rstrip(".") if lines else type(error).__name__

@@ -1,0 +1,1 @@
+"""Backends: they answer requests, and never see references or metrics."""

@@ -1,0 +1,44 @@
+"""What the runner needs of a model, wherever it runs."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from vlmeval.records import Request, Response, content_hash
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    name: str
+    source: str
+    hashes: Mapping[str, str]
+    """Of the weights, the tokenizer, and the adapter and encoder if there are any."""
+    sees: bool
+    chat: bool
+    """Whether the chat template is on by default."""
+    template: str
+    """A hash of the chat template; empty if there is none."""
+    context: int
+    settings: Mapping[str, Any]
+    """The choices, beyond the files, that change its answers."""
+    detected: Mapping[str, Any] = field(default_factory=dict)
+    assumed: Mapping[str, Any] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def identity(self) -> str:
+        return content_hash(dict(sorted(self.hashes.items())), 16)
+
+
+class Backend(Protocol):
+    @property
+    def info(self) -> ModelInfo: ...
+
+    def cannot(self, request: Request) -> str:
+        """Why requests like this one cannot be answered, or an empty string. It is asked before the run."""
+
+    def answer(self, requests: Sequence[Request]) -> Iterator[tuple[Request, Response]]:
+        """Answer each request once, in any order. One that fails gets a response with an error."""
+
+    def execution(self) -> dict[str, Any]:
+        """How the answers were computed (device, batch, path), for the record."""

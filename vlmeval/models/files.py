@@ -1,0 +1,66 @@
+"""Find a model's files on disk or on the hub, and hash them."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from vlmeval.data.network import hub_trouble
+from vlmeval.errors import VlmevalError, first_line, some, suggestion
+
+SMALL_FILES = ("*.json", "*.txt", "*.jinja", "*.model", "*.tiktoken")
+RAW_SUFFIXES = (".pth", ".pt", ".bin", ".safetensors")
+_HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+
+
+def locate(source: str | Path, what: str = "model", weights: bool = True, code: bool = False) -> Path:
+    """A local path as it is; else `owner/name` or `owner/name/file.pth`, downloaded from the hub."""
+    path, parts = Path(source).expanduser(), str(source).split("/")
+    if path.exists():
+        return path
+    repo, file = "/".join(parts[:2]), "/".join(parts[2:])
+    if not _HUB_ID.fullmatch(repo) or repo.endswith(RAW_SUFFIXES) or (file and Path(parts[0]).is_dir()):
+        nearby = [entry.name for entry in path.parent.iterdir()] if path.parent.is_dir() else []
+        raise VlmevalError(f"The {what} {source} does not exist.{suggestion(path.name, nearby) or ' Check the path.'}")
+    try:
+        return _download(repo, file, weights, code)
+    except VlmevalError:
+        raise
+    except Exception as error:  # The hub's client raises its own errors and its transport's.
+        raise VlmevalError(
+            f"The {what} {source} is not a path here, and could not be downloaded: "
+            f"{hub_trouble() or first_line(error)}. Check the name, or set HF_ENDPOINT to a mirror."
+        ) from error
+
+
+def _download(repo: str, file: str, weights: bool, code: bool) -> Path:
+    from huggingface_hub import hf_hub_download, list_repo_files, snapshot_download
+
+    offline = bool(hub_trouble())
+    if file:
+        return Path(hf_hub_download(repo, file, local_files_only=offline))
+    names = [] if offline else list_repo_files(repo)
+    raw = [name for name in names if name.endswith(".pth")]
+    if weights and raw and "config.json" not in names:
+        raise VlmevalError(f"{repo} holds several checkpoints: {some(raw, 12)}. Name one, as in {repo}/{raw[0]}.")
+    patterns = [*SMALL_FILES, *(["*.py"] if code else [])]
+    if weights:
+        safe = offline or any(name.endswith(".safetensors") and "/" not in name for name in names)
+        patterns.append("*.safetensors" if safe else "pytorch_model*.bin")
+    return Path(snapshot_download(repo, allow_patterns=patterns, ignore_patterns="*/*", local_files_only=offline))
+
+
+def weight_files(folder: Path) -> list[Path]:
+    files = sorted(folder.glob("model*.safetensors")) or sorted(folder.glob("pytorch_model*.bin"))
+    if not files:
+        raise VlmevalError(f"{folder} holds no weights: expected model.safetensors or pytorch_model.bin.")
+    return files
+
+
+def hash_files(files: Iterable[Path]) -> str:
+    digest = hashlib.sha256()
+    for file in files:
+        with file.open("rb") as stream:
+            while block := stream.read(1 << 22):
+                digest.update(block)
+    return digest.hexdigest()[:16]

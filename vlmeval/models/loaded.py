@@ -1,0 +1,105 @@
+"""A model in memory, whichever loader made it, and what loaders have in common."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import torch
+from PIL import Image
+
+from vlmeval.errors import VlmevalError, first_line, suggestion
+from vlmeval.models.backend import ModelInfo
+from vlmeval.records import content_hash
+from vlmeval.settings import Settings
+
+SPLIT = "split"
+"""As a device: spread the layers over all GPUs, with transformers' device map."""
+
+
+class Eyes(Protocol):
+    """Turns a picture into the input embeddings that take the place of one marker token."""
+
+    @property
+    def marker(self) -> str: ...
+
+    def __call__(self, image: Image.Image) -> torch.Tensor: ...
+
+
+@dataclass(frozen=True)
+class LoadedModel:
+    network: Any
+    tokenizer: Any
+    info: ModelInfo
+    stop_ids: frozenset[int]
+    processor: Any = None
+    """A transformers VLM has one."""
+    eyes: Eyes | None = None
+    """MiniMind-V has these instead."""
+    encoders: tuple[torch.nn.Module, ...] = ()
+    """The networks behind those eyes."""
+    borrowed: bool = False
+    """The network is the caller's, and must be left as it was."""
+
+
+def choose_device(settings: Settings) -> str:
+    if settings.device is None:
+        return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    if settings.device != SPLIT:
+        try:
+            torch.zeros(1, device=settings.device).item()
+        except (RuntimeError, AssertionError, ImportError) as error:
+            raise VlmevalError(
+                f"--device {settings.device} cannot be used: {first_line(error)[:80]}. Try cpu, cuda, cuda:1 or mps."
+            ) from error
+    return settings.device
+
+
+def load_tokenizer(folder: Path, trust_remote_code: bool = False) -> Any:
+    from transformers import AutoTokenizer
+
+    if not any((folder / name).is_file() for name in ("tokenizer.json", "tokenizer.model", "tokenizer_config.json")):
+        # Without this, transformers builds an empty tokenizer from the model's type, and the scores are noise.
+        raise VlmevalError(f"{folder} holds no tokenizer (tokenizer.json). Name its folder with --tokenizer.")
+    try:
+        return AutoTokenizer.from_pretrained(folder, trust_remote_code=trust_remote_code)
+    except Exception as error:
+        raise VlmevalError(f"The tokenizer in {folder} cannot be loaded: {first_line(error)}.") from error
+
+
+def hash_tokenizer(tokenizer: Any) -> str:
+    """By content, since saving a tokenizer again changes its files."""
+    merges = []
+    if hasattr(tokenizer, "backend_tokenizer"):
+        merges = json.loads(tokenizer.backend_tokenizer.to_str())["model"].get("merges", [])
+    return content_hash([sorted(tokenizer.get_vocab().items()), merges], 16)
+
+
+def hash_template(holder: Any) -> str:
+    template = getattr(holder, "chat_template", None)
+    return content_hash(template) if template else ""
+
+
+def context_length(own: int, settings: Settings) -> int:
+    if settings.max_length and settings.max_length > own:
+        raise VlmevalError(f"--max-length {settings.max_length} is more than the model's context of {own} tokens.")
+    return settings.max_length or own
+
+
+def answer_settings(network: Any, settings: Settings) -> dict[str, Any]:
+    chosen = {"max_length": settings.max_length, "processor": dict(settings.processor), "assume": dict(settings.assume)}
+    return {"dtype": str(network.dtype).removeprefix("torch.")} | {key: value for key, value in chosen.items() if value}
+
+
+def reconfigure(image_processor: Any, options: dict[str, Any]) -> Any:
+    """Apply `--processor`. transformers would accept a misspelt key and ignore it."""
+    if not options:
+        return image_processor
+    current = image_processor.to_dict()
+    for key, value in options.items():
+        if not hasattr(image_processor, key):
+            hint = suggestion(key, current) or f" It has: {', '.join(sorted(current))}."
+            raise VlmevalError(f"The image processor has no setting {key}.{hint}")
+        if isinstance(current.get(key), bool) and not isinstance(value, bool):
+            raise VlmevalError(f"--processor {key} must be true or false, not {value!r}.")
+    return type(image_processor).from_dict(current | options)

@@ -1,0 +1,76 @@
+"""One sequence at a time through the stock model. It suits every architecture, and is the tests' oracle."""
+
+import inspect
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from vlmeval.models.loaded import LoadedModel
+from vlmeval.models.local.work import Reply, Span, Work, embed
+
+
+@dataclass(frozen=True)
+class PlainPath:
+    model: LoadedModel
+
+    def score(self, batch: Sequence[Work]) -> list[list[tuple[float, bool]]]:
+        return [self._score(work) for work in batch]
+
+    def generate(self, replies: Sequence[Reply]) -> None:
+        for reply in replies:
+            self._generate(reply)
+
+    def _score(self, work: Work) -> list[tuple[float, bool]]:
+        results, read = [], None
+        for span in work.spans:
+            if read != (span.ids[:-1], span.scored):  # One-token choices read the same input.
+                read, logprobs = (span.ids[:-1], span.scored), self._logprobs(work, span)
+            targets = torch.tensor(span.ids[-span.scored :], device=logprobs.device)
+            total = logprobs.gather(1, targets[:, None]).cpu().double().sum()
+            results.append((float(total), bool((logprobs.argmax(1) == targets).all())))
+        return results
+
+    def _logprobs(self, work: Work, span: Span) -> torch.Tensor:
+        network, inputs = self.model.network, self._inputs(work, span.ids[:-1])
+        if "logits_to_keep" in inspect.signature(network.forward).parameters:
+            inputs["logits_to_keep"] = span.scored
+        logits: torch.Tensor = network(**inputs, use_cache=False).logits[0, -span.scored :]
+        return logits.float().log_softmax(1)
+
+    def _generate(self, reply: Reply) -> None:
+        from transformers import GenerationConfig
+
+        def force(ids: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
+            forced = torch.full_like(logits, -torch.inf)
+            if not reply.done:
+                forced[0, reply.choose(logits[0])] = 0
+            return forced
+
+        def done(ids: torch.Tensor, logits: torch.Tensor, **_: Any) -> torch.Tensor:
+            return torch.tensor([reply.done], device=ids.device)
+
+        # Passing a config is not enough: generate() fills its gaps, such as a repetition penalty, from the model's.
+        network = self.model.network
+        own, network.generation_config = network.generation_config, GenerationConfig(pad_token_id=0)
+        try:
+            network.generate(
+                **self._inputs(reply.work, reply.work.spans[0].ids),
+                max_new_tokens=reply.work.request.max_new_tokens,
+                logits_processor=[force],
+                stopping_criteria=[done],
+            )
+        finally:
+            network.generation_config = own
+
+    def _inputs(self, work: Work, ids: tuple[int, ...]) -> dict[str, Any]:
+        tokens = torch.tensor([ids], device=self.model.network.device)
+        mask = {"attention_mask": torch.ones_like(tokens)}
+        if work.features:
+            return {"inputs_embeds": embed(self.model, ids, work.features)} | mask
+        inputs = dict(work.inputs)
+        for name, value in inputs.items():
+            if name.endswith("token_type_ids"):  # The continuation is text, which is type 0.
+                inputs[name] = torch.nn.functional.pad(value, (0, len(ids) - value.shape[1]))
+        return inputs | {"input_ids": tokens} | mask

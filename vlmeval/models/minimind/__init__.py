@@ -1,0 +1,1 @@
+"""MiniMind and MiniMind-V checkpoints, loaded into stock transformers classes."""

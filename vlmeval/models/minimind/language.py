@@ -1,0 +1,109 @@
+"""Put a MiniMind language model's weights into the stock transformers class that computes the same."""
+
+from typing import Any
+
+import torch
+
+from vlmeval.errors import VlmevalError
+from vlmeval.models.minimind.layout import EMBEDDING, HEAD, MINIMIND_3, Layout
+from vlmeval.models.tensors import Weights
+
+_YARN = {
+    "rope_type": "yarn",
+    "factor": 16.0,
+    "original_max_position_embeddings": 2048,
+    "beta_fast": 32.0,
+    "beta_slow": 1.0,
+    "attention_factor": 1.0,
+}
+
+
+def build(layout: Layout, weights: Weights, dtype: torch.dtype) -> Any:
+    import transformers
+
+    family, options = _stock_family(layout)
+    config = getattr(transformers, f"{family}Config")(**options)
+    with torch.device("meta"):  # Spares the time of drawing random weights, and leaves none behind.
+        network = getattr(transformers, f"{family}ForCausalLM")(config)
+    network.model.rotary_emb = type(network.model.rotary_emb)(config=config)
+
+    weights = {name: tensor.to(dtype, copy=True) for name, tensor in weights.items()}
+    fused = any(name.endswith("experts.gate_up_proj") for name in network.state_dict())
+    for index in range(layout.layers):
+        layer = f"model.layers.{index}."
+        if layout.generation.legacy:
+            for name in (f"{layer}self_attn.q_proj.weight", f"{layer}self_attn.k_proj.weight"):
+                weights[name] = _evens_first(weights[name], layout.head_size)
+        if family == "Qwen2Moe":
+            _join_shared_experts(weights, f"{layer}mlp.", layout)
+        if fused:
+            _fuse_experts(weights, f"{layer}mlp.experts.", layout.experts)
+    if layout.tied:
+        weights[HEAD] = weights[EMBEDDING]
+    network.load_state_dict(weights, strict=True, assign=True)
+    if layout.tied:
+        network.lm_head.weight = network.model.embed_tokens.weight
+    return network.eval()
+
+
+def _stock_family(layout: Layout) -> tuple[str, dict[str, Any]]:
+    """Every value is set, because the stock defaults are wrong for these models."""
+    values, third = layout.values, layout.generation is MINIMIND_3
+    options = {
+        "vocab_size": layout.vocabulary,
+        "hidden_size": layout.width,
+        "intermediate_size": layout.feed_forward,
+        "num_hidden_layers": layout.layers,
+        "num_attention_heads": layout.heads,
+        "num_key_value_heads": layout.kv_heads,
+        "head_dim": layout.head_size,
+        "hidden_act": values["activation"],
+        "rms_norm_eps": float(values["norm_eps"]),
+        "rope_theta": float(values["rope_base"]),
+        "max_position_embeddings": values["context"],
+        "tie_word_embeddings": layout.tied,
+        "bos_token_id": 1,
+        "eos_token_id": 2,
+    }
+    if values["yarn"]:
+        options["rope_scaling"] = dict(_YARN)
+    if not layout.experts:
+        return "Qwen3" if third else "Llama", options
+    chosen = values["experts_per_token"]
+    options |= {
+        "num_experts": layout.experts,
+        "num_experts_per_tok": chosen,
+        "moe_intermediate_size": layout.feed_forward,
+        # The older generations skip the division when one expert is chosen.
+        "norm_topk_prob": values["renormalise"] and (third or chosen > 1),
+    }
+    if third and layout.shared_experts:
+        raise VlmevalError("The checkpoint has shared experts, which no minimind-3 model has.")
+    if third:
+        return "Qwen3Moe", options
+    shared = layout.feed_forward * max(layout.shared_experts, 1)
+    return "Qwen2Moe", options | {"qkv_bias": False, "shared_expert_intermediate_size": shared}
+
+
+def _evens_first(weight: torch.Tensor, head_size: int) -> torch.Tensor:
+    """Legacy code rotates dimensions (2i, 2i+1) of a head, and the stock classes (i, i + d/2)."""
+    return weight.view(-1, head_size // 2, 2, weight.shape[1]).transpose(1, 2).reshape(weight.shape)
+
+
+def _join_shared_experts(weights: Weights, block: str, layout: Layout) -> None:
+    for name, axis in (("gate_proj", 0), ("up_proj", 0), ("down_proj", 1)):
+        parts = [weights.pop(f"{block}shared_experts.{at}.{name}.weight") for at in range(layout.shared_experts)]
+        parts = parts or [torch.zeros_like(weights[f"{block}experts.0.{name}.weight"])]
+        weights[f"{block}shared_expert.{name}.weight"] = torch.cat(parts, axis)
+    # The stock class gates this branch and MiniMind does not: a zero gate halves it, so double its output.
+    weights[f"{block}shared_expert.down_proj.weight"] *= 2
+    weights[f"{block}shared_expert_gate.weight"] = torch.zeros(1, layout.width, dtype=weights[HEAD].dtype)
+
+
+def _fuse_experts(weights: Weights, prefix: str, experts: int) -> None:
+    """transformers 5 holds all of a layer's experts in two tensors."""
+    gate, up, down = (
+        torch.stack([weights.pop(f"{prefix}{at}.{name}_proj.weight") for at in range(experts)])
+        for name in ("gate", "up", "down")
+    )
+    weights[f"{prefix}gate_up_proj"], weights[f"{prefix}down_proj"] = torch.cat([gate, up], 1), down

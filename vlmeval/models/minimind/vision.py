@@ -1,0 +1,164 @@
+"""MiniMind-V's eyes: a stock encoder, and the checkpoint's projector."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from PIL import Image
+from torch import nn
+
+from vlmeval.errors import VlmevalError, first_line, some
+from vlmeval.models.files import locate, weight_files
+from vlmeval.models.loaded import reconfigure
+from vlmeval.models.minimind.layout import V1, Layout
+from vlmeval.models.tensors import Weights, read_checkpoint
+from vlmeval.settings import Settings
+
+MARKER = "<|picture|>"
+"""Added to our copy of the tokenizer. Upstream's placeholders (`@` among them) also occur in ordinary text."""
+
+
+@dataclass(frozen=True)
+class Variant:
+    name: str
+    folder: str
+    hub: str
+    family: str
+    patches: int
+    merged: int
+    """How many patches make one token."""
+
+
+def _siglip(name: str, folder: str, family: str, patches: int, merged: int) -> Variant:
+    return Variant(name, folder, f"jingyaogong/{folder}", family, patches, merged)
+
+
+P32 = _siglip("minimind-3v", "siglip2-base-p32-256-ve", "Siglip", 64, 1)
+P16 = _siglip("minimind-3v-p16", "siglip2-base-p16-256-ve", "Siglip", 256, 4)
+MARCH = _siglip("minimind-3v-march", "siglip2-base-p16-ve", "Siglip2", 256, 4)
+CLIP = Variant("MiniMind2-V", "vision_model/clip-vit-base-patch16", "openai/clip-vit-base-patch16", "CLIP", 196, 1)
+
+
+@dataclass(frozen=True)
+class MiniMindEyes:
+    variant: Variant
+    origin: Path
+    image_processor: Any
+    encoder: Any
+    projector: nn.Module
+    marker: str = MARKER
+
+    def __call__(self, image: Image.Image) -> torch.Tensor:
+        inputs = dict(self.image_processor(images=image, return_tensors="pt").to(self.encoder.device))
+        inputs["pixel_values"] = inputs["pixel_values"].to(self.encoder.dtype)
+        rows = self.encoder(**inputs).last_hidden_state[0]
+        if self.variant is CLIP:
+            rows = rows[1:]  # The class token.
+        if len(rows) != self.variant.patches:
+            raise VlmevalError(f"The encoder gave {len(rows)} features, and the model needs {self.variant.patches}.")
+        if self.variant is P16:  # It merges 2x2 blocks of the grid; the March model merges runs of four.
+            rows = rows.view(8, 2, 8, 2, -1).transpose(1, 2)
+        features: torch.Tensor = self.projector(rows.reshape(self.variant.patches // self.variant.merged, -1))
+        return features
+
+
+def load_eyes(
+    projector: Weights, encoder: Weights, layout: Layout, homes: list[Path], settings: Settings
+) -> MiniMindEyes:
+    """`encoder` holds the encoder's weights if the checkpoint had them; its config still comes from a folder."""
+    if layout.generation is V1:
+        raise VlmevalError("This is a minimind-v-v1 checkpoint (2024), whose encoder and prompt are not supported.")
+    candidates, module, inputs = _projector(projector, layout.width)
+    folder = _folder(candidates, homes, settings)
+    try:
+        stored = json.loads((folder / "config.json").read_bytes())
+        preprocessing = json.loads((folder / "preprocessor_config.json").read_bytes())
+    except (OSError, ValueError) as error:
+        raise VlmevalError(f"The vision encoder in {folder} is incomplete: {first_line(error)}.") from error
+    family = {"siglip": "Siglip", "siglip2": "Siglip2", "clip": "CLIP"}.get(stored.get("model_type", "").split("_")[0])
+    config = _stock(f"{family}VisionConfig")(**stored.get("vision_config", stored)) if family else None
+    variant = next((v for v in candidates if family == v.family and _fits(v, config, inputs)), None)
+    if variant is None:
+        raise VlmevalError(
+            f"The vision encoder in {folder} is not the one that this {candidates[0].name} checkpoint was trained "
+            f"with: its class, width or patch count differs. Pass --vision-encoder with {candidates[0].folder}."
+        )
+    image_processor = _stock(f"{family}ImageProcessorPil", f"{family}ImageProcessor").from_dict(preprocessing)
+    if not encoder:
+        encoder = {name: t for file in weight_files(folder) for name, t in read_checkpoint(file)[0].items()}
+    network = _encoder(_stock(f"{family}VisionModel"), config, encoder, folder)
+    return MiniMindEyes(variant, folder, reconfigure(image_processor, dict(settings.processor)), network, module)
+
+
+def _stock(*names: str) -> Any:
+    import transformers
+
+    return next(getattr(transformers, name) for name in names if hasattr(transformers, name))
+
+
+def _fits(variant: Variant, config: Any, projector_inputs: int) -> bool:
+    patches = config.num_patches if variant is MARCH else (config.image_size // config.patch_size) ** 2
+    return bool(patches == variant.patches and config.hidden_size * variant.merged == projector_inputs)
+
+
+def _projector(weights: Weights, width: int) -> tuple[tuple[Variant, ...], nn.Module, int]:
+    """The variants that have such a projector, the projector, and the width of its input."""
+    prefix = "vision_proj." if any(name.startswith("vision_proj.") for name in weights) else "mlp."
+    first = weights.get(f"{prefix}0.weight")
+    if first is None:
+        raise VlmevalError(f"The checkpoint lacks vision_proj.{prefix}0.weight. Save it again from the whole model.")
+    inputs = first.shape[-1]
+    candidates: tuple[Variant, ...]
+    if prefix == "vision_proj.":
+        candidates, layers = (CLIP,), nn.Sequential(nn.Linear(inputs, width))
+    elif first.ndim == 2:
+        candidates, layers = (MARCH,), nn.Sequential(nn.Linear(inputs, width), nn.GELU(), nn.Linear(width, width))
+    else:  # Only the encoder's width tells these two apart. The released encoders are 768 wide.
+        candidates = (P16, P32) if inputs == 4 * 768 else (P32, P16)
+        layers = nn.Sequential(nn.LayerNorm(inputs), nn.Linear(inputs, width), nn.GELU(), nn.Linear(width, width))
+    module = nn.ModuleDict({prefix[:-1]: layers})
+    _load_strictly(module, weights, "The checkpoint", "vision_proj.")
+    return candidates, layers.eval(), inputs
+
+
+def _encoder(stock_class: Any, config: Any, weights: Weights, folder: Path) -> Any:
+    config.vision_use_head = False  # SigLIP's pooling head is never used.
+    network = stock_class(config)
+    # transformers 4 nests the tower under `vision_model.`, and 5 does not.
+    prefix = "vision_model." if next(iter(network.state_dict())).startswith("vision_model.") else ""
+    unused = ("head.", "text_", "visual_projection", "logit_", "embeddings.position_ids")
+    named = {name.removeprefix("vision_model."): tensor for name, tensor in weights.items()}
+    tower = {prefix + name: tensor for name, tensor in named.items() if not name.startswith(unused)}
+    _load_strictly(network, tower, f"The vision encoder in {folder}", "")
+    return network.eval()
+
+
+def _load_strictly(module: nn.Module, weights: Weights, owner: str, prefix: str) -> None:
+    expected = module.state_dict()
+    faults = {
+        "lacks": [name for name in expected if name not in weights],
+        "has the unknown": [name for name in weights if name not in expected],
+        "has the wrong shape for": [n for n in expected if n in weights and weights[n].shape != expected[n].shape],
+    }
+    for fault, names in faults.items():
+        if names:
+            raise VlmevalError(f"{owner} {fault} {some(prefix + name for name in names)}.")
+    module.load_state_dict(weights)
+
+
+def _folder(candidates: tuple[Variant, ...], homes: list[Path], settings: Settings) -> Path:
+    if settings.vision_encoder:
+        return locate(settings.vision_encoder, "vision encoder")
+    found = [home / place / v.folder for home in homes for v in candidates for place in ("model", ".")]
+    found = [folder for folder in found if (folder / "config.json").is_file()]
+    if found:
+        return found[0]
+    try:
+        return locate(candidates[0].hub, "vision encoder")
+    except VlmevalError as error:
+        raise VlmevalError(
+            f"This {candidates[0].name} checkpoint needs the vision encoder model/{candidates[0].folder}, which is "
+            f"not in the clone. Put it there, or name its folder with --vision-encoder. {error}"
+        ) from error

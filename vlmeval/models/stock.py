@@ -1,0 +1,187 @@
+"""Load any transformers causal LM or image-text-to-text model, from a folder or as a live object."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from vlmeval.errors import VlmevalError, first_line, some
+from vlmeval.models import loaded, tensors
+from vlmeval.models.backend import ModelInfo
+from vlmeval.models.files import hash_files, locate, weight_files
+from vlmeval.models.loaded import LoadedModel
+from vlmeval.models.minimind.tokenizer import check_export
+from vlmeval.records import content_hash
+from vlmeval.settings import Settings
+
+_FLOAT32_UP_TO = 2_500_000_000  # Bytes of weights. On a GPU a larger model keeps the precision it was saved in.
+
+
+def load_folder(folder: Path, name: str, source: str, settings: Settings) -> LoadedModel:
+    _refuse_minimind_options(settings)
+    files = weight_files(folder)
+    config = _config(folder, settings)
+    sees = _sees(config)
+    text_folder = locate(settings.tokenizer, "tokenizer", weights=False) if settings.tokenizer else folder
+    processor = _processor(folder, settings) if sees else None
+    if processor and not settings.tokenizer:
+        tokenizer = processor.tokenizer
+    else:
+        tokenizer = loaded.load_tokenizer(text_folder, settings.trust_remote_code)
+    if processor:
+        processor.tokenizer = tokenizer
+    elif settings.processor:
+        raise VlmevalError(f"--processor is for pictures, and {name} is a text-only model.")
+    check_export(tokenizer, config, text_folder, settings)
+
+    stored = json.loads((folder / "config.json").read_text(encoding="utf-8"))
+    described = {key: value for key, value in stored.items() if key not in ("transformers_version", "_name_or_path")}
+    hashes = {"weights": hash_files(files), "config": content_hash(dict(sorted(described.items())), 16)}
+    if sees:
+        hashes["processor"] = hash_files(sorted(folder.glob("*processor_config.json")))
+    network = _network(folder, config, sees, sum(file.stat().st_size for file in files), settings)
+    detected = {}
+    if settings.lora:
+        adapter = tensors.read_lora(locate(settings.lora, "LoRA file"))
+        network.load_state_dict(tensors.merge_lora(network.state_dict(), adapter), strict=False)
+        hashes["adapter"], detected["LoRA"] = tensors.hash_tensors(adapter), tensors.describe_lora(adapter)
+    return _assemble(network, tokenizer, processor, name, source, hashes, detected, settings)
+
+
+def adopt(network: Any, settings: Settings) -> LoadedModel:
+    """Use the caller's model where it is, in the precision that it has."""
+    _refuse_minimind_options(settings)
+    for option in ("lora", "dtype", "device", "processor"):
+        if getattr(settings, option):
+            raise VlmevalError(f"A live transformers model is used as it is; {option}= cannot be applied to it.")
+    sees, given = _sees(network.config), settings.tokenizer or network.config.name_or_path
+    if not given:
+        raise VlmevalError("Pass the model's tokenizer, or for a VLM its processor, as tokenizer=.")
+    if isinstance(given, str | Path):
+        folder = locate(given, "tokenizer", weights=False)
+        given = _processor(folder, settings) if sees else loaded.load_tokenizer(folder, settings.trust_remote_code)
+    if sees and not hasattr(given, "image_processor"):
+        raise VlmevalError("This model sees pictures, so pass its processor as tokenizer=.")
+    tokenizer, processor = (given.tokenizer, given) if sees else (given, None)
+    name = Path(network.config.name_or_path).name or type(network).__name__
+    hashes = {"weights": tensors.hash_tensors(network.state_dict())}
+    if sees:
+        hashes["processor"] = content_hash(given.image_processor.to_json_string(), 16)
+    return _assemble(network, tokenizer, processor, name, "a live model", hashes, {}, settings, borrowed=True)
+
+
+def _refuse_minimind_options(settings: Settings) -> None:
+    if settings.vision_encoder or settings.assume.keys() - {"tokenizer"}:
+        raise VlmevalError("--vision-encoder and --assume are for MiniMind's own formats; this model has a config.")
+
+
+def _config(folder: Path, settings: Settings) -> Any:
+    from transformers import AutoConfig
+
+    try:
+        return AutoConfig.from_pretrained(folder, trust_remote_code=settings.trust_remote_code)
+    except Exception as error:
+        if "trust_remote_code" in str(error):
+            raise VlmevalError(f"{folder} needs its own code. If you trust it, pass --trust-remote-code.") from error
+        raise VlmevalError(f"{folder / 'config.json'} cannot be used: {first_line(error)}.") from error
+
+
+def _sees(config: Any) -> bool:
+    from transformers.models.auto.modeling_auto import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES as VLMS
+
+    if config.is_encoder_decoder:
+        raise VlmevalError(f"{config.model_type} is an encoder-decoder model; only decoder-only models are supported.")
+    return config.model_type in VLMS or "AutoModelForImageTextToText" in (getattr(config, "auto_map", None) or {})
+
+
+def _processor(folder: Path, settings: Settings) -> Any:
+    from transformers import AutoProcessor
+
+    try:
+        processor = AutoProcessor.from_pretrained(folder, trust_remote_code=settings.trust_remote_code)
+        processor.image_processor = loaded.reconfigure(processor.image_processor, dict(settings.processor))
+    except VlmevalError:
+        raise
+    except Exception as error:
+        raise VlmevalError(f"The processor in {folder} cannot be loaded: {first_line(error)}.") from error
+    return processor
+
+
+def _network(folder: Path, config: Any, sees: bool, size: int, settings: Settings) -> Any:
+    from transformers import AutoModelForCausalLM, AutoModelForImageTextToText
+
+    device = loaded.choose_device(settings)
+    dtype = settings.dtype or ("float32" if device == "cpu" or size <= _FLOAT32_UP_TO else "auto")
+    try:
+        network, report = (AutoModelForImageTextToText if sees else AutoModelForCausalLM).from_pretrained(
+            folder,
+            config=config,
+            dtype=getattr(torch, dtype, dtype),
+            device_map="auto" if device == loaded.SPLIT else None,
+            output_loading_info=True,
+            trust_remote_code=settings.trust_remote_code,
+            weights_only=True,
+        )
+    except Exception as error:
+        raise VlmevalError(f"The model in {folder} cannot be loaded: {first_line(error)}.") from error
+    # transformers fills a missing tensor with random numbers, and drops the layers that the config leaves out.
+    if missing := sorted(report["missing_keys"]):
+        raise VlmevalError(f"The weights in {folder} lack {some(missing)}. Export the model again.")
+    if unused := sorted(name for name in report["unexpected_keys"] if name.endswith(".weight")):
+        raise VlmevalError(f"The config in {folder} has no place for {some(unused)}. Export the model again.")
+    if not getattr(network, "can_generate", lambda: True)() or getattr(config, "is_decoder", None) is False:
+        if not any(name.endswith(("CausalLM", "LMHeadModel", "Generation")) for name in config.architectures or []):
+            raise VlmevalError(f"{folder} holds a {config.model_type} encoder, not a causal language model.")
+    return network if device == loaded.SPLIT else network.to(device)
+
+
+def _assemble(
+    network: Any,
+    tokenizer: Any,
+    processor: Any,
+    name: str,
+    source: str,
+    hashes: dict[str, str],
+    detected: dict[str, Any],
+    settings: Settings,
+    borrowed: bool = False,
+) -> LoadedModel:
+    rows = network.get_input_embeddings().weight.shape[0]
+    if tokenizer.vocab_size > rows:
+        raise VlmevalError(f"The tokenizer has {tokenizer.vocab_size} tokens and the model {rows}; see --tokenizer.")
+    template = loaded.hash_template(processor) or loaded.hash_template(tokenizer)
+    # Many base models ship a template too.
+    base = processor is None and re.search(r"(?<![a-z])(base|pretrain(ed)?)(?![a-z])", name.lower())
+    stage = "base (by its name)" if base else "chat (it has a template)" if template else "base (it has no template)"
+    info = ModelInfo(
+        name=name,
+        source=source,
+        hashes=hashes | {"tokenizer": loaded.hash_tokenizer(tokenizer)},
+        sees=processor is not None,
+        chat=bool(template) and not base,
+        template=template,
+        context=loaded.context_length(_own_context(network.config.get_text_config(), tokenizer), settings),
+        settings=loaded.answer_settings(network, settings),
+        detected={
+            "format": "transformers",
+            "class": type(network).__name__,
+            "parameters": network.num_parameters(),
+            "vocabulary": rows,
+            **detected,
+        },
+        assumed={"stage": stage},
+    )
+    # MiniMind's Qwen3 export names no end token in either config, so the tokenizer's counts too.
+    ends = [tokenizer.eos_token_id, getattr(network.generation_config, "eos_token_id", None)]
+    stop_ids = {end for ids in ends for end in (ids if isinstance(ids, list) else [ids]) if end is not None}
+    return LoadedModel(network, tokenizer, info, frozenset(stop_ids), processor, borrowed=borrowed)
+
+
+def _own_context(config: Any, tokenizer: Any) -> int:
+    """In lm-eval's order of preference."""
+    for name in ("n_positions", "max_position_embeddings", "n_ctx"):
+        if getattr(config, name, None):
+            return int(getattr(config, name))
+    return int(tokenizer.model_max_length) if tokenizer.model_max_length < 1e9 else 2048

@@ -1,0 +1,156 @@
+"""The records that flow through a run: Sample -> Request -> Response."""
+
+import hashlib
+import json
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from vlmeval.errors import ItemError
+
+PICTURE_MARK = "<image>"
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    """An image file's bytes, read only when needed, so that a large benchmark fits in memory."""
+
+    name: str
+    read: Callable[[], bytes] = field(repr=False)
+
+    @classmethod
+    def from_file(cls, path: str | Path) -> "Picture":
+        return cls(str(path), Path(path).read_bytes)
+
+    @cached_property
+    def digest(self) -> str:
+        try:
+            content = self.read()
+        except (OSError, ItemError):
+            content = f"unreadable {self.name}".encode()  # Its item fails later, when the picture is opened.
+        return hashlib.sha256(content).hexdigest()[:24]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One item of a task."""
+
+    id: str
+    prompt: str
+    """The question as it is posed, or the document of a perplexity task. `<image>` marks a picture's place."""
+    references: tuple[str, ...] = ()
+    choices: tuple[str, ...] = ()
+    """The closed set of answers, if there is one: letters, answer texts, or yes and no."""
+    gold: int | None = None
+    """The index of the right choice."""
+    pictures: tuple[Picture, ...] = ()
+    categories: Mapping[str, str | tuple[str, ...]] = field(default_factory=dict)
+    """The item's category, or categories, on each axis."""
+    instruction: str = ""
+    """Opens the prompt; it is the system message under a chat template."""
+    lead_in: str = ""
+    """The reply's first words, which the model continues."""
+    cluster: str = ""
+    """Items of one cluster are not independent. By default an item's cluster is its pictures, or itself."""
+    group: str = ""
+    """Items that are scored together, such as a pair. `--limit` never splits them."""
+    follows: str = ""
+    """The id of the item that is the previous turn of this conversation."""
+    extra: Mapping[str, Any] = field(default_factory=dict)
+    """Whatever else the scorer needs, as JSON values."""
+
+    @property
+    def answers(self) -> tuple[str, ...]:
+        """The references, or else the right choice."""
+        return self.references or (() if self.gold is None else (self.choices[self.gold],))
+
+    def categories_on(self, axis: str) -> tuple[str, ...]:
+        value = self.categories.get(axis) or ()
+        return (value,) if isinstance(value, str) else tuple(value)
+
+
+@dataclass(frozen=True)
+class Message:
+    role: Literal["system", "user", "assistant"]
+    text: str
+    pictures: tuple[Picture, ...] = ()
+    """They stand at the text's `<image>` marks, or before the text if it has none."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """One item's work for a backend."""
+
+    kind: Literal["loglikelihood", "rolling", "generate", "execute"]
+    """`rolling` is the log-likelihood of a whole text, window by window. `execute` is for the sandbox."""
+    messages: tuple[Message, ...]
+    chat: bool = False
+    continuations: tuple[str, ...] = ()
+    as_reply: bool = False
+    """Write continuations as the chat template writes a reply. lm-eval appends them bare."""
+    window: int = 0
+    stride: int = 0
+    max_new_tokens: int = 0
+    stops: tuple[str, ...] = ()
+    temperature: float = 0.0
+    seed: int = 0
+
+    @property
+    def pictures(self) -> tuple[Picture, ...]:
+        return tuple(picture for message in self.messages for picture in message.pictures)
+
+    @cached_property
+    def key(self) -> str:
+        """Equal requests have equal keys, whichever items they come from."""
+        return content_hash(self, 24)
+
+
+@dataclass(frozen=True)
+class Response:
+    """A backend's answer to one request: a text, log-likelihoods, or an error."""
+
+    prompt: str = ""
+    """As rendered for the model."""
+    text: str = ""
+    loglikelihoods: tuple[float, ...] = ()
+    greedy: tuple[bool, ...] = ()
+    """For each continuation, whether every token of it was the model's first choice."""
+    tokens: int = 0
+    """How many were generated, or scored in a rolling request."""
+    truncated: bool = False
+    """The prompt lost its beginning to fit the context."""
+    cut_off: bool = False
+    """The reply reached the token limit."""
+    error: str = ""
+    review: "Response | None" = None
+    """What a later stage made of this reply: the sandbox, a judge or a verifier."""
+    sampled: tuple["Response", ...] = ()
+    """The replies drawn under `--samples`, beside this greedy one."""
+
+    @property
+    def reply(self) -> str:
+        """The text without its think blocks. A block that never closes leaves nothing after it."""
+        if "<think>" not in self.text and "</think>" not in self.text:
+            return self.text
+        return self.text.rpartition("</think>")[2].partition("<think>")[0].strip()
+
+
+def to_json(record: Any) -> Any:
+    """A record's fields, less those at their defaults: so a field added later changes no stored hash."""
+    if isinstance(record, Picture):
+        return record.digest
+    values = ((spec, getattr(record, spec.name)) for spec in fields(record))
+    return {spec.name: value for spec, value in values if value != spec.default and value != {}}
+
+
+def dumps(value: Any, indent: int | None = None) -> str:
+    text = json.dumps(value, ensure_ascii=False, default=to_json, indent=indent)
+    # Lone surrogates cannot be written as UTF-8, and some readers split lines at the other three.
+    return re.sub("[\ud800-\udfff\x85\u2028\u2029]", lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def content_hash(value: Any, length: int = 12) -> str:
+    return hashlib.sha256(dumps(value).encode()).hexdigest()[:length]

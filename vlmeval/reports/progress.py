@@ -1,0 +1,44 @@
+"""Progress with time left: a bar on a terminal, and an occasional plain line in a log."""
+
+import contextlib
+import datetime
+import time
+from collections.abc import Iterator, Mapping
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
+
+from vlmeval.reports.wording import printable
+from vlmeval.runs import runner
+
+_LOG_SECONDS = 30
+
+
+@contextlib.contextmanager
+def showing_progress(totals: Mapping[str, int], enabled: bool = True) -> Iterator[runner.Progress]:
+    console = Console(stderr=True, quiet=not enabled, markup=False, highlight=False)
+    columns = (TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn())
+    bar = Progress(*columns, TextColumn("{task.fields[left]}"), console=console, disable=not console.is_terminal)
+    begun: dict[str, tuple[float, int]] = {}
+    logged = 0.0
+
+    def advance(name: str, done: int, total: int) -> None:
+        nonlocal logged
+        now, label = time.monotonic(), printable(name)[:30]
+        if name not in begun:
+            begun[name], logged = (now, done), 0.0
+            label = f"[{len(begun)}/{len(totals)}] {label}" if len(totals) > 1 else label
+            bar.add_task(label, total=total, left="")
+        started, resumed = begun[name]
+        left = "" if done in (resumed, total) else f"{_clock((now - started) * (total - done) / (done - resumed))} left"
+        bar.update(bar.task_ids[-1], completed=done, left=left if done < total else _clock(now - started))
+        if not console.is_terminal and (now - logged > _LOG_SECONDS or done == total):
+            console.print(f"{printable(name)}: {done}/{total}" + f", {left}" * bool(left))
+            logged = now
+
+    with bar if console.is_terminal else contextlib.nullcontext():
+        yield advance
+
+
+def _clock(seconds: float) -> str:
+    return str(datetime.timedelta(seconds=round(seconds)))

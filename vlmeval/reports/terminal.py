@@ -1,0 +1,78 @@
+"""Results on a terminal or in a log, readable at 80 columns."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from vlmeval.reports import tables
+from vlmeval.reports.tables import Table
+from vlmeval.reports.wording import printable
+from vlmeval.runs.results import Results
+
+_MOST_ROWS = 16
+
+
+def say(text: object = "", style: str = "", indent: int = 0) -> None:
+    console = Console(highlight=False)
+    for line in Text(printable(text)).wrap(console, console.width - indent):
+        console.print(Text(" " * indent + line.plain.rstrip(), style))
+
+
+def say_path(label: str, path: object) -> None:
+    Console(highlight=False).print(Text(printable(f"{label} {path}")), soft_wrap=True)  # Unbroken, so it can be copied.
+
+
+def show_table(table: Table, most: int | None = None) -> None:
+    rows = table.rows
+    if most and len(rows) > most:
+        gap = [f"({len(rows) - 10} more in the report)"] + [""] * (len(table.header) - 1)
+        rows = [*rows[:5], gap, *rows[-5:]]
+    shown = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, padding=(0, 1, 0, 0))
+    used = [at for at in range(len(table.header)) if any(row[at] for row in rows)]
+    for at in used:
+        words = at < table.text_columns
+        shown.add_column(Text(printable(table.header[at])), justify="left" if words else "right", no_wrap=not words,
+                         overflow="fold")  # fmt: skip
+    for row in rows:
+        shown.add_row(*(Text(printable(row[at])) for at in used))
+    Console(highlight=False).print(Padding(shown, (1, 0, 0, 2), expand=False))
+
+
+def show_warnings(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        say(f"! {warning}", "yellow", indent=2)
+
+
+def show_results(results: Results) -> None:
+    for name, task in results.tasks.items():
+        _show_task(name, task)
+    say()
+    say(f"{results.model['name']}: {tables.model_sentence(results.model)}", "bold")
+    show_warnings(results.model["warnings"])
+    show_table(tables.overview_table(results.tasks))
+    say()
+    say_path("Report:", results.folder / "report.html")
+
+
+def _show_task(name: str, task: Mapping[str, Any]) -> None:
+    say()
+    say(f"{tables.task_label(name, task)}: {tables.counts_sentence(task)}", "bold")
+    if task["metrics"]:
+        show_table(tables.metrics_table(task))
+    for axis in task["categories"]:
+        show_table(tables.category_table(task, axis), _MOST_ROWS)
+        if (details := tables.category_details(task, axis)) and len(details.rows) <= _MOST_ROWS:
+            show_table(details)
+    if "blind" in task:
+        show_table(tables.blind_table(task), 2 * _MOST_ROWS)
+    notes = list(filter(None, [task.get("blind", {}).get("verdict"), tables.spread_sentence(task)]))
+    if notes or task["warnings"]:
+        say()
+    for note in notes:
+        say(note, indent=2)
+    show_warnings(task["warnings"])

@@ -1,0 +1,53 @@
+"""Responses, appended as they come. Scores, reports, resuming and comparison all derive from them."""
+
+import json
+import os
+import time
+from pathlib import Path
+from types import TracebackType
+
+from vlmeval.records import Response, dumps, to_json
+
+_SYNC_SECONDS = 5.0
+
+
+def read_journal(path: Path) -> dict[str, Response]:
+    """The last response under each key. A line that was cut short is left out, so its request runs again."""
+    responses = {}
+    if path.exists():
+        with path.open("rb") as lines:
+            for line in lines:
+                try:
+                    record = json.loads(line)
+                    fields = {name: tuple(v) if isinstance(v, list) else v for name, v in record.items()}
+                    key = fields.pop("key")
+                    responses[key] = Response(**fields)
+                except (ValueError, TypeError, KeyError, AttributeError):
+                    continue
+    return responses
+
+
+class Journal:
+    def __init__(self, path: Path) -> None:
+        self.responses = {key: found for key, found in read_journal(path).items() if not found.error}
+        """Failed items are left out, so that they are tried again."""
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self._file, self._synced = path.open("a+b"), time.monotonic()
+        if self._file.seek(0, os.SEEK_END):
+            self._file.seek(-1, os.SEEK_END)
+            if self._file.read() != b"\n":
+                self._file.write(b"\n")  # Close a half-written line, so that it spoils no new one.
+
+    def add(self, key: str, response: Response) -> None:
+        self._file.write(dumps({"key": key, **to_json(response)}).encode() + b"\n")
+        self._file.flush()
+        self.responses[key] = response
+        if time.monotonic() - self._synced > _SYNC_SECONDS:  # Against a power cut.
+            os.fsync(self._file.fileno())
+            self._synced = time.monotonic()
+
+    def __enter__(self) -> "Journal":
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
+        self._file.close()

@@ -1,0 +1,220 @@
+"""Lay out a task's work for one model: its jobs, and the protocol that says what its scores may be compared with."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from vlmeval.data.pictures import BLANK
+from vlmeval.data.predictions import Predictions
+from vlmeval.errors import VlmevalError
+from vlmeval.models.backend import ModelInfo
+from vlmeval.records import Message, Request, Response, Sample, content_hash
+from vlmeval.runs import posing
+from vlmeval.runs.selection import Selection
+from vlmeval.scoring import judging
+from vlmeval.settings import Settings
+
+TEMPERATURE = 0.8
+
+
+@dataclass(frozen=True)
+class Job:
+    """A request for the model, the judge, the verifier or the sandbox. It may be made from earlier responses."""
+
+    worker: str
+    make: Callable[..., Request]
+    needs: tuple[str, ...] = ()
+    """The keys of the responses that `make` takes."""
+
+
+@dataclass(frozen=True)
+class Item:
+    """A sample, and the keys under which the journal holds its responses."""
+
+    sample: Sample
+    key: str
+    blind: str = ""
+    sampled: tuple[str, ...] = ()
+    reviews: Mapping[str, str] = field(default_factory=dict)
+    """For the key of a reply, the key of its review."""
+    spelt: tuple[int, ...] = ()
+    """The choice that each continuation spells, if they are not one to one."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    header: dict[str, Any]
+    items: list[Item]
+    jobs: dict[str, Job]
+
+    @property
+    def name(self) -> str:
+        return str(self.header["name"])
+
+
+def plan(selection: Selection, model: ModelInfo, settings: Settings, reviewers: Mapping[str, ModelInfo]) -> Plan:
+    task = selection.task
+    chat = task.use_chat and (model.chat if settings.chat is None else settings.chat)
+    blank = _blank_request(selection, chat, model, settings)
+    planner = _Planner(selection, settings, blank, reviewers)
+    items = [planner.item(sample) for sample in selection.samples]
+    protocol = {
+        **_data_protocol(selection, settings),
+        "prompt": content_hash(planner.prompts, 8),
+        "shots": selection.shots,
+        "chat": "on" if chat else "off",
+        "method": selection.method,
+        **_decoding(blank, settings),
+        **{name: f"{reviewers[name].name}@{reviewers[name].identity[:8]}" for name in planner.reviewers_used},
+        "limit": selection.limit or "none",
+    }
+    notes = list(task.notes)
+    if settings.shots and not task.shots:
+        notes.append("This task has no examples to draw, so --shots does not apply to it.")
+    if "judge" in planner.reviewers_used:
+        notes += judging.notes(reviewers["judge"].name, [model.name])
+    answer_settings = dict(model.settings) | ({"template": model.template} if chat else {})
+    return Plan(_header(selection, protocol, answer_settings, notes), items, planner.jobs)
+
+
+def plan_predictions(selection: Selection, predictions: Predictions) -> tuple[Plan, dict[str, Response]]:
+    """For replies made elsewhere, with their responses. Their prompt and decoding are unknown, as the signature says."""
+    planner = _Planner(selection, Settings(), Request("generate", ()), {})
+    items, responses, drawn = [], {}, len(next(iter(predictions.by_id.values())))
+    for sample in selection.samples:
+        given = [Response(text=reply) for reply in predictions.by_id.get(sample.id, [])]
+        keys = [content_hash([sample.id, draw], 24) for draw in range(drawn)]
+        responses |= dict(zip(keys, given or [Response(error="It has no prediction.")] * drawn, strict=True))
+        items.append(Item(sample, keys[0], sampled=tuple(keys) * (drawn > 1), reviews=planner.review(sample, keys, ())))
+    protocol = _data_protocol(selection, Settings()) | {"method": "predictions", "limit": selection.limit or "none"}
+    header = _header(selection, protocol, {}, [*selection.task.notes, *predictions.notes])
+    return Plan(header, items, planner.jobs), responses
+
+
+def signature(protocol: Mapping[str, Any]) -> str:
+    return " ".join(f"{name}={value}" for name, value in protocol.items())
+
+
+def _header(
+    selection: Selection, protocol: dict[str, Any], settings: dict[str, Any], notes: list[str]
+) -> dict[str, Any]:
+    task = selection.task
+    return {
+        "name": task.name,
+        "summary": task.summary,
+        "citation": task.citation,
+        "scorer": task.scorer.name,
+        "ranked_replies": selection.method != task.method,
+        "judged": task.judged,
+        "protocol": protocol,
+        "settings": settings,
+        "partial": list(selection.partial),
+        "notes": notes,
+    }
+
+
+def _data_protocol(selection: Selection, settings: Settings) -> dict[str, Any]:
+    task = selection.task
+    split = "+".join(dict.fromkeys(source.split for source in task.sources)) or "all"
+    fresh = settings.fresh and task.draw
+    data = content_hash([content_hash(sample) for sample in selection.samples], 8)
+    return {"version": task.version, "data": data, "split": f"fresh-{settings.seed}" if fresh else split}
+
+
+def _blank_request(selection: Selection, chat: bool, model: ModelInfo, settings: Settings) -> Request:
+    """What all of a task's requests have in common."""
+    task = selection.task
+    if selection.method == "rank":
+        return Request("loglikelihood", (), chat, as_reply=task.as_reply)
+    if selection.method == "generate":
+        return Request(
+            "generate", (), chat, max_new_tokens=settings.max_new_tokens or task.max_new_tokens, stops=task.stops
+        )
+    window = settings.window or min(task.window or model.context, model.context)
+    if settings.stride and settings.stride > window:
+        raise VlmevalError(f"--stride {settings.stride} is more than the window of {window}, which would skip tokens.")
+    return Request("rolling", (), window=window, stride=settings.stride or window)
+
+
+def _decoding(blank: Request, settings: Settings) -> dict[str, Any]:
+    if blank.kind == "rolling":
+        return {"window": blank.window, "stride": blank.stride}
+    fields: dict[str, Any] = {"bos": "on"} if settings.bos else {}
+    if blank.kind == "generate":
+        fields["decoding"] = f"greedy,{blank.max_new_tokens}" + (
+            f",stops-{content_hash(blank.stops, 4)}" * bool(blank.stops)
+        )
+        if settings.samples:
+            fields["samples"] = (
+                f"{settings.samples},temperature-{settings.temperature or TEMPERATURE},seed-{settings.seed}"
+            )
+    return fields
+
+
+class _Planner:
+    def __init__(
+        self, selection: Selection, settings: Settings, blank: Request, reviewers: Mapping[str, ModelInfo]
+    ) -> None:
+        self._selection, self._task, self._settings = selection, selection.task, settings
+        self._blank, self._reviewers = blank, reviewers
+        self._turns: dict[str, tuple[tuple[Sample, str], ...]] = {}
+        self.jobs: dict[str, Job] = {}
+        self.prompts: list[str] = []
+        self.reviewers_used: dict[str, None] = {}
+
+    def item(self, sample: Sample) -> Item:
+        chat, examples = self._blank.chat, self._selection.examples.get(sample.id, ())
+        request, spelt = replace(self._blank, messages=posing.messages(self._task, sample, examples, chat)), ()
+        if request.kind == "loglikelihood":
+            texts, spelt = posing.continuations(self._task, sample, chat)
+            request = replace(request, continuations=texts)
+        self.prompts.append(content_hash([request.messages, request.continuations]))
+        earlier = self._turns[sample.follows] if sample.follows else ()
+        key, blind, sampled = self._ask(request, earlier), "", []
+        self._turns[sample.id] = (*earlier, (sample, key))
+        if self._settings.blind and sample.pictures:
+            unseeing = tuple(replace(m, pictures=(BLANK,) * len(m.pictures)) for m in request.messages)
+            blind = self._ask(replace(request, messages=unseeing), earlier)
+        if request.kind == "generate":
+            for draw in range(self._settings.samples or 0):
+                # Each item has its own seed, so that no batch, order or limit changes its draws.
+                seed = int(content_hash([self._settings.seed, sample.id, draw], 7), 16)
+                drawn = replace(request, temperature=self._settings.temperature or TEMPERATURE, seed=seed)
+                sampled.append(self._ask(drawn, earlier))
+        reviews = self.review(sample, [key, *filter(None, [blind]), *sampled], earlier)
+        if "verifier" in self._reviewers and not reviews:
+            reviews = {one: self._review("verifier", sample, one, ()) for one in sampled}
+        return Item(sample, key, blind, tuple(sampled), reviews, spelt)
+
+    def review(self, sample: Sample, keys: list[str], earlier: tuple[tuple[Sample, str], ...]) -> dict[str, str]:
+        worker = "sandbox" if self._task.program else "judge" if self._task.judged else ""
+        if worker == "sandbox" or worker in self._reviewers:
+            return {key: self._review(worker, sample, key, earlier) for key in keys}
+        return {}
+
+    def _ask(self, request: Request, earlier: tuple[tuple[Sample, str], ...]) -> str:
+        def make(*replies: Response) -> Request:
+            history = []
+            for (turn, _), reply in zip(earlier, replies, strict=True):
+                ending = "" if request.chat else "\n\n"
+                history += [Message("user", turn.prompt, turn.pictures), Message("assistant", reply.reply + ending)]
+            return replace(request, messages=(*request.messages[:-1], *history, request.messages[-1]))
+
+        needs = tuple(key for _, key in earlier)
+        key = content_hash([request.key, needs], 24) if needs else request.key
+        self.jobs[key] = Job("model", make if needs else lambda: request, needs)
+        return key
+
+    def _review(self, worker: str, sample: Sample, reply_key: str, earlier: tuple[tuple[Sample, str], ...]) -> str:
+        def make(*replies: Response) -> Request:
+            if self._task.program and worker == "sandbox":
+                return Request("execute", (Message("user", self._task.program(sample, replies[-1].reply)),))
+            turns, chat = [*(turn for turn, _ in earlier), sample], self._reviewers[worker].chat
+            ask = judging.grade_request if worker == "judge" else judging.verify_request
+            return replace(ask(turns, [reply.reply for reply in replies]), chat=chat)
+
+        if worker != "sandbox":
+            self.reviewers_used[worker] = None
+        key = content_hash([worker, reply_key, sample.id], 24)
+        self.jobs[key] = Job(worker, make, (*(key for _, key in earlier), reply_key))
+        return key

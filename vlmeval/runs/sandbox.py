@@ -1,0 +1,142 @@
+"""Run generated programs inside bubblewrap. docs/tasks.md says what that does and does not protect against."""
+
+import contextlib
+import functools
+import os
+import secrets
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from vlmeval.errors import VlmevalError
+from vlmeval.records import Request, Response
+
+SECONDS = 10
+MEMORY = 1 << 30
+_OUTPUT = 1 << 20
+_NOBODY = 65534
+
+# Runs inside. The pass mark arrives on standard input and leaves by another descriptor only after the program's last
+# line, so neither an early exit nor anything printed can pass for it.
+_HARNESS = f"""
+import os, resource, sys
+mark, source = sys.stdin.buffer.readline().strip(), sys.stdin.buffer.read()
+for limit, most in (("AS", {MEMORY}), ("FSIZE", {_OUTPUT}), ("CPU", {SECONDS}), ("NPROC", 16), ("NOFILE", 64), ("CORE", 0)):
+    try:
+        resource.setrlimit(getattr(resource, "RLIMIT_" + limit), (most, most))
+    except (ValueError, OSError):
+        pass
+verdict, write, leave = os.dup(1), os.write, os._exit
+os.dup2(2, 1)
+try:
+    exec(compile(source, "program.py", "exec"), {{"__name__": "program"}})
+except BaseException as error:
+    write(verdict, (type(error).__name__ + ": " + str(error))[:200].encode(errors="replace"))
+else:
+    write(verdict, mark)
+leave(0)
+"""
+
+
+class Sandbox:
+    def __init__(self, unsafe: bool = False) -> None:
+        trouble = sandbox_trouble()
+        if trouble and not unsafe:
+            raise VlmevalError(
+                f"There is no sandbox for the model's code: {trouble}. Install bubblewrap, or accept the risk to "
+                "your files with --unsafe-no-sandbox."
+            )
+        if os.name != "posix":
+            raise VlmevalError("Generated code can only be run on Linux or macOS. On Windows, use WSL.")
+        self._confined = not trouble
+
+    def execution(self) -> dict[str, Any]:
+        return {"sandbox": "bubblewrap" if self._confined else "none"}
+
+    def answer(self, requests: Sequence[Request]) -> Iterator[tuple[Request, Response]]:
+        pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 8))
+        try:
+            outcomes = pool.map(lambda request: run_program(request.messages[0].text, self._confined), requests)
+            for request, outcome in zip(requests, outcomes, strict=True):
+                yield request, Response(text=outcome)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+@functools.cache
+def sandbox_trouble() -> str:
+    if not shutil.which("bwrap"):
+        return "bwrap is not installed"
+    return "" if run_program("pass", confined=True) == "passed" else "bwrap cannot start a program here"
+
+
+def run_program(source: str, confined: bool, seconds: float = SECONDS) -> str:
+    """`passed`, or why not."""
+    mark = secrets.token_hex(16).encode()
+    python = os.path.realpath(sys.executable)
+    command = [*(_bubblewrap() if confined else []), python, "-I", "-S", "-c", _HARNESS]
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        tempfile.TemporaryFile() as given,
+        tempfile.TemporaryFile() as verdict,
+    ):
+        given.write(mark + b"\n" + source.encode(errors="replace"))
+        given.seek(0)
+        process = subprocess.Popen(
+            command, stdin=given, stdout=verdict, stderr=subprocess.DEVNULL, cwd=folder, env={}, start_new_session=True
+        )
+        started = time.monotonic()
+        try:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(seconds)
+        finally:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+        verdict.seek(0)
+        said = verdict.read(1000)
+    if said == mark:
+        return "passed"
+    if time.monotonic() - started >= seconds * 0.99:
+        return "failed: timed out"
+    return f"failed: {said.decode(errors='replace') or 'it ended before its tests did'}"
+
+
+def _bubblewrap() -> list[str]:
+    """It sees the system's programs and Python's own files, read-only, and a small /tmp of its own."""
+    python = [
+        Path(os.path.realpath(sys.executable)),
+        Path(os.__file__).parent,
+        *Path(sys.base_prefix).glob("lib/*.so*"),
+    ]
+    shown = dict.fromkeys([*(Path(name) for name in ("/usr/bin", "/usr/lib", "/usr/lib64", "/lib", "/lib64")), *python])
+    command = [str(shutil.which("bwrap")), "--die-with-parent", "--new-session", "--dev", "/dev"]
+    command += [f"--unshare-{space}" for space in ("net", "pid", "ipc", "uts", "cgroup-try")]
+    for folder in dict.fromkeys(parent for path in shown for parent in reversed(path.parents[:-1])):
+        command += ["--dir", str(folder)]
+    for path in shown:
+        command += ["--ro-bind-try", str(path), str(path)]
+    command += ["--perms", "1777", "--size", str(16 * _OUTPUT), "--tmpfs", "/tmp", "--chdir", "/tmp"]
+    command += ["--remount-ro", "/dev", "--remount-ro", "/"]
+    if os.geteuid():
+        return [*command, "--unshare-user"]
+    # The process limit does not bind root, so become nobody.
+    nobody = [f"--reuid={_NOBODY}", f"--regid={_NOBODY}", "--clear-groups", "--no-new-privs"]
+    return [
+        *command,
+        "--cap-drop",
+        "ALL",
+        "--cap-add",
+        "CAP_SETUID",
+        "--cap-add",
+        "CAP_SETGID",
+        "/usr/bin/setpriv",
+        *nobody,
+    ]

@@ -1,0 +1,149 @@
+"""Load a task's items, check them, and choose those to run. No model is needed yet."""
+
+import itertools
+import random
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from vlmeval.data.hub import NotInCopy, Row, read_source
+from vlmeval.errors import VlmevalError, first_line, refuse_all, some
+from vlmeval.records import PICTURE_MARK, Sample
+from vlmeval.settings import Settings
+from vlmeval.task import Shots, Source, Task
+
+
+@dataclass(frozen=True)
+class Selection:
+    task: Task
+    samples: list[Sample]
+    method: str
+    shots: int = 0
+    examples: dict[str, list[Sample]] = field(default_factory=dict)
+    """Each item's worked examples, by its id."""
+    limit: int | None = None
+    """The limit, if it left anything out."""
+    partial: tuple[str, ...] = ()
+    """Why these are not all of the benchmark's items."""
+
+
+def select_all(tasks: Sequence[Task], settings: Settings, need_pictures: bool = True) -> list[Selection]:
+    selections, problems = [], []
+    for task in tasks:
+        try:
+            selections.append(select(task, settings, need_pictures))
+        except VlmevalError as error:
+            problems.append(f"{task.name}: {error}")
+    refuse_all(problems)
+    return selections
+
+
+def select(task: Task, settings: Settings, need_pictures: bool = True) -> Selection:
+    if settings.fresh and task.draw:
+        everything, size = list(task.draw(settings.fresh, settings.seed)), None
+    else:
+        everything, size = _load(task, task.sources, settings, need_pictures), task.size
+    refuse_all(list(_faults(task, everything)))
+    chosen = _limit(everything, task, settings.limit) if settings.limit else everything
+    partial = []
+    if size and len(everything) < size:
+        partial.append(f"this copy of the data has {len(everything):,} of the benchmark's {size:,} items")
+    if len(chosen) < len(everything):
+        partial.append(f"--limit kept {len(chosen):,} of {len(everything):,} items")
+    shots = (task.shots.default if settings.shots is None else settings.shots) if task.shots else 0
+    examples = _examples(task, task.shots, everything, shots, settings) if task.shots and shots else {}
+    return Selection(
+        task,
+        [replace(sample, cluster=_cluster(sample)) for sample in chosen],
+        _method(task, chosen, settings),
+        shots,
+        examples,
+        settings.limit if len(chosen) < len(everything) else None,
+        tuple(partial),
+    )
+
+
+def _load(task: Task, sources: Sequence[Source], settings: Settings, need_pictures: bool) -> list[Sample]:
+    root = None if settings.data_root is None else Path(settings.data_root)
+    tables, absent = list[list[Row]](), list[NotInCopy]()
+    for source in sources:
+        try:
+            tables.append(read_source(source, root, need_pictures))
+        except NotInCopy as error:  # A copy may hold only some subjects, and the run is then partial.
+            tables.append([])
+            absent.append(error)
+    if absent and (len(absent) == len(sources) or not (task.subtask_axis and task.size)):
+        raise absent[0]
+    try:
+        return list(task.samples(*tables))
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        cause = f"{type(error).__name__}: {first_line(error)}"
+        raise VlmevalError(f"A row is not laid out as the task expects ({cause}). Check the data's version.") from error
+
+
+def _faults(task: Task, samples: list[Sample]) -> Iterator[str]:
+    if not samples:
+        yield "There are no items."
+    if set(task.name) & set('/\\:*?"<>|') or not task.name.strip("."):
+        yield "A task's name must be usable as a file name."
+    if repeated := [name for name, count in Counter(sample.id for sample in samples).items() if count > 1]:
+        yield f"These ids are not unique: {some(map(str, repeated))}."
+    for sample in samples:
+        if not all(isinstance(text, str) for text in (sample.id, sample.prompt, *sample.choices, *sample.references)):
+            yield f"Item {sample.id}: its id, prompt, choices and references must be strings."
+        elif sample.choices and sample.gold not in range(len(sample.choices)):
+            yield f"Item {sample.id}: its answer is none of its {len(sample.choices)} choices."
+        elif None in sample.pictures:
+            yield f"Item {sample.id}: its picture is missing."
+        elif sample.pictures and sample.prompt.count(PICTURE_MARK) not in (0, len(sample.pictures)):
+            yield f"Item {sample.id}: it has {len(sample.pictures)} pictures, but not as many {PICTURE_MARK} marks."
+
+
+def _method(task: Task, samples: list[Sample], settings: Settings) -> str:
+    """`--method rank` applies where the answers are a closed set. The runner refuses it if that is nowhere."""
+    closed = all(sample.choices for sample in samples)
+    return "rank" if task.method == "generate" and settings.method == "rank" and closed else task.method
+
+
+def _cluster(sample: Sample) -> str:
+    return sample.cluster or "+".join(picture.digest for picture in sample.pictures) or sample.group or sample.id
+
+
+def _limit(samples: list[Sample], task: Task, limit: int) -> list[Sample]:
+    """The first items of each category in turn, in whole groups. lm-eval's subtasks get `limit` items each."""
+    axis = task.subtask_axis or next(iter(samples[0].categories), "")
+    groups = defaultdict(list)
+    for index, sample in enumerate(samples):
+        groups[sample.group or index].append(index)
+    categories = defaultdict(list)
+    for members in groups.values():
+        categories[samples[members[0]].categories_on(axis)[:1]].append(members)
+    in_turn = [group for turn in itertools.zip_longest(*categories.values()) for group in turn if group]
+    kept = []
+    for queue in categories.values() if task.subtask_axis else [in_turn]:
+        totals = itertools.accumulate(map(len, queue), initial=0)
+        kept += [index for group, before in zip(queue, totals, strict=False) if before < limit for index in group]
+    return [samples[index] for index in sorted(kept)]
+
+
+def _examples(
+    task: Task, shots: Shots, samples: list[Sample], count: int, settings: Settings
+) -> dict[str, list[Sample]]:
+    """One generator serves a subtask's items in order, as in lm-eval, so `--limit` changes no item's examples."""
+    pools = defaultdict(list)
+    given = shots.samples and replace(task, samples=shots.samples)
+    for example in _load(given or task, shots.sources, settings, need_pictures=True):
+        pools[example.categories_on(task.subtask_axis)].append(example)
+    generators: dict[tuple[str, ...], random.Random] = defaultdict(lambda: random.Random(settings.seed))
+    drawn, examples = count + (shots.draw == "random-spare"), {}
+    for sample in samples:
+        subtask = sample.categories_on(task.subtask_axis)
+        pool = pools[subtask]
+        if drawn > len(pool):
+            raise VlmevalError(f"--shots {count} needs {drawn} examples, and the data has {len(pool)}. Ask for fewer.")
+        picked = pool[:count] if shots.draw == "first" else generators[subtask].sample(pool, drawn)
+        if shots.draw == "random-spare":
+            picked = [one for one in picked if (one.prompt, one.choices) != (sample.prompt, sample.choices)]
+        examples[sample.id] = picked[:count]
+    return examples

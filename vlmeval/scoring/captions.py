@@ -1,0 +1,114 @@
+"""BLEU, ROUGE-L, CIDEr and METEOR from pycocoevalcap, as counts for each caption."""
+
+import functools
+import math
+import re
+import shutil
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from vlmeval.records import Response, Sample
+from vlmeval.scoring.metrics import Metric, Score, Scorer, Totals
+from vlmeval.scoring.reading import tidy
+
+_WORD = r"[^\W_\u3400-\u9fff]+"
+_TOKEN = re.compile(
+    rf"[\u3400-\u9fff]|\d+(?:[.,:]\d+)+|n't\b|'(?:s|re|ve|ll|d|m)\b|{_WORD}(?=n't\b)|{_WORD}(?:[-/]{_WORD})*|[&$%#]"
+)
+
+
+def tokenise(caption: str) -> str:
+    """Stands in for the Java PTB tokeniser, which writes into its install folder. A Chinese character is a word."""
+    return " ".join(_TOKEN.findall(tidy(caption).lower()))
+
+
+def _score(sample: Sample, response: Response) -> Score:
+    from pycocoevalcap.bleu.bleu_scorer import cook_refs, cook_test
+    from pycocoevalcap.rouge.rouge import Rouge
+
+    caption, references = tokenise(response.reply), list(map(tokenise, sample.references))
+    cooked = cook_test(caption, cook_refs(references), eff="closest")
+    counts = {"length": cooked["testlen"], "reference_length": cooked["reflen"]}
+    for order in range(4):
+        counts |= {f"grams{order + 1}": cooked["guess"][order], f"matches{order + 1}": cooked["correct"][order]}
+    counts["rouge_l"] = float(Rouge().calc_score([caption], references)) if caption else 0.0
+    return Score(counts, caption or None)
+
+
+def _finish(samples: Sequence[Sample], scores: list[Score]) -> list[Score]:
+    from pycocoevalcap.cider.cider import Cider
+
+    captions = [score.answer or "" for score in scores]
+    references = [list(map(tokenise, sample.references)) for sample in samples]
+    cider = [math.nan] * len(samples)
+    if len(samples) > 1 and any(map(any, references)):
+        cider = Cider().compute_score(dict(enumerate(references)), {at: [c] for at, c in enumerate(captions)})[1]
+    meteor = _meteor_statistics(captions, references)
+    return [s.adding({"cider": float(c), **m}) for s, c, m in zip(scores, cider, meteor, strict=True)]
+
+
+def _bleu(order: int, t: Totals) -> Any:
+    import numpy as np
+
+    precisions = [(t[f"matches{n}"] + 1e-15) / (t[f"grams{n}"] + 1e-9) for n in range(1, order + 1)]
+    brevity = np.exp(np.minimum(0, 1 - t["reference_length"] / (t["length"] + 1e-15)))
+    return math.prod(precisions) ** (1 / order) * brevity
+
+
+def _meteor_statistics(captions: list[str], references: list[list[str]]) -> list[dict[str, float]]:
+    """From pycocoevalcap's jar, in one call. Its Python wrapper hangs when Java fails, and drops these counts."""
+    import pycocoevalcap.meteor.meteor as wrapper
+
+    none: list[dict[str, float]] = [{} for _ in captions]
+    if not shutil.which("java") or not all(text.isascii() for texts in references for text in texts[:1]):
+        return none
+    lines = "".join(
+        " ||| ".join(["SCORE", *texts, caption]) + "\n" for caption, texts in zip(captions, references, strict=True)
+    )
+    jar = Path(wrapper.__file__).with_name(wrapper.METEOR_JAR)
+    command = ["java", "-Xmx2G", "-jar", str(jar), "-", "-", "-stdio", "-l", "en", "-norm"]
+    done = subprocess.run(command, input=lines.encode(), capture_output=True, cwd=jar.parent, check=False)
+    rows = [line.split() for line in done.stdout.decode().splitlines()]
+    if done.returncode or len(rows) != len(captions):
+        return none
+    return [_meteor_counts(list(map(float, row))) for row in rows]
+
+
+def _meteor_counts(row: list[float]) -> dict[str, float]:
+    """METEOR 1.5 for English: matches weighted by stage (exact, stem, synonym, paraphrase) and by kind of word."""
+    length, reference_length, function_words, reference_function_words = row[:4]
+    stages = [row[4 + 4 * stage : 8 + 4 * stage] for stage in range(4)]
+    chunks, matched, reference_matched = row[20:23]
+
+    def weighted(side: int) -> float:
+        return sum(w * (0.75 * s[side] + 0.25 * s[side + 2]) for w, s in zip((1, 0.6, 0.8, 0.6), stages, strict=True))
+
+    whole = matched == length and reference_matched == reference_length and chunks == 1
+    return {
+        "meteor_hits": weighted(0),
+        "meteor_found": weighted(1),
+        "meteor_length": 0.75 * length - 0.5 * function_words,
+        "meteor_wanted": 0.75 * reference_length - 0.5 * reference_function_words,
+        "meteor_chunks": 0 if whole else chunks,
+        "meteor_matches": (matched + reference_matched) / 2,
+    }
+
+
+def _meteor(t: Totals) -> Any:
+    precision, recall = t["meteor_hits"] / (t["meteor_length"] + 1e-12), t["meteor_found"] / t["meteor_wanted"]
+    mean = precision * recall / (0.85 * precision + 0.15 * recall + 1e-12)
+    return mean * (1 - 0.6 * (t["meteor_chunks"] / (t["meteor_matches"] + 1e-12)) ** 0.2)
+
+
+CAPTION = Scorer(
+    _score,
+    (
+        Metric.mean("cider", kind="number", needs="more than one picture, since its word weights come from the corpus"),
+        *(Metric(f"bleu_{order}", functools.partial(_bleu, order), "fraction") for order in (4, 3, 2, 1)),
+        Metric.mean("rouge_l", kind="fraction"),
+        Metric("meteor", _meteor, "fraction", needs="Java, and English captions"),
+    ),
+    _finish,
+)

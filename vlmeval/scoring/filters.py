@@ -1,0 +1,2 @@
+def from_name(name):
+    return None

@@ -1,0 +1,121 @@
+"""What a judge or verifier is asked, and how its verdict is read. The prompts are this project's own."""
+
+import re
+from collections.abc import Sequence
+
+from vlmeval.records import PICTURE_MARK, Message, Request, Response, Sample
+from vlmeval.scoring.metrics import Metric, Score, Scorer, Totals
+from vlmeval.scoring.reading import tidy
+
+_CRITERIA = "Judge how correct, helpful and relevant {} to the last question. Length earns nothing."
+_NEW_TOKENS = 32
+
+
+def _conversation(turns: Sequence[Sample], replies: Sequence[str], speaker: str) -> str:
+    pairs = zip(turns, replies, strict=True)
+    return "\n\n".join(f"[Question]\n{turn.prompt}\n\n[{speaker}]\n{reply}" for turn, reply in pairs)
+
+
+def _reference(sample: Sample) -> str:
+    return f"\n\n[Reference answer]\n{sample.references[0]}" if sample.references else ""
+
+
+def _message(text: str, turns: Sequence[Sample]) -> tuple[Message]:
+    pictures = tuple(picture for turn in turns for picture in turn.pictures)
+    return (Message("user", text.replace(PICTURE_MARK, "[picture]") if pictures else text, pictures),)
+
+
+def grade_request(turns: Sequence[Sample], replies: Sequence[str]) -> Request:
+    text = (
+        f"{_conversation(turns, replies, 'Reply')}{_reference(turns[-1])}\n\n[Task]\n"
+        f"{_CRITERIA.format('the last reply is')} Answer with only a rating from 1 (worst) to 10 (best)."
+    )
+    return Request("generate", _message(text, turns), max_new_tokens=_NEW_TOKENS)
+
+
+def pair_request(turns: Sequence[Sample], first: Sequence[str], second: Sequence[str]) -> Request:
+    if len(turns) == 1:
+        shown = f"[Question]\n{turns[0].prompt}\n\n[Reply A]\n{first[0]}\n\n[Reply B]\n{second[0]}"
+    else:
+        shown = f"{_conversation(turns, first, 'Reply A')}\n\n{_conversation(turns, second, 'Reply B')}"
+    text = (
+        f"{shown}{_reference(turns[-1])}\n\n[Task]\n{_CRITERIA.format('each reply is')} "
+        "Which reply is better? Answer with only A, B or tie."
+    )
+    return Request("generate", _message(text, turns), max_new_tokens=_NEW_TOKENS)
+
+
+def verify_request(turns: Sequence[Sample], replies: Sequence[str]) -> Request:
+    """The verifier never sees the reference."""
+    text = f"{_conversation(turns, replies, 'Reply')}\n\nIs the reply correct? Answer Yes or No.\n"
+    return Request("loglikelihood", _message(text, turns), continuations=("Yes", "No"), as_reply=True)
+
+
+def read_grade(verdict: str) -> float | None:
+    text = tidy(verdict).casefold()
+    number = r"(10|[1-9](?:\.\d)?)(?![\d]|\.\d| ?(?:to|-|\(worst))(?: ?(?:/|out of) ?10)?"
+    found = (
+        re.findall(rf"\[\[{number}\]\]", text)
+        or re.findall(rf"^\W*{number}\W*(?:分\W*)?$", text)
+        or re.findall(rf"(?:rating|score|rate (?:it|this|the reply)|评分|得分)(?: is| of| as|:|为|是)? ?(?:an? )?{number}"
+                      r"(?! ?(?:/|out of))", text)
+    )  # fmt: skip
+    return float(found[0]) if len(set(found)) == 1 else None
+
+
+def read_preference(verdict: str) -> str | None:
+    """`A`, `B` or `tie`. A letter somewhere in a sentence is not a verdict."""
+    text = tidy(verdict.strip().replace("\n", " ; "))
+    name = r"(?:(?i:reply|answer|assistant) )?\[*(A|B|(?i:tie))\]*"
+    found = (
+        re.findall(r"\[\[(A|B|(?i:tie))\]\]", text)
+        or re.findall(rf"^\W*{name}(?:\s*[.。]?\s*$|[.,:] (?!.*\b[AB]\b)| ; (?!.*\b[AB]\b))", text)
+        or re.findall(rf"\b{name} is (?:the )?better", text)
+        or re.findall(
+            rf"(?i:better (?:reply|answer|one) is|answer is|answer:|verdict:|it's a|it is a) {name}(?! ?\w)", text
+        )
+    )
+    verdicts = {word.lower() if len(word) > 1 else word for word in found}
+    return verdicts.pop() if len(verdicts) == 1 else None
+
+
+def notes(judge: str, contestants: Sequence[str]) -> list[str]:
+    kin = [name for name in contestants if _family(name) == _family(judge)]
+    warning = f"The judge is of the same family as {', '.join(kin)}, and judges tend to favour their own."
+    return [f"Model-judged by {judge}: this is a model's opinion, not ground truth.", *([warning] if kin else [])]
+
+
+def _family(name: str) -> str:
+    """By name: SmolLM2-135M and SmolVLM are both `smol`, and MiniMind's stage files are all MiniMind's."""
+    name = name.rpartition("/")[2].lower().removeprefix("meta-")
+    if re.match(r"minimind|(pretrain|full_\w+|sft_vlm|dpo|rlhf|reason|ppo_actor|grpo|spo|agent)\w*_\d+", name):
+        return "minimind"
+    return re.sub(r"v?lm$", "", re.split(r"[^a-z]", name)[0]) or name
+
+
+def _score_grade(sample: Sample, response: Response) -> Score:
+    if response.review is None and not response.error:
+        return Score({}, response.reply)  # No judge was named. The replies are kept for `vlmeval judge`.
+    grade = None if response.error or not response.review else read_grade(response.review.reply)
+    # An unread verdict takes the lowest grade, as any unread answer counts as wrong. The other mean leaves it out.
+    counts = {"judged": 1.0, "grade": grade or 1.0, "unreadable": float(grade is None and not response.error)}
+    if grade:
+        length = float(len(response.reply))
+        counts |= {"read": 1, "x": length, "y": grade, "xx": length**2, "yy": grade**2, "xy": length * grade}
+    return Score(counts, None if grade is None else f"{grade:g}")
+
+
+def _length_correlation(t: Totals) -> float:
+    spread = (t["read"] * t["xx"] - t["x"] ** 2) * (t["read"] * t["yy"] - t["y"] ** 2)
+    return (t["read"] * t["xy"] - t["x"] * t["y"]) / spread**0.5  # type: ignore[no-any-return]
+
+
+GRADE = Scorer(
+    _score_grade,
+    (
+        Metric("judge_score", lambda t: t["grade"] / t["judged"], top=10, needs="a judge (--judge MODEL)"),
+        Metric.mean("judge_score_of_read", "y", "read", top=10),
+        Metric.mean("judge_unreadable", "unreadable", "judged", higher_is_better=None),
+        Metric("judge_length_correlation", _length_correlation, "number", higher_is_better=None),
+    ),
+)

@@ -1,0 +1,99 @@
+"""Scorers over log-likelihoods: ranked choices, a last word, and perplexity. Metric names are lm-eval's."""
+
+import math
+import re
+from dataclasses import replace
+
+from vlmeval.records import Response, Sample
+from vlmeval.scoring.metrics import OFFICIAL, Metric, Score, Scorer
+
+_LN2 = math.log(2)
+_GOLD_METRICS = (
+    Metric.mean("gold_prob", chance="chance", kind="fraction"),
+    Metric.mean("gold_bpb", "gold_bits", "gold_bytes", kind="number", higher_is_better=False),
+)
+
+
+def best(values: tuple[float, ...] | list[float]) -> int:
+    """The index of the greatest; the first on a tie, as in lm-eval."""
+    return max(range(len(values)), key=values.__getitem__)
+
+
+def probabilities(loglikelihoods: tuple[float, ...] | list[float]) -> list[float]:
+    """Each choice's share of the probability that the choices have together."""
+    weights = [math.exp(value - max(loglikelihoods)) for value in loglikelihoods]
+    return [weight / sum(weights) for weight in weights]
+
+
+def _gold_counts(sample: Sample, response: Response) -> dict[str, float]:
+    assert sample.gold is not None
+    counts = {"chance": 1 / len(sample.choices), "gold_bytes": _bytes(sample.choices[sample.gold])}
+    if response.error:
+        return counts | {"gold_prob": 0.0, "gold_bits": math.nan}
+    scores = response.loglikelihoods
+    return counts | {"gold_prob": probabilities(scores)[sample.gold], "gold_bits": -scores[sample.gold] / _LN2}
+
+
+def _score_choices(sample: Sample, response: Response) -> Score:
+    if response.error:
+        return Score({"acc": 0, "acc_norm": 0} | _gold_counts(sample, response), None)
+    scores = response.loglikelihoods
+    per_character = [s / len(c) if c else -math.inf for s, c in zip(scores, sample.choices, strict=True)]
+    counts: dict[str, float] = {
+        "acc": int(best(scores) == sample.gold),
+        "acc_norm": int(best(per_character) == sample.gold),
+    }
+    return Score(counts | _gold_counts(sample, response), sample.choices[best(scores)])
+
+
+def ranked(scorer: Scorer) -> Scorer:
+    """A scorer of replies, for `--method rank`: the likeliest choice stands as the reply."""
+
+    def score(sample: Sample, response: Response) -> Score:
+        reply = "" if response.error else sample.choices[best(response.loglikelihoods)]
+        own = scorer.score(sample, replace(response, text=reply))
+        return own.adding(_gold_counts(sample, response))
+
+    # A published rule for reading replies says nothing about a run that has none.
+    metrics = tuple(metric for metric in scorer.metrics if not metric.name.startswith(OFFICIAL))
+    return Scorer(score, metrics + _GOLD_METRICS, scorer.finish)
+
+
+def _score_last_word(sample: Sample, response: Response) -> Score:
+    if response.error:
+        return Score({"acc": 0, "loglikelihood": math.nan}, None)
+    return Score({"acc": int(response.greedy[0]), "loglikelihood": response.loglikelihoods[0]}, "")
+
+
+def _score_document(sample: Sample, response: Response) -> Score:
+    # A failed document makes the sum NaN, and so the figure "not measured": it has no score that means wrong.
+    counts = {
+        "loglikelihood": math.nan if response.error else response.loglikelihoods[0],
+        "tokens": response.tokens,
+        "words": sample.extra.get("words") or len(re.split(r"\s+", sample.prompt)),
+        "bytes": sample.extra.get("bytes") or _bytes(sample.prompt),
+    }
+    return Score(counts, None if response.error else "")
+
+
+def _bytes(text: str) -> int:
+    return len(text.encode(errors="replace"))
+
+
+def _perplexity(name: str, unit: str) -> Metric:
+    return Metric(name, lambda t: math.e ** (-t["loglikelihood"] / t[unit]), "log", higher_is_better=False)
+
+
+_ACC, _ACC_NORM = Metric.mean("acc", chance="chance"), Metric.mean("acc_norm", chance="chance")
+ACC = Scorer(_score_choices, (_ACC, *_GOLD_METRICS))
+ACC_NORM = Scorer(_score_choices, (_ACC, _ACC_NORM, *_GOLD_METRICS))
+LAST_WORD = Scorer(_score_last_word, (Metric.mean("acc"), _perplexity("perplexity", "n")))
+PERPLEXITY = Scorer(
+    _score_document,
+    (
+        Metric("bits_per_byte", lambda t: -t["loglikelihood"] / t["bytes"] / _LN2, "number", higher_is_better=False),
+        _perplexity("token_perplexity", "tokens"),
+        _perplexity("word_perplexity", "words"),
+        _perplexity("byte_perplexity", "bytes"),
+    ),
+)

@@ -1,0 +1,127 @@
+"""Each item yields a few counts, and a metric is a function of their sums.
+
+That one shape gives intervals and paired tests for accuracy, F1 and bits per byte alike.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from vlmeval.records import Response, Sample
+
+Totals = Mapping[str, Any]
+"""Summed counts by name, with `n` for the number of items. They may be arrays, so use plain arithmetic."""
+
+
+@dataclass(frozen=True)
+class Score:
+    """One item's result."""
+
+    counts: Mapping[str, float]
+    answer: str | None
+    """What was read from the reply. None means that it could not be read."""
+
+    def adding(self, counts: Mapping[str, float]) -> "Score":
+        return replace(self, counts={**self.counts, **counts})
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    compute: Callable[[Totals], Any]
+    kind: Literal["rate", "fraction", "number", "log"] = "rate"
+    """Chooses the interval: a share of trials, another mean between 0 and 1, any number, or an exponential."""
+    chance: Callable[[Totals], Any] | None = None
+    higher_is_better: bool | None = True
+    """None for a figure that only describes, such as a length."""
+    trials: str = "n"
+    """The count that a rate is out of."""
+    top: float = 1.0
+    """A rate's greatest value."""
+    needs: str = ""
+    """What it takes to be measured; shown when it was not."""
+
+    @classmethod
+    def mean(cls, name: str, of: str = "", per: str = "n", chance: str = "", **options: Any) -> "Metric":
+        """The summed count `of` (by default the metric's name) over the summed count `per`."""
+        by_chance = (lambda totals: totals[chance] / totals[per]) if chance else None
+        return cls(name, lambda totals: totals[of or name] / totals[per], chance=by_chance, trials=per, **options)
+
+
+@dataclass(frozen=True)
+class Scorer:
+    score: Callable[[Sample, Response], Score]
+    """It also gets failed items, whose response is empty, and must score them as wrong."""
+    metrics: tuple[Metric, ...]
+    """The first is the headline."""
+    finish: Callable[[Sequence[Sample], list[Score]], list[Score]] | None = None
+    """Adds the counts that depend on other items."""
+    name: str = ""
+    """Set on shared scorers, so that a run folder can be scored again without its task."""
+
+    def score_all(self, samples: Sequence[Sample], responses: Sequence[Response]) -> list[Score]:
+        scores = [self.score(sample, response) for sample, response in zip(samples, responses, strict=True)]
+        return self.finish(samples, scores) if self.finish else scores
+
+    def with_official(self, rule: "Scorer") -> "Scorer":
+        """Report a published rule's figures beside ours, as `official_<metric>`."""
+
+        def score(sample: Sample, response: Response) -> Score:
+            return self.score(sample, response).adding(_official(rule.score(sample, response).counts))
+
+        def finish(samples: Sequence[Sample], scores: list[Score]) -> list[Score]:
+            scores = self.finish(samples, scores) if self.finish else scores
+            if rule.finish is None:
+                return scores
+            theirs = rule.finish(samples, [Score(_unofficial(score.counts), score.answer) for score in scores])
+            return [ours.adding(_official(other.counts)) for ours, other in zip(scores, theirs, strict=True)]
+
+        return Scorer(score, self.metrics + tuple(map(_official_metric, rule.metrics)), finish)
+
+    def with_groups(self, name: str, key: Callable[[Sample], Any] = lambda sample: sample.group) -> "Scorer":
+        """Add the share of groups in which every item is right. A group must lie within one cluster."""
+        right = self.metrics[0].name
+
+        def finish(samples: Sequence[Sample], scores: list[Score]) -> list[Score]:
+            scores = list(self.finish(samples, scores) if self.finish else scores)
+            groups = defaultdict(list)
+            for index, sample in enumerate(samples):
+                groups[key(sample)].append(index)
+            for members in groups.values():
+                won = all(scores[index].counts[right] == 1 for index in members)
+                chance = 1.0
+                for index in members:
+                    chance *= scores[index].counts.get("chance", 0.0)
+                share = 1 / len(members)  # Each member carries its part, so that a group sums to one.
+                counts = {name: won * share, f"{name}_groups": share, f"{name}_chance": chance * share}
+                for index in members:
+                    scores[index] = scores[index].adding(counts)
+            return scores
+
+        metric = Metric.mean(name, per=f"{name}_groups", chance=f"{name}_chance")
+        return Scorer(self.score, (*self.metrics, metric), finish)
+
+
+OFFICIAL = "official_"
+
+
+def _official(counts: Mapping[str, float]) -> dict[str, float]:
+    return {OFFICIAL + name: value for name, value in counts.items()}
+
+
+def _unofficial(counts: Mapping[str, Any]) -> dict[str, Any]:
+    return {name.removeprefix(OFFICIAL): value for name, value in counts.items() if name.startswith(OFFICIAL)}
+
+
+def _official_metric(metric: Metric) -> Metric:
+    def lift(function: Callable[[Totals], Any]) -> Callable[[Totals], Any]:
+        return lambda totals: function(defaultdict(lambda: totals["n"] * 0, _unofficial(totals), n=totals["n"]))
+
+    return replace(
+        metric,
+        name=OFFICIAL + metric.name,
+        compute=lift(metric.compute),
+        chance=lift(metric.chance) if metric.chance else None,
+        trials="n" if metric.trials == "n" else OFFICIAL + metric.trials,
+    )

@@ -1,0 +1,121 @@
+"""Scorers of short free-form replies. A rule takes a sample and its reply, and gives a score from 0 to 1."""
+
+import re
+from collections.abc import Callable
+
+from vlmeval.records import Response, Sample
+from vlmeval.scoring.metrics import Metric, Score, Scorer
+from vlmeval.scoring.reading import bare, mentions, read_number, read_yes_no, short_answer, tidy
+
+Rule = Callable[[Sample, str], float]
+
+
+def by_rule(metric: str, rule: Rule, published: bool = False) -> Scorer:
+    """An empty reply is unparsed and scores 0, except under a published rule, which decides for itself."""
+
+    def score(sample: Sample, response: Response) -> Score:
+        answer = response.reply.strip() or None
+        judged = not response.error and (published or answer is not None)
+        return Score({metric: float(rule(sample, response.reply)) if judged else 0.0}, answer)
+
+    return Scorer(score, (Metric.mean(metric),))
+
+
+def exact_match(sample: Sample, reply: str) -> float:
+    return any(bare(reply) == bare(answer) for answer in sample.answers)
+
+
+def contains(sample: Sample, reply: str) -> float:
+    return any(mentions(reply, bare(answer)) for answer in sample.answers)
+
+
+def official_anls(sample: Sample, reply: str) -> float:
+    """As both peers compute it: the lengths are taken before trimming, and exactly 0.5 is kept."""
+    from rapidfuzz.distance import Levenshtein
+
+    def similarity(answer: str) -> float:
+        distance = Levenshtein.distance(" ".join(answer.lower().split()), " ".join(reply.lower().split()))
+        return 1 - distance / max(len(answer), len(reply), 1)
+
+    closest = max(map(similarity, sample.answers))
+    return closest if closest >= 0.5 else 0.0
+
+
+def anls(sample: Sample, reply: str) -> float:
+    """Padding earns nothing, and a final full stop costs nothing."""
+    return official_anls(Sample("", "", tuple(map(short_answer, sample.answers))), short_answer(reply))
+
+
+def _number(text: str) -> float | None:
+    try:
+        return float(text.rstrip("%")) / 100 if text.endswith("%") else float(text)
+    except ValueError:
+        return None
+
+
+def official_relaxed_accuracy(sample: Sample, reply: str) -> float:
+    def matches(answer: str) -> bool:
+        said, gold = _number(reply), _number(answer)
+        if said is not None and gold:
+            return abs(said - gold) / abs(gold) <= 0.05
+        return reply.lower() == answer.lower()
+
+    return any(map(matches, sample.answers))
+
+
+def relaxed_accuracy(sample: Sample, reply: str) -> float:
+    """Within 5% for a number, however it is dressed (`$1,200.`, `42%`, `three`). A year must be exact."""
+    said = read_number(reply)
+
+    def matches(answer: str) -> bool:
+        gold = short_answer(answer)
+        if short_answer(reply).removeprefix("the ") == gold.removeprefix("the "):
+            return True
+        if gold in ("yes", "no"):
+            return read_yes_no(reply, sample.prompt) == gold
+        if gold.startswith("[") and gold.endswith("]"):
+            return _listed(short_answer(reply)) == _listed(gold)
+        wanted = read_number(gold) if re.fullmatch(r"[$€£¥]?-?[\d,.]+ ?%?", gold) else None
+        if said is None or wanted is None:
+            return False
+        asks_for_year = re.search(r"\b(?:years?|when)\b|年", sample.prompt.lower())
+        if asks_for_year and re.fullmatch(r"(?:19|20)\d\d", wanted):
+            return said == wanted
+        pairs = ((_number(said), _number(wanted)), (_number(said.rstrip("%")), _number(wanted.rstrip("%"))))
+        return any(a is not None and b is not None and abs(a - b) <= 0.05 * abs(b) + 1e-12 for a, b in pairs)
+
+    return any(map(matches, sample.answers))
+
+
+def _listed(text: str) -> list[str]:
+    return [part.strip(" '\"") for part in re.split(r",? and |,", text.strip("[]"))]
+
+
+def _score_transcription(sample: Sample, response: Response) -> Score:
+    from rapidfuzz.distance import Levenshtein
+
+    def units(text: str) -> tuple[str, list[str]]:
+        # Spacing is loose in Chinese labels, and Chinese has no spaces to find words by: a character is a word.
+        text = bare(text) if tidy(text) else ""
+        return text.replace(" ", ""), re.findall(r"[\u3400-\u9fff]|[^\s\u3400-\u9fff]+", text)
+
+    characters, words = units(response.reply)
+    gold_characters, gold_words = min(map(units, sample.answers), key=lambda g: Levenshtein.distance(g[0], characters))
+    counts = {
+        "character_edits": Levenshtein.distance(gold_characters, characters),
+        "characters": len(gold_characters),
+        "word_edits": Levenshtein.distance(gold_words, words),
+        "words": len(gold_words),
+        "exact_match": int(characters == gold_characters),
+    }
+    return Score(counts, response.reply.strip() or None)
+
+
+TRANSCRIPTION = Scorer(
+    _score_transcription,
+    (
+        Metric.mean("cer", "character_edits", "characters", kind="number", higher_is_better=False),
+        Metric.mean("wer", "word_edits", "words", kind="number", higher_is_better=False),
+        Metric.mean("exact_match"),
+    ),
+)

@@ -1,0 +1,53 @@
+"""The scorers that any task may use, by name."""
+
+from dataclasses import replace
+
+from vlmeval.errors import VlmevalError, suggestion
+from vlmeval.scoring import captions, closed, filters, judging, likelihood, open_ended, vqa
+from vlmeval.scoring.metrics import Scorer
+from vlmeval.scoring.open_ended import Rule, by_rule
+
+
+def _beside_official(metric: str, careful: Rule, official: Rule) -> Scorer:
+    return by_rule(metric, careful).with_official(by_rule(metric, official, published=True))
+
+
+SHARED = {
+    "acc": likelihood.ACC,
+    "acc_norm": likelihood.ACC_NORM,
+    "last_word": likelihood.LAST_WORD,
+    "perplexity": likelihood.PERPLEXITY,
+    "yes_no": closed.yes_no(),
+    "choice": closed.choice(),
+    "circular": closed.CIRCULAR,
+    "one_of": closed.ONE_OF,
+    "exact_match": by_rule("exact_match", open_ended.exact_match),
+    "contains": by_rule("contains", open_ended.contains),
+    "cer": open_ended.TRANSCRIPTION,
+    "caption": captions.CAPTION,
+    "judge": judging.GRADE,
+    "anls": _beside_official("anls", open_ended.anls, open_ended.official_anls),
+    "relaxed_accuracy": _beside_official(
+        "relaxed_accuracy", open_ended.relaxed_accuracy, open_ended.official_relaxed_accuracy
+    ),
+    "vqa_accuracy": _beside_official("vqa_accuracy", vqa.careful, vqa.official),
+    "short_answer": by_rule("accuracy", vqa.careful),
+    "vqa_accuracy_evalai": _beside_official("vqa_accuracy", vqa.careful, vqa.official_evalai),
+}
+_WITH_READER = {"yes_no": closed.yes_no, "choice": closed.choice}
+
+
+def scorer(name: str, read: closed.Reader | None = None) -> Scorer:
+    """A shared scorer. `yes_no` and `choice` take another way to `read` a reply, such as a published rule."""
+    if name not in SHARED:
+        raise VlmevalError(f"There is no scorer {name!r}.{suggestion(name, SHARED)} There are: {', '.join(SHARED)}.")
+    if read is None:
+        return replace(SHARED[name], name=name)
+    if name not in _WITH_READER:
+        raise VlmevalError(f"Only {' and '.join(_WITH_READER)} take a reader; {name} does not.")
+    return _WITH_READER[name](read)
+
+
+def stored_scorer(name: str) -> Scorer | None:
+    """The scorer that a run folder names."""
+    return SHARED.get(name) or filters.from_name(name)

@@ -1,0 +1,70 @@
+"""VQA accuracy: agreement with ten people's answers, after the VQA authors' normalisation."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from vlmeval.records import Sample
+from vlmeval.scoring.reading import NUMBER_WORDS, read_number, read_yes_no, short_answer, tidy
+
+_PUNCTUATION = ';/[]"{}()=+\\_-><@`,?!'
+_DIGITS = {word: digits for word, digits in NUMBER_WORDS.items() if int(digits) <= 10} | {"none": "0"}
+_CONTRACTED = {
+    "n't": "ai are ca could did does do had has have is might must need ought sha should was were wo would",
+    "n't've": "could had might should would",
+    "'ve": "could might must not should they we what where who would you",
+    "'d": "he how it someone something there they where who you",
+    "'d've": "he it she somebody someone something there they we who you",
+    "'ll": "how it somebody someone something they what who why you",
+    "'re": "there they what why you",
+    "'s": "he how somebody someone that there what when where who why",
+}
+_CONTRACTIONS = [stem + ending for ending, stems in _CONTRACTED.items() for stem in stems.split()]
+_CONTRACTIONS += ["ma'am", "o'clock", "'twas", "y'all", "y'all'll", "y'all'd've", "'ow's'at"]
+# The published table restores one missing apostrophe. It has "somebody'd" backwards, which comes to the same.
+_RESTORED = {word[:at] + word[at + 1 :]: word for word in _CONTRACTIONS for at, c in enumerate(word) if c == "'"}
+_RESTORED["somebody'd"] = "somebodyd"
+
+
+def normalise(answer: str) -> str:
+    text = answer.replace("\n", " ").replace("\t", " ").strip()
+    in_number = re.search(r"\d,\d", text)
+    deleted = {mark for mark in _PUNCTUATION if in_number or f"{mark} " in text or f" {mark}" in text}
+    text = text.translate({ord(mark): "" if mark in deleted else " " for mark in _PUNCTUATION})
+    words = [_DIGITS.get(word, word) for word in re.sub(r"\.(?!\d)", "", text).lower().split()]
+    return " ".join(_RESTORED.get(word, word) for word in words if word not in ("a", "an", "the"))
+
+
+def _normalise_evalai(answer: str) -> str:
+    return normalise(answer.lower().replace(",", "").replace("?", "").replace("'s", " 's"))
+
+
+def _agreement(answer: str, references: Sequence[str]) -> float:
+    """The mean, over leaving out each reference in turn, of min(1, matches / 3)."""
+    matches, count = references.count(answer), len(references)
+    if count < 4:  # Too few to leave one out and find three, so that a right answer could never score 1.
+        return float(matches > 0)
+    return (matches * min(1, (matches - 1) / 3) + (count - matches) * min(1, matches / 3)) / count
+
+
+def official(sample: Sample, reply: str) -> float:
+    """VQAv2's rule as lmms-eval applies it: both sides are always normalised."""
+    return _agreement(normalise(reply), [normalise(answer) for answer in sample.answers])
+
+
+def official_evalai(sample: Sample, reply: str) -> float:
+    """The variant of OK-VQA, TextVQA and VizWiz, which first drops commas and splits off `'s`."""
+    return _agreement(_normalise_evalai(reply), [_normalise_evalai(answer) for answer in sample.answers])
+
+
+def careful(sample: Sample, reply: str) -> float:
+    """As the published rule, but it also reads Chinese punctuation, and a yes, no or count put in a sentence."""
+    references = [normalise(tidy(answer).replace("。", ".")) for answer in sample.answers]
+    answer = normalise(short_answer(reply))
+    if answer not in references:
+        usual = Counter(references).most_common(1)[0][0]
+        if usual in ("yes", "no"):
+            answer = read_yes_no(reply, sample.prompt) or answer
+        elif usual.isdigit() and re.search("how many|多少|几", sample.prompt.lower()):
+            answer = read_number(reply) or answer
+    return _agreement(answer, references)

@@ -1,0 +1,96 @@
+"""How a benchmark is described: where its rows are, how they become samples, and how replies are scored."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from vlmeval.records import Sample
+from vlmeval.scoring.metrics import Scorer
+
+
+@dataclass(frozen=True)
+class Source:
+    """One split of a hub data set. A task receives it as a list of rows, each a dict."""
+
+    repo: str
+    config: str = "default"
+    split: str = "test"
+    columns: tuple[str, ...] = ()
+    """The columns that the task reads. A copy that lacks one is refused."""
+    pictures: tuple[str, ...] = ()
+    """The image columns. Their cells arrive as `Picture` or None."""
+    alternative: "Source | None" = None
+    """The same rows under another name, which a data root may hold instead."""
+    file: str = ""
+    """The same rows in the publisher's own layout, such as `test/anatomy.csv`."""
+    archive: str = ""
+    """A zip in the repo that holds `file`, for a data set that `datasets` cannot load."""
+    links: str = ""
+    """The column of addresses, where `file` only names its pictures. A copy keeps them in `images/`."""
+    url: str = ""
+    """Where `file` is published, for data that is not on the hub."""
+
+
+@dataclass(frozen=True)
+class Shots:
+    """Where worked examples come from. The draws are lm-eval's."""
+
+    sources: tuple[Source, ...]
+    draw: Literal["first", "random", "random-spare"] = "random"
+    """`random-spare` draws one more than it needs, and drops the item itself if it was drawn."""
+    default: int = 0
+    delimiter: str = "\n\n"
+    samples: Callable[..., Iterable[Sample]] | None = None
+    """Makes the examples from their rows, if that differs from how the task makes its items."""
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    summary: str
+    sources: tuple[Source, ...]
+    samples: Callable[..., Iterable[Sample]]
+    """Called with the rows of each source, in order."""
+    scorer: Scorer
+    method: Literal["generate", "rank", "perplexity"] = "generate"
+    size: int | None = None
+    """How many items the whole benchmark has. A run on fewer is marked partial."""
+    version: int = 1
+    """Raise it when a change makes old scores incomparable."""
+    max_new_tokens: int = 32
+    stops: tuple[str, ...] = ()
+    window: int | None = None
+    """The perplexity window in tokens; by default the model's context."""
+    shots: Shots | None = None
+    use_chat: bool = True
+    """False if the task never takes a chat template."""
+    delimiter: str = " "
+    """Stands between a prompt and its answer when there is no chat template."""
+    as_reply: bool = False
+    """Rank choices as a reply would spell them: after the template's lead, in either case."""
+    subtask_axis: str = ""
+    """The axis whose categories are lm-eval's subtasks. `--limit` and examples apply to each of them."""
+    draw: Callable[[int, int], Iterable[Sample]] | None = None
+    """Makes fresh items from a count and a seed, for `--fresh`."""
+    program: Callable[[Sample, str], str] | None = None
+    """Makes a Python program of a reply. It is run in the sandbox, and passes if it reaches its end."""
+    judged: bool = False
+    """Replies are graded by `--judge`."""
+    part_of: str = ""
+    """The task of which this is one subject. It is left out of the task list."""
+    citation: str = ""
+    from_file: bool = False
+    """It was compiled from a user's data file."""
+    notes: tuple[str, ...] = ()
+    """Shown with the task's warnings."""
+
+
+@dataclass(frozen=True)
+class Suite:
+    """A name for several tasks."""
+
+    name: str
+    summary: str
+    tasks: tuple[str, ...]
+    default_for: Literal["", "text", "vision"] = ""
+    """It runs when no task is named: on every model, or on those that see pictures."""
