@@ -1,4 +1,4 @@
-"""MMMU: college questions with up to seven pictures. The authors' parser guesses when it finds no option; ours does not."""
+"""MMMU: college questions with up to seven pictures. The authors' parser guesses at random, so it is not given."""
 
 import ast
 import re

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from vlmeval.catalog import TaskName
 from vlmeval.data.predictions import read_predictions
 from vlmeval.errors import VlmevalError, refuse_all
 from vlmeval.models.backend import Backend
-from vlmeval.models.opening import open_model
+from vlmeval.models.opening import JUDGE_KEY, open_model
 from vlmeval.records import content_hash
 from vlmeval.reports.files import write_reports
 from vlmeval.reports.progress import showing_progress
@@ -54,13 +54,14 @@ def run(
     out: Path | None,
     progress: bool,
     within: Path = Path("runs"),
+    spread: Callable[[Backend], Backend] = lambda backend: backend,
 ) -> Results:
     selections = select_all(catalog.resolve(names, settings), settings)  # Data is checked before a model loads.
     workers = _sandbox(selections, settings)
     if selections:
         check_options(selections, settings)
     with contextlib.ExitStack() as stack:
-        backend = stack.enter_context(open_model(model, settings))
+        backend = spread(stack.enter_context(open_model(model, settings)))
         if not selections:
             selections = select_all(catalog.resolve(catalog.default_names(backend.info.sees), settings), settings)
             check_options(selections, settings)
@@ -130,4 +131,4 @@ def _sandbox(selections: Sequence[Selection], settings: Settings) -> dict[str, W
 def _reviewers(settings: Settings) -> Iterator[tuple[str, contextlib.AbstractContextManager[Backend]]]:
     for role in ("judge", "verifier"):
         if source := getattr(settings, role):
-            yield role, open_model(source, settings.for_reviewer(), key_variable="VLMEVAL_JUDGE_API_KEY")
+            yield role, open_model(source, settings.for_reviewer(), JUDGE_KEY)

@@ -93,6 +93,8 @@ class Request:
     """Write continuations as the chat template writes a reply. lm-eval appends them bare."""
     window: int = 0
     stride: int = 0
+    per_token: bool = False
+    """In a rolling request, give each token's log-probability instead of their sum."""
     max_new_tokens: int = 0
     stops: tuple[str, ...] = ()
     temperature: float = 0.0

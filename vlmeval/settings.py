@@ -52,7 +52,6 @@ class Settings:
     processor: Mapping[str, Any] = field(default_factory=dict)
     assume: Mapping[str, Any] = field(default_factory=dict)
     trust_remote_code: bool = False
-    served_model: str | None = None
     # How it is run
     timeout: float = 120.0
     bos: bool = False

@@ -36,8 +36,8 @@ class Shots:
     """Where worked examples come from. The draws are lm-eval's."""
 
     sources: tuple[Source, ...]
-    draw: Literal["first", "random", "random-spare"] = "random"
-    """`random-spare` draws one more than it needs, and drops the item itself if it was drawn."""
+    draw: Literal["first", "random", "first-spare", "random-spare"] = "random"
+    """A `-spare` draw takes one more than it needs, and drops the item itself if it was drawn."""
     default: int = 0
     delimiter: str = "\n\n"
     samples: Callable[..., Iterable[Sample]] | None = None
@@ -59,6 +59,8 @@ class Task:
     """Raise it when a change makes old scores incomparable."""
     max_new_tokens: int = 32
     stops: tuple[str, ...] = ()
+    temperature: float = 0.0
+    """Above 0 the task samples, each item with its own seed."""
     window: int | None = None
     """The perplexity window in tokens; by default the model's context."""
     shots: Shots | None = None

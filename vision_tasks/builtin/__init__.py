@@ -1,1 +1,46 @@
-TASKS = ()
+"""The built-in vision tasks: drawn diagnostics that need no download. They are not a public benchmark."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from vision_tasks.builtin import items
+from vlmeval import Sample, Task, scorer
+
+NOTE = "A diagnostic drawn for vlmeval, not a public benchmark."
+
+
+def deal(kind: str, count: int | None, seed: int) -> Iterator[tuple[dict[str, Any], bytes]]:
+    from vision_tasks.builtin import ocr, scenes  # They import Pillow.
+
+    stream, skills = (scenes.stream, list(scenes.SKILLS)) if kind == "scenes" else (ocr.stream, list(ocr.SKILLS))
+    return items.deal(stream, skills, count or items.PER_SKILL * len(skills), seed)
+
+
+def archive(kind: str) -> Path:
+    return Path(__file__).with_name(f"{kind}.zip")
+
+
+def _draw(kind: str, count: int, seed: int) -> Iterator[Sample]:
+    return (items.to_sample(row, partial(bytes, png)) for row, png in deal(kind, count, seed))
+
+
+TASKS = tuple(
+    Task(
+        f"builtin-{kind}",
+        summary,
+        (),
+        partial(items.stored, archive(kind)),
+        scorer(scoring),
+        size=items.PER_SKILL * skills,
+        max_new_tokens=24,
+        as_reply=True,
+        draw=partial(_draw, kind),
+        notes=(NOTE,),
+    )
+    for kind, summary, scoring, skills in (
+        ("scenes", "Drawn shapes, counts, positions and charts", "one_of", 7),
+        ("ocr", "Drawn words, digits and Chinese", "contains", 3),
+    )
+)

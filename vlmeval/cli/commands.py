@@ -1,12 +1,14 @@
 """The commands."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from vlmeval.cli import FAILED
-from vlmeval.cli.options import ASKING, CODE, DATA, MODEL, OVERWRITE, OWN_DATA, RUNNING, SAMPLING, with_settings
+from vlmeval.cli.options import ASKING, CODE, DATA, MODEL, OVERWRITE, OWN_DATA, RUNNING, SAMPLING, only, with_settings
+from vlmeval.errors import VlmevalError
 from vlmeval.settings import Settings
 from vlmeval.version import __version__
 
@@ -26,12 +28,12 @@ Model = Annotated[str, typer.Argument(metavar="MODEL", help="A .pth file, transf
 Tasks = Annotated[
     list[str] | None, typer.Argument(metavar="[TASK]...", help="Task or suite names, data or YAML files.")
 ]
+OneTask = Annotated[str, typer.Argument(metavar="TASK", help="A task's name, or a data or YAML file.")]
+AllowDifferent = Annotated[bool, typer.Option("--allow-different", help="Go on even if signatures differ.")]
 Out = Annotated[Path, typer.Option(metavar="DIR", help="The folder to write.")]
 OptionalOut = Annotated[Path | None, typer.Option(metavar="DIR", help="The folder to write. Default: under runs/.")]
 
-_RUN_OPTIONS = with_settings(
-    Data=DATA, Asking=ASKING, Own_data=OWN_DATA, Model=MODEL, Reviews=SAMPLING | CODE, Running=RUNNING | OVERWRITE
-)
+_RUN_OPTIONS = with_settings(DATA | ASKING | OWN_DATA | MODEL | SAMPLING | CODE | RUNNING | OVERWRITE)
 
 
 def _print_version(asked: bool) -> None:
@@ -59,5 +61,221 @@ def _finish(results: "Results") -> None:
 def run(model: Model, tasks: Tasks = None, out: OptionalOut = None, *, settings: Settings) -> None:
     """Evaluate a model. With no task, run the built-in suite."""
     from vlmeval import api
+    from vlmeval.runs import distributed
 
-    _finish(api.run(model, tasks or [], settings, out, progress=True))
+    with distributed.joined(settings) as own:
+        if distributed.rank():
+            return distributed.serve(model, own)
+        results = api.run(model, tasks or [], own, out, progress=True, spread=distributed.spread)
+    _finish(results)
+
+
+@app.command()
+@with_settings(only(ASKING, "chat", "bos", "max_new_tokens") | MODEL | RUNNING)
+def smoke(
+    model: Model,
+    images: Annotated[Path | None, typer.Option(metavar="DIR", help="Your own pictures.")] = None,
+    ask: Annotated[str | None, typer.Option("--prompt", metavar="TEXT", help="Your own prompt.")] = None,
+    out: OptionalOut = None,
+    *,
+    settings: Settings,
+) -> None:
+    """Check that a model works, and see its replies. No score."""
+    from vlmeval.models.opening import open_model
+    from vlmeval.reports import smoke as report
+    from vlmeval.reports.progress import showing_progress
+    from vlmeval.runs import smoke as testing
+    from vlmeval.runs.folder import RunFolder, default_path
+
+    pictures = testing.find_pictures(images)
+    if out and RunFolder(out).manifest_path.exists():
+        raise VlmevalError(f"{out} holds a run's scores, and a smoke test is kept apart. Choose another --out.")
+    with open_model(model, settings) as backend, showing_progress({"smoke test": 0}) as progress:
+        pictures = pictures if images or backend.info.sees else []
+        outcome = testing.smoke(backend, pictures, replace(settings, prompt=ask), progress)
+        folder = out or default_path(Path("runs"), f"smoke-{backend.info.name}", backend.info.identity)
+    report.write(outcome, pictures, folder)
+    report.show(outcome, folder)
+    raise typer.Exit(0 if all(check["passed"] for check in outcome["checks"]) else FAILED)
+
+
+@app.command()
+def compare(
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Run folders. Each is set against the first.")],
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Also write Markdown, HTML and JSON here.")] = None,
+    metric: Annotated[str | None, typer.Option(metavar="NAME", help="Compare this, where a task has it.")] = None,
+    allow_different: AllowDifferent = False,
+) -> None:
+    """Say whether one run beats another, item by item."""
+    from vlmeval.runs import comparison
+
+    _show_comparison(comparison.compare(runs, metric, allow_different), out)
+
+
+def _show_comparison(comparison: dict[str, Any], out: Path | None) -> None:
+    from vlmeval.reports import comparison as report
+    from vlmeval.reports.terminal import say_path
+
+    report.show(comparison)
+    if out:
+        report.write(comparison, out)
+        say_path("Report:", out / "comparison.html")
+
+
+@app.command()
+@_RUN_OPTIONS
+def sweep(
+    models: Annotated[list[str], typer.Argument(metavar="MODEL...", help="Checkpoints, in training order.")],
+    task: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Repeat for more. Default: built-in.")] = None,
+    out: Out = Path("runs"),
+    *,
+    settings: Settings,
+) -> None:
+    """Evaluate several checkpoints, and plot them over training."""
+    from vlmeval import api
+    from vlmeval.reports.terminal import say
+    from vlmeval.runs import comparison
+
+    if len(models) < 2:
+        raise VlmevalError("A sweep needs at least two checkpoints. For one, use `vlmeval run`.")
+    runs = []
+    for model in comparison.in_training_order(models):
+        say(model, "bold")
+        runs.append(api.run(model, task or [], settings, None, progress=True, within=out))
+    folders, names = [results.folder for results in runs], {name for results in runs for name in results.tasks}
+    # A base and a chat checkpoint differ in their template. That is shown, and must not waste the runs.
+    _show_comparison(comparison.compare(folders, allow_different=True, only=names) | {"sweep": True}, out)
+    raise typer.Exit(0 if all(results.ok for results in runs) else FAILED)
+
+
+@app.command()
+@with_settings(DATA | OWN_DATA | CODE | OVERWRITE)
+def score(
+    task: OneTask,
+    predictions: Annotated[Path, typer.Option(metavar="FILE", help="A table with `id` and `prediction`.")],
+    out: Out,
+    *,
+    settings: Settings,
+) -> None:
+    """Score replies made elsewhere. Needs no model or pictures."""
+    from vlmeval import api
+
+    _finish(api.score(task, predictions, settings, out))
+
+
+@app.command()
+def report(
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")],
+    lm_eval: Annotated[Path | None, typer.Option(metavar="FILE", help="Also export lm-eval's results.json.")] = None,
+) -> None:
+    """Rebuild a run's scores and reports from its journal."""
+    from vlmeval import api
+    from vlmeval.records import dumps
+    from vlmeval.reports.lm_eval import lm_eval_results
+    from vlmeval.runs.folder import write_file
+
+    if lm_eval and lm_eval.resolve() == (run / "results.json").resolve():
+        raise VlmevalError(f"{lm_eval} is the run's own results file. Give --lm-eval another name.")
+    results = api.rebuild(run)
+    if lm_eval:
+        write_file(lm_eval, dumps(lm_eval_results(results), indent=1) + "\n")
+    _finish(results)
+
+
+@app.command()
+@with_settings(only(MODEL, "device", "dtype", "trust_remote_code") | RUNNING | OVERWRITE)
+def judge(
+    sources: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Runs, or a file of human-labelled pairs.")],
+    model: Annotated[str, typer.Option("--judge", metavar="MODEL", help="The judge.")],
+    out: Out,
+    allow_different: AllowDifferent = False,
+    *,
+    settings: Settings,
+) -> None:
+    """Have a model compare runs' open-ended replies."""
+    from vlmeval.models.opening import JUDGE_KEY, open_model
+    from vlmeval.reports import verdicts
+    from vlmeval.reports.progress import showing_progress
+    from vlmeval.runs import pairwise
+
+    contest = pairwise.read_contest(sources, allow_different)
+    with open_model(model, settings, JUDGE_KEY) as backend, showing_progress({"judging": 0}) as progress:
+        outcome = pairwise.judge(contest, backend, out, settings.overwrite, progress)
+    verdicts.publish(outcome, out)
+    raise typer.Exit(FAILED if outcome["errors"] else 0)
+
+
+@app.command()
+@with_settings(DATA | OWN_DATA | only(ASKING, "seed") | MODEL)
+def contamination(
+    task: OneTask,
+    out: Out,
+    corpus: Annotated[list[Path] | None, typer.Option(metavar="PATH", help="Training data. Repeat for more.")] = None,
+    model: Annotated[str | None, typer.Option("--model", metavar="MODEL", help="Rank suspects by Min-K% Prob.")] = None,
+    run: Annotated[Path | None, typer.Option("--run", metavar="RUN", help="Show its score on clean items.")] = None,
+    *,
+    settings: Settings,
+) -> None:
+    """Look for a task's items in training data."""
+    from vlmeval.contamination.checking import check
+    from vlmeval.reports import contamination as findings
+
+    findings.publish(check(task, corpus or [], model, run, settings), out)
+
+
+@app.command()
+@with_settings(only(DATA, "data_root") | only(ASKING, "shots") | OWN_DATA | only(MODEL, "trust_remote_code"))
+def tasks(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None, *, settings: Settings) -> None:
+    """List the tasks, or show one's protocol and an example."""
+    from vlmeval.cli import describing
+
+    describing.show_task(name, settings) if name else describing.list_tasks()
+
+
+@app.command()
+@with_settings(MODEL)
+def inspect(model: Model, *, settings: Settings) -> None:
+    """Show what was detected about a model, and what was assumed."""
+    from vlmeval.cli import describing
+    from vlmeval.models.opening import open_model
+
+    with open_model(model, settings) as backend:
+        describing.show_model(backend.info)
+
+
+@app.command()
+def download(
+    names: Annotated[list[str], typer.Argument(metavar="TASK...", help="Task or suite names.")],
+    data_root: Annotated[Path, typer.Option(metavar="DIR", help="The folder to fill.")],
+) -> None:
+    """Copy tasks' data, for a machine without internet."""
+    from vlmeval import catalog
+    from vlmeval.data.copying import copy_source
+    from vlmeval.data.hub import describe
+
+    chosen = catalog.resolve(names, Settings())
+    for source in dict.fromkeys(
+        s for task in chosen for s in (*task.sources, *(task.shots.sources if task.shots else ()))
+    ):
+        print(describe(source), flush=True)
+        copy_source(source, data_root)
+    print(f"Done. Use it with --data-root {data_root}")
+
+
+@app.command()
+def probes(
+    annotations: Annotated[Path, typer.Argument(metavar="FILE", help="COCO-format instance annotations.")],
+    images: Annotated[Path, typer.Option(metavar="DIR", help="The folder of their pictures.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The .jsonl file to write.")],
+    seed: Annotated[int, typer.Option(metavar="N")] = 1234,
+) -> None:
+    """Make POPE-style questions from your own annotations."""
+    from vlmeval.data.probes import probes as make
+    from vlmeval.records import dumps
+    from vlmeval.runs.folder import write_file
+
+    if out.exists() or out.suffix != ".jsonl":
+        raise VlmevalError(f"--out must name a .jsonl file that does not exist yet, and {out} does not.")
+    rows = make(annotations, images, out, seed)
+    write_file(out, (dumps(row) + "\n" for row in rows))
+    print(f"{len(rows):,} questions. Run them with: vlmeval run MODEL {out} --metric yes_no")

@@ -55,7 +55,6 @@ MODEL: _Table = {
     "lora": (str, "--lora", "FILE", "A MiniMind LoRA file to merge."),
     "processor": (list[str], "--processor", "KEY=VALUE", "Set an option of the image processor."),
     "assume": (list[str], "--assume", "KEY=VALUE", "Replace a value that `inspect` lists as assumed."),
-    "served_model": (str, "--served-model", "NAME", "The model to ask a server for."),
     "trust_remote_code": (bool, "--trust-remote-code", "", "Run Python that comes with a model or a YAML task."),
     "dtype": (str, "--dtype", "TYPE", "float32, float16 or bfloat16."),
     "device": (str, "--device", "NAME", "cpu, cuda, mps, or split over all GPUs. Default: the best present."),
@@ -69,31 +68,31 @@ RUNNING: _Table = {
 OVERWRITE: _Table = {"overwrite": (bool, "--overwrite", "", "Replace the results that the folder holds.")}
 
 
-def with_settings(**panels: _Table) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Give a command these options, in help panels named by the keywords. It receives them as `settings`."""
+def with_settings(table: _Table) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command these options. It receives them together, as `settings`."""
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(command)
         def wrapper(**arguments: Any) -> None:
-            given = {name: arguments.pop(name) for table in panels.values() for name in table}
+            given = {name: arguments.pop(name) for name in table}
             command(**arguments, settings=Settings(**{n: _value(n, v) for n, v in given.items() if v is not None}))
 
         own = [p for p in inspect.signature(command).parameters.values() if p.name != "settings"]
-        added = [_parameter(name, *spec, panel) for panel, table in panels.items() for name, spec in table.items()]
-        vars(wrapper)["__signature__"] = inspect.Signature([*own, *added])
-        wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *added)}
+        parameters = [*own, *(_parameter(name, *spec) for name, spec in table.items())]
+        vars(wrapper)["__signature__"] = inspect.Signature(parameters)
+        wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         return wrapper
 
     return decorate
 
 
-def _parameter(name: str, kind: Any, flag: str, value: str, help: str, panel: str) -> inspect.Parameter:
-    option = typer.Option(
-        flag, metavar=value or None, help=help, rich_help_panel=panel.replace("_", " "), show_default=False
-    )
-    return inspect.Parameter(
-        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option]
-    )
+def only(table: _Table, *names: str) -> _Table:
+    return {name: table[name] for name in names}
+
+
+def _parameter(name: str, kind: Any, flag: str, value: str, help: str) -> inspect.Parameter:
+    annotation = Annotated[kind | None, typer.Option(flag, metavar=value or None, help=help, show_default=False)]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 
 def _value(name: str, value: Any) -> Any:

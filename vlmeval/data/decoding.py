@@ -32,6 +32,17 @@ def decode(name: str, content: bytes) -> tuple[str, str]:
     return re.sub(r"(?m)^\ufeff+", "", re.sub(r"\r+\n|\r", "\n", text)), inferred
 
 
+def encoding_of(name: str, start: bytes) -> str:
+    """Of a file too large to read whole, from its start."""
+    if marked := next((encoding for mark, encoding in _MARKS if start.startswith(mark)), ""):
+        return marked
+    whole_lines = start.rpartition(b"\n")[0] or start
+    loose = whole_lines.decode(errors="replace")
+    if _unmarked(start) != "utf-8" or loose.count("\ufffd") <= 1 + len(loose) // 1000:
+        return _unmarked(start)
+    return {"GBK": "gb18030", "Windows-1252": "cp1252"}[decode(name, whole_lines)[1]]
+
+
 def _unmarked(content: bytes) -> str:
     start = content[:16]
     if len(start) >= 4 and start[1::2].count(0) * 2 > len(start[1::2]):

@@ -9,7 +9,7 @@ from typing import Any
 from vlmeval.data.network import hub_trouble
 from vlmeval.data.tables import read_table
 from vlmeval.errors import ItemError, VlmevalError, first_line, some
-from vlmeval.records import Picture
+from vlmeval.records import Picture, content_hash
 from vlmeval.task import Source
 
 Row = dict[str, Any]
@@ -104,15 +104,23 @@ def download(source: Source) -> Path:
 
 def _cached(url: str, name: str) -> Path:
     import httpx
+
+    path = _cache_folder() / name
+    if not path.exists():
+        _store(path, httpx.get(url, timeout=10, follow_redirects=True).raise_for_status().content)
+    return path
+
+
+def _cache_folder() -> Path:
     from huggingface_hub import cached_assets_path
 
-    path = cached_assets_path("vlmeval") / name
-    if not path.exists():
-        content = httpx.get(url, timeout=10, follow_redirects=True).raise_for_status().content
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.with_suffix(".partial").write_bytes(content)
-        path.with_suffix(".partial").replace(path)
-    return path
+    return Path(cached_assets_path("vlmeval"))
+
+
+def _store(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.with_suffix(".partial").write_bytes(content)
+    path.with_suffix(".partial").replace(path)
 
 
 def _linked(url: str, name: str) -> bytes:
@@ -202,24 +210,34 @@ def _cell_bytes(cell: Callable[[], Any]) -> bytes:
     return bytes(image["bytes"])
 
 
-def load_split(source: Source, location: str) -> Any:
-    """One split as a `datasets.Dataset`. Left to itself, `datasets` would download every split."""
+def quiet_datasets() -> Any:
     import datasets
 
     datasets.disable_progress_bars()
-    datasets.logging.set_verbosity_error()
-    config = None if source.config == "default" else source.config
-    if location == source.repo and hub_trouble():
-        datasets.config.HF_HUB_OFFLINE = True  # Go straight to its cache.
-        return datasets.load_dataset(location, config, split=source.split)
-    builder = datasets.load_dataset_builder(location, config)
-    files = builder.config.data_files
+    datasets.logging.set_verbosity(datasets.logging.CRITICAL)
+    return datasets
+
+
+def load_split(source: Source, location: str) -> Any:
+    """One split as a `datasets.Dataset`. Left to itself, `datasets` would download every split."""
+    datasets = quiet_datasets()
+    config, index = None if source.config == "default" else source.config, None
+    if location == source.repo:
+        # Remembering where the split is cached spares several requests for each subject, and works offline.
+        index = _cache_folder() / "splits" / f"{content_hash([source.repo, source.config, source.split], 24)}.txt"
+        cached = index.read_text(encoding="utf-8").splitlines() if index.exists() else []
+        if cached and all(Path(file).is_file() for file in cached):
+            return datasets.concatenate_datasets([datasets.Dataset.from_file(file) for file in cached])
+        if trouble := hub_trouble():
+            raise ConnectionError(trouble)
+    files = datasets.load_dataset_builder(location, config).config.data_files
     if source.split not in files:
         raise ValueError(f"it has no split {source.split}, only {some(map(str, files))}")
-    return datasets.load_dataset(
-        location, config, split=source.split, data_files={source.split: files[source.split]},
-        verification_mode="no_checks",
-    )  # fmt: skip
+    wanted = {source.split: files[source.split]}
+    split = datasets.load_dataset(location, config, split=source.split, data_files=wanted, verification_mode="no_checks")
+    if index:
+        _store(index, "\n".join(file["filename"] for file in split.cache_files).encode())
+    return split
 
 
 def _through_datasets(source: Source, location: str) -> list[Row]:

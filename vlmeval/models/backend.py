@@ -26,6 +26,10 @@ class ModelInfo:
     warnings: tuple[str, ...] = ()
 
     @property
+    def remote(self) -> bool:
+        return "address" in self.hashes
+
+    @property
     def identity(self) -> str:
         return content_hash(dict(sorted(self.hashes.items())), 16)
 

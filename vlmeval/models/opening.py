@@ -13,11 +13,20 @@ from vlmeval.models.backend import Backend
 from vlmeval.models.files import locate
 from vlmeval.settings import Settings
 
+MODEL_KEY, JUDGE_KEY = "VLMEVAL_API_KEY", "VLMEVAL_JUDGE_API_KEY"
+"""The variables that hold servers' keys. They are two, so that one server is never sent the other's key."""
+
 
 @contextlib.contextmanager
-def open_model(model: Any, settings: Settings, key_variable: str = "VLMEVAL_API_KEY") -> Iterator[Backend]:
+def open_model(model: Any, settings: Settings, key_variable: str = MODEL_KEY) -> Iterator[Backend]:
+    if isinstance(model, str) and model.startswith(("http://", "https://")):
+        from vlmeval.models.server import open_server
+
+        with open_server(model, settings, key_variable) as server:
+            yield server
+        return
     # A wrong path is reported before the seconds that it takes to import torch.
-    path = locate(model, code=settings.trust_remote_code) if isinstance(model, str | os.PathLike) else None
+    path = locate(str(model), code=settings.trust_remote_code) if isinstance(model, str | os.PathLike) else None
 
     from vlmeval.models.local.backend import LocalBackend, undisturbed
 

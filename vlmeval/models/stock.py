@@ -131,9 +131,9 @@ def _network(folder: Path, config: Any, sees: bool, size: int, settings: Setting
         raise VlmevalError(f"The weights in {folder} lack {some(missing)}. Export the model again.")
     if unused := sorted(name for name in report["unexpected_keys"] if name.endswith(".weight")):
         raise VlmevalError(f"The config in {folder} has no place for {some(unused)}. Export the model again.")
-    if not getattr(network, "can_generate", lambda: True)() or getattr(config, "is_decoder", None) is False:
-        if not any(name.endswith(("CausalLM", "LMHeadModel", "Generation")) for name in config.architectures or []):
-            raise VlmevalError(f"{folder} holds a {config.model_type} encoder, not a causal language model.")
+    causal = any(name.endswith(("CausalLM", "LMHeadModel", "Generation")) for name in config.architectures or [])
+    if getattr(config, "is_decoder", None) is False and config.architectures and not causal:
+        raise VlmevalError(f"{folder} holds a {config.model_type} encoder, not a causal language model.")
     return network if device == loaded.SPLIT else network.to(device)
 
 

@@ -2,9 +2,10 @@
 
 import csv
 import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 
-from vlmeval.reports import tables
+from vlmeval.reports import tables, terminal
 from vlmeval.reports.html import run_page
 from vlmeval.reports.tables import Table
 from vlmeval.reports.wording import markdown, markdown_table, printable
@@ -20,6 +21,18 @@ def write_reports(results: Results) -> None:
 
 def as_markdown(table: Table) -> str:
     return markdown_table(table.header, table.rows)
+
+
+def publish_tables(sections: Mapping[str, Table], warnings: Sequence[str], path: Path) -> None:
+    """Show titled tables and warnings, and write the same as Markdown."""
+    blocks = [f"### {markdown(title)}\n\n{as_markdown(table)}" for title, table in sections.items()]
+    write_file(path, "\n\n".join([*blocks, *(f"- {markdown(warning)}" for warning in warnings)]) + "\n")
+    for title, table in sections.items():
+        terminal.say()
+        terminal.say(title, "bold")
+        terminal.show_table(table)
+    terminal.say()
+    terminal.show_warnings(warnings)
 
 
 def _markdown_blocks(results: Results) -> Iterator[str]:

@@ -32,9 +32,21 @@ def overview(tasks: Mapping[str, Entry]) -> list[tuple[str, Entry, str]]:
     return rows
 
 
+def task_marks(task: Entry) -> list[str]:
+    return [task["status"]] * (task["status"] != "complete") + ["model-judged"] * ("judge" in task["protocol"])
+
+
 def task_label(name: str, task: Entry) -> str:
-    marks = [task["status"]] * (task["status"] != "complete") + ["model-judged"] * ("judge" in task["protocol"])
-    return f"{name} ({', '.join(marks)})" if marks else name
+    return f"{name} ({', '.join(marks)})" if (marks := task_marks(task)) else name
+
+
+def all_warnings(model: Entry, tasks: Mapping[str, Entry]) -> dict[str, list[str]]:
+    """Each warning once, with what it is about. A blind control's verdict counts as one."""
+    about: dict[str, list[str]] = {warning: [model["name"]] for warning in model["warnings"]}
+    for name, task in tasks.items():
+        for warning in filter(None, [task.get("blind", {}).get("verdict"), *task["warnings"]]):
+            about.setdefault(warning, []).append(name)
+    return about
 
 
 def overview_table(tasks: Mapping[str, Entry]) -> Table:
@@ -116,6 +128,16 @@ def answer_spread(task: Entry) -> list[tuple[str, int, int]]:
         (label, sum(given.get(label, 0) for given in confusion.values()), sum(confusion.get(label, {}).values()))
         for label in sorted(labels, key=lambda label: (label == "unparsed", label == "no", label))
     ]
+
+
+def confusion_table(task: Entry) -> Table:
+    spread = [(label, given) for label, given, _ in answer_spread(task)]
+    rows = [[gold, *(f"{given.get(label, 0):,}" for label, _ in spread)] for gold, given in task["confusion"].items()]
+    rows.sort(key=lambda row: row[0] == "no")
+    shares = ["share", *(f"{given / task['n']:.0%}" for _, given in spread)]
+    return Table(
+        ["right answer", *(label if label == "unparsed" else f"said {label}" for label, _ in spread)], [*rows, shares]
+    )
 
 
 def spread_sentence(task: Entry) -> str:

@@ -122,7 +122,7 @@ class RunFolder:
         fields = _with_tuples(record["sample"])
         fields["categories"] = _with_tuples(fields.get("categories", {}))
         fields["pictures"] = tuple(map(self._picture, fields.get("pictures", ())))
-        return Item(**_with_tuples(record) | {"sample": Sample(**fields)})
+        return Item(**_with_tuples({**record, "sample": Sample(**fields)}))
 
     def _picture(self, digest: str) -> Picture:
         picture = Picture(digest, self.picture_path(digest, "original").read_bytes)

@@ -5,6 +5,7 @@ import os
 import time
 from pathlib import Path
 from types import TracebackType
+from typing import Any
 
 from vlmeval.records import Response, dumps, to_json
 
@@ -19,7 +20,7 @@ def read_journal(path: Path) -> dict[str, Response]:
             for line in lines:
                 try:
                     record = json.loads(line)
-                    fields = {name: tuple(v) if isinstance(v, list) else v for name, v in record.items()}
+                    fields: dict[str, Any] = {name: tuple(v) if isinstance(v, list) else v for name, v in record.items()}
                     key = fields.pop("key")
                     responses[key] = Response(**fields)
                 except (ValueError, TypeError, KeyError, AttributeError):

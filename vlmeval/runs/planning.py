@@ -78,9 +78,9 @@ def plan(selection: Selection, model: ModelInfo, settings: Settings, reviewers: 
 
 
 def plan_predictions(selection: Selection, predictions: Predictions) -> tuple[Plan, dict[str, Response]]:
-    """For replies made elsewhere, with their responses. Their prompt and decoding are unknown, as the signature says."""
+    """For replies made elsewhere, with their responses. Their prompt and decoding are unknown."""
     planner = _Planner(selection, Settings(), Request("generate", ()), {})
-    items, responses, drawn = [], {}, len(next(iter(predictions.by_id.values())))
+    items, responses, drawn = [], dict[str, Response](), len(next(iter(predictions.by_id.values())))
     for sample in selection.samples:
         given = [Response(text=reply) for reply in predictions.by_id.get(sample.id, [])]
         keys = [content_hash([sample.id, draw], 24) for draw in range(drawn)]
@@ -106,6 +106,9 @@ def _header(
         "scorer": task.scorer.name,
         "ranked_replies": selection.method != task.method,
         "judged": task.judged,
+        "size": task.size,
+        "subtask_axis": task.subtask_axis,
+        "subtask_prefix": task.part_of or task.name,
         "protocol": protocol,
         "settings": settings,
         "partial": list(selection.partial),
@@ -128,7 +131,12 @@ def _blank_request(selection: Selection, chat: bool, model: ModelInfo, settings:
         return Request("loglikelihood", (), chat, as_reply=task.as_reply)
     if selection.method == "generate":
         return Request(
-            "generate", (), chat, max_new_tokens=settings.max_new_tokens or task.max_new_tokens, stops=task.stops
+            "generate",
+            (),
+            chat,
+            max_new_tokens=settings.max_new_tokens or task.max_new_tokens,
+            stops=task.stops,
+            temperature=task.temperature,
         )
     window = settings.window or min(task.window or model.context, model.context)
     if settings.stride and settings.stride > window:
@@ -141,7 +149,8 @@ def _decoding(blank: Request, settings: Settings) -> dict[str, Any]:
         return {"window": blank.window, "stride": blank.stride}
     fields: dict[str, Any] = {"bos": "on"} if settings.bos else {}
     if blank.kind == "generate":
-        fields["decoding"] = f"greedy,{blank.max_new_tokens}" + (
+        how = f"temperature-{blank.temperature},seed-{settings.seed}" if blank.temperature else "greedy"
+        fields["decoding"] = f"{how},{blank.max_new_tokens}" + (
             f",stops-{content_hash(blank.stops, 4)}" * bool(blank.stops)
         )
         if settings.samples:
@@ -164,10 +173,13 @@ class _Planner:
 
     def item(self, sample: Sample) -> Item:
         chat, examples = self._blank.chat, self._selection.examples.get(sample.id, ())
-        request, spelt = replace(self._blank, messages=posing.messages(self._task, sample, examples, chat)), ()
+        request = replace(self._blank, messages=posing.messages(self._task, sample, examples, chat))
+        spelt: tuple[int, ...] = ()
         if request.kind == "loglikelihood":
             texts, spelt = posing.continuations(self._task, sample, chat)
             request = replace(request, continuations=texts)
+        if request.temperature:
+            request = replace(request, seed=self._seed(sample, -1))
         self.prompts.append(content_hash([request.messages, request.continuations]))
         earlier = self._turns[sample.follows] if sample.follows else ()
         key, blind, sampled = self._ask(request, earlier), "", []
@@ -177,9 +189,9 @@ class _Planner:
             blind = self._ask(replace(request, messages=unseeing), earlier)
         if request.kind == "generate":
             for draw in range(self._settings.samples or 0):
-                # Each item has its own seed, so that no batch, order or limit changes its draws.
-                seed = int(content_hash([self._settings.seed, sample.id, draw], 7), 16)
-                drawn = replace(request, temperature=self._settings.temperature or TEMPERATURE, seed=seed)
+                drawn = replace(
+                    request, temperature=self._settings.temperature or TEMPERATURE, seed=self._seed(sample, draw)
+                )
                 sampled.append(self._ask(drawn, earlier))
         reviews = self.review(sample, [key, *filter(None, [blind]), *sampled], earlier)
         if "verifier" in self._reviewers and not reviews:
@@ -191,6 +203,10 @@ class _Planner:
         if worker == "sandbox" or worker in self._reviewers:
             return {key: self._review(worker, sample, key, earlier) for key in keys}
         return {}
+
+    def _seed(self, sample: Sample, draw: int) -> int:
+        """Each item has its own, so that no batch, order or limit changes its draws."""
+        return int(content_hash([self._settings.seed, sample.id, draw], 7), 16)
 
     def _ask(self, request: Request, earlier: tuple[tuple[Sample, str], ...]) -> str:
         def make(*replies: Response) -> Request:
@@ -209,7 +225,8 @@ class _Planner:
         def make(*replies: Response) -> Request:
             if self._task.program and worker == "sandbox":
                 return Request("execute", (Message("user", self._task.program(sample, replies[-1].reply)),))
-            turns, chat = [*(turn for turn, _ in earlier), sample], self._reviewers[worker].chat
+            turns, reviewer = [*(turn for turn, _ in earlier), sample], self._reviewers[worker]
+            chat = reviewer.chat and not (worker == "verifier" and reviewer.remote)  # A server scores plain text only.
             ask = judging.grade_request if worker == "judge" else judging.verify_request
             return replace(ask(turns, [reply.reply for reply in replies]), chat=chat)
 

@@ -28,7 +28,8 @@ _NOBODY = 65534
 _HARNESS = f"""
 import os, resource, sys
 mark, source = sys.stdin.buffer.readline().strip(), sys.stdin.buffer.read()
-for limit, most in (("AS", {MEMORY}), ("FSIZE", {_OUTPUT}), ("CPU", {SECONDS}), ("NPROC", 16), ("NOFILE", 64), ("CORE", 0)):
+limits = dict(AS={MEMORY}, FSIZE={_OUTPUT}, CPU={SECONDS}, NPROC=16, NOFILE=64, CORE=0)
+for limit, most in limits.items():
     try:
         resource.setrlimit(getattr(resource, "RLIMIT_" + limit), (most, most))
     except (ValueError, OSError):

@@ -136,14 +136,16 @@ def _examples(
     for example in _load(given or task, shots.sources, settings, need_pictures=True):
         pools[example.categories_on(task.subtask_axis)].append(example)
     generators: dict[tuple[str, ...], random.Random] = defaultdict(lambda: random.Random(settings.seed))
-    drawn, examples = count + (shots.draw == "random-spare"), {}
+    drawn, examples = count + shots.draw.endswith("-spare"), {}
     for sample in samples:
         subtask = sample.categories_on(task.subtask_axis)
         pool = pools[subtask]
-        if drawn > len(pool):
-            raise VlmevalError(f"--shots {count} needs {drawn} examples, and the data has {len(pool)}. Ask for fewer.")
-        picked = pool[:count] if shots.draw == "first" else generators[subtask].sample(pool, drawn)
-        if shots.draw == "random-spare":
+        if (count if shots.draw.startswith("first") else drawn) > len(pool):
+            raise VlmevalError(
+                f"--shots {count} needs more examples than the {len(pool)} that the data has. Ask for fewer."
+            )
+        picked = pool[:drawn] if shots.draw.startswith("first") else generators[subtask].sample(pool, drawn)
+        if shots.draw.endswith("-spare"):
             picked = [one for one in picked if (one.prompt, one.choices) != (sample.prompt, sample.choices)]
         examples[sample.id] = picked[:count]
     return examples

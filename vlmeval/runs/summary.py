@@ -98,7 +98,7 @@ def finite(values: dict[str, float]) -> Entry:
 
 
 def _described(header: Entry, state: str, items: int) -> Entry:
-    shown = {key: header[key] for key in ("summary", "citation", "protocol", "settings", "execution") if key in header}
+    shown: Entry = {key: header[key] for key in ("summary", "citation", "protocol", "settings", "execution") if key in header}
     return {"status": state, "n": items, "signature": signature(header["protocol"]), **shown}
 
 
@@ -147,8 +147,18 @@ def _answer_spread(scored: Scored) -> Entry:
     return {"confusion": {gold: dict(sorted(table[gold].items())) for gold in sorted(table)}}
 
 
+def marks(scored: Scored) -> list[float | None]:
+    """How right each item is, from 0 to 1, by the first metric that is a plain mean over items."""
+    for metric in scored.scorer.metrics:
+        plain = metric.kind == "rate" and metric.trials == "n" and metric.top == 1
+        if plain and metric.higher_is_better is not None and metric.name in scored.scores[0].counts:
+            values = [score.counts.get(metric.name, 0.0) for score in scored.scores]
+            return [value if metric.higher_is_better else 1 - value for value in values]
+    return [None] * len(scored.scores)
+
+
 def sample_lines(scored: Scored) -> Iterator[Entry]:
-    for index, sample in enumerate(scored.samples):
+    for index, (sample, mark) in enumerate(zip(scored.samples, marks(scored), strict=True)):
         line = {"id": sample.id, **_outcome(sample, scored.responses[index], scored.scores[index], scored)}
         line |= {"prompt": scored.responses[index].prompt or sample.prompt, "references": sample.answers}
         optional = {
@@ -159,6 +169,8 @@ def sample_lines(scored: Scored) -> Iterator[Entry]:
             "cluster": sample.cluster if sample.cluster != sample.id else "",
         }
         line |= {key: value for key, value in optional.items() if value}
+        if mark is not None:
+            line["mark"] = mark
         if sample.choices:
             line["gold"] = sample.gold
         if scored.blind:

@@ -56,7 +56,7 @@ def _constant_answer(
 def about_figures(task: Mapping[str, Any]) -> Iterator[str]:
     metrics = task["metrics"]
     measured = {name: figure for name, figure in metrics.items() if figure["value"] is not None}
-    name, figure = next(iter(measured.items()), ("", {}))
+    name, figure = next(iter(measured.items()), ("", dict[str, Any]()))
     if figure.get("chance") and figure["low"] is not None:
         chance = show(figure["chance"], figure["percent"])
         if figure["low"] <= figure["chance"] <= figure["high"]:

@@ -1,2 +1,92 @@
-def from_name(name):
-    return None
+"""The scorers of lm-eval's YAML. A name holds the settings, so that a run can be scored again without the YAML."""
+
+import json
+import re
+import string
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from vlmeval.records import Response, Sample
+from vlmeval.scoring.metrics import Metric, Score, Scorer, Totals
+
+Options = Mapping[str, Any]
+MATCH_OPTIONS = ("ignore_case", "ignore_punctuation", "ignore_numbers", "regexes_to_ignore")
+STEP_OPTIONS = {
+    "regex": ("regex_pattern", "group_select", "fallback"),
+    **dict.fromkeys(("take_first", "remove_whitespace", "lowercase", "uppercase"), ()),
+}
+AGGREGATIONS = {"perplexity": "perplexity", "bits_per_byte": "bits_per_byte"} | dict.fromkeys(
+    ("word_perplexity", "byte_perplexity"), "weighted_perplexity"
+)
+_INVALID, _MATCH, _UNWEIGHTED = "[invalid]", "lm-eval:", "unweighted:"
+
+
+def metric_name(metric: str, pipeline: Options) -> str:
+    return metric if pipeline["name"] == "none" else f"{metric},{pipeline['name']}"
+
+
+def apply(pipeline: Options, text: str) -> str:
+    simple: dict[str, Callable[[str], str]] = {
+        "remove_whitespace": str.strip,
+        "lowercase": str.lower,
+        "uppercase": str.upper,
+    }
+    for step in pipeline["filter"]:
+        text = _extract(step, text) if step["function"] == "regex" else simple.get(step["function"], str)(text)
+    return text
+
+
+def _extract(step: Options, text: str) -> str:
+    found, which = re.findall(step.get("regex_pattern", r"#### (\-?[0-9\.\,]+)"), text), step.get("group_select", 0)
+    groups = found[which] if -len(found) <= which < len(found) else ()
+    match = groups if isinstance(groups, str) else next(filter(None, groups), step.get("fallback", _INVALID))
+    return str(match).strip()
+
+
+def exact_match(pipelines: list[dict[str, Any]], options: Options) -> Scorer:
+    dropped = string.punctuation * options.get("ignore_punctuation", False) + string.digits * options.get(
+        "ignore_numbers", False
+    )
+
+    def fold(text: str) -> str:
+        for pattern in options.get("regexes_to_ignore") or ():
+            text = re.sub(pattern, "", text)
+        return (text.lower() if options.get("ignore_case") else text).translate(str.maketrans("", "", dropped))
+
+    def score(sample: Sample, response: Response) -> Score:
+        answers = {metric_name("exact_match", pipeline): apply(pipeline, response.reply) for pipeline in pipelines}
+        golds = [] if response.error else list(map(fold, sample.references))
+        read = next((answer for answer in answers.values() if answer.strip() and answer != _INVALID), None)
+        return Score({name: int(fold(answer) in golds) for name, answer in answers.items()}, read)
+
+    metrics = tuple(Metric.mean(metric_name("exact_match", pipeline)) for pipeline in pipelines)
+    return Scorer(score, metrics, name=_MATCH + json.dumps([pipelines, options]))
+
+
+def unweighted(scorer: Scorer) -> Scorer:
+    """The mean of the subjects' means, as `weight_by_size: false` asks. The mean over items stays as `_by_item`."""
+    rates = [metric for metric in scorer.metrics if metric.kind == "rate"]
+
+    def score(sample: Sample, response: Response) -> Score:
+        own, subject = scorer.score(sample, response), sample.categories["subject"]
+        return own.adding({f"{subject}/{m.name}": own.counts[m.name] for m in rates} | {f"{subject}/n": 1})
+
+    def by_subject(metric: Metric) -> Metric:
+        def compute(totals: Totals) -> Any:
+            subjects = [name.removesuffix("/n") for name in totals if name.endswith("/n")]
+            means = [totals[f"{s}/{metric.name}"] / (totals[f"{s}/n"] + 1e-300) for s in subjects]
+            return sum(means) / sum(totals[f"{subject}/n"] > 0 for subject in subjects)
+
+        return replace(metric, compute=compute)
+
+    by_item = [replace(metric, name=f"{metric.name}_by_item") for metric in rates]
+    others = [metric for metric in scorer.metrics if metric not in rates]
+    return Scorer(score, (*map(by_subject, rates), *by_item, *others), name=_UNWEIGHTED + scorer.name)
+
+
+def from_name(name: str, shared: Mapping[str, Scorer]) -> Scorer | None:
+    if name.startswith(_UNWEIGHTED):
+        inner = from_name(name.removeprefix(_UNWEIGHTED), shared)
+        return inner and unweighted(inner)
+    return exact_match(*json.loads(name.removeprefix(_MATCH))) if name.startswith(_MATCH) else shared.get(name)

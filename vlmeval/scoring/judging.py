@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 from vlmeval.records import PICTURE_MARK, Message, Request, Response, Sample
 from vlmeval.scoring.metrics import Metric, Score, Scorer, Totals
@@ -9,6 +10,7 @@ from vlmeval.scoring.reading import tidy
 
 _CRITERIA = "Judge how correct, helpful and relevant {} to the last question. Length earns nothing."
 _NEW_TOKENS = 32
+_RATING = "(?:rating|score|rate (?:it|this|the reply)|评分|得分)"
 
 
 def _conversation(turns: Sequence[Sample], replies: Sequence[str], speaker: str) -> str:
@@ -57,7 +59,7 @@ def read_grade(verdict: str) -> float | None:
     found = (
         re.findall(rf"\[\[{number}\]\]", text)
         or re.findall(rf"^\W*{number}\W*(?:分\W*)?$", text)
-        or re.findall(rf"(?:rating|score|rate (?:it|this|the reply)|评分|得分)(?: is| of| as|:|为|是)? ?(?:an? )?{number}"
+        or re.findall(rf"{_RATING}(?: is| of| as|:|为|是)? ?(?:an? )?{number}"
                       r"(?! ?(?:/|out of))", text)
     )  # fmt: skip
     return float(found[0]) if len(set(found)) == 1 else None
@@ -105,9 +107,9 @@ def _score_grade(sample: Sample, response: Response) -> Score:
     return Score(counts, None if grade is None else f"{grade:g}")
 
 
-def _length_correlation(t: Totals) -> float:
+def _length_correlation(t: Totals) -> Any:
     spread = (t["read"] * t["xx"] - t["x"] ** 2) * (t["read"] * t["yy"] - t["y"] ** 2)
-    return (t["read"] * t["xy"] - t["x"] * t["y"]) / spread**0.5  # type: ignore[no-any-return]
+    return (t["read"] * t["xy"] - t["x"] * t["y"]) / spread**0.5
 
 
 GRADE = Scorer(

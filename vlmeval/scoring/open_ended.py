@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from vlmeval.records import Response, Sample
 from vlmeval.scoring.metrics import Metric, Score, Scorer
-from vlmeval.scoring.reading import bare, mentions, read_number, read_yes_no, short_answer, tidy
+from vlmeval.scoring.reading import bare, mentions, read_number, read_yes_no, short_answer, transcript
 
 Rule = Callable[[Sample, str], float]
 
@@ -96,7 +96,7 @@ def _score_transcription(sample: Sample, response: Response) -> Score:
 
     def units(text: str) -> tuple[str, list[str]]:
         # Spacing is loose in Chinese labels, and Chinese has no spaces to find words by: a character is a word.
-        text = bare(text) if tidy(text) else ""
+        text = bare(transcript(text))
         return text.replace(" ", ""), re.findall(r"[\u3400-\u9fff]|[^\s\u3400-\u9fff]+", text)
 
     characters, words = units(response.reply)
@@ -108,7 +108,7 @@ def _score_transcription(sample: Sample, response: Response) -> Score:
         "words": len(gold_words),
         "exact_match": int(characters == gold_characters),
     }
-    return Score(counts, response.reply.strip() or None)
+    return Score(counts, transcript(response.reply).strip() or None)
 
 
 TRANSCRIPTION = Scorer(

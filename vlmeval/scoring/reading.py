@@ -16,6 +16,7 @@ _UNSURE = re.compile(
 _YES = r"(?:yes|yeah|yep)\b|(?:true|correct|是的?|对的?|有的?|正确|存在|没错)(?=$|[^\w ])"
 _NO = r"(?:no|nope)\b|(?:false|incorrect|not really|not|none|否|不是?的?|不对|没有?|无|错误?|不存在|不正确)(?=$|[^\w ])"
 _NEGATION = re.compile(r"\b(?:no|not|never|without|cannot)\b|n't\b|没|不|并非|未")
+_VERB = re.compile(r"\b(?:is|are|was|were|has|have|does|do|no|not)\b|n't\b|[有是在不]")
 _FILLER = re.compile(
     r"\b(?:is|are|was|were|does|do|did|can|there|a|an|the|any|this|that|in|of|it|image|imange|picture|photo"
     r"|no|not|isn't|aren't|doesn't|don't)\b|这张|图片|图像|照片|图|[中里上的吗有是没不否]|一[个只辆张条]"
@@ -48,6 +49,14 @@ def short_answer(reply: str) -> str:
     text = re.sub(rf"^{_LEAD}[: ]*", "", bare(reply))
     quoted = re.fullmatch(r"""["“'](.+?)[.。]?["”']""", text)
     return quoted[1] if quoted else text
+
+
+def transcript(reply: str) -> str:
+    """The text that a reply says it has read: `The word is "EXIT".` gives EXIT."""
+    quote = '["“]([^"“”]+)["”]'
+    quoted, around = set(map(bare, re.findall(quote, tidy(reply)))), re.sub(quote, "", bare(reply))
+    presents = re.search(r"\b(?:text|words?|letters?|numbers?|written|reads|says)\b|图(?:中|片).*(?:文字|写)", around)
+    return quoted.pop() if len(quoted) == 1 and (presents or not around) else reply
 
 
 def mentions(text: str, phrase: str) -> bool:
@@ -83,7 +92,7 @@ def read_yes_no(reply: str, question: str = "") -> str | None:
     if subject.strip() and not _NEGATION.search(re.sub("有没有|是不是", "", asked)):
         for clause in re.split(r"[,;]| but | and |但", sentence):
             # With more words than the question, a negation may be about those: "a dog with no collar".
-            if subject == _content(clause):
+            if subject == _content(clause) and _VERB.search(clause):  # A bare "Dog." is no statement.
                 return "no" if _NEGATION.search(clause) else "yes"
     return None
 

@@ -50,4 +50,4 @@ def scorer(name: str, read: closed.Reader | None = None) -> Scorer:
 
 def stored_scorer(name: str) -> Scorer | None:
     """The scorer that a run folder names."""
-    return SHARED.get(name) or filters.from_name(name)
+    return filters.from_name(name, SHARED)

@@ -82,6 +82,10 @@ def estimate(metric: Metric, tally: Tally) -> Estimate:
     return Estimate(value, max(value - margin, 0.0 if value >= 0 else -math.inf), min(value + margin, ceiling))
 
 
+def standard_error(metric: Metric, tally: Tally) -> float:
+    return math.sqrt(_variance(tally.without_each(metric.compute)))
+
+
 def difference(metric: Metric, before: Tally, after: Tally, seed: int = 0) -> Difference:
     """`after` minus `before` on the same items. The tallies must have the same clusters and names."""
     gap = after.value(metric.compute) - before.value(metric.compute)

@@ -67,7 +67,7 @@ _STEP: ContextVar[Step] = ContextVar("step")
 
 
 def _attend(
-    module: Any, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, *_: Any, **options: Any
+    module: Any, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, *unused: Any, **options: Any
 ) -> tuple[torch.Tensor, None]:
     step = _STEP.get()
     held = step.memory.write(module.layer_idx, step.start, key[0], value[0])

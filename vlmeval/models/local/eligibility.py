@@ -42,7 +42,7 @@ def _unusual_attention(config: Any) -> str:
 
 def _disagreement(model: LoadedModel) -> str:
     """A small trial on the model itself, against changes in transformers and in a live model."""
-    spans = (Span((3, 4, 5, 6, 7), 2), Span((3, 4, 8, 9, 10, 11), 3))
+    spans = (Span((3, 4, 5), 2), Span((3, 8, 9, 10, 11, 12, 13), 5))  # A fork in the first pack, and a second pack.
     work = Work(Request("loglikelihood", ()), "", spans)
     expected = PlainPath(model).score([work])[0]
     try:
@@ -50,5 +50,6 @@ def _disagreement(model: LoadedModel) -> str:
     except Exception as error:
         return f"a trial of sharing failed ({first_line(error)})"
     tolerance = 1e-4 if model.network.dtype.itemsize >= 4 else 2e-2
-    agree = all(abs(a - b) <= tolerance * max(abs(a), 1) for (a, _), (b, _) in zip(expected, found, strict=True))
+    pairs = [(sum(a), sum(b)) for (a, _), (b, _) in zip(expected, found, strict=True)]
+    agree = all(abs(a - b) <= tolerance * max(abs(a), 1) for a, b in pairs)
     return "" if agree else "a trial of sharing disagreed with the plain path"

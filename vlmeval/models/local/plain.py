@@ -8,28 +8,29 @@ from typing import Any
 import torch
 
 from vlmeval.models.loaded import LoadedModel
-from vlmeval.models.local.work import Reply, Span, Work, embed
+from vlmeval.models.local.work import Prediction, Reply, Span, Work, embed
 
 
 @dataclass(frozen=True)
 class PlainPath:
     model: LoadedModel
 
-    def score(self, batch: Sequence[Work]) -> list[list[tuple[float, bool]]]:
+    def score(self, batch: Sequence[Work]) -> list[list[Prediction]]:
         return [self._score(work) for work in batch]
 
     def generate(self, replies: Sequence[Reply]) -> None:
         for reply in replies:
             self._generate(reply)
 
-    def _score(self, work: Work) -> list[tuple[float, bool]]:
+    def _score(self, work: Work) -> list[Prediction]:
         results, read = [], None
         for span in work.spans:
             if read != (span.ids[:-1], span.scored):  # One-token choices read the same input.
                 read, logprobs = (span.ids[:-1], span.scored), self._logprobs(work, span)
             targets = torch.tensor(span.ids[-span.scored :], device=logprobs.device)
-            total = logprobs.gather(1, targets[:, None]).cpu().double().sum()
-            results.append((float(total), bool((logprobs.argmax(1) == targets).all())))
+            results.append(
+                (logprobs.gather(1, targets[:, None])[:, 0].tolist(), bool((logprobs.argmax(1) == targets).all()))
+            )
         return results
 
     def _logprobs(self, work: Work, span: Span) -> torch.Tensor:

@@ -34,13 +34,16 @@ class StockEyes:
         return str(self.model.processor.image_token)
 
     def __call__(self, image: Image.Image) -> torch.Tensor:
+        return self.embeddings(_process(self.model, self.marker, [image], special=False))
+
+    def embeddings(self, inputs: dict[str, torch.Tensor]) -> torch.Tensor:
         # Stopping the model at that point works alike for each family and version; `get_image_features` does not.
         def capture(module: Any, args: Any, kwargs: dict[str, Any]) -> None:
             raise _Captured(kwargs["inputs_embeds"][0])
 
         with decoder_of(self.model.network).register_forward_pre_hook(capture, with_kwargs=True):
             try:
-                self.model.network(**_process(self.model, self.marker, [image], special=False))
+                self.model.network(**inputs)
             except _Captured as captured:
                 return captured.embeddings
         raise RuntimeError("The model never called its language model")
@@ -72,12 +75,12 @@ class Preparer:
             ids = self._prompter.encode([prompt], bos=False)[0]
             return Work(request, prompt, tuple(windows(ids, self._prompter.prefix_id, request.window, request.stride)))
         if request.kind == "generate":
-            text, ids, tails = prompt, self._prompter.encode([prompt])[0] or [self._prompter.prefix_id], [[]]
+            text, ids, tails = prompt, self._prompter.encode([prompt])[0] or [self._prompter.prefix_id], [list[int]()]
             room = context - request.max_new_tokens
         else:
             text, ids, tails = self._prompter.split(prompt, request)
             room = context + 1  # The last token is predicted, and never read.
-        features, inputs = {}, {}
+        features, inputs = dict[int, torch.Tensor](), dict[str, torch.Tensor]()
         if request.pictures and self._eyes:
             ids, features = self._place(ids, request.pictures, self._eyes)
         elif request.pictures:

@@ -11,7 +11,7 @@ from vlmeval.models.loaded import LoadedModel
 from vlmeval.models.local.attention import Memory, Step, tree_attention
 from vlmeval.models.local.preparing import decoder_of
 from vlmeval.models.local.tree import Tree, common_length, grow
-from vlmeval.models.local.work import Reply, Work, embed
+from vlmeval.models.local.work import Prediction, Reply, Work, embed
 
 Features = dict[int, torch.Tensor]
 
@@ -29,7 +29,7 @@ class SharedPath:
     def forget(self) -> None:
         self._memory, self._remembered = Memory(), ()
 
-    def score(self, batch: Sequence[Work]) -> list[list[tuple[float, bool]]]:
+    def score(self, batch: Sequence[Work]) -> list[list[Prediction]]:
         spans = [span for work in batch for span in work.spans]
         if not spans:
             return [[] for _ in batch]
@@ -44,9 +44,9 @@ class SharedPath:
             picked = table[rows, targets[asked]]
             logprobs[asked] = picked.cpu().numpy()
             greedy[asked] = table.argmax(1).cpu().numpy()[rows] == targets[asked]
-        starts = np.cumsum([0] + [span.scored for span in spans[:-1]])
-        totals, all_greedy = np.add.reduceat(logprobs, starts), np.logical_and.reduceat(greedy, starts)
-        results = zip(totals.tolist(), all_greedy.tolist(), strict=True)
+        ends = np.cumsum([span.scored for span in spans[:-1]], dtype=int)
+        parts = zip(np.split(logprobs, ends), np.split(greedy, ends), strict=True)
+        results = ((values.tolist(), bool(flags.all())) for values, flags in parts)
         return [[next(results) for _ in work.spans] for work in batch]
 
     def generate(self, replies: Sequence[Reply]) -> None:
@@ -54,7 +54,7 @@ class SharedPath:
         last = np.array([tail[0] for tail in tree.tails])
         features = _features([reply.work for reply in replies])
         for computed, logits in self._walk(tree, np.unique(last), features, keep_all=True):
-            for row in np.flatnonzero(np.isin(last, computed)):
+            for row in np.flatnonzero(np.isin(last, computed)).tolist():
                 replies[row].choose(logits[np.searchsorted(computed, last[row])])
         # From here each row adds one node a step. The last prompt stays, as the next batch may begin like it.
         visible = tree.sees(last, np.arange(len(tree.tokens)))

@@ -11,6 +11,8 @@ from vlmeval.errors import ItemError
 from vlmeval.models.loaded import LoadedModel
 from vlmeval.records import Request, Response
 
+Prediction = tuple[list[float], bool]
+"""The log-probability of each scored token of a span, and whether all were the model's first choice."""
 NOT_FINITE = "The model's output is not finite (NaN or infinity). Check the weights, or try --dtype float32."
 
 
@@ -34,11 +36,12 @@ class Work:
     inputs: dict[str, torch.Tensor] = field(default_factory=dict)
     """A processor's output for the context, where the network must place the pictures itself."""
 
-    def scored(self, results: Sequence[tuple[float, bool]]) -> Response:
-        """The response, given each span's log-likelihood and whether it was the greedy choice."""
-        values = tuple(value for value, _ in results)
+    def scored(self, results: Sequence[Prediction]) -> Response:
+        values = tuple(sum(logprobs) for logprobs, _ in results)
         if not all(map(math.isfinite, values)):
             return Response(self.prompt, error=NOT_FINITE)
+        if self.request.per_token:
+            return Response(self.prompt, loglikelihoods=tuple(value for logprobs, _ in results for value in logprobs))
         if self.request.kind == "rolling":
             return Response(self.prompt, loglikelihoods=(sum(values),), tokens=sum(span.scored for span in self.spans))
         greedy = tuple(flag for _, flag in results)

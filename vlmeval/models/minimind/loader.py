@@ -97,7 +97,7 @@ def _load(checkpoint: _Checkpoint, settings: Settings) -> LoadedModel:
         eyes.encoder.to(device, dtype), eyes.projector.to(device, dtype)
         text.add_tokens([eyes.marker], special_tokens=True)
         parameters += sum(tensor.numel() for tensor in projector.values())
-        detected["vision"] = f"{eyes.variant.name}, {eyes.variant.patches // eyes.variant.merged} tokens a picture"
+        detected["vision"] = f"{eyes.variant.name}, {eyes.tokens} tokens a picture"
         detected["encoder"] = f"{eyes.origin}{' (weights from the checkpoint)' if encoder else ''}"
 
     base = "pretrain" in checkpoint.name.lower() and not projector  # Every VLM stage is chat-templated.

@@ -50,6 +50,10 @@ class MiniMindEyes:
     projector: nn.Module
     marker: str = MARKER
 
+    @property
+    def tokens(self) -> int:
+        return self.variant.patches // self.variant.merged
+
     def __call__(self, image: Image.Image) -> torch.Tensor:
         inputs = dict(self.image_processor(images=image, return_tensors="pt").to(self.encoder.device))
         inputs["pixel_values"] = inputs["pixel_values"].to(self.encoder.dtype)
@@ -60,7 +64,7 @@ class MiniMindEyes:
             raise VlmevalError(f"The encoder gave {len(rows)} features, and the model needs {self.variant.patches}.")
         if self.variant is P16:  # It merges 2x2 blocks of the grid; the March model merges runs of four.
             rows = rows.view(8, 2, 8, 2, -1).transpose(1, 2)
-        features: torch.Tensor = self.projector(rows.reshape(self.variant.patches // self.variant.merged, -1))
+        features: torch.Tensor = self.projector(rows.reshape(self.tokens, -1))
         return features
 
 

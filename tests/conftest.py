@@ -1,0 +1,88 @@
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import making
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch, request):
+    """Each test works in its own folder, and only those marked `downloads` may reach the hub."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.delenv("VLMEVAL_TRACEBACK", raising=False)
+    if not request.node.get_closest_marker("downloads"):
+        monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+        for module in ("vlmeval.models.files", "vlmeval.data.hub"):
+            monkeypatch.setattr(f"{module}.hub_trouble", lambda: "the tests are offline")
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub-cache"))
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = Path(os.environ.get("VLMEVAL_SHARED") or Path(__file__).parents[2] / "shared")
+    if not (folder / "reference").is_dir():
+        pytest.skip("the reference data (../shared) is not beside this checkout")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def llm(tmp_path_factory):
+    return making.clone(tmp_path_factory.mktemp("minimind"))
+
+
+@pytest.fixture(scope="session")
+def vlm(tmp_path_factory):
+    return making.vision_clone(tmp_path_factory.mktemp("minimind-v"))
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def said(self):
+        """Both streams, without the line wrapping."""
+        return " ".join((self.out + self.err).split())
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Run the command in this process."""
+    from vlmeval.cli import main
+
+    def run(*arguments):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["vlmeval", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return Outcome(ended.value.code or 0, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def model_calls(monkeypatch):
+    """The requests that reach a local model."""
+    from vlmeval.models.local.backend import LocalBackend
+
+    seen, answer = [], LocalBackend.answer
+    monkeypatch.setattr(LocalBackend, "answer", lambda self, requests: seen.extend(requests) or answer(self, requests))
+    return seen
+
+
+@pytest.fixture
+def sandbox():
+    from vlmeval.runs.sandbox import sandbox_trouble
+
+    if trouble := sandbox_trouble():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(trouble)

@@ -1,0 +1,110 @@
+"""The real hub clients, against a small hub on loopback."""
+
+import hashlib
+import io
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+from urllib.parse import parse_qs, unquote, urlsplit
+
+import pytest
+
+from vlmeval import VlmevalError
+from vlmeval.runs.selection import select
+from vlmeval.settings import Settings
+
+import making
+from harness import task
+from serving import free_port, server
+
+SHA = "a" * 40
+POPE = [{"id": str(n), "question": "Is it?", "answer": "yes", "category": "random", "image": making.image_cell()} for n in range(2)]
+
+
+def hub(root, asked):
+    """Serves the repositories in `root`/owner/name."""
+
+    def respond(path, body, headers):
+        parts = unquote(urlsplit(path).path).strip("/").split("/")
+        api = parts[0] == "api"
+        parts = parts[2 if api else parts[0] == "datasets" :]
+        folder, verb, rest = root.joinpath(*parts[:2]), "".join(parts[2:3]), "/".join(parts[4:])
+        if len(parts) < 2 or not folder.is_dir():
+            return 404, {}, {"X-Error-Code": "RepoNotFound"}
+        names = [file.relative_to(folder).as_posix() for file in sorted(folder.rglob("*"))]
+        entries = [{"path": name, "type": "file" if (folder / name).is_file() else "directory", "oid": SHA, "size": (folder / name).stat().st_size} for name in names]
+        if verb == "tree":
+            recursive = "recursive=true" in path.lower()
+            return 200, [e for e in entries if (e["path"].startswith(rest) if recursive else e["path"].rpartition("/")[0] == rest)]
+        if verb == "paths-info":
+            return 200, [entry for entry in entries if entry["path"] in parse_qs(body.decode()).get("paths", [])]
+        if api:
+            return 200, {"id": "/".join(parts[:2]), "sha": SHA, "siblings": [{"rfilename": e["path"]} for e in entries if e["type"] == "file"]}
+        if not (folder / rest).is_file():
+            return 404, {}, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": SHA}
+        asked.append(rest)
+        content = (folder / rest).read_bytes()
+        return 200, content, {"X-Repo-Commit": SHA, "ETag": f'"{hashlib.sha1(content).hexdigest()}"'}
+
+    return server(respond)
+
+
+def command(endpoint, *arguments):
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
+    environment |= {"HF_ENDPOINT": endpoint, "HF_HOME": str(Path("hf").resolve()), "HF_HUB_DISABLE_XET": "1"}
+    # `datasets` would otherwise report each load to a host of its own.
+    environment |= {"HF_UPDATE_DOWNLOAD_COUNTS": "0", "HF_HUB_DISABLE_TELEMETRY": "1"}
+    return subprocess.run([sys.executable, "-m", "vlmeval", *arguments], env=environment, capture_output=True, text=True, timeout=300)
+
+
+def test_data_is_downloaded_and_copied_for_offline_use(tmp_path):
+    root, asked, source = tmp_path / "hub", [], task("pope").sources[0]
+    for split in ("test", "train"):
+        making.copy_of(root, type(source)(source.repo, split=split), POPE)
+    card = "".join(f"  - split: {split}\n    path: default/{split}.parquet\n" for split in ("test", "train"))
+    (root / source.repo / "README.md").write_text(f"---\nconfigs:\n- config_name: default\n  data_files:\n{card}---\n", encoding="utf-8")
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as zipped:
+        for split in ("dev", "test"):
+            zipped.writestr(f"{split}/anatomy.csv", ",Question,A,B,C,D,Answer\n0,几块？,206,007,1.0,None,B\n")
+    (root / "haonan-li/cmmlu").mkdir(parents=True)
+    (root / "haonan-li/cmmlu/cmmlu_v1_0_1.zip").write_bytes(archive.getvalue())
+    with hub(root, asked) as url:
+        done = command(url, "download", "pope", "cmmlu_anatomy", "--data-root", "copy")
+    assert done.returncode == 0, done.stderr
+    assert "default/train.parquet" not in asked
+    assert [sample.pictures[0].read() for sample in select(task("pope"), Settings(data_root="copy")).samples] == [making.png()] * 2
+    assert select(task("cmmlu_anatomy"), Settings(data_root="copy", shots=1)).samples[0].prompt == "几块？\nA. 206\nB. 007\nC. 1.0\nD. None\n答案："
+    cached = command(url, "tasks", "pope")  # The hub is now gone.
+    assert "Is it?" in cached.stdout, cached.stdout
+
+
+def test_a_checkpoint_its_tokenizer_and_its_encoder_come_from_the_hub(tmp_path, vlm):
+    owner = tmp_path / "hub/jingyaogong"
+    making.tokenizer().save_pretrained(owner / "minimind-3")
+    making.encoder(owner / "siglip2-base-p32-256-ve")
+    shutil.copytree(vlm.parent, owner / "minimind-3v-pytorch")
+    with hub(tmp_path / "hub", []) as url:
+        assert "sft_vlm_32.pth" in command(url, "inspect", "jingyaogong/minimind-3v-pytorch").stderr
+        done = command(url, "inspect", "jingyaogong/minimind-3v-pytorch/sft_vlm_32.pth")
+    assert done.returncode == 0 and "minimind-3v, 64 tokens" in done.stdout, done.stderr
+
+
+def test_an_unreachable_hub_names_both_remedies():
+    done = command(f"http://127.0.0.1:{free_port()}", "run", "model.pth", "piqa")
+    assert done.returncode == 2 and all(word in done.stderr for word in ("cannot be reached", "HF_ENDPOINT", "--data-root"))
+
+
+def test_other_columns_are_named(tmp_path):
+    making.copy_of(tmp_path, task("pope").sources[0], [{"id": "1", "text": "Is it?", "label": "yes"}])
+    with pytest.raises(VlmevalError, match="lacks the columns question, answer, category, image. It has id, text, label"):
+        select(task("pope"), Settings(data_root=tmp_path))
+
+
+def test_the_former_owners_name_is_accepted(tmp_path):
+    making.copy_of(tmp_path, task("pope").sources[0].alternative, POPE)
+    selection = select(task("pope"), Settings(data_root=tmp_path))
+    assert (tmp_path / "lmms-lab/POPE").is_dir() and "2 of the benchmark's 9,000" in selection.partial[0]

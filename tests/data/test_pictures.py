@@ -1,0 +1,49 @@
+import io
+
+import pytest
+from PIL import Image
+
+from vlmeval import Picture
+from vlmeval.data import pictures
+from vlmeval.errors import ItemError
+
+import making
+
+
+def opened(image, format, **options):
+    buffer = io.BytesIO()
+    image.save(buffer, format, **options)
+    return pictures.open_picture(Picture("test", buffer.getvalue))
+
+
+def test_exif_orientation_is_applied():
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    assert opened(Image.new("RGB", (40, 20)), "JPEG", exif=exif).size == (20, 40)
+
+
+def test_transparency_is_over_white():
+    image = Image.new("RGBA", (2, 1), (0, 0, 0, 0))
+    image.putpixel((1, 0), (0, 0, 0, 255))
+    for variant in (image, image.convert("LA"), image.quantize()):
+        assert [opened(variant, "PNG").getpixel((x, 0)) for x in (0, 1)] == [(255, 255, 255), (0, 0, 0)]
+
+
+@pytest.mark.parametrize(
+    ("mode", "value", "format", "rgb"),
+    [("CMYK", (0, 255, 255, 0), "JPEG", (255, 0, 0)), ("L", 90, "JPEG", (90, 90, 90)), ("I;16", 32896, "PNG", (128, 128, 128))],
+)
+def test_other_modes_keep_their_colours(mode, value, format, rgb):
+    assert opened(Image.new(mode, (8, 8), value), format).getpixel((4, 4)) == pytest.approx(rgb, abs=2)
+
+
+@pytest.mark.parametrize("content", [b"", b"not a picture", making.png(size=(300, 300), format="JPEG")[:-400], making.png()[:60]])
+def test_a_damaged_picture_is_an_error_that_names_it(content):
+    with pytest.raises(ItemError, match=r"cat\.jpg"):
+        pictures.open_picture(Picture("cat.jpg", lambda: content))
+
+
+def test_too_many_pixels_are_refused(monkeypatch):
+    monkeypatch.setattr(pictures, "MAX_PIXELS", 1000)
+    with pytest.raises(ItemError, match="40 x 30 pixels"):
+        pictures.open_picture(Picture("large", making.png))

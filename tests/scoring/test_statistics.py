@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from vlmeval import Metric, scorer
+from vlmeval.runs.comparison import SAME, _give_verdicts
+from vlmeval.scoring.ratings import bradley_terry, ratings
+from vlmeval.scoring.statistics import Tally, difference, estimate, holm
+
+ACC = Metric.mean("acc")
+
+
+def tally(right):
+    """A row of items for each cluster."""
+    right = np.asarray(right, float).reshape(len(right), -1)
+    return Tally(("n", "acc"), np.stack([np.full(len(right), right.shape[1]), right.sum(1)], 1))
+
+
+@pytest.mark.parametrize(("right", "total"), [(335, 1346), (1, 4), (0, 3), (40, 40), (1, 1)])
+def test_independent_items_get_wilsons_interval(right, total):
+    found, wilson = estimate(ACC, tally(np.arange(total) < right)), stats.binomtest(right, total).proportion_ci(method="wilson")
+    assert (found.low, found.high) == pytest.approx(tuple(wilson), abs=1e-4) and found.high > found.low
+
+
+def test_copies_of_an_item_add_no_certainty():
+    right = np.arange(200) % 3 == 0
+    alone, copied = estimate(ACC, tally(right)), estimate(ACC, tally(np.repeat(right[:, None], 18, 1)))
+    assert (copied.low, copied.high) == pytest.approx((alone.low, alone.high), abs=0.002)
+
+
+def clustered(random, clusters, size, rate):
+    return random.random((clusters, size)) < random.beta(3 * rate, 3 * (1 - rate), (clusters, 1))
+
+
+@pytest.mark.parametrize(("clusters", "size", "rate"), [(200, 1, 0.25), (60, 1, 0.9), (40, 4, 0.7), (18, 18, 0.8), (500, 18, 0.5)])
+def test_intervals_cover(clusters, size, rate):
+    random = np.random.default_rng(0)
+    found = [estimate(ACC, tally(clustered(random, clusters, size, rate))) for _ in range(2000)]
+    assert 0.93 <= np.mean([one.low <= rate <= one.high for one in found]) <= 0.97
+
+
+def test_intervals_cover_for_f1_and_bits_per_byte():
+    random, covered = np.random.default_rng(1), []
+    f1, bits = scorer("yes_no").metrics[3], scorer("perplexity").metrics[0]
+    for _ in range(2000):
+        hits, alarms = clustered(random, 60, 3, 0.8).sum(1), clustered(random, 60, 3, 0.2).sum(1)
+        counts = np.stack([np.full(60, 6), hits, hits + alarms, np.full(60, 3)], 1)
+        first = estimate(f1, Tally(("n", "true_yes", "said_yes", "gold_yes"), counts))
+        size = random.integers(100, 5000, 62)
+        counts = np.stack([np.ones(62), -size * np.log(2) * random.normal(1.2, 0.2, 62), size], 1)
+        second = estimate(bits, Tally(("n", "loglikelihood", "bytes"), counts))
+        covered.append([first.low <= 0.8 <= first.high, second.low <= 1.2 <= second.high])
+    assert all(0.93 <= share <= 0.97 for share in np.mean(covered, 0))
+
+
+@pytest.mark.parametrize(("fixed", "broken"), [(10, 1), (0, 0), (3, 3), (40, 22)])
+def test_the_paired_test_is_mcnemars_on_independent_items(fixed, broken):
+    before, after = [0] * fixed + [1] * broken + [1, 0] * 30, [1] * fixed + [0] * broken + [1, 0] * 30
+    found = difference(ACC, tally(before), tally(after))
+    assert found.p == pytest.approx(stats.binomtest(fixed, fixed + broken).pvalue if fixed else 1, abs=0.003 if fixed > 20 else 1e-9)
+    assert found.low < found.value == pytest.approx((fixed - broken) / len(before)) and found.detectable > 0
+
+
+@pytest.mark.parametrize("size", [1, 6])
+def test_equal_models_are_rarely_called_different_anywhere(size):
+    random, alarms = np.random.default_rng(2), 0
+    for _ in range(300):
+        before, after = clustered(random, 80, size, 0.6), clustered(random, 80, size, 0.6)
+        parts = {"": slice(None)} | {f"part {start}": slice(start, start + 20) for start in range(0, 80, 20)}
+        rows = [
+            {"axis": name, "after": {"higher_is_better": True}, "difference": vars(difference(ACC, tally(before[part]), tally(after[part])))}
+            for name, part in parts.items()
+        ]
+        _give_verdicts(rows)
+        alarms += any(row["verdict"] != SAME for row in rows)
+    assert alarms / 300 <= 0.055
+
+
+def test_holm():
+    assert holm([0.01, 0.04, 0.03, 0.005]) == pytest.approx([0.03, 0.06, 0.06, 0.02])
+
+
+def test_bradley_terry_recovers_known_ratings():
+    true = np.array([1200, 1000, 800])
+    chances = (1 - np.eye(3)) / (1 + 10 ** ((true[None] - true[:, None]) / 400))
+    assert bradley_terry(chances * 1e6) == pytest.approx(true, abs=0.1)
+    won = np.triu(np.random.default_rng(0).random((300, 3, 3)) < chances, 1)
+    found = ratings(won + np.triu(~won, 1).swapaxes(1, 2) * 1.0)
+    assert all(one.low < value < one.high < one.low + 120 for one, value in zip(found, true, strict=True))

@@ -1,0 +1,60 @@
+"""Small servers on loopback."""
+
+import contextlib
+import json
+import socket
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+@contextlib.contextmanager
+def server(respond):
+    """`respond(path, body, headers)` gives a status, content (bytes or JSON) and, if it likes, headers."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def handle_any(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            status, content, *headers = respond(self.path, body, self.headers)
+            content = content if isinstance(content, bytes) else json.dumps(content).encode()
+            with contextlib.suppress(OSError):  # The client may have timed out.
+                self.send_response(status)
+                for name, value in ({"Content-Length": len(content)} | dict(*headers)).items():
+                    self.send_header(name, str(value))
+                self.end_headers()
+                self.wfile.write(content * (self.command != "HEAD"))
+
+        do_GET = do_POST = do_HEAD = handle_any
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as running:
+        threading.Thread(target=running.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{running.server_port}"
+        finally:
+            running.shutdown()
+
+
+def completion(text, finish="stop"):
+    return 200, {"choices": [{"message": {"content": text}, "text": text, "finish_reason": finish}]}
+
+
+def chat_server(reply, name="mock"):
+    """An OpenAI-compatible server. `reply(last text, body)` gives a text, or a whole response."""
+
+    def respond(path, body, headers):
+        if path.endswith("/models"):
+            return 200, {"data": [{"id": name}]}
+        body = json.loads(body) | {"authorization": headers.get("Authorization")}
+        content = body["messages"][-1]["content"] if "messages" in body else body["prompt"]
+        answer = reply(content if isinstance(content, str) else "".join(part.get("text", "") for part in content), body)
+        return completion(answer) if isinstance(answer, str) else answer
+
+    return server(respond)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]

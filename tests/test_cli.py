@@ -1,0 +1,73 @@
+import subprocess
+import sys
+
+import pytest
+
+import vlmeval
+from vlmeval import catalog
+
+import making
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["tasks"], ["score", "q.jsonl", "--predictions", "p.jsonl", "--out", "run"]])
+def test_light_commands_import_no_torch(tmp_path, arguments):
+    making.jsonl(tmp_path / "q.jsonl", [{"question": "Q", "answer": "a"}])
+    making.jsonl(tmp_path / "p.jsonl", [{"id": 0, "prediction": "a"}])
+    done = subprocess.run([sys.executable, "-X", "importtime", "-m", "vlmeval", *arguments], capture_output=True, text=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert done.returncode == 0 and "typer" in imported and not imported & {"torch", "transformers", "datasets"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        (["arc_esy"], "Did you mean arc_easy"),
+        (["choicse.jsonl"], "Did you mean choices.jsonl"),
+        (["builtin-ocr"], "text-only model"),
+        (["choices.jsonl", "--limit", 0], "1 or more"),
+        (["choices.jsonl", "--dtype", "half"], "float32 or float16"),
+        (["choices.jsonl", "--device", "gpu"], "Try cpu, cuda"),
+        (["choices.jsonl", "--blind"], "tasks with pictures"),
+        (["choices.jsonl", "--shots", 5], "examples to draw"),
+        (["choices.jsonl", "--metric", "anl"], "Did you mean anls"),
+        (["choices.jsonl", "--processor", "tiles"], "KEY=VALUE"),
+        (["choices.jsonl", "--limt", 1], "--limit"),
+        (["builtin-prose", "--window", 4, "--stride", 9], "skip tokens"),
+        (["builtin-prose", "--method", "rank"], "closed set"),
+        (["piqa", "--data-root", "."], "vlmeval download"),
+    ],
+)
+def test_a_mistake_is_refused_with_what_to_do(cli, llm, tmp_path, arguments, advice):
+    making.choice_questions(tmp_path)
+    outcome = cli("run", llm, *arguments)
+    assert outcome.status == 2 and advice in outcome.said and not (tmp_path / "runs").exists(), outcome
+
+
+def test_a_wrong_model_path_names_what_is_near(cli, llm):
+    assert "Did you mean full_sft_32.pth" in cli("inspect", llm.with_name("full_sft_23.pth")).said
+    assert f"Name one checkpoint: {llm}" in cli("inspect", llm.parents[1]).said
+
+
+def test_tasks_are_listed_within_eighty_columns_and_shown_with_an_example(cli):
+    assert max(map(len, cli("tasks").out.splitlines())) <= 80
+    assert "| What is written in the image?" in cli("tasks", "builtin-ocr").out
+    assert "No example can be shown" in cli("tasks", "piqa", "--data-root", ".").said
+
+
+def test_a_misspelt_python_option_is_refused(llm):
+    with pytest.raises(vlmeval.VlmevalError, match="Did you mean limit"):
+        vlmeval.evaluate(llm, limt=1)
+
+
+def test_the_documented_task_pack_works_and_a_broken_one_is_reported(cli, llm, tmp_path, monkeypatch, request):
+    example = (request.config.rootpath / "docs/architecture.md").read_text(encoding="utf-8").split("```python\n")[1].split("```")[0]
+    (tmp_path / "my_tasks.py").write_text(example, encoding="utf-8")
+    (tmp_path / "mine-1.dist-info").mkdir()
+    (tmp_path / "mine-1.dist-info/METADATA").write_text("Name: mine\nVersion: 1\n", encoding="utf-8")
+    (tmp_path / "mine-1.dist-info/entry_points.txt").write_text("[vlmeval.tasks]\nmine = my_tasks:TASKS\nbad = gone:TASKS\n", encoding="utf-8")
+    monkeypatch.syspath_prepend(tmp_path)
+    catalog._load_packs.cache_clear()
+    request.addfinalizer(catalog._load_packs.cache_clear)
+    assert "pack bad (gone:TASKS) cannot be loaded" in cli("tasks").said
+    making.copy_of(tmp_path, catalog.registered()["sciq"].sources[0], [dict.fromkeys(("question", "correct_answer"), "a") | {f"distractor{n}": str(n) for n in (1, 2, 3)}])
+    assert cli("run", llm, "sciq", "--data-root", ".").status == 0

@@ -1,0 +1,98 @@
+"""What `tasks` and `inspect` print."""
+
+import textwrap
+from collections.abc import Mapping
+from typing import Any
+
+from vlmeval import catalog
+from vlmeval.errors import VlmevalError
+from vlmeval.models.backend import ModelInfo
+from vlmeval.reports.wording import printable
+from vlmeval.settings import Settings
+from vlmeval.task import Suite, Task
+
+
+def list_tasks() -> None:
+    entries = catalog.registered().values()
+    tasks = [entry for entry in entries if isinstance(entry, Task) and not entry.part_of]
+    width = max(len(task.name) for task in tasks)
+    print(f"{'TASK':{width}}  {'ITEMS':>7}  {'METHOD':10}  ABOUT")
+    for task in tasks:
+        print(f"{task.name:{width}}  {f'{task.size:,}' if task.size else '':>7}  {task.method:10}  {task.summary}")
+    print("\nSUITE")
+    _facts({entry.name: ", ".join(entry.tasks) for entry in entries if isinstance(entry, Suite)}, width, indent=0)
+    print("\nAn exam's subjects and groups run alone too, as in cmmlu_anatomy or mmlu_stem.")
+    print("`vlmeval tasks NAME` shows a task's protocol and an example.", *catalog.pack_faults(), sep="\n")
+
+
+def show_task(name: str, settings: Settings) -> None:
+    for task in catalog.resolve([name], settings):
+        repos = dict.fromkeys(f"{source.repo} ({source.split})" for source in task.sources)
+        decoding = f"greedy, up to {task.max_new_tokens} tokens" + f", stopping at {list(task.stops)}" * bool(
+            task.stops
+        )
+        print(printable(f"{task.name}: {task.summary}"))
+        facts = {
+            "data": ", ".join(repos) or "needs no download",
+            "items": task.size,
+            "method": task.method,
+            "decoding": decoding if task.method == "generate" else "",
+            "shots": f"{task.shots.default} by default, drawn {task.shots.draw}" if task.shots else "",
+            "chat": "on for a chat model" if task.use_chat else "never",
+            "metrics": " ".join(metric.name for metric in task.scorer.metrics),
+            "version": task.version,
+            "source": task.citation,
+            "note": " ".join(task.notes),
+            "parts": " ".join(e.name for e in catalog.registered().values() if getattr(e, "part_of", "") == task.name),
+        }
+        _facts(facts)
+        _show_example(task, settings)
+
+
+def _show_example(task: Task, settings: Settings) -> None:
+    from dataclasses import replace
+
+    from vlmeval.runs import posing
+    from vlmeval.runs.selection import select
+
+    try:
+        selection = select(task, replace(settings, limit=1))
+    except VlmevalError as error:
+        print("\n" + textwrap.fill(printable(f"No example can be shown. {error}"), 80) + "\n")
+        return
+    sample = selection.samples[0]
+    messages = posing.messages(task, sample, selection.examples.get(sample.id, ()), chat=False)
+    prompt = "".join("[picture]\n" * len(message.pictures) + message.text for message in messages)
+    print(printable(f"\nItem {sample.id}, without a chat template:\n"))
+    print(textwrap.indent(printable(prompt[:6000]), "  | ", lambda _: True) + "\n")
+    ranked = posing.continuations(task, sample, chat=False)[0] if selection.method == "rank" else ()
+    _facts({"continuations": ", ".join(map(repr, ranked)), "answer": " | ".join(dict.fromkeys(sample.answers))})
+    print()
+
+
+def show_model(info: ModelInfo) -> None:
+    print(printable(f"{info.name}, id {info.identity}\n\nDetected"))
+    _facts({**info.detected, "sees pictures": info.sees, "chat template": "present" if info.template else "none"})
+    print("\nAssumed" + (" (--assume KEY=VALUE replaces a value)" if len(info.assumed) > 1 else ""))
+    _facts({**info.assumed, "chat": f"{'on' if info.chat else 'off'} by default (--chat/--no-chat)"})
+    print("\nHashes")
+    _facts(info.hashes)
+    print("\nSettings")
+    _facts({**info.settings, "context": info.context if info.settings else ""})
+    for warning in info.warnings:
+        print("\n" + textwrap.fill(printable(f"! {warning}"), 80))
+
+
+def _facts(facts: Mapping[str, Any], width: int = 17, indent: int = 2) -> None:
+    for key, value in facts.items():
+        if value not in ("", None) or value is False:
+            text = (
+                {True: "yes", False: "no"}[value]
+                if isinstance(value, bool)
+                else f"{value:,}"
+                if isinstance(value, int)
+                else value
+            )
+            lead = f"{' ' * indent}{key:{width}}  "
+            wrap = textwrap.TextWrapper(80, lead, " " * len(lead), break_long_words=False, break_on_hyphens=False)
+            print(wrap.fill(printable(text)))

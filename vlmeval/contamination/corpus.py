@@ -1,0 +1,142 @@
+"""Stream a training corpus, in memory that does not grow with it."""
+
+import codecs
+import functools
+import gzip
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+from vlmeval.data.decoding import encoding_of
+from vlmeval.data.pictures import SUFFIXES as PICTURE_SUFFIXES
+from vlmeval.errors import VlmevalError, first_line
+from vlmeval.records import Picture
+
+BLOCK = 1 << 17  # Characters: the arrays made from so many stay in the processor's cache.
+_OVERLAP = 2000
+_LONGEST_LINE = 256 << 20
+_TEXT, _LINES = (".txt", ".md", ".text"), (".jsonl", ".ndjson")
+_TEXT_FIELDS = ("text", "conversations", "messages", "content")
+_PICTURE_FIELDS = ("image", "images", "image_bytes")
+
+
+@dataclass(frozen=True)
+class Passage:
+    file: str
+    line: int
+    """The line or row at which it starts."""
+    text: str
+    multiline: bool = False
+    """Its line breaks are the file's."""
+
+
+def corpus_files(paths: Iterable[Path]) -> list[Path]:
+    files, readable = [], (*_TEXT, *_LINES, ".parquet", *PICTURE_SUFFIXES)
+    for path in paths:
+        found = [file for file in sorted(path.rglob("*")) if file.is_file()] if path.is_dir() else [path]
+        found = [file for file in found if file.exists() and _kind(file) in readable]
+        if not found:
+            raise VlmevalError(f"The corpus {path} is missing, or holds no .txt, .jsonl, .parquet or picture file.")
+        files += found
+    return files
+
+
+def _kind(file: Path) -> str:
+    return Path(file.name.lower().removesuffix(".gz")).suffix
+
+
+def read_corpus(file: Path, pictures: bool, faults: list[str]) -> Iterator[Passage | Picture]:
+    """`faults` gains a note if part of the file could not be searched."""
+    try:
+        if _kind(file) in PICTURE_SUFFIXES:
+            yield from [Picture.from_file(file)] * pictures
+        elif _kind(file) in _TEXT:
+            yield from _plain(file)
+        else:
+            records = _parquet(file, pictures) if _kind(file) == ".parquet" else _json_lines(file)
+            yield from _from_records(file, records, pictures, faults)
+    except (OSError, EOFError, ValueError) as error:
+        raise VlmevalError(f"The corpus {file} cannot be read: {first_line(error)}.") from error
+
+
+def _open(file: Path) -> IO[str]:
+    """Read as the wrong encoding, a corpus would seem clean."""
+    opener: Any = gzip.open if file.suffix.lower() == ".gz" else open
+    with opener(file, "rb") as start:
+        encoding = encoding_of(str(file), start.read(1 << 20))
+    stream: IO[str] = opener(file, "rt", encoding=codecs.lookup(encoding).name, errors="replace")
+    return stream
+
+
+def _plain(file: Path) -> Iterator[Passage]:
+    line, carried = 1, ""
+    with _open(file) as stream:
+        while block := stream.read(BLOCK):
+            text = carried + block
+            yield Passage(file.name, line, text, multiline=True)
+            carried = text[-_OVERLAP:]
+            line += text.count("\n") - carried.count("\n")
+
+
+def _json_lines(file: Path) -> Iterator[tuple[int, Any]]:
+    with _open(file) as stream:
+        for number, line in enumerate(iter(lambda: stream.readline(_LONGEST_LINE), ""), 1):
+            if not line.isspace():
+                try:
+                    yield number, json.loads(line)
+                except (ValueError, RecursionError):
+                    yield number, None
+
+
+def _parquet(file: Path, pictures: bool) -> Iterator[tuple[int, Any]]:
+    import pyarrow.parquet as pq
+
+    with pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False) as table:
+        names = [name for name in table.schema_arrow.names if name in _TEXT_FIELDS + _PICTURE_FIELDS * pictures]
+        if not names:
+            raise ValueError(f"it has no column text or conversations, only {', '.join(table.schema_arrow.names)}")
+        yield from enumerate((row for batch in table.iter_batches(256, columns=names) for row in batch.to_pylist()), 1)
+
+
+def _from_records(
+    file: Path, records: Iterable[tuple[int, Any]], pictures: bool, faults: list[str]
+) -> Iterator[Passage | Picture]:
+    read, unread, first_unread = 0, 0, 0
+    for number, record in records:
+        fields = record if isinstance(record, dict) else {}
+        text = "\n".join(_text(fields[name]) for name in _TEXT_FIELDS if name in fields)
+        cells = [fields[name] for name in _PICTURE_FIELDS if fields.get(name)] if pictures else []
+        if not text and not cells and fields.get("text") != "":
+            unread, first_unread = unread + 1, first_unread or number
+            continue
+        read += 1
+        for start in range(0, len(text), BLOCK):
+            yield Passage(file.name, number, text[start : start + BLOCK + _OVERLAP])
+        for cell in (one for field in cells for one in (field if isinstance(field, list) else [field])):
+            cell = cell.get("bytes") or cell.get("path") if isinstance(cell, dict) else cell
+            place = f"{file.name}:{number}"
+            yield Picture(
+                place,
+                functools.partial(bytes, cell) if isinstance(cell, bytes) else (file.parent / str(cell)).read_bytes,
+            )
+    if not read:
+        raise ValueError("no record of it is JSON with `text` or `conversations`")
+    if unread:
+        faults.append(f"{unread:,} records of {file.name} had no readable text, the first at line {first_unread}.")
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, str) and value.startswith('[{"'):  # MiniMind-V's Parquet holds conversations as JSON.
+        try:
+            value = json.loads(value)
+        except (ValueError, RecursionError):
+            return str(value)
+    if isinstance(value, list):
+        return "\n".join(map(_text, value))
+    if isinstance(value, dict):
+        return "\n".join(
+            _text(value[name]) for name in ("reasoning_content", "content", "value", "text") if name in value
+        )
+    return value if isinstance(value, str) else ""

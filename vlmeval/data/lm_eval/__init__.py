@@ -1,0 +1,1 @@
+"""lm-eval's task and group YAML, compiled to our tasks."""

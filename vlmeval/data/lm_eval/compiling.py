@@ -1,0 +1,236 @@
+"""Compile a task or group YAML to a `Task`. A key that is not understood is refused, never ignored."""
+
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from vlmeval.data.lm_eval import rows
+from vlmeval.data.lm_eval.config import Config, Function, as_list, index_folder, only_keys, read_config, with_includes
+from vlmeval.errors import VlmevalError, first_line, suggestion
+from vlmeval.records import Response, Sample
+from vlmeval.scoring import filters
+from vlmeval.scoring.metrics import Metric, Score, Scorer
+from vlmeval.settings import Settings
+from vlmeval.task import Shots, Source, Task
+
+_TASK_KEYS = (
+    *("task", "task_alias", "tag", "metadata", "unsafe_code", "output_type", "dataset_path", "dataset_name"),
+    *("dataset_kwargs", "training_split", "validation_split", "test_split", "fewshot_split", "fewshot_config"),
+    *("num_fewshot", "process_docs", "description", "doc_to_text", "doc_to_target", "doc_to_choice", "doc_to_image"),
+    *("target_delimiter", "fewshot_delimiter", "gen_prefix", "generation_kwargs", "repeats", "filter_list"),
+    *("metric_list", "process_results"),
+    *("should_decontaminate", "doc_to_decontamination_query"),  # lm-eval never acts on these two either.
+)
+_GROUP_KEYS = ("group", "group_alias", "task", "aggregate_metric_list", "metadata")
+# For each output type: our method, the shared scorer, and the metrics that it gives.
+_KINDS: dict[str, tuple[Any, str, tuple[str, ...]]] = {
+    "multiple_choice": ("rank", "acc_norm", ("acc", "acc_norm")),
+    "loglikelihood": ("rank", "last_word", ("acc", "perplexity")),
+    "loglikelihood_rolling": ("perplexity", "perplexity", ("word_perplexity", "byte_perplexity", "bits_per_byte")),
+    "generate_until": ("generate", "", ("exact_match",)),
+}
+
+
+def yaml_tasks(path: Path, settings: Settings) -> list[Task]:
+    config = read_config(path)
+    try:
+        if "group" not in config:
+            return [_task(config, path.parent, settings)]
+        index = functools.cache(lambda: index_folder(path.parent))
+        members = [_task(member, path.parent, settings) for member in _members(config, index, path.parent, ())]
+        return [_joined(config, members)] if config.get("aggregate_metric_list") else members
+    except VlmevalError as error:
+        raise VlmevalError(f"{path}: {error}") from error
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise VlmevalError(f"{path}: a value is not of the form that lm-eval takes ({first_line(error)}).") from error
+
+
+def _members(
+    group: Config, index: Callable[[], dict[str, list[Config]]], folder: Path, outer: tuple[str, ...]
+) -> Iterator[Config]:
+    only_keys(group, _GROUP_KEYS)
+    if group["group"] in outer:
+        raise VlmevalError(f"The group {group['group']} contains itself.")
+    if outer and not _by_size(group):
+        raise VlmevalError("weight_by_size: false is supported in the outermost group only.")
+    for entry in as_list(group.get("task")):
+        given = with_includes(entry, folder) if isinstance(entry, dict) else {"task": entry}
+        whole = "group" in given or "dataset_path" in given
+        if not whole and given["task"] not in index():
+            raise VlmevalError(
+                f"No YAML in or below {folder} defines {given['task']}.{suggestion(given['task'], index())}"
+            )
+        for config in (
+            [given]
+            if whole
+            else [found | {k: v for k, v in given.items() if k != "task"} for found in index()[given["task"]]]
+        ):
+            yield from _members(config, index, folder, (*outer, group["group"])) if "group" in config else [config]
+
+
+def _by_size(group: Config) -> bool:
+    entries = as_list(group.get("aggregate_metric_list"))
+    for entry in entries:
+        only_keys(entry, ("metric", "aggregation", "weight_by_size", "filter_list"), "aggregate_metric_list.")
+    weights = {bool(entry.get("weight_by_size", True)) for entry in entries}
+    if len(weights) > 1 or any(entry.get("aggregation", "mean") != "mean" for entry in entries):
+        raise VlmevalError("A group's metrics must all be means, with the same weight_by_size.")
+    return False not in weights
+
+
+def _joined(group: Config, members: list[Task]) -> Task:
+    """One task, whose subjects are the group's members."""
+    name, first = group["group"], members[0]
+
+    def protocol(task: Task) -> tuple[Any, ...]:
+        shots = task.shots and (task.shots.draw, task.shots.default, task.shots.delimiter)
+        return task.method, task.scorer.name, task.delimiter, task.max_new_tokens, task.stops, task.temperature, shots
+
+    if odd := [task.name for task in members if protocol(task) != protocol(first) or not task.scorer.name]:
+        raise VlmevalError(
+            f"{odd[0]} is asked or scored unlike {first.name}. Remove aggregate_metric_list to run them apart."
+        )
+
+    def together(parts: list[tuple[str, tuple[Source, ...], Any]], *tables: Any) -> Iterator[Sample]:
+        remaining = iter(tables)
+        for member, sources, make in parts:
+            subject = member.removeprefix(f"{name}_")
+            for sample in make(*(next(remaining) for _ in sources)):
+                yield replace(sample, id=f"{subject}/{sample.id}", categories={"subject": subject})
+
+    def gather(parts: list[tuple[str, tuple[Source, ...], Any]]) -> dict[str, Any]:
+        return {
+            "sources": tuple(s for _, sources, _ in parts for s in sources),
+            "samples": functools.partial(together, parts),
+        }
+
+    examples = gather([(task.name, task.shots.sources, task.shots.samples) for task in members if task.shots])
+    return replace(
+        first,
+        name=name,
+        summary=f"An lm-eval group of {len(members)} tasks",
+        **gather([(task.name, task.sources, task.samples) for task in members]),
+        scorer=first.scorer if _by_size(group) else filters.unweighted(first.scorer),
+        shots=first.shots and replace(first.shots, **examples),
+        subtask_axis="subject",
+    )
+
+
+def _task(config: Config, folder: Path, settings: Settings) -> Task:
+    only_keys(config, _TASK_KEYS)
+    kind, split = (
+        config.get("output_type", "generate_until"),
+        config.get("test_split") or config.get("validation_split", ""),
+    )
+    needed = {key: config.get(key) for key in ("task", "dataset_path", "doc_to_target")} | {"test_split": split}
+    for key in [key for key, value in needed.items() if value in (None, "")]:
+        raise VlmevalError(f"The key {key} is missing.")
+    if kind not in _KINDS:
+        raise VlmevalError(f"output_type {kind} is not supported.{suggestion(kind, _KINDS)}")
+    if config.get("unsafe_code"):
+        raise VlmevalError("unsafe_code would run the model's code outside our sandbox. Use the task humaneval.")
+    for function in [value for value in config.values() if isinstance(value, Function)]:
+        function.load(settings.trust_remote_code)  # Refused now, before any download.
+    decoding = config.get("generation_kwargs") or {}
+    only_keys(decoding, ("until", "max_gen_toks", "do_sample", "temperature"), "generation_kwargs.")
+    sampling = decoding.get("do_sample", bool(decoding.get("temperature")))
+    if config.get("repeats", 1) != 1:
+        raise VlmevalError("repeats above 1 is not supported. Use --samples N, which reports the majority vote.")
+    sources = rows.source_of(config, split, folder)
+    return Task(
+        str(config["task"]),
+        "An lm-eval task",
+        sources,
+        _maker(config, split, folder, settings),
+        _scorer(config, kind, settings),
+        method=_KINDS[kind][0],
+        version=int(float((config.get("metadata") or {}).get("version", 1))),
+        max_new_tokens=decoding.get("max_gen_toks", 256),
+        stops=tuple(as_list(decoding.get("until", config.get("fewshot_delimiter", "\n\n"))))
+        * (kind == "generate_until"),
+        temperature=float(decoding.get("temperature", 1.0)) if sampling else 0.0,
+        shots=_shots(config, folder, settings) if kind != "loglikelihood_rolling" else None,
+        use_chat=kind in ("multiple_choice", "generate_until"),
+        delimiter="" if kind == "loglikelihood" else config.get("target_delimiter", " "),
+    )
+
+
+def _maker(config: Config, split: str, folder: Path, settings: Settings) -> Callable[..., Iterator[Sample]]:
+    def make(table: list[rows.Row] | None = None) -> Iterator[Sample]:
+        return rows.samples(config, rows.file_rows(config, split, folder) if table is None else table, folder, settings)
+
+    return make
+
+
+def _shots(config: Config, folder: Path, settings: Settings) -> Shots | None:
+    options = config.get("fewshot_config") or {}
+    only_keys(options, ("sampler", "samples"), "fewshot_config.")
+    if options.get("sampler", "default") not in ("default", "first_n"):
+        raise VlmevalError(f"fewshot_config.sampler {options['sampler']} is not supported; default and first_n are.")
+    if config.get("num_fewshot") == 0:
+        return None
+    own_rows = config.get("fewshot_split") == config.get("test_split")  # lm-eval's test, also true if both are unset.
+    draw: Any = ("first" if options.get("sampler") == "first_n" else "random") + "-spare" * own_rows
+    shots = Shots((), draw, config.get("num_fewshot") or 0, config.get("fewshot_delimiter", "\n\n"))
+    given = options.get("samples")
+    if given and not config.get("fewshot_split"):
+        listed = given.load(settings.trust_remote_code)() if isinstance(given, Function) else given
+        return replace(shots, samples=lambda: rows.samples(config | {"process_docs": None}, listed, folder, settings))
+    split = next(filter(None, (config.get(f"{name}_split") for name in ("fewshot", "training", "validation", "test"))))
+    return replace(
+        shots, sources=rows.source_of(config, split, folder), samples=_maker(config, split, folder, settings)
+    )
+
+
+def _scorer(config: Config, kind: str, settings: Settings) -> Scorer:
+    from vlmeval.scoring.shared import scorer
+
+    _, shared, given = _KINDS[kind]
+    entries = as_list(config.get("metric_list")) or [{"metric": name} for name in given]
+    custom = config.get("process_results") and kind != "loglikelihood_rolling"
+    for entry in entries:
+        only_keys(entry, ("metric", "aggregation", "higher_is_better", *filters.MATCH_OPTIONS), "metric_list.")
+        if not custom and entry["metric"] not in given:
+            raise VlmevalError(
+                f"The metric {getattr(entry['metric'], 'name', entry['metric'])} is not supported for {kind}."
+            )
+        usual = "mean" if custom else filters.AGGREGATIONS.get(entry["metric"], "mean")
+        if entry.get("aggregation", usual) != usual:
+            raise VlmevalError(f"The aggregation of {entry['metric']} must be {usual}.")
+    pipelines = as_list(config.get("filter_list")) or [{"name": "none", "filter": []}]
+    if config.get("filter_list") and kind != "generate_until":
+        raise VlmevalError("filter_list is supported for generate_until only.")
+    for pipeline in pipelines:
+        only_keys(pipeline, ("name", "filter"), "filter_list.")
+        for step in pipeline["filter"]:
+            if step["function"] not in filters.STEP_OPTIONS:
+                raise VlmevalError(
+                    f"The filter {step['function']} is not supported; {', '.join(filters.STEP_OPTIONS)} are."
+                )
+            only_keys(step, ("function", *filters.STEP_OPTIONS[step["function"]]), "filter.")
+    if custom:
+        return _custom_scorer(config["process_results"].load(settings.trust_remote_code), entries, pipelines)
+    if kind == "generate_until":
+        return filters.exact_match(pipelines, {k: v for k, v in entries[0].items() if k in filters.MATCH_OPTIONS})
+    return scorer("acc" if [entry["metric"] for entry in entries] == ["acc"] and shared == "acc_norm" else shared)
+
+
+def _custom_scorer(process: Callable[..., Any], entries: list[Config], pipelines: list[Config]) -> Scorer:
+    pairs = [(entry, pipeline) for pipeline in pipelines for entry in entries]
+
+    def score(sample: Sample, response: Response) -> Score:
+        counts = {}
+        for entry, pipeline in pairs:
+            results = list(zip(response.loglikelihoods, response.greedy, strict=True))
+            given: list[Any] = list[Any](results) or [filters.apply(pipeline, response.reply)]
+            value = 0.0 if response.error else float(process(sample.extra["row"], given)[entry["metric"]])
+            counts[filters.metric_name(entry["metric"], pipeline)] = value
+        return Score(counts, response.reply)
+
+    names = [
+        (filters.metric_name(entry["metric"], pipeline), entry.get("higher_is_better", True))
+        for entry, pipeline in pairs
+    ]
+    return Scorer(score, tuple(Metric.mean(name, kind="number", higher_is_better=higher) for name, higher in names))

@@ -1,0 +1,112 @@
+"""Read lm-eval's YAML: includes, `!function`, templates, and which keys are understood."""
+
+import functools
+import importlib.util
+import os
+import re
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+from jinja2 import StrictUndefined, Template
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from vlmeval.data.decoding import decode
+from vlmeval.data.tables import read_bytes
+from vlmeval.errors import VlmevalError, first_line, suggestion
+
+Config = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Function:
+    """A `!function module.name` tag. Nothing is imported until it is trusted."""
+
+    name: str
+    folder: Path
+
+    def load(self, trusted: bool) -> Callable[..., Any]:
+        if not trusted:
+            raise VlmevalError(f"!function {self.name} would run Python. If you trust it, pass --trust-remote-code.")
+        module, _, name = self.name.rpartition(".")
+        try:
+            function: Callable[..., Any] = getattr(_module(self.folder / f"{module.replace('.', '/')}.py"), name)
+        except Exception as error:
+            raise VlmevalError(f"!function {self.name} cannot be loaded: {first_line(error)}.") from error
+        return function
+
+
+def _module(path: Path) -> Any:
+    spec = importlib.util.spec_from_file_location(path.stem, path)
+    assert spec and spec.loader
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def read_config(path: Path, including: tuple[Path, ...] = ()) -> Config:
+    """With its includes merged in. The file's own keys win."""
+
+    class Loader(yaml.SafeLoader):
+        pass
+
+    if path.resolve() in including:
+        raise VlmevalError(f"{path} includes itself.")
+    Loader.add_constructor("!function", lambda _, node: Function(str(node.value), path.parent))
+    try:
+        config = yaml.load(decode(str(path), read_bytes(path))[0], Loader)
+    except (yaml.YAMLError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        place = f"{path}, line {mark.line + 1}" if mark else path
+        raise VlmevalError(
+            f"{place}: this is not valid YAML ({getattr(error, 'problem', None) or first_line(error)})."
+        ) from error
+    if not isinstance(config, dict):
+        raise VlmevalError(f"{path} is not a task: expected keys such as task, dataset_path and doc_to_text.")
+    return with_includes(config, path.parent, (*including, path.resolve()))
+
+
+def with_includes(config: Config, folder: Path, including: tuple[Path, ...] = ()) -> Config:
+    merged: Config = {}
+    for name in as_list(config.get("include")):
+        merged |= read_config(folder / name, including)
+    return merged | {key: value for key, value in config.items() if key != "include"}
+
+
+def index_folder(folder: Path) -> dict[str, list[Config]]:
+    """The tasks, groups and tags that the YAML files in and below a folder define."""
+    index: dict[str, list[Config]] = {}
+    for path in sorted(
+        Path(top, name) for top, _, names in os.walk(folder) for name in names if name.endswith((".yaml", ".yml"))
+    ):
+        try:
+            config = read_config(path)
+        except VlmevalError:
+            continue  # If it is the one that is wanted, its name will be reported missing.
+        for name in (config.get("group") or config.get("task"), *as_list(config.get("tag"))):
+            if isinstance(name, str):
+                index.setdefault(name, []).append(config)
+    return index
+
+
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def only_keys(config: Mapping[str, Any], known: Collection[str], within: str = "") -> None:
+    for key, value in config.items():
+        if key not in known and value is not None:
+            raise VlmevalError(f"The key {within}{key} is not supported.{suggestion(str(key), known)}")
+
+
+def render(template: str, row: Mapping[str, Any]) -> str:
+    return _template(template).render(row)
+
+
+@functools.lru_cache(maxsize=256)
+def _template(source: str) -> Template:
+    environment = ImmutableSandboxedEnvironment(undefined=StrictUndefined, keep_trailing_newline=True)
+    environment.filters["regex_replace"] = lambda text, pattern, new, count=0: re.sub(pattern, new, text, count=count)
+    return environment.from_string(source)

@@ -1,0 +1,261 @@
+"""A model behind an OpenAI-compatible server. MODEL is its URL, with `#name` if it serves several."""
+
+import base64
+import contextlib
+import email.utils
+import functools
+import math
+import os
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from typing import Any
+
+import httpx
+
+from vlmeval.data.pictures import encode, open_picture
+from vlmeval.errors import ItemError, VlmevalError, first_line, some
+from vlmeval.models.backend import ModelInfo
+from vlmeval.records import PICTURE_MARK, Message, Picture, Request, Response, content_hash
+from vlmeval.settings import Settings
+
+ATTEMPTS = 4
+BACK_OFF = 0.5  # Seconds, doubled at each attempt.
+_LONGEST_WAIT = 120
+_CONCURRENCY = 8
+_UNKNOWN_CONTEXT = 1 << 30
+_CAVEAT = (
+    "A server's weights cannot be hashed, and its decoding is not ours to guarantee. "
+    "If its model changes, use --overwrite or another --out."
+)
+
+
+@contextlib.contextmanager
+def open_server(address: str, settings: Settings, key_variable: str) -> Iterator["ServerBackend"]:
+    local = ("tokenizer", "vision_encoder", "lora", "processor", "assume", "dtype", "max_length", "bos", "plain")
+    if given := [name for name in local if getattr(settings, name)]:
+        raise VlmevalError(f"--{given[0].replace('_', '-')} cannot be applied to a server. Set it there.")
+    base, _, name = address.partition("#")
+    if "@" in base.split("/")[2] or "?" in base:
+        raise VlmevalError(f"The server's URL must hold no password or query. Put a key in {key_variable}.")
+    key = os.environ.get(key_variable, "").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise VlmevalError(f"{key_variable} holds characters that a key cannot have.")
+    base = base.rstrip("/").removesuffix("/chat/completions")
+    base += "/v1" * (base.count("/") == 2)
+    try:
+        client = httpx.Client(base_url=base, headers={"Authorization": f"Bearer {key}"} if key else {})
+    except httpx.InvalidURL as error:
+        raise VlmevalError(f"{base} is not a valid URL: {error}.") from error
+    with client:
+        client.timeout = httpx.Timeout(settings.timeout)
+        yield ServerBackend(client, _served_name(client, name, key_variable), key, settings.batch_size or _CONCURRENCY)
+
+
+def _served_name(client: httpx.Client, name: str, key_variable: str) -> str:
+    try:
+        reply = client.get("models")
+    except httpx.HTTPError as error:
+        raise VlmevalError(f"{client.base_url} cannot be reached ({type(error).__name__}). Is it running?") from error
+    if reply.status_code in (401, 403):
+        raise VlmevalError(f"{client.base_url} wants another key (status {reply.status_code}). Set {key_variable}.")
+    try:
+        served = [str(model["id"]) for model in reply.json()["data"]]
+    except (ValueError, LookupError, TypeError):
+        served = []  # MiniMind's server lists nothing, and takes any name.
+    if not name and len(served) > 1:
+        raise VlmevalError(f"The server has several models: {some(served)}. Add #NAME to its URL.")
+    return name or next(iter(served), "default")
+
+
+class ServerBackend:
+    def __init__(self, client: httpx.Client, name: str, key: str, concurrency: int) -> None:
+        self._client, self._name, self._key, self._concurrency = client, name, key, concurrency
+        self._stopping = threading.Event()
+        self._greedy: dict[str, float] = {"temperature": 0}
+
+    @functools.cached_property
+    def info(self) -> ModelInfo:
+        address = str(self._client.base_url).rstrip("/")
+        return ModelInfo(
+            name=self._name.rstrip("/").rpartition("/")[2],
+            source=f"{address}#{self._name}",
+            hashes={"address": content_hash([address, self._name], 16)},
+            sees=self._accepts(Message("user", "What is this?", (_probe_picture(),))),
+            chat=True,
+            template="the server's",
+            context=_UNKNOWN_CONTEXT,
+            settings={},
+            detected={"format": "OpenAI-compatible server", "served model": self._name},
+            warnings=(_CAVEAT,),
+        )
+
+    def cannot(self, request: Request) -> str:
+        if request.kind == "generate":
+            if request.pictures and not (request.chat and self.info.sees):
+                return "the server refused a trial picture." if request.chat else "a server needs --chat for pictures."
+            if request.chat and request.messages[-1].role == "assistant":
+                return "a server cannot continue a reply that has been begun. Pass --no-chat."
+            return ""
+        if self._no_logprobs:
+            return (
+                f"it needs the log-probabilities of the prompt, which the server does not give ({self._no_logprobs}). "
+                "Use a server that honours `echo`, such as vLLM, load the model here, or choose tasks that generate."
+            )
+        if request.kind == "rolling":
+            return "perplexity windows need the model's tokenizer. Load the model here instead."
+        if request.pictures:
+            return "a server gives no log-probabilities for a prompt with pictures. Use --method generate."
+        return "a server scores plain text only, without its chat template. Pass --no-chat." if request.chat else ""
+
+    def execution(self) -> dict[str, Any]:
+        return {"path": "server", "batch": f"{self._concurrency} requests at once", "greedy by": self._greedy}
+
+    def answer(self, requests: Sequence[Request]) -> Iterator[tuple[Request, Response]]:
+        pool = ThreadPoolExecutor(self._concurrency)
+        self._stopping.clear()
+        try:
+            pending = {pool.submit(self._respond, request): request for request in requests}
+            for future in as_completed(pending):
+                yield pending[future], future.result()
+        except BaseException:  # Ctrl-C must not wait for retries.
+            self._stopping.set()
+            raise
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def _respond(self, request: Request, attempts: int = ATTEMPTS) -> Response:
+        joiner = "\n" if request.chat else ""
+        prompt = joiner.join(f"{m.role}: {m.text}" if request.chat else m.text for m in request.messages)
+        try:
+            return (
+                self._generate(request, prompt, attempts)
+                if request.kind == "generate"
+                else self._score(request, prompt)
+            )
+        except ItemError as error:
+            return Response(prompt, error=str(error))
+        except (LookupError, TypeError, AttributeError) as error:
+            return Response(prompt, error=f"The server's reply is malformed ({type(error).__name__}: {error}).")
+
+    def _generate(self, request: Request, prompt: str, attempts: int) -> Response:
+        sampling = {"temperature": request.temperature, "top_p": 1, "seed": request.seed}
+        body: dict[str, Any] = {
+            "max_tokens": request.max_new_tokens,
+            **(sampling if request.temperature else self._greedy),
+        }
+        body |= {"stop": list(request.stops[:4])} if request.stops else {}  # OpenAI's API takes four.
+        if request.chat:
+            body["messages"] = [{"role": message.role, "content": _content(message)} for message in request.messages]
+            choice = self._post("chat/completions", body, attempts)["choices"][0]
+            message = choice["message"]
+            thought_only = message["content"] is None and (message.get("reasoning_content") or message.get("reasoning"))
+            text = "" if thought_only else message["content"]
+        else:
+            choice = self._post("completions", body | {"prompt": prompt}, attempts)["choices"][0]
+            text = choice["text"]
+        if not isinstance(text, str):
+            raise TypeError("it has no text")
+        whole = text = self._without_key(text)
+        for stop in request.stops:  # Not every server honours them.
+            text = text.partition(stop)[0]
+        return Response(prompt, text, cut_off=choice.get("finish_reason") == "length" and text == whole)
+
+    def _score(self, request: Request, prompt: str) -> Response:
+        """By lm-eval's rule: a continuation's tokens are those beyond the count of the context's own."""
+        context = len(self._echo(prompt.rstrip()))
+        tails = [self._echo(prompt + continuation)[context:] for continuation in request.continuations]
+        if not all(tails):
+            raise ItemError("A choice merges into the prompt's last token, so the server cannot score it apart.")
+        totals = tuple(sum(value for value, _ in tail) for tail in tails)
+        if not all(map(math.isfinite, totals)):
+            raise ItemError("The server's log-probabilities are not finite.")
+        return Response(prompt, loglikelihoods=totals, greedy=tuple(all(flag for _, flag in tail) for tail in tails))
+
+    def _echo(self, text: str, attempts: int = ATTEMPTS) -> list[tuple[float, bool]]:
+        """For each token of the text, its log-probability and whether it was the likeliest. The first has none."""
+        body = {"prompt": text, "echo": True, "logprobs": 1, "max_tokens": 1, "temperature": 0}
+        reply = self._post("completions", body, attempts)
+        choice, count = reply["choices"][0], reply["usage"]["prompt_tokens"]
+        logprobs = choice.get("logprobs") or {}
+        values, tops = logprobs.get("token_logprobs") or [], logprobs.get("top_logprobs") or []
+        if len(values) < max(count, 1) or len(tops) < count or not choice["text"].strip().startswith(text.strip()[:1]):
+            raise ItemError("it ignores `echo`")
+        scored = zip(values[1:count], tops[1:count], strict=True)
+        return [(math.nan, False), *((float(value), value >= max(top.values())) for value, top in scored)]
+
+    @functools.cached_property
+    def _no_logprobs(self) -> str:
+        """Some servers ignore `echo` and still answer 200, with the new token's log-probability alone."""
+        try:
+            return "" if len(self._echo("One, two, three, four, five.", attempts=2)) > 3 else "it ignores `echo`"
+        except ItemError as error:
+            return str(error).rstrip(".")[:120]
+        except (LookupError, TypeError, AttributeError):
+            return "it ignores `echo`"
+
+    def _accepts(self, message: Message) -> bool:
+        """A trial, which also finds out how to ask for greedy decoding."""
+        hello = Request("generate", (Message("user", "Hello"),), chat=True, max_new_tokens=1)
+        if "status 500" in self._respond(hello, attempts=2).error:
+            # MiniMind's server divides by the temperature. A tiny top-p leaves only the best token.
+            self._greedy = {"temperature": 1, "top_p": 1e-9}
+            if self._respond(hello, attempts=1).error:
+                self._greedy = {"temperature": 0}
+        return not self._respond(Request("generate", (message,), chat=True, max_new_tokens=1), attempts=2).error
+
+    def _post(self, path: str, body: dict[str, Any], attempts: int) -> Any:
+        failure = ""
+        for attempt in range(attempts):
+            wait = BACK_OFF * 2**attempt
+            try:
+                reply = self._client.post(path, json={"model": self._name, "stream": False, **body})
+                if reply.is_success:
+                    return reply.json()
+                failure = f"status {reply.status_code}, {' '.join(self._without_key(reply.text).split())[:200]}"
+                wait = max(wait, _retry_after(reply.headers.get("Retry-After", "")))
+                if (reply.status_code not in (408, 429) and not reply.is_server_error) or wait > _LONGEST_WAIT:
+                    break
+            except httpx.HTTPError as error:
+                failure = f"{type(error).__name__}, {self._without_key(first_line(error))}"
+            except ValueError:
+                failure = "its reply is malformed, and not JSON"
+            if attempt + 1 < attempts and self._stopping.wait(wait):
+                break
+        raise ItemError(f"The request to the server failed: {failure}.")
+
+    def _without_key(self, text: str) -> str:
+        # A very short key is a placeholder for a server that needs none, and may be an ordinary word.
+        return text.replace(self._key, "[key]") if len(self._key) >= 8 else text
+
+
+def _retry_after(header: str) -> float:
+    """It is seconds or a date."""
+    try:
+        return (
+            float(header)
+            if header[:1].isdigit()
+            else email.utils.parsedate_to_datetime(header).timestamp() - time.time()
+        )
+    except (TypeError, ValueError):
+        return 0.0
+
+
+def _content(message: Message) -> str | list[dict[str, Any]]:
+    if not message.pictures:
+        return message.text
+    texts = message.text.split(PICTURE_MARK)
+    texts = [""] * (len(message.pictures) + 1 - len(texts)) + texts
+    parts: list[dict[str, Any]] = [{"type": "text", "text": texts[0]}]
+    for picture, text in zip(message.pictures, texts[1:], strict=True):
+        # Decoded here and sent losslessly, so that the server sees the pixels that a local model would.
+        url = "data:image/png;base64," + base64.b64encode(encode(open_picture(picture), compress_level=1)).decode()
+        parts += [{"type": "image_url", "image_url": {"url": url}}, {"type": "text", "text": text}]
+    return [part for part in parts if part.get("text") != ""]
+
+
+def _probe_picture() -> Picture:
+    from PIL import Image
+
+    return Picture("trial", lambda: encode(Image.new("RGB", (256, 32), "white")))

@@ -1,0 +1,177 @@
+"""Several processes under torchrun. Rank 0 is the runner, and the others are more of its backend.
+
+Only rank 0 reads data or writes files, so nodes need share no disk. Work goes out in rounds of some seconds,
+and each round's answers are journalled before the next.
+"""
+
+import contextlib
+import datetime
+import functools
+import itertools
+import os
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from vlmeval.errors import ItemError, VlmevalError, refuse_all
+from vlmeval.models.backend import Backend, ModelInfo
+from vlmeval.models.opening import open_model
+from vlmeval.records import Picture, Request, Response
+from vlmeval.runs import sharding
+from vlmeval.settings import Settings
+
+_ROUND_SECONDS, _FIRST_ROUND_COST = 15.0, 4000
+
+
+class WorkerLost(OSError):
+    def __init__(self) -> None:
+        super().__init__("A worker was lost, so the job has stopped")
+
+
+def rank() -> int:
+    return int(os.environ.get("RANK", 0)) if _size() > 1 else 0
+
+
+def _size() -> int:
+    return int(os.environ.get("WORLD_SIZE", 1)) if "MASTER_ADDR" in os.environ else 1
+
+
+@contextlib.contextmanager
+def joined(settings: Settings) -> Iterator[Settings]:
+    """Join torchrun's group if there is one, and yield the settings for this process."""
+    if _size() == 1:
+        yield settings
+        return
+    import torch
+    import torch.distributed as dist
+
+    on_gpu = torch.cuda.is_available() and settings.device in (None, "cuda")
+    if on_gpu:
+        settings = replace(settings, device=f"cuda:{int(os.environ['LOCAL_RANK']) % torch.cuda.device_count()}")
+        torch.cuda.set_device(settings.device)
+    # Our messages are Python objects, which go by gloo in either case. Unlike NCCL, it notices a dead peer at once.
+    # The timeout is long because workers wait while rank 0 downloads data or runs a judge.
+    dist.init_process_group("cpu:gloo,cuda:nccl" if on_gpu else "gloo", timeout=datetime.timedelta(hours=24))
+    try:
+        yield settings
+    except VlmevalError:
+        _dismiss()
+        raise
+    else:
+        _dismiss()
+    finally:
+        dist.destroy_process_group()
+
+
+def _dismiss() -> None:
+    if rank() == 0:
+        _scatter([None] * _size())
+
+
+def serve(model: str, settings: Settings) -> None:
+    """The life of a worker: say which model it has, then answer what it is sent."""
+    with contextlib.ExitStack() as stack:
+        try:
+            backend = stack.enter_context(open_model(model, settings))
+            greeting: Any = backend.info
+        except VlmevalError as error:
+            greeting = str(error)
+        while (work := _scatter(None)) is not None:
+            _gather(greeting if work == "greet" else _answer_in_order(backend, work))
+
+
+def spread(backend: Backend) -> Backend:
+    if _size() == 1:
+        return backend
+    _scatter(["greet"] * _size())
+    own, problems = backend.info, []
+    for worker, theirs in enumerate(_gather(own)):
+        if isinstance(theirs, str):
+            problems.append(f"Worker {worker}: {theirs}")
+        elif (theirs.identity, theirs.settings, theirs.template) != (own.identity, own.settings, own.template):
+            problems.append(f"Worker {worker} has other weights or settings than worker 0. Give each node the same.")
+    refuse_all(problems)
+    return _Spread(backend)
+
+
+@dataclass(frozen=True)
+class _Spread:
+    own: Backend
+
+    @property
+    def info(self) -> ModelInfo:
+        return self.own.info
+
+    def cannot(self, request: Request) -> str:
+        return self.own.cannot(request)
+
+    def execution(self) -> dict[str, Any]:
+        return self.own.execution() | {"workers": _size()}
+
+    def answer(self, requests: Sequence[Request]) -> Iterator[tuple[Request, Response]]:
+        shards, budget = sharding.shard(requests, _size()), float(_FIRST_ROUND_COST)
+        while any(shards):
+            started, parts = time.monotonic(), [_take(shard, budget) for shard in shards]
+            _scatter([[], *map(_with_bytes, parts[1:])])
+            answers = _gather(_answer_in_order(self.own, parts[0]))
+            yield from zip(itertools.chain(*parts), itertools.chain(*answers), strict=True)
+            budget *= min(4, _ROUND_SECONDS / max(time.monotonic() - started, 1e-3))
+
+
+def _take(shard: sharding.Shard, budget: float) -> list[Request]:
+    spent = itertools.accumulate((cost for _, cost in shard), initial=0)
+    count = min(len(shard), sum(1 for _ in itertools.takewhile(lambda total: total < budget, spent)))
+    taken, shard[:count] = shard[:count], []
+    return [request for request, _ in taken]
+
+
+def _answer_in_order(backend: Backend, requests: list[Request]) -> list[Response]:
+    answers = {id(request): response for request, response in backend.answer(requests)}
+    return [answers[id(request)] for request in requests]
+
+
+def _with_bytes(requests: list[Request]) -> list[Request]:
+    """Requests that carry their pictures, each picture once."""
+    carried = {picture.digest: picture for request in requests for picture in request.pictures}
+    for digest, picture in carried.items():
+        try:
+            carried[digest] = Picture(picture.name, functools.partial(bytes, picture.read()))
+        except (OSError, ItemError) as error:
+            carried[digest] = Picture(picture.name, functools.partial(_fail, error))
+    return [
+        replace(
+            r, messages=tuple(replace(m, pictures=tuple(carried[p.digest] for p in m.pictures)) for m in r.messages)
+        )
+        for r in requests
+    ]
+
+
+def _fail(error: Exception) -> bytes:
+    raise error
+
+
+def _scatter(parts: list[Any] | None) -> Any:
+    import torch.distributed as dist
+
+    received: list[Any] = [None]
+    with _noticing_loss():
+        dist.scatter_object_list(received, parts, src=0)
+    return received[0]
+
+
+def _gather(part: Any) -> list[Any]:
+    import torch.distributed as dist
+
+    parts: list[Any] = [None] * _size()
+    with _noticing_loss():
+        dist.gather_object(part, parts if rank() == 0 else None, dst=0)
+    return parts
+
+
+@contextlib.contextmanager
+def _noticing_loss() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        raise WorkerLost from error

@@ -1,0 +1,134 @@
+"""The smoke test: sample replies, and checks of the plumbing. It never yields a score."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from vlmeval.data.pictures import BLANK, SUFFIXES
+from vlmeval.errors import ItemError, VlmevalError, first_line
+from vlmeval.models.backend import Backend
+from vlmeval.records import Message, Picture, Request, Response
+from vlmeval.runs.results import describe_model
+from vlmeval.runs.runner import Progress
+from vlmeval.settings import Settings
+
+NOTICE = "This is a smoke test, not a benchmark. It shows that the model runs, and gives no score."
+_ABOUT_PICTURES = ("Describe this image.", "请描述这张图中的主要物体和场景。")
+_CHAT = (
+    "Why is the sky blue?",
+    "你有什么特长？",
+    "Write a Python function that adds two numbers.",
+    "推荐一些中国的美食。",
+)
+_OPENINGS = ("The capital of France is", "世界上最高的山峰是", "Once upon a time,", "人工智能的发展")
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    passed: bool
+    reason: str
+
+
+def find_pictures(folder: Path | None) -> list[Picture]:
+    if folder is None:  # In the wheel they are inside the package, and in a checkout beside it.
+        package = Path(__file__).parents[1]
+        folder = next(path for path in (package / "images", package.parent / "images") if path.is_dir())
+    files = sorted(folder.iterdir()) if folder.is_dir() else [folder] if folder.is_file() else []
+    files = [file for file in files if file.suffix.lower() in SUFFIXES and not file.name.startswith(".")]
+    if not files:
+        raise VlmevalError(f"There are no pictures ({', '.join(SUFFIXES[:4])}, ...) in {folder}. Check --images.")
+    return [Picture(file.name, file.read_bytes) for file in files]
+
+
+def smoke(backend: Backend, pictures: Sequence[Picture], settings: Settings, progress: Progress) -> dict[str, Any]:
+    chat = backend.info.chat if settings.chat is None else settings.chat
+    prompts = (settings.prompt,) if settings.prompt else _ABOUT_PICTURES if pictures else _CHAT if chat else _OPENINGS
+    views: list[tuple[Picture, ...]] = [(picture,) for picture in pictures] or [()]
+    requests = [
+        Request("generate", (Message("user", prompt, shown),), chat, max_new_tokens=settings.max_new_tokens or 96)
+        for shown in views
+        for prompt in prompts
+    ]
+    if reason := backend.cannot(requests[0]):
+        raise VlmevalError(f"The smoke test cannot run: {reason}")
+    answers: dict[int, Response] = {}
+    progress("smoke test", 0, len(requests))
+    for request, response in backend.answer(requests):
+        answers[id(request)] = response
+        progress("smoke test", len(answers), len(requests))
+    pairs = [(request, answers[id(request)]) for request in requests]
+    replies = [
+        {"picture": "".join(picture.name for picture in request.pictures), "prompt": request.messages[0].text}
+        | {"reply": response.text, "cut_off": response.cut_off, "error": response.error}
+        for request, response in pairs
+    ]
+    checks = [vars(check) for check in _checks(backend, pairs)]
+    return {"notice": NOTICE, "model": describe_model(backend.info), "chat": chat, "checks": checks, "replies": replies}
+
+
+def _checks(backend: Backend, pairs: list[tuple[Request, Response]]) -> Iterator[Check]:
+    request, response = next((pair for pair in reversed(pairs) if not pair[1].error), pairs[-1])
+    local = not backend.info.remote  # A server shows only its replies.
+    if request.pictures and local:
+        yield from _picture_checks(backend, request)
+    errors = [failed.error for _, failed in pairs if failed.error]
+    broken = [error for error in errors if "not finite" in error]
+    if local:
+        reason = (
+            broken[0] if broken else "No prompt could be run." if response.error else "At every step of every reply."
+        )
+        yield Check("Logits are finite", not broken and not response.error, reason)
+    yield Check("Every prompt is answered", not errors, errors[0] if errors else f"All {len(pairs)} were.")
+    yield _input_matters(backend, request, response)
+    again = _ask(backend, request)
+    same = not again.error and again.text == response.text
+    yield Check(
+        "A repeat gives the same reply", same, "Word for word." if same else again.error or f"It gave {again.text!r}."
+    )
+
+
+def _picture_checks(backend: Any, request: Request) -> Iterator[Check]:
+    from vlmeval.models.local.plumbing import sight
+
+    names = ("Encoder and projector are loaded", "Placeholders match features")
+    try:
+        seen = sight(backend.prompter, request)
+    except (ItemError, ValueError, RuntimeError) as error:
+        yield from (Check(name, False, f"{first_line(error)}.") for name in names)
+        return
+    fault = (
+        "The picture's features are not finite."
+        if not seen.finite
+        else ""
+        if seen.spread > 0
+        else "The picture's features are all alike."
+    )
+    yield Check(names[0], not fault, fault or "Every tensor was found, and a picture gives finite, varied features.")
+    counted = f"The prompt has {seen.placeholders} places for {seen.features} features."
+    yield Check(names[1], seen.placeholders == seen.features > 0, counted)
+
+
+def _input_matters(backend: Backend, request: Request, response: Response) -> Check:
+    message = request.messages[0]
+    other = replace(message, pictures=(BLANK,)) if message.pictures else replace(message, text="Seven green stones")
+    name, changed = ("The picture", "a blank picture") if message.pictures else ("The prompt", "another prompt")
+    name += " changes the output"
+    # Likelihoods show an effect that is too small to change a greedy reply.
+    scoring = replace(request, kind="loglikelihood", continuations=("This is a test.",), max_new_tokens=0)
+    if backend.cannot(scoring):
+        second = _ask(backend, replace(request, messages=(other,)))
+        differs = not second.error and not response.error and second.text != response.text
+        return Check(
+            name, differs, second.error or f"With {changed} the reply {'changes' if differs else 'is the same'}."
+        )
+    first, second = _ask(backend, scoring), _ask(backend, replace(scoring, messages=(other,)))
+    if first.error or second.error:
+        return Check(name, False, first.error or second.error)
+    moved = abs(first.loglikelihoods[0] - second.loglikelihoods[0])
+    return Check(name, moved > 1e-3, f"With {changed}, a sentence's log-likelihood moves by {moved:.3f}.")
+
+
+def _ask(backend: Backend, request: Request) -> Response:
+    return list(backend.answer([request]))[-1][1]
