@@ -9,9 +9,10 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from common import CORES, SMOL_LM, ours, random_minimind, read_jsonl, timed
 from vlmeval import catalog
 from vlmeval.settings import Settings
+
+from common import CORES, SMOL_LM, ours, random_minimind, read_jsonl, timed
 
 FOLDERS = ("ceval", "cmmlu", "arc", "piqa", "openbookqa", "hellaswag", "siqa")
 
@@ -24,7 +25,9 @@ def copy_data(names: list[str], documents: int, data_root: Path, copy: Path) -> 
             if not (copy / source.repo).exists():
                 shutil.copytree(data_root / source.repo, copy / source.repo, copy_function=shutil.copyfile)
             if source in task.sources:
-                pq.write_table(pq.read_table(data_root / file).slice(0, -(-documents // len(task.sources))), copy / file)
+                pq.write_table(
+                    pq.read_table(data_root / file).slice(0, -(-documents // len(task.sources))), copy / file
+                )
 
 
 def copy_yaml(python: Path, data: Path, copy: Path) -> None:
@@ -40,8 +43,26 @@ def copy_yaml(python: Path, data: Path, copy: Path) -> None:
 
 def lm_eval(python: Path, model: object, names: list[str], batch: int, options: list[str], work: Path, out: Path):
     """The whole command's seconds, and those from the first request on."""
-    command = [python, "-m", "lm_eval", "--model", "hf", "--model_args", f"pretrained={model},dtype=float32", "--device", "cpu"]
-    command += ["--tasks", ",".join(names), "--include_path", work / "yaml", "--batch_size", batch, "--apply_chat_template"]
+    command = [
+        python,
+        "-m",
+        "lm_eval",
+        "--model",
+        "hf",
+        "--model_args",
+        f"pretrained={model},dtype=float32",
+        "--device",
+        "cpu",
+    ]
+    command += [
+        "--tasks",
+        ",".join(names),
+        "--include_path",
+        work / "yaml",
+        "--batch_size",
+        batch,
+        "--apply_chat_template",
+    ]
     seconds = timed([*command, *options, "--log_samples", "--output_path", out], out.with_suffix(".log")).seconds
     begun = re.search(r"(\S+)\s+INFO.*Running loglikelihood", out.with_suffix(".log").read_text(encoding="utf-8"))[1]
     return seconds, (datetime.now() - datetime.strptime(begun, "%Y-%m-%d:%H:%M:%S")).total_seconds()
@@ -52,7 +73,9 @@ def largest_difference(theirs: Path, run: Path) -> tuple[int, float]:
     for file in theirs.rglob("samples_*.jsonl"):
         for line in read_jsonl(file):
             choices = tuple(call["arg_1"] for call in line["arguments"].values())
-            expected[line["arguments"]["gen_args_0"]["arg_0"], choices] = [float(one[0]) for one in line["filtered_resps"]]
+            expected[line["arguments"]["gen_args_0"]["arg_0"], choices] = [
+                float(one[0]) for one in line["filtered_resps"]
+            ]
     lines = [line for file in (run / "samples").iterdir() for line in read_jsonl(file)]
     found = {(line["prompt"], tuple(line["choices"])): line["loglikelihoods"] for line in lines}
     assert found.keys() == expected.keys(), "The two were not given the same prompts."
@@ -75,7 +98,8 @@ def main() -> None:
     copy_data(given.tasks, given.documents, given.data_root, work / "data")
     copy_yaml(given.peer, work / "data", work / "yaml")
     # lm-eval converts each data set on first use. That is done here, off the clock.
-    fill = "import sys, lm_eval.tasks as t; t.TaskManager(include_path=sys.argv[1], include_defaults=False).load(sys.argv[2:])"
+    fill = "import sys; from lm_eval.tasks import TaskManager as M; "
+    fill += "M(include_path=sys.argv[1], include_defaults=False).load(sys.argv[2:])"
     timed([given.peer, "-c", fill, work / "yaml", *given.tasks], work / "fill.log")
 
     own = ours(model, *given.tasks, "--data-root", work / "data", "--chat", "--shots", given.shots, out=work / "ours")

@@ -30,21 +30,46 @@ def main() -> None:
     pq.write_table(pa.Table.from_pylist(rows, table.schema), work / REPO / "default/test.parquet")
 
     where = "import importlib.util as u; print(u.find_spec('lmms_eval').submodule_search_locations[0])"
-    shutil.copytree(Path(subprocess.check_output([given.peer, "-c", where], text=True).strip(), "tasks/pope"), work / "yaml")
+    shutil.copytree(
+        Path(subprocess.check_output([given.peer, "-c", where], text=True).strip(), "tasks/pope"), work / "yaml"
+    )
     text = (work / "yaml/pope.yaml").read_text(encoding="utf-8").replace("token: True", "token: False")
-    text = re.sub(r"(?m)^task: .*", "task: pope_copy", re.sub(r"(?m)^dataset_path: .*", f"dataset_path: {work / REPO}", text))
+    text = re.sub(
+        r"(?m)^task: .*", "task: pope_copy", re.sub(r"(?m)^dataset_path: .*", f"dataset_path: {work / REPO}", text)
+    )
     for file in (work / "yaml").glob("*.yaml"):
         file.unlink()
     (work / "yaml/pope_copy.yaml").write_text(text, encoding="utf-8")
 
     # Its generic `huggingface` backend crashes on this model.
-    command = [given.peer, "-m", "lmms_eval", "--model", "lfm2_5_vl", "--model_args", f"pretrained={SMOL_VLM},device=cpu,device_map=cpu,dtype=float32"]
-    command += ["--tasks", "pope_copy", "--include_path", work / "yaml", "--batch_size", 1, "--log_samples", "--output_path", work / "theirs"]
+    command = [
+        given.peer,
+        "-m",
+        "lmms_eval",
+        "--model",
+        "lfm2_5_vl",
+        "--model_args",
+        f"pretrained={SMOL_VLM},device=cpu,dtype=float32",
+    ]
+    command += [
+        "--tasks",
+        "pope_copy",
+        "--include_path",
+        work / "yaml",
+        "--batch_size",
+        1,
+        "--log_samples",
+        "--output_path",
+        work / "theirs",
+    ]
     peer = timed(command, work / "theirs.log")
     own = ours(SMOL_VLM, "pope", "--data-root", work, out=work / "ours")
     lines = sorted(read_jsonl(next((work / "theirs").rglob("*samples*.jsonl"))), key=lambda line: line["doc_id"])
     theirs = ["".join(line["filtered_resps"]).strip() for line in lines]
-    same = sum(a == line["response"].strip() for a, line in zip(theirs, read_jsonl(work / "ours/samples/pope.jsonl"), strict=True))
+    same = sum(
+        a == line["response"].strip()
+        for a, line in zip(theirs, read_jsonl(work / "ours/samples/pope.jsonl"), strict=True)
+    )
     print(f"{len(rows)} questions on {len(pictures)} pictures, {CORES} cores: vlmeval {own.seconds:.1f} s, lmms-eval "
           f"{peer.seconds:.1f} s, {peer.seconds / own.seconds:.2f}x; {same} replies agree")  # fmt: skip
     assert same == len(rows)

@@ -41,7 +41,7 @@ def read_jsonl(path: Path) -> list[dict]:
 
 
 def random_minimind(folder: Path, tokenizer: Path, sees: bool = False) -> Path:
-    """minimind-3's shape (768 x 8) as a Qwen3 export, or minimind-3v's as a clone. Speed does not depend on the values."""
+    """minimind-3's shape (768 x 8) as a Qwen3 export, or minimind-3v's as a clone."""
     import torch
     import transformers
 
@@ -57,8 +57,12 @@ def random_minimind(folder: Path, tokenizer: Path, sees: bool = False) -> Path:
         network.save_pretrained(folder)
         return model
     encoder = folder / "model/siglip2-base-p32-256-ve"
-    transformers.SiglipVisionModel(transformers.SiglipVisionConfig(image_size=256, patch_size=32)).save_pretrained(encoder)
-    (encoder / "preprocessor_config.json").write_text('{"size": {"height": 256, "width": 256}, "resample": 2}', encoding="utf-8")
+    transformers.SiglipVisionModel(transformers.SiglipVisionConfig(image_size=256, patch_size=32)).save_pretrained(
+        encoder
+    )
+    (encoder / "preprocessor_config.json").write_text(
+        '{"size": {"height": 256, "width": 256}, "resample": 2}', encoding="utf-8"
+    )
     nn = torch.nn
     projector = nn.Sequential(nn.LayerNorm(768), nn.Linear(768, 768), nn.GELU(), nn.Linear(768, 768))
     model.parent.mkdir()

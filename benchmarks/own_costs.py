@@ -8,12 +8,13 @@ import time
 from functools import partial
 from pathlib import Path
 
-from common import CORES, VLMEVAL, ours, random_minimind, read_jsonl, timed
 from vlmeval import Picture, catalog
 from vlmeval.records import Message, Request
 from vlmeval.runs import posing, sharding
 from vlmeval.runs.selection import select
 from vlmeval.settings import Settings
+
+from common import CORES, VLMEVAL, ours, random_minimind, read_jsonl, timed
 
 
 def startup(given: argparse.Namespace) -> None:
@@ -35,10 +36,17 @@ def flops(given: argparse.Namespace) -> None:
         matrix, started = torch.ones(size, size), time.perf_counter()
         matrix @ matrix
         peak = max(peak, 2 * size**3 / (time.perf_counter() - started))
-    results, settings, useful = json.loads((given.work / "ours/results.json").read_bytes()), Settings(data_root=given.work / "data"), 0
+    results, settings, useful = (
+        json.loads((given.work / "ours/results.json").read_bytes()),
+        Settings(data_root=given.work / "data"),
+        0,
+    )
     with open_model(results["model"]["source"], settings) as backend:
         network = backend.model.network
-        sizes = [sum(p.numel() for p in part.parameters() if p.ndim == 2) for part in (network.model.layers, network.model.layers[-1].mlp, network.lm_head)]
+        sizes = [
+            sum(p.numel() for p in part.parameters() if p.ndim == 2)
+            for part in (network.model.layers, network.model.layers[-1].mlp, network.lm_head)
+        ]
         for task in catalog.resolve(results["tasks"], settings):
             jobs = plan(select(task, settings), backend.info, settings, {}).jobs.values()
             spans = [span for job in jobs for span in backend._prepare(job.make()).spans]
@@ -51,19 +59,33 @@ def flops(given: argparse.Namespace) -> None:
 
 def growth(given: argparse.Namespace) -> None:
     model = random_minimind(given.work / "vlm", given.minimind_tokenizer, sees=True)
-    for name, count, options in (("piqa", 60, ["--data-root", given.data_root, "--limit"]), ("builtin-scenes", 14, ["--max-new-tokens", 4, "--fresh"])):
+    for name, count, options in (
+        ("piqa", 60, ["--data-root", given.data_root, "--limit"]),
+        ("builtin-scenes", 14, ["--max-new-tokens", 4, "--fresh"]),
+    ):
         small, large = (ours(model, name, *options, items, out=given.work / "growth") for items in (count, 10 * count))
         print(f"{name}, {count} and {10 * count} items: {small.seconds:.1f} and {large.seconds:.1f} s "
-              f"({large.seconds / small.seconds:.1f}x), {small.peak_mb:.0f} and {large.peak_mb:.0f} MB ({large.peak_mb / small.peak_mb:.2f}x)")  # fmt: skip
+              f"({large.seconds / small.seconds:.1f}x), "
+              f"{small.peak_mb:.0f} and {large.peak_mb:.0f} MB ({large.peak_mb / small.peak_mb:.2f}x)")  # fmt: skip
 
 
 def workers(given: argparse.Namespace) -> None:
     model = random_minimind(given.work / "llm", given.minimind_tokenizer)
     for count in (1, 2):
-        launch = [sys.executable, "-m", "torch.distributed.run", "--master-addr", "127.0.0.1", "--nproc-per-node", count]
+        launch = [
+            sys.executable,
+            "-m",
+            "torch.distributed.run",
+            "--master-addr",
+            "127.0.0.1",
+            "--nproc-per-node",
+            count,
+        ]
         command = [*launch, "-m", "vlmeval", "run", model, "arc_easy", "--limit", 600, "--data-root", given.data_root]
         whole = timed([*command, "--out", given.work / "workers", "--overwrite"], given.work / "workers.log", threads=1)
-        working = json.loads((given.work / "workers/results.json").read_bytes())["tasks"]["arc_easy"]["execution"]["seconds"]
+        working = json.loads((given.work / "workers/results.json").read_bytes())["tasks"]["arc_easy"]["execution"][
+            "seconds"
+        ]
         print(f"{count} single-threaded workers: {whole.seconds:.1f} s, of which {working} s answering")
 
 
@@ -74,18 +96,28 @@ def shards(given: argparse.Namespace) -> None:
     lists = {"POPE": [Request("generate", (message,), max_new_tokens=128) for message in asked]}
     for shots in (0, 5):
         chosen = select(catalog.registered()["cmmlu"], Settings(data_root=given.data_root, shots=shots))
-        posed = (posing.messages(chosen.task, sample, chosen.examples.get(sample.id, ()), True) for sample in chosen.samples)
-        lists[f"CMMLU {shots}-shot"] = [Request("loglikelihood", messages, continuations=tuple("ABCD")) for messages in posed]
+        posed = (
+            posing.messages(chosen.task, sample, chosen.examples.get(sample.id, ()), True) for sample in chosen.samples
+        )
+        lists[f"CMMLU {shots}-shot"] = [
+            Request("loglikelihood", messages, continuations=tuple("ABCD")) for messages in posed
+        ]
     for name, requests in lists.items():
         for count in (8, 64):
-            costs = [sharding.cost(shard) for shard in sharding.shard(list({r.key: r for r in requests}.values()), count)]
-            print(f"{name}, {len(requests):,} items, {count} workers: the largest shard is {max(costs) * count / sum(costs):.3f} of the mean")
+            costs = [
+                sharding.cost(shard) for shard in sharding.shard(list({r.key: r for r in requests}.values()), count)
+            ]
+            largest = max(costs) * count / sum(costs)
+            print(f"{name}, {len(requests):,} items, {count} workers: the largest shard is {largest:.3f} of the mean")
 
 
 def scan(given: argparse.Namespace) -> None:
     """The corpus is WikiText and CMMLU questions in shuffled pieces, half of its records in each language."""
     settings, generator = Settings(data_root=given.data_root), random.Random(0)
-    sources = ["\n".join(sample.prompt for sample in select(catalog.registered()[name], settings).samples) for name in ("wikitext", "cmmlu")]
+    sources = [
+        "\n".join(sample.prompt for sample in select(catalog.registered()[name], settings).samples)
+        for name in ("wikitext", "cmmlu")
+    ]
     for megabytes in (100, 1000):
         corpus = given.work / "corpus.jsonl"
         with corpus.open("wb") as file:

@@ -60,7 +60,9 @@ def task(name):
 
 def scored(name, replies, folder, **options):
     """The results entry from `vlmeval score` on replies by id."""
-    file = making.jsonl(folder.with_suffix(".jsonl"), [{"id": id, "prediction": reply} for id, reply in replies.items()])
+    file = making.jsonl(
+        folder.with_suffix(".jsonl"), [{"id": id, "prediction": reply} for id, reply in replies.items()]
+    )
     return next(iter(api.score(name, file, Settings(**options), folder, progress=False).tasks.values()))
 
 
@@ -71,7 +73,10 @@ def values(entry):
 def outcome_of(folder):
     """Samples and scores, with the numbers apart: another batch moves a log-likelihood by rounding."""
     entries = read_json(Path(folder, "results.json"))["tasks"]
-    kept = {name: [entry["metrics"], entry["categories"], read_jsonl(Path(folder, f"samples/{name}.jsonl"))] for name, entry in entries.items()}
+    kept = {
+        name: [entry["metrics"], entry["categories"], read_jsonl(Path(folder, f"samples/{name}.jsonl"))]
+        for name, entry in entries.items()
+    }
     numbers = []
     shape = json.loads(json.dumps(kept), parse_float=lambda text: numbers.append(float(text)))
     return shape, numbers
@@ -80,5 +85,3 @@ def outcome_of(folder):
 def assert_same_run(first, second):
     (shape, numbers), (other_shape, other_numbers) = outcome_of(first), outcome_of(second)
     assert shape == other_shape and numbers == pytest.approx(other_numbers, abs=1e-4)
-
-

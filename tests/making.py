@@ -24,7 +24,7 @@ VLM_TEMPLATE = (
 
 
 def tokenizer(kind="T3", template=TEMPLATE, extra=(), **special):
-    """Byte-level, with MiniMind's telltale ids: the spelling of token 1, and `@` at 67 (T3) or 34. 中国 is one token."""
+    """Byte-level, with MiniMind's telltales: token 1, and `@` at 67 (T3) or 34. 中国 is one token."""
     marks = ["<unk>", "<s>", "</s>"] if kind == "T1" else ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
     padding = [f"<|unused{number}|>" for number in range(33)]
     alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
@@ -63,7 +63,11 @@ def minimind_weights(generation="3", experts=0, layers=LAYERS, seed=0):
             layer["mlp.gate"] = (experts, WIDTH)
             blocks += ["mlp.shared_experts.0"] * (generation != "3")
         for block in blocks:
-            layer |= {f"{block}.gate_proj": (48, WIDTH), f"{block}.up_proj": (48, WIDTH), f"{block}.down_proj": (WIDTH, 48)}
+            layer |= {
+                f"{block}.gate_proj": (48, WIDTH),
+                f"{block}.up_proj": (48, WIDTH),
+                f"{block}.down_proj": (WIDTH, 48),
+            }
         shapes |= {f"model.layers.{index}.{name}": shape for name, shape in layer.items()}
     weights = {f"{n}.weight": torch.randn(s, generator=random) * 0.25 + (len(s) == 1) for n, s in shapes.items()}
     return weights | {"lm_head.weight": weights["model.embed_tokens.weight"].clone()}
@@ -86,8 +90,15 @@ def projector(inputs=16):
 def encoder(folder, patch=32, width=16):
     torch.manual_seed(2)
     sizes = {"hidden_size": width, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
-    transformers.SiglipVisionModel(transformers.SiglipVisionConfig(**sizes, image_size=256, patch_size=patch)).save_pretrained(folder)
-    preprocessing = {"size": {"height": 256, "width": 256}, "resample": 2, "image_mean": [0.5] * 3, "image_std": [0.5] * 3}
+    transformers.SiglipVisionModel(
+        transformers.SiglipVisionConfig(**sizes, image_size=256, patch_size=patch)
+    ).save_pretrained(folder)
+    preprocessing = {
+        "size": {"height": 256, "width": 256},
+        "resample": 2,
+        "image_mean": [0.5] * 3,
+        "image_std": [0.5] * 3,
+    }
     (folder / "preprocessor_config.json").write_text(json.dumps(preprocessing), encoding="utf-8")
     return folder
 
@@ -113,7 +124,9 @@ def stock_model(folder, family="llama", **options):
 
 
 def _image_processor(family, **options):
-    return (getattr(transformers, f"{family}ImageProcessorPil", None) or getattr(transformers, f"{family}ImageProcessor"))(**options)
+    return (
+        getattr(transformers, f"{family}ImageProcessorPil", None) or getattr(transformers, f"{family}ImageProcessor")
+    )(**options)
 
 
 def stock_vlm(folder, family):
@@ -125,11 +138,20 @@ def stock_vlm(folder, family):
         words = tokenizer(image_token="<image>", boi_token="<start_of_image>", eoi_token="<end_of_image>")
         images = _image_processor("Gemma3", size={"height": 32, "width": 32})
         processor = transformers.Gemma3Processor(images, words, chat_template=template, image_seq_length=4)
-        options = {"mm_tokens_per_image": 4, "image_token_index": words.image_token_id, "boi_token_index": words.boi_token_id}
+        options = {
+            "mm_tokens_per_image": 4,
+            "image_token_index": words.image_token_id,
+            "boi_token_index": words.boi_token_id,
+        }
     elif family == "llava":
         words, images = tokenizer(extra=["<image>"]), _image_processor("CLIP", size=32, crop_size=32)
         processor = transformers.LlavaProcessor(
-            images, words, patch_size=8, vision_feature_select_strategy="default", chat_template=template, num_additional_image_tokens=1
+            images,
+            words,
+            patch_size=8,
+            vision_feature_select_strategy="default",
+            chat_template=template,
+            num_additional_image_tokens=1,
         )
         options = {"image_token_index": words.convert_tokens_to_ids("<image>"), "vision_feature_layer": -1}
     else:
@@ -192,10 +214,25 @@ def picture_questions(folder, count=7):
         colour = COLOURS[index // 2 % len(COLOURS)]
         (folder / f"{colour}.png").write_bytes(png(colour))
         question = f"Question {index}: " + "what colour is it? " * (1 + index % 3)
-        rows.append({"id": f"q{index}", "image": f"{colour}.png", "question": question, "answer": colour, "category": "ab"[index % 2]})
+        rows.append(
+            {
+                "id": f"q{index}",
+                "image": f"{colour}.png",
+                "question": question,
+                "answer": colour,
+                "category": "ab"[index % 2],
+            }
+        )
     return jsonl(folder / "pictures.jsonl", rows)
 
 
 def choice_questions(folder, count=7):
-    rows = [{"question": f"What is {n} + {n}?" + " Think." * (n % 4), "choices": [f"it is {2 * n}", "none", "猫"], "answer": "ABC"[n % 3]} for n in range(count)]
+    rows = [
+        {
+            "question": f"What is {n} + {n}?" + " Think." * (n % 4),
+            "choices": [f"it is {2 * n}", "none", "猫"],
+            "answer": "ABC"[n % 3],
+        }
+        for n in range(count)
+    ]
     return jsonl(folder / "choices.jsonl", rows)

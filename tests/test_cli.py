@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -9,11 +10,15 @@ from vlmeval import catalog
 import making
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["tasks"], ["score", "q.jsonl", "--predictions", "p.jsonl", "--out", "run"]])
+@pytest.mark.parametrize(
+    "arguments", [["--help"], ["tasks"], ["score", "q.jsonl", "--predictions", "p.jsonl", "--out", "run"]]
+)
 def test_light_commands_import_no_torch(tmp_path, arguments):
     making.jsonl(tmp_path / "q.jsonl", [{"question": "Q", "answer": "a"}])
     making.jsonl(tmp_path / "p.jsonl", [{"id": 0, "prediction": "a"}])
-    done = subprocess.run([sys.executable, "-X", "importtime", "-m", "vlmeval", *arguments], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "vlmeval", *arguments], capture_output=True, text=True
+    )
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert done.returncode == 0 and "typer" in imported and not imported & {"torch", "transformers", "datasets"}
 
@@ -43,6 +48,18 @@ def test_a_mistake_is_refused_with_what_to_do(cli, llm, tmp_path, arguments, adv
     assert outcome.status == 2 and advice in outcome.said and not (tmp_path / "runs").exists(), outcome
 
 
+def test_files_are_utf_8_whatever_the_locale(tmp_path):
+    making.jsonl(tmp_path / "q.jsonl", [{"question": "什么？", "answer": "猫", "category": "动物"}])
+    making.jsonl(tmp_path / "p.jsonl", [{"id": 0, "prediction": "猫。"}])
+    locale = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    subprocess.run(
+        [sys.executable, "-m", "vlmeval", "score", "q.jsonl", "--predictions", "p.jsonl", "--out", "run"],
+        env=locale,
+        check=True,
+    )
+    assert "| 动物 | 1 | 100.0% |" in (tmp_path / "run/report.md").read_text(encoding="utf-8")
+
+
 def test_a_wrong_model_path_names_what_is_near(cli, llm):
     assert "Did you mean full_sft_32.pth" in cli("inspect", llm.with_name("full_sft_23.pth")).said
     assert f"Name one checkpoint: {llm}" in cli("inspect", llm.parents[1]).said
@@ -60,14 +77,25 @@ def test_a_misspelt_python_option_is_refused(llm):
 
 
 def test_the_documented_task_pack_works_and_a_broken_one_is_reported(cli, llm, tmp_path, monkeypatch, request):
-    example = (request.config.rootpath / "docs/architecture.md").read_text(encoding="utf-8").split("```python\n")[1].split("```")[0]
+    example = (
+        (request.config.rootpath / "docs/architecture.md")
+        .read_text(encoding="utf-8")
+        .split("```python\n")[1]
+        .split("```")[0]
+    )
     (tmp_path / "my_tasks.py").write_text(example, encoding="utf-8")
     (tmp_path / "mine-1.dist-info").mkdir()
     (tmp_path / "mine-1.dist-info/METADATA").write_text("Name: mine\nVersion: 1\n", encoding="utf-8")
-    (tmp_path / "mine-1.dist-info/entry_points.txt").write_text("[vlmeval.tasks]\nmine = my_tasks:TASKS\nbad = gone:TASKS\n", encoding="utf-8")
+    (tmp_path / "mine-1.dist-info/entry_points.txt").write_text(
+        "[vlmeval.tasks]\nmine = my_tasks:TASKS\nbad = gone:TASKS\n", encoding="utf-8"
+    )
     monkeypatch.syspath_prepend(tmp_path)
     catalog._load_packs.cache_clear()
     request.addfinalizer(catalog._load_packs.cache_clear)
     assert "pack bad (gone:TASKS) cannot be loaded" in cli("tasks").said
-    making.copy_of(tmp_path, catalog.registered()["sciq"].sources[0], [dict.fromkeys(("question", "correct_answer"), "a") | {f"distractor{n}": str(n) for n in (1, 2, 3)}])
+    making.copy_of(
+        tmp_path,
+        catalog.registered()["sciq"].sources[0],
+        [dict.fromkeys(("question", "correct_answer"), "a") | {f"distractor{n}": str(n) for n in (1, 2, 3)}],
+    )
     assert cli("run", llm, "sciq", "--data-root", ".").status == 0

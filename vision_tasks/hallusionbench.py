@@ -20,7 +20,7 @@ def samples(rows: Rows) -> Iterator[Sample]:
 
 TASK = Task(
     "hallusionbench",
-    "Illusions and edited figures, as yes or no",
+    "Illusions and edited figures",
     (lmms("HallusionBench", "image", *_PLACE, "question", "gt_answer"),),
     samples,
     scorer("yes_no")

@@ -55,7 +55,7 @@ def _points(yes_no: Scorer) -> Scorer:
 
 TASK = Task(
     "mme",
-    "Perception and cognition, in yes-no pairs",
+    "Perception and cognition, in pairs",
     (lmms("MME", "test", "question_id", "question", "answer", "category"),),
     samples,
     _points(scorer("yes_no")).with_official(_points(scorer("yes_no", official))),

@@ -55,7 +55,7 @@ def official(sample: Sample, reply: str) -> str | None:
 TASK = Task(
     "mmstar",
     "Multiple choice that needs the picture",
-    (Source("Lin-Chen/MMStar", "val", "val", _COLUMNS, ("image",)),),
+    (Source("Lin-Chen/MMStar", split="val", columns=_COLUMNS, pictures=("image",)),),
     samples,
     scorer("choice").with_official(scorer("choice", official)),
     size=1500,

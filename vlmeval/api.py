@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -78,6 +79,7 @@ def run(
 
 def score(name: TaskName, predictions: Path, settings: Settings, out: Path, progress: bool = True) -> Results:
     """Score replies that were made elsewhere."""
+    settings = replace(settings, method="generate")  # So that a user's choices are read by letter or text.
     selections = select_all(catalog.resolve([name], settings, need_pictures=False), settings, need_pictures=False)
     if len(selections) != 1 or selections[0].method != "generate":
         raise VlmevalError(f"Predictions are replies, so they need one task that generates, which {name} is not.")

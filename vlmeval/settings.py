@@ -92,6 +92,8 @@ def settings_from(options: Mapping[str, Any]) -> Settings:
     known = [spec.name for spec in fields(Settings)]
     for name in options.keys() - known:
         raise VlmevalError(f"There is no option {name!r}.{suggestion(name, known)}")
+    if isinstance(options.get("categories"), str):
+        options = {**options, "categories": (options["categories"],)}
     return Settings(**options)
 
 

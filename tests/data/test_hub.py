@@ -21,7 +21,10 @@ from harness import task
 from serving import free_port, server
 
 SHA = "a" * 40
-POPE = [{"id": str(n), "question": "Is it?", "answer": "yes", "category": "random", "image": making.image_cell()} for n in range(2)]
+POPE = [
+    {"id": str(n), "question": "Is it?", "answer": "yes", "category": "random", "image": making.image_cell()}
+    for n in range(2)
+]
 
 
 def hub(root, asked):
@@ -35,14 +38,30 @@ def hub(root, asked):
         if len(parts) < 2 or not folder.is_dir():
             return 404, {}, {"X-Error-Code": "RepoNotFound"}
         names = [file.relative_to(folder).as_posix() for file in sorted(folder.rglob("*"))]
-        entries = [{"path": name, "type": "file" if (folder / name).is_file() else "directory", "oid": SHA, "size": (folder / name).stat().st_size} for name in names]
+        entries = [
+            {
+                "path": name,
+                "type": "file" if (folder / name).is_file() else "directory",
+                "oid": SHA,
+                "size": (folder / name).stat().st_size,
+            }
+            for name in names
+        ]
         if verb == "tree":
             recursive = "recursive=true" in path.lower()
-            return 200, [e for e in entries if (e["path"].startswith(rest) if recursive else e["path"].rpartition("/")[0] == rest)]
+            return 200, [
+                e
+                for e in entries
+                if (e["path"].startswith(rest) if recursive else e["path"].rpartition("/")[0] == rest)
+            ]
         if verb == "paths-info":
             return 200, [entry for entry in entries if entry["path"] in parse_qs(body.decode()).get("paths", [])]
         if api:
-            return 200, {"id": "/".join(parts[:2]), "sha": SHA, "siblings": [{"rfilename": e["path"]} for e in entries if e["type"] == "file"]}
+            return 200, {
+                "id": "/".join(parts[:2]),
+                "sha": SHA,
+                "siblings": [{"rfilename": e["path"]} for e in entries if e["type"] == "file"],
+            }
         if not (folder / rest).is_file():
             return 404, {}, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": SHA}
         asked.append(rest)
@@ -57,7 +76,9 @@ def command(endpoint, *arguments):
     environment |= {"HF_ENDPOINT": endpoint, "HF_HOME": str(Path("hf").resolve()), "HF_HUB_DISABLE_XET": "1"}
     # `datasets` would otherwise report each load to a host of its own.
     environment |= {"HF_UPDATE_DOWNLOAD_COUNTS": "0", "HF_HUB_DISABLE_TELEMETRY": "1"}
-    return subprocess.run([sys.executable, "-m", "vlmeval", *arguments], env=environment, capture_output=True, text=True, timeout=300)
+    return subprocess.run(
+        [sys.executable, "-m", "vlmeval", *arguments], env=environment, capture_output=True, text=True, timeout=300
+    )
 
 
 def test_data_is_downloaded_and_copied_for_offline_use(tmp_path):
@@ -65,7 +86,9 @@ def test_data_is_downloaded_and_copied_for_offline_use(tmp_path):
     for split in ("test", "train"):
         making.copy_of(root, type(source)(source.repo, split=split), POPE)
     card = "".join(f"  - split: {split}\n    path: default/{split}.parquet\n" for split in ("test", "train"))
-    (root / source.repo / "README.md").write_text(f"---\nconfigs:\n- config_name: default\n  data_files:\n{card}---\n", encoding="utf-8")
+    (root / source.repo / "README.md").write_text(
+        f"---\nconfigs:\n- config_name: default\n  data_files:\n{card}---\n", encoding="utf-8"
+    )
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w") as zipped:
         for split in ("dev", "test"):
@@ -76,8 +99,13 @@ def test_data_is_downloaded_and_copied_for_offline_use(tmp_path):
         done = command(url, "download", "pope", "cmmlu_anatomy", "--data-root", "copy")
     assert done.returncode == 0, done.stderr
     assert "default/train.parquet" not in asked
-    assert [sample.pictures[0].read() for sample in select(task("pope"), Settings(data_root="copy")).samples] == [making.png()] * 2
-    assert select(task("cmmlu_anatomy"), Settings(data_root="copy", shots=1)).samples[0].prompt == "几块？\nA. 206\nB. 007\nC. 1.0\nD. None\n答案："
+    assert [sample.pictures[0].read() for sample in select(task("pope"), Settings(data_root="copy")).samples] == [
+        making.png()
+    ] * 2
+    assert (
+        select(task("cmmlu_anatomy"), Settings(data_root="copy", shots=1)).samples[0].prompt
+        == "几块？\nA. 206\nB. 007\nC. 1.0\nD. None\n答案："
+    )
     cached = command(url, "tasks", "pope")  # The hub is now gone.
     assert "Is it?" in cached.stdout, cached.stdout
 
@@ -95,12 +123,16 @@ def test_a_checkpoint_its_tokenizer_and_its_encoder_come_from_the_hub(tmp_path, 
 
 def test_an_unreachable_hub_names_both_remedies():
     done = command(f"http://127.0.0.1:{free_port()}", "run", "model.pth", "piqa")
-    assert done.returncode == 2 and all(word in done.stderr for word in ("cannot be reached", "HF_ENDPOINT", "--data-root"))
+    assert done.returncode == 2 and all(
+        word in done.stderr for word in ("cannot be reached", "HF_ENDPOINT", "--data-root")
+    )
 
 
 def test_other_columns_are_named(tmp_path):
     making.copy_of(tmp_path, task("pope").sources[0], [{"id": "1", "text": "Is it?", "label": "yes"}])
-    with pytest.raises(VlmevalError, match="lacks the columns question, answer, category, image. It has id, text, label"):
+    with pytest.raises(
+        VlmevalError, match=r"lacks the columns question, answer, category, image\. It has id, text, label"
+    ):
         select(task("pope"), Settings(data_root=tmp_path))
 
 

@@ -37,20 +37,38 @@ def prompts(model, file, **options):
 
 def test_includes_descriptions_and_seeded_examples(llm):
     write("base.yaml", **TASK)
-    file, draws = write(include="base.yaml", description="About {{q}}\n\n", num_fewshot=2, target_delimiter="="), random.Random(1234)
-    shots = ["".join(f"Question: {one['q']}\nAnswer:={'xy'[one['label']]}\n\n" for one in draws.sample(ROWS, 2)) for _ in ROWS]
+    file, draws = (
+        write(include="base.yaml", description="About {{q}}\n\n", num_fewshot=2, target_delimiter="="),
+        random.Random(1234),
+    )
+    shots = [
+        "".join(f"Question: {one['q']}\nAnswer:={'xy'[one['label']]}\n\n" for one in draws.sample(ROWS, 2))
+        for _ in ROWS
+    ]
     assert prompts(llm, file, chat=False) == [f"About Q{n}\n\n{shots[n]}Question: Q{n}\nAnswer:" for n in range(6)]
 
 
 def test_given_examples_a_reply_prefix_and_pictures(vlm):
     Path("red.png").write_bytes(making.png())
-    file = write(**TASK, num_fewshot=1, gen_prefix="It is", doc_to_image=["picture"], fewshot_config={"sampler": "first_n", "samples": [ROWS[5]]})
+    file = write(
+        **TASK,
+        num_fewshot=1,
+        gen_prefix="It is",
+        doc_to_image=["picture"],
+        fewshot_config={"sampler": "first_n", "samples": [ROWS[5]]},
+    )
     turn = "<|im_start|>user\n<|picture|>\nQuestion: Q{}\nAnswer:<|im_end|>\n<|im_start|>assistant\n"
-    assert prompts(vlm, file)[0] == turn.format(5) + "It is y<|im_end|>\n" + turn.format(0) + "<think>\n\n</think>\n\nIt is"
+    assert (
+        prompts(vlm, file)[0]
+        == turn.format(5) + "It is y<|im_end|>\n" + turn.format(0) + "<think>\n\n</think>\n\nIt is"
+    )
 
 
 def test_filters_score_a_reply_and_survive_without_the_yaml(tmp_path):
-    number = {"name": "last", "filter": [{"function": "regex", "regex_pattern": r"\d", "group_select": -1}, {"function": "take_first"}]}
+    number = {
+        "name": "last",
+        "filter": [{"function": "regex", "regex_pattern": r"\d", "group_select": -1}, {"function": "take_first"}],
+    }
     file = write(**TASK | {"output_type": "generate_until", "doc_to_choice": None}, filter_list=[number])
     entry = scored(file, {0: "1 or 0", 1: "1", 2: "1", 3: "none", 4: "0", 5: "0"}, tmp_path / "run")
     assert (values(entry), entry["counts"]["unparsed"]) == ({"exact_match,last": 0.5}, 1)
@@ -60,9 +78,14 @@ def test_filters_score_a_reply_and_survive_without_the_yaml(tmp_path):
 
 
 def test_functions_need_trust(llm):
-    code = "open('ran', 'w').close()\ndef docs(rows): return rows.select([3])\ndef results(doc, found): return {'length': len(doc['q']) + len(found)}\n"
+    code = "open('ran', 'w').close()\ndef docs(rows): return rows.select([3])\n"
+    code += "def results(doc, found): return {'length': len(doc['q']) + len(found)}\n"
     Path("utils.py").write_text(code, encoding="utf-8")
-    file = write(**TASK, metric_list=[{"metric": "length"}], tail="process_docs: !function utils.docs\nprocess_results: !function utils.results\n")
+    file = write(
+        **TASK,
+        metric_list=[{"metric": "length"}],
+        tail="process_docs: !function utils.docs\nprocess_results: !function utils.results\n",
+    )
     with pytest.raises(VlmevalError, match="--trust-remote-code"):
         vlmeval.evaluate(llm, file)
     assert not Path("ran").exists()

@@ -18,8 +18,15 @@ from vlmeval.settings import Settings
 import making
 
 CLEAN = 'id,question,answer,category\n1,"天空, 是什么颜色？",蓝色,自然\n2,Agent?,007,NA\n3,"Two\nlines",None,NA\n'
-EXPECTED = [("1", "天空, 是什么颜色？", ("蓝色",), "自然"), ("2", "Agent?", ("007",), "NA"), ("3", "Two\nlines", ("None",), "NA")]
-ROWS = [{"id": id, "question": question, "answer": answer[0], "category": category} for id, question, answer, category in EXPECTED]
+EXPECTED = [
+    ("1", "天空, 是什么颜色？", ("蓝色",), "自然"),
+    ("2", "Agent?", ("007",), "NA"),
+    ("3", "Two\nlines", ("None",), "NA"),
+]
+ROWS = [
+    {"id": id, "question": question, "answer": answer[0], "category": category}
+    for id, question, answer, category in EXPECTED
+]
 
 
 def read(content, name="q.csv", **options):
@@ -90,7 +97,9 @@ def test_options_name_columns_and_add_a_prompt():
     assert "--column question=NAME" in refusal(content)
 
 
-@pytest.mark.parametrize(("answers", "stated"), [("B,A", None), ("NA,None", None), ("(b),None", None), ("1,0", None), ("2,1", "index1")])
+@pytest.mark.parametrize(
+    ("answers", "stated"), [("B,A", None), ("NA,None", None), ("(b),None", None), ("1,0", None), ("2,1", "index1")]
+)
 def test_gold_as_a_letter_a_text_or_a_number(answers, stated):
     content = "question,A,B,C,D,answer\n" + "".join(f"Q,None,NA,null,007,{answer}\n" for answer in answers.split(","))
     samples = read(content, gold=stated)
@@ -104,10 +113,18 @@ def test_an_ambiguous_gold_is_not_guessed():
 
 
 def test_problems_are_listed_together_with_their_lines(cli):
-    Path("q.csv").write_text("id,question,A,B,answer,image\n1,Q,x,y,A,\n1,Q,x,y,A,\n2,Q,x,y,E,\n3,Q,x,y,A,gone.png\n4,,x,y,A,\n", encoding="utf-8")
+    Path("q.csv").write_text(
+        "id,question,A,B,answer,image\n1,Q,x,y,A,\n1,Q,x,y,A,\n2,Q,x,y,E,\n3,Q,x,y,A,gone.png\n4,,x,y,A,\n",
+        encoding="utf-8",
+    )
     outcome = cli("run", "no-such-model.pth", "q.csv")  # The data is checked first.
     assert outcome.status == 2
-    for problem in ("line 3: the id 1 is a duplicate", "line 4: the answer 'E' is none", "line 5: the picture gone.png", "line 6: the question is empty"):
+    for problem in (
+        "line 3: the id 1 is a duplicate",
+        "line 4: the answer 'E' is none",
+        "line 5: the picture gone.png",
+        "line 6: the question is empty",
+    ):
         assert f"q.csv, {problem}" in outcome.said
 
 
@@ -127,32 +144,48 @@ def test_pictures_are_found_beside_the_file(tmp_path):
     (tmp_path / "data/照片/a.png").write_bytes(making.png())
     [sample] = read("question,answer,images\n<image> or <image>?,x,照片\\a.png|照片/a.png\n", "data/q.csv")
     assert [picture.read() for picture in sample.pictures] == [making.png()] * 2
-    assert "1 <image> for 2 pictures" in refusal("question,answer,images\n<image>?,x,照片/a.png|照片/a.png\n", "data/q.csv")
+    assert "1 <image> for 2 pictures" in refusal(
+        "question,answer,images\n<image>?,x,照片/a.png|照片/a.png\n", "data/q.csv"
+    )
     [crop] = read('照片/a.png\t"你好\tbook\n', "data/labels.tsv")
     assert (crop.references, crop.categories, "文字" in crop.prompt) == (('"你好',), {"category": "book"}, True)
 
 
 def test_vlmevalkit_tsv_with_rotations():
     image = base64.b64encode(making.png()).decode()
-    content = f"index\tquestion\thint\tA\tB\tC\tanswer\timage\n7\tQ\tH\tx\ty\t\tA\t{image}\n1000007\tQ\tH\ty\tx\t\tB\t7\n"
+    content = (
+        f"index\tquestion\thint\tA\tB\tC\tanswer\timage\n7\tQ\tH\tx\ty\t\tA\t{image}\n1000007\tQ\tH\ty\tx\t\tB\t7\n"
+    )
     first, second = read(content, "kit.tsv")
     assert first.prompt.startswith("Hint: H\nQ\nA. x\nB. y\n") and (first.gold, second.gold) == (0, 1)
     assert first.group == second.group and second.pictures[0].read() == making.png()
 
 
 def test_text_files_are_documents():
-    assert [sample.prompt for sample in read("One.\r\nTwo.\r\n\r\n三。".encode("gbk"), "book.txt")] == ["One.\nTwo.", "三。"]
+    assert [sample.prompt for sample in read("One.\r\nTwo.\r\n\r\n三。".encode("gbk"), "book.txt")] == [
+        "One.\nTwo.",
+        "三。",
+    ]
     assert own_task(making.jsonl(Path("p.jsonl"), [{"text": " a "}]), Settings()).method == "perplexity"
 
 
-CELLS = st.recursive(st.none() | st.booleans() | st.floats() | st.text(max_size=6), lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["text", "path", "answer"]), inner), max_leaves=5)
+CELLS = st.recursive(
+    st.none() | st.booleans() | st.floats() | st.text(max_size=6),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["text", "path", "answer"]), inner),
+    max_leaves=5,
+)
 NAMES = st.sampled_from(["id", "question", "answer", "answers", "choices", "A", "B", "image", "category", "text"])
 PIECES = st.sampled_from([*',;\t"\n\r[]{}|\0\\', "question", "answer", "choices", "image", "index", "A", "1", "猫"])
 CONTENTS = st.one_of(
     st.binary(max_size=60),
     st.lists(PIECES, max_size=40).map(lambda pieces: ("question,answer,choices\n" + "".join(pieces)).encode()),
     st.lists(PIECES, max_size=40).map(lambda pieces: "".join(pieces).encode()),
-    st.lists(st.fixed_dictionaries({"question": CELLS | st.just("Q"), "answer": CELLS | st.just("A")}).flatmap(lambda row: st.dictionaries(NAMES, CELLS).map(row.__or__)), max_size=3).map(lambda rows: json.dumps(rows).encode()),
+    st.lists(
+        st.fixed_dictionaries({"question": CELLS | st.just("Q"), "answer": CELLS | st.just("A")}).flatmap(
+            lambda row: st.dictionaries(NAMES, CELLS).map(row.__or__)
+        ),
+        max_size=3,
+    ).map(lambda rows: json.dumps(rows).encode()),
 )
 
 
@@ -163,8 +196,15 @@ def test_any_file_is_read_or_refused(content, suffix):
         assert all(isinstance(sample.prompt, str) and sample.prompt for sample in read(content, "any" + suffix))
 
 
-@given(st.lists(st.text(st.sampled_from('ab猫,;"\n\t '), min_size=1).map(lambda text: f"<{text}>"), min_size=1, max_size=4), st.sampled_from(",;\t"))
+@given(
+    st.lists(
+        st.text(st.sampled_from('ab猫,;"\n\t '), min_size=1).map(lambda text: f"<{text}>"), min_size=1, max_size=4
+    ),
+    st.sampled_from(",;\t"),
+)
 def test_cells_come_back_as_written(texts, separator):
     buffer = io.StringIO()
     pandas.DataFrame({"question": texts, "answer": texts}).to_csv(buffer, sep=separator, index=False)
-    assert [(sample.prompt, *sample.references) for sample in read(buffer.getvalue())] == [(text, text) for text in texts]
+    assert [(sample.prompt, *sample.references) for sample in read(buffer.getvalue())] == [
+        (text, text) for text in texts
+    ]

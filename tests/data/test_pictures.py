@@ -31,13 +31,19 @@ def test_transparency_is_over_white():
 
 @pytest.mark.parametrize(
     ("mode", "value", "format", "rgb"),
-    [("CMYK", (0, 255, 255, 0), "JPEG", (255, 0, 0)), ("L", 90, "JPEG", (90, 90, 90)), ("I;16", 32896, "PNG", (128, 128, 128))],
+    [
+        ("CMYK", (0, 255, 255, 0), "JPEG", (255, 0, 0)),
+        ("L", 90, "JPEG", (90, 90, 90)),
+        ("I;16", 32896, "PNG", (128, 128, 128)),
+    ],
 )
 def test_other_modes_keep_their_colours(mode, value, format, rgb):
     assert opened(Image.new(mode, (8, 8), value), format).getpixel((4, 4)) == pytest.approx(rgb, abs=2)
 
 
-@pytest.mark.parametrize("content", [b"", b"not a picture", making.png(size=(300, 300), format="JPEG")[:-400], making.png()[:60]])
+@pytest.mark.parametrize(
+    "content", [b"", b"not a picture", making.png(size=(300, 300), format="JPEG")[:-400], making.png()[:60]]
+)
 def test_a_damaged_picture_is_an_error_that_names_it(content):
     with pytest.raises(ItemError, match=r"cat\.jpg"):
         pictures.open_picture(Picture("cat.jpg", lambda: content))

@@ -42,7 +42,9 @@ def plain_logprobs(w, ids, generation, heads=8, base=1e6, interleaved=False):
         if generation == "3":
             q, k = norm(q, f"{layer}.self_attn.q_norm"), norm(k, f"{layer}.self_attn.k_norm")
         k, v = (part.repeat_interleave(heads // part.shape[1], 1) for part in (rotate(k), v))
-        scores = torch.einsum("ihd,jhd->hij", rotate(q), k) / size**0.5 + torch.full((len(ids),) * 2, -torch.inf).triu(1)
+        scores = torch.einsum("ihd,jhd->hij", rotate(q), k) / size**0.5 + torch.full((len(ids),) * 2, -torch.inf).triu(
+            1
+        )
         x = x + linear(torch.einsum("hij,jhd->ihd", scores.softmax(-1), v).flatten(1), f"{layer}.self_attn.o_proj")
         h = norm(x, f"{layer}.post_attention_layernorm")
         if f"{layer}.mlp.gate.weight" not in w:
@@ -50,7 +52,9 @@ def plain_logprobs(w, ids, generation, heads=8, base=1e6, interleaved=False):
             continue
         chances, chosen = linear(h, f"{layer}.mlp.gate").softmax(-1).topk(top)
         for expert in range(4):
-            x = x + ((chosen == expert) * chances).sum(1, True) / chances.sum(1, True) * feed(h, f"{layer}.mlp.experts.{expert}")
+            x = x + ((chosen == expert) * chances).sum(1, True) / chances.sum(1, True) * feed(
+                h, f"{layer}.mlp.experts.{expert}"
+            )
         x = x + (0 if generation == "3" else feed(h, f"{layer}.mlp.shared_experts.0"))
     return linear(norm(x, "model.norm"), "lm_head").log_softmax(-1)
 
@@ -68,7 +72,9 @@ def found(model, **options):
 
 def legacy_names(weights):
     renames = {"model.embed_tokens": "tok_embeddings", "lm_head": "output", "model.": "", "mlp.": "feed_forward."}
-    renames |= {f"self_attn.{name}_proj": f"attention.w{name}" for name in "qkvo"} | {"shared_experts.0": "shared_experts"}
+    renames |= {f"self_attn.{name}_proj": f"attention.w{name}" for name in "qkvo"} | {
+        "shared_experts.0": "shared_experts"
+    }
     renames |= {"post_attention_layernorm": "ffn_norm", "input_layernorm": "attention_norm"}
     for old, new in (renames | {"gate_proj": "w1", "down_proj": "w2", "up_proj": "w3"}).items():
         weights = {name.replace(old, new): tensor for name, tensor in weights.items()}
@@ -117,9 +123,14 @@ def test_an_untied_head_is_kept(tmp_path):
 
 def test_lora_is_added_without_scaling(tmp_path, llm):
     weights, name = making.minimind_weights(), "model.layers.1.self_attn.q_proj"
-    adapter = {f"{name}.lora.A.weight": torch.linspace(-1, 1, 64).view(2, 32), f"{name}.lora.B.weight": torch.ones(32, 2)}
+    adapter = {
+        f"{name}.lora.A.weight": torch.linspace(-1, 1, 64).view(2, 32),
+        f"{name}.lora.B.weight": torch.ones(32, 2),
+    }
     torch.save(adapter, "lora.pth")
-    merged = weights | {f"{name}.weight": weights[f"{name}.weight"] + torch.ones(32, 2) @ adapter[f"{name}.lora.A.weight"]}
+    merged = weights | {
+        f"{name}.weight": weights[f"{name}.weight"] + torch.ones(32, 2) @ adapter[f"{name}.lora.A.weight"]
+    }
     assert found(llm, lora="lora.pth") == expected(merged, "T3", "3")
     assert found(making.clone(tmp_path, weights | adapter)) == expected(merged, "T3", "3")
     assert info(llm, lora="lora.pth").identity != info(llm).identity
@@ -188,7 +199,9 @@ def test_p16_merges_each_two_by_two_block(tmp_path):
     with open_model(model, Settings()) as backend, torch.no_grad():
         eyes, image = backend.model.eyes, open_picture(picture())
         rows = eyes.encoder(**eyes.image_processor(images=image, return_tensors="pt")).last_hidden_state[0]
-        blocks = [torch.cat([rows[32 * y + 2 * x + step] for step in (0, 1, 16, 17)]) for y in range(8) for x in range(8)]
+        blocks = [
+            torch.cat([rows[32 * y + 2 * x + step] for step in (0, 1, 16, 17)]) for y in range(8) for x in range(8)
+        ]
         assert torch.allclose(eyes(image), eyes.projector(torch.stack(blocks)), atol=1e-5)
 
 

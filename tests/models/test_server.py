@@ -35,11 +35,25 @@ def test_failures_are_retried_within_limits_and_never_become_replies(cli):
         asked[text] += 1
         if text == "slow":
             hang.wait(5)
-        always = {"500": (500, b"oops"), "400": (400, b"bad"), "html": (200, b"<html>"), "shape": (200, {"choices": []}), "null": completion(None)}
+        always = {
+            "500": (500, b"oops"),
+            "400": (400, b"bad"),
+            "html": (200, b"<html>"),
+            "shape": (200, {"choices": []}),
+            "null": completion(None),
+        }
         return (429, b"wait") if text == "429" and asked[text] < 3 else always.get(text, "fine")
 
     with chat_server(reply) as url:
-        outcome = cli("run", url, questions("429", "500", "400", "html", "shape", "null", "slow"), "--out", "run", "--timeout", 0.5)
+        outcome = cli(
+            "run",
+            url,
+            questions("429", "500", "400", "html", "shape", "null", "slow"),
+            "--out",
+            "run",
+            "--timeout",
+            0.5,
+        )
         hang.set()
     lines = {line["id"]: line for line in making.read_jsonl("run/samples/q.jsonl")}
     assert outcome.status == 1 and [name for name, line in lines.items() if line["status"] != "error"] == ["429"]
@@ -50,7 +64,10 @@ def test_failures_are_retried_within_limits_and_never_become_replies(cli):
 
 def test_retry_after_is_honoured():
     waits = []
-    with chat_server(lambda text, _: (429, b"", {"Retry-After": "7"})) as url, server.open_server(url, vlmeval.settings.Settings(), "NO_KEY") as backend:
+    with (
+        chat_server(lambda text, _: (429, b"", {"Retry-After": "7"})) as url,
+        server.open_server(url, vlmeval.settings.Settings(), "NO_KEY") as backend,
+    ):
         backend._stopping.wait = waits.append
         assert "429" in backend._respond(generate("hi", chat=True)).error
     assert waits == [7] * (server.ATTEMPTS - 1)
@@ -73,7 +90,9 @@ def test_concurrency_is_bounded():
 
 def test_the_key_is_sent_and_appears_nowhere(cli, monkeypatch, tmp_path):
     monkeypatch.setenv("VLMEVAL_API_KEY", "sk-very-secret")
-    with chat_server(lambda text, body: (400, body["authorization"].encode()) if text == "bad" else body["authorization"]) as url:
+    with chat_server(
+        lambda text, body: (400, body["authorization"].encode()) if text == "bad" else body["authorization"]
+    ) as url:
         outcome = cli("run", url, questions("bad", "good"), "--out", "run")
     written = "".join(file.read_text(encoding="utf-8") for file in (tmp_path / "run").rglob("*") if file.is_file())
     assert "Bearer [key]" in written and "very-secret" not in written + outcome.said
@@ -85,12 +104,18 @@ def test_pictures_and_greedy_decoding_are_in_the_request():
         [answer] = ask(url, generate("Is <image> red?", 9, (picture("red"),), chat=True, stops=("STOP",)))
     before, image, after = bodies[0]["messages"][0]["content"]
     assert (before["text"], after["text"], answer.text) == ("Is ", " red?", "red. ")
-    assert Image.open(io.BytesIO(base64.b64decode(image["image_url"]["url"].split(",")[1]))).getpixel((39, 29)) == (255, 0, 0)
+    assert Image.open(io.BytesIO(base64.b64decode(image["image_url"]["url"].split(",")[1]))).getpixel((39, 29)) == (
+        255,
+        0,
+        0,
+    )
     assert bodies[0].items() >= {"temperature": 0, "max_tokens": 9, "stream": False, "model": "mock"}.items()
 
 
 def test_a_server_that_divides_by_the_temperature_is_asked_with_a_tiny_top_p(cli):
-    with chat_server(lambda _, body: (500, b"inf") if body["temperature"] == 0 else "fine" * (body["top_p"] < 1e-6)) as url:
+    with chat_server(
+        lambda _, body: (500, b"inf") if body["temperature"] == 0 else "fine" * (body["top_p"] < 1e-6)
+    ) as url:
         assert vlmeval.evaluate(url, questions("a")).flat() == {"q/exact_match": 1}
 
 
@@ -110,7 +135,13 @@ def test_prompt_log_probabilities():
 
 
 def test_likelihood_is_refused_where_echo_is_ignored(cli, tmp_path):
-    deaf = 200, {"choices": [{"text": "!", "logprobs": {"token_logprobs": [-1], "top_logprobs": [{}]}}], "usage": {"prompt_tokens": 9}}
+    deaf = (
+        200,
+        {
+            "choices": [{"text": "!", "logprobs": {"token_logprobs": [-1], "top_logprobs": [{}]}}],
+            "usage": {"prompt_tokens": 9},
+        },
+    )
     with chat_server(lambda _, body: deaf if body.get("echo") else "x") as url:
         outcome = cli("run", url, making.choice_questions(tmp_path), "--no-chat")
     assert outcome.status == 2 and "ignores `echo`" in outcome.said and not (tmp_path / "runs").exists()
@@ -129,8 +160,19 @@ def test_transformers_serve_agrees_with_the_local_backend(cli, tmp_path):
     from vlmeval.models.files import locate
 
     model, port = locate("HuggingFaceTB/SmolLM2-135M-Instruct"), free_port()
-    command = [Path(sys.executable).with_name("transformers"), "serve", model, "--host", "127.0.0.1", "--port", str(port)]
-    with (tmp_path / "server.log").open("wb") as log, subprocess.Popen([*command, "--device", "cpu", "--dtype", "float32"], stdout=log, stderr=log) as process:
+    command = [
+        Path(sys.executable).with_name("transformers"),
+        "serve",
+        model,
+        "--host",
+        "127.0.0.1",
+        "--port",
+        str(port),
+    ]
+    with (
+        (tmp_path / "server.log").open("wb") as log,
+        subprocess.Popen([*command, "--device", "cpu", "--dtype", "float32"], stdout=log, stderr=log) as process,
+    ):
         try:
             for _ in range(600):
                 assert process.poll() is None, (tmp_path / "server.log").read_text(encoding="utf-8")
@@ -139,12 +181,17 @@ def test_transformers_serve_agrees_with_the_local_backend(cli, tmp_path):
                     break
                 except httpx.TransportError:
                     time.sleep(0.3)
-            url, file = f"http://127.0.0.1:{port}/v1#{model}", questions("What is the capital of France?", "Name a fruit.", "What is 2 + 3?")
+            url, file = (
+                f"http://127.0.0.1:{port}/v1#{model}",
+                questions("What is the capital of France?", "Name a fruit.", "What is 2 + 3?"),
+            )
             assert cli("run", url, file, "--out", "served", "--max-new-tokens", 12, "--batch-size", 1).status == 0
             refused = cli("run", url, making.choice_questions(tmp_path), "--no-chat")
         finally:
             process.kill()
     assert refused.status == 2 and "log-probabilities" in refused.said
     cli("run", model, file, "--out", "local", "--max-new-tokens", 12)
-    served, local = ([line["response"] for line in making.read_jsonl(f"{run}/samples/q.jsonl")] for run in ("served", "local"))
+    served, local = (
+        [line["response"] for line in making.read_jsonl(f"{run}/samples/q.jsonl")] for run in ("served", "local")
+    )
     assert served == local and "Paris" in local[0]

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 import torch
+import transformers
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -34,7 +35,11 @@ VISION = [generate(text, 4, shown, chat=True) for shown in SHOWN for text in ("C
 VISION += [rank("Colour?", "red", "blue", pictures=shown, chat=True) for shown in SHOWN]
 VISION += [rank("Is <image> red?", "yes", "no", pictures=SHOWN[0], chat=True), *TEXT[:2]]
 EXPERTS = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16}
-OPTIONS = {"qwen2_moe": EXPERTS | {"shared_expert_intermediate_size": 16}, "qwen3_moe": EXPERTS, "mistral": {"sliding_window": None}}
+OPTIONS = {
+    "qwen2_moe": EXPERTS | {"shared_expert_intermediate_size": 16},
+    "qwen3_moe": EXPERTS,
+    "mistral": {"sliding_window": None},
+}
 
 
 def agree(fast, plain):
@@ -55,7 +60,8 @@ def check(folder, requests, path):
 
 @pytest.mark.parametrize("family", eligibility.TEXT_FAMILIES)
 def test_text_families_that_share(tmp_path, family):
-    check(making.stock_model(tmp_path, family, **OPTIONS.get(family, {})), TEXT, "shared")
+    own_attention = family == "qwen2_moe" and transformers.__version__.startswith("4.")
+    check(making.stock_model(tmp_path, family, **OPTIONS.get(family, {})), TEXT, "plain" if own_attention else "shared")
 
 
 @pytest.mark.parametrize(
@@ -94,13 +100,22 @@ def loaded(vlm):
 TEXTS = st.lists(st.sampled_from(["a", "b", " the", "中", "国", "\n", "one two three "]), max_size=12).map("".join)
 PICTURES = st.sampled_from([(), (), *SHOWN])
 REQUESTS = st.one_of(
-    st.builds(lambda text, endings, shown: rank(text, *endings, pictures=shown), TEXTS, st.lists(TEXTS.filter(bool), min_size=1, max_size=3), PICTURES),
+    st.builds(
+        lambda text, endings, shown: rank(text, *endings, pictures=shown),
+        TEXTS,
+        st.lists(TEXTS.filter(bool), min_size=1, max_size=3),
+        PICTURES,
+    ),
     st.builds(generate, TEXTS, st.integers(1, 12), PICTURES, st.booleans()),
 )
 
 
 @settings(max_examples=40)
-@given(st.lists(st.lists(REQUESTS, min_size=1, max_size=8), min_size=1, max_size=2), st.integers(1, 8), st.sampled_from([3, 17, 384]))
+@given(
+    st.lists(st.lists(REQUESTS, min_size=1, max_size=8), min_size=1, max_size=2),
+    st.integers(1, 8),
+    st.sampled_from([3, 17, 384]),
+)
 def test_any_order_batch_size_and_mix_of_lengths(loaded, calls, batch_size, pack):
     fast, plain = LocalBackend(loaded, Settings(batch_size=batch_size)), LocalBackend(loaded, Settings(plain=True))
     fast._pack = pack

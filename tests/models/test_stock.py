@@ -91,7 +91,13 @@ def test_decoding_is_greedy_whatever_the_checkpoint_says(tmp_path, plain):
     for _ in range(30):
         ids.append(int(network(torch.tensor([ids])).logits[0, -1].argmax()))
     whole = making.tokenizer().decode(ids[4:], skip_special_tokens=True)
-    config = {"do_sample": True, "temperature": 5.0, "repetition_penalty": 9.0, "no_repeat_ngram_size": 1, "max_new_tokens": 2}
+    config = {
+        "do_sample": True,
+        "temperature": 5.0,
+        "repetition_penalty": 9.0,
+        "no_repeat_ngram_size": 1,
+        "max_new_tokens": 2,
+    }
     Path(folder, "generation_config.json").write_text(json.dumps(config), encoding="utf-8")
     [response] = ask(folder, generate("Once", 30), plain=plain)
     assert (response.text, response.cut_off) == (whole, True)
@@ -115,13 +121,19 @@ def test_sampling_follows_the_models_distribution(model):
 def test_missing_and_surplus_tensors_are_refused(tmp_path):
     folder = making.stock_model(tmp_path / "model")
     weights = load_file(folder / "model.safetensors")
-    save_file(weights | {"model.layers.2.mlp.up_proj.weight": torch.ones(1)}, folder / "model.safetensors", {"format": "pt"})
+    save_file(
+        weights | {"model.layers.2.mlp.up_proj.weight": torch.ones(1)}, folder / "model.safetensors", {"format": "pt"}
+    )
     with pytest.raises(VlmevalError, match=r"no place for model\.layers\.2"):
         info(folder)
     del weights["model.layers.1.mlp.up_proj.weight"]
     save_file(weights, folder / "model.safetensors", {"format": "pt"})
     with pytest.raises(VlmevalError, match=r"lack model\.layers\.1\.mlp\.up_proj"):
         info(folder)
+
+
+def test_a_folders_weights_file_stands_for_the_folder(model):
+    assert info(model / "model.safetensors") == info(model)
 
 
 def test_a_folder_without_a_tokenizer_is_refused(tmp_path):
@@ -136,12 +148,17 @@ def test_a_template_that_refuses_a_system_turn_goes_without(tmp_path):
     folder = making.stock_model(tmp_path / "model")
     template = "{% if messages[0].role == 'system' %}{{ raise_exception('no') }}{% endif %}" + making.TEMPLATE
     making.tokenizer(template=template).save_pretrained(folder)
-    [response] = ask(folder, Request("loglikelihood", (Message("system", "Be brief"), Message("user", "Hi")), True, ("a",)))
+    [response] = ask(
+        folder, Request("loglikelihood", (Message("system", "Be brief"), Message("user", "Hi")), True, ("a",))
+    )
     assert response.prompt.startswith("<|im_start|>user\nHi")
 
 
 def test_processor_options_apply_and_a_misspelt_one_is_refused(tmp_path):
-    folder, request = making.stock_vlm(tmp_path / "model", "idefics3"), rank("What?", "x", pictures=(picture(),), chat=True)
+    folder, request = (
+        making.stock_vlm(tmp_path / "model", "idefics3"),
+        rank("What?", "x", pictures=(picture(),), chat=True),
+    )
     assert ask(folder, request) != ask(folder, request, processor={"do_image_splitting": False})
     with pytest.raises(VlmevalError, match="Did you mean do_image_splitting"):
         info(folder, processor={"do_image_spliting": False})
@@ -151,7 +168,11 @@ def test_a_live_model_is_left_as_it_was(model, tmp_path):
     network = transformers.AutoModelForCausalLM.from_pretrained(model, attention_dropout=0.5).train()
     network.model.layers[0].eval()
     before = {name: tensor.clone() for name, tensor in network.state_dict().items()}
-    modes, state, attention = [m.training for m in network.modules()], torch.get_rng_state(), network.config._attn_implementation
+    modes, state, attention = (
+        [m.training for m in network.modules()],
+        torch.get_rng_state(),
+        network.config._attn_implementation,
+    )
     live = vlmeval.evaluate(network, making.choice_questions(tmp_path), tokenizer=making.tokenizer())
     assert [m.training for m in network.modules()] == modes and torch.equal(state, torch.get_rng_state())
     assert all(tensor.equal(before[name]) for name, tensor in network.state_dict().items())

@@ -74,7 +74,10 @@ def test_every_whole_split_has_the_size_that_its_task_states(shared):
 @pytest.mark.parametrize(("folder", "name"), [("ceval", "ceval-valid"), ("cmmlu", "cmmlu")])
 def test_a_publishers_folder_gives_the_hubs_items(shared, folder, name):
     [task] = catalog.resolve([Path(shared / "data/original" / folder)], Settings())
-    published, hub = select(task, Settings(shots=5)), select(harness.task(name), Settings(data_root=shared / "data/hub", shots=5))
+    published, hub = (
+        select(task, Settings(shots=5)),
+        select(harness.task(name), Settings(data_root=shared / "data/hub", shots=5)),
+    )
     assert task.name == name and published.partial
     assert published.samples == [sample for sample in hub.samples if sample.id in published.examples]
     assert published.examples.items() <= hub.examples.items()

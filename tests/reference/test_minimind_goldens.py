@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 import torch
+import transformers
 from PIL import Image
 
 import vlmeval
@@ -50,7 +51,8 @@ def test_log_probabilities_and_greedy_tokens(shared, fixture, plain):
         for weights in run["weights"]:
             settings = Settings(lora=run.get("lora") and folder / run["lora"], plain=plain)
             with open_model(folder / weights, settings) as backend, torch.inference_mode():
-                assert backend.execution()["path"].startswith("plain" if plain else "shared")
+                own_attention = fixture == "minimind2-moe" and transformers.__version__.startswith("4.")
+                assert backend.execution()["path"].startswith("plain" if plain or own_attention else "shared")
                 prepare = [Preparer(Prompter(backend.model, bos), backend.model.eyes) for bos in (False, True)]
                 for case in run["cases"]:
                     work = prepare[case.get("bos", False)](request_for(case, folder))
@@ -59,7 +61,9 @@ def test_log_probabilities_and_greedy_tokens(shared, fixture, plain):
                     assert [placeholder if token < 0 else token for token in ids] == case["prompt_ids"]
                     tail = tuple(case["continuation_ids"])
                     [[(logprobs, _)]] = backend._path.score([replace(work, spans=(Span(ids + tail, len(tail)),))])
-                    assert logprobs == pytest.approx(case["continuation_logprobs"], abs=expected["logprob_abs_tolerance"])
+                    assert logprobs == pytest.approx(
+                        case["continuation_logprobs"], abs=expected["logprob_abs_tolerance"]
+                    )
                     reply = Reply(work, replace(backend.model, stop_ids=frozenset()), "")
                     backend._path.generate([reply])
                     assert reply.ids == case["greedy_ids"]
@@ -79,7 +83,9 @@ def test_the_trained_checkpoints(shared, tmp_path):
     folder = shared / "data/minimind/minimind3v-shapes"
     for run, right in zip(read_json(folder / "expected.json")["runs"], (123, 160), strict=True):
         out = tmp_path / run["name"]
-        task = vlmeval.evaluate(folder / run["weights"][0], folder / "test/questions.jsonl", out=out, blind=True).tasks["questions"]
+        task = vlmeval.evaluate(folder / run["weights"][0], folder / "test/questions.jsonl", out=out, blind=True).tasks[
+            "questions"
+        ]
         assert task["metrics"]["exact_match"]["value"] * 160 == pytest.approx(right)
         replies = {line["id"]: line["response"].strip() for line in read_jsonl(out / "samples/questions.jsonl")}
         assert replies == run["results"]["plain"]["answers"]
@@ -90,5 +96,8 @@ def test_the_trained_checkpoints(shared, tmp_path):
         rows = compare([tmp_path / run for run in runs])["tasks"]["questions"]["pairs"][0]["rows"]
         return {row["category"]: row["verdict"] for row in rows}
 
-    assert verdicts("early", "late").items() >= {"": "better", "exist": "better", "color": "better", "shape": "no detectable difference"}.items()
+    assert (
+        verdicts("early", "late").items()
+        >= {"": "better", "exist": "better", "color": "better", "shape": "no detectable difference"}.items()
+    )
     assert set(verdicts("early", "early").values()) == {"no detectable difference"}

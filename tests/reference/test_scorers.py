@@ -29,7 +29,9 @@ def test_published_rules(shared, file, name, metric, implementation):
     for case in read_jsonl(shared / f"reference/scorers/{file}.jsonl"):
         fields = {"extra": {"formula": case.get("dataset") == "HME100k"}, "categories": {"subtask": "color"}}
         found = one(task(name).scorer, case["prediction"], *case["references"], **fields)[f"official_{metric}"]
-        assert found == pytest.approx(case["by_implementation"][implementation] if implementation else case["expected"], abs=1e-6), case
+        assert found == pytest.approx(
+            case["by_implementation"][implementation] if implementation else case["expected"], abs=1e-6
+        ), case
         if "parsed" in case:
             assert ({"pope": pope, "mme": mme}[name].official(None, case["prediction"]) or "other") == case["parsed"]
 
@@ -74,10 +76,14 @@ def test_mme(predictions, tmp_path):
     for file in (predictions / "mme-lavin").iterdir():
         for index, line in enumerate(file.read_text(encoding="utf-8").splitlines()):
             image, question, answer, reply = line.split("\t")
-            rows.append({"question_id": f"{file.stem}/{image}", "question": question, "answer": answer, "category": file.stem})
+            rows.append(
+                {"question_id": f"{file.stem}/{image}", "question": question, "answer": answer, "category": file.stem}
+            )
             replies[f"{file.stem}/{image}/{index % 2}"] = reply
     entry = score_rows("mme", rows, replies, tmp_path)
-    assert (values(entry)["official_perception"], values(entry)["official_cognition"]) == pytest.approx((963.61, 249.64), abs=0.005)
+    assert (values(entry)["official_perception"], values(entry)["official_cognition"]) == pytest.approx(
+        (963.61, 249.64), abs=0.005
+    )
     assert values(entry["categories"]["subtask"]["count"])["official_points"] == pytest.approx(88.33, abs=0.005)
 
 
@@ -102,13 +108,25 @@ def test_pope(shared, predictions, tmp_path):
     rows, replies = [], {}
     for setting in table:
         for line in read_jsonl(shared / f"data/original/pope/coco_pope_{setting}.json"):
-            rows.append({"id": f"{setting}{line['question_id']}", "question": line["text"], "answer": line["label"], "category": setting})
-        replies |= {f"{setting}{line['question_id']}": line["text"] for line in read_jsonl(predictions / f"pope-llava-1.5-7b/{setting}.jsonl")}
+            rows.append(
+                {
+                    "id": f"{setting}{line['question_id']}",
+                    "question": line["text"],
+                    "answer": line["label"],
+                    "category": setting,
+                }
+            )
+        replies |= {
+            f"{setting}{line['question_id']}": line["text"]
+            for line in read_jsonl(predictions / f"pope-llava-1.5-7b/{setting}.jsonl")
+        }
     entry = score_rows("pope", rows, replies, tmp_path)
     for setting, expected in table.items():
         found = values(entry["categories"]["setting"][setting])
         for prefix in ("", "official_"):
-            assert [found[prefix + name] for name in ("accuracy", "precision", "recall", "f1", "yes_ratio")] == list(map(percent, expected))
+            assert [found[prefix + name] for name in ("accuracy", "precision", "recall", "f1", "yes_ratio")] == list(
+                map(percent, expected)
+            )
 
 
 def test_chair_is_near_its_unconfirmed_figures(shared, predictions, tmp_path):
@@ -141,5 +159,7 @@ def test_vlmevalkit_files(shared, tmp_path):
     assert values(entry) == pytest.approx({"circular_acc": 42 / 43, "acc": 171 / 172})
     assert len(list((tmp_path / "circular/journal/pictures").iterdir())) == 40
     rows = pandas.read_csv(folder / "ChartQA_sample.tsv", sep="\t", dtype=str, keep_default_na=False)
-    entry = scored(folder / "ChartQA_sample.tsv", dict(zip(rows["index"], rows["answer"], strict=True)), tmp_path / "open")
+    entry = scored(
+        folder / "ChartQA_sample.tsv", dict(zip(rows["index"], rows["answer"], strict=True)), tmp_path / "open"
+    )
     assert (entry["n"], values(entry)["exact_match"]) == (24, 1)

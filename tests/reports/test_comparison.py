@@ -23,9 +23,16 @@ def test_ten_fixed_and_one_broken(cli, tmp_path):
     outcome = cli("compare", *runs, "--out", "both")
     [pair] = read_json("both/comparison.json")["tasks"]["q"]["pairs"]
     [row] = pair["rows"]
-    assert (row["verdict"], round(row["corrected_p"], 3), row["difference"]["value"]) == ("better", 0.012, pytest.approx(0.18))
+    assert (row["verdict"], round(row["corrected_p"], 3), row["difference"]["value"]) == (
+        "better",
+        0.012,
+        pytest.approx(0.18),
+    )
     assert [flip["id"] for flip in pair["flips"] if flip["change"] == "broken"] == ["0"] and "Fixed: 10" in outcome.said
-    assert "worse" in cli("compare", *runs[::-1]).out and "no detectable difference (16.0)" in cli("compare", "a", "a").said
+    assert (
+        "worse" in cli("compare", *runs[::-1]).out
+        and "no detectable difference +0.0 (-7.1 to +7.1) 1.000 16.0" in cli("compare", "a", "a").said
+    )
 
 
 def test_different_signatures_are_refused_unless_overridden(cli, tmp_path):
@@ -33,11 +40,17 @@ def test_different_signatures_are_refused_unless_overridden(cli, tmp_path):
     refused = cli("compare", *runs)
     assert refused.status == 2 and "limit: none against 10" in refused.said
     assert "signatures differ" in cli("compare", *runs, "--allow-different", "--out", "both").said
-    assert all("signatures differ" in Path(f"both/comparison.{kind}").read_text(encoding="utf-8") for kind in ("md", "html"))
+    assert all(
+        "signatures differ" in Path(f"both/comparison.{kind}").read_text(encoding="utf-8") for kind in ("md", "html")
+    )
 
 
 def test_three_runs_show_their_gaps(cli, tmp_path):
-    runs = run_with(range(20), "a", tmp_path), run_with(range(40), "b", tmp_path), run_with(range(9), "c", tmp_path, task="other")
+    runs = (
+        run_with(range(20), "a", tmp_path),
+        run_with(range(40), "b", tmp_path),
+        run_with(range(9), "c", tmp_path, task="other"),
+    )
     assert cli("compare", *runs, "--out", "all").said.count("not measured") == 3
     assert "Above chance" in Path("all/comparison.html").read_text(encoding="utf-8")
     assert "no items in common" in cli("compare", "a", "c").said
@@ -45,7 +58,11 @@ def test_three_runs_show_their_gaps(cli, tmp_path):
 
 def test_perplexity_across_tokenizers_and_windows(cli, llm, tmp_path):
     file = making.jsonl(tmp_path / "text.jsonl", [{"text": f"Text number {n}."} for n in range(9)])
-    for name, model, window in (("a", llm, 64), ("b", making.clone(tmp_path, making.minimind_weights("2"), "T2"), 64), ("c", llm, 8)):
+    for name, model, window in (
+        ("a", llm, 64),
+        ("b", making.clone(tmp_path, making.minimind_weights("2"), "T2"), 64),
+        ("c", llm, 8),
+    ):
         vlmeval.evaluate(model, file, out=name, window=window)
     allowed = cli("compare", "a", "b")
     assert allowed.status == 0 and "bits_per_byte" in allowed.out and "token_perplexity" not in allowed.out
@@ -57,7 +74,9 @@ def test_a_sweep_plots_checkpoints_over_steps(cli, llm, tmp_path):
     shutil.copytree(llm.parents[1] / "model", tmp_path / "model")
     for step in (1000, 200, 30):
         torch.save(making.minimind_weights(seed=step), f"step{step}.pth")
-    outcome = cli("sweep", *sorted(tmp_path.glob("*.pth")), "--task", making.choice_questions(tmp_path), "--out", "sweep")
+    outcome = cli(
+        "sweep", *sorted(tmp_path.glob("*.pth")), "--task", making.choice_questions(tmp_path), "--out", "sweep"
+    )
     assert outcome.status == 0 and read_json("sweep/comparison.json")["steps"] == [30, 200, 1000]
     assert Path("sweep/comparison.html").read_text(encoding="utf-8").count("<circle") == 3
 

@@ -15,7 +15,10 @@ LONG = "https://example.com/" + "长" * 3000 + "\u2028 end"
 def run(tmp_path):
     (tmp_path / "red.png").write_bytes(making.png())
     categories = ["=1+1", "中文", HOSTILE]
-    rows = [{"question": f"Question {n}", "answer": "good", "category": categories[n % 3], "image": "red.png"} for n in range(90)]
+    rows = [
+        {"question": f"Question {n}", "answer": "good", "category": categories[n % 3], "image": "red.png"}
+        for n in range(90)
+    ]
     replies = {n: ("good", "bad", "good", "good", "")[n % 5] for n in range(90)} | {1: HOSTILE, 6: LONG}
     scored(making.jsonl(tmp_path / "q.jsonl", rows), replies, tmp_path / "run")
     return tmp_path / "run"
@@ -40,13 +43,18 @@ def test_the_item_browser(run, tmp_path, cli):
     scored(tmp_path / "q.jsonl", dict.fromkeys(range(90), "good"), tmp_path / "other")
     cli("compare", run, "other", "--out", "both")
     with playwright.sync_playwright() as driver:
-        page = driver.chromium.launch(executable_path=chromium).new_page(viewport={"width": 390, "height": 800}, offline=True)
+        page = driver.chromium.launch(executable_path=chromium).new_page(
+            viewport={"width": 390, "height": 800}, offline=True
+        )
         errors = []
         page.on("pageerror", errors.append)
         page.goto((run / "report.html").as_uri())
         assert (page.inner_text("#found"), page.locator(".item").count()) == ("90 of 90 items", 30)
         page.click("#more")
-        assert page.locator(".item").count() == 60 and page.locator(".item img").first.evaluate("image => image.naturalWidth") == 40
+        assert (
+            page.locator(".item").count() == 60
+            and page.locator(".item img").first.evaluate("image => image.naturalWidth") == 40
+        )
         for verdict, count in (("right", 54), ("unparsed", 18), ("wrong", 18)):
             page.select_option("[name=verdict]", verdict)
             assert page.inner_text("#found") == f"{count} of 90 items"

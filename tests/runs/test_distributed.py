@@ -34,7 +34,14 @@ cli.main()
 
 @pytest.fixture
 def work(vlm, tmp_path, cli):
-    arguments = ["run", str(vlm), str(making.picture_questions(tmp_path)), str(making.choice_questions(tmp_path)), "--max-new-tokens", "4"]
+    arguments = [
+        "run",
+        str(vlm),
+        str(making.picture_questions(tmp_path)),
+        str(making.choice_questions(tmp_path)),
+        "--max-new-tokens",
+        "4",
+    ]
     cli(*arguments, "--out", "single")
     return arguments
 
@@ -42,7 +49,10 @@ def work(vlm, tmp_path, cli):
 def torchrun(port, *arguments, nodes=1, node=0):
     command = [sys.executable, "-m", "torch.distributed.run", "--master-addr", "127.0.0.1", "--master-port", str(port)]
     command += ["--nnodes", str(nodes), "--node-rank", str(node), "--nproc-per-node", str(2 // nodes), *arguments]
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0", "OMP_NUM_THREADS": "1"}
+    environment = os.environ | {
+        "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0",
+        "OMP_NUM_THREADS": "1",
+    }
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=environment)
 
 
@@ -64,7 +74,10 @@ def test_two_processes_equal_one(work):
 
 def test_two_nodes_need_no_common_folder_or_data(work):
     port, elsewhere = free_port(), [argument.replace(".jsonl", "-not-here.jsonl") for argument in work]
-    jobs = [torchrun(port, "-m", "vlmeval", *(work, elsewhere)[node], "--out", f"node{node}", nodes=2, node=node) for node in (0, 1)]
+    jobs = [
+        torchrun(port, "-m", "vlmeval", *(work, elsewhere)[node], "--out", f"node{node}", nodes=2, node=node)
+        for node in (0, 1)
+    ]
     said = finish(*jobs)
     assert [job.returncode for job in jobs] == [0, 0] and not Path("node1").exists(), said
     assert_same_run("node0", "single")
@@ -94,5 +107,8 @@ def test_shards_hold_each_request_once_in_whole_balanced_groups(kinds, workers):
     assert sorted(one.key for shard in shards for one, _ in shard) == sorted(requests)
     groups = [{requests[one.key] for one, _ in shard} for shard in shards]
     assert sum(map(len, groups)) == len(set(requests.values()))
-    largest = max((sum(cost for one, cost in shard if requests[one.key] == group) for shard in shards for group in range(9)), default=0)
+    largest = max(
+        (sum(cost for one, cost in shard if requests[one.key] == group) for shard in shards for group in range(9)),
+        default=0,
+    )
     assert max(map(sharding.cost, shards)) - min(map(sharding.cost, shards)) <= largest

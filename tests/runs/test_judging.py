@@ -19,7 +19,9 @@ def longer_wins(text, _):
 @pytest.fixture
 def runs(tmp_path):
     (tmp_path / "red.png").write_bytes(making.png())
-    rows = [{"question": f"Say {n}", "category": "ab"[n % 2]} for n in range(20)] + [{"question": "See", "image": "red.png"}]
+    rows = [{"question": f"Say {n}", "category": "ab"[n % 2]} for n in range(20)] + [
+        {"question": "See", "image": "red.png"}
+    ]
     file = making.jsonl(tmp_path / "open.jsonl", rows)
     for name, reply in (("short", "a"), ("middle", "a b"), ("long", "a b c")):
         with chat_server(lambda *_, reply=reply: reply, name) as url:
@@ -46,6 +48,14 @@ def test_wins_ratings_length_bias_and_resuming(cli, runs):
     assert "Length bias" in outcome.said and "same family as long" in outcome.said
 
 
+def test_a_judge_can_grade_a_finished_run(llm, tmp_path, model_calls):
+    file = making.jsonl(tmp_path / "open.jsonl", [{"question": "Say"}])
+    vlmeval.evaluate(llm, file, metric="judge", max_new_tokens=2)
+    with chat_server(lambda *_: "7") as url:
+        graded = vlmeval.evaluate(llm, file, metric="judge", max_new_tokens=2, judge=url)
+    assert graded.flat()["open/judge_score"] == 7 and len(model_calls) == 1
+
+
 def test_agreement_with_people(cli, tmp_path):
     rows = [{"input": str(n), "output_1": "longer", "output_2": "short", "label": 1 if n < 3 else 2} for n in range(4)]
     with chat_server(longer_wins) as url:
@@ -54,7 +64,10 @@ def test_agreement_with_people(cli, tmp_path):
 
 
 def test_two_turns_are_graded_by_category(cli, tmp_path):
-    rows = [{"prompt": [f"First {kind}", "Second"], "category": kind, "reference": ["R1", "R2"]} for kind in ("math", "writing")]
+    rows = [
+        {"prompt": [f"First {kind}", "Second"], "category": kind, "reference": ["R1", "R2"]}
+        for kind in ("math", "writing")
+    ]
     making.copy_of(tmp_path, task("mt_bench").sources[0], rows)
     prompts = []
 
@@ -62,7 +75,16 @@ def test_two_turns_are_graded_by_category(cli, tmp_path):
         prompts.append(text)
         return "Hmm." if "writing" in text else "Rating: 4" if "Second" in text else "8"
 
-    with chat_server(lambda _, body: " + ".join(m["content"] for m in body["messages"]) if isinstance(body["messages"][0]["content"], str) else "x") as url, chat_server(grade, "referee") as judge:
+    with (
+        chat_server(
+            lambda _, body: (
+                " + ".join(m["content"] for m in body["messages"])
+                if isinstance(body["messages"][0]["content"], str)
+                else "x"
+            )
+        ) as url,
+        chat_server(grade, "referee") as judge,
+    ):
         outcome = cli("run", url, "mt_bench", "--data-root", tmp_path, "--judge", judge, "--out", "run")
     entry = read_json("run/results.json")["tasks"]["mt_bench"]
     assert making.read_jsonl("run/samples/mt_bench.jsonl")[1]["response"] == "First math + First math + Second"

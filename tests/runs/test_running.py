@@ -31,8 +31,18 @@ def test_the_run_folder(cli, vlm, tmp_path):
     right = [max(range(3), key=line["loglikelihoods"].__getitem__) == index % 3 for index, line in enumerate(lines)]
     acc = entry["metrics"]["acc"]
     assert acc["low"] <= acc["value"] == pytest.approx(sum(right) / 7) and acc["chance"] == pytest.approx(1 / 3)
-    assert {name: part["n"] for name, part in results["tasks"]["pictures"]["categories"]["category"].items()} == {"a": 4, "b": 3}
-    assert read_jsonl(folder / "samples/pictures.jsonl")[0].keys() >= {"id", "status", "prompt", "response", "references", "scores"}
+    assert {name: part["n"] for name, part in results["tasks"]["pictures"]["categories"]["category"].items()} == {
+        "a": 4,
+        "b": 3,
+    }
+    assert read_jsonl(folder / "samples/pictures.jsonl")[0].keys() >= {
+        "id",
+        "status",
+        "prompt",
+        "response",
+        "references",
+        "scores",
+    }
     assert all((folder / name).stat().st_size for name in ("report.html", "report.md", "scores.csv"))
     assert max(len(line) for line in outcome.out.splitlines()) <= 80
 
@@ -40,14 +50,21 @@ def test_the_run_folder(cli, vlm, tmp_path):
 def test_with_no_task_the_suite_fits_the_model(llm, vlm):
     assert list(vlmeval.evaluate(llm, limit=2).tasks) == ["builtin-pairs", "builtin-prose"]
     results = vlmeval.evaluate(vlm, limit=2)
-    assert len(results.tasks) == 4 and results.ok and {entry["status"] for entry in results.tasks.values()} == {"partial"}
+    assert (
+        len(results.tasks) == 4 and results.ok and {entry["status"] for entry in results.tasks.values()} == {"partial"}
+    )
 
 
 def test_a_limit_spreads_over_categories_and_is_marked(cli, llm, tmp_path):
     rows = [{"question": f"Q{n}", "answer": "a", "category": "xyz"[n // 10]} for n in range(30)]
-    outcome = cli("run", llm, making.jsonl(tmp_path / "q.jsonl", rows), "--limit", 5, "--out", "run", "--max-new-tokens", 1)
+    outcome = cli(
+        "run", llm, making.jsonl(tmp_path / "q.jsonl", rows), "--limit", 5, "--out", "run", "--max-new-tokens", 1
+    )
     assert [line["id"] for line in read_jsonl("run/samples/q.jsonl")] == ["0", "1", "10", "11", "20"]
-    shown = [outcome.out, *(Path("run", name).read_text(encoding="utf-8") for name in ("report.md", "report.html", "scores.csv"))]
+    shown = [
+        outcome.out,
+        *(Path("run", name).read_text(encoding="utf-8") for name in ("report.md", "report.html", "scores.csv")),
+    ]
     assert all("partial" in text for text in shown)
 
 
@@ -75,7 +92,11 @@ def retrain(folder):
     [
         (retrain, [], "another model's"),
         (lambda folder: (folder / "red.png").write_bytes(making.png("pink")), [], "data:"),
-        (lambda folder: making.tokenizer(template="> " + making.TEMPLATE).save_pretrained(folder / "model"), [], "template:"),
+        (
+            lambda folder: making.tokenizer(template="> " + making.TEMPLATE).save_pretrained(folder / "model"),
+            [],
+            "template:",
+        ),
         (id, ["--prompt", "Be brief."], "prompt:"),
         (id, ["--dtype", "bfloat16"], "dtype:"),
         (id, ["--max-new-tokens", 2], "decoding:"),
@@ -84,7 +105,15 @@ def retrain(folder):
     ],
 )
 def test_old_answers_are_never_reused_after_a_change(cli, tmp_path, model_calls, change, options, named):
-    command = ["run", making.vision_clone(tmp_path), making.picture_questions(tmp_path, 2), "--out", "run", "--max-new-tokens", 1]
+    command = [
+        "run",
+        making.vision_clone(tmp_path),
+        making.picture_questions(tmp_path, 2),
+        "--out",
+        "run",
+        "--max-new-tokens",
+        1,
+    ]
     cli(*command)
     before = Path("run/results.json").read_bytes()
     change(tmp_path)
@@ -112,13 +141,20 @@ def test_a_corrupt_picture_fails_its_items_alone(cli, vlm, tmp_path):
     (tmp_path / "green.png").write_bytes(making.png()[:70])
     outcome = cli("run", vlm, file, "--out", "run", "--max-new-tokens", 2)
     assert outcome.status == 1 and "green.png cannot be read" in outcome.said
-    assert [line["status"] == "error" for line in read_jsonl("run/samples/pictures.jsonl")] == [n in (2, 3) for n in range(7)]
+    assert [line["status"] == "error" for line in read_jsonl("run/samples/pictures.jsonl")] == [
+        n in (2, 3) for n in range(7)
+    ]
 
 
 def test_a_failing_task_spares_the_others(llm, tmp_path):
-    broken = Task("broken", "", (), lambda: [Sample("0", "Q")], Scorer(lambda *_: Score({"x": 1 / 0}, ""), (Metric.mean("x"),)))
+    broken = Task(
+        "broken", "", (), lambda: [Sample("0", "Q")], Scorer(lambda *_: Score({"x": 1 / 0}, ""), (Metric.mean("x"),))
+    )
     results = vlmeval.evaluate(llm, [broken, making.choice_questions(tmp_path)], out="run")
-    assert not results.ok and [entry["status"] for entry in read_json("run/results.json")["tasks"].values()] == ["failed", "complete"]
+    assert not results.ok and [entry["status"] for entry in read_json("run/results.json")["tasks"].values()] == [
+        "failed",
+        "complete",
+    ]
     assert "not measured" in Path("run/report.md").read_text(encoding="utf-8")
 
 
@@ -141,7 +177,14 @@ cli.main()
 
 
 def test_a_run_killed_at_several_points_resumes_to_the_same_result(cli, vlm, tmp_path, model_calls):
-    command = ["run", str(vlm), str(making.picture_questions(tmp_path)), str(making.choice_questions(tmp_path)), "--max-new-tokens", "4"]
+    command = [
+        "run",
+        str(vlm),
+        str(making.picture_questions(tmp_path)),
+        str(making.choice_questions(tmp_path)),
+        "--max-new-tokens",
+        "4",
+    ]
     cli(*command, "--out", "unbroken")
     for point, count, number, status in [
         ("results", 1, signal.SIGKILL, -9),
@@ -150,7 +193,10 @@ def test_a_run_killed_at_several_points_resumes_to_the_same_result(cli, vlm, tmp
         ("results", 2, signal.SIGKILL, -9),
         ("answer", 6, signal.SIGKILL, -9),
     ]:
-        died = subprocess.run([sys.executable, "-c", DYING, point, str(count), str(int(number)), *command, "--out", "run"], capture_output=True)
+        died = subprocess.run(
+            [sys.executable, "-c", DYING, point, str(count), str(int(number)), *command, "--out", "run"],
+            capture_output=True,
+        )
         assert died.returncode == status and b"Traceback" not in died.stderr, died.stderr
         for journal in Path("run/journal/tasks").glob("*.responses.jsonl"):
             journal.write_bytes(journal.read_bytes() + b'{"key": "half a li')
@@ -180,10 +226,15 @@ def test_a_full_disk_keeps_finished_work(cli, llm, tmp_path, monkeypatch, model_
 
 
 def test_ranking_sums_a_choices_two_spellings(vlm, tmp_path):
-    file = making.jsonl(tmp_path / "q.jsonl", [{"question": "Is it?", "answer": "no"}, {"question": "是吗？", "answer": "是"}])
+    file = making.jsonl(
+        tmp_path / "q.jsonl", [{"question": "Is it?", "answer": "no"}, {"question": "是吗？", "answer": "是"}]
+    )
     entry = vlmeval.evaluate(vlm, file, method="rank", out="run").tasks["q"]
     [each] = ask(vlm, rank("Is it?", "yes", "Yes", "no", "No", chat=True))
-    summed = [math.log(math.exp(first) + math.exp(second)) for first, second in (each.loglikelihoods[:2], each.loglikelihoods[2:])]
+    summed = [
+        math.log(math.exp(first) + math.exp(second))
+        for first, second in (each.loglikelihoods[:2], each.loglikelihoods[2:])
+    ]
     lines = read_jsonl("run/samples/q.jsonl")
     assert lines[0]["loglikelihoods"] == pytest.approx(summed, abs=1e-4) and lines[1]["choices"] == ["是", "否"]
     assert "method=rank" in entry["signature"] and {"f1", "gold_prob"} <= entry["metrics"].keys()
@@ -192,27 +243,51 @@ def test_ranking_sums_a_choices_two_spellings(vlm, tmp_path):
 def test_a_model_that_ignores_the_picture_is_found_out():
     with chat_server(lambda *_: "Yes.") as url:
         entry = vlmeval.evaluate(url, "builtin-scenes", blind=True, limit=42).tasks["builtin-scenes"]
-    assert "No sign" in entry["blind"]["verdict"] and entry["categories"]["skill"]["colour"]["blind"]["gain"]["value"] == 0
+    assert (
+        "No sign" in entry["blind"]["verdict"] and entry["categories"]["skill"]["colour"]["blind"]["gain"]["value"] == 0
+    )
     assert any("--method rank" in warning for warning in entry["warnings"])
 
 
 def test_warnings(tmp_path):
-    file = making.jsonl(tmp_path / "q.jsonl", [{"question": f"{n}?", "answer": ("yes", "no")[n % 2]} for n in range(40)])
+    file = making.jsonl(
+        tmp_path / "q.jsonl", [{"question": f"{n}?", "answer": ("yes", "no")[n % 2]} for n in range(40)]
+    )
     warnings = " ".join(scored(file, dict.fromkeys(range(40), "Yes."), tmp_path / "yes", metric="yes_no")["warnings"])
     assert "nearly constant" in warnings and "no different from chance" in warnings
     model = making.clone(tmp_path, making.minimind_weights() | {"lm_head.weight": torch.zeros(making.VOCABULARY, 32)})
     tied = making.jsonl(tmp_path / "t.jsonl", [{"question": "Q" * 80, "choices": ["x", "y"], "answer": "y"}])
     first, second = vlmeval.evaluate(model, [tied, file], max_length=70, max_new_tokens=2).tasks.values()
-    assert "tied" in " ".join(first["warnings"]) and first["counts"]["truncated"] == 1 and "cut off" in " ".join(second["warnings"])
+    assert (
+        "tied" in " ".join(first["warnings"])
+        and first["counts"]["truncated"] == 1
+        and "cut off" in " ".join(second["warnings"])
+    )
 
 
 def test_predictions_are_joined_by_id(cli, tmp_path):
-    file = making.jsonl(tmp_path / "q.jsonl", [{"id": n, "question": "Q", "answer": f"a{n}", "image": "gone.png"} for n in (1, 2, 3)])
+    file = making.jsonl(
+        tmp_path / "q.jsonl", [{"id": n, "question": "Q", "answer": f"a{n}", "image": "gone.png"} for n in (1, 2, 3)]
+    )
     entry = scored(file, {3: "a3", 1: "a1", 9: "a2"}, tmp_path / "run")
     assert values(entry) == pytest.approx({"exact_match": 2 / 3}) and entry["counts"]["error"] == 1
     assert "missing for 1 of 3 ids: 2." in " ".join(entry["warnings"]) and "left out: 9." in " ".join(entry["warnings"])
     making.jsonl(tmp_path / "twice.jsonl", [{"id": 1, "prediction": "a"}] * 2)
-    assert "line 2: the id 1 is a duplicate" in cli("score", file, "--predictions", "twice.jsonl", "--out", "other").said
+    assert (
+        "line 2: the id 1 is a duplicate" in cli("score", file, "--predictions", "twice.jsonl", "--out", "other").said
+    )
+
+
+def test_predictions_for_choices_are_letters_or_texts(tmp_path):
+    entry = scored(making.choice_questions(tmp_path, 3), {0: "A", 1: "None.", 2: "Hmm"}, tmp_path / "run")
+    assert (values(entry), entry["counts"]["unparsed"]) == ({"acc": 2 / 3}, 1)
+
+
+def test_a_task_is_the_mean_over_items_and_each_category_has_its_own_interval(tmp_path):
+    file = making.jsonl(tmp_path / "q.jsonl", [{"question": "Q", "answer": "a", "category": name} for name in "XYYY"])
+    entry = scored(file, dict(enumerate("abbb")), tmp_path / "run")
+    x, y = (entry["categories"]["category"][name]["metrics"]["exact_match"] for name in "XY")
+    assert (values(entry)["exact_match"], x["value"], y["value"]) == (0.25, 1, 0) and x["low"] < 0.3 < 0.5 < y["high"]
 
 
 def test_majority_vote_and_best_of_n(tmp_path):
@@ -226,9 +301,21 @@ def test_majority_vote_and_best_of_n(tmp_path):
         logprobs = {"token_logprobs": chances, "top_logprobs": [{"a": 0}] * len(chances)}
         return 200, {"choices": [{"text": text, "logprobs": logprobs}], "usage": {"prompt_tokens": len(text)}}
 
-    with chat_server(lambda _, body: next(drawn) if body["temperature"] else "$1,200.") as url, chat_server(verifier) as second:
-        found = vlmeval.evaluate(url, "gsm8k", data_root=tmp_path, shots=0, samples=4, verifier=second, batch_size=1).flat()
-    expected = {"exact_match,flexible-extract": 1, "exact_match,strict-match": 0, "majority_vote": 0, "best_of_n": 1, "pass@1": 0.25, "pass@4": 1}
+    with (
+        chat_server(lambda _, body: next(drawn) if body["temperature"] else "$1,200.") as url,
+        chat_server(verifier) as second,
+    ):
+        found = vlmeval.evaluate(
+            url, "gsm8k", data_root=tmp_path, shots=0, samples=4, verifier=second, batch_size=1
+        ).flat()
+    expected = {
+        "exact_match,flexible-extract": 1,
+        "exact_match,strict-match": 0,
+        "majority_vote": 0,
+        "best_of_n": 1,
+        "pass@1": 0.25,
+        "pass@4": 1,
+    }
     assert found == {f"gsm8k/{name}": value for name, value in expected.items()}
 
 

@@ -18,14 +18,19 @@ from harness import scored, task, values
         ("import os; print('passed', flush=True); os._exit(0)", "failed: it ended before"),
         ("data = bytearray(8 << 30)", "failed: MemoryError"),
         ("open('large', 'w').write('x' * (50 << 20))", "failed: OSError"),
-        ("import os, time\nfor _ in range(100):\n    if not os.fork(): time.sleep(2); os._exit(0)", "failed: BlockingIOError"),
+        (
+            "import os, time\nfor _ in range(100):\n    if not os.fork(): time.sleep(2); os._exit(0)",
+            "failed: BlockingIOError",
+        ),
     ],
 )
 def test_outcomes(sandbox, program, outcome):
     assert run_program(program, confined=True).startswith(outcome)
 
 
-@pytest.mark.parametrize("program", ["while True: pass", "while True: print('x' * 1000)", "import time; time.sleep(60)"])
+@pytest.mark.parametrize(
+    "program", ["while True: pass", "while True: print('x' * 1000)", "import time; time.sleep(60)"]
+)
 def test_an_endless_program_is_stopped(sandbox, program):
     assert run_program(program, confined=True, seconds=0.5) == "failed: timed out"
 
@@ -43,8 +48,10 @@ def test_files_and_the_network_are_out_of_reach(sandbox, tmp_path):
 
 @pytest.fixture
 def problem(tmp_path):
-    row = {"task_id": "T/0", "prompt": "def one():\n", "canonical_solution": "", "entry_point": "one"}
-    return making.copy_of(tmp_path, task("humaneval").sources[0], [row | {"test": "def check(f):\n    assert f() == 1"}])
+    row = {"task_id": "T/0", "prompt": 'def one():\n    "Give 1."\n', "canonical_solution": "", "entry_point": "one"}
+    return making.copy_of(
+        tmp_path, task("humaneval").sources[0], [row | {"test": "def check(f):\n    assert f() == 1"}]
+    )
 
 
 def test_pass_at_k_from_sampled_predictions(sandbox, problem, tmp_path):

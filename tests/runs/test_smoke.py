@@ -12,7 +12,9 @@ def checks(cli, model, *options):
     outcome = cli("smoke", model, "--out", "smoke", "--max-new-tokens", 4, *options)
     found = making.read_json("smoke/smoke.json")["checks"]
     failed = [check["name"] for check in found if not check["passed"]]
-    assert outcome.status == bool(failed) and all(check["reason"] for check in found) and "not a benchmark" in outcome.said
+    assert (
+        outcome.status == bool(failed) and all(check["reason"] for check in found) and "not a benchmark" in outcome.said
+    )
     return len(found), failed
 
 

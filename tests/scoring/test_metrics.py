@@ -34,7 +34,10 @@ def test_vqa_accuracy(matches, score):
 
 def test_vqa_reads_what_the_published_rule_misses():
     for reply, answer in (("猫。", "猫"), ("Yes, there is.", "yes"), ("There are eleven.", "11")):
-        assert one("vqa_accuracy", reply, *[answer] * 10, prompt="How many?") == {"vqa_accuracy": 1, "official_vqa_accuracy": 0}
+        assert one("vqa_accuracy", reply, *[answer] * 10, prompt="How many?") == {
+            "vqa_accuracy": 1,
+            "official_vqa_accuracy": 0,
+        }
 
 
 def test_anls():
@@ -44,8 +47,8 @@ def test_anls():
 
 @pytest.mark.parametrize(
     ("reply", "gold", "ours", "theirs"),
-    [("95.1", "100", 1, 1), ("105.2", "100", 0, 0), ("42.5.", "42.5", 1, 0), ("42%", "42", 1, 0), ("$1,200", "1200", 1, 0),
-     ("No.", "No", 1, 0), ("2015", "2019", 0, 1), ("0.0", "0", 1, 0), ("41 or 42", "42", 0, 0)],
+    [("95.1", "100", 1, 1), ("105.2", "100", 0, 0), ("42.5.", "42.5", 1, 0), ("42%", "42", 1, 0),
+     ("$1,200", "1200", 1, 0), ("No.", "No", 1, 0), ("2015", "2019", 0, 1), ("0.0", "0", 1, 0), ("41 or 42", "42", 0, 0)],
 )  # fmt: skip
 def test_relaxed_accuracy(reply, gold, ours, theirs):
     assert list(one("relaxed_accuracy", reply, gold, prompt="In which year?").values()) == [ours, theirs]
@@ -59,18 +62,26 @@ def test_error_rates_are_pooled():
 def test_a_transcript_may_be_quoted():
     for reply in ('"Exit".', 'The text in the image is "EXIT". It is green.', "图中的文字是“exit”。"):
         assert one("cer", reply, "EXIT")["cer"] == 0
-    assert one("cer", '"EXIT" or "EDIT" is the word', "EXIT")["cer"] > 1 and one("cer", "他说“你好”", "他说“你好”")["cer"] == 0
+    assert (
+        one("cer", '"EXIT" or "EDIT" is the word', "EXIT")["cer"] > 1
+        and one("cer", "他说“你好”", "他说“你好”")["cer"] == 0
+    )
 
 
 def test_ranking_and_its_length_rule():
     ranked = one("acc_norm", Response(loglikelihoods=(-3.0, -4.5)), choices=("猫", "dog"), gold=0)
-    assert ranked == pytest.approx({"acc": 1, "acc_norm": 0, "gold_prob": 1 / (1 + math.exp(-1.5)), "gold_bpb": 1 / math.log(2)})
+    assert ranked == pytest.approx(
+        {"acc": 1, "acc_norm": 0, "gold_prob": 1 / (1 + math.exp(-1.5)), "gold_bpb": 1 / math.log(2)}
+    )
     assert one("acc", Response(error="NaN"), choices=("a", "b"), gold=0)["acc"] == 0
 
 
 def test_perplexity_is_pooled_over_tokens_and_a_failure_unmeasures_it():
     texts = [Sample("0", "a"), Sample("1", "b c d")]
-    scored = [Response(loglikelihoods=(math.log(1 / 2),), tokens=1), Response(loglikelihoods=(3 * math.log(1 / 8),), tokens=3)]
+    scored = [
+        Response(loglikelihoods=(math.log(1 / 2),), tokens=1),
+        Response(loglikelihoods=(3 * math.log(1 / 8),), tokens=3),
+    ]
     assert figures("perplexity", texts, scored)["token_perplexity"] == pytest.approx(5.657, abs=1e-3)
     assert math.isnan(figures("perplexity", texts, [scored[0], Response(error="x")])["bits_per_byte"])
 

@@ -18,7 +18,10 @@ def tally(right):
 
 @pytest.mark.parametrize(("right", "total"), [(335, 1346), (1, 4), (0, 3), (40, 40), (1, 1)])
 def test_independent_items_get_wilsons_interval(right, total):
-    found, wilson = estimate(ACC, tally(np.arange(total) < right)), stats.binomtest(right, total).proportion_ci(method="wilson")
+    found, wilson = (
+        estimate(ACC, tally(np.arange(total) < right)),
+        stats.binomtest(right, total).proportion_ci(method="wilson"),
+    )
     assert (found.low, found.high) == pytest.approx(tuple(wilson), abs=1e-4) and found.high > found.low
 
 
@@ -32,7 +35,9 @@ def clustered(random, clusters, size, rate):
     return random.random((clusters, size)) < random.beta(3 * rate, 3 * (1 - rate), (clusters, 1))
 
 
-@pytest.mark.parametrize(("clusters", "size", "rate"), [(200, 1, 0.25), (60, 1, 0.9), (40, 4, 0.7), (18, 18, 0.8), (500, 18, 0.5)])
+@pytest.mark.parametrize(
+    ("clusters", "size", "rate"), [(200, 1, 0.25), (60, 1, 0.9), (40, 4, 0.7), (18, 18, 0.8), (500, 18, 0.5)]
+)
 def test_intervals_cover(clusters, size, rate):
     random = np.random.default_rng(0)
     found = [estimate(ACC, tally(clustered(random, clusters, size, rate))) for _ in range(2000)]
@@ -57,7 +62,9 @@ def test_intervals_cover_for_f1_and_bits_per_byte():
 def test_the_paired_test_is_mcnemars_on_independent_items(fixed, broken):
     before, after = [0] * fixed + [1] * broken + [1, 0] * 30, [1] * fixed + [0] * broken + [1, 0] * 30
     found = difference(ACC, tally(before), tally(after))
-    assert found.p == pytest.approx(stats.binomtest(fixed, fixed + broken).pvalue if fixed else 1, abs=0.003 if fixed > 20 else 1e-9)
+    assert found.p == pytest.approx(
+        stats.binomtest(fixed, fixed + broken).pvalue if fixed else 1, abs=0.003 if fixed > 20 else 1e-9
+    )
     assert found.low < found.value == pytest.approx((fixed - broken) / len(before)) and found.detectable > 0
 
 
@@ -68,7 +75,11 @@ def test_equal_models_are_rarely_called_different_anywhere(size):
         before, after = clustered(random, 80, size, 0.6), clustered(random, 80, size, 0.6)
         parts = {"": slice(None)} | {f"part {start}": slice(start, start + 20) for start in range(0, 80, 20)}
         rows = [
-            {"axis": name, "after": {"higher_is_better": True}, "difference": vars(difference(ACC, tally(before[part]), tally(after[part])))}
+            {
+                "axis": name,
+                "after": {"higher_is_better": True},
+                "difference": vars(difference(ACC, tally(before[part]), tally(after[part]))),
+            }
             for name, part in parts.items()
         ]
         _give_verdicts(rows)

@@ -32,7 +32,9 @@ def test_every_wording_has_each_answer_equally_often():
     answers = defaultdict(Counter)
     for sample in task("builtin-scenes").samples():
         answers[sample.prompt, sample.choices][sample.gold] += 1
-    assert all(len(counts) == len(choices) and len(set(counts.values())) == 1 for (_, choices), counts in answers.items())
+    assert all(
+        len(counts) == len(choices) and len(set(counts.values())) == 1 for (_, choices), counts in answers.items()
+    )
 
 
 def test_each_ending_of_a_pair_is_right_once():
@@ -50,7 +52,11 @@ def blobs(sample):
         for number, box in enumerate(ndimage.find_objects(labels), 1):
             if (labels == number).sum() > 300:
                 fill = (labels[box] == number).mean()
-                yield colour, "square" if fill > 0.9 else "circle" if fill > 0.7 else "triangle" if fill > 0.44 else "star", box
+                yield (
+                    colour,
+                    "square" if fill > 0.9 else "circle" if fill > 0.7 else "triangle" if fill > 0.44 else "star",
+                    box,
+                )
 
 
 def test_the_answers_are_what_the_pictures_show():
@@ -60,7 +66,15 @@ def test_the_answers_are_what_the_pictures_show():
         if sample.categories["language"] == "zh" or (skill, level) in (("chart", "3"), ("blank picture", "3")):
             continue
         seen, words = list(blobs(sample)), sample.prompt.split("?")[0].replace("s are", " are").split()
-        named = [blob for blob in seen if all(word in blob[:2] for word in words[:5] if word in (*drawing.INKS, "square", "circle", "triangle", "star"))]
+        named = [
+            blob
+            for blob in seen
+            if all(
+                word in blob[:2]
+                for word in words[:5]
+                if word in (*drawing.INKS, "square", "circle", "triangle", "star")
+            )
+        ]
         if skill == "spatial":
             axis, first = int("left" in words), named[0][2]
             found = sample.choices[first[axis].start > drawing.SIDE / 2]
@@ -68,7 +82,9 @@ def test_the_answers_are_what_the_pictures_show():
             found = (min if "tallest" in words else max)(seen, key=lambda blob: blob[2][0].start)[0]
         else:
             only = named[0] if len(named) == 1 else ("", "")
-            found = {"object": only[1], "colour": only[0], "counting": str(len(named))}.get(skill, "yes" if named else "no")
+            found = {"object": only[1], "colour": only[0], "counting": str(len(named))}.get(
+                skill, "yes" if named else "no"
+            )
         assert found == answer, sample.prompt
         checked[skill] += 1
     assert len(checked) == 7
@@ -77,7 +93,10 @@ def test_the_answers_are_what_the_pictures_show():
 @pytest.mark.parametrize("name", NAMES[:2])
 def test_the_references_score_fully_in_either_language(name):
     samples = list(task(name).samples())
-    for replies in ([s.references[0] + "。" for s in samples], [s.extra["spellings"][s.gold][0] if s.choices else s.references[0] for s in samples]):
+    for replies in (
+        [s.references[0] + "。" for s in samples],
+        [s.extra["spellings"][s.gold][0] if s.choices else s.references[0] for s in samples],
+    ):
         assert list(figures(task(name).scorer, samples, replies).values()) == [1]
 
 

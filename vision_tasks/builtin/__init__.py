@@ -40,7 +40,7 @@ TASKS = tuple(
         notes=(NOTE,),
     )
     for kind, summary, scoring, skills in (
-        ("scenes", "Drawn shapes, counts, positions and charts", "one_of", 7),
+        ("scenes", "Drawn shapes, counts, places and charts", "one_of", 7),
         ("ocr", "Drawn words, digits and Chinese", "contains", 3),
     )
 )

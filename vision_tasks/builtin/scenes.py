@@ -5,6 +5,7 @@ equally often, and a model that does not look stays at chance. Level 1 is very e
 """
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from random import Random
 
 from vision_tasks.builtin.drawing import INKS, Canvas
@@ -56,23 +57,20 @@ def _scatter(random: Random, things: list[tuple[str, str]], radius: float) -> Ca
     return canvas
 
 
+def _one_thing(random: Random, level: int, shape: str, colour: str) -> Canvas:
+    extra = zip(random.sample(_others(SHAPES, shape), 2), random.sample(_others(COLOURS, colour), 2), strict=True)
+    return _scatter(random, [(shape, colour), *(extra if level == 3 else ())], 0.38 if level == 1 else 0.15)
+
+
 def _object(random: Random, level: int) -> Question:
     colour = random.choice(COLOURS)
-
-    def draw(shape: str) -> Canvas:
-        extra = zip(random.sample(_others(SHAPES, shape), 2), random.sample(_others(COLOURS, colour), 2), strict=True)
-        return _scatter(random, [(shape, colour), *(extra if level == 3 else ())], 0.38 if level == 1 else 0.15)
-
+    draw = partial(_one_thing, random, level, colour=colour)
     return f"What shape is the {colour} object?", f"图中{_zh(colour)}的图形是什么形状？", SHAPES, draw
 
 
 def _colour(random: Random, level: int) -> Question:
     shape = random.choice(SHAPES)
-
-    def draw(colour: str) -> Canvas:
-        extra = zip(random.sample(_others(SHAPES, shape), 2), random.sample(_others(COLOURS, colour), 2), strict=True)
-        return _scatter(random, [(shape, colour), *(extra if level == 3 else ())], 0.38 if level == 1 else 0.15)
-
+    draw = partial(_one_thing, random, level, shape)
     return f"What color is the {shape}?", f"图中的{_zh(shape)}是什么颜色？", COLOURS, draw
 
 

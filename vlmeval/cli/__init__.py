@@ -1,6 +1,5 @@
 """The command line: thin commands over the API, and errors as sentences. Heavy imports wait inside commands."""
 
-import ctypes
 import gc
 import io
 import os
@@ -21,7 +20,8 @@ def main() -> None:
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-    _tune_memory()
+    # Importing torch and transformers makes a million lasting objects, which the collector would walk many times.
+    gc.set_threshold(200_000, 20, 50)
     try:
         app(prog_name="vlmeval")
     except SystemExit as exit:
@@ -35,17 +35,6 @@ def main() -> None:
         sys.exit(REFUSED if isinstance(error, VlmevalError) else FAILED)
     finally:
         gc.freeze()  # Nor need it walk them on the way out.
-
-
-def _tune_memory() -> None:
-    """These settings are the whole process's, so the command makes them and the library does not."""
-    # Importing torch and transformers makes a million lasting objects, which the collector would walk many times.
-    gc.set_threshold(200_000, 20, 50)
-    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
-        # glibc returns each large tensor to the system and faults the next one in, which costs a tenth of a run.
-        trim_threshold, mmap_threshold = -1, -3
-        libc.mallopt(mmap_threshold, 32 << 20)
-        libc.mallopt(trim_threshold, 256 << 20)
 
 
 def _explain(error: Exception) -> str:

@@ -80,7 +80,7 @@ def item_texts(samples: Sequence[Sample]) -> list[str]:
 def _search(
     files: Sequence[Path], samples: Sequence[Sample], texts: Sequence[str], seed: int, findings: Findings
 ) -> None:
-    # "What colour is the car?" is in any corpus, and says nothing about a question on one particular picture.
+    # "What colour is the car?" is in any corpus, and says nothing about one picture.
     texts = [
         "" if s.pictures and len(overlap.letters(text)) < overlap.PIECE else text
         for s, text in zip(samples, texts, strict=True)
@@ -110,9 +110,7 @@ def _search(
         findings.notes.append("The corpus has no pictures, so the items' pictures were not checked.")
     if pictures.unreadable:
         findings.notes.append(f"{pictures.unreadable} pictures could not be read, and were not checked.")
-    findings.notes.append(
-        "Overlap finds copies. An item that is not flagged may be there reworded or translated."
-    )
+    findings.notes.append("Overlap finds copies. An item that is not flagged may be there reworded or translated.")
 
 
 class _PictureSearch:
@@ -159,9 +157,7 @@ def _min_k(model: str, texts: Sequence[str], settings: Settings, findings: Findi
     for item, request in zip(findings.items, requests, strict=True):
         lowest = answers[request.key][: max(1, int(K * len(answers[request.key])))]
         item["min_k"] = sum(lowest) / len(lowest) if lowest else None
-    findings.notes.append(
-        "Min-K% Prob ranks suspects and proves nothing: easy text ranks high too. It flags no item."
-    )
+    findings.notes.append("Min-K% Prob ranks suspects and proves nothing: easy text ranks high too. It flags no item.")
 
 
 def _scored_run(run: Path, name: str, samples: Sequence[Sample]) -> Scored:

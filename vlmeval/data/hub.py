@@ -234,7 +234,9 @@ def load_split(source: Source, location: str) -> Any:
     if source.split not in files:
         raise ValueError(f"it has no split {source.split}, only {some(map(str, files))}")
     wanted = {source.split: files[source.split]}
-    split = datasets.load_dataset(location, config, split=source.split, data_files=wanted, verification_mode="no_checks")
+    split = datasets.load_dataset(
+        location, config, split=source.split, data_files=wanted, verification_mode="no_checks"
+    )
     if index:
         _store(index, "\n".join(file["filename"] for file in split.cache_files).encode())
     return split

@@ -61,7 +61,8 @@ def _read(path: Path, settings: Settings) -> Table:
     if path.suffix.lower() == ".txt":
         content, encoding = decode(str(path), read_bytes(path))
         if not re.match(r"[^\t\n]+\.(?i:png|jpe?g)\t", content):
-            documents = [part for part in re.split(r"\n\s*\n", content) if part.strip()]
+            lines = "\n".join(line.rstrip() for line in content.replace("\xa0", " ").split("\n"))
+            documents = [part for part in re.split(r"\n\n+", lines.strip("\n")) if part]
             if not documents:
                 raise VlmevalError(f"{path} has no text.")
             return Table([TableRow(str(path), {"text": document}) for document in documents], encoding)

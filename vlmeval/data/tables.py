@@ -59,6 +59,7 @@ def read_table(name: str, content: bytes, expected: Collection[str]) -> Table:
         table = Table(_under_header(name, read_sheets(name, content), known))
     elif suffix in SUFFIXES:
         text, encoding = decode(name, content)
+        text = re.sub(r"\A\s*```\w*\n(.*)\n```\s*\Z", r"\n\1", text, flags=re.DOTALL)  # Pasted from a chat.
         if suffix in (".jsonl", ".ndjson", ".json"):
             table = Table(_json(name, text), encoding)
         elif labels := _labels(name, text):
@@ -149,7 +150,6 @@ def _labels(name: str, text: str) -> list[TableRow]:
 def _separated(name: str, text: str, known: set[str]) -> list[TableRow]:
     if not text.strip():
         return []
-    text = re.sub(r"\A\s*```\w*\n(.*)\n```\s*\Z", r"\n\1", text, flags=re.DOTALL)  # Pasted from a chat.
     opening = text[:100_000].split("\n")[:_HEADER_WITHIN]
 
     def fit(separator: str, line: str) -> int:

@@ -72,7 +72,8 @@ def hash_tokenizer(tokenizer: Any) -> str:
     merges = []
     if hasattr(tokenizer, "backend_tokenizer"):
         merges = json.loads(tokenizer.backend_tokenizer.to_str())["model"].get("merges", [])
-    return content_hash([sorted(tokenizer.get_vocab().items()), merges], 16)
+    example = tokenizer("An example, 例子.")["input_ids"]  # Shows an added BOS or prefix space.
+    return content_hash([sorted(tokenizer.get_vocab().items()), merges, example], 16)
 
 
 def hash_template(holder: Any) -> str:

@@ -38,6 +38,9 @@ def _load(path: Path, source: str, settings: Settings) -> Any:
     from vlmeval.models import stock
     from vlmeval.models.minimind import loader
 
+    if path.name.startswith(("model", "pytorch_model")) and path.is_file() and path.with_name("config.json").is_file():
+        path = path.parent  # Read alone, a folder's weights would be given MiniMind's defaults instead of their config.
+        source = str(path)
     if path.is_file():
         return loader.load_file(path, source, settings)
     if not (path / "config.json").is_file():

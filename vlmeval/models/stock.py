@@ -39,6 +39,8 @@ def load_folder(folder: Path, name: str, source: str, settings: Settings) -> Loa
     stored = json.loads((folder / "config.json").read_text(encoding="utf-8"))
     described = {key: value for key, value in stored.items() if key not in ("transformers_version", "_name_or_path")}
     hashes = {"weights": hash_files(files), "config": content_hash(dict(sorted(described.items())), 16)}
+    if (folder / "generation_config.json").is_file():  # It names end tokens.
+        hashes["generation"] = hash_files([folder / "generation_config.json"])
     if sees:
         hashes["processor"] = hash_files(sorted(folder.glob("*processor_config.json")))
     network = _network(folder, config, sees, sum(file.stat().st_size for file in files), settings)

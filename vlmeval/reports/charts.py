@@ -10,6 +10,8 @@ def scale(figures: Sequence[Figure]) -> float:
     """The value at a bar's right end."""
     if all(figure.get("percent", True) for figure in figures):
         return 1.0
+    if tops := [figure["top"] for figure in figures if "top" in figure]:
+        return float(max(tops))
     return (
         1.08 * max((figure.get(part) or 0 for figure in figures for part in ("value", "high", "chance")), default=1)
         or 1.0
@@ -35,7 +37,7 @@ def standing(figure: Figure) -> str:
 
 def above_chance(figure: Figure | None) -> dict[str, float] | None:
     """A rate on the scale where chance is 0 and a perfect score is 1. With no chance level, it is unchanged."""
-    if not figure or figure["value"] is None or not figure["percent"] or not figure["higher_is_better"]:
+    if not figure or figure["low"] is None or not figure["percent"] or not figure["higher_is_better"]:
         return None
     level = figure.get("chance", 0.0)
     return {part: (figure[part] - level) / (1 - level) for part in ("value", "low", "high")} | {"chance": 0.0}

@@ -18,8 +18,7 @@ Entry = Mapping[str, Any]
 MAX_FLIPS = 300  # Shown for each pair. comparison.json has them all.
 KEY = (
     "Differences are paired on items, with 95% intervals. p is corrected for the number of comparisons. "
-    "Where there is no detectable difference, the figure after it is the smallest gap that these items would "
-    "usually show."
+    "Where there is no detectable difference, gap is the smallest that these items would usually show."
 )
 
 
@@ -43,11 +42,8 @@ def scores_table(comparison: Entry) -> Table:
     return Table(["task", "run", "items", "score", "95% interval", "chance"], rows, text_columns=2)
 
 
-def verdict(row: Entry) -> str:
-    detectable = row["difference"]["detectable"]
-    if row["verdict"] != SAME or not detectable:
-        return str(row["verdict"])
-    return f"{SAME} ({wording.number(detectable, row['after']['percent'])})"
+def smallest_gap(row: Entry) -> str:
+    return wording.number(row["difference"]["detectable"], row["after"]["percent"]) if row["verdict"] == SAME else ""
 
 
 def pair_table(pair: Entry, brief: bool = False) -> Table:
@@ -57,13 +53,13 @@ def pair_table(pair: Entry, brief: bool = False) -> Table:
         if not (brief and len(pair["rows"]) > 20 and row["axis"] and row["verdict"] == SAME):
             name = row_name(pair, row)
             gap = wording.gap(row["difference"], row["after"]["percent"])
-            rows.append([name, verdict(row), f"{row['n']:,}", gap, wording.p_value(row["corrected_p"])])
-    return Table(["", "verdict", "items", "difference", "p"], rows, text_columns=2)
+            rows.append([name, row["verdict"], gap, wording.p_value(row["corrected_p"]), smallest_gap(row)])
+    return Table(["", "verdict", "difference", "p", "gap"], rows, text_columns=2)
 
 
 def row_name(pair: Entry, row: Entry) -> str:
     if not row["axis"]:
-        return f"all, {wording.metric_label(row['metric'], row['after'])}"
+        return wording.metric_label(row["metric"], row["after"])
     several = len({other["axis"] for other in pair["rows"]}) > 2
     return f"{row['axis']}: {row['category']}" if several else str(row["category"])
 
@@ -102,7 +98,7 @@ def write(comparison: Entry, folder: Path) -> None:
     pictures: dict[str, str] = {}
     for run in comparison["runs"]:
         pictures |= html.thumbnails(RunFolder(Path(run["folder"])), digests - pictures.keys())
-    helpers = {"label": label, "verdict": verdict, "row_name": row_name, "key": KEY, "max_flips": MAX_FLIPS}
+    helpers = {"label": label, "smallest_gap": smallest_gap, "row_name": row_name, "key": KEY, "max_flips": MAX_FLIPS}
     write_file(folder / "comparison.html", html.render("comparison.html", **comparison, pictures=pictures, **helpers))
     write_file(folder / "comparison.md", "\n\n".join(_markdown_blocks(comparison)) + "\n")
     write_file(folder / "comparison.json", dumps(comparison, indent=1) + "\n")

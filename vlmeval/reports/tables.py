@@ -6,6 +6,7 @@ from typing import Any
 
 from vlmeval.reports import wording
 from vlmeval.runs.summary import headline
+from vlmeval.scoring.metrics import OFFICIAL
 
 Entry = Mapping[str, Any]
 
@@ -45,7 +46,9 @@ def all_warnings(model: Entry, tasks: Mapping[str, Entry]) -> dict[str, list[str
     about: dict[str, list[str]] = {warning: [model["name"]] for warning in model["warnings"]}
     for name, task in tasks.items():
         for warning in filter(None, [task.get("blind", {}).get("verdict"), *task["warnings"]]):
-            about.setdefault(warning, []).append(name)
+            general = "Partial: only some of the items were run." if warning.startswith("Partial:") else warning
+            if name not in about.setdefault(general, []):
+                about[general].append(name)
     return about
 
 
@@ -58,11 +61,10 @@ def overview_table(tasks: Mapping[str, Entry]) -> Table:
 
 
 def distinct_metrics(task: Entry) -> dict[str, Entry]:
-    """All metrics, less the published rule's where it gives just what our reading gives."""
+    """All metrics, less the published rule's if it gives just what our reading gives."""
     metrics = task["metrics"]
-    return {
-        n: f for n, f in metrics.items() if not n.startswith("official_") or f != metrics.get(n[len("official_") :])
-    }
+    ours = {name: figure for name, figure in metrics.items() if not name.startswith(OFFICIAL)}
+    return ours if all(figure == ours.get(name.removeprefix(OFFICIAL)) for name, figure in metrics.items()) else metrics
 
 
 def metrics_table(task: Entry) -> Table:
@@ -98,7 +100,7 @@ def category_details(task: Entry, axis: str) -> Table | None:
         return None
 
     def cell(figure: Entry) -> str:
-        low, high = (wording.number(figure.get(end), True).partition(".")[0] for end in ("low", "high"))
+        low, high = (f"{100 * (figure.get(end) or 0):.0f}" for end in ("low", "high"))
         return f"{wording.score(figure)} ({low}-{high})" if figure else "-"
 
     parts = weakest_first(task, axis)

@@ -36,11 +36,15 @@ def show_table(table: Table, most: int | None = None) -> None:
     used = [at for at in range(len(table.header)) if any(row[at] for row in rows)]
     for at in used:
         words = at < table.text_columns
-        shown.add_column(Text(printable(table.header[at])), justify="left" if words else "right", no_wrap=not words,
-                         overflow="fold")  # fmt: skip
+        wraps = at == 0 or (words and max(len(row[at]) for row in rows) > 24)
+        title = Text(printable(table.header[at]))
+        shown.add_column(title, justify="left" if words else "right", no_wrap=not wraps, overflow="fold")
     for row in rows:
         shown.add_row(*(Text(printable(row[at])) for at in used))
-    Console(highlight=False).print(Padding(shown, (1, 0, 0, 2), expand=False))
+    console = Console(highlight=False)
+    with console.capture() as drawn:
+        console.print(Padding(shown, (1, 0, 0, 2), expand=False))
+    print(*(line.rstrip() for line in drawn.get().splitlines()), sep="\n")
 
 
 def show_warnings(warnings: Iterable[str]) -> None:

@@ -180,6 +180,8 @@ class RunFolder:
             return stored["tasks"], [plan.name for plan in again]
         for plan in again:
             before, now = self.header(plan.name), json.loads(dumps(plan.header))
+            for role in {"judge", "verifier"} - before["protocol"].keys():  # One may be added to finished replies.
+                now["protocol"].pop(role, None)
             if changes := differences(before["protocol"] | before["settings"], now["protocol"] | now["settings"]):
                 raise VlmevalError(
                     f"{self.path} holds {plan.name} results under another protocol ({changes}). {remedy}"

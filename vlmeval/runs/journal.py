@@ -20,7 +20,9 @@ def read_journal(path: Path) -> dict[str, Response]:
             for line in lines:
                 try:
                     record = json.loads(line)
-                    fields: dict[str, Any] = {name: tuple(v) if isinstance(v, list) else v for name, v in record.items()}
+                    fields: dict[str, Any] = {
+                        name: tuple(v) if isinstance(v, list) else v for name, v in record.items()
+                    }
                     key = fields.pop("key")
                     responses[key] = Response(**fields)
                 except (ValueError, TypeError, KeyError, AttributeError):

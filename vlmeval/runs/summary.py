@@ -88,7 +88,7 @@ def figure(metric: Metric, tally: Tally) -> Entry:
     chance = {"chance": tally.value(metric.chance)} if metric.chance else {}
     described = finite(values) | {name: value for name, value in chance.items() if value > 0}
     described |= {"percent": metric.kind in ("rate", "fraction") and metric.top == 1}
-    described |= {"higher_is_better": metric.higher_is_better}
+    described |= {"higher_is_better": metric.higher_is_better} | ({"top": metric.top} if metric.top != 1 else {})
     return described | ({"needs": metric.needs} if described["value"] is None and metric.needs else {})
 
 
@@ -98,7 +98,9 @@ def finite(values: dict[str, float]) -> Entry:
 
 
 def _described(header: Entry, state: str, items: int) -> Entry:
-    shown: Entry = {key: header[key] for key in ("summary", "citation", "protocol", "settings", "execution") if key in header}
+    shown: Entry = {
+        key: header[key] for key in ("summary", "citation", "protocol", "settings", "execution") if key in header
+    }
     return {"status": state, "n": items, "signature": signature(header["protocol"]), **shown}
 
 

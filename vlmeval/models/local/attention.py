@@ -53,14 +53,14 @@ class Step:
     """The slots that are read; by default all of them."""
     wanted: np.ndarray | None = None
     """The new tokens whose output is needed."""
-    _masks: dict[torch.device, torch.Tensor] = field(default_factory=dict)
+    masks: dict[torch.device, torch.Tensor] = field(default_factory=dict)
 
     def mask(self, like: torch.Tensor, repeats: int) -> torch.Tensor:
-        if like.device not in self._masks:
+        if like.device not in self.masks:
             hidden = torch.from_numpy(~self.visible).to(like.device)
             mask = torch.zeros_like(hidden, dtype=like.dtype).masked_fill_(hidden, -torch.inf)
-            self._masks[like.device] = mask.repeat(repeats, 1)
-        return self._masks[like.device]
+            self.masks[like.device] = mask.repeat(repeats, 1)
+        return self.masks[like.device]
 
 
 _STEP: ContextVar[Step] = ContextVar("step")
@@ -95,6 +95,8 @@ def tree_attention(decoder: Any, step: Step) -> Iterator[None]:
     decoder.config._attn_implementation = _NAME
     try:
         yield
+        if not step.masks:
+            raise NotImplementedError("this model does not use transformers' attention interface")
     finally:
         decoder.config._attn_implementation = own
         _STEP.reset(token)

@@ -123,8 +123,8 @@ def _features(batch: Sequence[Work]) -> Features:
 @contextlib.contextmanager
 def _last_layer_only_for(decoder: Any, wanted: torch.Tensor | None) -> Iterator[None]:
     """Nothing reads the last feed-forward block's output at a position that is not scored."""
-    block = (decoder.layers if hasattr(decoder, "layers") else decoder.h)[-1].mlp
-    if wanted is None or hasattr(block, "experts"):
+    block: Any = getattr((decoder.layers if hasattr(decoder, "layers") else decoder.h)[-1], "mlp", None)
+    if wanted is None or block is None or hasattr(block, "experts"):
         yield
         return
     whole: list[torch.Tensor] = []

@@ -25,7 +25,8 @@ def build(layout: Layout, weights: Weights, dtype: torch.dtype) -> Any:
     config = getattr(transformers, f"{family}Config")(**options)
     with torch.device("meta"):  # Spares the time of drawing random weights, and leaves none behind.
         network = getattr(transformers, f"{family}ForCausalLM")(config)
-    network.model.rotary_emb = type(network.model.rotary_emb)(config=config)
+    for module in [module for module in network.modules() if hasattr(module, "rotary_emb")]:
+        module.rotary_emb = type(module.rotary_emb)(config=config)  # Its buffers are in no state dict.
 
     weights = {name: tensor.to(dtype, copy=True) for name, tensor in weights.items()}
     fused = any(name.endswith("experts.gate_up_proj") for name in network.state_dict())

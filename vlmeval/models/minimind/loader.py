@@ -57,8 +57,7 @@ def adopt(model: Any, settings: Settings) -> LoadedModel:
 
 def _homes(folder: Path) -> list[Path]:
     # Not resolved: `out/` may be a link to another disk, and the clone is around the link.
-    folder = Path(os.path.abspath(folder))
-    return [folder, *list(folder.parents)[:2]]
+    return [Path(os.path.normpath(folder / up)) for up in (".", "..", "../..")]
 
 
 def _load(checkpoint: _Checkpoint, settings: Settings) -> LoadedModel:
