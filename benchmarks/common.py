@@ -25,6 +25,7 @@ def timed(command: list, log: Path, threads: int = CORES) -> Timing:
     with log.open("wb") as output:
         started = time.perf_counter()
         environment = os.environ | {"OMP_NUM_THREADS": str(threads), "HF_UPDATE_DOWNLOAD_COUNTS": "0"}
+        environment["HF_DATASETS_CACHE"] = str(log.parent / "cache")  # The shared one takes a changed copy for the old.
         process = subprocess.Popen(list(map(str, command)), stdout=output, stderr=output, env=environment)
         _, status, usage = os.wait4(process.pid, 0)
     if status:

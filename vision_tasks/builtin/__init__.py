@@ -8,7 +8,7 @@ from typing import Any
 from vision_tasks.builtin import items
 from vlmeval import Sample, Task, scorer
 
-NOTE = "A diagnostic drawn for vlmeval, not a public benchmark."
+NOTE = "A diagnostic made for vlmeval, not a public benchmark."
 
 
 def deal(kind: str, count: int | None, seed: int) -> Iterator[tuple[dict[str, Any], bytes]]:

@@ -26,7 +26,7 @@ app = typer.Typer(
 
 Model = Annotated[str, typer.Argument(metavar="MODEL", help="A .pth file, transformers folder, hub id or server URL.")]
 Tasks = Annotated[
-    list[str] | None, typer.Argument(metavar="[TASK]...", help="Task or suite names, data or YAML files.")
+    list[str] | None, typer.Argument(metavar="TASK", help="Task or suite names, data or YAML files.")
 ]
 OneTask = Annotated[str, typer.Argument(metavar="TASK", help="A task's name, or a data or YAML file.")]
 AllowDifferent = Annotated[bool, typer.Option("--allow-different", help="Go on even if signatures differ.")]
@@ -101,7 +101,7 @@ def smoke(
 
 @app.command()
 def compare(
-    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Run folders. Each is set against the first.")],
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN", help="Run folders. Each is set against the first.")],
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Also write Markdown, HTML and JSON here.")] = None,
     metric: Annotated[str | None, typer.Option(metavar="NAME", help="Compare this, where a task has it.")] = None,
     allow_different: AllowDifferent = False,
@@ -125,7 +125,7 @@ def _show_comparison(comparison: dict[str, Any], out: Path | None) -> None:
 @app.command()
 @_RUN_OPTIONS
 def sweep(
-    models: Annotated[list[str], typer.Argument(metavar="MODEL...", help="Checkpoints, in training order.")],
+    models: Annotated[list[str], typer.Argument(metavar="MODEL", help="Checkpoints, in training order.")],
     task: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Repeat for more. Default: built-in.")] = None,
     out: Out = Path("runs"),
     *,
@@ -185,7 +185,7 @@ def report(
 @app.command()
 @with_settings(only(MODEL, "device", "dtype", "trust_remote_code") | RUNNING | OVERWRITE)
 def judge(
-    sources: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Runs, or a file of human-labelled pairs.")],
+    sources: Annotated[list[Path], typer.Argument(metavar="RUN", help="Runs, or a file of human-labelled pairs.")],
     model: Annotated[str, typer.Option("--judge", metavar="MODEL", help="The judge.")],
     out: Out,
     allow_different: AllowDifferent = False,
@@ -225,7 +225,7 @@ def contamination(
 
 @app.command()
 @with_settings(only(DATA, "data_root") | only(ASKING, "shots") | OWN_DATA | only(MODEL, "trust_remote_code"))
-def tasks(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None, *, settings: Settings) -> None:
+def tasks(name: Annotated[str | None, typer.Argument(metavar="NAME")] = None, *, settings: Settings) -> None:
     """List the tasks, or show one's protocol and an example."""
     from vlmeval.cli import describing
 
@@ -245,7 +245,7 @@ def inspect(model: Model, *, settings: Settings) -> None:
 
 @app.command()
 def download(
-    names: Annotated[list[str], typer.Argument(metavar="TASK...", help="Task or suite names.")],
+    names: Annotated[list[str], typer.Argument(metavar="TASK", help="Task or suite names.")],
     data_root: Annotated[Path, typer.Option(metavar="DIR", help="The folder to fill.")],
 ) -> None:
     """Copy tasks' data, for a machine without internet."""

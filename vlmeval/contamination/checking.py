@@ -145,7 +145,7 @@ class _PictureSearch:
 
 
 def _min_k(model: str, texts: Sequence[str], settings: Settings, findings: Findings) -> None:
-    """The mean log-probability of a text's least likely fifth of tokens (Shi et al. 2024). Seen text has few surprises."""
+    """The mean log-probability of a text's least likely fifth of tokens (Shi et al. 2024)."""
     with open_model(model, settings) as backend:
         window = min(backend.info.context, 2048)
         requests = [

@@ -110,9 +110,9 @@ def category_details(task: Entry, axis: str) -> Table | None:
 
 
 def blind_table(task: Entry) -> Table:
-    parts = [("all", task)] + [
-        (name, part) for axis in task["categories"] for name, part, _ in weakest_first(task, axis)
-    ]
+    parts = [("all", task)]
+    for at, axis in enumerate(task["categories"]):
+        parts += [(f"{axis} {name}" if at else name, part) for name, part, _ in weakest_first(task, axis)]
     rows = []
     for name, part in parts:
         if blind := part.get("blind"):

@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from statistics import NormalDist
 from typing import Any
 
 from vlmeval.errors import VlmevalError, refuse_all, suggestion
@@ -159,8 +160,12 @@ def _give_verdicts(rows: Sequence[Entry]) -> None:
     for row in rows:
         row["corrected_p"], row["verdict"] = None, "not measured"
     for family in families:
+        # The stricter threshold needs a larger gap: 0.84 standard errors beyond it give 80% power.
+        widening = (NormalDist().inv_cdf(1 - 0.025 / len(family) / len(families)) + 0.84) / (1.96 + 0.84)
         for row, p in zip(family, holm([row["difference"]["p"] for row in family]), strict=True):
             row["corrected_p"] = min(1.0, p * len(families))
+            if gap := row["difference"]["detectable"]:
+                row["difference"]["detectable"] = min(gap * widening, 1 if row["after"].get("percent") else math.inf)
             rose, direction = row["difference"]["value"] > 0, row["after"]["higher_is_better"]
             moved = ("higher" if rose else "lower") if direction is None else "better" if rose == direction else "worse"
             row["verdict"] = moved if row["corrected_p"] < 0.05 else SAME

@@ -52,11 +52,18 @@ def short_answer(reply: str) -> str:
 
 
 def transcript(reply: str) -> str:
-    """The text that a reply says it has read: `The word is "EXIT".` gives EXIT."""
+    """The text that a reply says it has read, in the first sentence that quotes one: `The word is "EXIT".`"""
+    text = tidy(reply)
+    text = text.removeprefix('"') if text.count('"') % 2 else text  # A quotation that was opened and never closed.
     quote = '["“]([^"“”]+)["”]'
-    quoted, around = set(map(bare, re.findall(quote, tidy(reply)))), re.sub(quote, "", bare(reply))
-    presents = re.search(r"\b(?:text|words?|letters?|numbers?|written|reads|says)\b|图(?:中|片).*(?:文字|写)", around)
-    return quoted.pop() if len(quoted) == 1 and (presents or not around) else reply
+    if whole := re.fullmatch(f"{quote}[.。]?", text):
+        return whole[1]
+    found = re.search(rf"([^.。\"“]*){quote}([^.。]*)", text)
+    presenting = r"\b(?:text|words?|letters?|numbers?|written|reads|says)\b|图(?:中|片).*(?:文字|写)"
+    if not found or not re.search(presenting, f"{found[1]} {found[3]}".lower()):
+        return reply
+    rivals = [] if found[2].endswith((".", "。")) else re.findall(quote, found[3])
+    return found[2] if all(bare(rival) == bare(found[2]) for rival in rivals) else reply
 
 
 def mentions(text: str, phrase: str) -> bool:
