@@ -22,7 +22,7 @@ def isolated(tmp_path, monkeypatch, request):
     monkeypatch.delenv("VLMEVAL_TRACEBACK", raising=False)
     if not request.node.get_closest_marker("downloads"):
         monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-        for module in ("vlmeval.models.files", "vlmeval.data.hub"):
+        for module in ("vlmeval.models.files", "vlmeval.data.hub", "vlmeval.data.sources"):
             monkeypatch.setattr(f"{module}.hub_trouble", lambda: "the tests are offline")
         monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub-cache"))
 

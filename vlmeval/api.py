@@ -84,7 +84,8 @@ def score(name: TaskName, predictions: Path, settings: Settings, out: Path, prog
     if len(selections) != 1 or selections[0].method != "generate":
         raise VlmevalError(f"Predictions are replies, so they need one task that generates, which {name} is not.")
     workers = _sandbox(selections, settings)
-    replies = read_predictions(predictions, [sample.id for sample in selections[0].samples])
+    ids = [sample.id for sample in selections[0].samples]
+    replies = read_predictions(predictions, ids, repeats=selections[0].task.program is not None)
     plan, responses = planning.plan_predictions(selections[0], replies)
     identity = content_hash(replies.by_id, 16)
     model = {"name": predictions.stem, "identity": identity, "source": str(predictions), "warnings": []}

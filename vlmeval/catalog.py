@@ -84,7 +84,7 @@ def _resolve(name: TaskName, settings: Settings, need_pictures: bool) -> list[Ta
 
 def _published_folder(folder: Path) -> Task:
     """The benchmark whose files, as its publisher ships them, are in this folder."""
-    from vlmeval.data.hub import LOCAL
+    from vlmeval.data.sources import LOCAL
 
     def files_present(task: Task) -> int:
         return sum(bool(source.file) and (folder / source.file).is_file() for source in task.sources)

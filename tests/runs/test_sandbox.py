@@ -60,6 +60,14 @@ def test_pass_at_k_from_sampled_predictions(sandbox, problem, tmp_path):
     assert (found["pass@1"], found["pass@5"]) == pytest.approx((0.4, 1))
 
 
+def test_rows_of_one_id_are_its_samples(sandbox, problem, cli, tmp_path):
+    making.jsonl(tmp_path / "p.jsonl", [{"task_id": "T/0", "completion": f"    return {n}"} for n in range(4)])
+    outcome = cli(
+        "score", "humaneval", "--predictions", "p.jsonl", "--data-root", problem, "--run-code", "--out", "run"
+    )
+    assert "pass@1 25.0%" in outcome.said and "pass@4 100.0%" in outcome.said
+
+
 def test_code_runs_only_when_asked_and_without_a_sandbox_only_if_accepted(cli, llm, problem, monkeypatch):
     command = ["run", llm, "humaneval", "--data-root", problem, "--max-new-tokens", 3]
     assert "--run-code" in cli(*command).err

@@ -47,8 +47,17 @@ def test_anls():
 
 @pytest.mark.parametrize(
     ("reply", "gold", "ours", "theirs"),
-    [("95.1", "100", 1, 1), ("105.2", "100", 0, 0), ("42.5.", "42.5", 1, 0), ("42%", "42", 1, 0),
-     ("$1,200", "1200", 1, 0), ("No.", "No", 1, 0), ("2015", "2019", 0, 1), ("0.0", "0", 1, 0), ("41 or 42", "42", 0, 0)],
+    [
+        ("95.1", "100", 1, 1),
+        ("105.2", "100", 0, 0),
+        ("42.5.", "42.5", 1, 0),
+        ("42%", "42", 1, 0),
+        ("$1,200", "1200", 1, 0),
+        ("No.", "No", 1, 0),
+        ("2015", "2019", 0, 1),
+        ("0.0", "0", 1, 0),
+        ("41 or 42", "42", 0, 0),
+    ],
 )
 def test_relaxed_accuracy(reply, gold, ours, theirs):
     assert list(one("relaxed_accuracy", reply, gold, prompt="In which year?").values()) == [ours, theirs]
@@ -60,7 +69,12 @@ def test_error_rates_are_pooled():
 
 
 def test_a_transcript_may_be_quoted():
-    for reply in ('"Exit".', 'The text in the image is "EXIT". It is not "red".', '"The word is "Exit" here.', "图中的文字是“exit”。"):
+    for reply in (
+        '"Exit".',
+        'The text in the image is "EXIT". It is not "red".',
+        '"The word is "Exit" here.',
+        "图中的文字是“exit”。",
+    ):
         assert one("cer", reply, "EXIT")["cer"] == 0
     assert (
         one("cer", '"EXIT" or "EDIT" is the word', "EXIT")["cer"] > 1

@@ -25,9 +25,7 @@ app = typer.Typer(
 )
 
 Model = Annotated[str, typer.Argument(metavar="MODEL", help="A .pth file, transformers folder, hub id or server URL.")]
-Tasks = Annotated[
-    list[str] | None, typer.Argument(metavar="TASK", help="Task or suite names, data or YAML files.")
-]
+Tasks = Annotated[list[str] | None, typer.Argument(metavar="TASK", help="Task or suite names, data or YAML files.")]
 OneTask = Annotated[str, typer.Argument(metavar="TASK", help="A task's name, or a data or YAML file.")]
 AllowDifferent = Annotated[bool, typer.Option("--allow-different", help="Go on even if signatures differ.")]
 Out = Annotated[Path, typer.Option(metavar="DIR", help="The folder to write.")]
@@ -251,7 +249,7 @@ def download(
     """Copy tasks' data, for a machine without internet."""
     from vlmeval import catalog
     from vlmeval.data.copying import copy_source
-    from vlmeval.data.hub import describe
+    from vlmeval.data.sources import describe
 
     chosen = catalog.resolve(names, Settings())
     for source in dict.fromkeys(

@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from vlmeval import catalog
@@ -50,12 +51,14 @@ def show_task(name: str, settings: Settings) -> None:
 
 
 def _show_example(task: Task, settings: Settings) -> None:
-    from dataclasses import replace
-
+    from vlmeval.data.hub import cached_split
     from vlmeval.runs import posing
     from vlmeval.runs.selection import select
 
     try:
+        large = len(task.sources) > 1 or any(source.pictures for source in task.sources)
+        if large and not settings.data_root and not all(map(cached_split, task.sources)):
+            raise VlmevalError("Its data is a large download. Run the task once, or pass --data-root.")
         selection = select(task, replace(settings, limit=1))
     except VlmevalError as error:
         print("\n" + textwrap.fill(printable(f"No example can be shown. {error}"), 80) + "\n")

@@ -4,12 +4,13 @@ import shutil
 from pathlib import Path
 
 from vlmeval.data import hub
+from vlmeval.data.sources import read_source
 from vlmeval.errors import ItemError, VlmevalError
 from vlmeval.task import Source
 
 
 def copy_source(source: Source, root: Path) -> None:
-    rows, folder = hub.read_source(source, None), root / source.repo  # Reading it checks its columns.
+    rows, folder = read_source(source, None), root / source.repo  # Reading it checks its columns.
     if source.archive or source.url or source.links:
         target = folder / (source.archive or source.file)
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -19,7 +20,8 @@ def copy_source(source: Source, root: Path) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
         # Pictures are read a row group at a time, so those groups are kept small.
         dataset = hub.load_split(source, source.repo)
-        dataset.to_parquet(target.with_suffix(".partial"), batch_size=100 if source.pictures else None)
+        with hub.quiet_datasets():
+            dataset.to_parquet(target.with_suffix(".partial"), batch_size=100 if source.pictures else None)
         target.with_suffix(".partial").replace(target)
     for picture in (row[source.pictures[0]] for row in rows if source.links):
         (folder / "images").mkdir(exist_ok=True)

@@ -18,7 +18,8 @@ class Predictions:
     notes: list[str]
 
 
-def read_predictions(path: Path, ids: Sequence[str]) -> Predictions:
+def read_predictions(path: Path, ids: Sequence[str], repeats: bool = False) -> Predictions:
+    """With `repeats`, rows of one id are its samples, as in HumanEval's own format."""
     by_id, places, problems = dict[str, list[str]](), dict[str, str](), list[str]()
     for row in read_file(path, _IDS + _REPLIES).rows:
         cells = {column_key(name): cell for name, cell in row.cells.items()}
@@ -27,9 +28,11 @@ def read_predictions(path: Path, ids: Sequence[str]) -> Predictions:
             if not key or not column:
                 raise CellError(f"it needs the columns id and prediction, and has {', '.join(cells)}")
             name, replies = text(cells[key]), cells[column] if isinstance(cells[column], list) else [cells[column]]
-            if name in places:
+            if name in places and not repeats:
                 raise CellError(f"the id {name} is a duplicate of the one at {places[name].rpartition(', ')[2]}")
-            by_id[name] = [reply if isinstance(reply, str) else text(reply) for reply in replies] or [""]
+            by_id.setdefault(name, []).extend(
+                [reply if isinstance(reply, str) else text(reply) for reply in replies] or [""]
+            )
             places[name] = row.place
         except CellError as error:
             problems.append(f"{row.place}: {error}.")

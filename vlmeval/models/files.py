@@ -1,8 +1,10 @@
 """Find a model's files on disk or on the hub, and hash them."""
 
+import contextlib
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatch
 from pathlib import Path
 
 from vlmeval.data.network import hub_trouble
@@ -34,7 +36,7 @@ def locate(source: str | Path, what: str = "model", weights: bool = True, code: 
 
 
 def _download(repo: str, file: str, weights: bool, code: bool) -> Path:
-    from huggingface_hub import hf_hub_download, list_repo_files, snapshot_download
+    from huggingface_hub import hf_hub_download, list_repo_files, snapshot_download, try_to_load_from_cache
 
     offline = bool(hub_trouble())
     if file:
@@ -47,7 +49,24 @@ def _download(repo: str, file: str, weights: bool, code: bool) -> Path:
     if weights:
         safe = offline or any(name.endswith(".safetensors") and "/" not in name for name in names)
         patterns.append("*.safetensors" if safe else "pytorch_model*.bin")
-    return Path(snapshot_download(repo, allow_patterns=patterns, ignore_patterns="*/*", local_files_only=offline))
+    wanted = [name for name in names if "/" not in name and any(fnmatch(name, pattern) for pattern in patterns)]
+    # The client would draw a progress bar even with nothing to download.
+    with _bars(shown=not all(isinstance(try_to_load_from_cache(repo, name), str) for name in wanted)):
+        return Path(snapshot_download(repo, allow_patterns=patterns, ignore_patterns="*/*", local_files_only=offline))
+
+
+@contextlib.contextmanager
+def _bars(shown: bool) -> Iterator[None]:
+    from huggingface_hub.utils.tqdm import are_progress_bars_disabled, disable_progress_bars, enable_progress_bars
+
+    hide = not shown and not are_progress_bars_disabled()
+    if hide:
+        disable_progress_bars()
+    try:
+        yield
+    finally:
+        if hide:
+            enable_progress_bars()
 
 
 def weight_files(folder: Path) -> list[Path]:

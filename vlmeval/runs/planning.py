@@ -71,6 +71,11 @@ def plan(selection: Selection, model: ModelInfo, settings: Settings, reviewers: 
     notes = list(task.notes)
     if settings.shots and not task.shots:
         notes.append("This task has no examples to draw, so --shots does not apply to it.")
+    if "context" in model.assumed and blank.window == model.assumed["context"] > 2048:
+        notes.append(
+            f"The window is the assumed context of {blank.window:,} tokens. A text longer than the model's training "
+            "length then scores badly; give that length with --window."
+        )
     if "judge" in planner.reviewers_used:
         notes += judging.notes(reviewers["judge"].name, [model.name])
     answer_settings = dict(model.settings) | ({"template": model.template} if chat else {})

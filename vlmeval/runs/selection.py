@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from vlmeval.data.hub import NotInCopy, Row, read_source
+from vlmeval.data.arrow import Row
+from vlmeval.data.sources import NotInCopy, read_source
 from vlmeval.errors import VlmevalError, first_line, refuse_all, some
 from vlmeval.records import PICTURE_MARK, Sample
 from vlmeval.settings import Settings

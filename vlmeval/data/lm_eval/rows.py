@@ -7,14 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from vlmeval.data import columns, hub
+from vlmeval.data.arrow import Row
 from vlmeval.data.lm_eval.config import Config, Function, as_list, only_keys, render
 from vlmeval.data.pictures import encode
+from vlmeval.data.sources import LOCAL
 from vlmeval.errors import VlmevalError, first_line
 from vlmeval.records import Picture, Sample
 from vlmeval.settings import Settings
 from vlmeval.task import Source
 
-Row = dict[str, Any]
 _FILE_FORMATS = ("json", "csv", "parquet", "text")
 
 
@@ -27,23 +28,22 @@ def source_of(config: Config, split: str, folder: Path) -> tuple[Source, ...]:
     local = next((place / path for place in (Path(), folder) if (place / path).is_dir()), None)
     pictures = tuple(name for name in as_list(config.get("doc_to_image")) if isinstance(name, str) and "{" not in name)
     return (
-        Source(
-            f"{hub.LOCAL}{local}" if local else path, config.get("dataset_name") or "default", split, pictures=pictures
-        ),
+        Source(f"{LOCAL}{local}" if local else path, config.get("dataset_name") or "default", split, pictures=pictures),
     )
 
 
+@hub.quiet_datasets()
 def file_rows(config: Config, split: str, folder: Path) -> list[Row]:
     """Through `datasets`, so that cells have the types that the templates were written for."""
+    import datasets
+
     files = (config.get("dataset_kwargs") or {}).get("data_files")
     by_split = files if isinstance(files, dict) else {"train": files}
     if not by_split.get(split):
         raise VlmevalError(f"dataset_kwargs.data_files has no split {split}. A bare file is the split train.")
     paths = [str(name if Path(name).exists() else folder / name) for name in as_list(by_split[split])]
     try:
-        rows: list[Row] = (
-            hub.quiet_datasets().load_dataset(config["dataset_path"], data_files=paths, split="train").to_list()
-        )
+        rows: list[Row] = datasets.load_dataset(config["dataset_path"], data_files=paths, split="train").to_list()
     except Exception as error:
         raise VlmevalError(f"{', '.join(paths)} cannot be read: {first_line(error.__cause__ or error)}.") from error
     return rows
@@ -60,8 +60,11 @@ def samples(config: Config, rows: list[Row], folder: Path, settings: Settings) -
             raise VlmevalError(f"Row {index} cannot be posed: {first_line(error)}. It has {', '.join(row)}.") from error
 
 
+@hub.quiet_datasets()
 def _processed(function: Any, rows: list[Row]) -> list[Row]:
     """Pictures wait outside the `Dataset`, which holds their numbers."""
+    import datasets
+
     held: list[Picture] = []
 
     def set_aside(cell: Any) -> Any:
@@ -70,7 +73,7 @@ def _processed(function: Any, rows: list[Row]) -> list[Row]:
             return {"held": len(held) - 1}
         return cell
 
-    dataset = hub.quiet_datasets().Dataset.from_list([{k: set_aside(v) for k, v in row.items()} for row in rows])
+    dataset = datasets.Dataset.from_list([{k: set_aside(v) for k, v in row.items()} for row in rows])
     return [
         {k: held[v["held"]] if isinstance(v, dict) and v.keys() == {"held"} else v for k, v in row.items()}
         for row in function(dataset)

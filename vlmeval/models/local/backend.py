@@ -70,8 +70,7 @@ class LocalBackend:
                 yield from self._run(batch)
                 batch, nodes, pictures = [], 0, set()
             try:
-                with torch.inference_mode():
-                    work = self._prepare(request)
+                work = self._work(request)
             except Exception as error:
                 yield request, _failure(error)
                 continue
@@ -84,21 +83,35 @@ class LocalBackend:
     def _run(self, batch: list[Work]) -> Iterator[tuple[Request, Response]]:
         try:
             with torch.inference_mode():
-                responses = self._respond(batch)
+                responses, smaller = self._respond(batch), False
         except Exception as error:
-            responses, retry = [_failure(error, batch[0].prompt)], _out_of_memory(error) and self._shrink()
-        else:
-            retry = False
-        # A NaN spreads through attention to the other items of its pass, so they are tried apart as well.
-        if retry or (len(batch) > 1 and any(response.error for response in responses)):
-            if isinstance(self._path, SharedPath):
-                self._path.forget()
+            responses = [_failure(error, work.prompt) for work in batch]
+            smaller = _out_of_memory(error) and self._shrink()
+        if any(response.error for response in responses):
+            self._release()
+        if smaller:
             for half in filter(None, (batch[: len(batch) // 2], batch[len(batch) // 2 :])):
                 yield from self._run(half)
             return
-        if responses[0].error and isinstance(self._path, SharedPath):
+        for work, response in zip(batch, responses, strict=True):
+            if response.error and len(batch) > 1:  # A NaN spreads to the other items of its pass, so try it alone.
+                yield from self._run([work])
+            else:
+                yield work.request, response
+
+    @torch.inference_mode()
+    def _work(self, request: Request) -> Work:
+        try:
+            return self._prepare(request)
+        except Exception as error:
+            if not _out_of_memory(error):
+                raise
+        self._release()  # The vision encoder may fit without the last batch's keys and values.
+        return self._prepare(request)
+
+    def _release(self) -> None:
+        if isinstance(self._path, SharedPath):
             self._path.forget()
-        yield from zip((work.request for work in batch), responses, strict=True)
 
     def _respond(self, batch: list[Work]) -> list[Response]:
         if batch[0].request.kind != "generate":

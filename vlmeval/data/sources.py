@@ -1,0 +1,133 @@
+"""The rows of a benchmark: from a data root if one is given, else from the hub."""
+
+import functools
+import zipfile
+from pathlib import Path
+from typing import Any
+
+from vlmeval.data import hub
+from vlmeval.data.arrow import Row, absent_picture, parquet_rows, table_rows
+from vlmeval.data.network import hub_trouble
+from vlmeval.data.tables import read_table
+from vlmeval.errors import VlmevalError, first_line
+from vlmeval.records import Picture
+from vlmeval.task import Source
+
+LOCAL = "folder:"
+"""Before a path, in place of a hub id."""
+_REMEDY = "Set HF_ENDPOINT to a mirror, or pass --data-root with a copy made by `vlmeval download`."
+
+
+class NotInCopy(VlmevalError):
+    """A local copy of a data set lacks the config or split."""
+
+
+def read_source(source: Source, root: Path | None, need_pictures: bool = True) -> list[Row]:
+    source, folder = _local_copy(source, root)
+    rows = _from_hub(source) if folder is None else _read_copy(source, folder)
+    present = rows[0].keys() if rows else {*source.columns, *source.pictures}
+    wanted = source.columns + (source.pictures if need_pictures else ())
+    if missing := [name for name in wanted if name not in present]:
+        raise VlmevalError(
+            f"{describe(source)} lacks the columns {', '.join(missing)}. It has {', '.join(present)}. "
+            "Check that this is the right data set; its layout may have changed."
+        )
+    for name in set(source.pictures) - set(present):
+        for index, row in enumerate(rows):
+            row[name] = absent_picture(f"{source.repo} row {index}")
+    for row in rows if source.links else ():
+        name = Path(row[source.pictures[0]]).name
+        online = functools.partial(hub.linked_picture, row[source.links], name)
+        row[source.pictures[0]] = Picture(name, (folder / "images" / name).read_bytes if folder else online)
+    return rows
+
+
+def describe(source: Source) -> str:
+    return f"{source.repo} ({source.file if source.url else f'{source.config}, {source.split}'})"
+
+
+def _local_copy(source: Source, root: Path | None) -> tuple[Source, Path | None]:
+    if source.repo.startswith(LOCAL):
+        return source, Path(source.repo.removeprefix(LOCAL))
+    if root is None:
+        return source, None
+    for candidate in (source, source.alternative):
+        if candidate and (root / candidate.repo).is_dir():
+            return candidate, root / candidate.repo
+    raise VlmevalError(f"--data-root has no folder {root / source.repo}. Make it with `vlmeval download`.")
+
+
+def _read_copy(source: Source, folder: Path) -> list[Row]:
+    """Parquet is read directly: `datasets` takes seconds to start, and a tenth of one for each subject."""
+    try:
+        if files := _parquet_files(source, folder):
+            return [row for file in files for row in parquet_rows(file, source)]
+        if source.file and (folder / source.file).is_file():
+            return _file_rows(source, (folder / source.file).read_bytes())
+        if source.archive and (folder / source.archive).is_file():
+            return _archive_rows(source, folder / source.archive)
+        other_files = any(file for pattern in _patterns(source, folder) for file in folder.glob(pattern))
+        if not other_files and (source.file or _card(folder)):
+            raise NotInCopy(f"{folder} does not hold {describe(source)}. Copy it with `vlmeval download`.")
+        return _through_datasets(source, str(folder))
+    except VlmevalError:
+        raise
+    except Exception as error:  # Arrow, YAML and datasets each raise their own.
+        raise VlmevalError(f"{describe(source)} cannot be read from {folder}: {first_line(error)}.") from error
+
+
+def _from_hub(source: Source) -> list[Row]:
+    try:
+        if source.url or source.links:
+            return _file_rows(source, hub.download(source).read_bytes())
+        if source.archive:
+            return _archive_rows(source, hub.download(source))
+        return _through_datasets(source, source.repo)
+    except Exception as error:
+        cause = first_line(error) if source.url else hub_trouble() or first_line(error)
+        raise VlmevalError(f"{describe(source)} cannot be downloaded: {cause}. {_REMEDY}") from error
+
+
+def _through_datasets(source: Source, location: str) -> list[Row]:
+    return table_rows(hub.load_split(source, location).data.table, source)
+
+
+def _archive_rows(source: Source, path: Path) -> list[Row]:
+    with zipfile.ZipFile(path) as archive:
+        return _file_rows(source, archive.read(source.file))
+
+
+def _file_rows(source: Source, content: bytes) -> list[Row]:
+    if source.file.endswith(".txt"):
+        return [{"text": line} for line in content.decode().splitlines() if line.strip()]
+    return [row.cells for row in read_table(source.file, content, source.columns).rows]
+
+
+def _card(folder: Path) -> list[dict[str, Any]]:
+    readme = folder / "README.md"
+    return _card_configs(readme.read_text(encoding="utf-8")) if readme.is_file() else []
+
+
+@functools.lru_cache(maxsize=4)
+def _card_configs(card: str) -> list[dict[str, Any]]:
+    import yaml
+
+    header = yaml.safe_load(card.split("\n---")[0]) if card.startswith("---") else None
+    return list((header or {}).get("configs", []))
+
+
+def _patterns(source: Source, folder: Path) -> list[str]:
+    configs = _card(folder)
+    if source.config != "default" or len(configs) > 1:
+        configs = [config for config in configs if config["config_name"] == source.config]
+    entries = [entry for config in configs for entry in config.get("data_files", []) if isinstance(entry, dict)]
+    paths = [entry["path"] for entry in entries if entry["split"] == source.split]
+    return [pattern for path in paths for pattern in ([path] if isinstance(path, str) else path)]
+
+
+def _parquet_files(source: Source, folder: Path) -> list[Path]:
+    for patterns in (_patterns(source, folder), [f"{source.config}/{source.split}.parquet"]):
+        files = [file for pattern in patterns for file in sorted(folder.glob(pattern))]
+        if files and all(file.suffix == ".parquet" for file in files):
+            return files
+    return []
