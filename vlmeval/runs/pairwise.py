@@ -203,7 +203,8 @@ def _warnings(faults: Entry, responses: Sequence[Response]) -> Iterator[str]:
 
     if biased("picks_first_shown") or faults.get("picks_first_shown", {}).get("value") in (0, 1):
         share = faults["picks_first_shown"]["value"]
-        yield f"Position bias: the judge picks the reply shown first {share:.0%} of the time."
+        place = "first" if share > 0.5 else "second"
+        yield f"Position bias: the judge picks the reply shown {place} {max(share, 1 - share):.0%} of the time."
     if biased("longer_reply_wins"):
         yield f"Length bias is possible: the longer reply takes {faults['longer_reply_wins']['value']:.0%} of the wins."
     if share := faults["unreadable_verdicts"]["value"]:
