@@ -81,7 +81,7 @@ def workers(given: argparse.Namespace) -> None:
             "--nproc-per-node",
             count,
         ]
-        command = [*launch, "-m", "vlmeval", "run", model, "arc_easy", "--limit", 600, "--data-root", given.data_root]
+        command = [*launch, "-m", "vlmeval", "run", model, "arc_easy", "--limit", 400, "--data-root", given.data_root]
         whole = timed([*command, "--out", given.work / "workers", "--overwrite"], given.work / "workers.log", threads=1)
         working = json.loads((given.work / "workers/results.json").read_bytes())["tasks"]["arc_easy"]["execution"][
             "seconds"
