@@ -85,3 +85,9 @@ def outcome_of(folder):
 def assert_same_run(first, second):
     (shape, numbers), (other_shape, other_numbers) = outcome_of(first), outcome_of(second)
     assert shape == other_shape and numbers == pytest.approx(other_numbers, abs=1e-4)
+
+
+def text_and_vision_run(model, folder):
+    """The arguments of a short run on two tasks, each with an odd number of items."""
+    files = making.picture_questions(folder), making.choice_questions(folder)
+    return ["run", str(model), *map(str, files), "--max-new-tokens", "4"]

@@ -148,6 +148,11 @@ def to_json(record: Any) -> Any:
     return {spec.name: value for spec, value in values if value != spec.default and value != {}}
 
 
+def with_tuples(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """A record's fields back from JSON, which has made lists of its tuples."""
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in stored.items()}
+
+
 def dumps(value: Any, indent: int | None = None) -> str:
     text = json.dumps(value, ensure_ascii=False, default=to_json, indent=indent)
     # Lone surrogates cannot be written as UTF-8, and some readers split lines at the other three.

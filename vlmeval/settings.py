@@ -65,14 +65,14 @@ class Settings:
     def __post_init__(self) -> None:
         for name, allowed in _ALLOWED.items():
             if getattr(self, name) not in (None, *allowed):
-                raise VlmevalError(f"{_flag(name)} must be {' or '.join(allowed)}, not {getattr(self, name)!r}.")
+                raise VlmevalError(f"{flag_of(name)} must be {' or '.join(allowed)}, not {getattr(self, name)!r}.")
         for name, least in _AT_LEAST.items():
             value = getattr(self, name)
             if value is not None and not (isinstance(value, int) and value >= least):
-                raise VlmevalError(f"{_flag(name)} must be a whole number, {least} or more, not {value!r}.")
+                raise VlmevalError(f"{flag_of(name)} must be a whole number, {least} or more, not {value!r}.")
         for name in ("temperature", "timeout"):
             if getattr(self, name) is not None and not getattr(self, name) > 0:
-                raise VlmevalError(f"{_flag(name)} must be more than 0, not {getattr(self, name)!r}.")
+                raise VlmevalError(f"{flag_of(name)} must be more than 0, not {getattr(self, name)!r}.")
         if not self.samples and (self.temperature or self.verifier):
             raise VlmevalError("--temperature and --verifier are for sampled replies; add --samples N.")
         if self.data_root is not None and not Path(self.data_root).is_dir():
@@ -97,5 +97,6 @@ def settings_from(options: Mapping[str, Any]) -> Settings:
     return Settings(**options)
 
 
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+def flag_of(name: str) -> str:
+    """A setting's name on the command line."""
+    return "--" + {"columns": "column", "categories": "category"}.get(name, name).replace("_", "-")

@@ -13,7 +13,7 @@ from vlmeval.records import Message, Request
 from vlmeval.runs import sharding
 
 import making
-from harness import assert_same_run, generate, picture
+from harness import assert_same_run, generate, picture, text_and_vision_run
 from serving import free_port
 
 # The real command, whose second process is killed when its second round begins.
@@ -34,14 +34,7 @@ cli.main()
 
 @pytest.fixture
 def work(vlm, tmp_path, cli):
-    arguments = [
-        "run",
-        str(vlm),
-        str(making.picture_questions(tmp_path)),
-        str(making.choice_questions(tmp_path)),
-        "--max-new-tokens",
-        "4",
-    ]
+    arguments = text_and_vision_run(vlm, tmp_path)
     cli(*arguments, "--out", "single")
     return arguments
 

@@ -14,7 +14,7 @@ from vlmeval.runs.folder import locked
 from vlmeval.runs.journal import Journal
 
 import making
-from harness import ask, assert_same_run, rank, scored, task, values
+from harness import ask, assert_same_run, rank, scored, task, text_and_vision_run, values
 from making import read_json, read_jsonl
 from serving import chat_server
 
@@ -177,14 +177,7 @@ cli.main()
 
 
 def test_a_run_killed_at_several_points_resumes_to_the_same_result(cli, vlm, tmp_path, model_calls):
-    command = [
-        "run",
-        str(vlm),
-        str(making.picture_questions(tmp_path)),
-        str(making.choice_questions(tmp_path)),
-        "--max-new-tokens",
-        "4",
-    ]
+    command = text_and_vision_run(vlm, tmp_path)
     cli(*command, "--out", "unbroken")
     for point, count, number, status in [
         ("results", 1, signal.SIGKILL, -9),

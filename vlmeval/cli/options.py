@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from vlmeval.errors import VlmevalError
-from vlmeval.settings import Settings
+from vlmeval.settings import Settings, flag_of
 
 _Table = dict[str, tuple[Any, str, str, str]]
 """For each setting: its type, its flag, the name of its value, and its help."""
@@ -104,7 +104,7 @@ def _value(name: str, value: Any) -> Any:
         return value
     for pair in value:
         if "=" not in pair:
-            raise VlmevalError(f"--{name.replace('columns', 'column')} takes KEY=VALUE, and {pair} has no '='.")
+            raise VlmevalError(f"{flag_of(name)} takes KEY=VALUE, and {pair} has no '='.")
     pairs = (pair.split("=", 1) for pair in value)
     return {key.strip(): text if name == "columns" else _typed(text) for key, text in pairs}
 

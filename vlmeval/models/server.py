@@ -18,7 +18,7 @@ from vlmeval.data.pictures import encode, open_picture
 from vlmeval.errors import ItemError, VlmevalError, first_line, some
 from vlmeval.models.backend import ModelInfo
 from vlmeval.records import PICTURE_MARK, Message, Picture, Request, Response, content_hash
-from vlmeval.settings import Settings
+from vlmeval.settings import Settings, flag_of
 
 ATTEMPTS = 4
 BACK_OFF = 0.5  # Seconds, doubled at each attempt.
@@ -35,7 +35,7 @@ _CAVEAT = (
 def open_server(address: str, settings: Settings, key_variable: str) -> Iterator["ServerBackend"]:
     local = ("tokenizer", "vision_encoder", "lora", "processor", "assume", "dtype", "max_length", "bos", "plain")
     if given := [name for name in local if getattr(settings, name)]:
-        raise VlmevalError(f"--{given[0].replace('_', '-')} cannot be applied to a server. Set it there.")
+        raise VlmevalError(f"{flag_of(given[0])} cannot be applied to a server. Set it there.")
     base, _, name = address.partition("#")
     if "@" in base.split("/")[2] or "?" in base:
         raise VlmevalError(f"The server's URL must hold no password or query. Put a key in {key_variable}.")

@@ -7,7 +7,7 @@ from vlmeval.models.backend import Backend
 from vlmeval.records import Response
 from vlmeval.runs.planning import Plan
 from vlmeval.runs.selection import Selection
-from vlmeval.settings import Settings
+from vlmeval.settings import Settings, flag_of
 
 
 def check_options(selections: Sequence[Selection], settings: Settings) -> None:
@@ -25,10 +25,9 @@ def check_options(selections: Sequence[Selection], settings: Settings) -> None:
         **dict.fromkeys(("window", "stride"), ("perplexity" in methods, "perplexity tasks")),
         **dict.fromkeys(("metric", "columns", "categories", "prompt", "gold"), (own, "your own data files")),
     }
-    flags = {"columns": "column", "categories": "category"}
     refuse_all(
         [
-            f"--{flags.get(name, name).replace('_', '-')} is for {where}, and there is none here. Leave it out."
+            f"{flag_of(name)} is for {where}, and there is none here. Leave it out."
             for name, (used, where) in applies.items()
             if getattr(settings, name) and not used
         ]

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from vlmeval.errors import ItemError, VlmevalError
-from vlmeval.records import Picture, Sample, dumps
+from vlmeval.records import Picture, Sample, dumps, with_tuples
 from vlmeval.runs.planning import Item, Plan
 
 FORMAT = 1
@@ -119,10 +119,10 @@ class RunFolder:
         return [self._item(record) for record in read_lines(self.task_file(name, "items.jsonl"))]
 
     def _item(self, record: dict[str, Any]) -> Item:
-        fields = _with_tuples(record["sample"])
-        fields["categories"] = _with_tuples(fields.get("categories", {}))
+        fields = with_tuples(record["sample"])
+        fields["categories"] = with_tuples(fields.get("categories", {}))
         fields["pictures"] = tuple(map(self._picture, fields.get("pictures", ())))
-        return Item(**_with_tuples({**record, "sample": Sample(**fields)}))
+        return Item(**with_tuples({**record, "sample": Sample(**fields)}))
 
     def _picture(self, digest: str) -> Picture:
         picture = Picture(digest, self.picture_path(digest, "original").read_bytes)
@@ -204,7 +204,3 @@ class RunFolder:
 def differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> str:
     names = [name for name in {**before, **after} if before.get(name) != after.get(name)]
     return "; ".join(f"{name}: {before.get(name, 'unset')} against {after.get(name, 'unset')}" for name in names)
-
-
-def _with_tuples(record: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: tuple(value) if isinstance(value, list) else value for name, value in record.items()}

@@ -5,9 +5,8 @@ import os
 import time
 from pathlib import Path
 from types import TracebackType
-from typing import Any
 
-from vlmeval.records import Response, dumps, to_json
+from vlmeval.records import Response, dumps, to_json, with_tuples
 
 _SYNC_SECONDS = 5.0
 
@@ -19,10 +18,7 @@ def read_journal(path: Path) -> dict[str, Response]:
         with path.open("rb") as lines:
             for line in lines:
                 try:
-                    record = json.loads(line)
-                    fields: dict[str, Any] = {
-                        name: tuple(v) if isinstance(v, list) else v for name, v in record.items()
-                    }
+                    fields = with_tuples(json.loads(line))
                     key = fields.pop("key")
                     responses[key] = Response(**fields)
                 except (ValueError, TypeError, KeyError, AttributeError):

@@ -92,8 +92,7 @@ def difference(metric: Metric, before: Tally, after: Tally, seed: int = 0) -> Di
     if not math.isfinite(gap):
         return Difference(*[math.nan] * 5)
     clusters = len(before.rows)
-    variance = _variance(after.without_each(metric.compute) - before.without_each(metric.compute))
-    margin = _t(clusters) * math.sqrt(variance)
+    margin = _margin(after.without_each(metric.compute) - before.without_each(metric.compute))
     detectable = margin * 2.8 / 1.96  # 1.96 standard errors for significance, and 0.84 more for 80% power.
     low, high = gap - margin, gap + margin
     if metric.kind == "rate":
