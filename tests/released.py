@@ -1,0 +1,126 @@
+"""The commands whose folders are kept in tests/stored/, and the models and data that they take.
+
+A stored folder can be resumed only by the same model on the same items, so nothing here may change. For the same
+reason the weights and pictures use no library's random numbers or compression, which differ among machines.
+"""
+
+import random
+from pathlib import Path
+
+import torch
+import yaml
+from safetensors.torch import load_file, save_file
+
+from vlmeval import catalog
+
+import making
+
+VLM, JUDGE = "clone/out/sft_vlm_32.pth", "judge/out/full_sft_32.pth"
+SHORT = ["--max-new-tokens", "3"]
+
+COMMANDS = {
+    "sampled": ["run", VLM, "pictures.jsonl", "--blind", "--samples", "2", "--verifier", VLM, *SHORT],
+    "ranked": ["run", VLM, "yes-no.jsonl", "choices.jsonl", "--method", "rank", "--blind", "--limit", "3"],
+    "graded": ["run", VLM, "mt_bench", "--data-root", "data", "--judge", JUDGE, *SHORT],
+    "executed": ["run", VLM, "humaneval", "--data-root", "data", "--run-code", "--samples", "2", *SHORT],
+    "yaml": ["run", VLM, "group.yaml", "text.jsonl", "--shots", "1", "--window", "8", "--stride", "4", "--bos"],
+    "predictions": ["score", "yes-no.jsonl", "--predictions", "predictions.jsonl", "--metric", "yes_no"],
+    "unfinished": ["run", VLM, "choices.jsonl", "pictures.jsonl", "text.jsonl", *SHORT],
+    "judged": ["judge", "pairs.jsonl", "--judge", JUDGE],
+}
+ANSWERS_WHEN_INTERRUPTED = 6
+"""Of the 10 that `unfinished` needs: it has all of its first task, half of its second and none of its third."""
+
+
+def make_inputs():
+    """In the working folder."""
+    _models()
+    _tables()
+    _benchmarks()
+    _yaml_group()
+
+
+def _steady(weights, seed):
+    """The same shapes, with values that Python's own generator promises to repeat."""
+    steady = {}
+    for name, tensor in weights.items():
+        draws = random.Random(f"{seed} {name.removeprefix('vision_model.')}")
+        values = [int(draws.random() * 64 - 32) / 64 for _ in range(tensor.numel())]
+        steady[name] = torch.tensor(values).view(tensor.shape)
+        if "norm" in name and name.endswith("weight"):
+            steady[name] += 1
+    return steady
+
+
+def _models():
+    making.clone(Path("clone"), _steady(making.minimind_weights() | making.projector(), 0), name="sft_vlm_32.pth")
+    making.clone(Path("judge"), _steady(making.minimind_weights(), 1))
+    encoder = making.encoder(Path("clone/model/siglip2-base-p32-256-ve")) / "model.safetensors"
+    save_file(_steady(load_file(encoder), 2), encoder)
+
+
+def _tables():
+    for name, pixel in (("red", b"\xff\x00\x00"), ("blue", b"\x00\x00\xff")):
+        Path(f"{name}.ppm").write_bytes(b"P6 4 4 255\n" + pixel * 16)
+    colours = ["red", "red", "blue", "blue"]
+    rows = [{"image": f"{name}.ppm", "category": "ab"[at % 2]} for at, name in enumerate(colours)]
+    making.jsonl(
+        Path("pictures.jsonl"),
+        [row | {"question": f"Colour {at}?", "answer": colours[at]} for at, row in enumerate(rows)],
+    )
+    making.jsonl(
+        Path("yes-no.jsonl"),
+        [row | {"question": f"Red {at}?", "answer": "yes" if at < 2 else "no"} for at, row in enumerate(rows)],
+    )
+    making.jsonl(
+        Path("choices.jsonl"), [{"question": f"{n} + 1?", "choices": ["one", "猫"], "answer": "A"} for n in range(4)]
+    )
+    making.jsonl(Path("text.jsonl"), [{"text": "The ferry leaves at nine."}, {"text": "中国很大。"}])
+    replies = {0: ["Yes.", "No."], 1: ["Hmm", "yes"], 2: ["no", "no"], 3: ["yes", "no"], 9: ["yes", "yes"]}
+    making.jsonl(Path("predictions.jsonl"), [{"id": id, "prediction": drawn} for id, drawn in replies.items()])
+    making.jsonl(
+        Path("pairs.jsonl"), [{"input": f"Say {n}", "output_1": "a b", "output_2": "c", "label": 1} for n in range(2)]
+    )
+
+
+def _benchmarks():
+    conversations = [{"prompt": [f"First {n}", "Second"], "category": "math", "reference": ["R", "S"]} for n in (0, 1)]
+    making.copy_of(Path("data"), catalog.registered()["mt_bench"].sources[0], conversations)
+    programs = [
+        {
+            "task_id": f"HumanEval/{n}",
+            "prompt": f"def f():\n    return {n}\n    # ",
+            "canonical_solution": "",
+            "test": "def check(f):\n    assert f() == 1\n",
+            "entry_point": "f",
+        }
+        for n in (0, 1)
+    ]
+    making.copy_of(Path("data"), catalog.registered()["humaneval"].sources[0], programs)
+
+
+def _yaml_group():
+    """Its scorer has settings, and wraps another."""
+    members = []
+    for name, count in (("small", 2), ("large", 3)):
+        making.jsonl(Path(f"{name}.jsonl"), [{"q": f"{name} {n}?", "a": "X" * (n % 2)} for n in range(count)])
+        members.append(
+            {
+                "task": name,
+                "dataset_path": "json",
+                "dataset_kwargs": {"data_files": {"test": f"{name}.jsonl"}},
+                "test_split": "test",
+                "fewshot_split": "test",
+                "doc_to_text": "{{q}}",
+                "doc_to_target": "{{a}}x",
+                "generation_kwargs": {"until": ["\n"], "max_gen_toks": 3, "temperature": 0.5},
+                "metric_list": [{"metric": "exact_match", "ignore_case": True}],
+                "filter_list": [
+                    {"name": "x", "filter": [{"function": "regex", "regex_pattern": "x()", "fallback": "x"}]},
+                    {"name": "X", "filter": [{"function": "regex", "regex_pattern": "(^).?", "fallback": "X"}]},
+                ],
+            }
+        )
+    mean = [{"metric": "exact_match", "weight_by_size": False}]
+    group = {"group": "sizes", "task": members, "aggregate_metric_list": mean}
+    Path("group.yaml").write_text(yaml.safe_dump(group), encoding="utf-8")

@@ -1,0 +1,118 @@
+"""Folders that a release wrote open, compare and resume. Add to tests/stored/, and never change what is there."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+import released
+from making import read_json, read_jsonl
+
+STORED = Path(__file__).with_name("stored")
+FINISHED = ["sampled", "ranked", "graded", "executed", "yaml", "predictions"]
+FOLDERS = [STORED / "format-1", *(STORED / "baa0118" / name for name in FINISHED)]
+
+
+@pytest.fixture(scope="module")
+def inputs(tmp_path_factory):
+    folder, before = tmp_path_factory.mktemp("inputs"), os.getcwd()
+    os.chdir(folder)
+    try:
+        released.make_inputs()
+    finally:
+        os.chdir(before)
+    return folder
+
+
+def assert_kept(old, new, place=""):
+    """All that was there is still there, with the same value. Keys may have been added."""
+    if isinstance(old, dict):
+        for key in old:
+            assert key in new, f"{place}/{key} is gone"
+            assert_kept(old[key], new[key], f"{place}/{key}")
+    elif isinstance(old, list):
+        assert len(old) == len(new), place
+        for at, pair in enumerate(zip(old, new, strict=True)):
+            assert_kept(*pair, f"{place}/{at}")
+    else:
+        assert new == pytest.approx(old), place
+
+
+def assert_same_results(old, new):
+    before = read_json(old / "results.json")["tasks"]
+    assert_kept(before, read_json(new / "results.json")["tasks"])
+    for name in before:
+        assert_kept(read_jsonl(old / f"samples/{name}.jsonl"), read_jsonl(new / f"samples/{name}.jsonl"), name)
+    assert (old / "scores.csv").read_bytes() == (new / "scores.csv").read_bytes()
+
+
+def journals(folder):
+    files = [*folder.glob("journal/tasks/*.responses.jsonl"), *folder.glob("journal/verdicts.jsonl")]
+    return {file.name: file.read_bytes() for file in files}
+
+
+def keys(folder):
+    return {
+        file.name: {line["key"] for line in read_jsonl(file)} for file in folder.glob("journal/*/*.responses.jsonl")
+    }
+
+
+@pytest.mark.parametrize("stored", FOLDERS, ids=lambda folder: folder.name)
+def test_its_journal_alone_gives_its_results(cli, stored):
+    shutil.copytree(stored / "journal", "run/journal")
+    assert cli("report", "run").status == 0
+    assert_same_results(stored, Path("run"))
+    assert_kept(read_json(stored / "results.json"), read_json("run/results.json"))
+    has_pictures = (stored / "journal/pictures").is_dir()
+    assert ("data:image/jpeg" in Path("run/report.html").read_text(encoding="utf-8")) == has_pictures
+
+
+@pytest.mark.parametrize("name", FINISHED)
+def test_it_resumes_with_no_work_and_compares_with_a_new_run(cli, name, inputs, model_calls, request):
+    if name == "executed":
+        request.getfixturevalue("sandbox")
+    stored = STORED / "baa0118" / name
+    shutil.copytree(inputs, ".", dirs_exist_ok=True)
+    shutil.copytree(stored, "resumed")
+    shutil.copytree(stored, "untouched")
+
+    assert cli(*released.COMMANDS[name], "--out", "resumed").status == 0
+    assert not model_calls and journals(Path("resumed")) == journals(stored)
+    assert_same_results(stored, Path("resumed"))
+
+    assert cli(*released.COMMANDS[name], "--out", "new").status == 0
+    assert keys(Path("new")) == keys(stored)
+    compared = cli("compare", "untouched", "new", "--out", "both")
+    assert compared.status == 0 and "left out" not in compared.said
+    tasks = read_json("both/comparison.json")["tasks"]
+    assert list(tasks) == read_json(stored / "journal/run.json")["tasks"]
+    for task in tasks.values():
+        assert task["pairs"][0]["rows"][0]["difference"]["value"] == pytest.approx(0, abs=1e-4)
+
+
+def test_an_unfinished_folder_opens_compares_and_resumes(cli, inputs, model_calls):
+    stored = STORED / "baa0118/unfinished"
+    shutil.copytree(inputs, ".", dirs_exist_ok=True)
+    shutil.copytree(stored, "run")
+    reported = cli("report", "run")
+    assert reported.status == 1 and "2 of 4 answers are missing" in reported.said
+    assert_kept(read_json(stored / "results.json"), read_json("run/results.json"))
+
+    assert cli(*released.COMMANDS["unfinished"], "--out", "new").status == 0
+    compared = cli("compare", "run", "new")
+    assert compared.status == 0 and "pictures is left out for run" in compared.said
+
+    model_calls.clear()
+    assert cli(*released.COMMANDS["unfinished"], "--out", "run").status == 0
+    assert len(model_calls) == 10 - released.ANSWERS_WHEN_INTERRUPTED
+    assert keys(Path("run")) == keys(Path("new"))
+
+
+def test_a_judges_verdicts_resume_with_no_work(cli, inputs, model_calls):
+    stored = STORED / "baa0118/judged"
+    shutil.copytree(inputs, ".", dirs_exist_ok=True)
+    shutil.copytree(stored, "judged")
+    assert cli(*released.COMMANDS["judged"], "--out", "judged").status == 0
+    assert not model_calls and journals(Path("judged")) == journals(stored)
+    assert_kept(read_json(stored / "judge.json"), read_json("judged/judge.json"))
