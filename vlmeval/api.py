@@ -60,12 +60,12 @@ def run(
     selections = select_all(catalog.resolve(names, settings), settings)  # Data is checked before a model loads.
     workers = _sandbox(selections, settings)
     if selections:
-        check_options(selections, settings)
+        check_options(selections, settings.given())
     with contextlib.ExitStack() as stack:
         backend = spread(stack.enter_context(open_model(model, settings)))
         if not selections:
             selections = select_all(catalog.resolve(catalog.default_names(backend.info.sees), settings), settings)
-            check_options(selections, settings)
+            check_options(selections, settings.given())
         reviewers = {role: stack.enter_context(opened) for role, opened in _reviewers(settings)}
         infos = {role: reviewer.info for role, reviewer in reviewers.items()}
         plans = [planning.plan(selection, backend.info, settings, infos) for selection in selections]

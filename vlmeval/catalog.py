@@ -8,7 +8,7 @@ from importlib.metadata import entry_points
 from pathlib import Path
 
 from vlmeval.errors import VlmevalError, first_line, refuse_all, suggestion
-from vlmeval.settings import Settings
+from vlmeval.options import FileOptions
 from vlmeval.task import Suite, Task
 
 TaskName = str | os.PathLike[str] | Task
@@ -43,11 +43,11 @@ def default_names(sees: bool) -> list[str]:
     return [suite.name for kind in kinds for suite in suites if suite.default_for == kind]
 
 
-def resolve(names: Iterable[TaskName], settings: Settings, need_pictures: bool = True) -> list[Task]:
+def resolve(names: Iterable[TaskName], options: FileOptions, need_pictures: bool = True) -> list[Task]:
     tasks, problems = dict[str, Task](), list[str]()
     for name in {id(name) if isinstance(name, Task) else str(name): name for name in names}.values():
         try:
-            for task in _resolve(name, settings, need_pictures):
+            for task in _resolve(name, options, need_pictures):
                 if tasks.setdefault(task.name.casefold(), task) is not task:
                     problems.append(f"Two different tasks are named {task.name}. Rename one, or run them apart.")
         except VlmevalError as error:
@@ -56,25 +56,25 @@ def resolve(names: Iterable[TaskName], settings: Settings, need_pictures: bool =
     return list(tasks.values())
 
 
-def _resolve(name: TaskName, settings: Settings, need_pictures: bool) -> list[Task]:
+def _resolve(name: TaskName, options: FileOptions, need_pictures: bool) -> list[Task]:
     entry = name if isinstance(name, Task) else registered().get(name) if isinstance(name, str) else None
     if isinstance(entry, Task):
         return [entry]
     if isinstance(entry, Suite):
-        return [task for member in entry.tasks for task in _resolve(member, settings, need_pictures)]
+        return [task for member in entry.tasks for task in _resolve(member, options, need_pictures)]
     path = Path(str(name)).expanduser()
     if path.is_dir():
         return [_published_folder(path)]
     if path.is_file() and path.suffix.lower() in (".yaml", ".yml"):
         from vlmeval.data.lm_eval.compiling import yaml_tasks
 
-        return yaml_tasks(path, settings)
+        return yaml_tasks(path, options)
     if path.is_file():
         from vlmeval.data.own import own_task
 
-        return [own_task(path, settings, need_pictures)]
+        return [own_task(path, options, need_pictures)]
     if isinstance(name, str) and "," in name and all(part in registered() for part in name.split(",")):
-        return [task for part in name.split(",") for task in _resolve(part, settings, need_pictures)]  # As lm-eval.
+        return [task for part in name.split(",") for task in _resolve(part, options, need_pictures)]  # As lm-eval.
     if path.suffix or len(path.parts) > 1:
         nearby = [entry.name for entry in path.parent.iterdir()] if path.parent.is_dir() else []
         raise VlmevalError(f"The data file {name} does not exist.{suggestion(path.name, nearby) or ' Check the path.'}")

@@ -1,11 +1,12 @@
-"""The options of a run. The command line and `evaluate` take the same ones."""
+"""The options of a run as users give them: one flat list, the same for the command line and `evaluate`."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
 from vlmeval.errors import VlmevalError, suggestion
+from vlmeval.options import AskOptions, FileOptions, ItemOptions, ModelOptions, flag_of
 
 _ALLOWED = {
     "dtype": ("float32", "float16", "bfloat16"),
@@ -17,49 +18,14 @@ _AT_LEAST = {"shots": 0, "seed": 0, "max_length": 2} | dict.fromkeys(
 )
 
 
-@dataclass(frozen=True)
-class Settings:
-    # What is asked
-    data_root: str | Path | None = None
-    limit: int | None = None
-    fresh: int | None = None
-    seed: int = 1234
-    shots: int | None = None
-    chat: bool | None = None
-    method: str | None = None
-    blind: bool = False
-    max_new_tokens: int | None = None
-    window: int | None = None
-    stride: int | None = None
-    samples: int | None = None
-    temperature: float | None = None
-    # What reviews the replies
+@dataclass(frozen=True, kw_only=True)
+class Settings(FileOptions, ItemOptions, AskOptions, ModelOptions):
+    """Only the commands and the API know this class. A layer below takes it as its own options, and sees no others."""
+
     judge: str | Path | None = None
     verifier: str | Path | None = None
     run_code: bool = False
     unsafe_no_sandbox: bool = False
-    # How a user's data file is read
-    metric: str | None = None
-    columns: Mapping[str, str] = field(default_factory=dict)
-    categories: tuple[str, ...] = ()
-    prompt: str | None = None
-    gold: str | None = None
-    # The model
-    tokenizer: Any = None
-    """A folder or hub id; for a live model, the tokenizer or processor itself."""
-    vision_encoder: str | Path | None = None
-    lora: str | Path | None = None
-    processor: Mapping[str, Any] = field(default_factory=dict)
-    assume: Mapping[str, Any] = field(default_factory=dict)
-    trust_remote_code: bool = False
-    # How it is run
-    timeout: float = 120.0
-    bos: bool = False
-    dtype: str | None = None
-    device: str | None = None
-    batch_size: int | None = None
-    max_length: int | None = None
-    plain: bool = False
     overwrite: bool = False
 
     def __post_init__(self) -> None:
@@ -78,14 +44,19 @@ class Settings:
         if self.data_root is not None and not Path(self.data_root).is_dir():
             raise VlmevalError(f"--data-root {self.data_root} is not a folder. Check the path.")
 
-    def for_reviewer(self) -> "Settings":
+    def for_reviewer(self) -> ModelOptions:
         """A judge or verifier runs on the same machine, but takes none of the model's own options."""
-        return Settings(
+        return ModelOptions(
             device=self.device,
             batch_size=self.batch_size,
             timeout=self.timeout,
             trust_remote_code=self.trust_remote_code,
         )
+
+    def given(self) -> dict[str, Any]:
+        """The options that ask for something, by name."""
+        values = {spec.name: getattr(self, spec.name) for spec in fields(self)}
+        return {name: value for name, value in values.items() if value}
 
 
 def settings_from(options: Mapping[str, Any]) -> Settings:
@@ -95,8 +66,3 @@ def settings_from(options: Mapping[str, Any]) -> Settings:
     if isinstance(options.get("categories"), str):
         options = {**options, "categories": (options["categories"],)}
     return Settings(**options)
-
-
-def flag_of(name: str) -> str:
-    """A setting's name on the command line."""
-    return "--" + {"columns": "column", "categories": "category"}.get(name, name).replace("_", "-")

@@ -9,8 +9,9 @@ import transformers
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from vlmeval.models.local import eligibility, onednn, shared
+from vlmeval.models.local import eligibility, onednn
 from vlmeval.models.local.backend import LocalBackend
+from vlmeval.models.local.fast import FastPath
 from vlmeval.models.local.preparing import decoder_of
 from vlmeval.models.opening import open_model
 from vlmeval.records import Message, Request
@@ -151,14 +152,14 @@ def test_finished_rows_stop_costing(loaded):
 
 
 def test_running_out_of_memory_loses_no_item(loaded, monkeypatch):
-    backend, forward = LocalBackend(loaded, Settings()), shared.SharedPath._forward
+    backend, forward = LocalBackend(loaded, Settings()), FastPath._forward
 
     def small(self, tokens, *rest):
         if len(tokens) > 50:
             raise torch.OutOfMemoryError("CUDA out of memory")
         return forward(self, tokens, *rest)
 
-    monkeypatch.setattr(shared.SharedPath, "_forward", small)
+    monkeypatch.setattr(FastPath, "_forward", small)
     requests = [*TEXT, rank("long " * 100, "a", "b")]
     agree(in_order(backend, requests), in_order(LocalBackend(loaded, Settings(plain=True)), requests))
     assert "48 tokens" in backend.execution()["batch"]

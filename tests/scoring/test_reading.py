@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from vlmeval import Response, Sample, scorer
 from vlmeval.scoring import judging
+from vlmeval.scoring.named import NAMED
 from vlmeval.scoring.reading import mentions, read_choice, read_number, read_yes_no
-from vlmeval.scoring.shared import SHARED
 
 ANIMALS = ("cat", "bird", "fish", "horse")
 
@@ -197,7 +197,7 @@ REPLIES = st.one_of(st.text(), st.lists(FRAGMENTS).map("".join))
 @given(REPLIES, REPLIES, st.lists(st.text(max_size=5), min_size=2, max_size=2))
 def test_no_reply_crashes_a_scorer(reply, question, options):
     sample = Sample("0", question, ("yes", "5", options[0] + "x"), ("yes", "no"), 0, extra={"options": options})
-    for name in SHARED.keys() - {"acc", "acc_norm", "last_word", "perplexity"}:
+    for name in NAMED.keys() - {"acc", "acc_norm", "last_word", "perplexity"}:
         counts = scorer(name).score(sample, Response(text=reply, review=Response(text=reply))).counts
         assert all(math.isfinite(value) and value >= 0 for value in counts.values()), name
     assert judging.read_preference(reply) in ("A", "B", "tie", None)

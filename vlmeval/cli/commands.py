@@ -61,7 +61,8 @@ def run(model: Model, tasks: Tasks = None, out: OptionalOut = None, *, settings:
     from vlmeval import api
     from vlmeval.runs import distributed
 
-    with distributed.joined(settings) as own:
+    with distributed.joined(settings.device) as device:
+        own = replace(settings, device=device)
         if distributed.rank():
             return distributed.serve(model, own)
         results = api.run(model, tasks or [], own, out, progress=True, spread=distributed.spread)
@@ -90,7 +91,7 @@ def smoke(
         raise VlmevalError(f"{out} holds a run's scores, and a smoke test is kept apart. Choose another --out.")
     with open_model(model, settings) as backend, showing_progress({"smoke test": 0}) as progress:
         pictures = pictures if images or backend.info.sees else []
-        outcome = testing.smoke(backend, pictures, replace(settings, prompt=ask), progress)
+        outcome = testing.smoke(backend, pictures, ask, settings, progress)
         folder = out or default_path(Path("runs"), f"smoke-{backend.info.name}", backend.info.identity)
     report.write(outcome, pictures, folder)
     report.show(outcome, folder)
@@ -215,10 +216,19 @@ def contamination(
     settings: Settings,
 ) -> None:
     """Look for a task's items in training data."""
+    from vlmeval import catalog
     from vlmeval.contamination.checking import check
-    from vlmeval.reports import contamination as findings
+    from vlmeval.contamination.corpus import corpus_files
+    from vlmeval.reports import contamination as report
+    from vlmeval.runs.selection import select_all
 
-    findings.publish(check(task, corpus or [], model, run, settings), out)
+    if not corpus and (run or not model):
+        raise VlmevalError("Name the training data with --corpus" + ("." if run else ", or a model with --model."))
+    files = corpus_files(corpus or [])
+    selections = select_all(catalog.resolve([task], settings), settings)
+    if len(selections) != 1:
+        raise VlmevalError(f"{task} is a suite. Check its tasks one at a time.")
+    report.publish(check(selections[0], files, settings.seed, model, run, settings), out)
 
 
 @app.command()

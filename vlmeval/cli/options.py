@@ -10,7 +10,8 @@ from typing import Annotated, Any
 import typer
 
 from vlmeval.errors import VlmevalError
-from vlmeval.settings import Settings, flag_of
+from vlmeval.options import flag_of
+from vlmeval.settings import Settings
 
 _Table = dict[str, tuple[Any, str, str, str]]
 """For each setting: its type, its flag, the name of its value, and its help."""

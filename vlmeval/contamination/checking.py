@@ -10,18 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from vlmeval import catalog
 from vlmeval.contamination import overlap
-from vlmeval.contamination.corpus import Passage, corpus_files, read_corpus
+from vlmeval.contamination.corpus import Passage, read_corpus
 from vlmeval.contamination.pictures import NEAR, perceptual_hash
 from vlmeval.errors import ItemError, VlmevalError
 from vlmeval.models.opening import open_model
+from vlmeval.options import ModelOptions
 from vlmeval.records import PICTURE_MARK, Message, Picture, Request, Sample
 from vlmeval.runs import summary
 from vlmeval.runs.folder import RunFolder
 from vlmeval.runs.scored import Scored, Unscorable, score_task
-from vlmeval.runs.selection import select_all
-from vlmeval.settings import Settings
+from vlmeval.runs.selection import Selection
 
 K = 0.2
 _GENERIC = 12  # Letters. A shorter question is not told apart without its options.
@@ -37,24 +36,21 @@ class Findings:
     scores: dict[str, dict[str, Any]] = field(default_factory=dict)
 
 
-def check(name: str, corpus: Sequence[Path], model: str | None, run: Path | None, settings: Settings) -> Findings:
-    if not corpus and (run or not model):
-        raise VlmevalError("Name the training data with --corpus" + ("." if run else ", or a model with --model."))
-    files, selections = corpus_files(corpus), select_all(catalog.resolve([name], settings), settings)
-    if len(selections) != 1:
-        raise VlmevalError(f"{name} is a suite. Check its tasks one at a time.")
-    task, samples = selections[0].task, selections[0].samples
+def check(
+    selection: Selection, files: Sequence[Path], seed: int, model: str | None, run: Path | None, options: ModelOptions
+) -> Findings:
+    task, samples = selection.task, selection.samples
     scored = _scored_run(run, task.name, samples) if run else None
     texts = [s.prompt for s in samples] if task.method == "perplexity" else item_texts(samples)
     items = [
         {"id": s.id, "flagged": False, "text": text[:200], "evidence": {}}
         for s, text in zip(samples, texts, strict=True)
     ]
-    findings = Findings(task.name, items, bool(files), [f"Partial: {reason}." for reason in selections[0].partial])
+    findings = Findings(task.name, items, bool(files), [f"Partial: {reason}." for reason in selection.partial])
     if files:
-        _search(files, samples, texts, settings.seed, findings)
+        _search(files, samples, texts, seed, findings)
     if model:
-        _min_k(model, texts, settings, findings)
+        _min_k(model, texts, options, findings)
     if scored:
         _split_score(scored, findings)
     return findings
@@ -144,9 +140,9 @@ class _PictureSearch:
             return None
 
 
-def _min_k(model: str, texts: Sequence[str], settings: Settings, findings: Findings) -> None:
+def _min_k(model: str, texts: Sequence[str], options: ModelOptions, findings: Findings) -> None:
     """The mean log-probability of a text's least likely fifth of tokens (Shi et al. 2024)."""
-    with open_model(model, settings) as backend:
+    with open_model(model, options) as backend:
         window = min(backend.info.context, 2048)
         requests = [
             Request("rolling", (Message("user", text),), window=window, stride=window, per_token=True) for text in texts

@@ -11,10 +11,10 @@ from vlmeval.data.decoding import decode
 from vlmeval.data.gold import gold_indices
 from vlmeval.data.tables import Table, TableRow, column_key, read_bytes, read_file
 from vlmeval.errors import VlmevalError, refuse_all, suggestion
+from vlmeval.options import FileOptions
 from vlmeval.records import PICTURE_MARK, Picture, Sample
+from vlmeval.scoring.named import scorer
 from vlmeval.scoring.reading import is_chinese, read_yes_no
-from vlmeval.scoring.shared import scorer
-from vlmeval.settings import Settings
 from vlmeval.task import Task
 
 METRICS = ("exact_match", "contains", "vqa_accuracy", "anls", "relaxed_accuracy", "cer", "yes_no", "caption", "judge")
@@ -25,26 +25,26 @@ _ROTATION = 1_000_000  # VLMEvalKit adds this to a question's index for each rot
 @dataclass(frozen=True)
 class _File:
     path: Path
-    settings: Settings
+    options: FileOptions
     need_pictures: bool
     kit_pictures: dict[str, str] | None
     """In VLMEvalKit's TSV, each row's picture by its index, since other rows refer to it."""
 
 
-def own_task(path: Path, settings: Settings, need_pictures: bool = True) -> Task:
-    if settings.metric not in (None, "acc", *METRICS):
-        hint = suggestion(str(settings.metric), METRICS)
-        raise VlmevalError(f"There is no metric {settings.metric}.{hint} There are: acc, {', '.join(METRICS)}.")
-    table = _read(path, settings)
-    rows = columns.by_role(table.rows, settings.columns, str(path))
+def own_task(path: Path, options: FileOptions, need_pictures: bool = True) -> Task:
+    if options.metric not in (None, "acc", *METRICS):
+        hint = suggestion(str(options.metric), METRICS)
+        raise VlmevalError(f"There is no metric {options.metric}.{hint} There are: acc, {', '.join(METRICS)}.")
+    table = _read(path, options)
+    rows = columns.by_role(table.rows, options.columns, str(path))
     present = list(dict.fromkeys(key for row in rows for key in row.cells))
-    columns.require_columns(settings.categories, present, str(path))
+    columns.require_columns(options.categories, present, str(path))
     if table.labels:
-        settings = replace(settings, metric=settings.metric or "cer")
+        options = replace(options, metric=options.metric or "cer")
     is_text = "text" in present and not {"question", "answer", "answers", "image"} & set(present)
     if not is_text:
-        _check_columns(path, present, settings)
-    file = _File(path, settings, need_pictures, _kit_pictures(path, table, rows))
+        _check_columns(path, present, options)
+    file = _File(path, options, need_pictures, _kit_pictures(path, table, rows))
     samples = _samples(rows, file, is_text)
     notes = (f"{path.name} is not UTF-8, and was read as {table.inferred_encoding}.",) * bool(table.inferred_encoding)
     task = Task(
@@ -57,7 +57,7 @@ def own_task(path: Path, settings: Settings, need_pictures: bool = True) -> Task
     return _open_task(task, samples, [row.place for row in rows], file)
 
 
-def _read(path: Path, settings: Settings) -> Table:
+def _read(path: Path, options: FileOptions) -> Table:
     if path.suffix.lower() == ".txt":
         content, encoding = decode(str(path), read_bytes(path))
         if not re.match(r"[^\t\n]+\.(?i:png|jpe?g)\t", content):
@@ -66,12 +66,12 @@ def _read(path: Path, settings: Settings) -> Table:
             if not documents:
                 raise VlmevalError(f"{path} has no text.")
             return Table([TableRow(str(path), {"text": document}) for document in documents], encoding)
-    return read_file(path, columns.expected_names(settings.columns))
+    return read_file(path, columns.expected_names(options.columns))
 
 
-def _check_columns(path: Path, present: list[str], settings: Settings) -> None:
-    needs = {"question": not settings.prompt and settings.metric not in ("cer", "caption")}
-    needs["answer"] = "answers" not in present and settings.metric != "judge"
+def _check_columns(path: Path, present: list[str], options: FileOptions) -> None:
+    needs = {"question": not options.prompt and options.metric not in ("cer", "caption")}
+    needs["answer"] = "answers" not in present and options.metric != "judge"
     for role, needed in needs.items():
         if needed and role not in present:
             raise VlmevalError(
@@ -106,13 +106,13 @@ def _samples(rows: list[TableRow], file: _File, is_text: bool) -> list[Sample]:
         except CellError as error:
             problems.append(f"{row.place}: {error}.")
     if any(sample.choices for sample in samples):
-        samples = _with_gold(samples, places, problems, file.settings.gold)
+        samples = _with_gold(samples, places, problems, file.options.gold)
     refuse_all(problems)
     return samples
 
 
 def _categories(row: TableRow, file: _File) -> Iterator[tuple[str, str | tuple[str, ...]]]:
-    for axis in ("category", "l2-category", *map(column_key, file.settings.categories)):
+    for axis in ("category", "l2-category", *map(column_key, file.options.categories)):
         values = tuple(filter(None, map(text, items(row.cells.get(axis), split=False))))
         if values:
             yield axis, values[0] if len(values) == 1 else values
@@ -126,7 +126,7 @@ def _document(name: str, row: TableRow) -> Sample:
 
 
 def _question(name: str, row: TableRow, file: _File) -> Sample:
-    cells, metric = row.cells, file.settings.metric
+    cells, metric = row.cells, file.options.metric
     listed = items(cells.get("answers")) or cells.get("answer")
     if not isinstance(listed, list):
         listed = items(listed, split=False) if file.kit_pictures is not None else [listed]
@@ -134,7 +134,7 @@ def _question(name: str, row: TableRow, file: _File) -> Sample:
     if not references and metric != "judge":
         raise CellError("the answer is empty")
     question = text(cells.get("question"))
-    if template := file.settings.prompt:
+    if template := file.options.prompt:
         fields = set(re.findall(r"\{([^{}]+)\}", template)) & cells.keys()
         if question and not fields:
             template = "{question}\n" + template
@@ -205,10 +205,10 @@ def _with_gold(samples: list[Sample], places: list[str], problems: list[str], st
 
 
 def _choice_task(task: Task, samples: list[Sample], file: _File) -> Task:
-    if file.settings.metric not in (None, "acc"):
-        raise VlmevalError(f"{file.path} has choices, so its metric is acc. Leave out --metric {file.settings.metric}.")
+    if file.options.metric not in (None, "acc"):
+        raise VlmevalError(f"{file.path} has choices, so its metric is acc. Leave out --metric {file.options.metric}.")
     from_kit = file.kit_pictures is not None
-    if not from_kit and file.settings.method != "generate":
+    if not from_kit and file.options.method != "generate":
         return replace(task, samples=lambda: samples, scorer=scorer("acc_norm"), method="rank", as_reply=True)
     circular = from_kit and _is_circular({sample.id for sample in samples})
     lettered = [_lettered(sample, circular) for sample in samples]
@@ -233,11 +233,11 @@ def _lettered(sample: Sample, circular: bool) -> Sample:
 
 
 def _open_task(task: Task, samples: list[Sample], places: list[str], file: _File) -> Task:
-    if file.settings.metric == "acc":
+    if file.options.metric == "acc":
         raise VlmevalError(f"{file.path} has no choices, so it has no acc. Leave out --metric, or pick another.")
     said = [read_yes_no(s.references[0]) if s.references and len(s.references[0]) < 8 else None for s in samples]
-    closed_by_default = all(said) and (file.settings.method == "rank" or file.kit_pictures is not None)
-    metric = file.settings.metric or ("yes_no" if closed_by_default else "exact_match")
+    closed_by_default = all(said) and (file.options.method == "rank" or file.kit_pictures is not None)
+    metric = file.options.metric or ("yes_no" if closed_by_default else "exact_match")
     if metric == "yes_no":
         refuse_all([f"{place}: the answer is not yes or no." for place, a in zip(places, said, strict=True) if not a])
         samples = [

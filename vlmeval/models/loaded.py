@@ -10,8 +10,8 @@ from PIL import Image
 
 from vlmeval.errors import VlmevalError, first_line, suggestion
 from vlmeval.models.backend import ModelInfo
+from vlmeval.options import LoadOptions
 from vlmeval.records import content_hash
-from vlmeval.settings import Settings
 
 SPLIT = "split"
 """As a device: spread the layers over all GPUs, with transformers' device map."""
@@ -42,17 +42,17 @@ class LoadedModel:
     """The network is the caller's, and must be left as it was."""
 
 
-def choose_device(settings: Settings) -> str:
-    if settings.device is None:
+def choose_device(device: str | None) -> str:
+    if device is None:
         return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
-    if settings.device != SPLIT:
+    if device != SPLIT:
         try:
-            torch.zeros(1, device=settings.device).item()
+            torch.zeros(1, device=device).item()
         except (RuntimeError, AssertionError, ImportError) as error:
             raise VlmevalError(
-                f"--device {settings.device} cannot be used: {first_line(error)[:80]}. Try cpu, cuda, cuda:1 or mps."
+                f"--device {device} cannot be used: {first_line(error)[:80]}. Try cpu, cuda, cuda:1 or mps."
             ) from error
-    return settings.device
+    return device
 
 
 def load_tokenizer(folder: Path, trust_remote_code: bool = False) -> Any:
@@ -81,14 +81,14 @@ def hash_template(holder: Any) -> str:
     return content_hash(template) if template else ""
 
 
-def context_length(own: int, settings: Settings) -> int:
-    if settings.max_length and settings.max_length > own:
-        raise VlmevalError(f"--max-length {settings.max_length} is more than the model's context of {own} tokens.")
-    return settings.max_length or own
+def context_length(own: int, options: LoadOptions) -> int:
+    if options.max_length and options.max_length > own:
+        raise VlmevalError(f"--max-length {options.max_length} is more than the model's context of {own} tokens.")
+    return options.max_length or own
 
 
-def answer_settings(network: Any, settings: Settings) -> dict[str, Any]:
-    chosen = {"max_length": settings.max_length, "processor": dict(settings.processor), "assume": dict(settings.assume)}
+def answer_settings(network: Any, options: LoadOptions) -> dict[str, Any]:
+    chosen = {"max_length": options.max_length, "processor": dict(options.processor), "assume": dict(options.assume)}
     return {"dtype": str(network.dtype).removeprefix("torch.")} | {key: value for key, value in chosen.items() if value}
 
 

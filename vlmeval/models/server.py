@@ -17,8 +17,8 @@ import httpx
 from vlmeval.data.pictures import encode, open_picture
 from vlmeval.errors import ItemError, VlmevalError, first_line, some
 from vlmeval.models.backend import ModelInfo
+from vlmeval.options import ModelOptions, flag_of
 from vlmeval.records import PICTURE_MARK, Message, Picture, Request, Response, content_hash
-from vlmeval.settings import Settings, flag_of
 
 ATTEMPTS = 4
 BACK_OFF = 0.5  # Seconds, doubled at each attempt.
@@ -32,9 +32,9 @@ _CAVEAT = (
 
 
 @contextlib.contextmanager
-def open_server(address: str, settings: Settings, key_variable: str) -> Iterator["ServerBackend"]:
+def open_server(address: str, options: ModelOptions, key_variable: str) -> Iterator["ServerBackend"]:
     local = ("tokenizer", "vision_encoder", "lora", "processor", "assume", "dtype", "max_length", "bos", "plain")
-    if given := [name for name in local if getattr(settings, name)]:
+    if given := [name for name in local if getattr(options, name)]:
         raise VlmevalError(f"{flag_of(given[0])} cannot be applied to a server. Set it there.")
     base, _, name = address.partition("#")
     if "@" in base.split("/")[2] or "?" in base:
@@ -49,8 +49,8 @@ def open_server(address: str, settings: Settings, key_variable: str) -> Iterator
     except httpx.InvalidURL as error:
         raise VlmevalError(f"{base} is not a valid URL: {error}.") from error
     with client:
-        client.timeout = httpx.Timeout(settings.timeout)
-        yield ServerBackend(client, _served_name(client, name, key_variable), key, settings.batch_size or _CONCURRENCY)
+        client.timeout = httpx.Timeout(options.timeout)
+        yield ServerBackend(client, _served_name(client, name, key_variable), key, options.batch_size or _CONCURRENCY)
 
 
 def _served_name(client: httpx.Client, name: str, key_variable: str) -> str:

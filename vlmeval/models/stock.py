@@ -13,28 +13,28 @@ from vlmeval.models.backend import ModelInfo
 from vlmeval.models.files import hash_files, locate, weight_files
 from vlmeval.models.loaded import LoadedModel
 from vlmeval.models.minimind.tokenizer import check_export
+from vlmeval.options import LoadOptions
 from vlmeval.records import content_hash
-from vlmeval.settings import Settings
 
 _FLOAT32_UP_TO = 2_500_000_000  # Bytes of weights. On a GPU a larger model keeps the precision it was saved in.
 
 
-def load_folder(folder: Path, name: str, source: str, settings: Settings) -> LoadedModel:
-    _refuse_minimind_options(settings)
+def load_folder(folder: Path, name: str, source: str, options: LoadOptions) -> LoadedModel:
+    _refuse_minimind_options(options)
     files = weight_files(folder)
-    config = _config(folder, settings)
+    config = _config(folder, options)
     sees = _sees(config)
-    text_folder = locate(settings.tokenizer, "tokenizer", weights=False) if settings.tokenizer else folder
-    processor = _processor(folder, settings) if sees else None
-    if processor and not settings.tokenizer:
+    text_folder = locate(options.tokenizer, "tokenizer", weights=False) if options.tokenizer else folder
+    processor = _processor(folder, options) if sees else None
+    if processor and not options.tokenizer:
         tokenizer = processor.tokenizer
     else:
-        tokenizer = loaded.load_tokenizer(text_folder, settings.trust_remote_code)
+        tokenizer = loaded.load_tokenizer(text_folder, options.trust_remote_code)
     if processor:
         processor.tokenizer = tokenizer
-    elif settings.processor:
+    elif options.processor:
         raise VlmevalError(f"--processor is for pictures, and {name} is a text-only model.")
-    check_export(tokenizer, config, text_folder, settings)
+    check_export(tokenizer, config, text_folder, options)
 
     stored = json.loads((folder / "config.json").read_text(encoding="utf-8"))
     described = {key: value for key, value in stored.items() if key not in ("transformers_version", "_name_or_path")}
@@ -43,27 +43,27 @@ def load_folder(folder: Path, name: str, source: str, settings: Settings) -> Loa
         hashes["generation"] = hash_files([folder / "generation_config.json"])
     if sees:
         hashes["processor"] = hash_files(sorted(folder.glob("*processor_config.json")))
-    network = _network(folder, config, sees, sum(file.stat().st_size for file in files), settings)
+    network = _network(folder, config, sees, sum(file.stat().st_size for file in files), options)
     detected = {}
-    if settings.lora:
-        adapter = tensors.read_lora(locate(settings.lora, "LoRA file"))
+    if options.lora:
+        adapter = tensors.read_lora(locate(options.lora, "LoRA file"))
         network.load_state_dict(tensors.merge_lora(network.state_dict(), adapter), strict=False)
         hashes["adapter"], detected["LoRA"] = tensors.hash_tensors(adapter), tensors.describe_lora(adapter)
-    return _assemble(network, tokenizer, processor, name, source, hashes, detected, settings)
+    return _assemble(network, tokenizer, processor, name, source, hashes, detected, options)
 
 
-def adopt(network: Any, settings: Settings) -> LoadedModel:
+def adopt(network: Any, options: LoadOptions) -> LoadedModel:
     """Use the caller's model where it is, in the precision that it has."""
-    _refuse_minimind_options(settings)
+    _refuse_minimind_options(options)
     for option in ("lora", "dtype", "device", "processor"):
-        if getattr(settings, option):
+        if getattr(options, option):
             raise VlmevalError(f"A live transformers model is used as it is; {option}= cannot be applied to it.")
-    sees, given = _sees(network.config), settings.tokenizer or network.config.name_or_path
+    sees, given = _sees(network.config), options.tokenizer or network.config.name_or_path
     if not given:
         raise VlmevalError("Pass the model's tokenizer, or for a VLM its processor, as tokenizer=.")
     if isinstance(given, str | Path):
         folder = locate(given, "tokenizer", weights=False)
-        given = _processor(folder, settings) if sees else loaded.load_tokenizer(folder, settings.trust_remote_code)
+        given = _processor(folder, options) if sees else loaded.load_tokenizer(folder, options.trust_remote_code)
     if sees and not hasattr(given, "image_processor"):
         raise VlmevalError("This model sees pictures, so pass its processor as tokenizer=.")
     tokenizer, processor = (given.tokenizer, given) if sees else (given, None)
@@ -71,19 +71,19 @@ def adopt(network: Any, settings: Settings) -> LoadedModel:
     hashes = {"weights": tensors.hash_tensors(network.state_dict())}
     if sees:
         hashes["processor"] = content_hash(given.image_processor.to_json_string(), 16)
-    return _assemble(network, tokenizer, processor, name, "a live model", hashes, {}, settings, borrowed=True)
+    return _assemble(network, tokenizer, processor, name, "a live model", hashes, {}, options, borrowed=True)
 
 
-def _refuse_minimind_options(settings: Settings) -> None:
-    if settings.vision_encoder or settings.assume.keys() - {"tokenizer"}:
+def _refuse_minimind_options(options: LoadOptions) -> None:
+    if options.vision_encoder or options.assume.keys() - {"tokenizer"}:
         raise VlmevalError("--vision-encoder and --assume are for MiniMind's own formats; this model has a config.")
 
 
-def _config(folder: Path, settings: Settings) -> Any:
+def _config(folder: Path, options: LoadOptions) -> Any:
     from transformers import AutoConfig
 
     try:
-        return AutoConfig.from_pretrained(folder, trust_remote_code=settings.trust_remote_code)
+        return AutoConfig.from_pretrained(folder, trust_remote_code=options.trust_remote_code)
     except Exception as error:
         if "trust_remote_code" in str(error):
             raise VlmevalError(f"{folder} needs its own code. If you trust it, pass --trust-remote-code.") from error
@@ -98,12 +98,12 @@ def _sees(config: Any) -> bool:
     return config.model_type in VLMS or "AutoModelForImageTextToText" in (getattr(config, "auto_map", None) or {})
 
 
-def _processor(folder: Path, settings: Settings) -> Any:
+def _processor(folder: Path, options: LoadOptions) -> Any:
     from transformers import AutoProcessor
 
     try:
-        processor = AutoProcessor.from_pretrained(folder, trust_remote_code=settings.trust_remote_code)
-        processor.image_processor = loaded.reconfigure(processor.image_processor, dict(settings.processor))
+        processor = AutoProcessor.from_pretrained(folder, trust_remote_code=options.trust_remote_code)
+        processor.image_processor = loaded.reconfigure(processor.image_processor, dict(options.processor))
     except VlmevalError:
         raise
     except Exception as error:
@@ -111,11 +111,11 @@ def _processor(folder: Path, settings: Settings) -> Any:
     return processor
 
 
-def _network(folder: Path, config: Any, sees: bool, size: int, settings: Settings) -> Any:
+def _network(folder: Path, config: Any, sees: bool, size: int, options: LoadOptions) -> Any:
     from transformers import AutoModelForCausalLM, AutoModelForImageTextToText
 
-    device = loaded.choose_device(settings)
-    dtype = settings.dtype or ("float32" if device == "cpu" or size <= _FLOAT32_UP_TO else "auto")
+    device = loaded.choose_device(options.device)
+    dtype = options.dtype or ("float32" if device == "cpu" or size <= _FLOAT32_UP_TO else "auto")
     try:
         network, report = (AutoModelForImageTextToText if sees else AutoModelForCausalLM).from_pretrained(
             folder,
@@ -123,7 +123,7 @@ def _network(folder: Path, config: Any, sees: bool, size: int, settings: Setting
             dtype=getattr(torch, dtype, dtype),
             device_map="auto" if device == loaded.SPLIT else None,
             output_loading_info=True,
-            trust_remote_code=settings.trust_remote_code,
+            trust_remote_code=options.trust_remote_code,
             weights_only=True,
         )
     except Exception as error:
@@ -147,7 +147,7 @@ def _assemble(
     source: str,
     hashes: dict[str, str],
     detected: dict[str, Any],
-    settings: Settings,
+    options: LoadOptions,
     borrowed: bool = False,
 ) -> LoadedModel:
     rows = network.get_input_embeddings().weight.shape[0]
@@ -164,8 +164,8 @@ def _assemble(
         sees=processor is not None,
         chat=bool(template) and not base,
         template=template,
-        context=loaded.context_length(_own_context(network.config.get_text_config(), tokenizer), settings),
-        settings=loaded.answer_settings(network, settings),
+        context=loaded.context_length(_own_context(network.config.get_text_config(), tokenizer), options),
+        settings=loaded.answer_settings(network, options),
         detected={
             "format": "transformers",
             "class": type(network).__name__,

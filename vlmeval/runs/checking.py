@@ -1,21 +1,26 @@
 """Refuse, before any work, an option that would do nothing and a request that a backend cannot answer."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from vlmeval.errors import refuse_all
 from vlmeval.models.backend import Backend
+from vlmeval.options import flag_of
 from vlmeval.records import Response
 from vlmeval.runs.planning import Plan
 from vlmeval.runs.selection import Selection
-from vlmeval.settings import Settings, flag_of
 
 
-def check_options(selections: Sequence[Selection], settings: Settings) -> None:
+def check_options(selections: Sequence[Selection], given: Mapping[str, Any]) -> None:
+    """`given` holds the options that the user set, by name."""
     methods, tasks = {selection.method for selection in selections}, [selection.task for selection in selections]
     own = any(task.from_file for task in tasks)
     closed = "tasks whose answers are a closed set (choices, or yes and no)"
     applies = {
-        "method": (settings.method in methods, closed if settings.method == "rank" else "tasks that can generate"),
+        "method": (
+            given.get("method") in methods,
+            closed if given.get("method") == "rank" else "tasks that can generate",
+        ),
         "shots": (any(task.shots for task in tasks), "tasks that have examples to draw"),
         "blind": (any(sample.pictures for one in selections for sample in one.samples), "tasks with pictures"),
         "fresh": (any(task.draw for task in tasks), "the built-in tasks"),
@@ -29,7 +34,7 @@ def check_options(selections: Sequence[Selection], settings: Settings) -> None:
         [
             f"{flag_of(name)} is for {where}, and there is none here. Leave it out."
             for name, (used, where) in applies.items()
-            if getattr(settings, name) and not used
+            if name in given and not used
         ]
     )
 

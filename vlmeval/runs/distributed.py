@@ -17,9 +17,9 @@ from typing import Any
 from vlmeval.errors import ItemError, VlmevalError, refuse_all
 from vlmeval.models.backend import Backend, ModelInfo
 from vlmeval.models.opening import open_model
+from vlmeval.options import ModelOptions
 from vlmeval.records import Picture, Request, Response
 from vlmeval.runs import sharding
-from vlmeval.settings import Settings
 
 _ROUND_SECONDS, _FIRST_ROUND_COST = 15.0, 4000
 
@@ -38,23 +38,23 @@ def _size() -> int:
 
 
 @contextlib.contextmanager
-def joined(settings: Settings) -> Iterator[Settings]:
-    """Join torchrun's group if there is one, and yield the settings for this process."""
+def joined(device: str | None) -> Iterator[str | None]:
+    """Join torchrun's group if there is one, and yield the device for this process."""
     if _size() == 1:
-        yield settings
+        yield device
         return
     import torch
     import torch.distributed as dist
 
-    on_gpu = torch.cuda.is_available() and settings.device in (None, "cuda")
+    on_gpu = torch.cuda.is_available() and device in (None, "cuda")
     if on_gpu:
-        settings = replace(settings, device=f"cuda:{int(os.environ['LOCAL_RANK']) % torch.cuda.device_count()}")
-        torch.cuda.set_device(settings.device)
+        device = f"cuda:{int(os.environ['LOCAL_RANK']) % torch.cuda.device_count()}"
+        torch.cuda.set_device(device)
     # Our messages are Python objects, which go by gloo in either case. Unlike NCCL, it notices a dead peer at once.
     # The timeout is long because workers wait while rank 0 downloads data or runs a judge.
     dist.init_process_group("cpu:gloo,cuda:nccl" if on_gpu else "gloo", timeout=datetime.timedelta(hours=24))
     try:
-        yield settings
+        yield device
     except VlmevalError:
         _dismiss()
         raise
@@ -69,11 +69,11 @@ def _dismiss() -> None:
         _scatter([None] * _size())
 
 
-def serve(model: str, settings: Settings) -> None:
+def serve(model: str, options: ModelOptions) -> None:
     """The life of a worker: say which model it has, then answer what it is sent."""
     with contextlib.ExitStack() as stack:
         try:
-            backend = stack.enter_context(open_model(model, settings))
+            backend = stack.enter_context(open_model(model, options))
             greeting: Any = backend.info
         except VlmevalError as error:
             greeting = str(error)

@@ -8,11 +8,11 @@ from vlmeval.data.pictures import BLANK
 from vlmeval.data.predictions import Predictions
 from vlmeval.errors import VlmevalError
 from vlmeval.models.backend import ModelInfo
+from vlmeval.options import AskOptions
 from vlmeval.records import Message, Request, Response, Sample, content_hash
 from vlmeval.runs import posing
 from vlmeval.runs.selection import Selection
 from vlmeval.scoring import judging
-from vlmeval.settings import Settings
 
 TEMPERATURE = 0.8
 
@@ -52,25 +52,23 @@ class Plan:
         return str(self.header["name"])
 
 
-def plan(selection: Selection, model: ModelInfo, settings: Settings, reviewers: Mapping[str, ModelInfo]) -> Plan:
+def plan(selection: Selection, model: ModelInfo, options: AskOptions, reviewers: Mapping[str, ModelInfo]) -> Plan:
     task = selection.task
-    chat = task.use_chat and (model.chat if settings.chat is None else settings.chat)
-    blank = _blank_request(selection, chat, model, settings)
-    planner = _Planner(selection, settings, blank, reviewers)
+    chat = task.use_chat and (model.chat if options.chat is None else options.chat)
+    blank = _blank_request(selection, chat, model, options)
+    planner = _Planner(selection, options, blank, reviewers)
     items = [planner.item(sample) for sample in selection.samples]
     protocol = {
-        **_data_protocol(selection, settings),
+        **_data_protocol(selection),
         "prompt": content_hash(planner.prompts, 8),
         "shots": selection.shots,
         "chat": "on" if chat else "off",
         "method": selection.method,
-        **_decoding(blank, settings),
+        **_decoding(blank, options),
         **{name: f"{reviewers[name].name}@{reviewers[name].identity[:8]}" for name in planner.reviewers_used},
         "limit": selection.limit or "none",
     }
-    notes = list(task.notes)
-    if settings.shots and not task.shots:
-        notes.append("This task has no examples to draw, so --shots does not apply to it.")
+    notes = list(selection.notes)
     if "context" in model.assumed and blank.window == model.assumed["context"] > 2048:
         notes.append(
             f"The window is the assumed context of {blank.window:,} tokens. A text longer than the model's training "
@@ -84,14 +82,14 @@ def plan(selection: Selection, model: ModelInfo, settings: Settings, reviewers: 
 
 def plan_predictions(selection: Selection, predictions: Predictions) -> tuple[Plan, dict[str, Response]]:
     """For replies made elsewhere, with their responses. Their prompt and decoding are unknown."""
-    planner = _Planner(selection, Settings(), Request("generate", ()), {})
+    planner = _Planner(selection, AskOptions(), Request("generate", ()), {})
     items, responses, drawn = [], dict[str, Response](), len(next(iter(predictions.by_id.values())))
     for sample in selection.samples:
         given = [Response(text=reply) for reply in predictions.by_id.get(sample.id, [])]
         keys = [content_hash([sample.id, draw], 24) for draw in range(drawn)]
         responses |= dict(zip(keys, given or [Response(error="It has no prediction.")] * drawn, strict=True))
         items.append(Item(sample, keys[0], sampled=tuple(keys) * (drawn > 1), reviews=planner.review(sample, keys, ())))
-    protocol = _data_protocol(selection, Settings()) | {"method": "predictions", "limit": selection.limit or "none"}
+    protocol = _data_protocol(selection) | {"method": "predictions", "limit": selection.limit or "none"}
     header = _header(selection, protocol, {}, [*selection.task.notes, *predictions.notes])
     return Plan(header, items, planner.jobs), responses
 
@@ -101,7 +99,7 @@ def signature(protocol: Mapping[str, Any]) -> str:
 
 
 def _header(
-    selection: Selection, protocol: dict[str, Any], settings: dict[str, Any], notes: list[str]
+    selection: Selection, protocol: dict[str, Any], answer_settings: dict[str, Any], notes: list[str]
 ) -> dict[str, Any]:
     task = selection.task
     return {
@@ -115,21 +113,18 @@ def _header(
         "subtask_axis": task.subtask_axis,
         "subtask_prefix": task.part_of or task.name,
         "protocol": protocol,
-        "settings": settings,
+        "settings": answer_settings,
         "partial": list(selection.partial),
         "notes": notes,
     }
 
 
-def _data_protocol(selection: Selection, settings: Settings) -> dict[str, Any]:
-    task = selection.task
-    split = "+".join(dict.fromkeys(source.split for source in task.sources)) or "all"
-    fresh = settings.fresh and task.draw
+def _data_protocol(selection: Selection) -> dict[str, Any]:
     data = content_hash([content_hash(sample) for sample in selection.samples], 8)
-    return {"version": task.version, "data": data, "split": f"fresh-{settings.seed}" if fresh else split}
+    return {"version": selection.task.version, "data": data, "split": selection.split}
 
 
-def _blank_request(selection: Selection, chat: bool, model: ModelInfo, settings: Settings) -> Request:
+def _blank_request(selection: Selection, chat: bool, model: ModelInfo, options: AskOptions) -> Request:
     """What all of a task's requests have in common."""
     task = selection.task
     if selection.method == "rank":
@@ -139,37 +134,37 @@ def _blank_request(selection: Selection, chat: bool, model: ModelInfo, settings:
             "generate",
             (),
             chat,
-            max_new_tokens=settings.max_new_tokens or task.max_new_tokens,
+            max_new_tokens=options.max_new_tokens or task.max_new_tokens,
             stops=task.stops,
             temperature=task.temperature,
         )
-    window = settings.window or min(task.window or model.context, model.context)
-    if settings.stride and settings.stride > window:
-        raise VlmevalError(f"--stride {settings.stride} is more than the window of {window}, which would skip tokens.")
-    return Request("rolling", (), window=window, stride=settings.stride or window)
+    window = options.window or min(task.window or model.context, model.context)
+    if options.stride and options.stride > window:
+        raise VlmevalError(f"--stride {options.stride} is more than the window of {window}, which would skip tokens.")
+    return Request("rolling", (), window=window, stride=options.stride or window)
 
 
-def _decoding(blank: Request, settings: Settings) -> dict[str, Any]:
+def _decoding(blank: Request, options: AskOptions) -> dict[str, Any]:
     if blank.kind == "rolling":
         return {"window": blank.window, "stride": blank.stride}
-    fields: dict[str, Any] = {"bos": "on"} if settings.bos else {}
+    fields: dict[str, Any] = {"bos": "on"} if options.bos else {}
     if blank.kind == "generate":
-        how = f"temperature-{blank.temperature},seed-{settings.seed}" if blank.temperature else "greedy"
+        how = f"temperature-{blank.temperature},seed-{options.seed}" if blank.temperature else "greedy"
         fields["decoding"] = f"{how},{blank.max_new_tokens}" + (
             f",stops-{content_hash(blank.stops, 4)}" * bool(blank.stops)
         )
-        if settings.samples:
+        if options.samples:
             fields["samples"] = (
-                f"{settings.samples},temperature-{settings.temperature or TEMPERATURE},seed-{settings.seed}"
+                f"{options.samples},temperature-{options.temperature or TEMPERATURE},seed-{options.seed}"
             )
     return fields
 
 
 class _Planner:
     def __init__(
-        self, selection: Selection, settings: Settings, blank: Request, reviewers: Mapping[str, ModelInfo]
+        self, selection: Selection, options: AskOptions, blank: Request, reviewers: Mapping[str, ModelInfo]
     ) -> None:
-        self._selection, self._task, self._settings = selection, selection.task, settings
+        self._selection, self._task, self._options = selection, selection.task, options
         self._blank, self._reviewers = blank, reviewers
         self._turns: dict[str, tuple[tuple[Sample, str], ...]] = {}
         self.jobs: dict[str, Job] = {}
@@ -189,13 +184,13 @@ class _Planner:
         earlier = self._turns[sample.follows] if sample.follows else ()
         key, blind, sampled = self._ask(request, earlier), "", []
         self._turns[sample.id] = (*earlier, (sample, key))
-        if self._settings.blind and sample.pictures:
+        if self._options.blind and sample.pictures:
             unseeing = tuple(replace(m, pictures=(BLANK,) * len(m.pictures)) for m in request.messages)
             blind = self._ask(replace(request, messages=unseeing), earlier)
         if request.kind == "generate":
-            for draw in range(self._settings.samples or 0):
+            for draw in range(self._options.samples or 0):
                 drawn = replace(
-                    request, temperature=self._settings.temperature or TEMPERATURE, seed=self._seed(sample, draw)
+                    request, temperature=self._options.temperature or TEMPERATURE, seed=self._seed(sample, draw)
                 )
                 sampled.append(self._ask(drawn, earlier))
         reviews = self.review(sample, [key, *filter(None, [blind]), *sampled], earlier)
@@ -211,7 +206,7 @@ class _Planner:
 
     def _seed(self, sample: Sample, draw: int) -> int:
         """Each item has its own, so that no batch, order or limit changes its draws."""
-        return int(content_hash([self._settings.seed, sample.id, draw], 7), 16)
+        return int(content_hash([self._options.seed, sample.id, draw], 7), 16)
 
     def _ask(self, request: Request, earlier: tuple[tuple[Sample, str], ...]) -> str:
         def make(*replies: Response) -> Request:

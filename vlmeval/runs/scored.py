@@ -12,8 +12,8 @@ from vlmeval.runs.journal import read_journal
 from vlmeval.runs.planning import Item
 from vlmeval.scoring.likelihood import ranked
 from vlmeval.scoring.metrics import Score, Scorer
+from vlmeval.scoring.named import stored_scorer
 from vlmeval.scoring.sampling import with_samples
-from vlmeval.scoring.shared import stored_scorer
 from vlmeval.task import Task
 
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from vlmeval.data.arrow import Row
 from vlmeval.data.sources import NotInCopy, read_source
 from vlmeval.errors import VlmevalError, first_line, refuse_all, some
+from vlmeval.options import ItemOptions
 from vlmeval.records import PICTURE_MARK, Sample
-from vlmeval.settings import Settings
 from vlmeval.task import Shots, Source, Task
 
 
@@ -27,46 +27,62 @@ class Selection:
     """The limit, if it left anything out."""
     partial: tuple[str, ...] = ()
     """Why these are not all of the benchmark's items."""
+    split: str = "all"
+    notes: tuple[str, ...] = ()
 
 
-def select_all(tasks: Sequence[Task], settings: Settings, need_pictures: bool = True) -> list[Selection]:
+def select_all(tasks: Sequence[Task], options: ItemOptions, need_pictures: bool = True) -> list[Selection]:
     selections, problems = [], []
     for task in tasks:
         try:
-            selections.append(select(task, settings, need_pictures))
+            selections.append(select(task, options, need_pictures))
         except VlmevalError as error:
             problems.append(f"{task.name}: {error}")
     refuse_all(problems)
     return selections
 
 
-def select(task: Task, settings: Settings, need_pictures: bool = True) -> Selection:
-    if settings.fresh and task.draw:
-        everything, size = list(task.draw(settings.fresh, settings.seed)), None
+def select(task: Task, options: ItemOptions, need_pictures: bool = True) -> Selection:
+    if options.fresh and task.draw:
+        everything, size = list(task.draw(options.fresh, options.seed)), None
     else:
-        everything, size = _load(task, task.sources, settings, need_pictures), task.size
+        everything, size = _load(task, task.sources, options, need_pictures), task.size
     refuse_all(list(_faults(task, everything)))
-    chosen = _limit(everything, task, settings.limit) if settings.limit else everything
+    chosen = _limit(everything, task, options.limit) if options.limit else everything
     partial = []
     if size and len(everything) < size:
         partial.append(f"this copy of the data has {len(everything):,} of the benchmark's {size:,} items")
     if len(chosen) < len(everything):
         partial.append(f"--limit kept {len(chosen):,} of {len(everything):,} items")
-    shots = (task.shots.default if settings.shots is None else settings.shots) if task.shots else 0
-    examples = _examples(task, task.shots, everything, shots, settings) if task.shots and shots else {}
+    shots = (task.shots.default if options.shots is None else options.shots) if task.shots else 0
+    examples = _examples(task, task.shots, everything, shots, options) if task.shots and shots else {}
     return Selection(
         task,
         [replace(sample, cluster=_cluster(sample)) for sample in chosen],
-        _method(task, chosen, settings),
+        _method(task, chosen, options),
         shots,
         examples,
-        settings.limit if len(chosen) < len(everything) else None,
+        options.limit if len(chosen) < len(everything) else None,
         tuple(partial),
+        _split(task, options),
+        _notes(task, options),
     )
 
 
-def _load(task: Task, sources: Sequence[Source], settings: Settings, need_pictures: bool) -> list[Sample]:
-    root = None if settings.data_root is None else Path(settings.data_root)
+def _split(task: Task, options: ItemOptions) -> str:
+    if options.fresh and task.draw:
+        return f"fresh-{options.seed}"
+    return "+".join(dict.fromkeys(source.split for source in task.sources)) or "all"
+
+
+def _notes(task: Task, options: ItemOptions) -> tuple[str, ...]:
+    if options.shots and not task.shots:
+        return (*task.notes, "This task has no examples to draw, so --shots does not apply to it.")
+    return task.notes
+
+
+def _load(task: Task, sources: Sequence[Source], options: ItemOptions, need_pictures: bool) -> list[Sample]:
+    root = None if options.data_root is None else Path(options.data_root)
     tables, absent = list[list[Row]](), list[NotInCopy]()
     for source in sources:
         try:
@@ -101,10 +117,10 @@ def _faults(task: Task, samples: list[Sample]) -> Iterator[str]:
             yield f"Item {sample.id}: it has {len(sample.pictures)} pictures, but not as many {PICTURE_MARK} marks."
 
 
-def _method(task: Task, samples: list[Sample], settings: Settings) -> str:
+def _method(task: Task, samples: list[Sample], options: ItemOptions) -> str:
     """`--method rank` applies where the answers are a closed set. The runner refuses it if that is nowhere."""
     closed = all(sample.choices for sample in samples)
-    return "rank" if task.method == "generate" and settings.method == "rank" and closed else task.method
+    return "rank" if task.method == "generate" and options.method == "rank" and closed else task.method
 
 
 def _cluster(sample: Sample) -> str:
@@ -129,14 +145,14 @@ def _limit(samples: list[Sample], task: Task, limit: int) -> list[Sample]:
 
 
 def _examples(
-    task: Task, shots: Shots, samples: list[Sample], count: int, settings: Settings
+    task: Task, shots: Shots, samples: list[Sample], count: int, options: ItemOptions
 ) -> dict[str, list[Sample]]:
     """One generator serves a subtask's items in order, as in lm-eval, so `--limit` changes no item's examples."""
     pools = defaultdict(list)
     given = shots.samples and replace(task, samples=shots.samples)
-    for example in _load(given or task, shots.sources, settings, need_pictures=True):
+    for example in _load(given or task, shots.sources, options, need_pictures=True):
         pools[example.categories_on(task.subtask_axis)].append(example)
-    generators: dict[tuple[str, ...], random.Random] = defaultdict(lambda: random.Random(settings.seed))
+    generators: dict[tuple[str, ...], random.Random] = defaultdict(lambda: random.Random(options.seed))
     drawn, examples = count + shots.draw.endswith("-spare"), {}
     for sample in samples:
         subtask = sample.categories_on(task.subtask_axis)

@@ -8,10 +8,10 @@ from typing import Any
 from vlmeval.data.pictures import BLANK, SUFFIXES
 from vlmeval.errors import ItemError, VlmevalError, first_line
 from vlmeval.models.backend import Backend
+from vlmeval.options import AskOptions
 from vlmeval.records import Message, Picture, Request, Response
 from vlmeval.runs.results import describe_model
 from vlmeval.runs.runner import Progress
-from vlmeval.settings import Settings
 
 NOTICE = "This is a smoke test, not a benchmark. It shows that the model runs, and gives no score."
 _ABOUT_PICTURES = ("Describe this image.", "请描述这张图中的主要物体和场景。")
@@ -42,12 +42,14 @@ def find_pictures(folder: Path | None) -> list[Picture]:
     return [Picture(file.name, file.read_bytes) for file in files]
 
 
-def smoke(backend: Backend, pictures: Sequence[Picture], settings: Settings, progress: Progress) -> dict[str, Any]:
-    chat = backend.info.chat if settings.chat is None else settings.chat
-    prompts = (settings.prompt,) if settings.prompt else _ABOUT_PICTURES if pictures else _CHAT if chat else _OPENINGS
+def smoke(
+    backend: Backend, pictures: Sequence[Picture], prompt: str | None, options: AskOptions, progress: Progress
+) -> dict[str, Any]:
+    chat = backend.info.chat if options.chat is None else options.chat
+    prompts = (prompt,) if prompt else _ABOUT_PICTURES if pictures else _CHAT if chat else _OPENINGS
     views: list[tuple[Picture, ...]] = [(picture,) for picture in pictures] or [()]
     requests = [
-        Request("generate", (Message("user", prompt, shown),), chat, max_new_tokens=settings.max_new_tokens or 96)
+        Request("generate", (Message("user", prompt, shown),), chat, max_new_tokens=options.max_new_tokens or 96)
         for shown in views
         for prompt in prompts
     ]
@@ -90,7 +92,7 @@ def _checks(backend: Backend, pairs: list[tuple[Request, Response]]) -> Iterator
 
 
 def _picture_checks(backend: Any, request: Request) -> Iterator[Check]:
-    from vlmeval.models.local.plumbing import sight
+    from vlmeval.models.local.sight import sight
 
     names = ("Encoder and projector are loaded", "Placeholders match features")
     try:

@@ -9,10 +9,10 @@ from typing import Any
 from vlmeval.data.lm_eval import rows
 from vlmeval.data.lm_eval.config import Config, Function, as_list, index_folder, only_keys, read_config, with_includes
 from vlmeval.errors import VlmevalError, first_line, suggestion
+from vlmeval.options import FileOptions
 from vlmeval.records import Response, Sample
 from vlmeval.scoring import filters
 from vlmeval.scoring.metrics import Metric, Score, Scorer
-from vlmeval.settings import Settings
 from vlmeval.task import Shots, Source, Task
 
 _TASK_KEYS = (
@@ -33,13 +33,13 @@ _KINDS: dict[str, tuple[Any, str, tuple[str, ...]]] = {
 }
 
 
-def yaml_tasks(path: Path, settings: Settings) -> list[Task]:
+def yaml_tasks(path: Path, options: FileOptions) -> list[Task]:
     config = read_config(path)
     try:
         if "group" not in config:
-            return [_task(config, path.parent, settings)]
+            return [_task(config, path.parent, options)]
         index = functools.cache(lambda: index_folder(path.parent))
-        members = [_task(member, path.parent, settings) for member in _members(config, index, path.parent, ())]
+        members = [_task(member, path.parent, options) for member in _members(config, index, path.parent, ())]
         return [_joined(config, members)] if config.get("aggregate_metric_list") else members
     except VlmevalError as error:
         raise VlmevalError(f"{path}: {error}") from error
@@ -118,7 +118,7 @@ def _joined(group: Config, members: list[Task]) -> Task:
     )
 
 
-def _task(config: Config, folder: Path, settings: Settings) -> Task:
+def _task(config: Config, folder: Path, options: FileOptions) -> Task:
     only_keys(config, _TASK_KEYS)
     kind, split = (
         config.get("output_type", "generate_until"),
@@ -132,7 +132,7 @@ def _task(config: Config, folder: Path, settings: Settings) -> Task:
     if config.get("unsafe_code"):
         raise VlmevalError("unsafe_code would run the model's code outside our sandbox. Use the task humaneval.")
     for function in [value for value in config.values() if isinstance(value, Function)]:
-        function.load(settings.trust_remote_code)  # Refused now, before any download.
+        function.load(options.trust_remote_code)  # Refused now, before any download.
     decoding = config.get("generation_kwargs") or {}
     only_keys(decoding, ("until", "max_gen_toks", "do_sample", "temperature"), "generation_kwargs.")
     sampling = decoding.get("do_sample", bool(decoding.get("temperature")))
@@ -143,49 +143,47 @@ def _task(config: Config, folder: Path, settings: Settings) -> Task:
         str(config["task"]),
         "An lm-eval task",
         sources,
-        _maker(config, split, folder, settings),
-        _scorer(config, kind, settings),
+        _maker(config, split, folder, options),
+        _scorer(config, kind, options),
         method=_KINDS[kind][0],
         version=int(float((config.get("metadata") or {}).get("version", 1))),
         max_new_tokens=decoding.get("max_gen_toks", 256),
         stops=tuple(as_list(decoding.get("until", config.get("fewshot_delimiter", "\n\n"))))
         * (kind == "generate_until"),
         temperature=float(decoding.get("temperature", 1.0)) if sampling else 0.0,
-        shots=_shots(config, folder, settings) if kind != "loglikelihood_rolling" else None,
+        shots=_shots(config, folder, options) if kind != "loglikelihood_rolling" else None,
         use_chat=kind in ("multiple_choice", "generate_until"),
         delimiter="" if kind == "loglikelihood" else config.get("target_delimiter", " "),
     )
 
 
-def _maker(config: Config, split: str, folder: Path, settings: Settings) -> Callable[..., Iterator[Sample]]:
+def _maker(config: Config, split: str, folder: Path, options: FileOptions) -> Callable[..., Iterator[Sample]]:
     def make(table: list[rows.Row] | None = None) -> Iterator[Sample]:
-        return rows.samples(config, rows.file_rows(config, split, folder) if table is None else table, folder, settings)
+        return rows.samples(config, rows.file_rows(config, split, folder) if table is None else table, folder, options)
 
     return make
 
 
-def _shots(config: Config, folder: Path, settings: Settings) -> Shots | None:
-    options = config.get("fewshot_config") or {}
-    only_keys(options, ("sampler", "samples"), "fewshot_config.")
-    if options.get("sampler", "default") not in ("default", "first_n"):
-        raise VlmevalError(f"fewshot_config.sampler {options['sampler']} is not supported; default and first_n are.")
+def _shots(config: Config, folder: Path, options: FileOptions) -> Shots | None:
+    fewshot = config.get("fewshot_config") or {}
+    only_keys(fewshot, ("sampler", "samples"), "fewshot_config.")
+    if fewshot.get("sampler", "default") not in ("default", "first_n"):
+        raise VlmevalError(f"fewshot_config.sampler {fewshot['sampler']} is not supported; default and first_n are.")
     if config.get("num_fewshot") == 0:
         return None
     own_rows = config.get("fewshot_split") == config.get("test_split")  # lm-eval's test, also true if both are unset.
-    draw: Any = ("first" if options.get("sampler") == "first_n" else "random") + "-spare" * own_rows
+    draw: Any = ("first" if fewshot.get("sampler") == "first_n" else "random") + "-spare" * own_rows
     shots = Shots((), draw, config.get("num_fewshot") or 0, config.get("fewshot_delimiter", "\n\n"))
-    given = options.get("samples")
+    given = fewshot.get("samples")
     if given and not config.get("fewshot_split"):
-        listed = given.load(settings.trust_remote_code)() if isinstance(given, Function) else given
-        return replace(shots, samples=lambda: rows.samples(config | {"process_docs": None}, listed, folder, settings))
+        listed = given.load(options.trust_remote_code)() if isinstance(given, Function) else given
+        return replace(shots, samples=lambda: rows.samples(config | {"process_docs": None}, listed, folder, options))
     split = next(filter(None, (config.get(f"{name}_split") for name in ("fewshot", "training", "validation", "test"))))
-    return replace(
-        shots, sources=rows.source_of(config, split, folder), samples=_maker(config, split, folder, settings)
-    )
+    return replace(shots, sources=rows.source_of(config, split, folder), samples=_maker(config, split, folder, options))
 
 
-def _scorer(config: Config, kind: str, settings: Settings) -> Scorer:
-    from vlmeval.scoring.shared import scorer
+def _scorer(config: Config, kind: str, options: FileOptions) -> Scorer:
+    from vlmeval.scoring.named import scorer
 
     _, shared, given = _KINDS[kind]
     entries = as_list(config.get("metric_list")) or [{"metric": name} for name in given]
@@ -211,7 +209,7 @@ def _scorer(config: Config, kind: str, settings: Settings) -> Scorer:
                 )
             only_keys(step, ("function", *filters.STEP_OPTIONS[step["function"]]), "filter.")
     if custom:
-        return _custom_scorer(config["process_results"].load(settings.trust_remote_code), entries, pipelines)
+        return _custom_scorer(config["process_results"].load(options.trust_remote_code), entries, pipelines)
     if kind == "generate_until":
         return filters.exact_match(pipelines, {k: v for k, v in entries[0].items() if k in filters.MATCH_OPTIONS})
     return scorer("acc" if [entry["metric"] for entry in entries] == ["acc"] and shared == "acc_norm" else shared)

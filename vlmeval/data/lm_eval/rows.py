@@ -12,8 +12,8 @@ from vlmeval.data.lm_eval.config import Config, Function, as_list, only_keys, re
 from vlmeval.data.pictures import encode
 from vlmeval.data.sources import LOCAL
 from vlmeval.errors import VlmevalError, first_line
+from vlmeval.options import FileOptions
 from vlmeval.records import Picture, Sample
-from vlmeval.settings import Settings
 from vlmeval.task import Source
 
 _FILE_FORMATS = ("json", "csv", "parquet", "text")
@@ -49,8 +49,8 @@ def file_rows(config: Config, split: str, folder: Path) -> list[Row]:
     return rows
 
 
-def samples(config: Config, rows: list[Row], folder: Path, settings: Settings) -> Iterator[Sample]:
-    config = {k: v.load(settings.trust_remote_code) if isinstance(v, Function) else v for k, v in config.items()}
+def samples(config: Config, rows: list[Row], folder: Path, options: FileOptions) -> Iterator[Sample]:
+    config = {k: v.load(options.trust_remote_code) if isinstance(v, Function) else v for k, v in config.items()}
     if config.get("process_docs"):
         rows = _processed(config["process_docs"], rows)
     for index, row in enumerate(rows):

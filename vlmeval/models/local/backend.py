@@ -11,26 +11,26 @@ from vlmeval.errors import ItemError, first_line
 from vlmeval.models.backend import ModelInfo
 from vlmeval.models.loaded import LoadedModel
 from vlmeval.models.local import onednn
-from vlmeval.models.local.eligibility import why_not_shared
+from vlmeval.models.local.eligibility import why_not_fast
+from vlmeval.models.local.fast import FastPath
 from vlmeval.models.local.plain import PlainPath
 from vlmeval.models.local.preparing import Preparer, StockEyes
 from vlmeval.models.local.prompts import Prompter
-from vlmeval.models.local.shared import SharedPath
 from vlmeval.models.local.tree import common_length
 from vlmeval.models.local.work import Reply, Work
+from vlmeval.options import BackendOptions
 from vlmeval.records import Request, Response
-from vlmeval.settings import Settings
 
 _PICTURES_PER_BATCH = 8  # Answers reach the journal a batch at a time, and pictures are slow.
 
 
 class LocalBackend:
-    def __init__(self, model: LoadedModel, settings: Settings) -> None:
-        self.model, self.prompter, self._settings = model, Prompter(model, settings.bos), settings
+    def __init__(self, model: LoadedModel, options: BackendOptions) -> None:
+        self.model, self.prompter, self._options = model, Prompter(model, options.bos), options
         on_cpu = model.network.device.type == "cpu"
         # A pack must fill the matrix units, yet attention within it grows with its square.
         self._pack, self._nodes = (384, 4096) if on_cpu else (2048, 16384)
-        self._rows = settings.batch_size or 256
+        self._rows = options.batch_size or 256
         self._onednn = False
 
     @property
@@ -110,7 +110,7 @@ class LocalBackend:
         return self._prepare(request)
 
     def _release(self) -> None:
-        if isinstance(self._path, SharedPath):
+        if isinstance(self._path, FastPath):
             self._path.forget()
 
     def _respond(self, batch: list[Work]) -> list[Response]:
@@ -121,7 +121,7 @@ class LocalBackend:
         return [reply.response() for reply in replies]
 
     def _shrink(self) -> bool:
-        if not isinstance(self._path, SharedPath) or self._pack == 1:
+        if not isinstance(self._path, FastPath) or self._pack == 1:
             return False
         self._pack = self._path.pack = self._pack // 2
         self._nodes, self._rows = self._nodes // 2, max(self._rows // 2, 1)
@@ -129,17 +129,17 @@ class LocalBackend:
 
     @functools.cached_property
     def _why_plain(self) -> str:
-        if self._settings.plain:
+        if self._options.plain:
             return "asked for"
         with torch.inference_mode():
-            reason = why_not_shared(self.model)
+            reason = why_not_fast(self.model)
             if not reason and not self.model.borrowed:
                 self._onednn = onednn.accelerate(self.model.network, *self.model.encoders)
         return reason
 
     @functools.cached_property
-    def _path(self) -> PlainPath | SharedPath:
-        return PlainPath(self.model) if self._why_plain else SharedPath(self.model, self._pack)
+    def _path(self) -> PlainPath | FastPath:
+        return PlainPath(self.model) if self._why_plain else FastPath(self.model, self._pack)
 
     @functools.cached_property
     def _prepare(self) -> Preparer:

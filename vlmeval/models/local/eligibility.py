@@ -4,9 +4,9 @@ from typing import Any
 
 from vlmeval.errors import first_line
 from vlmeval.models.loaded import LoadedModel
+from vlmeval.models.local.fast import FastPath
 from vlmeval.models.local.plain import PlainPath
 from vlmeval.models.local.preparing import decoder_of
-from vlmeval.models.local.shared import SharedPath
 from vlmeval.models.local.work import Span, Work
 from vlmeval.records import Request
 
@@ -16,7 +16,7 @@ TEXT_FAMILIES = ("gpt2", "gpt_neox", "llama", "mistral", "mixtral", "olmo2", "qw
 VISION_FAMILIES = ("idefics3", "llava", "smolvlm")
 
 
-def why_not_shared(model: LoadedModel) -> str:
+def why_not_fast(model: LoadedModel) -> str:
     """The reason to take the plain path, or an empty string."""
     network = model.network
     if not type(network).__module__.startswith("transformers.models."):
@@ -46,7 +46,7 @@ def _disagreement(model: LoadedModel) -> str:
     work = Work(Request("loglikelihood", ()), "", spans)
     expected = PlainPath(model).score([work])[0]
     try:
-        found = SharedPath(model, pack=4).score([work])[0]
+        found = FastPath(model, pack=4).score([work])[0]
     except Exception as error:
         return f"a trial of sharing failed ({first_line(error)})"
     tolerance = 1e-4 if model.network.dtype.itemsize >= 4 else 2e-2

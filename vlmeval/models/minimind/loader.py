@@ -16,7 +16,7 @@ from vlmeval.models.loaded import LoadedModel
 from vlmeval.models.minimind import language, tokenizer, vision
 from vlmeval.models.minimind.layout import Layout, detect
 from vlmeval.models.tensors import Weights
-from vlmeval.settings import Settings
+from vlmeval.options import LoadOptions
 
 MODEL_TYPES = ("minimind", "minimind-v")
 
@@ -34,25 +34,25 @@ class _Checkpoint:
     device: str = ""
 
 
-def load_file(path: Path, source: str, settings: Settings) -> LoadedModel:
+def load_file(path: Path, source: str, options: LoadOptions) -> LoadedModel:
     weights, progress = tensors.read_checkpoint(path)
     kind = "MiniMind resume file" if progress else "MiniMind weights"
-    return _load(_Checkpoint(path.stem, source, kind, weights, _homes(path.parent), progress=progress), settings)
+    return _load(_Checkpoint(path.stem, source, kind, weights, _homes(path.parent), progress=progress), options)
 
 
-def load_export(folder: Path, config: Mapping[str, Any], name: str, source: str, settings: Settings) -> LoadedModel:
+def load_export(folder: Path, config: Mapping[str, Any], name: str, source: str, options: LoadOptions) -> LoadedModel:
     weights = {key: t for file in weight_files(folder) for key, t in tensors.read_checkpoint(file)[0].items()}
-    return _load(_Checkpoint(name, source, "MiniMind export", weights, _homes(folder), config), settings)
+    return _load(_Checkpoint(name, source, "MiniMind export", weights, _homes(folder), config), options)
 
 
-def adopt(model: Any, settings: Settings) -> LoadedModel:
+def adopt(model: Any, options: LoadOptions) -> LoadedModel:
     """A copy of the weights is evaluated, so the model in training is not touched."""
     state = tensors.unwrap(model.state_dict())
     weights = {name: tensor.detach().cpu() for name, tensor in state.items()}
     device = str(next(iter(state.values())).device)
     name, config = type(model).__name__, model.config.to_dict()
     checkpoint = _Checkpoint(name, "a live model", "live MiniMind", weights, _homes(Path()), config, device=device)
-    return _load(checkpoint, settings)
+    return _load(checkpoint, options)
 
 
 def _homes(folder: Path) -> list[Path]:
@@ -60,36 +60,36 @@ def _homes(folder: Path) -> list[Path]:
     return [Path(os.path.normpath(folder / up)) for up in (".", "..", "../..")]
 
 
-def _load(checkpoint: _Checkpoint, settings: Settings) -> LoadedModel:
+def _load(checkpoint: _Checkpoint, options: LoadOptions) -> LoadedModel:
     weights, adapter = tensors.split_lora(checkpoint.weights)
     if not weights:
         raise VlmevalError(f"{checkpoint.source} is a LoRA alone. Name its base as the model, and this with --lora.")
-    if settings.lora and adapter:
+    if options.lora and adapter:
         raise VlmevalError(f"{checkpoint.source} already holds a LoRA. Leave out --lora, or name the base model.")
-    if settings.lora:
-        adapter = tensors.read_lora(locate(settings.lora, "LoRA file"))
+    if options.lora:
+        adapter = tensors.read_lora(locate(options.lora, "LoRA file"))
     encoder = _take(weights, "vision_encoder.")
     hashes, detected = {"weights": tensors.hash_tensors(weights)}, {}
     if adapter:
         weights |= tensors.merge_lora(weights, adapter)
         hashes["adapter"], detected["LoRA"] = tensors.hash_tensors(adapter), tensors.describe_lora(adapter)
     projector = _take(weights, "vision_proj.")
-    layout, weights = detect(weights, checkpoint.config, settings.assume)
+    layout, weights = detect(weights, checkpoint.config, options.assume)
     if not projector:
-        _refuse_if_meant_to_see(checkpoint, bool(encoder), settings)
+        _refuse_if_meant_to_see(checkpoint, bool(encoder), options)
 
-    text, origin = tokenizer.find(layout.generation, layout.vocabulary, checkpoint.homes, settings)
+    text, origin = tokenizer.find(layout.generation, layout.vocabulary, checkpoint.homes, options)
     hashes["tokenizer"] = loaded.hash_tokenizer(text)
     kind = tokenizer.kind_of(text)
     detected["tokenizer"] = f"{kind} from {origin}"
 
-    device = settings.device or checkpoint.device
-    device = loaded.choose_device(Settings(device=None if device in ("", loaded.SPLIT) else device))
-    dtype = getattr(torch, settings.dtype or "float32")
+    device = options.device or checkpoint.device
+    device = loaded.choose_device(None if device in ("", loaded.SPLIT) else device)
+    dtype = getattr(torch, options.dtype or "float32")
     network, eyes = language.build(layout, weights, dtype).to(device), None
     parameters = network.num_parameters()
     if projector:
-        eyes = vision.load_eyes(projector, encoder, layout, checkpoint.homes, settings)
+        eyes = vision.load_eyes(projector, encoder, layout, checkpoint.homes, options)
         tower = {name.removeprefix("vision_model."): tensor for name, tensor in eyes.encoder.state_dict().items()}
         hashes["encoder"] = tensors.hash_tensors(tower)
         hashes["processor"] = hash_files([eyes.origin / "preprocessor_config.json"])
@@ -102,14 +102,14 @@ def _load(checkpoint: _Checkpoint, settings: Settings) -> LoadedModel:
     base = "pretrain" in checkpoint.name.lower() and not projector  # Every VLM stage is chat-templated.
     template = loaded.hash_template(text)
     info = ModelInfo(
-        name=checkpoint.name + (f"+{Path(settings.lora).stem}" if settings.lora else ""),
+        name=checkpoint.name + (f"+{Path(options.lora).stem}" if options.lora else ""),
         source=checkpoint.source,
         hashes=hashes,
         sees=eyes is not None,
         chat=bool(template) and not base,
         template=template,
-        context=loaded.context_length(layout.values["context"], settings),
-        settings=loaded.answer_settings(network, settings) | _config_values(layout, checkpoint),
+        context=loaded.context_length(layout.values["context"], options),
+        settings=loaded.answer_settings(network, options) | _config_values(layout, checkpoint),
         detected={"format": checkpoint.format, "parameters": parameters}
         | _describe(layout, network)
         | detected
@@ -127,9 +127,9 @@ def _take(weights: Weights, prefix: str) -> Weights:
     return {name.removeprefix(prefix): weights.pop(name) for name in list(weights) if name.startswith(prefix)}
 
 
-def _refuse_if_meant_to_see(checkpoint: _Checkpoint, has_encoder: bool, settings: Settings) -> None:
+def _refuse_if_meant_to_see(checkpoint: _Checkpoint, has_encoder: bool, options: LoadOptions) -> None:
     named = "_vlm" in checkpoint.name.lower() or checkpoint.config.get("model_type") == "minimind-v"
-    if named or has_encoder or settings.vision_encoder or settings.processor:
+    if named or has_encoder or options.vision_encoder or options.processor:
         raise VlmevalError(
             f"{checkpoint.source} has no projector (vision_proj.*), so it cannot see pictures. "
             "Name a checkpoint from VLM training, or give a text-only file a name without '_vlm'."

@@ -12,7 +12,7 @@ from vlmeval.errors import VlmevalError
 from vlmeval.models.files import locate
 from vlmeval.models.loaded import load_tokenizer
 from vlmeval.models.minimind.layout import LEGACY, MINIMIND_2, MINIMIND_3, V1, Generation
-from vlmeval.settings import Settings
+from vlmeval.options import LoadOptions
 
 _KINDS = {("<|im_start|>", 67): "T3", ("<|im_start|>", 34): "T2", ("<s>", 34): "T1"}
 _OWNERS = {generation.tokenizer: generation.name for generation in (MINIMIND_3, MINIMIND_2, LEGACY)}
@@ -23,15 +23,15 @@ def kind_of(tokenizer: Any) -> str:
     return _KINDS.get((tokenizer.convert_ids_to_tokens(1), tokenizer.convert_tokens_to_ids("@")), "custom")
 
 
-def find(generation: Generation, vocabulary: int, homes: list[Path], settings: Settings) -> tuple[Any, str]:
+def find(generation: Generation, vocabulary: int, homes: list[Path], options: LoadOptions) -> tuple[Any, str]:
     """The tokenizer and where it came from: the flag, else the clone, else the hub."""
-    if settings.tokenizer and not isinstance(settings.tokenizer, str | Path):
-        tokenizer, origin = copy.deepcopy(settings.tokenizer), "the caller"
+    if options.tokenizer and not isinstance(options.tokenizer, str | Path):
+        tokenizer, origin = copy.deepcopy(options.tokenizer), "the caller"
     else:
-        folder = _folder(generation, homes, settings)
+        folder = _folder(generation, homes, options)
         tokenizer, origin = load_tokenizer(folder), str(folder)
         _restore_prefix_space(tokenizer, folder, generation)
-    _check(tokenizer, generation.name, (generation.tokenizer,), origin, settings)
+    _check(tokenizer, generation.name, (generation.tokenizer,), origin, options)
     if len(tokenizer) > vocabulary or (kind_of(tokenizer) != "custom" and len(tokenizer) != vocabulary):
         raise VlmevalError(
             f"The tokenizer from {origin} has {len(tokenizer)} tokens, but the weights have {vocabulary}. "
@@ -40,17 +40,17 @@ def find(generation: Generation, vocabulary: int, homes: list[Path], settings: S
     return tokenizer, origin
 
 
-def check_export(tokenizer: Any, config: Any, folder: Path, settings: Settings) -> None:
+def check_export(tokenizer: Any, config: Any, folder: Path, options: LoadOptions) -> None:
     """The export script copies whichever tokenizer the clone holds, so a stock export can have the wrong one."""
     if len(tokenizer) == 6400 and config.model_type in ("qwen3", "qwen3_moe"):
-        _check(tokenizer, MINIMIND_3.name, ("T3",), str(folder), settings)
+        _check(tokenizer, MINIMIND_3.name, ("T3",), str(folder), options)
     if len(tokenizer) == 6400 and config.model_type == "llama":
-        _check(tokenizer, MINIMIND_2.name, ("T2", "T1"), str(folder), settings)
+        _check(tokenizer, MINIMIND_2.name, ("T2", "T1"), str(folder), options)
 
 
-def _check(tokenizer: Any, model: str, fitting: tuple[str, ...], origin: str, settings: Settings) -> None:
+def _check(tokenizer: Any, model: str, fitting: tuple[str, ...], origin: str, options: LoadOptions) -> None:
     kind = kind_of(tokenizer)
-    if kind not in (*fitting, "custom", settings.assume.get("tokenizer")):
+    if kind not in (*fitting, "custom", options.assume.get("tokenizer")):
         raise VlmevalError(
             f"The tokenizer from {origin} is {_OWNERS[kind]}'s ({kind}), but the weights are {model}'s, which need "
             f"{fitting[0]}. Pass --tokenizer with the right folder. If you did train with this one, "
@@ -58,9 +58,9 @@ def _check(tokenizer: Any, model: str, fitting: tuple[str, ...], origin: str, se
         )
 
 
-def _folder(generation: Generation, homes: list[Path], settings: Settings) -> Path:
-    if settings.tokenizer:
-        given = locate(settings.tokenizer, "tokenizer", weights=False)
+def _folder(generation: Generation, homes: list[Path], options: LoadOptions) -> Path:
+    if options.tokenizer:
+        given = locate(options.tokenizer, "tokenizer", weights=False)
         return given.parent if given.is_file() else given
     places = ["model/minimind_tokenizer", "model"] if generation.legacy else ["model", "model/minimind_tokenizer"]
     for folder in (home / place for home in homes for place in (".", *places)):

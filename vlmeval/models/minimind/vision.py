@@ -14,7 +14,7 @@ from vlmeval.models.files import locate, weight_files
 from vlmeval.models.loaded import reconfigure
 from vlmeval.models.minimind.layout import V1, Layout
 from vlmeval.models.tensors import Weights, read_checkpoint
-from vlmeval.settings import Settings
+from vlmeval.options import LoadOptions
 
 MARKER = "<|picture|>"
 """Added to our copy of the tokenizer. Upstream's placeholders (`@` among them) also occur in ordinary text."""
@@ -69,13 +69,13 @@ class MiniMindEyes:
 
 
 def load_eyes(
-    projector: Weights, encoder: Weights, layout: Layout, homes: list[Path], settings: Settings
+    projector: Weights, encoder: Weights, layout: Layout, homes: list[Path], options: LoadOptions
 ) -> MiniMindEyes:
     """`encoder` holds the encoder's weights if the checkpoint had them; its config still comes from a folder."""
     if layout.generation is V1:
         raise VlmevalError("This is a minimind-v-v1 checkpoint (2024), whose encoder and prompt are not supported.")
     candidates, module, inputs = _projector(projector, layout.width)
-    folder = _folder(candidates, homes, settings)
+    folder = _folder(candidates, homes, options)
     try:
         stored = json.loads((folder / "config.json").read_bytes())
         preprocessing = json.loads((folder / "preprocessor_config.json").read_bytes())
@@ -93,7 +93,7 @@ def load_eyes(
     if not encoder:
         encoder = {name: t for file in weight_files(folder) for name, t in read_checkpoint(file)[0].items()}
     network = _encoder(_stock(f"{family}VisionModel"), config, encoder, folder)
-    return MiniMindEyes(variant, folder, reconfigure(image_processor, dict(settings.processor)), network, module)
+    return MiniMindEyes(variant, folder, reconfigure(image_processor, dict(options.processor)), network, module)
 
 
 def _stock(*names: str) -> Any:
@@ -152,9 +152,9 @@ def _load_strictly(module: nn.Module, weights: Weights, owner: str, prefix: str)
     module.load_state_dict(weights)
 
 
-def _folder(candidates: tuple[Variant, ...], homes: list[Path], settings: Settings) -> Path:
-    if settings.vision_encoder:
-        return locate(settings.vision_encoder, "vision encoder")
+def _folder(candidates: tuple[Variant, ...], homes: list[Path], options: LoadOptions) -> Path:
+    if options.vision_encoder:
+        return locate(options.vision_encoder, "vision encoder")
     found = [home / place / v.folder for home in homes for v in candidates for place in ("model", ".")]
     found = [folder for folder in found if (folder / "config.json").is_file()]
     if found:

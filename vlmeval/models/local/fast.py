@@ -16,7 +16,7 @@ from vlmeval.models.local.work import Prediction, Reply, Work, embed
 Features = dict[int, torch.Tensor]
 
 
-class SharedPath:
+class FastPath:
     def __init__(self, model: LoadedModel, pack: int) -> None:
         self.pack = pack
         """The most nodes in one forward pass."""

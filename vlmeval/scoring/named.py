@@ -12,7 +12,7 @@ def _beside_official(metric: str, careful: Rule, official: Rule) -> Scorer:
     return by_rule(metric, careful).with_official(by_rule(metric, official, published=True))
 
 
-SHARED = {
+NAMED = {
     "acc": likelihood.ACC,
     "acc_norm": likelihood.ACC_NORM,
     "last_word": likelihood.LAST_WORD,
@@ -38,11 +38,11 @@ _WITH_READER = {"yes_no": closed.yes_no, "choice": closed.choice}
 
 
 def scorer(name: str, read: closed.Reader | None = None) -> Scorer:
-    """A shared scorer. `yes_no` and `choice` take another way to `read` a reply, such as a published rule."""
-    if name not in SHARED:
-        raise VlmevalError(f"There is no scorer {name!r}.{suggestion(name, SHARED)} There are: {', '.join(SHARED)}.")
+    """One of the scorers above. `yes_no` and `choice` take another way to `read` a reply, such as a published rule."""
+    if name not in NAMED:
+        raise VlmevalError(f"There is no scorer {name!r}.{suggestion(name, NAMED)} There are: {', '.join(NAMED)}.")
     if read is None:
-        return replace(SHARED[name], name=name)
+        return replace(NAMED[name], name=name)
     if name not in _WITH_READER:
         raise VlmevalError(f"Only {' and '.join(_WITH_READER)} take a reader; {name} does not.")
     return _WITH_READER[name](read)
@@ -50,4 +50,4 @@ def scorer(name: str, read: closed.Reader | None = None) -> Scorer:
 
 def stored_scorer(name: str) -> Scorer | None:
     """The scorer that a run folder names."""
-    return filters.from_name(name, SHARED)
+    return filters.from_name(name, NAMED)
