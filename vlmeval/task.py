@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from vlmeval.notices import Notice
 from vlmeval.records import Sample
 from vlmeval.scoring.metrics import Scorer
 
@@ -83,7 +84,7 @@ class Task:
     citation: str = ""
     from_file: bool = False
     """It was compiled from a user's data file."""
-    notes: tuple[str, ...] = ()
+    notes: tuple[str | Notice, ...] = ()
     """Shown with the task's warnings."""
 
 

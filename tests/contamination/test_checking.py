@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from text_tasks import builtin
-from vlmeval.contamination import corpus, overlap
+from vlmeval.analysis.contamination import corpus, overlap
 from vlmeval.runs.smoke import find_pictures
 
 import making

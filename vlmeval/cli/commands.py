@@ -217,8 +217,8 @@ def contamination(
 ) -> None:
     """Look for a task's items in training data."""
     from vlmeval import catalog
-    from vlmeval.contamination.checking import check
-    from vlmeval.contamination.corpus import corpus_files
+    from vlmeval.analysis.contamination.checking import check
+    from vlmeval.analysis.contamination.corpus import corpus_files
     from vlmeval.reports import contamination as report
     from vlmeval.runs.selection import select_all
 

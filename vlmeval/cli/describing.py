@@ -43,7 +43,7 @@ def show_task(name: str, settings: Settings) -> None:
             "metrics": " ".join(metric.name for metric in task.scorer.metrics),
             "version": task.version,
             "source": task.citation,
-            "note": " ".join(task.notes),
+            "note": " ".join(map(str, task.notes)),
             "parts": " ".join(e.name for e in catalog.registered().values() if getattr(e, "part_of", "") == task.name),
         }
         _facts(facts)
@@ -82,7 +82,7 @@ def show_model(info: ModelInfo) -> None:
     _facts(info.hashes)
     print("\nSettings")
     _facts({**info.settings, "context": info.context if info.settings else ""})
-    for warning in info.warnings:
+    for warning in info.notices:
         print("\n" + textwrap.fill(printable(f"! {warning}"), 80))
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from vlmeval import notices
 from vlmeval.data import columns
 from vlmeval.data.columns import LETTERS, CellError, items, text
 from vlmeval.data.decoding import decode
@@ -46,7 +47,7 @@ def own_task(path: Path, options: FileOptions, need_pictures: bool = True) -> Ta
         _check_columns(path, present, options)
     file = _File(path, options, need_pictures, _kit_pictures(path, table, rows))
     samples = _samples(rows, file, is_text)
-    notes = (f"{path.name} is not UTF-8, and was read as {table.inferred_encoding}.",) * bool(table.inferred_encoding)
+    notes = (notices.NOT_UTF8(file=path.name, encoding=table.inferred_encoding),) if table.inferred_encoding else ()
     task = Task(
         path.stem, f"Your file {path.name}", (), lambda: samples, scorer("perplexity"), from_file=True, notes=notes
     )

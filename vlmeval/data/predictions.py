@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from vlmeval import notices
 from vlmeval.data.columns import CellError, text
 from vlmeval.data.tables import column_key, read_file
 from vlmeval.errors import VlmevalError, refuse_all, some
+from vlmeval.notices import Notice
 
 _IDS, _REPLIES = ("id", "task_id", "question_id", "index"), ("prediction", "completion")
 
@@ -15,7 +17,7 @@ _IDS, _REPLIES = ("id", "task_id", "question_id", "index"), ("prediction", "comp
 class Predictions:
     by_id: dict[str, list[str]]
     """One reply for each id, or a list of samples, as many for each."""
-    notes: list[str]
+    notes: list[Notice]
 
 
 def read_predictions(path: Path, ids: Sequence[str], repeats: bool = False) -> Predictions:
@@ -43,7 +45,7 @@ def read_predictions(path: Path, ids: Sequence[str], repeats: bool = False) -> P
     if not known & by_id.keys():
         raise VlmevalError(f"No id in {path} is one of the task's. It has {some(by_id, 3)}; the task {some(ids, 3)}.")
     if missing := [name for name in ids if name not in by_id]:
-        notes.append(f"Predictions are missing for {len(missing)} of {len(ids)} ids: {some(missing)}.")
+        notes.append(notices.PREDICTIONS_MISSING(count=len(missing), total=len(ids), ids=some(missing)))
     if unknown := [name for name in by_id if name not in known]:
-        notes.append(f"Predictions for {len(unknown)} ids that the task does not have were left out: {some(unknown)}.")
+        notes.append(notices.PREDICTIONS_UNKNOWN(count=len(unknown), ids=some(unknown)))
     return Predictions(by_id, notes)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from vlmeval.notices import Notice
 from vlmeval.records import Request, Response, content_hash
 
 
@@ -23,7 +24,7 @@ class ModelInfo:
     """The choices, beyond the files, that change its answers."""
     detected: Mapping[str, Any] = field(default_factory=dict)
     assumed: Mapping[str, Any] = field(default_factory=dict)
-    warnings: tuple[str, ...] = ()
+    notices: tuple[Notice, ...] = ()
 
     @property
     def remote(self) -> bool:

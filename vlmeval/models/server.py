@@ -14,6 +14,7 @@ from typing import Any
 
 import httpx
 
+from vlmeval import notices
 from vlmeval.data.pictures import encode, open_picture
 from vlmeval.errors import ItemError, VlmevalError, first_line, some
 from vlmeval.models.backend import ModelInfo
@@ -25,10 +26,6 @@ BACK_OFF = 0.5  # Seconds, doubled at each attempt.
 _LONGEST_WAIT = 120
 _CONCURRENCY = 8
 _UNKNOWN_CONTEXT = 1 << 30
-_CAVEAT = (
-    "A server's weights cannot be hashed, and its decoding is not ours to guarantee. "
-    "If its model changes, use --overwrite or another --out."
-)
 
 
 @contextlib.contextmanager
@@ -88,7 +85,7 @@ class ServerBackend:
             context=_UNKNOWN_CONTEXT,
             settings={},
             detected={"format": "OpenAI-compatible server", "served model": self._name},
-            warnings=(_CAVEAT,),
+            notices=(notices.SERVER(),),
         )
 
     def cannot(self, request: Request) -> str:

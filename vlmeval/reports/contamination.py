@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from vlmeval.contamination.checking import Findings
+from vlmeval.analysis.contamination.checking import Findings
 from vlmeval.records import dumps
 from vlmeval.reports import terminal, wording
 from vlmeval.reports.files import publish_tables
@@ -38,5 +38,5 @@ def publish(findings: Findings, folder: Path) -> None:
         rows = [[item["id"], item["text"][:50], f"{item['min_k']:.2f}"] for item in ranked[:_SHOWN]]
         sections["Most suspect by Min-K% Prob"] = Table(["id", "text", "min-k"], rows, text_columns=2)
     write_file(folder / "contamination.jsonl", (dumps(item) + "\n" for item in items))
-    publish_tables(sections, findings.notes, folder / "contamination.md")
+    publish_tables(sections, list(map(str, findings.notes)), folder / "contamination.md")
     terminal.say_path("Every item:", folder / "contamination.jsonl")

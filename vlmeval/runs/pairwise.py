@@ -134,7 +134,11 @@ def judge(contest: Contest, backend: Backend, out: Path, overwrite: bool, progre
             run_jobs(jobs, {"judge": backend}, journal, lambda done: progress("judging", done, len(jobs)))
     verdicts = [(journal.responses[first.key], journal.responses[second.key]) for first, second in requests]
     outcome = summarise(contest, verdicts)
-    outcome["warnings"] = [*judging.notes(backend.info.name, contest.models), *outcome["warnings"], *contest.notes]
+    outcome["warnings"] = [
+        *map(str, judging.cautions(backend.info.name, contest.models)),
+        *outcome["warnings"],
+        *contest.notes,
+    ]
     return {"judge": describe_model(backend.info)} | outcome
 
 

@@ -4,10 +4,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from vlmeval import notices
 from vlmeval.data.pictures import BLANK
 from vlmeval.data.predictions import Predictions
 from vlmeval.errors import VlmevalError
 from vlmeval.models.backend import ModelInfo
+from vlmeval.notices import Notice
 from vlmeval.options import AskOptions
 from vlmeval.records import Message, Request, Response, Sample, content_hash
 from vlmeval.runs import posing
@@ -70,12 +72,9 @@ def plan(selection: Selection, model: ModelInfo, options: AskOptions, reviewers:
     }
     notes = list(selection.notes)
     if "context" in model.assumed and blank.window == model.assumed["context"] > 2048:
-        notes.append(
-            f"The window is the assumed context of {blank.window:,} tokens. A text longer than the model's training "
-            "length then scores badly; give that length with --window."
-        )
+        notes.append(notices.ASSUMED_WINDOW(window=blank.window))
     if "judge" in planner.reviewers_used:
-        notes += judging.notes(reviewers["judge"].name, [model.name])
+        notes += judging.cautions(reviewers["judge"].name, [model.name])
     answer_settings = dict(model.settings) | ({"template": model.template} if chat else {})
     return Plan(_header(selection, protocol, answer_settings, notes), items, planner.jobs)
 
@@ -90,7 +89,7 @@ def plan_predictions(selection: Selection, predictions: Predictions) -> tuple[Pl
         responses |= dict(zip(keys, given or [Response(error="It has no prediction.")] * drawn, strict=True))
         items.append(Item(sample, keys[0], sampled=tuple(keys) * (drawn > 1), reviews=planner.review(sample, keys, ())))
     protocol = _data_protocol(selection) | {"method": "predictions", "limit": selection.limit or "none"}
-    header = _header(selection, protocol, {}, [*selection.task.notes, *predictions.notes])
+    header = _header(selection, protocol, {}, [*selection.notes, *predictions.notes])
     return Plan(header, items, planner.jobs), responses
 
 
@@ -99,7 +98,7 @@ def signature(protocol: Mapping[str, Any]) -> str:
 
 
 def _header(
-    selection: Selection, protocol: dict[str, Any], answer_settings: dict[str, Any], notes: list[str]
+    selection: Selection, protocol: dict[str, Any], answer_settings: dict[str, Any], notes: list[Notice]
 ) -> dict[str, Any]:
     task = selection.task
     return {
@@ -114,8 +113,8 @@ def _header(
         "subtask_prefix": task.part_of or task.name,
         "protocol": protocol,
         "settings": answer_settings,
-        "partial": list(selection.partial),
-        "notes": notes,
+        "partial": list(map(str, selection.partial)),
+        "notes": list(map(str, notes)),
     }
 
 

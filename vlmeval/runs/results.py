@@ -83,7 +83,9 @@ def publish(folder: RunFolder, scorers: Mapping[str, Scorer | None]) -> Results:
 
 
 def describe_model(info: ModelInfo) -> dict[str, Any]:
-    return {"name": info.name, "identity": info.identity} | asdict(info)
+    described = {"name": info.name, "identity": info.identity} | asdict(info)
+    del described["notices"]
+    return described | {"warnings": list(map(str, info.notices))}
 
 
 def describe_environment() -> dict[str, Any]:

@@ -7,9 +7,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from vlmeval import notices
 from vlmeval.data.arrow import Row
 from vlmeval.data.sources import NotInCopy, read_source
 from vlmeval.errors import VlmevalError, first_line, refuse_all, some
+from vlmeval.notices import Notice
 from vlmeval.options import ItemOptions
 from vlmeval.records import PICTURE_MARK, Sample
 from vlmeval.task import Shots, Source, Task
@@ -25,10 +27,10 @@ class Selection:
     """Each item's worked examples, by its id."""
     limit: int | None = None
     """The limit, if it left anything out."""
-    partial: tuple[str, ...] = ()
+    partial: tuple[Notice, ...] = ()
     """Why these are not all of the benchmark's items."""
     split: str = "all"
-    notes: tuple[str, ...] = ()
+    notes: tuple[Notice, ...] = ()
 
 
 def select_all(tasks: Sequence[Task], options: ItemOptions, need_pictures: bool = True) -> list[Selection]:
@@ -51,9 +53,9 @@ def select(task: Task, options: ItemOptions, need_pictures: bool = True) -> Sele
     chosen = _limit(everything, task, options.limit) if options.limit else everything
     partial = []
     if size and len(everything) < size:
-        partial.append(f"this copy of the data has {len(everything):,} of the benchmark's {size:,} items")
+        partial.append(notices.SHORT_COPY(count=len(everything), total=size))
     if len(chosen) < len(everything):
-        partial.append(f"--limit kept {len(chosen):,} of {len(everything):,} items")
+        partial.append(notices.LIMITED(count=len(chosen), total=len(everything)))
     shots = (task.shots.default if options.shots is None else options.shots) if task.shots else 0
     examples = _examples(task, task.shots, everything, shots, options) if task.shots and shots else {}
     return Selection(
@@ -75,10 +77,11 @@ def _split(task: Task, options: ItemOptions) -> str:
     return "+".join(dict.fromkeys(source.split for source in task.sources)) or "all"
 
 
-def _notes(task: Task, options: ItemOptions) -> tuple[str, ...]:
+def _notes(task: Task, options: ItemOptions) -> tuple[Notice, ...]:
+    notes = notices.as_notices(task.notes)
     if options.shots and not task.shots:
-        return (*task.notes, "This task has no examples to draw, so --shots does not apply to it.")
-    return task.notes
+        notes.append(notices.NO_EXAMPLES())
+    return tuple(notes)
 
 
 def _load(task: Task, sources: Sequence[Source], options: ItemOptions, need_pictures: bool) -> list[Sample]:

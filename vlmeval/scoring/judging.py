@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from vlmeval import notices
+from vlmeval.notices import Notice
 from vlmeval.records import PICTURE_MARK, Message, Request, Response, Sample
 from vlmeval.scoring.metrics import Metric, Score, Scorer, Totals
 from vlmeval.scoring.reading import tidy
@@ -81,10 +83,11 @@ def read_preference(verdict: str) -> str | None:
     return verdicts.pop() if len(verdicts) == 1 else None
 
 
-def notes(judge: str, contestants: Sequence[str]) -> list[str]:
-    kin = [name for name in contestants if _family(name) == _family(judge)]
-    warning = f"The judge is of the same family as {', '.join(kin)}, and judges tend to favour their own."
-    return [f"Model-judged by {judge}: this is a model's opinion, not ground truth.", *([warning] if kin else [])]
+def cautions(judge: str, contestants: Sequence[str]) -> list[Notice]:
+    found = [notices.MODEL_JUDGED(judge=judge)]
+    if kin := [name for name in contestants if _family(name) == _family(judge)]:
+        found.append(notices.SAME_FAMILY(models=", ".join(kin)))
+    return found
 
 
 def _family(name: str) -> str:

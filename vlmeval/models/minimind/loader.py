@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from vlmeval import notices
 from vlmeval.errors import VlmevalError
 from vlmeval.models import loaded, tensors
 from vlmeval.models.backend import ModelInfo
@@ -116,8 +117,7 @@ def _load(checkpoint: _Checkpoint, options: LoadOptions) -> LoadedModel:
         | dict(checkpoint.progress),
         assumed={"stage": "base (its name has 'pretrain')" if base else "chat (its name has no 'pretrain')"}
         | dict(layout.assumed),
-        warnings=("The tokenizer is none of MiniMind's own, so nothing confirms that it fits the weights.",)
-        * (kind == "custom"),
+        notices=(notices.OWN_TOKENIZER(),) if kind == "custom" else (),
     )
     encoders = (eyes.encoder, eyes.projector) if eyes else ()
     return LoadedModel(network, text, info, frozenset({text.eos_token_id or 2}), eyes=eyes, encoders=encoders)

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vlmeval.contamination.corpus import BLOCK, Passage
+from vlmeval.analysis.contamination.corpus import BLOCK, Passage
 
 WORDS, PIECE, PIECES = 13, 50, 3
 SHORTEST = 6

@@ -9,9 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
+from vlmeval import notices
 from vlmeval.data.decoding import encoding_of
 from vlmeval.data.pictures import SUFFIXES as PICTURE_SUFFIXES
 from vlmeval.errors import VlmevalError, first_line
+from vlmeval.notices import Notice
 from vlmeval.records import Picture
 
 BLOCK = 1 << 17  # Characters: the arrays made from so many stay in the processor's cache.
@@ -47,7 +49,7 @@ def _kind(file: Path) -> str:
     return Path(file.name.lower().removesuffix(".gz")).suffix
 
 
-def read_corpus(file: Path, pictures: bool, faults: list[str]) -> Iterator[Passage | Picture]:
+def read_corpus(file: Path, pictures: bool, faults: list[Notice]) -> Iterator[Passage | Picture]:
     """`faults` gains a note if part of the file could not be searched."""
     try:
         if _kind(file) in PICTURE_SUFFIXES:
@@ -101,7 +103,7 @@ def _parquet(file: Path, pictures: bool) -> Iterator[tuple[int, Any]]:
 
 
 def _from_records(
-    file: Path, records: Iterable[tuple[int, Any]], pictures: bool, faults: list[str]
+    file: Path, records: Iterable[tuple[int, Any]], pictures: bool, faults: list[Notice]
 ) -> Iterator[Passage | Picture]:
     read, unread, first_unread = 0, 0, 0
     for number, record in records:
@@ -124,7 +126,7 @@ def _from_records(
     if not read:
         raise ValueError("no record of it is JSON with `text` or `conversations`")
     if unread:
-        faults.append(f"{unread:,} records of {file.name} had no readable text, the first at line {first_unread}.")
+        faults.append(notices.RECORDS_UNREAD(count=unread, file=file.name, line=first_unread))
 
 
 def _text(value: Any) -> str:

@@ -10,11 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from vlmeval.contamination import overlap
-from vlmeval.contamination.corpus import Passage, read_corpus
-from vlmeval.contamination.pictures import NEAR, perceptual_hash
+from vlmeval import notices
+from vlmeval.analysis.contamination import overlap
+from vlmeval.analysis.contamination.corpus import Passage, read_corpus
+from vlmeval.analysis.contamination.pictures import NEAR, perceptual_hash
 from vlmeval.errors import ItemError, VlmevalError
 from vlmeval.models.opening import open_model
+from vlmeval.notices import Notice
 from vlmeval.options import ModelOptions
 from vlmeval.records import PICTURE_MARK, Message, Picture, Request, Sample
 from vlmeval.runs import summary
@@ -31,7 +33,7 @@ class Findings:
     task: str
     items: list[dict[str, Any]]
     searched: bool
-    notes: list[str] = field(default_factory=list)
+    notes: list[Notice] = field(default_factory=list)
     metric: str = ""
     scores: dict[str, dict[str, Any]] = field(default_factory=dict)
 
@@ -46,7 +48,7 @@ def check(
         {"id": s.id, "flagged": False, "text": text[:200], "evidence": {}}
         for s, text in zip(samples, texts, strict=True)
     ]
-    findings = Findings(task.name, items, bool(files), [f"Partial: {reason}." for reason in selection.partial])
+    findings = Findings(task.name, items, bool(files), [notices.PARTIAL(reason=reason) for reason in selection.partial])
     if files:
         _search(files, samples, texts, seed, findings)
     if model:
@@ -101,12 +103,12 @@ def _search(
     if short := sum(
         len(overlap.letters(text)) < overlap.SHORTEST and not s.pictures for s, text in zip(samples, texts, strict=True)
     ):
-        findings.notes.append(f"{short} items are too short to search for, and were not checked.")
+        findings.notes.append(notices.TOO_SHORT(count=short))
     if pictures.owners and not pictures.compared:
-        findings.notes.append("The corpus has no pictures, so the items' pictures were not checked.")
+        findings.notes.append(notices.CORPUS_HAS_NO_PICTURES())
     if pictures.unreadable:
-        findings.notes.append(f"{pictures.unreadable} pictures could not be read, and were not checked.")
-    findings.notes.append("Overlap finds copies. An item that is not flagged may be there reworded or translated.")
+        findings.notes.append(notices.PICTURES_UNREAD(count=pictures.unreadable))
+    findings.notes.append(notices.OVERLAP_FINDS_COPIES())
 
 
 class _PictureSearch:
@@ -153,7 +155,7 @@ def _min_k(model: str, texts: Sequence[str], options: ModelOptions, findings: Fi
     for item, request in zip(findings.items, requests, strict=True):
         lowest = answers[request.key][: max(1, int(K * len(answers[request.key])))]
         item["min_k"] = sum(lowest) / len(lowest) if lowest else None
-    findings.notes.append("Min-K% Prob ranks suspects and proves nothing: easy text ranks high too. It flags no item.")
+    findings.notes.append(notices.MIN_K_PROVES_NOTHING())
 
 
 def _scored_run(run: Path, name: str, samples: Sequence[Sample]) -> Scored:
@@ -177,4 +179,4 @@ def _split_score(scored: Scored, findings: Findings) -> None:
         members = [index for index, sample in enumerate(scored.samples) if (sample.id in flagged) in wanted]
         figure = summary.figure(metric, summary.tallies([scored], members)[0]) if members else {}
         findings.scores[part] = figure | {"n": len(members)}
-    findings.notes += [f"The run is partial: {reason}." for reason in scored.header["partial"]]
+    findings.notes += [notices.RUN_IS_PARTIAL(reason=reason) for reason in scored.header["partial"]]

@@ -1,0 +1,1 @@
+"""From stored runs to typed results: scores, comparisons, judging and contamination."""

@@ -1,0 +1,164 @@
+"""What a run has to say beside its numbers. A notice is a code with arguments, and this is the list of them.
+
+To add one, define it here and call it where it arises: `TIED(count=3, total=10)`. Run folders store codes and
+arguments, so the wording may change, but a released code keeps its name and its arguments.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Notice:
+    code: str
+    arguments: "dict[str, str | int | float | Notice]" = field(default_factory=dict, hash=False)
+
+    def __str__(self) -> str:
+        """The English sentence. A code from a later release is shown as it is."""
+        if self.code not in WORDING:
+            return f"{self.code}: {self.arguments}"
+        return WORDING[self.code].format_map(self.arguments)
+
+
+WORDING: dict[str, str] = {}
+
+
+class Kind:
+    """Notices that share a code and a wording."""
+
+    def __init__(self, code: str, wording: str) -> None:
+        assert code not in WORDING, code
+        self.code = code
+        WORDING[code] = wording
+
+    def __call__(self, **arguments: str | float | Notice) -> Notice:
+        return Notice(self.code, arguments)
+
+
+def sentences(notices: Iterable[Notice]) -> list[str]:
+    return [str(notice) for notice in notices]
+
+
+def as_notices(notes: Iterable[str | Notice]) -> list[Notice]:
+    return [TEXT(text=note) if isinstance(note, str) else note for note in notes]
+
+
+# A sentence with no code: a task's own note, or one from a folder that stored only sentences.
+TEXT = Kind("text", "{text}")
+
+# The model
+OWN_TOKENIZER = Kind(
+    "own-tokenizer", "The tokenizer is none of MiniMind's own, so nothing confirms that it fits the weights."
+)
+SERVER = Kind(
+    "server",
+    "A server's weights cannot be hashed, and its decoding is not ours to guarantee. "
+    "If its model changes, use --overwrite or another --out.",
+)
+
+# The data, and how it was asked
+NOT_UTF8 = Kind("not-utf-8", "{file} is not UTF-8, and was read as {encoding}.")
+NO_EXAMPLES = Kind("no-examples", "This task has no examples to draw, so --shots does not apply to it.")
+ASSUMED_WINDOW = Kind(
+    "assumed-window",
+    "The window is the assumed context of {window:,} tokens. A text longer than the model's training "
+    "length then scores badly; give that length with --window.",
+)
+PREDICTIONS_MISSING = Kind("predictions-missing", "Predictions are missing for {count} of {total} ids: {ids}.")
+PREDICTIONS_UNKNOWN = Kind(
+    "predictions-unknown", "Predictions for {count} ids that the task does not have were left out: {ids}."
+)
+
+# A run on part of a benchmark. The first two are the reasons that the others give.
+SHORT_COPY = Kind("short-copy", "this copy of the data has {count:,} of the benchmark's {total:,} items")
+LIMITED = Kind("limited", "--limit kept {count:,} of {total:,} items")
+PARTIAL = Kind("partial", "Partial: {reason}.")
+RUN_IS_PARTIAL = Kind("run-is-partial", "The run is partial: {reason}.")
+PARTIAL_IN_BRIEF = Kind("partial-in-brief", "Partial: only some of the items were run.")
+
+# A task with no score
+UNFINISHED = Kind("unfinished", "The run did not finish.")
+ANSWERS_MISSING = Kind(
+    "answers-missing", "{cause} {count:,} of {total:,} answers are missing; the same command resumes it."
+)
+NOT_INSTALLED = Kind("not-installed", "Version {version} of the task {task} is not installed.")
+SCORING_FAILED = Kind("scoring-failed", "Scoring failed: {error}.")
+ALL_FAILED = Kind("all-failed", "Every item failed. The first: {error}")
+
+# The items
+FAILED = Kind("failed", "{count} of {total} items failed, and count as wrong. The first is {id}: {error}")
+UNREAD = Kind("unread", "{count} of {total} replies could not be read, and count as wrong.")
+UNREAD_BUT_CLOSED = Kind(
+    "unread-but-closed",
+    "{count} of {total} replies could not be read, and count as wrong. "
+    "Try --method rank, which needs no readable reply.",
+)
+CUT_OFF = Kind("cut-off", "{count} of {total} replies were cut off by the token limit (--max-new-tokens).")
+TRUNCATED = Kind("truncated", "{count} of {total} prompts were longer than the context, and lost their beginning.")
+TIED = Kind("tied", "In {count} of {total} items the best choices are tied, and the first was taken.")
+CONSTANT_ANSWER = Kind(
+    "constant-answer",
+    "The answer is nearly constant: {count} of {total} are {answer!r}. The score reflects that habit.",
+)
+CONSTANT_PLACE = Kind("constant-place", "The answer is nearly constant: {count} of {total} are choice number {place}.")
+
+# The figures
+AT_CHANCE = Kind("at-chance", "{metric} is no different from chance ({chance}): its interval includes it.")
+BELOW_CHANCE = Kind("below-chance", "{metric} is below chance ({chance}).")
+ONE_CLUSTER = Kind("one-cluster", "There is one document or picture only, which is too few for an interval.")
+NOT_MEASURED = Kind("not-measured", "Not measured: {metrics}. It needs {needs}.")
+
+# A control's verdict. `evidence` is what the control takes away, such as "the picture".
+CONTROL_FAILED = Kind("control-failed", "{count} items failed in the {control}, and count as wrong there.")
+CONTROL_NOT_MEASURED = Kind("control-not-measured", "The {control} could not be measured.")
+EVIDENCE_UNUSED = Kind(
+    "evidence-unused", "No sign that the model uses {evidence}: it scores {score} without it, no detectable difference."
+)
+EVIDENCE_HARMS = Kind("evidence-harms", "The model does better without {evidence}: {score}.")
+EVIDENCE_USED = Kind("evidence-used", "The model uses {evidence}: without it {metric} goes to {score}.")
+EVIDENCE_USED_DOWN_TO = Kind(
+    "evidence-used-down-to", "The model uses {evidence}: without it {metric} goes to {score}, {standing} ({level})."
+)
+STILL_ABOVE = Kind("still-above", "still above chance")
+NOW_ABOUT = Kind("now-about", "about chance")
+NOW_BELOW = Kind("now-below", "below chance")
+COMMONEST_ANSWER = Kind("commonest-answer", "guessing each category's commonest answer gives {score}")
+
+# Comparing runs
+LEFT_OUT = Kind("left-out", "{task} is left out for {run}. {reason}")
+NOTHING_ANSWERED = Kind("nothing-answered", "Every item failed.")
+RUN_DIFFERENTLY = Kind("run-differently", "{task} was run differently for {first} and {second} ({changes}).")
+COMPARED_ANYWAY = Kind("compared-anyway", "Compared although their signatures differ: {difference}")
+FAILED_IN_RUN = Kind("failed-in-run", "{count} items of {task} failed for {run}, and count as wrong.")
+SETTINGS_DIFFER = Kind("settings-differ", "{task}: {first} and {second} also differ in their settings ({changes}).")
+
+# A judge
+MODEL_JUDGED = Kind("model-judged", "Model-judged by {judge}: this is a model's opinion, not ground truth.")
+SAME_FAMILY = Kind("same-family", "The judge is of the same family as {models}, and judges tend to favour their own.")
+PREFERS_FIRST = Kind("prefers-first", "Position bias: the judge picks the reply shown first {share:.0%} of the time.")
+PREFERS_SECOND = Kind(
+    "prefers-second", "Position bias: the judge picks the reply shown second {share:.0%} of the time."
+)
+LENGTH_BIAS = Kind("length-bias", "Length bias is possible: the longer reply takes {share:.0%} of the wins.")
+VERDICTS_UNREAD = Kind(
+    "verdicts-unread", "{share:.0%} of the verdicts could not be read, and their pairs count as ties."
+)
+JUDGE_FAILED = Kind("judge-failed", "{count} requests to the judge failed. The first: {error}")
+JUDGE_TRUNCATED = Kind(
+    "judge-truncated", "{count} prompts were longer than the judge's context, and lost their beginning."
+)
+
+# Contamination
+RECORDS_UNREAD = Kind("records-unread", "{count:,} records of {file} had no readable text, the first at line {line}.")
+TOO_SHORT = Kind("too-short", "{count} items are too short to search for, and were not checked.")
+CORPUS_HAS_NO_PICTURES = Kind(
+    "corpus-has-no-pictures", "The corpus has no pictures, so the items' pictures were not checked."
+)
+PICTURES_UNREAD = Kind("pictures-unread", "{count} pictures could not be read, and were not checked.")
+OVERLAP_FINDS_COPIES = Kind(
+    "overlap-finds-copies", "Overlap finds copies. An item that is not flagged may be there reworded or translated."
+)
+MIN_K_PROVES_NOTHING = Kind(
+    "min-k-proves-nothing",
+    "Min-K% Prob ranks suspects and proves nothing: easy text ranks high too. It flags no item.",
+)
