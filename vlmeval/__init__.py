@@ -11,7 +11,7 @@ from vlmeval.version import __version__
 
 if TYPE_CHECKING:
     from vlmeval.api import evaluate
-    from vlmeval.runs.results import Results
+    from vlmeval.results import Results
 
 __all__ = [
     "Metric",

@@ -2,32 +2,38 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from vlmeval import catalog
+from vlmeval.analysis.publishing import publish
 from vlmeval.catalog import TaskName
 from vlmeval.data.predictions import read_predictions
-from vlmeval.errors import VlmevalError, refuse_all
+from vlmeval.errors import VlmevalError
 from vlmeval.models.backend import Backend
 from vlmeval.models.opening import JUDGE_KEY, open_model
-from vlmeval.records import content_hash
 from vlmeval.reports.files import write_reports
 from vlmeval.reports.progress import showing_progress
+from vlmeval.results import Results, public_results
 from vlmeval.runs import planning
-from vlmeval.runs.checking import check_options, refusals
-from vlmeval.runs.folder import RunFolder, default_path, locked
-from vlmeval.runs.journal import Journal
+from vlmeval.runs.admission import admit
+from vlmeval.runs.checking import check_options, check_requests
 from vlmeval.runs.planning import Plan
-from vlmeval.runs.results import Results, describe_environment, describe_model, publish
+from vlmeval.runs.provenance import describe_model, describe_predictions
 from vlmeval.runs.runner import Worker, run_task
 from vlmeval.runs.sandbox import Sandbox
 from vlmeval.runs.selection import Selection, select_all
 from vlmeval.settings import Settings, settings_from
+from vlmeval.store.files import locked
+from vlmeval.store.folder import RunFolder, default_path
+from vlmeval.store.format import RunResults
+from vlmeval.store.journal import Journal
 
-__all__ = ["Results", "evaluate", "rebuild", "run", "score"]
+__all__ = ["Finished", "Results", "Workload", "evaluate", "rebuild", "run", "score"]
 
 
 def evaluate(
@@ -45,81 +51,115 @@ def evaluate(
     `limit=100, chat=False`. Raises `VlmevalError` if the work is refused.
     """
     names = [tasks] if isinstance(tasks, str | os.PathLike) or not isinstance(tasks, Iterable) else list(tasks)
-    return run(model, names, settings_from(options), None if out is None else Path(out), progress)
+    workload = Workload(names, settings_from(options))
+    return run(model, workload, None if out is None else Path(out), progress).public()
+
+
+@dataclass(frozen=True)
+class Finished:
+    """A folder, and the results of the tasks that a command ran in it."""
+
+    folder: RunFolder
+    results: RunResults
+
+    @property
+    def ok(self) -> bool:
+        return self.public().ok
+
+    def public(self) -> Results:
+        return public_results(self.folder.path, self.results)
+
+
+class Workload:
+    """Tasks whose items have been read, checked and chosen. That needs no model, and serves any number of them."""
+
+    def __init__(self, names: Sequence[TaskName], settings: Settings) -> None:
+        self.settings = settings
+        self._named = select_all(catalog.resolve(names, settings), settings)
+        self._defaults: dict[bool, list[Selection]] = {}
+        self.sandbox = _sandbox(self._named, settings)
+        if self._named:
+            check_options(self._named, settings.given())
+
+    def selections(self, sees: bool) -> list[Selection]:
+        """The named tasks. With none named, the built-in ones that suit a model that sees, or one that does not."""
+        if self._named:
+            return self._named
+        if sees not in self._defaults:
+            tasks = catalog.resolve(catalog.default_names(sees), self.settings)
+            self._defaults[sees] = select_all(tasks, self.settings)
+            check_options(self._defaults[sees], self.settings.given())
+        return self._defaults[sees]
 
 
 def run(
     model: Any,
-    names: Sequence[TaskName],
-    settings: Settings,
+    workload: Workload,
     out: Path | None,
     progress: bool,
     within: Path = Path("runs"),
     spread: Callable[[Backend], Backend] = lambda backend: backend,
-) -> Results:
-    selections = select_all(catalog.resolve(names, settings), settings)  # Data is checked before a model loads.
-    workers = _sandbox(selections, settings)
-    if selections:
-        check_options(selections, settings.given())
+) -> Finished:
+    """With no `out`, the folder is named after the model, `within` another. `spread` adds torchrun's workers."""
+    settings = workload.settings
     with contextlib.ExitStack() as stack:
         backend = spread(stack.enter_context(open_model(model, settings)))
-        if not selections:
-            selections = select_all(catalog.resolve(catalog.default_names(backend.info.sees), settings), settings)
-            check_options(selections, settings.given())
-        reviewers = {role: stack.enter_context(opened) for role, opened in _reviewers(settings)}
-        infos = {role: reviewer.info for role, reviewer in reviewers.items()}
-        plans = [planning.plan(selection, backend.info, settings, infos) for selection in selections]
-        backends: dict[str, Backend] = {"model": backend, **reviewers}
-        refuse_all([reason for plan in plans for reason in refusals(plan, backends)])
+        selections = workload.selections(backend.info.sees)
+        reviewers = {}
+        for role, source in (("judge", settings.judge), ("verifier", settings.verifier)):
+            if source:
+                reviewers[role] = stack.enter_context(open_model(source, settings.for_reviewer(), JUDGE_KEY))
+
+        reviewer_infos = {role: reviewer.info for role, reviewer in reviewers.items()}
+        plans = [planning.plan(selection, backend.info, settings, reviewer_infos) for selection in selections]
+        backends = {"model": backend, **reviewers}
+        check_requests(plans, backends)
+
         folder = RunFolder(out or default_path(within, backend.info.name, backend.info.identity))
         with locked(folder.path):
-            folder.admit(describe_model(backend.info), describe_environment(), plans, settings.overwrite)
-            return _carry_out(plans, selections, {**workers, **backends}, folder, progress)
+            admit(folder, describe_model(backend.info), plans, settings.overwrite)
+            return _carry_out(plans, {**workload.sandbox, **backends}, folder, progress)
 
 
-def score(name: TaskName, predictions: Path, settings: Settings, out: Path, progress: bool = True) -> Results:
+def score(name: TaskName, predictions: Path, settings: Settings, out: Path, progress: bool = True) -> Finished:
     """Score replies that were made elsewhere."""
     settings = replace(settings, method="generate")  # So that a user's choices are read by letter or text.
     selections = select_all(catalog.resolve([name], settings, need_pictures=False), settings, need_pictures=False)
     if len(selections) != 1 or selections[0].method != "generate":
         raise VlmevalError(f"Predictions are replies, so they need one task that generates, which {name} is not.")
     workers = _sandbox(selections, settings)
-    ids = [sample.id for sample in selections[0].samples]
-    replies = read_predictions(predictions, ids, repeats=selections[0].task.program is not None)
-    plan, responses = planning.plan_predictions(selections[0], replies)
-    identity = content_hash(replies.by_id, 16)
-    model = {"name": predictions.stem, "identity": identity, "source": str(predictions), "warnings": []}
+    [selection] = selections
+    ids = [sample.id for sample in selection.samples]
+    replies = read_predictions(predictions, ids, repeats=selection.task.program is not None)
+    plan, responses = planning.plan_predictions(selection, replies)
+
     folder = RunFolder(out)
     with locked(folder.path):
-        folder.admit(model, describe_environment(), [plan], settings.overwrite)
-        with Journal(folder.task_file(plan.name, "responses.jsonl")) as journal:
-            for key in responses.keys() - journal.responses.keys():
-                journal.add(key, responses[key])
-        return _carry_out([plan], selections, workers, folder, progress)
+        admit(folder, describe_predictions(predictions, replies), [plan], settings.overwrite)
+        with Journal(folder.journal_path(plan.name)) as journal:
+            for key, response in responses.items():
+                if key not in journal.responses:
+                    journal.add(key, response)
+        return _carry_out([plan], workers, folder, progress)
 
 
-def rebuild(path: Path) -> Results:
+def rebuild(path: Path) -> Finished:
     """Score a run's journal again, and write its reports."""
     folder = RunFolder.open(path)
     with locked(folder.path):
-        results = publish(folder, dict.fromkeys(folder.manifest()["tasks"]))
-        write_reports(results)
-    return results
+        results = publish(folder, dict.fromkeys(folder.manifest().tasks))
+        write_reports(folder, results)
+    return Finished(folder, results)
 
 
-def _carry_out(
-    plans: Sequence[Plan],
-    selections: Sequence[Selection],
-    workers: Mapping[str, Worker],
-    folder: RunFolder,
-    progress: bool,
-) -> Results:
+def _carry_out(plans: Sequence[Plan], workers: Mapping[str, Worker], folder: RunFolder, progress: bool) -> Finished:
     with showing_progress({plan.name: len(plan.jobs) for plan in plans}, progress) as advance:
-        for plan, selection in zip(plans, selections, strict=True):
+        for plan in plans:
             run_task(plan, workers, folder, advance)
-            results = publish(folder, {plan.name: selection.task.scorer})  # Each task is safe on disk as it ends.
-    write_reports(results)
-    return Results(results.folder, results.model, results.environment, {p.name: results.tasks[p.name] for p in plans})
+            results = publish(folder, {plan.name: plan.scorer})  # Each task is safe on disk as it ends.
+    write_reports(folder, results)
+    ran = {plan.name: results.tasks[plan.name] for plan in plans}
+    return Finished(folder, msgspec.structs.replace(results, tasks=ran))
 
 
 def _sandbox(selections: Sequence[Selection], settings: Settings) -> dict[str, Worker]:
@@ -129,9 +169,3 @@ def _sandbox(selections: Sequence[Selection], settings: Settings) -> dict[str, W
             f"{coding[0]} runs the code that the model writes. Pass --run-code to allow it, in a sandbox."
         )
     return {"sandbox": Sandbox(settings.unsafe_no_sandbox)} if coding else {}
-
-
-def _reviewers(settings: Settings) -> Iterator[tuple[str, contextlib.AbstractContextManager[Backend]]]:
-    for role in ("judge", "verifier"):
-        if source := getattr(settings, role):
-            yield role, open_model(source, settings.for_reviewer(), JUDGE_KEY)

@@ -108,16 +108,17 @@ BELOW_CHANCE = Kind("below-chance", "{metric} is below chance ({chance}).")
 ONE_CLUSTER = Kind("one-cluster", "There is one document or picture only, which is too few for an interval.")
 NOT_MEASURED = Kind("not-measured", "Not measured: {metrics}. It needs {needs}.")
 
-# A control's verdict. `evidence` is what the control takes away, such as "the picture".
-CONTROL_FAILED = Kind("control-failed", "{count} items failed in the {control}, and count as wrong there.")
-CONTROL_NOT_MEASURED = Kind("control-not-measured", "The {control} could not be measured.")
+# A control's verdict. `evidence` is what the control takes away, such as "picture".
+CONTROL_FAILED = Kind("control-failed", "{count} items failed in the {control} control, and count as wrong there.")
+CONTROL_NOT_MEASURED = Kind("control-not-measured", "The {control} control could not be measured.")
 EVIDENCE_UNUSED = Kind(
-    "evidence-unused", "No sign that the model uses {evidence}: it scores {score} without it, no detectable difference."
+    "evidence-unused",
+    "No sign that the model uses the {evidence}: it scores {score} without it, no detectable difference.",
 )
-EVIDENCE_HARMS = Kind("evidence-harms", "The model does better without {evidence}: {score}.")
-EVIDENCE_USED = Kind("evidence-used", "The model uses {evidence}: without it {metric} goes to {score}.")
+EVIDENCE_HARMS = Kind("evidence-harms", "The model does better without the {evidence}: {score}.")
+EVIDENCE_USED = Kind("evidence-used", "The model uses the {evidence}: without it {metric} goes to {score}.")
 EVIDENCE_USED_DOWN_TO = Kind(
-    "evidence-used-down-to", "The model uses {evidence}: without it {metric} goes to {score}, {standing} ({level})."
+    "evidence-used-down-to", "The model uses the {evidence}: without it {metric} goes to {score}, {standing} ({level})."
 )
 STILL_ABOVE = Kind("still-above", "still above chance")
 NOW_ABOUT = Kind("now-about", "about chance")

@@ -40,6 +40,7 @@ class AskOptions:
     chat: bool | None = None
     bos: bool = False
     blind: bool = False
+    controls: tuple[str, ...] = ()
     max_new_tokens: int | None = None
     window: int | None = None
     stride: int | None = None
@@ -81,5 +82,5 @@ class ModelOptions(LoadOptions, BackendOptions):
 
 def flag_of(name: str) -> str:
     """An option's name on the command line. One that can be repeated is singular there."""
-    singular = {"columns": "column", "categories": "category"}
+    singular = {"columns": "column", "categories": "category", "controls": "control"}
     return "--" + singular.get(name, name).replace("_", "-")

@@ -13,6 +13,9 @@ from vlmeval.errors import ItemError
 
 PICTURE_MARK = "<image>"
 
+Progress = Callable[[str, int, int], None]
+"""Takes a task's name, how many of its jobs are done, and how many it has."""
+
 
 @dataclass(frozen=True, eq=False)
 class Picture:
@@ -144,8 +147,12 @@ def to_json(record: Any) -> Any:
     """A record's fields, less those at their defaults: so a field added later changes no stored hash."""
     if isinstance(record, Picture):
         return record.digest
-    values = ((spec, getattr(record, spec.name)) for spec in fields(record))
-    return {spec.name: value for spec, value in values if value != spec.default and value != {}}
+    written = {}
+    for spec in fields(record):
+        value = getattr(record, spec.name)
+        if value != spec.default and value != {}:
+            written[spec.name] = value
+    return written
 
 
 def with_tuples(stored: Mapping[str, Any]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
+from vlmeval.controls import CONTROLS
 from vlmeval.errors import VlmevalError, suggestion
 from vlmeval.options import AskOptions, FileOptions, ItemOptions, ModelOptions, flag_of
 
@@ -39,6 +40,9 @@ class Settings(FileOptions, ItemOptions, AskOptions, ModelOptions):
         for name in ("temperature", "timeout"):
             if getattr(self, name) is not None and not getattr(self, name) > 0:
                 raise VlmevalError(f"{flag_of(name)} must be more than 0, not {getattr(self, name)!r}.")
+        for name in self.controls:
+            if name not in CONTROLS:
+                raise VlmevalError(f"There is no control {name}. There are: {', '.join(CONTROLS)}.")
         if not self.samples and (self.temperature or self.verifier):
             raise VlmevalError("--temperature and --verifier are for sampled replies; add --samples N.")
         if self.data_root is not None and not Path(self.data_root).is_dir():
@@ -63,6 +67,7 @@ def settings_from(options: Mapping[str, Any]) -> Settings:
     known = [spec.name for spec in fields(Settings)]
     for name in options.keys() - known:
         raise VlmevalError(f"There is no option {name!r}.{suggestion(name, known)}")
-    if isinstance(options.get("categories"), str):
-        options = {**options, "categories": (options["categories"],)}
+    for name in ("categories", "controls"):
+        if isinstance(options.get(name), str):
+            options = {**options, name: (options[name],)}
     return Settings(**options)

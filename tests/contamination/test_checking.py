@@ -14,7 +14,7 @@ from PIL import Image
 
 from text_tasks import builtin
 from vlmeval.analysis.contamination import corpus, overlap
-from vlmeval.runs.smoke import find_pictures
+from vlmeval.diagnostics.smoke import find_pictures
 
 import making
 from harness import scored

@@ -139,4 +139,4 @@ def test_other_columns_are_named(tmp_path):
 def test_the_former_owners_name_is_accepted(tmp_path):
     making.copy_of(tmp_path, task("pope").sources[0].alternative, POPE)
     selection = select(task("pope"), Settings(data_root=tmp_path))
-    assert (tmp_path / "lmms-lab/POPE").is_dir() and "2 of the benchmark's 9,000" in selection.partial[0]
+    assert (tmp_path / "lmms-lab/POPE").is_dir() and "2 of the benchmark's 9,000" in str(selection.partial[0])

@@ -8,7 +8,6 @@ import pytest
 import vlmeval
 from vlmeval import api, catalog
 from vlmeval.models.opening import open_model
-from vlmeval.reports.lm_eval import lm_eval_results
 from vlmeval.runs.selection import select
 from vlmeval.settings import Settings
 
@@ -22,6 +21,11 @@ FILES = [task + variant for task in TASKS for variant in ("", "-chat")] + ["lamb
 FILES += [task + variant for task in ("cmmlu_agronomy", "mmlu_anatomy") for variant in ("-5shot", "-chat-5shot")]
 
 
+def export(cli):
+    assert cli("report", "run", "--lm-eval", "exported.json").status == 0
+    return read_json("exported.json")
+
+
 @pytest.fixture(scope="module")
 def backend(shared):
     with open_model(MODEL, Settings()) as opened:
@@ -30,14 +34,14 @@ def backend(shared):
 
 @pytest.mark.downloads
 @pytest.mark.parametrize("name", FILES)
-def test_documents_and_figures(shared, backend, name, monkeypatch):
+def test_documents_and_figures(shared, backend, name, monkeypatch, cli):
     monkeypatch.setattr(api, "open_model", lambda *_: contextlib.nullcontext(backend))
     protocol = read_json(shared / "reference/lm-eval/summary.json")["files"][f"{name}.jsonl"]
     expected, task = read_jsonl(shared / f"reference/lm-eval/{name}.jsonl"), protocol["task"]
     options = {"limit": len(expected), "chat": protocol["apply_chat_template"], "shots": protocol["num_fewshot"]}
     if task == "wikitext":
         options["window"] = protocol["max_length"]
-    results = vlmeval.evaluate(MODEL, task, out="run", data_root=shared / "data/hub", **options)
+    vlmeval.evaluate(MODEL, task, out="run", data_root=shared / "data/hub", **options)
     for theirs, ours in zip(expected, read_jsonl(f"run/samples/{task}.jsonl"), strict=True):
         assert ours["prompt"] == theirs.get("context", theirs.get("text"))
         if task == "gsm8k":
@@ -46,22 +50,23 @@ def test_documents_and_figures(shared, backend, name, monkeypatch):
             assert ours["loglikelihoods"] == pytest.approx([theirs["loglikelihood"]], rel=1e-5)
         else:
             assert ours["loglikelihoods"] == pytest.approx(theirs["loglikelihoods"], abs=1e-3)
-    exported = lm_eval_results(results)["results"][task]
+    exported = export(cli)["results"][task]
     for key, value in protocol["results"].items():
         if "perplexity_stderr" not in key and value != "N/A":  # Theirs is a bootstrap, and ours a jackknife.
             assert exported[key] == pytest.approx(value, rel=1e-4), key
 
 
 @pytest.mark.downloads
-def test_a_group_is_weighted_by_size(shared, backend, monkeypatch, tmp_path):
+def test_a_group_is_weighted_by_size(shared, backend, monkeypatch, tmp_path, cli):
     monkeypatch.setattr(api, "open_model", lambda *_: contextlib.nullcontext(backend))
     copy = tmp_path / "data/ceval/ceval-exam"
     copy.mkdir(parents=True)
     for subject in ("computer_network", "college_economics"):
         (copy / subject).symlink_to(shared / "data/hub/ceval/ceval-exam" / subject)
-    results = vlmeval.evaluate(MODEL, "ceval-valid", out="run", data_root="data", limit=30, chat=False)
+    vlmeval.evaluate(MODEL, "ceval-valid", out="run", data_root="data", limit=30, chat=False)
     expected = read_json(shared / "reference/lm-eval/summary.json")["groups"]["ceval_pair"]["results"]
-    assert {key: lm_eval_results(results)["groups"]["ceval-valid"][key] for key in expected} == pytest.approx(expected)
+    group = export(cli)["groups"]["ceval-valid"]
+    assert {key: group[key] for key in expected} == pytest.approx(expected)
 
 
 def test_every_whole_split_has_the_size_that_its_task_states(shared):

@@ -10,12 +10,12 @@ import transformers
 from PIL import Image
 
 import vlmeval
+from vlmeval.analysis.comparison import compare
 from vlmeval.models.local.preparing import Preparer
 from vlmeval.models.local.prompts import Prompter
 from vlmeval.models.local.work import Reply, Span
 from vlmeval.models.opening import open_model
 from vlmeval.records import Message, Request
-from vlmeval.runs.comparison import compare
 from vlmeval.settings import Settings
 
 import harness
@@ -93,8 +93,8 @@ def test_the_trained_checkpoints(shared, tmp_path):
     assert "about chance" in (out / "report.html").read_text(encoding="utf-8")
 
     def verdicts(*runs):
-        rows = compare([tmp_path / run for run in runs])["tasks"]["questions"]["pairs"][0]["rows"]
-        return {row["category"]: row["verdict"] for row in rows}
+        rows = compare([tmp_path / run for run in runs]).tasks["questions"].pairs[0].rows
+        return {row.category: row.verdict for row in rows}
 
     assert (
         verdicts("early", "late").items()

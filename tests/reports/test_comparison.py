@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import vlmeval
-from vlmeval.runs.comparison import training_steps
+from vlmeval.analysis.steps import steps_in
 
 import making
 from harness import scored
@@ -83,4 +83,4 @@ def test_a_sweep_plots_checkpoints_over_steps(cli, llm, tmp_path):
 
 def test_a_width_or_a_version_is_not_taken_for_a_step():
     for names in (["sft_512.pth", "sft_768.pth"], ["v1/a.pth", "v2/a.pth"], ["early.pth", "late.pth"]):
-        assert training_steps([{"source": name} for name in names]) is None
+        assert steps_in(names) is None

@@ -10,8 +10,8 @@ import torch
 
 import vlmeval
 from vlmeval import Metric, Sample, Score, Scorer, Task, api
-from vlmeval.runs.folder import locked
-from vlmeval.runs.journal import Journal
+from vlmeval.store.files import locked
+from vlmeval.store.journal import Journal
 
 import making
 from harness import ask, assert_same_run, rank, scored, task, text_and_vision_run, values
@@ -73,7 +73,7 @@ def test_a_finished_run_repeats_with_no_model_work(vlm, tmp_path, model_calls):
     first = vlmeval.evaluate(vlm, file, max_new_tokens=3)
     model_calls.clear()
     assert vlmeval.evaluate(vlm, file, max_new_tokens=3) == first and not model_calls
-    assert api.rebuild(first.folder).tasks == first.tasks
+    assert api.rebuild(first.folder).public().tasks == first.tasks
     assert "contains" in vlmeval.evaluate(vlm, file, max_new_tokens=3, metric="contains").tasks["pictures"]["metrics"]
     assert not model_calls
 
@@ -162,7 +162,7 @@ def test_a_failing_task_spares_the_others(llm, tmp_path):
 DYING = """
 import os, sys
 from vlmeval import cli
-from vlmeval.runs import folder, journal
+from vlmeval.store import folder, journal
 point, count, number = sys.argv.pop(1), int(sys.argv.pop(1)), int(sys.argv.pop(1))
 owner, name = {"answer": (journal.Journal, "add"), "results": (folder.RunFolder, "write_results")}[point]
 original, calls = getattr(owner, name), []

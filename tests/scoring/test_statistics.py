@@ -3,9 +3,12 @@ import pytest
 from scipy import stats
 
 from vlmeval import Metric, scorer
-from vlmeval.runs.comparison import SAME, _give_verdicts
+from vlmeval.analysis import figures
+from vlmeval.analysis.comparison import with_verdicts
 from vlmeval.scoring.ratings import bradley_terry, ratings
 from vlmeval.scoring.statistics import Tally, difference, estimate, holm
+from vlmeval.store.format import Figure
+from vlmeval.store.outputs import SAME, ComparedRow
 
 ACC = Metric.mean("acc")
 
@@ -68,22 +71,20 @@ def test_the_paired_test_is_mcnemars_on_independent_items(fixed, broken):
     assert found.low < found.value == pytest.approx((fixed - broken) / len(before)) and found.detectable > 0
 
 
+def row(axis, before, after):
+    figure = Figure(value=None, low=None, high=None, percent=True, higher_is_better=True)
+    place = {"axis": axis, "category": "", "metric": "acc", "n": 0, "before": figure, "after": figure}
+    return ComparedRow(**place, difference=figures.difference(ACC, before, after), corrected_p=None, verdict=SAME)
+
+
 @pytest.mark.parametrize("size", [1, 6])
 def test_equal_models_are_rarely_called_different_anywhere(size):
     random, alarms = np.random.default_rng(2), 0
     for _ in range(300):
         before, after = clustered(random, 80, size, 0.6), clustered(random, 80, size, 0.6)
         parts = {"": slice(None)} | {f"part {start}": slice(start, start + 20) for start in range(0, 80, 20)}
-        rows = [
-            {
-                "axis": name,
-                "after": {"higher_is_better": True},
-                "difference": vars(difference(ACC, tally(before[part]), tally(after[part]))),
-            }
-            for name, part in parts.items()
-        ]
-        _give_verdicts(rows)
-        alarms += any(row["verdict"] != SAME for row in rows)
+        rows = [row(name, tally(before[part]), tally(after[part])) for name, part in parts.items()]
+        alarms += any(one.verdict != SAME for one in with_verdicts(rows))
     assert alarms / 300 <= 0.055
 
 

@@ -41,6 +41,8 @@ def _explain(error: Exception) -> str:
     if isinstance(error, VlmevalError):
         return str(error)
     if isinstance(error, OSError):
-        cause = f"{error.strerror}{f' ({error.filename})' if error.filename else ''}" if error.strerror else error
+        cause = error.strerror or str(error)
+        if error.strerror and error.filename:
+            cause += f" ({error.filename})"
         return f"{cause}. Finished work is kept; mend that, and the same command resumes it."
     return f"{type(error).__name__}: {first_line(error)}. Set VLMEVAL_TRACEBACK=1 to see where."

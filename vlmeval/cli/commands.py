@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -10,10 +10,12 @@ from vlmeval.cli import FAILED
 from vlmeval.cli.options import ASKING, CODE, DATA, MODEL, OVERWRITE, OWN_DATA, RUNNING, SAMPLING, only, with_settings
 from vlmeval.errors import VlmevalError
 from vlmeval.settings import Settings
+from vlmeval.task import Source
 from vlmeval.version import __version__
 
 if TYPE_CHECKING:
-    from vlmeval.runs.results import Results
+    from vlmeval.api import Finished
+    from vlmeval.store.outputs import Comparison
 
 app = typer.Typer(
     help="Evaluate small language and vision-language models.",
@@ -47,11 +49,11 @@ def _root(
     pass
 
 
-def _finish(results: "Results") -> None:
+def _finish(finished: "Finished") -> None:
     from vlmeval.reports.terminal import show_results
 
-    show_results(results)
-    raise typer.Exit(0 if results.ok else FAILED)
+    show_results(finished.folder.path, finished.results)
+    raise typer.Exit(0 if finished.ok else FAILED)
 
 
 @app.command()
@@ -65,8 +67,8 @@ def run(model: Model, tasks: Tasks = None, out: OptionalOut = None, *, settings:
         own = replace(settings, device=device)
         if distributed.rank():
             return distributed.serve(model, own)
-        results = api.run(model, tasks or [], own, out, progress=True, spread=distributed.spread)
-    _finish(results)
+        finished = api.run(model, api.Workload(tasks or [], own), out, progress=True, spread=distributed.spread)
+    _finish(finished)
 
 
 @app.command()
@@ -80,11 +82,11 @@ def smoke(
     settings: Settings,
 ) -> None:
     """Check that a model works, and see its replies. No score."""
+    from vlmeval.diagnostics import smoke as testing
     from vlmeval.models.opening import open_model
     from vlmeval.reports import smoke as report
     from vlmeval.reports.progress import showing_progress
-    from vlmeval.runs import smoke as testing
-    from vlmeval.runs.folder import RunFolder, default_path
+    from vlmeval.store.folder import RunFolder, default_path
 
     pictures = testing.find_pictures(images)
     if out and RunFolder(out).manifest_path.exists():
@@ -95,7 +97,7 @@ def smoke(
         folder = out or default_path(Path("runs"), f"smoke-{backend.info.name}", backend.info.identity)
     report.write(outcome, pictures, folder)
     report.show(outcome, folder)
-    raise typer.Exit(0 if all(check["passed"] for check in outcome["checks"]) else FAILED)
+    raise typer.Exit(0 if all(check.passed for check in outcome.checks) else FAILED)
 
 
 @app.command()
@@ -106,12 +108,12 @@ def compare(
     allow_different: AllowDifferent = False,
 ) -> None:
     """Say whether one run beats another, item by item."""
-    from vlmeval.runs import comparison
+    from vlmeval.analysis import comparison
 
     _show_comparison(comparison.compare(runs, metric, allow_different), out)
 
 
-def _show_comparison(comparison: dict[str, Any], out: Path | None) -> None:
+def _show_comparison(comparison: "Comparison", out: Path | None) -> None:
     from vlmeval.reports import comparison as report
     from vlmeval.reports.terminal import say_path
 
@@ -131,20 +133,26 @@ def sweep(
     settings: Settings,
 ) -> None:
     """Evaluate several checkpoints, and plot them over training."""
+    import msgspec
+
     from vlmeval import api
+    from vlmeval.analysis import comparison
+    from vlmeval.analysis.steps import in_training_order
     from vlmeval.reports.terminal import say
-    from vlmeval.runs import comparison
 
     if len(models) < 2:
         raise VlmevalError("A sweep needs at least two checkpoints. For one, use `vlmeval run`.")
+    workload = api.Workload(task or [], settings)
     runs = []
-    for model in comparison.in_training_order(models):
+    for model in in_training_order(models):
         say(model, "bold")
-        runs.append(api.run(model, task or [], settings, None, progress=True, within=out))
-    folders, names = [results.folder for results in runs], {name for results in runs for name in results.tasks}
+        runs.append(api.run(model, workload, None, progress=True, within=out))
+    folders = [finished.folder.path for finished in runs]
+    names = {name for finished in runs for name in finished.results.tasks}
     # A base and a chat checkpoint differ in their template. That is shown, and must not waste the runs.
-    _show_comparison(comparison.compare(folders, allow_different=True, only=names) | {"sweep": True}, out)
-    raise typer.Exit(0 if all(results.ok for results in runs) else FAILED)
+    compared = comparison.compare(folders, allow_different=True, only=names)
+    _show_comparison(msgspec.structs.replace(compared, sweep=True), out)
+    raise typer.Exit(0 if all(finished.ok for finished in runs) else FAILED)
 
 
 @app.command()
@@ -169,16 +177,16 @@ def report(
 ) -> None:
     """Rebuild a run's scores and reports from its journal."""
     from vlmeval import api
+    from vlmeval.analysis.lm_eval import lm_eval_results
     from vlmeval.records import dumps
-    from vlmeval.reports.lm_eval import lm_eval_results
-    from vlmeval.runs.folder import write_file
+    from vlmeval.store.files import write_file
 
     if lm_eval and lm_eval.resolve() == (run / "results.json").resolve():
         raise VlmevalError(f"{lm_eval} is the run's own results file. Give --lm-eval another name.")
-    results = api.rebuild(run)
+    finished = api.rebuild(run)
     if lm_eval:
-        write_file(lm_eval, dumps(lm_eval_results(results), indent=1) + "\n")
-    _finish(results)
+        write_file(lm_eval, dumps(lm_eval_results(finished.folder, finished.results), indent=1) + "\n")
+    _finish(finished)
 
 
 @app.command()
@@ -192,16 +200,16 @@ def judge(
     settings: Settings,
 ) -> None:
     """Have a model compare runs' open-ended replies."""
+    from vlmeval.analysis import contests, pairwise
     from vlmeval.models.opening import JUDGE_KEY, open_model
     from vlmeval.reports import verdicts
     from vlmeval.reports.progress import showing_progress
-    from vlmeval.runs import pairwise
 
-    contest = pairwise.read_contest(sources, allow_different)
+    contest = contests.read_contest(sources, allow_different)
     with open_model(model, settings, JUDGE_KEY) as backend, showing_progress({"judging": 0}) as progress:
         outcome = pairwise.judge(contest, backend, out, settings.overwrite, progress)
     verdicts.publish(outcome, out)
-    raise typer.Exit(FAILED if outcome["errors"] else 0)
+    raise typer.Exit(FAILED if outcome.errors else 0)
 
 
 @app.command()
@@ -237,7 +245,10 @@ def tasks(name: Annotated[str | None, typer.Argument(metavar="NAME")] = None, *,
     """List the tasks, or show one's protocol and an example."""
     from vlmeval.cli import describing
 
-    describing.show_task(name, settings) if name else describing.list_tasks()
+    if name:
+        describing.show_task(name, settings)
+    else:
+        describing.list_tasks()
 
 
 @app.command()
@@ -261,10 +272,12 @@ def download(
     from vlmeval.data.copying import copy_source
     from vlmeval.data.sources import describe
 
-    chosen = catalog.resolve(names, Settings())
-    for source in dict.fromkeys(
-        s for task in chosen for s in (*task.sources, *(task.shots.sources if task.shots else ()))
-    ):
+    sources: list[Source] = []
+    for task in catalog.resolve(names, Settings()):
+        sources += task.sources
+        if task.shots:
+            sources += task.shots.sources
+    for source in dict.fromkeys(sources):
         print(describe(source), flush=True)
         copy_source(source, data_root)
     print(f"Done. Use it with --data-root {data_root}")
@@ -280,7 +293,7 @@ def probes(
     """Make POPE-style questions from your own annotations."""
     from vlmeval.data.probes import probes as make
     from vlmeval.records import dumps
-    from vlmeval.runs.folder import write_file
+    from vlmeval.store.files import write_file
 
     if out.exists() or out.suffix != ".jsonl":
         raise VlmevalError(f"--out must name a .jsonl file that does not exist yet, and {out} does not.")

@@ -29,9 +29,9 @@ def list_tasks() -> None:
 def show_task(name: str, settings: Settings) -> None:
     for task in catalog.resolve([name], settings):
         repos = dict.fromkeys(f"{source.repo} ({source.split})" for source in task.sources)
-        decoding = f"greedy, up to {task.max_new_tokens} tokens" + f", stopping at {list(task.stops)}" * bool(
-            task.stops
-        )
+        decoding = f"greedy, up to {task.max_new_tokens} tokens"
+        if task.stops:
+            decoding += f", stopping at {list(task.stops)}"
         print(printable(f"{task.name}: {task.summary}"))
         facts = {
             "data": ", ".join(repos) or "needs no download",
@@ -88,14 +88,13 @@ def show_model(info: ModelInfo) -> None:
 
 def _facts(facts: Mapping[str, Any], width: int = 17, indent: int = 2) -> None:
     for key, value in facts.items():
-        if value not in ("", None) or value is False:
-            text = (
-                {True: "yes", False: "no"}[value]
-                if isinstance(value, bool)
-                else f"{value:,}"
-                if isinstance(value, int)
-                else value
-            )
+        if value not in ("", None):
             lead = f"{' ' * indent}{key:{width}}  "
             wrap = textwrap.TextWrapper(80, lead, " " * len(lead), break_long_words=False, break_on_hyphens=False)
-            print(wrap.fill(printable(text)))
+            print(wrap.fill(printable(_in_words(value))))
+
+
+def _in_words(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return f"{value:,}" if isinstance(value, int) else str(value)

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
+from vlmeval.controls import CONTROLS
 from vlmeval.errors import VlmevalError
 from vlmeval.options import flag_of
 from vlmeval.settings import Settings
@@ -26,6 +27,7 @@ ASKING: _Table = {
     "bos": (bool, "--bos", "", "Begin plain prompts with the BOS token, as MiniMind's training does."),
     "method": (str, "--method", "generate|rank", "Read a reply, or rank a closed set of answers by likelihood."),
     "blind": (bool, "--blind", "", "Also run with a blank picture, to show what the picture adds."),
+    "controls": (list[str], "--control", "NAME", f"Also run with evidence taken away: {', '.join(CONTROLS)}."),
     "max_new_tokens": (int, "--max-new-tokens", "N", "Replace the task's limit on a reply."),
     "window": (int, "--window", "N", "Tokens in a perplexity window. Default: the context."),
     "stride": (int, "--stride", "N", "Tokens between perplexity windows. Default: the window."),
@@ -76,8 +78,10 @@ def with_settings(table: _Table) -> Callable[[Callable[..., None]], Callable[...
         @functools.wraps(command)
         def wrapper(**arguments: Any) -> None:
             given = {name: arguments.pop(name) for name in table}
-            command(**arguments, settings=Settings(**{n: _value(n, v) for n, v in given.items() if v is not None}))
+            chosen = {name: _value(name, value) for name, value in given.items() if value is not None}
+            command(**arguments, settings=Settings(**chosen))
 
+        # typer reads a command's options from its signature.
         own = [p for p in inspect.signature(command).parameters.values() if p.name != "settings"]
         parameters = [*own, *(_parameter(name, *spec) for name, spec in table.items())]
         vars(wrapper)["__signature__"] = inspect.Signature(parameters)
@@ -99,7 +103,7 @@ def _parameter(name: str, kind: Any, flag: str, value: str, help: str) -> inspec
 def _value(name: str, value: Any) -> Any:
     if name == "prompt":
         return value.replace("\\n", "\n")
-    if name == "categories":
+    if name in ("categories", "controls"):
         return tuple(value)
     if not isinstance(value, list):
         return value

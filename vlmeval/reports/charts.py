@@ -1,74 +1,124 @@
 """Geometry for the pages' charts, in percent of the plot."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-Figure = Mapping[str, Any]
+from vlmeval.store.format import Figure, Interval
+from vlmeval.store.outputs import ComparedRow, RunScore
 
 
-def scale(figures: Sequence[Figure]) -> float:
+@dataclass(frozen=True)
+class Stretch:
+    left: float
+    width: float
+
+
+@dataclass(frozen=True)
+class Bar:
+    fill: Stretch
+    """From zero to the value."""
+    interval: Stretch | None
+    level: float | None
+    """Where the dashed line stands."""
+
+
+@dataclass(frozen=True)
+class Point:
+    """Heights are counted from the top."""
+
+    run: int
+    x: float
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Line:
+    points: list[Point]
+    chance: float | None
+    bottom: float
+    top: float
+    percent: bool
+
+
+def scale(figures: Sequence[Figure | None]) -> float:
     """The value at a bar's right end."""
-    if all(figure.get("percent", True) for figure in figures):
+    known = [figure for figure in figures if figure]
+    if all(figure.percent for figure in known):
         return 1.0
-    if tops := [figure["top"] for figure in figures if "top" in figure]:
+    if tops := [figure.top for figure in known if figure.top]:
         return float(max(tops))
-    return (
-        1.08 * max((figure.get(part) or 0 for figure in figures for part in ("value", "high", "chance")), default=1)
-        or 1.0
-    )
+    largest = max(value or 0 for figure in known for value in (figure.value, figure.high, figure.chance))
+    return 1.08 * largest or 1.0
 
 
-def bar(figure: Figure, top: float, bottom: float = 0.0) -> dict[str, float]:
-    parts = (part for part in ("value", "low", "high", "chance") if figure.get(part) is not None)
-    return {part: round(min(max((figure[part] - bottom) / (top - bottom), 0), 1) * 100, 2) for part in parts}
-
-
-def reach(rows: Sequence[Mapping[str, Any]]) -> float:
-    """How far a chart of differences must go on each side of zero."""
-    return max(abs(row["difference"][part] or 0) for row in rows for part in ("value", "low", "high")) * 1.05 or 1.0
-
-
-def standing(figure: Figure) -> str:
-    """`clear` of chance, at `chance`, or `plain` where there is no chance level."""
-    if not figure.get("chance") or figure.get("low") is None:
-        return "plain"
-    return "clear" if figure["low"] > figure["chance"] else "chance"
-
-
-def above_chance(figure: Figure | None) -> dict[str, float] | None:
-    """A rate on the scale where chance is 0 and a perfect score is 1. With no chance level, it is unchanged."""
-    if not figure or figure["low"] is None or not figure["percent"] or not figure["higher_is_better"]:
+def greatest(figure: Figure | None) -> float | None:
+    """The figure's greatest value, if it has one."""
+    if figure is None:
         return None
-    level = figure.get("chance", 0.0)
-    return {part: (figure[part] - level) / (1 - level) for part in ("value", "low", "high")} | {"chance": 0.0}
+    return figure.top or (1.0 if figure.percent else None)
 
 
-def line(scores: Sequence[Figure | None], steps: Sequence[int] | None) -> dict[str, Any] | None:
+def bar(shown: Interval | None, level: float | None, top: float, bottom: float) -> Bar | None:
+    if shown is None or shown.value is None:
+        return None
+
+    def place(value: float) -> float:
+        share = (value - bottom) / (top - bottom)
+        return round(min(max(share, 0), 1) * 100, 2)
+
+    def stretch(one: float, other: float) -> Stretch:
+        left, right = sorted([place(one), place(other)])
+        return Stretch(left, round(right - left, 2))
+
+    interval = None if shown.low is None or shown.high is None else stretch(shown.low, shown.high)
+    return Bar(stretch(0, shown.value), interval, None if level is None else place(level))
+
+
+def reach(rows: Sequence[ComparedRow]) -> float:
+    """How far a chart of differences must go on each side of zero."""
+    ends = [end or 0 for row in rows for end in (row.difference.value, row.difference.low, row.difference.high)]
+    return max(map(abs, ends)) * 1.05 or 1.0
+
+
+def standing(figure: Figure | None) -> str:
+    """`clear` of chance, at `chance`, or `plain` where there is no chance level."""
+    if figure is None or not figure.chance or figure.low is None:
+        return "plain"
+    return "clear" if figure.low > figure.chance else "chance"
+
+
+def above_chance(figure: Figure | None) -> Interval | None:
+    """A rate on the scale where chance is 0 and a perfect score is 1. With no chance level, it is unchanged."""
+    if figure is None or not figure.percent or not figure.higher_is_better:
+        return None
+    if figure.value is None or figure.low is None or figure.high is None:
+        return None
+    level = figure.chance or 0.0
+    value, low, high = ((end - level) / (1 - level) for end in (figure.value, figure.low, figure.high))
+    return Interval(value=value, low=low, high=high)
+
+
+def line(scores: Sequence[RunScore | None], steps: Sequence[int] | None) -> Line | None:
     """Points with their intervals, over training steps or else in the given order."""
-    known = [(at, score) for at, score in enumerate(scores) if score and score["value"] is not None]
+    known = [(run, score, score.value) for run, score in enumerate(scores) if score and score.value is not None]
     if len(known) < 2:
         return None
+    drawn = [end for _, s, _ in known for end in (s.value, s.low, s.high, s.chance) if end is not None]
+    bottom = min(drawn)
+    top = max(drawn) if max(drawn) > bottom else bottom + 1
     xs = steps or range(len(scores))
-    values = [
-        score[part] for _, score in known for part in ("value", "low", "high", "chance") if score.get(part) is not None
-    ]
-    bottom, top = min(values), max(values)
-    top += top == bottom
 
     def height(value: float) -> float:
         return round(100 - (value - bottom) / (top - bottom) * 100, 2)
 
-    points = [
-        {"index": at, "x": round((xs[at] - min(xs)) / (max(xs) - min(xs) or 1) * 100, 2)}
-        | {part: height(score["value"] if score[part] is None else score[part]) for part in ("value", "low", "high")}
-        for at, score in known
-    ]
+    points = []
+    for run, score, value in known:
+        x = round((xs[run] - min(xs)) / (max(xs) - min(xs) or 1) * 100, 2)
+        low = value if score.low is None else score.low
+        high = value if score.high is None else score.high
+        points.append(Point(run, x, height(value), height(low), height(high)))
     first = known[0][1]
-    chance = height(first["chance"]) if first.get("chance") else None
-    return {
-        "points": sorted(points, key=lambda p: p["x"]),
-        "chance": chance,
-        "bottom": bottom,
-        "top": top,
-        "percent": first["percent"],
-    }
+    chance = height(first.chance) if first.chance else None
+    return Line(sorted(points, key=lambda point: point.x), chance, bottom, top, first.percent)

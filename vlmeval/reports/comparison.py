@@ -1,116 +1,120 @@
 """A comparison, in the terminal, Markdown and HTML."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from vlmeval.errors import some
-from vlmeval.records import dumps
 from vlmeval.reports import html, terminal, wording
 from vlmeval.reports.files import as_markdown
-from vlmeval.reports.tables import Table
+from vlmeval.reports.tables import Table, figure_cells
 from vlmeval.reports.wording import markdown
-from vlmeval.runs.comparison import SAME
-from vlmeval.runs.folder import RunFolder, write_file
+from vlmeval.store.files import write_file, write_record
+from vlmeval.store.folder import RunFolder
+from vlmeval.store.outputs import SAME, ComparedPair, ComparedRow, ComparedTask, Comparison
 
-Entry = Mapping[str, Any]
 MAX_FLIPS = 300  # Shown for each pair. comparison.json has them all.
+_MANY_ROWS = 20
 KEY = (
     "Differences are paired on items, with 95% intervals. p is corrected for the number of comparisons. "
     "Where there is no detectable difference, gap is the smallest that these items would usually show."
 )
 
 
-def label(name: str, task: Entry) -> str:
-    marks = ["partial"] * any(score and score["partial"] for score in task["scores"]) + ["model-judged"] * task[
-        "model_judged"
-    ]
-    return f"{name} ({', '.join(marks)})" if marks else name
+def label(name: str, task: ComparedTask) -> str:
+    tags = []
+    if any(score and score.partial for score in task.scores):
+        tags.append("partial")
+    if task.model_judged:
+        tags.append("model-judged")
+    return wording.tagged(name, tags)
 
 
-def scores_table(comparison: Entry) -> Table:
+def scores_table(comparison: Comparison) -> Table:
     """A row for each run of each task, which fits any number of runs in 80 columns."""
     rows = []
-    for name, task in comparison["tasks"].items():
-        for at, (run, score) in enumerate(zip(comparison["runs"], task["scores"], strict=True)):
-            figure, items = score or {}, f"{score['n']:,}" if score else ""
-            first = (label(name, task), wording.metric_label(task["metric"], figure), "")[min(at, 2)]
-            rows.append(
-                [first, run["label"], items, wording.score(figure), wording.interval(figure), wording.chance(figure)]
-            )
+    for name, task in comparison.tasks.items():
+        # The first column holds the task's name, and under it the metric's.
+        captions = iter([label(name, task), wording.metric_label(task.metric, task.scores[1])])
+        for run, score in zip(comparison.runs, task.scores, strict=True):
+            rows.append([next(captions, ""), run.label, f"{score.n:,}" if score else "", *figure_cells(score)])
     return Table(["task", "run", "items", "score", "95% interval", "chance"], rows, text_columns=2)
 
 
-def smallest_gap(row: Entry) -> str:
-    return wording.number(row["difference"]["detectable"], row["after"]["percent"]) if row["verdict"] == SAME else ""
+def smallest_gap(row: ComparedRow) -> str:
+    return wording.number(row.difference.detectable, row.after.percent) if row.verdict == SAME else ""
 
 
-def pair_table(pair: Entry, brief: bool = False) -> Table:
+def pair_table(pair: ComparedPair, brief: bool = False) -> Table:
     """`brief` leaves out the categories that show no difference, where they are many."""
+    shown = pair.rows
+    if brief and len(shown) > _MANY_ROWS:
+        shown = [row for row in shown if not row.axis or row.verdict != SAME]
     rows = []
-    for row in pair["rows"]:
-        if not (brief and len(pair["rows"]) > 20 and row["axis"] and row["verdict"] == SAME):
-            name = row_name(pair, row)
-            gap = wording.gap(row["difference"], row["after"]["percent"])
-            rows.append([name, row["verdict"], gap, wording.p_value(row["corrected_p"]), smallest_gap(row)])
+    for row in shown:
+        gap = wording.gap(row.difference, row.after.percent)
+        rows.append([row_name(pair, row), row.verdict, gap, wording.p_value(row.corrected_p), smallest_gap(row)])
     return Table(["", "verdict", "difference", "p", "gap"], rows, text_columns=2)
 
 
-def row_name(pair: Entry, row: Entry) -> str:
-    if not row["axis"]:
-        return wording.metric_label(row["metric"], row["after"])
-    several = len({other["axis"] for other in pair["rows"]}) > 2
-    return f"{row['axis']}: {row['category']}" if several else str(row["category"])
+def row_name(pair: ComparedPair, row: ComparedRow) -> str:
+    if not row.axis:
+        return wording.metric_label(row.metric, row.after)
+    axes = {other.axis for other in pair.rows if other.axis}
+    return f"{row.axis}: {row.category}" if len(axes) > 1 else str(row.category)
 
 
-def flips_sentence(pair: Entry, listed: int) -> str:
-    counts = Counter(flip["change"] for flip in pair["flips"])
-    ids = {
-        change: some((flip["id"] for flip in pair["flips"] if flip["change"] == change), listed) for change in counts
-    }
-    return " ".join(
-        f"{change.capitalize()}: {counts[change]} ({ids[change]})." for change in ("fixed", "broken") if counts[change]
-    )
+def flips_sentence(pair: ComparedPair, listed: int) -> str:
+    parts = []
+    for change in ("fixed", "broken"):
+        if ids := [flip.id for flip in pair.flips if flip.change == change]:
+            parts.append(f"{change.capitalize()}: {len(ids)} ({some(ids, listed)}).")
+    return " ".join(parts)
 
 
-def show(comparison: Entry) -> None:
+def show(comparison: Comparison) -> None:
     terminal.show_table(scores_table(comparison))
-    for name, task in comparison["tasks"].items():
-        for pair in task["pairs"]:
+    for name, task in comparison.tasks.items():
+        for pair in task.pairs:
             terminal.say()
-            terminal.say(f"{label(name, task)}: {pair['run']} against {pair['base']}", "bold")
+            terminal.say(f"{label(name, task)}: {pair.run} against {pair.base}", "bold")
             table = pair_table(pair, brief=True)
             terminal.show_table(table)
             terminal.say()
-            if hidden := len(pair["rows"]) - len(table.rows):
+            if hidden := len(pair.rows) - len(table.rows):
                 terminal.say(f"{hidden} more categories show {SAME}.", indent=2)
-            if pair["flips"]:
+            if pair.flips:
                 terminal.say(flips_sentence(pair, 3), indent=2)
     terminal.say()
     terminal.say(KEY, "dim")
-    terminal.show_warnings(comparison["notes"])
+    terminal.show_warnings(comparison.notices)
 
 
-def write(comparison: Entry, folder: Path) -> None:
-    pairs = [pair for task in comparison["tasks"].values() for pair in task["pairs"]]
-    digests = {digest for pair in pairs for flip in pair["flips"][:MAX_FLIPS] for digest in flip["pictures"]}
-    pictures: dict[str, str] = {}
-    for run in comparison["runs"]:
-        pictures |= html.thumbnails(RunFolder(Path(run["folder"])), digests - pictures.keys())
+def write(comparison: Comparison, folder: Path) -> None:
     helpers = {"label": label, "smallest_gap": smallest_gap, "row_name": row_name, "key": KEY, "max_flips": MAX_FLIPS}
-    write_file(folder / "comparison.html", html.render("comparison.html", **comparison, pictures=pictures, **helpers))
+    page = html.render("comparison.html", comparison=comparison, pictures=_thumbnails(comparison), **helpers)
+    write_file(folder / "comparison.html", page)
     write_file(folder / "comparison.md", "\n\n".join(_markdown_blocks(comparison)) + "\n")
-    write_file(folder / "comparison.json", dumps(comparison, indent=1) + "\n")
+    write_record(folder / "comparison.json", comparison)
 
 
-def _markdown_blocks(comparison: Entry) -> Iterator[str]:
+def _thumbnails(comparison: Comparison) -> dict[str, str]:
+    """Of the flipped items that are shown, from whichever run has them."""
+    pairs = [pair for task in comparison.tasks.values() for pair in task.pairs]
+    flips = [flip for pair in pairs for flip in pair.flips[:MAX_FLIPS]]
+    digests = {digest for flip in flips for digest in flip.pictures}
+    pictures: dict[str, str] = {}
+    for run in comparison.runs:
+        pictures |= html.thumbnails(RunFolder(Path(run.folder)), digests - pictures.keys())
+    return pictures
+
+
+def _markdown_blocks(comparison: Comparison) -> Iterator[str]:
     yield "## Comparison"
-    yield from (f"- {markdown(note)}" for note in comparison["notes"])
+    yield from (f"- {markdown(notice)}" for notice in comparison.notices)
     yield as_markdown(scores_table(comparison))
     yield KEY
-    for name, task in comparison["tasks"].items():
-        for pair in task["pairs"]:
-            yield "### " + markdown(f"{label(name, task)}: {pair['run']} against {pair['base']}")
+    for name, task in comparison.tasks.items():
+        for pair in task.pairs:
+            yield "### " + markdown(f"{label(name, task)}: {pair.run} against {pair.base}")
             yield as_markdown(pair_table(pair))
             yield markdown(flips_sentence(pair, MAX_FLIPS))

@@ -1,42 +1,40 @@
 """What the contamination checks found."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
-from vlmeval.analysis.contamination.checking import Findings
-from vlmeval.records import dumps
-from vlmeval.reports import terminal, wording
+from vlmeval.reports import terminal
 from vlmeval.reports.files import publish_tables
-from vlmeval.reports.tables import Table
-from vlmeval.runs.folder import write_file
+from vlmeval.reports.tables import Table, figure_cells
+from vlmeval.store.files import write_lines
+from vlmeval.store.outputs import Contamination
 
 _SHOWN = 10
+_TESTS = {"ngram": "13 words in a row", "substring": "50 characters, or a whole short item", "picture": "a picture"}
 
 
-def publish(findings: Findings, folder: Path) -> None:
-    items, flagged = findings.items, [item for item in findings.items if item["flagged"]]
-    sections = {}
-    if findings.searched:
-        tests = {
-            "ngram": "13 words in a row",
-            "substring": "50 characters, or a whole short item",
-            "picture": "a picture",
-        }
-        rows = [[about, f"{sum(test in item['evidence'] for item in items):,}"] for test, about in tests.items()]
-        title = f"{findings.task}: {len(flagged):,} of {len(items):,} items are flagged"
-        sections[title] = Table(["found in the corpus", "items"], rows)
-    if findings.scores:
-        rows = [
-            [part, f"{f['n']:,}", wording.score(f), wording.interval(f), wording.chance(f)]
-            for part, f in findings.scores.items()
-        ]
-        sections["The run's score"] = Table(["items", "count", findings.metric, "95% interval", "chance"], rows)
-    if flagged:
-        first = [(item["id"], next(iter(item["evidence"].values()))) for item in flagged[:_SHOWN]]
-        rows = [[name, f"{found['place']}: {found.get('passage', 'a near-duplicate')[:160]}"] for name, found in first]
-        sections[f"Matching passages (the first {len(rows)})"] = Table(["id", "where"], rows, text_columns=2)
-    if ranked := sorted((item for item in items if item.get("min_k") is not None), key=lambda item: -item["min_k"]):
-        rows = [[item["id"], item["text"][:50], f"{item['min_k']:.2f}"] for item in ranked[:_SHOWN]]
-        sections["Most suspect by Min-K% Prob"] = Table(["id", "text", "min-k"], rows, text_columns=2)
-    write_file(folder / "contamination.jsonl", (dumps(item) + "\n" for item in items))
-    publish_tables(sections, list(map(str, findings.notes)), folder / "contamination.md")
+def publish(found: Contamination, folder: Path) -> None:
+    write_lines(folder / "contamination.jsonl", found.items)
+    publish_tables(dict(_sections(found)), found.notices, folder / "contamination.md")
     terminal.say_path("Every item:", folder / "contamination.jsonl")
+
+
+def _sections(found: Contamination) -> Iterator[tuple[str, Table]]:
+    flagged = [item for item in found.items if item.flagged]
+    if found.searched:
+        rows = [[about, f"{sum(test in item.evidence for item in flagged):,}"] for test, about in _TESTS.items()]
+        title = f"{found.task}: {len(flagged):,} of {len(found.items):,} items are flagged"
+        yield title, Table(["found in the corpus", "items"], rows)
+    if found.scores:
+        rows = [[name, f"{part.n:,}", *figure_cells(part.figure)] for name, part in found.scores.items()]
+        yield "The run's score", Table(["items", "count", found.metric, "95% interval", "chance"], rows)
+    if flagged:
+        rows = []
+        for item in flagged[:_SHOWN]:
+            evidence = next(iter(item.evidence.values()))
+            rows.append([item.id, f"{evidence.place}: {(evidence.passage or 'a near-duplicate')[:160]}"])
+        yield f"Matching passages (the first {len(rows)})", Table(["id", "where"], rows, text_columns=2)
+    if suspects := [(item.min_k, item) for item in found.items if isinstance(item.min_k, float)]:
+        suspects.sort(key=lambda suspect: -suspect[0])
+        rows = [[item.id, item.text[:50], f"{min_k:.2f}"] for min_k, item in suspects[:_SHOWN]]
+        yield "Most suspect by Min-K% Prob", Table(["id", "text", "min-k"], rows, text_columns=2)

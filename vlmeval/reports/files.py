@@ -5,25 +5,30 @@ import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from vlmeval.notices import Notice
 from vlmeval.reports import tables, terminal
 from vlmeval.reports.html import run_page
+from vlmeval.reports.rows import COLUMNS, score_rows
 from vlmeval.reports.tables import Table
 from vlmeval.reports.wording import markdown, markdown_table, printable
-from vlmeval.runs.folder import write_file
-from vlmeval.runs.results import COLUMNS, Results, rows
+from vlmeval.store.files import write_file
+from vlmeval.store.folder import RunFolder
+from vlmeval.store.format import RunResults, TaskResult
+
+_FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
 
-def write_reports(results: Results) -> None:
-    write_file(results.folder / "report.md", "\n\n".join(_markdown_blocks(results)) + "\n")
-    write_file(results.folder / "scores.csv", spreadsheet([*COLUMNS, "unit"], _score_rows(results)))
-    write_file(results.folder / "report.html", run_page(results))
+def write_reports(folder: RunFolder, results: RunResults) -> None:
+    write_file(folder.path / "report.md", "\n\n".join(_markdown_blocks(results)) + "\n")
+    write_file(folder.path / "scores.csv", spreadsheet([*COLUMNS, "unit"], _csv_rows(results)))
+    write_file(folder.path / "report.html", run_page(folder, results))
 
 
 def as_markdown(table: Table) -> str:
     return markdown_table(table.header, table.rows)
 
 
-def publish_tables(sections: Mapping[str, Table], warnings: Sequence[str], path: Path) -> None:
+def publish_tables(sections: Mapping[str, Table], warnings: Sequence[Notice], path: Path) -> None:
     """Show titled tables and warnings, and write the same as Markdown."""
     blocks = [f"### {markdown(title)}\n\n{as_markdown(table)}" for title, table in sections.items()]
     write_file(path, "\n\n".join([*blocks, *(f"- {markdown(warning)}" for warning in warnings)]) + "\n")
@@ -35,34 +40,37 @@ def publish_tables(sections: Mapping[str, Table], warnings: Sequence[str], path:
     terminal.show_warnings(warnings)
 
 
-def _markdown_blocks(results: Results) -> Iterator[str]:
-    yield f"## {markdown(results.model['name'])}"
-    yield markdown(f"{tables.model_sentence(results.model)}. Evaluated with vlmeval {results.environment['vlmeval']}.")
-    yield from map(markdown, results.model["warnings"])
+def _markdown_blocks(results: RunResults) -> Iterator[str]:
+    yield f"## {markdown(results.model.name)}"
+    yield markdown(f"{tables.model_sentence(results.model)}. Evaluated with vlmeval {results.environment.vlmeval}.")
+    yield from map(markdown, results.model.notices)
     yield as_markdown(tables.overview_table(results.tasks))
     for name, task in results.tasks.items():
-        yield f"### {markdown(tables.task_label(name, task))}"
-        yield markdown(f"{task['summary']}: {tables.counts_sentence(task)}. {tables.spread_sentence(task)}")
-        if task["warnings"]:
-            yield "\n".join(f"- {markdown(warning)}" for warning in task["warnings"])
-        if task["metrics"]:
-            yield as_markdown(tables.metrics_table(task))
-        for axis in task["categories"]:
-            yield from map(
-                as_markdown, filter(None, [tables.category_table(task, axis), tables.category_details(task, axis)])
-            )
-        if "blind" in task:
-            yield from (markdown(task["blind"]["verdict"]), as_markdown(tables.blind_table(task)))
-        yield markdown(f"Signature: {task['signature']}")
+        yield from _task_blocks(name, task)
 
 
-def _score_rows(results: Results) -> Iterator[list[object]]:
-    for row in rows(results):
-        metrics = results.tasks[row["task"]]["metrics"]
-        figure = metrics.get(row["metric"]) or metrics.get(row["metric"].partition("_")[2], {})  # As in gain_acc.
-        scale = 100 if figure.get("percent") else 1
-        figures = ["" if row[name] is None else float(f"{row[name] * scale:.6g}") for name in COLUMNS[6:]]
-        yield [*(row[name] for name in COLUMNS[:6]), *figures, "percent" if scale == 100 else ""]
+def _task_blocks(name: str, task: TaskResult) -> Iterator[str]:
+    yield f"### {markdown(tables.task_label(name, task))}"
+    yield markdown(f"{task.summary}: {tables.counts_sentence(task)}. {tables.spread_sentence(task)}")
+    if task.notices:
+        yield "\n".join(f"- {markdown(notice)}" for notice in task.notices)
+    if task.metrics:
+        yield as_markdown(tables.metrics_table(task))
+    for axis in task.categories:
+        yield as_markdown(tables.category_table(task, axis))
+        if details := tables.category_details(task, axis):
+            yield as_markdown(details)
+    for control, finding in task.by_control.items():
+        yield markdown(finding.verdict)
+        yield as_markdown(tables.control_table(task, control))
+    yield markdown(f"Signature: {task.signature}")
+
+
+def _csv_rows(results: RunResults) -> Iterator[list[object]]:
+    for row in score_rows(results.tasks):
+        scale = 100 if row.percent else 1
+        numbers = ["" if number is None else float(f"{number * scale:.6g}") for number in row.numbers]
+        yield [*row.place, *numbers, "percent" if row.percent else ""]
 
 
 def spreadsheet(header: Sequence[str], lines: Iterable[Sequence[object]]) -> str:
@@ -71,8 +79,11 @@ def spreadsheet(header: Sequence[str], lines: Iterable[Sequence[object]]) -> str
     def safe(cell: object) -> object:
         if not isinstance(cell, str):
             return cell
-        return "'" * cell.lstrip().startswith(tuple("=+-@＝＋－＠")) + printable(cell)
+        return "'" + printable(cell) if cell.lstrip().startswith(_FORMULA_STARTS) else printable(cell)
 
     buffer = io.StringIO()
-    csv.writer(buffer).writerows([header, *([safe(cell) for cell in line] for line in lines)])
+    writer = csv.writer(buffer)
+    writer.writerow(header)
+    for line in lines:
+        writer.writerow(map(safe, line))
     return "\ufeff" + buffer.getvalue()

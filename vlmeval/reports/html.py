@@ -3,18 +3,18 @@
 import base64
 import functools
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
+from vlmeval.controls import CONTROLS
 from vlmeval.records import dumps
 from vlmeval.reports import charts, tables, wording
-from vlmeval.runs.folder import RunFolder, read_lines
-from vlmeval.runs.results import Results
-from vlmeval.runs.summary import headline
 from vlmeval.scoring.likelihood import probabilities
+from vlmeval.store.folder import RunFolder
+from vlmeval.store.format import RunResults, SampleLine
 
 MAX_ITEMS = 20_000  # For each task. samples/ has them all.
 _LONGEST = 4000  # Characters of one text.
@@ -23,8 +23,10 @@ _LONGEST = 4000  # Characters of one text.
 @functools.cache
 def _environment() -> jinja2.Environment:
     loader = jinja2.FileSystemLoader(Path(__file__).with_name("templates"))
-    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    environment.globals |= {"wording": wording, "tables": tables, "charts": charts, "headline": headline}
+    environment = jinja2.Environment(
+        loader=loader, undefined=jinja2.StrictUndefined, autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.globals |= {"wording": wording, "tables": tables, "charts": charts, "controls": CONTROLS}
     return environment
 
 
@@ -41,46 +43,75 @@ def thumbnails(folder: RunFolder, digests: Iterable[str]) -> dict[str, str]:
     return {digest: data_url(path.read_bytes()) for digest, path in paths.items() if path.is_file()}
 
 
-def run_page(results: Results) -> str:
-    folder, items = RunFolder(results.folder), {}
+def run_page(folder: RunFolder, results: RunResults) -> str:
+    items = {}
+    digests: dict[str, None] = {}
     for name, task in results.tasks.items():
-        if task["status"] != "failed" and folder.samples_path(name).is_file():
-            items[name] = list(map(_item, itertools.islice(read_lines(folder.samples_path(name)), MAX_ITEMS)))
-    digests = dict.fromkeys(
-        digest for listed in items.values() for item in listed for digest in item.get("pictures", ())
-    )
+        if task.status != "failed" and folder.samples_path(name).is_file():
+            lines = list(itertools.islice(folder.sample_lines(name), MAX_ITEMS))
+            items[name] = [_item(line) for line in lines]
+            digests |= dict.fromkeys(digest for line in lines for digest in line.pictures)
     # With no "<" in it, nothing in the data can close its script element.
     data = dumps({"tasks": list(items.items()), "pictures": thumbnails(folder, digests)}).replace("<", "\\u003c")
     return render("run.html", results=results, data=data, browsable=items, max_items=MAX_ITEMS)
 
 
-def _item(line: Mapping[str, Any]) -> dict[str, Any]:
-    mark, ranked = line.get("mark"), line.get("loglikelihoods") or ()
-    graded = "scored" if mark is None else "right" if mark >= 1 else "wrong" if mark <= 0 else "partly right"
-    scores = line["scores"]
-    shown = {name: scores[name] for name in ("cider", "grade", "loglikelihood") if scores.get(name) is not None}
+def _item(line: SampleLine) -> dict[str, Any]:
+    """An item as browser.js takes it."""
+    controls = []
+    for name, outcome in line.by_control.items():
+        controls.append([CONTROLS[name].label.capitalize(), _shortened(outcome.response or outcome.answer)])
+    read_differs = line.answer and line.answer.strip() != (line.response or "").strip()
     item = {
-        "id": line["id"],
-        "verdict": graded if line["status"] == "ok" else line["status"],
-        "score": f"{mark:.2f}" if graded == "partly right" else ", ".join(f"{k} {v:.3g}" for k, v in shown.items()),
-        "question": _shortened(line.get("question", line["prompt"])),
-        "reply": _shortened(line["response"]) if "response" in line else None,
-        "read": line.get("answer") if line.get("answer", "").strip() != line.get("response", "").strip() else None,
-        "references": [_shortened(text) for text in dict.fromkeys(line["references"])],
-        "choices": list(zip(line["choices"], (round(p, 4) for p in probabilities(ranked)), strict=True))
-        if len(ranked) > 1
-        else None,
-        "categories": [
-            f"{axis}: {name}"
-            for axis, names in line.get("categories", {}).items()
-            for name in ([names] if isinstance(names, str) else names)
-        ],
-        "blind": _shortened(line["blind"].get("response") or line["blind"].get("answer", ""))
-        if "blind" in line
-        else None,
+        "id": line.id,
+        "verdict": _verdict(line),
+        "score": _score(line),
+        "question": _shortened(line.question or line.prompt),
+        "reply": None if line.response is None else _shortened(line.response),
+        "read": line.answer if read_differs else None,
+        "references": [_shortened(text) for text in dict.fromkeys(line.references)],
+        "choices": _choices(line),
+        "categories": _categories(line),
+        "controls": controls or None,
+        "pictures": line.pictures or None,
+        "gold": line.gold,
+        "error": line.error or None,
+        "cut_off": line.cut_off or None,
+        "review": line.review or None,
     }
-    item |= {key: line.get(key) for key in ("pictures", "gold", "error", "cut_off", "review")}
     return {key: value for key, value in item.items() if value is not None}
+
+
+def _verdict(line: SampleLine) -> str:
+    if line.status != "ok":
+        return line.status
+    if line.mark is None:
+        return "scored"
+    if line.mark >= 1:
+        return "right"
+    return "wrong" if line.mark <= 0 else "partly right"
+
+
+def _score(line: SampleLine) -> str:
+    if line.mark is not None and 0 < line.mark < 1:
+        return f"{line.mark:.2f}"
+    shown = {name: line.scores.get(name) for name in ("cider", "grade", "loglikelihood")}
+    return ", ".join(f"{name} {count:.3g}" for name, count in shown.items() if count is not None)
+
+
+def _choices(line: SampleLine) -> list[tuple[str, float]] | None:
+    """Each ranked choice with its probability."""
+    if not line.loglikelihoods or len(line.loglikelihoods) < 2:
+        return None
+    shares = [round(share, 4) for share in probabilities(line.loglikelihoods)]
+    return list(zip(line.choices, shares, strict=True))
+
+
+def _categories(line: SampleLine) -> list[str]:
+    labels = []
+    for axis, names in line.categories.items():
+        labels += [f"{axis}: {name}" for name in ([names] if isinstance(names, str) else names)]
+    return labels
 
 
 def _shortened(text: str) -> str:

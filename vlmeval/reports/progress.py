@@ -8,14 +8,14 @@ from collections.abc import Iterator, Mapping
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
+from vlmeval import records
 from vlmeval.reports.wording import printable
-from vlmeval.runs import runner
 
 _LOG_SECONDS = 30
 
 
 @contextlib.contextmanager
-def showing_progress(totals: Mapping[str, int], enabled: bool = True) -> Iterator[runner.Progress]:
+def showing_progress(totals: Mapping[str, int], enabled: bool = True) -> Iterator[records.Progress]:
     console = Console(stderr=True, quiet=not enabled, markup=False, highlight=False)
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn())
     bar = Progress(*columns, TextColumn("{task.fields[left]}"), console=console, disable=not console.is_terminal)
@@ -24,16 +24,18 @@ def showing_progress(totals: Mapping[str, int], enabled: bool = True) -> Iterato
 
     def advance(name: str, done: int, total: int) -> None:
         nonlocal logged
-        now, label = time.monotonic(), printable(name)[:30]
+        now = time.monotonic()
         if name not in begun:
-            begun[name], logged = (now, done), 0.0
-            label = f"[{len(begun)}/{len(totals)}] {label}" if len(totals) > 1 else label
-            bar.add_task(label, total=total, left="")
-        started, resumed = begun[name]
+            begun[name] = (now, done)
+            logged = 0.0
+            number = f"[{len(begun)}/{len(totals)}] " if len(totals) > 1 else ""
+            bar.add_task(number + printable(name)[:30], total=total, left="")
+        started, resumed = begun[name]  # Work from an earlier run says nothing of the pace.
         left = "" if done in (resumed, total) else f"{_clock((now - started) * (total - done) / (done - resumed))} left"
         bar.update(bar.task_ids[-1], completed=done, left=left if done < total else _clock(now - started))
         if not console.is_terminal and (now - logged > _LOG_SECONDS or done == total):
-            console.print(f"{printable(name)}: {done}/{total}" + f", {left}" * bool(left))
+            line = f"{printable(name)}: {done}/{total}"
+            console.print(f"{line}, {left}" if left else line)
             logged = now
 
     with bar if console.is_terminal else contextlib.nullcontext():

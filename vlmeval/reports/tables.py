@@ -1,14 +1,14 @@
-"""The rows that the terminal, Markdown and HTML reports all show."""
+"""The rows and sentences that the terminal, Markdown and HTML reports all show."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
+from vlmeval import notices
+from vlmeval.controls import CONTROLS
 from vlmeval.reports import wording
-from vlmeval.runs.summary import headline
 from vlmeval.scoring.metrics import OFFICIAL
-
-Entry = Mapping[str, Any]
+from vlmeval.store.format import CategoryResult, Figure, ModelRecord, RunResults, TaskResult
 
 
 @dataclass(frozen=True)
@@ -19,147 +19,158 @@ class Table:
     """How many columns at the left hold words; the rest hold figures."""
 
 
-def _cells(figure: Entry) -> list[str]:
+def figure_cells(figure: Figure | None) -> list[str]:
     return [wording.score(figure), wording.interval(figure), wording.chance(figure)]
 
 
-def overview(tasks: Mapping[str, Entry]) -> list[tuple[str, Entry, str]]:
+def overview(tasks: Mapping[str, TaskResult]) -> list[tuple[str, TaskResult, str]]:
     """Each task's headline metric, and `acc_norm` too where it differs, since published tables often quote that."""
     rows = []
     for name, task in tasks.items():
-        rows.append((name, task, headline(dict(task))))
-        if "acc_norm" in task["metrics"] and task["metrics"]["acc_norm"] != task["metrics"].get("acc"):
+        rows.append((name, task, task.headline))
+        if "acc_norm" in task.metrics and task.metrics["acc_norm"] != task.metrics.get("acc"):
             rows.append((name, task, "acc_norm"))
     return rows
 
 
-def task_marks(task: Entry) -> list[str]:
-    return [task["status"]] * (task["status"] != "complete") + ["model-judged"] * ("judge" in task["protocol"])
+def task_tags(task: TaskResult) -> list[str]:
+    tags: list[str] = []
+    if task.status != "complete":
+        tags.append(task.status)
+    if task.protocol.judge:
+        tags.append("model-judged")
+    return tags
 
 
-def task_label(name: str, task: Entry) -> str:
-    return f"{name} ({', '.join(marks)})" if (marks := task_marks(task)) else name
+def task_label(name: str, task: TaskResult) -> str:
+    return wording.tagged(name, task_tags(task))
 
 
-def all_warnings(model: Entry, tasks: Mapping[str, Entry]) -> dict[str, list[str]]:
-    """Each warning once, with what it is about. A blind control's verdict counts as one."""
-    about: dict[str, list[str]] = {warning: [model["name"]] for warning in model["warnings"]}
-    for name, task in tasks.items():
-        for warning in filter(None, [task.get("blind", {}).get("verdict"), *task["warnings"]]):
-            general = "Partial: only some of the items were run." if warning.startswith("Partial:") else warning
-            if name not in about.setdefault(general, []):
-                about[general].append(name)
+def verdicts(task: TaskResult) -> list[str]:
+    return [control.verdict for control in task.by_control.values()]
+
+
+def all_warnings(results: RunResults) -> dict[str, list[str]]:
+    """Each warning once, with what it is about. A control's verdict counts as one."""
+    about = {str(notice): [results.model.name] for notice in results.model.notices}
+    for name, task in results.tasks.items():
+        warnings = verdicts(task)
+        for notice in task.notices:
+            # Each task has its own figures for being partial, and they would fill the list.
+            warnings.append(str(notices.PARTIAL_IN_BRIEF() if notice.code == notices.PARTIAL.code else notice))
+        for warning in dict.fromkeys(warnings):
+            about.setdefault(warning, []).append(name)
     return about
 
 
-def overview_table(tasks: Mapping[str, Entry]) -> Table:
+def overview_table(tasks: Mapping[str, TaskResult]) -> Table:
     rows = []
     for name, task, metric in overview(tasks):
-        figure = task["metrics"].get(metric, {})
-        rows.append([task_label(name, task), wording.metric_label(metric, figure), f"{task['n']:,}", *_cells(figure)])
+        figure = task.metrics.get(metric)
+        label = wording.metric_label(metric, figure)
+        rows.append([task_label(name, task), label, f"{task.n:,}", *figure_cells(figure)])
     return Table(["task", "metric", "items", "score", "95% interval", "chance"], rows, text_columns=2)
 
 
-def distinct_metrics(task: Entry) -> dict[str, Entry]:
+def _distinct_metrics(task: TaskResult) -> dict[str, Figure]:
     """All metrics, less the published rule's if it gives just what our reading gives."""
-    metrics = task["metrics"]
-    ours = {name: figure for name, figure in metrics.items() if not name.startswith(OFFICIAL)}
-    return ours if all(figure == ours.get(name.removeprefix(OFFICIAL)) for name, figure in metrics.items()) else metrics
+    ours = {name: figure for name, figure in task.metrics.items() if not name.startswith(OFFICIAL)}
+    agree = all(figure == ours.get(name.removeprefix(OFFICIAL)) for name, figure in task.metrics.items())
+    return ours if agree else task.metrics
 
 
-def metrics_table(task: Entry) -> Table:
-    rows = [[wording.metric_label(name, figure), *_cells(figure)] for name, figure in distinct_metrics(task).items()]
+def metrics_table(task: TaskResult) -> Table:
+    rows = []
+    for name, figure in _distinct_metrics(task).items():
+        rows.append([wording.metric_label(name, figure), *figure_cells(figure)])
     return Table(["metric", "score", "95% interval", "chance"], rows)
 
 
-def weakest_first(task: Entry, axis: str) -> list[tuple[str, Entry, Entry]]:
-    """Each category with its headline figure. Strength is counted from chance, which may differ among them."""
-    metric = headline(dict(task))
-    parts = [(name, part, part["metrics"].get(metric, {})) for name, part in task["categories"][axis].items()]
-
-    def strength(figure: Entry) -> float:
-        if figure.get("value") is None:
-            return float("inf")
-        level = figure.get("chance", 0) if figure["percent"] else 0
-        return float(
-            (figure["value"] - level) / max(1 - level, 1e-9) * (-1 if figure["higher_is_better"] is False else 1)
-        )
-
-    return sorted(parts, key=lambda part: strength(part[2]))
+def weakest_first(task: TaskResult, axis: str) -> list[tuple[str, CategoryResult, Figure | None]]:
+    """Each category with its headline figure."""
+    parts = [(name, part, part.metrics.get(task.headline)) for name, part in task.categories[axis].items()]
+    return sorted(parts, key=lambda part: _strength(part[2]))
 
 
-def category_table(task: Entry, axis: str) -> Table:
-    rows = [[name, f"{part['n']:,}", *_cells(figure)] for name, part, figure in weakest_first(task, axis)]
-    return Table([axis, "items", headline(dict(task)), "95% interval", "chance"], rows)
+def _strength(figure: Figure | None) -> float:
+    """Counted from chance, which may differ among categories."""
+    if figure is None or figure.value is None:
+        return math.inf
+    level = figure.chance if figure.percent and figure.chance else 0
+    strength = (figure.value - level) / max(1 - level, 1e-9)
+    return -strength if figure.higher_is_better is False else strength
 
 
-def category_details(task: Entry, axis: str) -> Table | None:
+def category_table(task: TaskResult, axis: str) -> Table:
+    rows = [[name, f"{part.n:,}", *figure_cells(figure)] for name, part, figure in weakest_first(task, axis)]
+    return Table([axis, "items", task.headline, "95% interval", "chance"], rows)
+
+
+def category_details(task: TaskResult, axis: str) -> Table | None:
     """The yes-no figures of each category, which accuracy alone would hide."""
-    names = [name for name in ("precision", "recall", "f1", "yes_ratio") if name in task["metrics"]]
-    if "f1" not in names:
+    metrics = [name for name in ("precision", "recall", "f1", "yes_ratio") if name in task.metrics]
+    if "f1" not in metrics:
         return None
 
-    def cell(figure: Entry) -> str:
-        low, high = (f"{100 * (figure.get(end) or 0):.0f}" for end in ("low", "high"))
-        return f"{wording.score(figure)} ({low}-{high})" if figure else "-"
+    def cell(figure: Figure | None) -> str:
+        if figure is None:
+            return "-"
+        return f"{wording.score(figure)} ({100 * (figure.low or 0):.0f}-{100 * (figure.high or 0):.0f})"
 
-    parts = weakest_first(task, axis)
-    return Table(
-        [axis, *names], [[name, *(cell(part["metrics"].get(n, {})) for n in names)] for name, part, _ in parts]
-    )
+    rows = []
+    for name, part, _ in weakest_first(task, axis):
+        rows.append([name, *(cell(part.metrics.get(metric)) for metric in metrics)])
+    return Table([axis, *metrics], rows)
 
 
-def blind_table(task: Entry) -> Table:
-    parts = [("all", task)]
-    for at, axis in enumerate(task["categories"]):
-        parts += [(f"{axis} {name}" if at else name, part) for name, part, _ in weakest_first(task, axis)]
+def control_table(task: TaskResult, control_name: str) -> Table:
+    parts: list[tuple[str, TaskResult | CategoryResult]] = [("all", task)]
+    for at, axis in enumerate(task.categories):
+        prefix = f"{axis} " if at else ""
+        parts += [(f"{prefix}{name}", part) for name, part, _ in weakest_first(task, axis)]
     rows = []
     for name, part in parts:
-        if blind := part.get("blind"):
-            seeing = part["metrics"][blind["metric"]]
-            gain = wording.gap(blind["gain"], seeing["percent"])
-            rows.append([name, f"{part['n']:,}", wording.score(seeing), wording.score(blind["without"]), gain])
-    return Table(["blind control", "items", "picture", "blank", "gain (95% interval)"], rows)
+        if result := part.by_control.get(control_name):
+            with_evidence = part.metrics[result.metric]
+            gain = wording.gap(result.gain, with_evidence.percent)
+            rows.append([name, f"{part.n:,}", wording.score(with_evidence), wording.score(result.without), gain])
+    control = CONTROLS[control_name]
+    return Table([f"{control.label} control", "items", control.evidence, control.name, "gain (95% interval)"], rows)
 
 
-def answer_spread(task: Entry) -> list[tuple[str, int, int]]:
-    """Each label, how often it was given, and how often it was right to give it."""
-    confusion = task.get("confusion", {})
-    labels = {label for gold, given in confusion.items() for label in (gold, *given)}
-    return [
-        (label, sum(given.get(label, 0) for given in confusion.values()), sum(confusion.get(label, {}).values()))
-        for label in sorted(labels, key=lambda label: (label == "unparsed", label == "no", label))
-    ]
+def _answers_given(task: TaskResult) -> dict[str, int]:
+    """How often each label was given: letters in order or yes before no, and `unparsed` last."""
+    labels = {label for right, given in task.confusion.items() for label in (right, *given)}
+    ordered = sorted(labels, key=lambda label: (label == "unparsed", label == "no", label))
+    return {label: sum(given.get(label, 0) for given in task.confusion.values()) for label in ordered}
 
 
-def confusion_table(task: Entry) -> Table:
-    spread = [(label, given) for label, given, _ in answer_spread(task)]
-    rows = [[gold, *(f"{given.get(label, 0):,}" for label, _ in spread)] for gold, given in task["confusion"].items()]
-    rows.sort(key=lambda row: row[0] == "no")
-    shares = ["share", *(f"{given / task['n']:.0%}" for _, given in spread)]
-    return Table(
-        ["right answer", *(label if label == "unparsed" else f"said {label}" for label, _ in spread)], [*rows, shares]
-    )
+def confusion_table(task: TaskResult) -> Table:
+    totals = _answers_given(task)
+    header = ["right answer", *(label if label == "unparsed" else f"said {label}" for label in totals)]
+    rows = []
+    for right in sorted(task.confusion, key=lambda label: label == "no"):
+        rows.append([right, *(f"{task.confusion[right].get(label, 0):,}" for label in totals)])
+    rows.append(["share", *(f"{total / task.n:.0%}" for total in totals.values())])
+    return Table(header, rows)
 
 
-def spread_sentence(task: Entry) -> str:
-    shares = ", ".join(f"{label} {given / task['n']:.0%}" for label, given, _ in answer_spread(task))
+def spread_sentence(task: TaskResult) -> str:
+    shares = ", ".join(f"{label} {total / task.n:.0%}" for label, total in _answers_given(task).items())
     return f"Answers given: {shares}." if shares else ""
 
 
-def counts_sentence(task: Entry) -> str:
-    counts = task["counts"]
-    parts = [f"{task['n']:,} items", *(f"{counts[key]:,} {key}" for key in ("unparsed", "error") if counts[key])]
-    protocol = task["protocol"]
-    parts += [
-        protocol["method"],
-        *(f"{key} {protocol[key]}" for key in ("chat", "shots", "window") if protocol.get(key)),
-    ]
+def counts_sentence(task: TaskResult) -> str:
+    faults = {"unparsed": task.counts.unparsed, "error": task.counts.error}
+    asking = {"chat": task.protocol.chat, "shots": task.protocol.shots, "window": task.protocol.window}
+    parts = [f"{task.n:,} items"]
+    parts += [f"{count:,} {name}" for name, count in faults.items() if count]
+    parts.append(task.protocol.method)
+    parts += [f"{name} {value}" for name, value in asking.items() if value]
     return ", ".join(parts)
 
 
-def model_sentence(model: Entry) -> str:
-    detected = model.get("detected", {})
-    size = f"{detected['parameters'] / 1e6:,.1f}M parameters" if "parameters" in detected else ""
-    kind = detected.get("generation") or detected.get("class") or detected.get("format")
-    return ", ".join(filter(None, [kind, size, model.get("settings", {}).get("dtype"), f"id {model['identity'][:8]}"]))
+def model_sentence(model: ModelRecord) -> str:
+    kind = model.fact("generation") or model.fact("class") or model.fact("format")
+    size = f"{model.fact('parameters') / 1e6:,.1f}M parameters" if model.fact("parameters") else ""
+    return ", ".join(filter(None, [kind, size, model.setting("dtype"), f"id {model.identity[:8]}"]))

@@ -1,7 +1,7 @@
 """Results on a terminal or in a log, readable at 80 columns."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
+from pathlib import Path
 
 from rich import box
 from rich.console import Console
@@ -9,10 +9,11 @@ from rich.padding import Padding
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from vlmeval.notices import Notice
 from vlmeval.reports import tables
 from vlmeval.reports.tables import Table
 from vlmeval.reports.wording import printable
-from vlmeval.runs.results import Results
+from vlmeval.store.format import RunResults, TaskResult
 
 _MOST_ROWS = 16
 
@@ -47,36 +48,36 @@ def show_table(table: Table, most: int | None = None) -> None:
     print(*(line.rstrip() for line in drawn.get().splitlines()), sep="\n")
 
 
-def show_warnings(warnings: Iterable[str]) -> None:
+def show_warnings(warnings: Iterable[Notice]) -> None:
     for warning in warnings:
         say(f"! {warning}", "yellow", indent=2)
 
 
-def show_results(results: Results) -> None:
+def show_results(folder: Path, results: RunResults) -> None:
     for name, task in results.tasks.items():
         _show_task(name, task)
     say()
-    say(f"{results.model['name']}: {tables.model_sentence(results.model)}", "bold")
-    show_warnings(results.model["warnings"])
+    say(f"{results.model.name}: {tables.model_sentence(results.model)}", "bold")
+    show_warnings(results.model.notices)
     show_table(tables.overview_table(results.tasks))
     say()
-    say_path("Report:", results.folder / "report.html")
+    say_path("Report:", folder / "report.html")
 
 
-def _show_task(name: str, task: Mapping[str, Any]) -> None:
+def _show_task(name: str, task: TaskResult) -> None:
     say()
     say(f"{tables.task_label(name, task)}: {tables.counts_sentence(task)}", "bold")
-    if task["metrics"]:
+    if task.metrics:
         show_table(tables.metrics_table(task))
-    for axis in task["categories"]:
+    for axis in task.categories:
         show_table(tables.category_table(task, axis), _MOST_ROWS)
         if (details := tables.category_details(task, axis)) and len(details.rows) <= _MOST_ROWS:
             show_table(details)
-    if "blind" in task:
-        show_table(tables.blind_table(task), 2 * _MOST_ROWS)
-    notes = list(filter(None, [task.get("blind", {}).get("verdict"), tables.spread_sentence(task)]))
-    if notes or task["warnings"]:
+    for control in task.by_control:
+        show_table(tables.control_table(task, control), 2 * _MOST_ROWS)
+    remarks = list(filter(None, [*tables.verdicts(task), tables.spread_sentence(task)]))
+    if remarks or task.notices:
         say()
-    for note in notes:
-        say(note, indent=2)
-    show_warnings(task["warnings"])
+    for remark in remarks:
+        say(remark, indent=2)
+    show_warnings(task.notices)

@@ -1,10 +1,10 @@
 """How figures and other people's text are written, the same in every report."""
 
 import re
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Sequence
 
-Figure = Mapping[str, Any]
+from vlmeval.store.format import Figure, Interval
+
 NOT_MEASURED = "not measured"
 
 
@@ -13,37 +13,52 @@ def number(value: float | None, percent: bool, sign: str = "") -> str:
         return ""
     if percent:
         return f"{value * 100:{sign}.1f}"
-    size = abs(value)
-    return f"{value:{sign}.3g}" if size >= 1e6 else f"{value:{sign},.{0 if size >= 1e4 else 2 if size >= 10 else 3}f}"
+    if abs(value) >= 1e6:
+        return f"{value:{sign}.3g}"
+    if abs(value) >= 1e4:
+        return f"{value:{sign},.0f}"
+    return f"{value:{sign},.2f}" if abs(value) >= 10 else f"{value:{sign},.3f}"
 
 
-def score(figure: Figure) -> str:
-    if figure.get("value") is None:
+def _with_unit(value: float, percent: bool) -> str:
+    return number(value, percent) + ("%" if percent else "")
+
+
+def score(figure: Figure | None) -> str:
+    if figure is None or figure.value is None:
         return NOT_MEASURED
-    return number(figure["value"], figure["percent"]) + "%" * figure["percent"]
+    return _with_unit(figure.value, figure.percent)
 
 
-def interval(figure: Figure) -> str:
-    if figure.get("low") is None:
+def interval(figure: Figure | None) -> str:
+    if figure is None or figure.low is None:
         return ""
-    return f"{number(figure['low'], figure['percent'])} to {number(figure['high'], figure['percent'])}"
+    return f"{number(figure.low, figure.percent)} to {number(figure.high, figure.percent)}"
 
 
-def chance(figure: Figure) -> str:
-    return score({**figure, "value": figure["chance"]}) if figure.get("chance") else ""
+def chance(figure: Figure | None) -> str:
+    return _with_unit(figure.chance, figure.percent) if figure and figure.chance else ""
 
 
-def gap(difference: Figure, percent: bool) -> str:
-    value, low, high = (number(difference[part], percent, "+") for part in ("value", "low", "high"))
-    return f"{value} ({low} to {high})" if low else value or NOT_MEASURED
+def gap(difference: Interval, percent: bool) -> str:
+    value, low, high = (number(end, percent, "+") for end in (difference.value, difference.low, difference.high))
+    if not value:
+        return NOT_MEASURED
+    return f"{value} ({low} to {high})" if low else value
 
 
 def p_value(p: float | None) -> str:
-    return "" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
+    if p is None:
+        return ""
+    return "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
-def metric_label(name: str, figure: Figure) -> str:
-    return name + " ↓" * (figure.get("higher_is_better") is False)
+def metric_label(name: str, figure: Figure | None) -> str:
+    return f"{name} ↓" if figure and figure.higher_is_better is False else name
+
+
+def tagged(name: str, tags: Sequence[str]) -> str:
+    return f"{name} ({', '.join(tags)})" if tags else name
 
 
 def printable(text: object) -> str:

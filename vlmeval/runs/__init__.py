@@ -1,1 +1,1 @@
-"""A run: plan the requests, journal the responses, and derive results from the journal."""
+"""A run: choose the items, pose them, plan their jobs, admit them to a folder, and journal the responses."""

@@ -1,8 +1,9 @@
 """Refuse, before any work, an option that would do nothing and a request that a backend cannot answer."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from vlmeval.controls import BLIND, CONTROLS, Control
 from vlmeval.errors import refuse_all
 from vlmeval.models.backend import Backend
 from vlmeval.options import flag_of
@@ -13,37 +14,43 @@ from vlmeval.runs.selection import Selection
 
 def check_options(selections: Sequence[Selection], given: Mapping[str, Any]) -> None:
     """`given` holds the options that the user set, by name."""
-    methods, tasks = {selection.method for selection in selections}, [selection.task for selection in selections]
-    own = any(task.from_file for task in tasks)
+    methods = {selection.method for selection in selections}
+    tasks = [selection.task for selection in selections]
+
+    def use_of(control: Control) -> tuple[bool, str]:
+        samples = (sample for selection in selections for sample in selection.samples)
+        return any(map(control.applies, samples)), control.needs
+
     closed = "tasks whose answers are a closed set (choices, or yes and no)"
-    applies = {
-        "method": (
-            given.get("method") in methods,
-            closed if given.get("method") == "rank" else "tasks that can generate",
-        ),
+    method = given.get("method")
+    own_files = any(task.from_file for task in tasks)
+    # For each option: whether it does something here, and where it would.
+    uses = {
+        "method": (method in methods, closed if method == "rank" else "tasks that can generate"),
         "shots": (any(task.shots for task in tasks), "tasks that have examples to draw"),
-        "blind": (any(sample.pictures for one in selections for sample in one.samples), "tasks with pictures"),
+        "blind": use_of(BLIND),
         "fresh": (any(task.draw for task in tasks), "the built-in tasks"),
         "judge": (any(task.judged for task in tasks), "mt_bench, and your own files with --metric judge"),
         "verifier": (any(not task.judged and not task.program for task in tasks), "tasks with a reference answer"),
         **dict.fromkeys(("max_new_tokens", "samples"), ("generate" in methods, "tasks that generate")),
         **dict.fromkeys(("window", "stride"), ("perplexity" in methods, "perplexity tasks")),
-        **dict.fromkeys(("metric", "columns", "categories", "prompt", "gold"), (own, "your own data files")),
+        **dict.fromkeys(("metric", "columns", "categories", "prompt", "gold"), (own_files, "your own data files")),
     }
-    refuse_all(
-        [
-            f"{flag_of(name)} is for {where}, and there is none here. Leave it out."
-            for name, (used, where) in applies.items()
-            if name in given and not used
-        ]
-    )
+    asked = {flag_of(name): use for name, use in uses.items() if name in given}
+    asked |= {f"--control {name}": use_of(CONTROLS[name]) for name in given.get("controls", ())}
+    idle = {flag: where for flag, (used, where) in asked.items() if not used}
+    refuse_all([f"{flag} is for {where}, and there is none here. Leave it out." for flag, where in idle.items()])
 
 
-def refusals(plan: Plan, backends: Mapping[str, Backend]) -> Iterator[str]:
-    reasons = (
-        backends[job.worker].cannot(job.make(*[Response()] * len(job.needs)))
-        for job in plan.jobs.values()
-        if job.worker in backends
-    )
-    if reason := next(filter(None, reasons), ""):
-        yield f"{plan.name}: {reason}"
+def check_requests(plans: Sequence[Plan], backends: Mapping[str, Backend]) -> None:
+    reasons = {plan.name: _first_refusal(plan, backends) for plan in plans}
+    refuse_all([f"{name}: {reason}" for name, reason in reasons.items() if reason])
+
+
+def _first_refusal(plan: Plan, backends: Mapping[str, Backend]) -> str:
+    for job in plan.jobs.values():
+        if job.worker in backends:
+            stand_ins = [Response()] * len(job.needs)  # For the replies that do not exist yet.
+            if reason := backends[job.worker].cannot(job.make(*stand_ins)):
+                return reason
+    return ""

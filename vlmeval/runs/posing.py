@@ -27,14 +27,20 @@ def _gap(before: str, after: str, delimiter: str) -> str:
 
 
 def continuations(task: Task, sample: Sample, chat: bool) -> tuple[tuple[str, ...], tuple[int, ...]]:
-    """The texts to score, and the choice that each spells if some choice has several.
+    """The texts to score, and the choice that each stands for if some choice has several.
 
-    A model that would say `Yes` should not lose for being offered `yes`, so the two are summed.
+    A model that would say `Yes` should not lose for being offered `yes`, so the two are summed. The choices
+    (yes, no) give the texts (yes, no, Yes, No), which stand for the choices (0, 1, 0, 1).
     """
-    spelt = list(enumerate(sample.choices))
+    spellings = list(sample.choices)
+    choice_indices = list(range(len(spellings)))
     if task.as_reply:
-        others = [(at, choice[0].swapcase() + choice[1:]) for at, choice in spelt if len(choice) > 1]
-        spelt += [(at, other) for at, other in others if other not in sample.choices]
+        for index, choice in enumerate(sample.choices):
+            other_case = choice[:1].swapcase() + choice[1:]
+            if len(choice) > 1 and other_case not in sample.choices:
+                spellings.append(other_case)
+                choice_indices.append(index)
     opens_reply = chat and not sample.lead_in[-1:].strip()
-    texts = tuple(("" if opens_reply else task.delimiter) + spelling for _, spelling in spelt)
-    return texts, tuple(at for at, _ in spelt) if len(spelt) > len(sample.choices) else ()
+    delimiter = "" if opens_reply else task.delimiter
+    texts = tuple(delimiter + spelling for spelling in spellings)
+    return texts, tuple(choice_indices) if len(spellings) > len(sample.choices) else ()

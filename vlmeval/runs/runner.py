@@ -1,18 +1,23 @@
 """The one runner: hand each job to its worker, and journal the response."""
 
+import contextlib
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
-from vlmeval.errors import VlmevalError, first_line
-from vlmeval.records import Request, Response
-from vlmeval.runs.folder import RunFolder
-from vlmeval.runs.journal import Journal
-from vlmeval.runs.planning import Job, Plan
+from msgspec.structs import replace
 
-Progress = Callable[[str, int, int], None]
-"""Takes a task's name, how many of its jobs are done, and how many it has."""
+from vlmeval.data.pictures import thumbnail
+from vlmeval.errors import ItemError, VlmevalError, first_line
+from vlmeval.records import Progress, Request, Response
+from vlmeval.runs.jobs import Job
+from vlmeval.runs.planning import Plan
+from vlmeval.store.files import write_file
+from vlmeval.store.folder import RunFolder
+from vlmeval.store.journal import Journal
+
+MAX_THUMBNAILS = 2000  # For each task; more would make the report too large to send.
 
 
 class Worker(Protocol):
@@ -23,23 +28,21 @@ class Worker(Protocol):
 
 def run_task(plan: Plan, workers: Mapping[str, Worker], folder: RunFolder, progress: Progress) -> None:
     """A task that fails is recorded as failed, and spares the others. A full disk or a lost worker ends the run."""
-    header, started = folder.header(plan.name), time.monotonic()
-    with Journal(folder.task_file(plan.name, "responses.jsonl")) as journal:
+    header = folder.header(plan.name)
+    started = time.monotonic()
+    with Journal(folder.journal_path(plan.name)) as journal:
         had_work = not plan.jobs.keys() <= journal.responses.keys()
         try:
             run_jobs(plan.jobs, workers, journal, lambda done: progress(plan.name, done, len(plan.jobs)))
         except (OSError, VlmevalError):
             raise
         except Exception as error:
-            header["failure"] = f"{type(error).__name__}: {first_line(error)}."
+            header = replace(header, failure=f"{type(error).__name__}: {first_line(error)}.")
     if had_work:
-        used = dict.fromkeys(job.worker for job in plan.jobs.values())
-        header["execution"] = {
-            key: value for name in reversed(used) for key, value in workers[name].execution().items()
-        }
-        header["execution"]["seconds"] = round(time.monotonic() - started, 1)
+        execution = _execution(plan, workers) | {"seconds": round(time.monotonic() - started, 1)}
+        header = replace(header, execution=execution)
     folder.write_header(header)
-    folder.keep_pictures(plan)
+    _keep_pictures(plan, folder)
 
 
 def run_jobs(
@@ -55,20 +58,41 @@ def run_jobs(
 
     advance(len(jobs) - len(waiting))
     while waiting:
-        before = len(waiting)
+        ready = {key: job for key, job in waiting.items() if not waiting.keys() & job.needs}
+        # Jobs that make the same request for the same worker get one answer.
         requests: dict[str, dict[str, Request]] = defaultdict(dict)
-        keys = defaultdict(list)  # Identical requests run once.
-        for key, job in [(key, job) for key, job in waiting.items() if not waiting.keys() & job.needs]:
+        askers: dict[tuple[str, str], list[str]] = defaultdict(list)
+        before = len(waiting)
+        for key, job in ready.items():
             needed = [journal.responses[need] for need in job.needs]
-            if failed := next((response for response in needed if response.error), None):
-                finish(key, Response(error=failed.error))
+            if errors := [response.error for response in needed if response.error]:
+                finish(key, Response(error=errors[0]))
                 continue
             request = job.make(*needed)
             requests[job.worker][request.key] = request
-            keys[job.worker, request.key].append(key)
+            askers[job.worker, request.key].append(key)
         for worker, batch in requests.items():
             for request, response in workers[worker].answer(list(batch.values())):
-                for key in keys[worker, request.key]:
+                for key in askers[worker, request.key]:
                     finish(key, response)
         if len(waiting) == before:
             raise RuntimeError(f"{before} requests were never answered")
+
+
+def _execution(plan: Plan, workers: Mapping[str, Worker]) -> dict[str, Any]:
+    """What the workers say of themselves. The model comes first among them, and its word stands over a judge's."""
+    merged: dict[str, Any] = {}
+    for name in reversed(dict.fromkeys(job.worker for job in plan.jobs.values())):
+        merged |= workers[name].execution()
+    return merged
+
+
+def _keep_pictures(plan: Plan, folder: RunFolder) -> None:
+    """Thumbnails for the report, and the originals if a judge may need them later."""
+    pictures = {picture.digest: picture for item in plan.items for picture in item.sample.pictures}
+    for number, (digest, picture) in enumerate(pictures.items()):
+        with contextlib.suppress(ItemError, FileNotFoundError):  # Its item has failed, and says why.
+            if number < MAX_THUMBNAILS and not folder.picture_path(digest).exists():
+                write_file(folder.picture_path(digest), thumbnail(picture))
+            if plan.header.judged:
+                write_file(folder.picture_path(digest, "original"), picture.read())

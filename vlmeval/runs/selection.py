@@ -34,7 +34,8 @@ class Selection:
 
 
 def select_all(tasks: Sequence[Task], options: ItemOptions, need_pictures: bool = True) -> list[Selection]:
-    selections, problems = [], []
+    selections = []
+    problems = []
     for task in tasks:
         try:
             selections.append(select(task, options, need_pictures))
@@ -46,9 +47,11 @@ def select_all(tasks: Sequence[Task], options: ItemOptions, need_pictures: bool 
 
 def select(task: Task, options: ItemOptions, need_pictures: bool = True) -> Selection:
     if options.fresh and task.draw:
-        everything, size = list(task.draw(options.fresh, options.seed)), None
+        everything = list(task.draw(options.fresh, options.seed))
+        size = None
     else:
-        everything, size = _load(task, task.sources, options, need_pictures), task.size
+        everything = _load(task, task.sources, options, need_pictures)
+        size = task.size
     refuse_all(list(_faults(task, everything)))
     chosen = _limit(everything, task, options.limit) if options.limit else everything
     partial = []
@@ -56,7 +59,9 @@ def select(task: Task, options: ItemOptions, need_pictures: bool = True) -> Sele
         partial.append(notices.SHORT_COPY(count=len(everything), total=size))
     if len(chosen) < len(everything):
         partial.append(notices.LIMITED(count=len(chosen), total=len(everything)))
-    shots = (task.shots.default if options.shots is None else options.shots) if task.shots else 0
+    shots = 0
+    if task.shots:
+        shots = task.shots.default if options.shots is None else options.shots
     examples = _examples(task, task.shots, everything, shots, options) if task.shots and shots else {}
     return Selection(
         task,
@@ -86,7 +91,8 @@ def _notes(task: Task, options: ItemOptions) -> tuple[Notice, ...]:
 
 def _load(task: Task, sources: Sequence[Source], options: ItemOptions, need_pictures: bool) -> list[Sample]:
     root = None if options.data_root is None else Path(options.data_root)
-    tables, absent = list[list[Row]](), list[NotInCopy]()
+    tables: list[list[Row]] = []
+    absent = []
     for source in sources:
         try:
             tables.append(read_source(source, root, need_pictures))
@@ -139,11 +145,19 @@ def _limit(samples: list[Sample], task: Task, limit: int) -> list[Sample]:
     categories = defaultdict(list)
     for members in groups.values():
         categories[samples[members[0]].categories_on(axis)[:1]].append(members)
-    in_turn = [group for turn in itertools.zip_longest(*categories.values()) for group in turn if group]
+    if task.subtask_axis:
+        queues = list(categories.values())
+    else:
+        rounds = itertools.zip_longest(*categories.values())
+        queues = [[group for one_of_each in rounds for group in one_of_each if group]]
     kept = []
-    for queue in categories.values() if task.subtask_axis else [in_turn]:
-        totals = itertools.accumulate(map(len, queue), initial=0)
-        kept += [index for group, before in zip(queue, totals, strict=False) if before < limit for index in group]
+    for queue in queues:
+        taken: list[int] = []
+        for group in queue:
+            if len(taken) >= limit:
+                break
+            taken += group
+        kept += taken
     return [samples[index] for index in sorted(kept)]
 
 
@@ -156,16 +170,19 @@ def _examples(
     for example in _load(given or task, shots.sources, options, need_pictures=True):
         pools[example.categories_on(task.subtask_axis)].append(example)
     generators: dict[tuple[str, ...], random.Random] = defaultdict(lambda: random.Random(options.seed))
-    drawn, examples = count + shots.draw.endswith("-spare"), {}
+    in_order = shots.draw.startswith("first")
+    with_spare = shots.draw.endswith("-spare")
+    drawn = count + 1 if with_spare else count
+    examples = {}
     for sample in samples:
         subtask = sample.categories_on(task.subtask_axis)
         pool = pools[subtask]
-        if (count if shots.draw.startswith("first") else drawn) > len(pool):
+        if (count if in_order else drawn) > len(pool):
             raise VlmevalError(
                 f"--shots {count} needs more examples than the {len(pool)} that the data has. Ask for fewer."
             )
-        picked = pool[:drawn] if shots.draw.startswith("first") else generators[subtask].sample(pool, drawn)
-        if shots.draw.endswith("-spare"):
+        picked = pool[:drawn] if in_order else generators[subtask].sample(pool, drawn)
+        if with_spare:
             picked = [one for one in picked if (one.prompt, one.choices) != (sample.prompt, sample.choices)]
         examples[sample.id] = picked[:count]
     return examples

@@ -28,7 +28,8 @@ def _score(sample: Sample, response: Response) -> Score:
     from pycocoevalcap.bleu.bleu_scorer import cook_refs, cook_test
     from pycocoevalcap.rouge.rouge import Rouge
 
-    caption, references = tokenise(response.reply), list(map(tokenise, sample.references))
+    caption = tokenise(response.reply)
+    references = list(map(tokenise, sample.references))
     cooked = cook_test(caption, cook_refs(references), eff="closest")
     counts = {"length": cooked["testlen"], "reference_length": cooked["reflen"]}
     for order in range(4):
@@ -97,7 +98,8 @@ def _meteor_counts(row: list[float]) -> dict[str, float]:
 
 
 def _meteor(t: Totals) -> Any:
-    precision, recall = t["meteor_hits"] / (t["meteor_length"] + 1e-12), t["meteor_found"] / t["meteor_wanted"]
+    precision = t["meteor_hits"] / (t["meteor_length"] + 1e-12)
+    recall = t["meteor_found"] / t["meteor_wanted"]
     mean = precision * recall / (0.85 * precision + 0.15 * recall + 1e-12)
     return mean * (1 - 0.6 * (t["meteor_chunks"] / (t["meteor_matches"] + 1e-12)) ** 0.2)
 
@@ -111,4 +113,5 @@ CAPTION = Scorer(
         Metric("meteor", _meteor, "fraction", needs="Java, and English captions"),
     ),
     _finish,
+    marked_by="",
 )

@@ -65,5 +65,5 @@ def choice(read: Reader = _read_letter) -> Scorer:
 
 ONE_OF = choice(_read_word)
 _ROTATED = choice().with_groups("circular_acc")
-CIRCULAR = replace(_ROTATED, metrics=_ROTATED.metrics[::-1])
+CIRCULAR = replace(_ROTATED, metrics=_ROTATED.metrics[::-1], marked_by="acc")
 """A question counts only if it is answered rightly in every rotation of its options."""

@@ -1,6 +1,5 @@
-"""The scorers of lm-eval's YAML. A name holds the settings, so that a run can be scored again without the YAML."""
+"""The scorers of lm-eval's YAML. They keep their options, so that a run can be scored again without the YAML."""
 
-import json
 import re
 import string
 from collections.abc import Callable, Mapping
@@ -19,7 +18,9 @@ STEP_OPTIONS = {
 AGGREGATIONS = {"perplexity": "perplexity", "bits_per_byte": "bits_per_byte"} | dict.fromkeys(
     ("word_perplexity", "byte_perplexity"), "weighted_perplexity"
 )
-_INVALID, _MATCH, _UNWEIGHTED = "[invalid]", "lm-eval:", "unweighted:"
+MATCH, UNWEIGHTED = "lm-eval", "unweighted"
+"""The scorers' names."""
+_INVALID = "[invalid]"
 
 
 def metric_name(metric: str, pipeline: Options) -> str:
@@ -38,16 +39,20 @@ def apply(pipeline: Options, text: str) -> str:
 
 
 def _extract(step: Options, text: str) -> str:
-    found, which = re.findall(step.get("regex_pattern", r"#### (\-?[0-9\.\,]+)"), text), step.get("group_select", 0)
-    groups = found[which] if -len(found) <= which < len(found) else ()
+    """lm-eval's regex filter: one of the matches, or where the pattern has groups, its first that is not empty."""
+    matches = re.findall(step.get("regex_pattern", r"#### (\-?[0-9\.\,]+)"), text)
+    which = step.get("group_select", 0)
+    groups = matches[which] if -len(matches) <= which < len(matches) else ()
     match = groups if isinstance(groups, str) else next(filter(None, groups), step.get("fallback", _INVALID))
     return str(match).strip()
 
 
 def exact_match(pipelines: list[dict[str, Any]], options: Options) -> Scorer:
-    dropped = string.punctuation * options.get("ignore_punctuation", False) + string.digits * options.get(
-        "ignore_numbers", False
-    )
+    dropped = ""
+    if options.get("ignore_punctuation"):
+        dropped += string.punctuation
+    if options.get("ignore_numbers"):
+        dropped += string.digits
 
     def fold(text: str) -> str:
         for pattern in options.get("regexes_to_ignore") or ():
@@ -61,7 +66,7 @@ def exact_match(pipelines: list[dict[str, Any]], options: Options) -> Scorer:
         return Score({name: int(fold(answer) in golds) for name, answer in answers.items()}, read)
 
     metrics = tuple(Metric.mean(metric_name("exact_match", pipeline)) for pipeline in pipelines)
-    return Scorer(score, metrics, name=_MATCH + json.dumps([pipelines, options]))
+    return Scorer(score, metrics, name=MATCH, options={"pipelines": pipelines, "matching": options})
 
 
 def unweighted(scorer: Scorer) -> Scorer:
@@ -69,7 +74,8 @@ def unweighted(scorer: Scorer) -> Scorer:
     rates = [metric for metric in scorer.metrics if metric.kind == "rate"]
 
     def score(sample: Sample, response: Response) -> Score:
-        own, subject = scorer.score(sample, response), sample.categories["subject"]
+        own = scorer.score(sample, response)
+        subject = sample.categories["subject"]
         return own.adding({f"{subject}/{m.name}": own.counts[m.name] for m in rates} | {f"{subject}/n": 1})
 
     def by_subject(metric: Metric) -> Metric:
@@ -82,11 +88,9 @@ def unweighted(scorer: Scorer) -> Scorer:
 
     by_item = [replace(metric, name=f"{metric.name}_by_item") for metric in rates]
     others = [metric for metric in scorer.metrics if metric not in rates]
-    return Scorer(score, (*map(by_subject, rates), *by_item, *others), name=_UNWEIGHTED + scorer.name)
-
-
-def from_name(name: str, shared: Mapping[str, Scorer]) -> Scorer | None:
-    if name.startswith(_UNWEIGHTED):
-        inner = from_name(name.removeprefix(_UNWEIGHTED), shared)
-        return inner and unweighted(inner)
-    return exact_match(*json.loads(name.removeprefix(_MATCH))) if name.startswith(_MATCH) else shared.get(name)
+    return Scorer(
+        score,
+        (*map(by_subject, rates), *by_item, *others),
+        name=UNWEIGHTED,
+        options={"name": scorer.name, "options": scorer.options},
+    )

@@ -56,7 +56,7 @@ def ranked(scorer: Scorer) -> Scorer:
 
     # A published rule for reading replies says nothing about a run that has none.
     metrics = tuple(metric for metric in scorer.metrics if not metric.name.startswith(OFFICIAL))
-    return Scorer(score, metrics + _GOLD_METRICS, scorer.finish)
+    return Scorer(score, metrics + _GOLD_METRICS, scorer.finish, marked_by=scorer.marked_by)
 
 
 def _score_last_word(sample: Sample, response: Response) -> Score:
@@ -96,4 +96,5 @@ PERPLEXITY = Scorer(
         _perplexity("word_perplexity", "words"),
         _perplexity("byte_perplexity", "bytes"),
     ),
+    marked_by="",
 )

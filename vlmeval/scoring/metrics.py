@@ -3,9 +3,10 @@
 That one shape gives intervals and paired tests for accuracy, F1 and bits per byte alike.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from vlmeval.records import Response, Sample
@@ -41,6 +42,8 @@ class Metric:
     """A rate's greatest value."""
     needs: str = ""
     """What it takes to be measured; shown when it was not."""
+    bounds: tuple[float, float] | None = None
+    """A number's least and greatest values, where its interval ends. By default it does not cross zero."""
 
     @classmethod
     def mean(cls, name: str, of: str = "", per: str = "n", chance: str = "", **options: Any) -> "Metric":
@@ -58,11 +61,32 @@ class Scorer:
     finish: Callable[[Sequence[Sample], list[Score]], list[Score]] | None = None
     """Adds the counts that depend on other items."""
     name: str = ""
-    """Set on shared scorers, so that a run folder can be scored again without its task."""
+    """Set on our own scorers. With `options` it lets a run folder be scored again without its task."""
+    options: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    """What the scorer of that name was made with, as JSON values."""
+    marked_by: str | None = None
+    """The metric whose count says how right an item is, or "" if none does. See `marks` for the default."""
 
     def score_all(self, samples: Sequence[Sample], responses: Sequence[Response]) -> list[Score]:
         scores = [self.score(sample, response) for sample, response in zip(samples, responses, strict=True)]
         return self.finish(samples, scores) if self.finish else scores
+
+    def marks(self, scores: Sequence[Score]) -> list[float | None]:
+        """How right each item is, from 0 to 1; None if this scorer cannot say. Only 1 counts as right.
+
+        Unless `marked_by` names it, the metric is the first that is a share of the items, or else the headline.
+        """
+        if self.marked_by is None:
+            candidates = [*filter(_is_share_of_items, self.metrics), self.metrics[0]]
+        else:
+            candidates = [metric for metric in self.metrics if metric.name == self.marked_by]
+        for metric in candidates:
+            if metric.higher_is_better is None or metric.name not in scores[0].counts:
+                continue
+            values = [score.counts.get(metric.name, 0.0) for score in scores]
+            if all(0 <= value <= 1 for value in values):
+                return [value if metric.higher_is_better else 1 - value for value in values]
+        return [None] * len(scores)
 
     def with_official(self, rule: "Scorer") -> "Scorer":
         """Report a published rule's figures beside ours, as `official_<metric>`."""
@@ -77,33 +101,37 @@ class Scorer:
             theirs = rule.finish(samples, [Score(_unofficial(score.counts), score.answer) for score in scores])
             return [ours.adding(_official(other.counts)) for ours, other in zip(scores, theirs, strict=True)]
 
-        return Scorer(score, self.metrics + tuple(map(_official_metric, rule.metrics)), finish)
+        return Scorer(
+            score, self.metrics + tuple(map(_official_metric, rule.metrics)), finish, marked_by=self.marked_by
+        )
 
     def with_groups(self, name: str, key: Callable[[Sample], Any] = lambda sample: sample.group) -> "Scorer":
         """Add the share of groups in which every item is right. A group must lie within one cluster."""
-        right = self.metrics[0].name
 
         def finish(samples: Sequence[Sample], scores: list[Score]) -> list[Score]:
             scores = list(self.finish(samples, scores) if self.finish else scores)
             groups = defaultdict(list)
             for index, sample in enumerate(samples):
                 groups[key(sample)].append(index)
+            marks = self.marks(scores)
             for members in groups.values():
-                won = all(scores[index].counts[right] == 1 for index in members)
-                chance = 1.0
-                for index in members:
-                    chance *= scores[index].counts.get("chance", 0.0)
+                won = all(marks[index] == 1 for index in members)
+                chance = math.prod(scores[index].counts.get("chance", 0.0) for index in members)
                 share = 1 / len(members)  # Each member carries its part, so that a group sums to one.
-                counts = {name: won * share, f"{name}_groups": share, f"{name}_chance": chance * share}
+                counts = {name: share if won else 0.0, f"{name}_groups": share, f"{name}_chance": chance * share}
                 for index in members:
                     scores[index] = scores[index].adding(counts)
             return scores
 
         metric = Metric.mean(name, per=f"{name}_groups", chance=f"{name}_chance")
-        return Scorer(self.score, (*self.metrics, metric), finish)
+        return Scorer(self.score, (*self.metrics, metric), finish, marked_by=self.marked_by)
 
 
 OFFICIAL = "official_"
+
+
+def _is_share_of_items(metric: Metric) -> bool:
+    return metric.kind == "rate" and metric.trials == "n" and metric.top == 1
 
 
 def _official(counts: Mapping[str, float]) -> dict[str, float]:
@@ -115,8 +143,14 @@ def _unofficial(counts: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _official_metric(metric: Metric) -> Metric:
+    """The same metric, over the counts that `_official` has renamed."""
+
     def lift(function: Callable[[Totals], Any]) -> Callable[[Totals], Any]:
-        return lambda totals: function(defaultdict(lambda: totals["n"] * 0, _unofficial(totals), n=totals["n"]))
+        def over_official(totals: Totals) -> Any:
+            zero = totals["n"] * 0  # In the shape of the other totals, for a count that no item gave.
+            return function(defaultdict(lambda: zero, _unofficial(totals), n=totals["n"]))
+
+        return over_official
 
     return replace(
         metric,

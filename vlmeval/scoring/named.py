@@ -1,6 +1,8 @@
 """The scorers that any task may use, by name."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 from vlmeval.errors import VlmevalError, suggestion
 from vlmeval.scoring import captions, closed, filters, judging, likelihood, open_ended, vqa
@@ -38,7 +40,7 @@ _WITH_READER = {"yes_no": closed.yes_no, "choice": closed.choice}
 
 
 def scorer(name: str, read: closed.Reader | None = None) -> Scorer:
-    """One of the scorers above. `yes_no` and `choice` take another way to `read` a reply, such as a published rule."""
+    """One of our scorers. `yes_no` and `choice` take another way to `read` a reply, such as a published rule."""
     if name not in NAMED:
         raise VlmevalError(f"There is no scorer {name!r}.{suggestion(name, NAMED)} There are: {', '.join(NAMED)}.")
     if read is None:
@@ -48,6 +50,11 @@ def scorer(name: str, read: closed.Reader | None = None) -> Scorer:
     return _WITH_READER[name](read)
 
 
-def stored_scorer(name: str) -> Scorer | None:
-    """The scorer that a run folder names."""
-    return filters.from_name(name, NAMED)
+def stored_scorer(name: str, options: Mapping[str, Any]) -> Scorer | None:
+    """The scorer that a run folder names, made again from its options."""
+    if name == filters.MATCH:
+        return filters.exact_match(options["pipelines"], options["matching"])
+    if name == filters.UNWEIGHTED:
+        inner = stored_scorer(options["name"], options["options"])
+        return inner and filters.unweighted(inner)
+    return NAMED.get(name)

@@ -55,7 +55,8 @@ def _number(text: str) -> float | None:
 
 def official_relaxed_accuracy(sample: Sample, reply: str) -> float:
     def matches(answer: str) -> bool:
-        said, gold = _number(reply), _number(answer)
+        said = _number(reply)
+        gold = _number(answer)
         if said is not None and gold:
             return abs(said - gold) / abs(gold) <= 0.05
         return reply.lower() == answer.lower()
@@ -118,4 +119,5 @@ TRANSCRIPTION = Scorer(
         Metric.mean("wer", "word_edits", "words", kind="number", higher_is_better=False),
         Metric.mean("exact_match"),
     ),
+    marked_by="exact_match",
 )

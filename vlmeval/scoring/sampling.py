@@ -2,9 +2,10 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 
 from vlmeval.records import Response, Sample
-from vlmeval.scoring.likelihood import probabilities
+from vlmeval.scoring.likelihood import best, probabilities
 from vlmeval.scoring.metrics import Metric, Score, Scorer
 from vlmeval.scoring.reading import bare
 
@@ -15,34 +16,46 @@ def pass_at_k(drawn: int, right: int, k: int) -> float:
 
 
 def with_samples(scorer: Scorer, drawn: int, verified: bool) -> Scorer:
-    """A sampled reply is right if it gets full marks on the headline metric."""
-    headline = scorer.metrics[0].name
+    """Add the figures of `drawn` sampled replies to those of the greedy one."""
     ks = sorted({k for k in (1, 5, 10, 100, drawn) if k <= drawn})
-    # A program's headline is the greedy reply's pass@1, and no two programs are alike enough to vote.
-    is_code = headline == "pass@1"
-    extra = [] if is_code else ["majority_vote", *(["best_of_n"] if verified else [])]
+    # A scorer of programs calls its greedy figure pass@1, which the samples take over. No two programs vote alike.
+    is_code = scorer.metrics[0].name == "pass@1"
 
     def score(sample: Sample, response: Response) -> Score:
         greedy = scorer.score(sample, response)
         scores = [scorer.score(sample, one) for one in response.sampled]
-        right = [one.counts.get(headline) == 1 and not response.error for one in scores]
+        answered = response.sampled and not response.error  # Under a control, no samples are drawn.
+        marks = scorer.marks(scores) if answered else [0.0] * drawn
+        right = [mark == 1 for mark in marks]
         counts = {f"pass@{k}": pass_at_k(drawn, sum(right), k) for k in ks}
-        answers = [None if one.answer is None else bare(one.answer) for one in scores]
-        votes = Counter(answer for answer in answers if answer is not None)
         if is_code:
-            counts["greedy_pass@1"] = greedy.counts[headline]
-        else:  # On a tie, the answer that was drawn first wins.
-            counts["majority_vote"] = int(bool(votes) and right[answers.index(votes.most_common(1)[0][0])])
-        if "best_of_n" in extra:
-            trust = [_trust(one) for one in response.sampled]
-            counts["best_of_n"] = int(bool(trust) and right[trust.index(max(trust))])
+            counts["greedy_pass@1"] = greedy.counts["pass@1"]
+        else:
+            winner = _most_voted(scores)
+            counts["majority_vote"] = int(winner is not None and right[winner])
+            if verified:
+                counts["best_of_n"] = int(any(right) and right[best([_trust(one) for one in response.sampled])])
+        if None in marks:  # A caption or a grade is neither right nor wrong, and 0 would pass for a score.
+            counts = dict.fromkeys(counts, math.nan)
         return greedy.adding(counts)
 
-    passes = tuple(Metric.mean(f"pass@{k}") for k in ks)
-    metrics = (
-        (*passes, Metric.mean("greedy_pass@1")) if is_code else (*scorer.metrics, *map(Metric.mean, extra), *passes)
-    )
-    return Scorer(score, metrics, scorer.finish)
+    def means(*names: str) -> list[Metric]:
+        return [Metric.mean(name, needs="a metric by which a reply is right or wrong") for name in names]
+
+    passes = means(*(f"pass@{k}" for k in ks))
+    if is_code:
+        metrics = [*passes, *means("greedy_pass@1")]
+    else:
+        picks = means("majority_vote", "best_of_n") if verified else means("majority_vote")
+        metrics = [*scorer.metrics, *picks, *passes]
+    return Scorer(score, tuple(metrics), scorer.finish, marked_by=scorer.marked_by)
+
+
+def _most_voted(scores: Sequence[Score]) -> int | None:
+    """The first reply that gives the commonest answer. On a tie, the answer that was drawn first wins."""
+    answers = [None if score.answer is None else bare(score.answer) for score in scores]
+    votes = Counter(answer for answer in answers if answer is not None)
+    return answers.index(votes.most_common(1)[0][0]) if votes else None
 
 
 def _trust(response: Response) -> float:

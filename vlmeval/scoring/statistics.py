@@ -11,6 +11,8 @@ from scipy.special import stdtrit
 
 from vlmeval.scoring.metrics import Metric, Score, Totals
 
+Z_95 = 1.96
+Z_POWER = 0.84
 SWAPS = 20_000
 _EXACT_UP_TO = 14  # 2**14 swaps cost no more than the sampled ones.
 

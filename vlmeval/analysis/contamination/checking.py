@@ -4,70 +4,71 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from vlmeval import notices
 from vlmeval.analysis.contamination import overlap
 from vlmeval.analysis.contamination.corpus import Passage, read_corpus
 from vlmeval.analysis.contamination.pictures import NEAR, perceptual_hash
+from vlmeval.analysis.figures import figure, tally
+from vlmeval.analysis.scored import Scored, Unscorable, score_task
 from vlmeval.errors import ItemError, VlmevalError
 from vlmeval.models.opening import open_model
 from vlmeval.notices import Notice
 from vlmeval.options import ModelOptions
 from vlmeval.records import PICTURE_MARK, Message, Picture, Request, Sample
-from vlmeval.runs import summary
-from vlmeval.runs.folder import RunFolder
-from vlmeval.runs.scored import Scored, Unscorable, score_task
 from vlmeval.runs.selection import Selection
+from vlmeval.store.folder import RunFolder
+from vlmeval.store.outputs import CheckedItem, Contamination, Evidence, PartScore
 
 K = 0.2
 _GENERIC = 12  # Letters. A shorter question is not told apart without its options.
 
 
-@dataclass
-class Findings:
-    task: str
-    items: list[dict[str, Any]]
-    searched: bool
-    notes: list[Notice] = field(default_factory=list)
-    metric: str = ""
-    scores: dict[str, dict[str, Any]] = field(default_factory=dict)
-
-
 def check(
     selection: Selection, files: Sequence[Path], seed: int, model: str | None, run: Path | None, options: ModelOptions
-) -> Findings:
+) -> Contamination:
+    """Search `files` for the items, rank them by `model`, and split the score of `run`. Each of these is optional."""
     task, samples = selection.task, selection.samples
     scored = _scored_run(run, task.name, samples) if run else None
-    texts = [s.prompt for s in samples] if task.method == "perplexity" else item_texts(samples)
+    texts = [sample.prompt for sample in samples] if task.method == "perplexity" else item_texts(samples)
+    found = [notices.PARTIAL(reason=reason) for reason in selection.partial]
+
+    evidence = _search(files, samples, texts, seed, found) if files else [{} for _ in samples]
     items = [
-        {"id": s.id, "flagged": False, "text": text[:200], "evidence": {}}
-        for s, text in zip(samples, texts, strict=True)
+        CheckedItem(id=sample.id, flagged=bool(matches), text=text[:200], evidence=matches)
+        for sample, text, matches in zip(samples, texts, evidence, strict=True)
     ]
-    findings = Findings(task.name, items, bool(files), [notices.PARTIAL(reason=reason) for reason in selection.partial])
-    if files:
-        _search(files, samples, texts, seed, findings)
     if model:
-        _min_k(model, texts, options, findings)
+        items = [replace(item, min_k=value) for item, value in zip(items, _min_k(model, texts, options), strict=True)]
+        found.append(notices.MIN_K_PROVES_NOTHING())
     if scored:
-        _split_score(scored, findings)
-    return findings
+        found += [notices.RUN_IS_PARTIAL(reason=reason) for reason in scored.header.partial_reasons]
+    return Contamination(
+        task=task.name,
+        searched=bool(files),
+        items=items,
+        notices=found,
+        metric=scored.scorer.metrics[0].name if scored else "",
+        scores=_split_score(scored, items) if scored else {},
+    )
 
 
 def item_texts(samples: Sequence[Sample]) -> list[str]:
     """Each item's question, without the template that all share. A generic question keeps its options."""
     prompts = [sample.prompt.replace(PICTURE_MARK, "") + sample.lead_in for sample in samples]
+    # What all prompts begin with, up to a colon or a line's end, and the whole lines that they all end with.
     opening = re.sub(r"[^:：\n]*\Z", "", os.path.commonprefix(prompts))
     closing = re.sub(r"\A[^\n]*", "", os.path.commonprefix([prompt[::-1] for prompt in prompts])[::-1])
     if len(set(prompts)) > 1:
         prompts = [prompt.removeprefix(opening).removesuffix(closing) for prompt in prompts]
     questions = [prompt.partition("\nA. ")[0] for prompt in prompts]
     reduced = list(map(overlap.letters, questions))
-    uses, texts = Counter(reduced), []
+    uses = Counter(reduced)
+    texts = []
     for sample, prompt, question, letters in zip(samples, prompts, questions, reduced, strict=True):
         generic = len(letters) < _GENERIC or (uses[letters] > 1 and len(letters) < overlap.PIECE)
         options = sample.choices if prompt == question and not sample.pictures else ()
@@ -76,45 +77,47 @@ def item_texts(samples: Sequence[Sample]) -> list[str]:
 
 
 def _search(
-    files: Sequence[Path], samples: Sequence[Sample], texts: Sequence[str], seed: int, findings: Findings
-) -> None:
-    # "What colour is the car?" is in any corpus, and says nothing about one picture.
-    texts = [
-        "" if s.pictures and len(overlap.letters(text)) < overlap.PIECE else text
-        for s, text in zip(samples, texts, strict=True)
-    ]
+    files: Sequence[Path], samples: Sequence[Sample], texts: Sequence[str], seed: int, found: list[Notice]
+) -> list[dict[str, Evidence]]:
+    """Each item's matches, by test. `found` gains a notice for whatever could not be checked."""
+    sought = []
+    too_short = 0
+    for sample, text in zip(samples, texts, strict=True):
+        length = len(overlap.letters(text))
+        # "What colour is the car?" is in any corpus, and says nothing about one picture.
+        sought.append("" if sample.pictures and length < overlap.PIECE else text)
+        if length < overlap.SHORTEST and not sample.pictures:
+            too_short += 1
     pictures = _PictureSearch(samples)
+    evidence: list[dict[str, Evidence]] = [{} for _ in samples]
 
     def passages() -> Iterator[Passage]:
+        """The corpus is read once, so its pictures are compared on the way."""
         for file in files:
-            for part in read_corpus(file, bool(pictures.owners), findings.notes):
+            for part in read_corpus(file, bool(pictures.owners), found):
                 if isinstance(part, Passage):
                     yield part
-                else:
-                    for item, distance in pictures.near(part):
-                        findings.items[item]["evidence"].setdefault(
-                            "picture", {"place": part.name, "bits_apart": distance}
-                        )
+                    continue
+                for item, distance in pictures.near(part):
+                    evidence[item].setdefault("picture", Evidence(place=part.name, bits_apart=distance))
 
-    for found in overlap.Searcher(texts, seed).search(passages()):
-        findings.items[found.item]["evidence"][found.test] = {"place": found.place, "passage": found.passage}
-    for item in findings.items:
-        item["flagged"] = bool(item["evidence"])
-    if short := sum(
-        len(overlap.letters(text)) < overlap.SHORTEST and not s.pictures for s, text in zip(samples, texts, strict=True)
-    ):
-        findings.notes.append(notices.TOO_SHORT(count=short))
+    for match in overlap.Searcher(sought, seed).search(passages()):
+        evidence[match.item][match.test] = Evidence(place=match.place, passage=match.passage)
+    if too_short:
+        found.append(notices.TOO_SHORT(count=too_short))
     if pictures.owners and not pictures.compared:
-        findings.notes.append(notices.CORPUS_HAS_NO_PICTURES())
+        found.append(notices.CORPUS_HAS_NO_PICTURES())
     if pictures.unreadable:
-        findings.notes.append(notices.PICTURES_UNREAD(count=pictures.unreadable))
-    findings.notes.append(notices.OVERLAP_FINDS_COPIES())
+        found.append(notices.PICTURES_UNREAD(count=pictures.unreadable))
+    found.append(notices.OVERLAP_FINDS_COPIES())
+    return evidence
 
 
 class _PictureSearch:
     def __init__(self, samples: Sequence[Sample]) -> None:
         self.compared = self.unreadable = 0
         self.owners: dict[str, list[int]] = {}
+        """For a picture's digest, the items that have it."""
         hashes = []
         distinct = {picture.digest: picture for sample in samples for picture in sample.pictures}
         for digest, picture in distinct.items():
@@ -124,15 +127,17 @@ class _PictureSearch:
         for index, sample in enumerate(samples):
             for picture in sample.pictures:
                 self.owners.get(picture.digest, []).append(index)
-        self._hashes, self._items = np.array(hashes), list(self.owners.values())
+        self._hashes = np.array(hashes)
+        self._items = list(self.owners.values())
 
     def near(self, picture: Picture) -> Iterator[tuple[int, int]]:
+        """Each item that has nearly this picture, and by how many bits their hashes differ."""
         if (bits := self._hash(picture)) is not None:
             self.compared += 1
             distances = np.count_nonzero(self._hashes != bits, axis=1)
-            yield from (
-                (item, int(distances[at])) for at in np.flatnonzero(distances <= NEAR) for item in self._items[at]
-            )
+            for at in np.flatnonzero(distances <= NEAR):
+                for item in self._items[at]:
+                    yield item, int(distances[at])
 
     def _hash(self, picture: Picture) -> np.ndarray | None:
         try:
@@ -142,7 +147,7 @@ class _PictureSearch:
             return None
 
 
-def _min_k(model: str, texts: Sequence[str], options: ModelOptions, findings: Findings) -> None:
+def _min_k(model: str, texts: Sequence[str], options: ModelOptions) -> list[float | None]:
     """The mean log-probability of a text's least likely fifth of tokens (Shi et al. 2024)."""
     with open_model(model, options) as backend:
         window = min(backend.info.context, 2048)
@@ -152,16 +157,18 @@ def _min_k(model: str, texts: Sequence[str], options: ModelOptions, findings: Fi
         if reason := backend.cannot(requests[0]):
             raise VlmevalError(f"Min-K% Prob cannot be computed: {reason}")
         answers = {request.key: sorted(response.loglikelihoods) for request, response in backend.answer(requests)}
-    for item, request in zip(findings.items, requests, strict=True):
-        lowest = answers[request.key][: max(1, int(K * len(answers[request.key])))]
-        item["min_k"] = sum(lowest) / len(lowest) if lowest else None
-    findings.notes.append(notices.MIN_K_PROVES_NOTHING())
+    means: list[float | None] = []
+    for request in requests:
+        ascending = answers[request.key]
+        lowest = ascending[: max(1, int(K * len(ascending)))]
+        means.append(sum(lowest) / len(lowest) if lowest else None)
+    return means
 
 
 def _scored_run(run: Path, name: str, samples: Sequence[Sample]) -> Scored:
     folder = RunFolder.open(run)
-    if name not in folder.manifest()["tasks"]:
-        raise VlmevalError(f"{run} has no task {name}. It has {', '.join(folder.manifest()['tasks'])}.")
+    if name not in folder.manifest().tasks:
+        raise VlmevalError(f"{run} has no task {name}. It has {', '.join(folder.manifest().tasks)}.")
     try:
         scored = score_task(folder, name)
     except Unscorable as error:
@@ -172,11 +179,15 @@ def _scored_run(run: Path, name: str, samples: Sequence[Sample]) -> Scored:
     return scored
 
 
-def _split_score(scored: Scored, findings: Findings) -> None:
-    flagged, metric = {item["id"] for item in findings.items if item["flagged"]}, scored.scorer.metrics[0]
-    findings.metric = metric.name
-    for part, wanted in (("all", (False, True)), ("clean", (False,)), ("flagged", (True,))):
-        members = [index for index, sample in enumerate(scored.samples) if (sample.id in flagged) in wanted]
-        figure = summary.figure(metric, summary.tallies([scored], members)[0]) if members else {}
-        findings.scores[part] = figure | {"n": len(members)}
-    findings.notes += [notices.RUN_IS_PARTIAL(reason=reason) for reason in scored.header["partial"]]
+def _split_score(scored: Scored, items: Sequence[CheckedItem]) -> dict[str, PartScore]:
+    flagged = {item.id for item in items if item.flagged}
+    parts = {
+        "all": list(scored.everything),
+        "clean": [index for index, sample in enumerate(scored.samples) if sample.id not in flagged],
+        "flagged": [index for index, sample in enumerate(scored.samples) if sample.id in flagged],
+    }
+    metric = scored.scorer.metrics[0]
+    return {
+        part: PartScore(n=len(members), figure=figure(metric, tally(scored, members)) if members else None)
+        for part, members in parts.items()
+    }

@@ -24,7 +24,7 @@ _TASK_KEYS = (
     *("should_decontaminate", "doc_to_decontamination_query"),  # lm-eval never acts on these two either.
 )
 _GROUP_KEYS = ("group", "group_alias", "task", "aggregate_metric_list", "metadata")
-# For each output type: our method, the shared scorer, and the metrics that it gives.
+# For each output type: our method, our scorer's name, and the metrics that it gives.
 _KINDS: dict[str, tuple[Any, str, tuple[str, ...]]] = {
     "multiple_choice": ("rank", "acc_norm", ("acc", "acc_norm")),
     "loglikelihood": ("rank", "last_word", ("acc", "perplexity")),
@@ -57,17 +57,22 @@ def _members(
         raise VlmevalError("weight_by_size: false is supported in the outermost group only.")
     for entry in as_list(group.get("task")):
         given = with_includes(entry, folder) if isinstance(entry, dict) else {"task": entry}
-        whole = "group" in given or "dataset_path" in given
-        if not whole and given["task"] not in index():
-            raise VlmevalError(
-                f"No YAML in or below {folder} defines {given['task']}.{suggestion(given['task'], index())}"
-            )
-        for config in (
-            [given]
-            if whole
-            else [found | {k: v for k, v in given.items() if k != "task"} for found in index()[given["task"]]]
-        ):
-            yield from _members(config, index, folder, (*outer, group["group"])) if "group" in config else [config]
+        for config in _definitions(given, index, folder):
+            if "group" in config:
+                yield from _members(config, index, folder, (*outer, group["group"]))
+            else:
+                yield config
+
+
+def _definitions(entry: Config, index: Callable[[], dict[str, list[Config]]], folder: Path) -> list[Config]:
+    """A group's entry defines a member in full, or names a task, group or tag and may override some of its keys."""
+    if "group" in entry or "dataset_path" in entry:
+        return [entry]
+    name = entry["task"]
+    if name not in index():
+        raise VlmevalError(f"No YAML in or below {folder} defines {name}.{suggestion(name, index())}")
+    overrides = {key: value for key, value in entry.items() if key != "task"}
+    return [found | overrides for found in index()[name]]
 
 
 def _by_size(group: Config) -> bool:
@@ -82,51 +87,53 @@ def _by_size(group: Config) -> bool:
 
 def _joined(group: Config, members: list[Task]) -> Task:
     """One task, whose subjects are the group's members."""
-    name, first = group["group"], members[0]
+    name = group["group"]
+    first = members[0]
 
     def protocol(task: Task) -> tuple[Any, ...]:
         shots = task.shots and (task.shots.draw, task.shots.default, task.shots.delimiter)
-        return task.method, task.scorer.name, task.delimiter, task.max_new_tokens, task.stops, task.temperature, shots
+        scoring = (task.scorer.name, task.scorer.options)
+        return task.method, scoring, task.delimiter, task.max_new_tokens, task.stops, task.temperature, shots
 
     if odd := [task.name for task in members if protocol(task) != protocol(first) or not task.scorer.name]:
         raise VlmevalError(
             f"{odd[0]} is asked or scored unlike {first.name}. Remove aggregate_metric_list to run them apart."
         )
 
-    def together(parts: list[tuple[str, tuple[Source, ...], Any]], *tables: Any) -> Iterator[Sample]:
-        remaining = iter(tables)
-        for member, sources, make in parts:
-            subject = member.removeprefix(f"{name}_")
-            for sample in make(*(next(remaining) for _ in sources)):
-                yield replace(sample, id=f"{subject}/{sample.id}", categories={"subject": subject})
-
-    def gather(parts: list[tuple[str, tuple[Source, ...], Any]]) -> dict[str, Any]:
-        return {
-            "sources": tuple(s for _, sources, _ in parts for s in sources),
-            "samples": functools.partial(together, parts),
-        }
-
-    examples = gather([(task.name, task.shots.sources, task.shots.samples) for task in members if task.shots])
+    items = _subjects(name, [(task.name, task.sources, task.samples) for task in members])
+    examples = _subjects(name, [(task.name, task.shots.sources, task.shots.samples) for task in members if task.shots])
     return replace(
         first,
         name=name,
         summary=f"An lm-eval group of {len(members)} tasks",
-        **gather([(task.name, task.sources, task.samples) for task in members]),
+        **items,
         scorer=first.scorer if _by_size(group) else filters.unweighted(first.scorer),
         shots=first.shots and replace(first.shots, **examples),
         subtask_axis="subject",
     )
 
 
+def _subjects(group: str, members: list[tuple[str, tuple[Source, ...], Any]]) -> dict[str, Any]:
+    """The `sources` and `samples` of a group, from each member's name, sources and samples."""
+
+    def samples(*tables: Any) -> Iterator[Sample]:
+        remaining = iter(tables)  # Each member takes as many as it has sources.
+        for member, sources, make in members:
+            subject = member.removeprefix(f"{group}_")
+            for sample in make(*(next(remaining) for _ in sources)):
+                yield replace(sample, id=f"{subject}/{sample.id}", categories={"subject": subject})
+
+    return {"sources": tuple(source for _, sources, _ in members for source in sources), "samples": samples}
+
+
 def _task(config: Config, folder: Path, options: FileOptions) -> Task:
     only_keys(config, _TASK_KEYS)
-    kind, split = (
-        config.get("output_type", "generate_until"),
-        config.get("test_split") or config.get("validation_split", ""),
-    )
+    kind = config.get("output_type", "generate_until")
+    split = config.get("test_split") or config.get("validation_split", "")
     needed = {key: config.get(key) for key in ("task", "dataset_path", "doc_to_target")} | {"test_split": split}
-    for key in [key for key, value in needed.items() if value in (None, "")]:
-        raise VlmevalError(f"The key {key} is missing.")
+    for key, value in needed.items():
+        if value in (None, ""):
+            raise VlmevalError(f"The key {key} is missing.")
     if kind not in _KINDS:
         raise VlmevalError(f"output_type {kind} is not supported.{suggestion(kind, _KINDS)}")
     if config.get("unsafe_code"):
@@ -139,6 +146,7 @@ def _task(config: Config, folder: Path, options: FileOptions) -> Task:
     if config.get("repeats", 1) != 1:
         raise VlmevalError("repeats above 1 is not supported. Use --samples N, which reports the majority vote.")
     sources = rows.source_of(config, split, folder)
+    until = decoding.get("until", config.get("fewshot_delimiter", "\n\n"))
     return Task(
         str(config["task"]),
         "An lm-eval task",
@@ -148,8 +156,7 @@ def _task(config: Config, folder: Path, options: FileOptions) -> Task:
         method=_KINDS[kind][0],
         version=int(float((config.get("metadata") or {}).get("version", 1))),
         max_new_tokens=decoding.get("max_gen_toks", 256),
-        stops=tuple(as_list(decoding.get("until", config.get("fewshot_delimiter", "\n\n"))))
-        * (kind == "generate_until"),
+        stops=tuple(as_list(until)) if kind == "generate_until" else (),
         temperature=float(decoding.get("temperature", 1.0)) if sampling else 0.0,
         shots=_shots(config, folder, options) if kind != "loglikelihood_rolling" else None,
         use_chat=kind in ("multiple_choice", "generate_until"),
@@ -172,7 +179,9 @@ def _shots(config: Config, folder: Path, options: FileOptions) -> Shots | None:
     if config.get("num_fewshot") == 0:
         return None
     own_rows = config.get("fewshot_split") == config.get("test_split")  # lm-eval's test, also true if both are unset.
-    draw: Any = ("first" if fewshot.get("sampler") == "first_n" else "random") + "-spare" * own_rows
+    draw: Any = "first" if fewshot.get("sampler") == "first_n" else "random"
+    if own_rows:
+        draw += "-spare"
     shots = Shots((), draw, config.get("num_fewshot") or 0, config.get("fewshot_delimiter", "\n\n"))
     given = fewshot.get("samples")
     if given and not config.get("fewshot_split"):
@@ -185,7 +194,7 @@ def _shots(config: Config, folder: Path, options: FileOptions) -> Shots | None:
 def _scorer(config: Config, kind: str, options: FileOptions) -> Scorer:
     from vlmeval.scoring.named import scorer
 
-    _, shared, given = _KINDS[kind]
+    _, ours, given = _KINDS[kind]
     entries = as_list(config.get("metric_list")) or [{"metric": name} for name in given]
     custom = config.get("process_results") and kind != "loglikelihood_rolling"
     for entry in entries:
@@ -212,7 +221,8 @@ def _scorer(config: Config, kind: str, options: FileOptions) -> Scorer:
         return _custom_scorer(config["process_results"].load(options.trust_remote_code), entries, pipelines)
     if kind == "generate_until":
         return filters.exact_match(pipelines, {k: v for k, v in entries[0].items() if k in filters.MATCH_OPTIONS})
-    return scorer("acc" if [entry["metric"] for entry in entries] == ["acc"] and shared == "acc_norm" else shared)
+    acc_alone = kind == "multiple_choice" and [entry["metric"] for entry in entries] == ["acc"]
+    return scorer("acc" if acc_alone else ours)
 
 
 def _custom_scorer(process: Callable[..., Any], entries: list[Config], pipelines: list[Config]) -> Scorer:

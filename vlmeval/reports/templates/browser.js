@@ -42,7 +42,7 @@ function card(item) {
   const body = element("div", "body",
     element("p", "muted", element("span", `tag ${item.verdict.split(" ")[0]}`, item.verdict), " ", about),
     element("p", "question text", item.question),
-    ...answers, line("Blind", item.blind), line("Review", item.review), line("Error", item.error));
+    ...answers, ...(item.controls || []).map(([label, text]) => line(label, text)), line("Review", item.review), line("Error", item.error));
   return element("article", "item", pictures.length ? element("div", "pictures", ...pictures) : "", body);
 }
 

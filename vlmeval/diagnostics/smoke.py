@@ -1,7 +1,7 @@
-"""The smoke test: sample replies, and checks of the plumbing. It never yields a score."""
+"""The smoke test: sample replies, and checks that the model's parts work. It never yields a score."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +9,9 @@ from vlmeval.data.pictures import BLANK, SUFFIXES
 from vlmeval.errors import ItemError, VlmevalError, first_line
 from vlmeval.models.backend import Backend
 from vlmeval.options import AskOptions
-from vlmeval.records import Message, Picture, Request, Response
-from vlmeval.runs.results import describe_model
-from vlmeval.runs.runner import Progress
+from vlmeval.records import Message, Picture, Progress, Request, Response
+from vlmeval.runs.provenance import describe_model
+from vlmeval.store.outputs import Check, Smoke, SmokeReply
 
 NOTICE = "This is a smoke test, not a benchmark. It shows that the model runs, and gives no score."
 _ABOUT_PICTURES = ("Describe this image.", "请描述这张图中的主要物体和场景。")
@@ -24,19 +24,14 @@ _CHAT = (
 _OPENINGS = ("The capital of France is", "世界上最高的山峰是", "Once upon a time,", "人工智能的发展")
 
 
-@dataclass(frozen=True)
-class Check:
-    name: str
-    passed: bool
-    reason: str
-
-
 def find_pictures(folder: Path | None) -> list[Picture]:
     if folder is None:  # In the wheel they are inside the package, and in a checkout beside it.
         package = Path(__file__).parents[1]
         folder = next(path for path in (package / "images", package.parent / "images") if path.is_dir())
-    files = sorted(folder.iterdir()) if folder.is_dir() else [folder] if folder.is_file() else []
-    files = [file for file in files if file.suffix.lower() in SUFFIXES and not file.name.startswith(".")]
+    files = sorted(folder.iterdir()) if folder.is_dir() else [folder]
+    files = [
+        file for file in files if file.is_file() and file.suffix.lower() in SUFFIXES and not file.name.startswith(".")
+    ]
     if not files:
         raise VlmevalError(f"There are no pictures ({', '.join(SUFFIXES[:4])}, ...) in {folder}. Check --images.")
     return [Picture(file.name, file.read_bytes) for file in files]
@@ -44,9 +39,9 @@ def find_pictures(folder: Path | None) -> list[Picture]:
 
 def smoke(
     backend: Backend, pictures: Sequence[Picture], prompt: str | None, options: AskOptions, progress: Progress
-) -> dict[str, Any]:
+) -> Smoke:
     chat = backend.info.chat if options.chat is None else options.chat
-    prompts = (prompt,) if prompt else _ABOUT_PICTURES if pictures else _CHAT if chat else _OPENINGS
+    prompts = (prompt,) if prompt else _usual_prompts(bool(pictures), chat)
     views: list[tuple[Picture, ...]] = [(picture,) for picture in pictures] or [()]
     requests = [
         Request("generate", (Message("user", prompt, shown),), chat, max_new_tokens=options.max_new_tokens or 96)
@@ -62,33 +57,51 @@ def smoke(
         progress("smoke test", len(answers), len(requests))
     pairs = [(request, answers[id(request)]) for request in requests]
     replies = [
-        {"picture": "".join(picture.name for picture in request.pictures), "prompt": request.messages[0].text}
-        | {"reply": response.text, "cut_off": response.cut_off, "error": response.error}
+        SmokeReply(
+            picture="".join(picture.name for picture in request.pictures),
+            prompt=request.messages[0].text,
+            reply=response.text,
+            cut_off=response.cut_off,
+            error=response.error,
+        )
         for request, response in pairs
     ]
-    checks = [vars(check) for check in _checks(backend, pairs)]
-    return {"notice": NOTICE, "model": describe_model(backend.info), "chat": chat, "checks": checks, "replies": replies}
+    checks = list(_checks(backend, pairs))
+    return Smoke(notice=NOTICE, model=describe_model(backend.info), chat=chat, checks=checks, replies=replies)
+
+
+def _usual_prompts(with_pictures: bool, chat: bool) -> tuple[str, ...]:
+    if with_pictures:
+        return _ABOUT_PICTURES
+    return _CHAT if chat else _OPENINGS
 
 
 def _checks(backend: Backend, pairs: list[tuple[Request, Response]]) -> Iterator[Check]:
-    request, response = next((pair for pair in reversed(pairs) if not pair[1].error), pairs[-1])
-    local = not backend.info.remote  # A server shows only its replies.
-    if request.pictures and local:
-        yield from _picture_checks(backend, request)
+    answered = [(request, response) for request, response in pairs if not response.error]
+    request, response = (answered or pairs)[-1]
     errors = [failed.error for _, failed in pairs if failed.error]
-    broken = [error for error in errors if "not finite" in error]
-    if local:
-        reason = (
-            broken[0] if broken else "No prompt could be run." if response.error else "At every step of every reply."
-        )
-        yield Check("Logits are finite", not broken and not response.error, reason)
+    if not backend.info.remote:  # A server shows only its replies.
+        if request.pictures:
+            yield from _picture_checks(backend, request)
+        yield _finite_logits(errors, bool(answered))
     yield Check("Every prompt is answered", not errors, errors[0] if errors else f"All {len(pairs)} were.")
     yield _input_matters(backend, request, response)
+    yield _repeats(backend, request, response)
+
+
+def _finite_logits(errors: Sequence[str], any_answered: bool) -> Check:
+    name = "Logits are finite"
+    if broken := [error for error in errors if "not finite" in error]:
+        return Check(name, False, broken[0])
+    return Check(name, any_answered, "At every step of every reply." if any_answered else "No prompt could be run.")
+
+
+def _repeats(backend: Backend, request: Request, response: Response) -> Check:
+    name = "A repeat gives the same reply"
     again = _ask(backend, request)
-    same = not again.error and again.text == response.text
-    yield Check(
-        "A repeat gives the same reply", same, "Word for word." if same else again.error or f"It gave {again.text!r}."
-    )
+    if again.error or again.text != response.text:
+        return Check(name, False, again.error or f"It gave {again.text!r}.")
+    return Check(name, True, "Word for word.")
 
 
 def _picture_checks(backend: Any, request: Request) -> Iterator[Check]:
@@ -100,23 +113,26 @@ def _picture_checks(backend: Any, request: Request) -> Iterator[Check]:
     except (ItemError, ValueError, RuntimeError) as error:
         yield from (Check(name, False, f"{first_line(error)}.") for name in names)
         return
-    fault = (
-        "The picture's features are not finite."
-        if not seen.finite
-        else ""
-        if seen.spread > 0
-        else "The picture's features are all alike."
-    )
-    yield Check(names[0], not fault, fault or "Every tensor was found, and a picture gives finite, varied features.")
+    if not seen.finite:
+        yield Check(names[0], False, "The picture's features are not finite.")
+    elif not seen.spread > 0:
+        yield Check(names[0], False, "The picture's features are all alike.")
+    else:
+        yield Check(names[0], True, "Every tensor was found, and a picture gives finite, varied features.")
     counted = f"The prompt has {seen.placeholders} places for {seen.features} features."
     yield Check(names[1], seen.placeholders == seen.features > 0, counted)
 
 
 def _input_matters(backend: Backend, request: Request, response: Response) -> Check:
     message = request.messages[0]
-    other = replace(message, pictures=(BLANK,)) if message.pictures else replace(message, text="Seven green stones")
-    name, changed = ("The picture", "a blank picture") if message.pictures else ("The prompt", "another prompt")
-    name += " changes the output"
+    if message.pictures:
+        name = "The picture changes the output"
+        changed = "a blank picture"
+        other = replace(message, pictures=(BLANK,))
+    else:
+        name = "The prompt changes the output"
+        changed = "another prompt"
+        other = replace(message, text="Seven green stones")
     # Likelihoods show an effect that is too small to change a greedy reply.
     scoring = replace(request, kind="loglikelihood", continuations=("This is a test.",), max_new_tokens=0)
     if backend.cannot(scoring):
@@ -125,7 +141,8 @@ def _input_matters(backend: Backend, request: Request, response: Response) -> Ch
         return Check(
             name, differs, second.error or f"With {changed} the reply {'changes' if differs else 'is the same'}."
         )
-    first, second = _ask(backend, scoring), _ask(backend, replace(scoring, messages=(other,)))
+    first = _ask(backend, scoring)
+    second = _ask(backend, replace(scoring, messages=(other,)))
     if first.error or second.error:
         return Check(name, False, first.error or second.error)
     moved = abs(first.loglikelihoods[0] - second.loglikelihoods[0])

@@ -31,7 +31,8 @@ class Journal:
         self.responses = {key: found for key, found in read_journal(path).items() if not found.error}
         """Failed items are left out, so that they are tried again."""
         path.parent.mkdir(parents=True, exist_ok=True)
-        self._file, self._synced = path.open("a+b"), time.monotonic()
+        self._file = path.open("a+b")
+        self._synced = time.monotonic()
         if self._file.seek(0, os.SEEK_END):
             self._file.seek(-1, os.SEEK_END)
             if self._file.read() != b"\n":

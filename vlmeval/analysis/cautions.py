@@ -1,0 +1,99 @@
+"""Notice when a score means little."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from vlmeval import notices
+from vlmeval.analysis.sample_lines import status
+from vlmeval.analysis.scored import Scored
+from vlmeval.controls import CONTROLS
+from vlmeval.notices import Notice
+from vlmeval.scoring.likelihood import best
+from vlmeval.scoring.reading import bare
+from vlmeval.store.format import Figure, headline
+
+# Shares of the items.
+_MANY = 0.1
+_SOME = 0.01
+_CONSTANT = 0.95
+
+
+def about_items(scored: Scored) -> Iterator[Notice]:
+    responses = scored.responses
+    total = len(responses)
+    statuses = list(map(status, responses, scored.scores))
+    if scored.failures:
+        first = statuses.index("error")
+        yield notices.FAILED(
+            count=scored.failures, total=total, id=scored.samples[first].id, error=responses[first].error
+        )
+    if (unread := statuses.count("unparsed")) >= _MANY * total:
+        can_rank = scored.header.protocol.method == "generate" and all(sample.choices for sample in scored.samples)
+        if can_rank:
+            yield notices.UNREAD_BUT_CLOSED(count=unread, total=total)
+        else:
+            yield notices.UNREAD(count=unread, total=total)
+    if (cut_off := sum(response.cut_off for response in responses)) >= _MANY * total:
+        yield notices.CUT_OFF(count=cut_off, total=total)
+    if truncated := sum(response.truncated for response in responses):
+        yield notices.TRUNCATED(count=truncated, total=total)
+    rankings = _rankings(scored)
+    if (tied := sum(ranking.count(max(ranking)) > 1 for ranking in rankings)) > _SOME * total:
+        yield notices.TIED(count=tied, total=total)
+    yield from _constant_answer(scored)
+
+
+def _rankings(scored: Scored) -> list[tuple[float, ...]]:
+    return [response.loglikelihoods for response in scored.responses if len(response.loglikelihoods) > 1]
+
+
+def _constant_answer(scored: Scored) -> Iterator[Notice]:
+    """One answer, or one position, nearly every time. That is no fault where it is nearly always the right one."""
+    total = len(scored.samples)
+    given = Counter(bare(score.answer) for score in scored.scores if score.answer)
+    wanted = Counter(bare(sample.answers[0]) for sample in scored.samples if sample.answers)
+    if given.total() < 4 or not wanted or max(wanted.values()) >= _CONSTANT * total:
+        return
+    answer, count = given.most_common(1)[0]
+    if count >= _CONSTANT * given.total():
+        answer = answer.upper() if len(answer) == 1 else answer[:40]
+        yield notices.CONSTANT_ANSWER(count=count, total=total, answer=answer)
+        return
+    places = Counter(map(best, _rankings(scored)))
+    if places.total() >= 10:
+        place, count = places.most_common(1)[0]
+        right_there = sum(sample.gold == place for sample in scored.samples)
+        if count >= _CONSTANT * places.total() and right_there < _CONSTANT * total:
+            yield notices.CONSTANT_PLACE(count=count, total=total, place=place + 1)
+
+
+def about_headline(metrics: dict[str, Figure]) -> Iterator[Notice]:
+    name = headline(metrics)
+    figure = metrics[name]
+    if figure.value is None:
+        return
+    if figure.low is None or figure.high is None:
+        yield notices.ONE_CLUSTER()
+    elif figure.chance and figure.high < figure.chance:
+        yield notices.BELOW_CHANCE(metric=name, chance=shown(figure.chance, figure.percent))
+    elif figure.chance and figure.low <= figure.chance:
+        yield notices.AT_CHANCE(metric=name, chance=shown(figure.chance, figure.percent))
+
+
+def about_controls(scored: Scored) -> Iterator[Notice]:
+    for name, control in scored.controls.items():
+        if control.failures:
+            yield notices.CONTROL_FAILED(count=control.failures, control=CONTROLS[name].label)
+
+
+def about_unmeasured(metrics: dict[str, Figure]) -> Iterator[Notice]:
+    by_need = defaultdict(list)
+    for name, figure in metrics.items():
+        if figure.needs:
+            by_need[figure.needs].append(name)
+    for needs, names in by_need.items():
+        yield notices.NOT_MEASURED(metrics=", ".join(names), needs=needs)
+
+
+def shown(value: float, percent: bool) -> str:
+    return f"{value:.1%}" if percent else f"{value:.4g}"

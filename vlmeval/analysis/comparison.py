@@ -1,0 +1,207 @@
+"""Compare runs item by item. Each later run is set against the first."""
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+from statistics import NormalDist
+
+from msgspec.structs import asdict, replace
+
+from vlmeval import notices
+from vlmeval.analysis.figures import by_category, difference, figure, tallies, tally
+from vlmeval.analysis.lineup import Run, aligned, check_alike, open_runs, task_names
+from vlmeval.analysis.scored import Scored
+from vlmeval.analysis.steps import training_steps
+from vlmeval.errors import VlmevalError, suggestion
+from vlmeval.notices import Notice, sentences
+from vlmeval.runs.admission import differences
+from vlmeval.scoring.likelihood import best
+from vlmeval.scoring.metrics import Metric
+from vlmeval.scoring.statistics import Z_95, Z_POWER, holm
+from vlmeval.store.outputs import (
+    SAME,
+    ComparedPair,
+    ComparedRow,
+    ComparedRun,
+    ComparedTask,
+    Comparison,
+    Flip,
+    RunScore,
+    Verdict,
+)
+
+_ALSO = ("acc_norm", "gold_prob")  # These move sooner than accuracy on a small model.
+
+
+def compare(
+    paths: Sequence[Path], metric: str | None = None, allow_different: bool = False, only: Collection[str] = ()
+) -> Comparison:
+    if len(paths) < 2:
+        raise VlmevalError("Name at least two run folders to compare.")
+    runs = open_runs(paths, only)
+    found = check_alike(runs, allow_different)
+    if metric:
+        _require_metric(metric, runs)
+    tasks = {}
+    for name in task_names(runs):
+        tasks[name] = _task(name, runs, metric)
+        found += _cautions(name, runs)
+
+    pairs = [pair for task in tasks.values() for pair in task.pairs]
+    if len(runs) == 2 and not pairs:
+        held = [f"{run.label} has {', '.join(run.tasks) or 'none'}." for run in runs]
+        raise VlmevalError(" ".join(["The runs have no items in common.", *held, *sentences(found)]))
+    # A row's verdict depends on how many were tested in all, so the rows are completed last.
+    completed = iter(with_verdicts([row for pair in pairs for row in pair.rows]))
+    for pair in pairs:
+        pair.rows[:] = [next(completed) for _ in pair.rows]
+
+    return Comparison(
+        runs=[ComparedRun(label=run.label, folder=str(run.folder.path), model=run.model) for run in runs],
+        steps=training_steps([run.model for run in runs]),
+        notes=sentences(found),
+        notices=found,
+        tasks=tasks,
+    )
+
+
+def _require_metric(name: str, runs: Sequence[Run]) -> None:
+    scorers = [scored.scorer for run in runs for scored in run.tasks.values()]
+    known = {metric.name for scorer in scorers for metric in scorer.metrics}
+    if name not in known:
+        raise VlmevalError(f"No task of these runs has the metric {name}.{suggestion(name, known)}")
+
+
+def _task(name: str, runs: Sequence[Run], wanted: str | None) -> ComparedTask:
+    having = [run for run in runs if name in run.tasks]
+    metrics = _metrics(name, having, wanted)
+    pairs = [_pair(name, having[0], run, metrics) for run in having[1:]]
+    return ComparedTask(
+        metric=metrics[0].name,
+        model_judged=any(run.tasks[name].header.protocol.judge for run in having),
+        scores=[_score(metrics[0], run.tasks[name]) if name in run.tasks else None for run in runs],
+        pairs=[pair for pair in pairs if pair],
+    )
+
+
+def _cautions(name: str, runs: Sequence[Run]) -> Iterator[Notice]:
+    having = [run for run in runs if name in run.tasks]
+    first = having[0]
+    for run in having:
+        scored = run.tasks[name]
+        if scored.failures:
+            yield notices.FAILED_IN_RUN(count=scored.failures, task=name, run=run.label)
+        if changes := differences(first.tasks[name].header.settings, scored.header.settings):
+            yield notices.SETTINGS_DIFFER(task=name, first=first.label, second=run.label, changes=changes)
+
+
+def _metrics(name: str, runs: Sequence[Run], wanted: str | None) -> list[Metric]:
+    """The metrics to compare. The first is also compared by category."""
+    names_by_run = [{metric.name for metric in run.tasks[name].scorer.metrics} for run in runs]
+    common = set.intersection(*names_by_run)
+    metrics = [metric for metric in runs[0].tasks[name].scorer.metrics if metric.name in common]
+    if not metrics:
+        raise VlmevalError(
+            f"The runs scored {name} by different metrics. Run it again with one --metric; no model work is lost."
+        )
+    if wanted not in common:
+        return [metrics[0], *(metric for metric in metrics[1:] if metric.name in _ALSO)]
+    tokenizers = {run.model.hashes.get("tokenizer") for run in runs}
+    if "bits_per_byte" in common and wanted != "bits_per_byte" and len(tokenizers) > 1:
+        raise VlmevalError(f"The models' tokenizers differ, so {name} can be compared only as bits_per_byte.")
+    return [metric for metric in metrics if metric.name == wanted]
+
+
+def _score(metric: Metric, scored: Scored) -> RunScore:
+    whole = figure(metric, tally(scored, scored.everything))
+    return RunScore(**asdict(whole), n=len(scored.samples), partial=bool(scored.header.partial))
+
+
+def _pair(name: str, base: Run, other: Run, metrics: Sequence[Metric]) -> ComparedPair | None:
+    before, after = aligned(base.tasks[name], other.tasks[name])
+    if not before.samples:
+        return None
+    main, *further = metrics
+    if all(score.counts.get("acc") == score.counts.get("acc_norm") for score in before.scores + after.scores):
+        further = [metric for metric in further if metric.name != "acc_norm"]  # It would be the same test twice.
+    rows = [_row(metric, before, after, before.everything) for metric in (main, *further)]
+    for axis, categories in by_category(before.samples).items():
+        for category, members in categories.items():
+            rows.append(replace(_row(main, before, after, members), axis=axis, category=category))
+    return ComparedPair(base=base.label, run=other.label, rows=rows, flips=list(_flips(before, after)))
+
+
+def _row(metric: Metric, before: Scored, after: Scored, members: Sequence[int]) -> ComparedRow:
+    old, new = tallies([before, after], members)
+    return ComparedRow(
+        axis="",
+        category="",
+        metric=metric.name,
+        n=len(members),
+        before=figure(metric, old),
+        after=figure(metric, new),
+        difference=difference(metric, old, new),
+        corrected_p=None,
+        verdict="not measured",
+    )
+
+
+def with_verdicts(rows: Sequence[ComparedRow]) -> list[ComparedRow]:
+    """The rows, with p corrected for their number.
+
+    Whole tasks are one family of tests and categories another. Each family gets an equal part of the 5%, so that a
+    hundred subjects do not drown the tasks' own tests.
+    """
+    families: dict[bool, dict[int, float]] = {}
+    for index, row in enumerate(rows):
+        if row.difference.p is not None:
+            families.setdefault(bool(row.axis), {})[index] = row.difference.p
+
+    completed = list(rows)
+    for family in families.values():
+        # A stricter threshold needs a larger gap, so what is detectable widens with it.
+        threshold = NormalDist().inv_cdf(1 - 0.025 / len(family) / len(families))
+        widening = (threshold + Z_POWER) / (Z_95 + Z_POWER)
+        for index, p in zip(family, holm(list(family.values())), strict=True):
+            completed[index] = _corrected(rows[index], min(1.0, p * len(families)), widening)
+    return completed
+
+
+def _corrected(row: ComparedRow, p: float, widening: float) -> ComparedRow:
+    found = row.difference
+    if found.detectable:
+        largest = 1 if row.after.percent else math.inf
+        found = replace(found, detectable=min(found.detectable * widening, largest))
+    return replace(row, difference=found, corrected_p=p, verdict=_direction(row) if p < 0.05 else SAME)
+
+
+def _direction(row: ComparedRow) -> Verdict:
+    rose = (row.difference.value or 0) > 0
+    if row.after.higher_is_better is None:
+        return "higher" if rose else "lower"
+    return "better" if rose == row.after.higher_is_better else "worse"
+
+
+def _flips(before: Scored, after: Scored) -> Iterator[Flip]:
+    old_marks = before.scorer.marks(before.scores)
+    new_marks = after.scorer.marks(after.scores)
+    for index, sample in enumerate(before.samples):
+        old, new = old_marks[index], new_marks[index]
+        if old is None or new is None or math.isclose(old, new):
+            continue
+        yield Flip(
+            id=sample.id,
+            change="fixed" if new > old else "broken",
+            question=sample.prompt + sample.lead_in,
+            references=list(dict.fromkeys(sample.answers)),
+            before=_answer(before, index),
+            after=_answer(after, index),
+            pictures=[picture.digest for picture in sample.pictures],
+        )
+
+
+def _answer(scored: Scored, index: int) -> str:
+    response = scored.responses[index]
+    if response.loglikelihoods and not response.error:
+        return scored.samples[index].choices[best(response.loglikelihoods)]
+    return response.error or response.text

@@ -1,0 +1,56 @@
+"""A scored task as its lines in samples/."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from msgspec.structs import asdict
+
+from vlmeval.analysis.figures import finite
+from vlmeval.analysis.scored import Scored
+from vlmeval.records import Response
+from vlmeval.scoring.metrics import Score
+from vlmeval.store.format import Outcome, SampleLine
+
+
+def status(response: Response, score: Score) -> Literal["ok", "unparsed", "error"]:
+    if response.error:
+        return "error"
+    return "unparsed" if score.answer is None else "ok"
+
+
+def sample_lines(scored: Scored) -> Iterator[SampleLine]:
+    marks = scored.scorer.marks(scored.scores)
+    for index, sample in enumerate(scored.samples):
+        prompt = scored.responses[index].prompt or sample.prompt
+        question = sample.prompt + sample.lead_in
+        yield SampleLine(
+            sample.id,
+            **asdict(_outcome(scored, index)),
+            prompt=prompt,
+            references=sample.answers,
+            question="" if question == prompt else question,
+            choices=tuple(sample.choices),
+            pictures=[picture.digest for picture in sample.pictures],
+            categories=dict(sample.categories),
+            cluster="" if sample.cluster == sample.id else sample.cluster,
+            mark=marks[index],
+            gold=sample.gold if sample.choices else None,
+            controls={name: _outcome(control, index) for name, control in scored.controls.items()},
+        )
+
+
+def _outcome(scored: Scored, index: int) -> Outcome:
+    response, score = scored.responses[index], scored.scores[index]
+    by_likelihood = scored.header.protocol.method in ("rank", "perplexity")
+    return Outcome(
+        status=status(response, score),
+        loglikelihoods=response.loglikelihoods if by_likelihood else None,
+        response=None if by_likelihood else response.text,
+        answer=score.answer or "",
+        error=response.error,
+        cut_off=response.cut_off,
+        truncated=response.truncated,
+        review=response.review.text if response.review else "",
+        sampled=[one.text for one in response.sampled],
+        scores={name: finite(count) for name, count in score.counts.items()},
+    )

@@ -1,0 +1,121 @@
+"""Read a task's journal back, and score it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from vlmeval import catalog, notices
+from vlmeval.notices import Notice
+from vlmeval.records import Response, Sample
+from vlmeval.scoring.likelihood import ranked
+from vlmeval.scoring.metrics import Score, Scorer
+from vlmeval.scoring.named import stored_scorer
+from vlmeval.scoring.sampling import with_samples
+from vlmeval.store.folder import Item, RunFolder
+from vlmeval.store.format import TaskHeader
+from vlmeval.store.journal import read_journal
+from vlmeval.task import Task
+
+
+class Unscorable(Exception):
+    """The journal cannot give this task a score."""
+
+    def __init__(self, reason: Notice) -> None:
+        super().__init__(str(reason))
+        self.reason = reason
+
+
+class ScorerMissing(Unscorable):
+    """The task came from a pack or a program that is not here."""
+
+
+@dataclass(frozen=True)
+class Scored:
+    """A task's items, with a response and a score for each."""
+
+    header: TaskHeader
+    scorer: Scorer
+    samples: list[Sample]
+    responses: list[Response]
+    scores: list[Score]
+    controls: dict[str, "Scored"] = field(default_factory=dict)
+    """The same items under each control, by its name."""
+
+    @property
+    def everything(self) -> range:
+        return range(len(self.samples))
+
+    @property
+    def failures(self) -> int:
+        return sum(bool(response.error) for response in self.responses)
+
+    def only(self, members: Sequence[int]) -> "Scored":
+        """These items in this order, without the controls."""
+        return Scored(
+            self.header,
+            self.scorer,
+            [self.samples[index] for index in members],
+            [self.responses[index] for index in members],
+            [self.scores[index] for index in members],
+        )
+
+
+def score_task(folder: RunFolder, name: str, scorer: Scorer | None = None) -> Scored:
+    """By `scorer`, or else by the one that the folder names."""
+    header = folder.header(name)
+    items = folder.items(name)
+    journal = read_journal(folder.journal_path(name))
+    _require_answers(header, items, journal)
+
+    scorer = scorer or _find_scorer(header)
+    if header.ranked_replies:
+        scorer = ranked(scorer)
+    if drawn := len(items[0].keys.sampled):
+        scorer = with_samples(scorer, drawn, verified=header.protocol.verifier is not None)
+
+    samples = [item.sample for item in items]
+    controls = {}
+    for control in dict.fromkeys(control for item in items for control in item.keys.by_control):
+        keys = [item.keys.by_control.get(control, item.keys.key) for item in items]
+        responses = [_response(item, key, journal) for item, key in zip(items, keys, strict=True)]
+        controls[control] = Scored(header, scorer, samples, responses, scorer.score_all(samples, responses))
+    responses = [_with_sampled(item, journal) for item in items]
+    return Scored(header, scorer, samples, responses, scorer.score_all(samples, responses), controls)
+
+
+def _require_answers(header: TaskHeader, items: Sequence[Item], journal: Mapping[str, Response]) -> None:
+    keys = {key for item in items for key in item.keys.all()}
+    if missing := len(keys - journal.keys()):
+        cause = header.failure or notices.UNFINISHED()
+        raise Unscorable(notices.ANSWERS_MISSING(cause=cause, count=missing, total=len(keys)))
+
+
+def _find_scorer(header: TaskHeader) -> Scorer:
+    if named := stored_scorer(header.scorer, header.scorer_options):
+        return named
+    task = catalog.registered().get(header.name)
+    if isinstance(task, Task) and not header.scorer and task.version == header.protocol.version:
+        return task.scorer
+    raise ScorerMissing(notices.NOT_INSTALLED(version=header.protocol.version, task=header.name))
+
+
+def _with_sampled(item: Item, journal: Mapping[str, Response]) -> Response:
+    """The item's own response, which fails if any of its samples did."""
+    response = _response(item, item.keys.key, journal)
+    sampled = tuple(_response(item, key, journal) for key in item.keys.sampled)
+    error = next((one.error for one in (response, *sampled) if one.error), "")
+    return replace(response, sampled=sampled, error=error)
+
+
+def _response(item: Item, key: str, journal: Mapping[str, Response]) -> Response:
+    """As a scorer takes it: with one log-likelihood for each choice, and with its review."""
+    response = journal[key]
+    if item.keys.choice_indices and not response.error:
+        summed = np.full(len(item.sample.choices), -np.inf)
+        np.logaddexp.at(summed, list(item.keys.choice_indices), response.loglikelihoods)
+        response = replace(response, loglikelihoods=tuple(summed.tolist()), greedy=())
+    if key in item.keys.reviews:
+        review = journal[item.keys.reviews[key]]
+        response = replace(response, review=review, error=response.error or review.error)
+    return response

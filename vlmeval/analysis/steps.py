@@ -1,0 +1,41 @@
+"""Find the training step of each of several checkpoints."""
+
+import re
+from collections.abc import Sequence
+
+from vlmeval.store.format import ModelRecord
+
+_NUMBER = re.compile(r"(?i)((?:step|checkpoint|ckpt|iter)[a-z]*[-_=]?)?(\d+)")
+"""Digits, and the word before them if it says that they are a step."""
+_MINIMIND_WIDTHS = {512, 640, 768, 1024}
+
+
+def training_steps(models: Sequence[ModelRecord]) -> list[int] | None:
+    """From resume files, or else from the one number that differs among the checkpoints' paths."""
+    steps = [model.fact("step") for model in models]
+    one_epoch = len({model.fact("epoch") for model in models}) == 1  # MiniMind counts steps within an epoch.
+    if one_epoch and None not in steps and len(set(steps)) == len(steps):
+        return steps
+    return steps_in([model.source for model in models])
+
+
+def in_training_order(sources: Sequence[str]) -> list[str]:
+    """A shell lists step1000 before step200."""
+    steps = steps_in(sources)
+    if not steps:
+        return list(sources)
+    return [source for _, source in sorted(zip(steps, sources, strict=True))]
+
+
+def steps_in(sources: Sequence[str]) -> list[int] | None:
+    """`out/step200_768.pth` and `out/step400_768.pth` give 200 and 400."""
+    if len({re.sub(r"\d+", "0", source) for source in sources}) > 1:
+        return None  # They differ in more than their numbers.
+    places = zip(*map(_NUMBER.findall, sources), strict=True)
+    varying = [place for place in places if len(set(place)) > 1]
+    if len(varying) != 1:
+        return None
+    steps = [int(digits) for _, digits in varying[0]]
+    called_a_step = varying[0][0][0]
+    # An unnamed number counts if it is too long to be a version, and is not the model's width.
+    return steps if called_a_step or (max(steps) >= 100 and not set(steps) <= _MINIMIND_WIDTHS) else None

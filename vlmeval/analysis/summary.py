@@ -1,0 +1,106 @@
+"""A scored task as its entry in results.json."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from vlmeval import notices
+from vlmeval.analysis import cautions, controls
+from vlmeval.analysis.figures import by_category, figure, tally
+from vlmeval.analysis.sample_lines import status
+from vlmeval.analysis.scored import Scored
+from vlmeval.notices import Notice, sentences
+from vlmeval.scoring.likelihood import best
+from vlmeval.store.format import CategoryResult, Counts, Figure, TaskHeader, TaskResult, headline
+
+
+def failed_result(header: TaskHeader, items: int, reason: Notice) -> TaskResult:
+    return replace(_result(header, items, Counts(ok=0, unparsed=0, error=items), [reason]), status="failed")
+
+
+def task_result(scored: Scored) -> TaskResult:
+    header = scored.header
+    if scored.failures == len(scored.samples):
+        return failed_result(header, len(scored.samples), notices.ALL_FAILED(error=scored.responses[0].error))
+    metrics = _figures(scored, scored.everything)
+    found = [
+        *(notices.PARTIAL(reason=reason) for reason in header.partial_reasons),
+        *cautions.about_items(scored),
+        *cautions.about_headline(metrics),
+        *cautions.about_controls(scored),
+        *cautions.about_unmeasured(metrics),
+        *header.notices,
+    ]
+    categories = {}
+    for axis, parts in by_category(scored.samples).items():
+        categories[axis] = {name: _category(scored, members) for name, members in parts.items()}
+    return replace(
+        _result(header, len(scored.samples), _counts(scored), found),
+        metrics=metrics,
+        controls=controls.findings(scored, metrics),
+        categories=categories,
+        confusion=_confusion(scored),
+    )
+
+
+def _result(header: TaskHeader, items: int, counts: Counts, found: list[Notice]) -> TaskResult:
+    """With no figures yet."""
+    return TaskResult(
+        status="partial" if header.partial else "complete",
+        n=items,
+        signature=str(header.protocol),
+        summary=header.summary,
+        citation=header.citation,
+        protocol=header.protocol,
+        settings=header.settings,
+        execution=header.execution,
+        counts=counts,
+        warnings=sentences(found),
+        notices=found,
+        metrics={},
+        categories={},
+    )
+
+
+def _counts(scored: Scored) -> Counts:
+    statuses = Counter(map(status, scored.responses, scored.scores))
+    return Counts(
+        ok=statuses["ok"],
+        unparsed=statuses["unparsed"],
+        error=statuses["error"],
+        cut_off=sum(response.cut_off for response in scored.responses),
+        truncated=sum(response.truncated for response in scored.responses),
+        control_errors={name: control.failures for name, control in scored.controls.items()},
+    )
+
+
+def _figures(scored: Scored, members: Sequence[int]) -> dict[str, Figure]:
+    counted = tally(scored, members)
+    return {metric.name: figure(metric, counted) for metric in scored.scorer.metrics}
+
+
+def _category(scored: Scored, members: Sequence[int]) -> CategoryResult:
+    measured = {name: found for name, found in _figures(scored, members).items() if found.value is not None}
+    under_controls = controls.results(scored, headline(measured), members) if measured else {}
+    return CategoryResult(n=len(members), metrics=measured, controls=under_controls)
+
+
+def _confusion(scored: Scored) -> dict[str, dict[str, int]]:
+    """For each right answer, how often each was given: by letter or position, or as yes and no."""
+    if not all(len(sample.choices) > 1 for sample in scored.samples):
+        return {}
+    yes_no = all("gold_yes" in score.counts for score in scored.scores)
+    table: dict[str, Counter[str]] = defaultdict(Counter)
+    for sample, response, score in zip(scored.samples, scored.responses, scored.scores, strict=True):
+        letters = [chr(ord("A") + at) for at in range(len(sample.choices))]
+        right = letters[sample.gold or 0]
+        given = score.answer
+        if yes_no:
+            right = "yes" if score.counts["gold_yes"] else "no"
+        elif response.loglikelihoods:
+            given = letters[best(response.loglikelihoods)]
+        elif list(sample.choices) != letters:
+            return {}  # The answers are words, which differ from item to item.
+        table[right][given or "unparsed"] += 1
+    return {right: dict(sorted(table[right].items())) for right in sorted(table)}

@@ -1,0 +1,141 @@
+"""Turn each item into jobs: its own request, and those for its controls, samples and reviews."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from vlmeval.controls import chosen_controls
+from vlmeval.models.backend import ModelInfo
+from vlmeval.options import AskOptions
+from vlmeval.records import Message, Request, Response, Sample, content_hash
+from vlmeval.runs import posing
+from vlmeval.runs.selection import Selection
+from vlmeval.scoring import judging
+from vlmeval.store.folder import Item
+from vlmeval.store.format import ItemKeys
+
+SAMPLING_TEMPERATURE = 0.8
+
+
+@dataclass(frozen=True)
+class Job:
+    """A request for the model, the judge, the verifier or the sandbox. It may be made from earlier responses."""
+
+    worker: str
+    make: Callable[..., Request]
+    needs: tuple[str, ...] = ()
+    """The keys of the responses that `make` takes."""
+
+
+@dataclass(frozen=True)
+class _Turn:
+    """An earlier question of the same conversation, and the key of the model's reply to it."""
+
+    sample: Sample
+    key: str
+
+
+class JobBuilder:
+    """Collects a task's jobs, each under the key that its response will have in the journal.
+
+    Stored runs resume by these keys, so the way that they are made must never change.
+    """
+
+    def __init__(self, selection: Selection, options: AskOptions, reviewers: Mapping[str, ModelInfo]) -> None:
+        self._selection = selection
+        self._task = selection.task
+        self._options = options
+        self._reviewers = reviewers
+        self._conversations: dict[str, tuple[_Turn, ...]] = {}
+        """For an item's id, the turns up to and including it."""
+        self.jobs: dict[str, Job] = {}
+        self.prompt_hashes: list[str] = []
+
+    def add(self, sample: Sample, common: Request) -> Item:
+        """`common` holds what all of the task's requests share."""
+        request, choice_indices = self._pose(sample, common)
+        self.prompt_hashes.append(content_hash([request.messages, request.continuations]))
+
+        earlier = self._conversations[sample.follows] if sample.follows else ()
+        key = self._ask(request, earlier)
+        self._conversations[sample.id] = (*earlier, _Turn(sample, key))
+
+        controls = {}
+        for control in chosen_controls(self._options):
+            if control.applies(sample):
+                controls[control.name] = self._ask(control.change(request), earlier)
+        sampled = [self._ask(draw, earlier) for draw in self._draws(sample, request)]
+
+        reviews = self.add_reviews(sample, [key, *controls.values(), *sampled], earlier)
+        if "verifier" in self._reviewers and not reviews:
+            reviews = {reply: self._review("verifier", sample, reply, ()) for reply in sampled}
+        keys = ItemKeys(
+            key=key, controls=controls, sampled=tuple(sampled), reviews=reviews, choice_indices=choice_indices
+        )
+        return Item(sample, keys)
+
+    def add_reviews(self, sample: Sample, replies: Sequence[str], earlier: Sequence[_Turn] = ()) -> dict[str, str]:
+        """Have these replies run or graded, if the task wants that. Gives the key of each one's review."""
+        if self._task.program:
+            worker = "sandbox"
+        elif self._task.judged and "judge" in self._reviewers:
+            worker = "judge"
+        else:
+            return {}
+        return {reply: self._review(worker, sample, reply, earlier) for reply in replies}
+
+    def _pose(self, sample: Sample, common: Request) -> tuple[Request, tuple[int, ...]]:
+        examples = self._selection.examples.get(sample.id, ())
+        request = replace(common, messages=posing.messages(self._task, sample, examples, common.chat))
+        if request.kind == "loglikelihood":
+            texts, choice_indices = posing.continuations(self._task, sample, common.chat)
+            return replace(request, continuations=texts), choice_indices
+        if request.temperature:
+            request = replace(request, seed=self._seed(sample, -1))
+        return request, ()
+
+    def _draws(self, sample: Sample, request: Request) -> list[Request]:
+        """The requests of `--samples`."""
+        if request.kind != "generate" or not self._options.samples:
+            return []
+        temperature = self._options.temperature or SAMPLING_TEMPERATURE
+        seeds = [self._seed(sample, draw) for draw in range(self._options.samples)]
+        return [replace(request, temperature=temperature, seed=seed) for seed in seeds]
+
+    def _seed(self, sample: Sample, draw: int) -> int:
+        """Each item has its own, so that no batch, order or limit changes its draws."""
+        return int(content_hash([self._options.seed, sample.id, draw], 7), 16)
+
+    def _ask(self, request: Request, earlier: Sequence[_Turn]) -> str:
+        if not earlier:
+            self.jobs[request.key] = Job("model", lambda: request)
+            return request.key
+
+        def with_history(*replies: Response) -> Request:
+            ending = "" if request.chat else "\n\n"
+            history = []
+            for turn, reply in zip(earlier, replies, strict=True):
+                history.append(Message("user", turn.sample.prompt, turn.sample.pictures))
+                history.append(Message("assistant", reply.reply + ending))
+            return replace(request, messages=(*request.messages[:-1], *history, request.messages[-1]))
+
+        # The earlier replies are not known yet, so their keys stand in for them.
+        needs = tuple(turn.key for turn in earlier)
+        key = content_hash([request.key, needs], 24)
+        self.jobs[key] = Job("model", with_history, needs)
+        return key
+
+    def _review(self, worker: str, sample: Sample, reply_key: str, earlier: Sequence[_Turn]) -> str:
+        def make(*replies: Response) -> Request:
+            texts = [reply.reply for reply in replies]
+            if self._task.program and worker == "sandbox":
+                return Request("execute", (Message("user", self._task.program(sample, texts[-1])),))
+            turns = [*(turn.sample for turn in earlier), sample]
+            reviewer = self._reviewers[worker]
+            if worker == "judge":
+                return replace(judging.grade_request(turns, texts), chat=reviewer.chat)
+            # A server scores plain text only.
+            return replace(judging.verify_request(turns, texts), chat=reviewer.chat and not reviewer.remote)
+
+        key = content_hash([worker, reply_key, sample.id], 24)
+        self.jobs[key] = Job(worker, make, (*(turn.key for turn in earlier), reply_key))
+        return key

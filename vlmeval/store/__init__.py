@@ -1,0 +1,1 @@
+"""The run folder: its declared format, the journal and atomic writes. It decides nothing."""

@@ -1,0 +1,363 @@
+"""Every record in a run folder. docs/run-folder.md describes them, and every later release must open them.
+
+So keys are only added, each with a default. A field at its default is not written. What an earlier release stored in
+another way is brought up to date in `__post_init__`, so that no other code need know.
+"""
+
+import json
+from collections.abc import Mapping
+from typing import Any, Literal, TypeVar
+
+import msgspec
+from msgspec.structs import force_setattr
+
+from vlmeval.controls import BLIND
+from vlmeval.notices import Notice, as_notices
+
+FORMAT = 1
+T = TypeVar("T")
+
+
+class Record(msgspec.Struct, frozen=True, omit_defaults=True):
+    def written(self) -> dict[str, Any]:
+        """The keys and values that it has in JSON."""
+        # A task's own scorer may count with numpy's scalars.
+        return dict(msgspec.to_builtins(self, enc_hook=lambda scalar: scalar.item()))
+
+
+# Controls. The blank one is stored under `blind`, and any other under `controls` by its name.
+# A record takes them all as `controls`, and `by_control` gives them all back.
+
+
+def _with_blind(blind: T | None, others: Mapping[str, T]) -> dict[str, T]:
+    return dict(others) if blind is None else {BLIND.name: blind, **others}
+
+
+def _set_blind_apart(record: Record, blind: str = "blind", controls: str = "controls") -> None:
+    others = dict(getattr(record, controls))
+    if BLIND.name in others:
+        force_setattr(record, blind, others.pop(BLIND.name))
+        force_setattr(record, controls, others)
+
+
+def _fill_notices(record: Record, notices: str, sentences: list[str]) -> None:
+    """Notices stand beside their English sentences. Where a folder has only the sentences, those are shown."""
+    if not getattr(record, notices):
+        force_setattr(record, notices, as_notices(sentences))
+
+
+# journal/run.json
+
+
+class ModelRecord(Record, frozen=True, kw_only=True):
+    """For replies that were made elsewhere, only the fields without a default are known."""
+
+    name: str
+    identity: str
+    source: str
+    hashes: dict[str, str] = {}
+    sees: bool | None = None
+    chat: bool | None = None
+    template: str | None = None
+    context: int | None = None
+    settings: dict[str, Any] | None = None
+    detected: dict[str, Any] | None = None
+    assumed: dict[str, Any] | None = None
+    warnings: list[str]
+    notices: list[Notice] = []
+
+    def __post_init__(self) -> None:
+        _fill_notices(self, "notices", self.warnings)
+
+    def setting(self, name: str) -> Any:
+        return (self.settings or {}).get(name)
+
+    def fact(self, name: str) -> Any:
+        """What was detected under this name, if anything. Each loader has its own."""
+        return (self.detected or {}).get(name)
+
+
+class Environment(Record, frozen=True, kw_only=True):
+    vlmeval: str
+    python: str
+    torch: str | None = None
+    transformers: str | None = None
+    datasets: str | None = None
+    pillow: str | None = None
+    platform: str
+
+
+class Manifest(Record, frozen=True, kw_only=True):
+    format: int
+    model: ModelRecord
+    environment: Environment
+    tasks: list[str]
+
+
+# journal/tasks/NAME.json
+
+
+class Signature(Record, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Two scores may be compared if these are equal. An option appears only when it is used."""
+
+    version: int | float | str
+    data: str
+    """A hash of the items."""
+    split: str
+    prompt: str | None = None
+    """A hash of the items as they were posed."""
+    shots: int | None = None
+    chat: Literal["on", "off"] | None = None
+    method: str
+    window: int | None = None
+    stride: int | None = None
+    bos: Literal["on"] | None = None
+    decoding: str | None = None
+    samples: str | None = None
+    judge: str | None = None
+    verifier: str | None = None
+    limit: int | Literal["none"]
+
+    def __str__(self) -> str:
+        return " ".join(f"{name}={value}" for name, value in self.written().items())
+
+
+class TaskHeader(Record, frozen=True, kw_only=True):
+    name: str
+    summary: str
+    citation: str
+    scorer: str
+    """Empty for a task's own scorer, which then comes from the installed task."""
+    scorer_options: dict[str, Any] = {}
+    ranked_replies: bool
+    """The task reads replies, and `--method rank` ranked its choices instead."""
+    judged: bool
+    size: int | None
+    subtask_axis: str
+    subtask_prefix: str
+    protocol: Signature
+    settings: dict[str, Any]
+    """The model's, where they change its answers."""
+    partial: list[str]
+    partial_reasons: list[Notice] = []
+    notes: list[str]
+    notices: list[Notice] = []
+    failure: str = ""
+    """What stopped the task."""
+    execution: dict[str, Any] | None = None
+
+    def __post_init__(self) -> None:
+        _fill_notices(self, "partial_reasons", self.partial)
+        _fill_notices(self, "notices", self.notes)
+        if not self.scorer_options:
+            name, options = _split_scorer_name(self.scorer)
+            force_setattr(self, "scorer", name)
+            force_setattr(self, "scorer_options", options)
+
+
+def _split_scorer_name(stored: str) -> tuple[str, dict[str, Any]]:
+    """The first release kept a scorer's options inside its name, as in `unweighted:lm-eval:[[...], {...}]`."""
+    name, _, rest = stored.partition(":")
+    if name == "unweighted":
+        inner, options = _split_scorer_name(rest)
+        return name, {"name": inner, "options": options}
+    if name == "lm-eval":
+        pipelines, matching = json.loads(rest)
+        return name, {"pipelines": pipelines, "matching": matching}
+    return stored, {}
+
+
+# journal/tasks/NAME.items.jsonl. A line is these fields and `sample`, a `Sample`.
+# In NAME.responses.jsonl a line is `key` and the fields of a `Response`.
+
+
+class ItemKeys(Record, frozen=True, kw_only=True):
+    """The keys under which the journal holds an item's responses."""
+
+    key: str
+    blind: str | None = None
+    controls: dict[str, str] = {}
+    sampled: tuple[str, ...] = ()
+    reviews: dict[str, str] = {}
+    """For the key of a reply, the key of its review."""
+    choice_indices: tuple[int, ...] = msgspec.field(default=(), name="spelt")
+    """Where a choice is scored in several spellings: for each continuation, the choice that it stands for."""
+
+    def __post_init__(self) -> None:
+        _set_blind_apart(self)
+
+    @property
+    def by_control(self) -> dict[str, str]:
+        return _with_blind(self.blind, self.controls)
+
+    def all(self) -> set[str]:
+        return {self.key, *self.by_control.values(), *self.sampled, *self.reviews.values()}
+
+
+# results.json
+
+
+class Interval(Record, frozen=True, kw_only=True):
+    """A value with its 95% interval. None is "not measured"."""
+
+    value: float | None
+    low: float | None
+    high: float | None
+
+
+class Figure(Interval, frozen=True, kw_only=True):
+    chance: float | None = None
+    percent: bool
+    """It is a share, and is shown times 100."""
+    higher_is_better: bool | None
+    top: int | float | None = None
+    """A rate's greatest value, if that is not 1."""
+    needs: str = ""
+    """What it would have taken to measure it."""
+
+
+class Difference(Interval, frozen=True, kw_only=True):
+    p: float | None
+    detectable: float | None
+    """The true gap that these items would show four times out of five."""
+
+
+class ControlResult(Record, frozen=True, kw_only=True):
+    metric: str
+    without: Figure
+    """The score with the evidence taken away."""
+    gain: Difference
+
+
+class ControlFinding(ControlResult, frozen=True, kw_only=True):
+    """For a whole task."""
+
+    guess: float | None
+    """What knowing nothing would score."""
+    verdict: str
+    notice: Notice | None = None
+
+
+class CategoryResult(Record, frozen=True, kw_only=True):
+    n: int
+    metrics: dict[str, Figure]
+    blind: ControlResult | None = None
+    controls: dict[str, ControlResult] = {}
+
+    def __post_init__(self) -> None:
+        _set_blind_apart(self)
+
+    @property
+    def by_control(self) -> dict[str, ControlResult]:
+        return _with_blind(self.blind, self.controls)
+
+
+class Counts(Record, frozen=True, kw_only=True):
+    ok: int
+    unparsed: int
+    error: int
+    cut_off: int | None = None
+    truncated: int | None = None
+    blind_error: int | None = None
+    control_errors: dict[str, int] = {}
+
+    def __post_init__(self) -> None:
+        _set_blind_apart(self, "blind_error", "control_errors")
+
+    @property
+    def any_failed(self) -> bool:
+        return any([self.error, self.blind_error, *self.control_errors.values()])
+
+
+class TaskResult(Record, frozen=True, kw_only=True):
+    status: Literal["complete", "partial", "failed"]
+    n: int
+    signature: str
+    summary: str
+    citation: str
+    protocol: Signature
+    settings: dict[str, Any]
+    execution: dict[str, Any] | None = None
+    counts: Counts
+    warnings: list[str]
+    notices: list[Notice] = []
+    metrics: dict[str, Figure]
+    blind: ControlFinding | None = None
+    controls: dict[str, ControlFinding] = {}
+    categories: dict[str, dict[str, CategoryResult]]
+    """By axis, and then by category."""
+    confusion: dict[str, dict[str, int]] = {}
+    """For each right answer, how often each answer was given."""
+
+    def __post_init__(self) -> None:
+        _set_blind_apart(self)
+        _fill_notices(self, "notices", self.warnings)
+
+    @property
+    def by_control(self) -> dict[str, ControlFinding]:
+        return _with_blind(self.blind, self.controls)
+
+    @property
+    def headline(self) -> str:
+        return headline(self.metrics)
+
+
+def headline(metrics: dict[str, Figure]) -> str:
+    """The first metric that was measured, or else the first."""
+    measured = [name for name, figure in metrics.items() if figure.value is not None]
+    return next(iter(measured or metrics), "")
+
+
+class RunResults(Record, frozen=True, kw_only=True):
+    format: int
+    model: ModelRecord
+    environment: Environment
+    tasks: dict[str, TaskResult]
+
+
+# samples/NAME.jsonl
+
+
+class Outcome(Record, frozen=True, kw_only=True):
+    """What came of asking an item once."""
+
+    status: Literal["ok", "unparsed", "error"]
+    loglikelihoods: tuple[float, ...] | None = None
+    response: str | None = None
+    answer: str = ""
+    """What was read from the reply."""
+    error: str = ""
+    cut_off: bool = False
+    truncated: bool = False
+    review: str = ""
+    sampled: list[str] = []
+    scores: dict[str, bool | float | None]
+
+
+class _ItemOutcome(Outcome, frozen=True):
+    id: str  # As the only positional field, it opens the line.
+
+
+class SampleLine(_ItemOutcome, frozen=True, kw_only=True):
+    prompt: str
+    """As rendered for the model."""
+    references: tuple[str, ...]
+    question: str = ""
+    """As the task gives it, if that differs."""
+    choices: tuple[str, ...] = ()
+    pictures: list[str] = []
+    """Their digests."""
+    categories: dict[str, Any] = {}
+    cluster: str | int = ""
+    mark: bool | float | None = None
+    """How right it is, from 0 to 1."""
+    gold: int | None = None
+    blind: Outcome | None = None
+    controls: dict[str, Outcome] = {}
+
+    def __post_init__(self) -> None:
+        _set_blind_apart(self)
+
+    @property
+    def by_control(self) -> dict[str, Outcome]:
+        return _with_blind(self.blind, self.controls)

@@ -1,0 +1,167 @@
+"""What the commands other than `run` write. As in a run folder, keys are only added."""
+
+from typing import Literal
+
+from msgspec import UNSET, UnsetType
+
+from vlmeval.notices import Notice
+from vlmeval.store.format import Difference, Figure, Interval, ModelRecord, Record
+
+# comparison.json
+
+Verdict = Literal["better", "worse", "higher", "lower", "no detectable difference", "not measured"]
+SAME: Verdict = "no detectable difference"
+
+
+class ComparedRun(Record, frozen=True, kw_only=True):
+    label: str
+    folder: str
+    model: ModelRecord
+
+
+class RunScore(Figure, frozen=True, kw_only=True):
+    n: int
+    partial: bool
+
+
+class ComparedRow(Record, frozen=True, kw_only=True):
+    """One metric of a task, or its headline metric in one category."""
+
+    axis: str
+    category: str
+    metric: str
+    n: int
+    before: Figure
+    after: Figure
+    difference: Difference
+    corrected_p: float | None
+    verdict: Verdict
+
+
+class Flip(Record, frozen=True, kw_only=True):
+    id: str
+    change: Literal["fixed", "broken"]
+    question: str
+    references: list[str]
+    before: str
+    after: str
+    pictures: list[str]
+
+
+class ComparedPair(Record, frozen=True, kw_only=True):
+    base: str
+    run: str
+    rows: list[ComparedRow]
+    flips: list[Flip]
+
+
+class ComparedTask(Record, frozen=True, kw_only=True):
+    metric: str
+    model_judged: bool
+    scores: list[RunScore | None]
+    """One for each run; None where it lacks the task."""
+    pairs: list[ComparedPair]
+
+
+class Comparison(Record, frozen=True, kw_only=True):
+    runs: list[ComparedRun]
+    steps: list[int] | None
+    notes: list[str]
+    notices: list[Notice] = []
+    tasks: dict[str, ComparedTask]
+    sweep: bool = False
+
+
+# judge.json
+
+
+class JudgedPair(Record, frozen=True, kw_only=True):
+    first: str
+    second: str
+    task: str
+    category: str
+    """Empty for the whole task."""
+    n: int
+    first_wins: Figure
+    ties: Figure
+    second_wins: Figure
+    second_share: Figure
+    """Its wins, and half of the ties."""
+
+
+class JudgedItem(Record, frozen=True, kw_only=True):
+    task: str
+    id: str
+    players: list[str]
+    verdicts: list[str]
+    """The judge's words, for each order."""
+    winner: str
+
+
+class Judgement(Record, frozen=True, kw_only=True):
+    judge: ModelRecord
+    pairs: list[JudgedPair]
+    faults: dict[str, Figure]
+    errors: int
+    warnings: list[str]
+    notices: list[Notice] = []
+    items: list[JudgedItem]
+    ratings: dict[str, Interval] = {}
+
+
+# contamination.jsonl has a line for each `CheckedItem`.
+
+
+class Evidence(Record, frozen=True, kw_only=True):
+    place: str
+    passage: str | None = None
+    bits_apart: int | None = None
+
+
+class CheckedItem(Record, frozen=True, kw_only=True):
+    id: str
+    flagged: bool
+    text: str
+    evidence: dict[str, Evidence]
+    """By the test that found it."""
+    min_k: float | UnsetType | None = UNSET
+
+
+class PartScore(Record, frozen=True, kw_only=True):
+    n: int
+    figure: Figure | None
+
+
+class Contamination(Record, frozen=True, kw_only=True):
+    task: str
+    searched: bool
+    items: list[CheckedItem]
+    notices: list[Notice]
+    metric: str
+    scores: dict[str, PartScore]
+    """A run's, on all, clean and flagged items."""
+
+
+# smoke.json
+
+
+class Check(Record, frozen=True):
+    name: str
+    passed: bool
+    reason: str
+
+
+class SmokeReply(Record, frozen=True, kw_only=True):
+    picture: str
+    prompt: str
+    reply: str
+    cut_off: bool
+    error: str
+
+
+class Smoke(Record, frozen=True, kw_only=True):
+    notice: str
+    model: ModelRecord
+    chat: bool
+    checks: list[Check]
+    replies: list[SmokeReply]
