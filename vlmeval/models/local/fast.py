@@ -1,6 +1,11 @@
-"""The fast path: whatever sequences share (template, examples, picture, question) is computed once."""
+"""The fast path: whatever sequences share (template, examples, picture, question) is computed once.
+
+A batch's sequences are merged into a tree (`tree.py`). Its nodes go through the model as one row without padding, a
+pack at a time, and each attends only to its ancestors (`attention.py`). In the examples, letters stand for tokens.
+"""
 
 import contextlib
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -15,104 +20,173 @@ from vlmeval.models.local.work import Prediction, Reply, Work, embed
 
 Features = dict[int, torch.Tensor]
 
+_COMPACT_BELOW = 0.75
+"""Generation frees the slots of finished replies once less than this share of the memory is still needed."""
+
 
 class FastPath:
     def __init__(self, model: LoadedModel, pack: int) -> None:
         self.pack = pack
         """The most nodes in one forward pass."""
-        self._model, self._decoder = model, decoder_of(model.network)
+        self._model = model
+        self._decoder = decoder_of(model.network)
         self._head = model.network.get_output_embeddings()
         self._memory = Memory()
         self._remembered: tuple[int, ...] = ()
         """The tokens whose keys and values open the memory, left there by the last batch."""
 
     def forget(self) -> None:
-        self._memory, self._remembered = Memory(), ()
+        """Drop all keys and values. After a failure they may hold a NaN, or the room that a retry needs."""
+        self._memory = Memory()
+        self._remembered = ()
 
     def score(self, batch: Sequence[Work]) -> list[list[Prediction]]:
+        """For each work, a prediction for each of its spans.
+
+        A token is predicted by the logits of the node before it, so a span's last token need not be in the tree.
+        The prompt `a b` with the choices `c d`, `c e` and `f` makes a tree of just `a b c`, nodes 0 to 2. Each scored
+        token is then one look-up in a node's logits:
+
+            span       a b c d     a b c e     a b f
+            nodes          1 2         1 2         1
+            targets        c d         c e         f
+        """
         spans = [span for work in batch for span in work.spans]
         if not spans:
             return [[] for _ in batch]
         tree = grow([span.ids[:-1] for span in spans], [span.scored for span in spans])
         nodes = np.array([node for tail in tree.tails for node in tail])
         targets = np.array([token for span in spans for token in span.ids[-span.scored :]])
-        logprobs, greedy = np.zeros(len(nodes)), np.zeros(len(nodes), bool)
+
+        logprobs = np.zeros(len(nodes))
+        greedy = np.zeros(len(nodes), bool)
+        # Logits are as wide as the vocabulary, so each pack's look-ups are made at once and its logits let go.
         for computed, logits in self._walk(tree, np.unique(nodes), _features(batch), keep_all=False):
             asked = np.flatnonzero((nodes >= computed[0]) & (nodes <= computed[-1]))
             rows = np.searchsorted(computed, nodes[asked])
             table = logits.log_softmax(1)
-            picked = table[rows, targets[asked]]
-            logprobs[asked] = picked.cpu().numpy()
-            greedy[asked] = table.argmax(1).cpu().numpy()[rows] == targets[asked]
-        ends = np.cumsum([span.scored for span in spans[:-1]], dtype=int)
-        parts = zip(np.split(logprobs, ends), np.split(greedy, ends), strict=True)
-        results = ((values.tolist(), bool(flags.all())) for values, flags in parts)
-        return [[next(results) for _ in work.spans] for work in batch]
+            logprobs[asked] = table[rows, targets[asked]].cpu().numpy()
+            likeliest = table.argmax(1).cpu().numpy()
+            greedy[asked] = likeliest[rows] == targets[asked]
+        return _predictions(batch, logprobs, greedy)
 
     def generate(self, replies: Sequence[Reply]) -> None:
+        """Write all the replies to their ends, side by side.
+
+        The prompts are walked as a tree, which gives each reply its first token. From then on, one pass takes the
+        latest token of every unfinished reply and puts it in a new slot. `visible` has a row for each such reply,
+        which marks the slots of its own prompt and tokens. Say `a b` is answered by `p q`, and `a c` by `x y z`:
+
+                        the prompts     first pass      second pass
+            slots       a b c           a b c p x       a c x y
+            `a b` sees  1 1 0           1 1 0 1 0
+            `a c` sees  1 0 1           1 0 1 0 1       1 1 1 1
+            chosen      p, x            q, y            z
+
+        `q` ends its reply, so before the second pass the slots of `b` and `p` are freed.
+        """
         tree = grow([reply.work.spans[0].ids for reply in replies], [1] * len(replies))
-        last = np.array([tail[0] for tail in tree.tails])
-        features = _features([reply.work for reply in replies])
-        for computed, logits in self._walk(tree, np.unique(last), features, keep_all=True):
-            for row in np.flatnonzero(np.isin(last, computed)).tolist():
-                replies[row].choose(logits[np.searchsorted(computed, last[row])])
-        # From here each row adds one node a step. The last prompt stays, as the next batch may begin like it.
-        visible = tree.sees(last, np.arange(len(tree.tokens)))
-        kept = visible[np.argmax(last)]
-        remembered = tuple(np.array(tree.tokens)[kept].tolist())
+        prompt_ends = np.array([tail[0] for tail in tree.tails])
+        self._choose_first_tokens(replies, tree, prompt_ends)
+
+        visible = tree.sees(prompt_ends, np.arange(len(tree.tokens)))
+        # The slots of the tree's last prompt outlive its reply, as the next batch may begin like it.
+        kept = visible[np.argmax(prompt_ends)]
+        last_prompt = tuple(np.array(tree.tokens)[kept].tolist())
         live = list(replies)
-        while going := [row for row, reply in enumerate(live) if not reply.done]:
-            live, visible = [live[row] for row in going], visible[going]
+        while unfinished := [row for row, reply in enumerate(live) if not reply.done]:
+            live = [live[row] for row in unfinished]
+            visible = visible[unfinished]
+
+            # A masked slot still costs time in attention. So does moving slots, hence not at every step.
             needed = visible.any(0) | kept
-            if needed.mean() < 0.75:  # Finished rows' keys and values stop costing time too.
+            if needed.mean() < _COMPACT_BELOW:
                 self._memory.keep(np.flatnonzero(needed))
-                visible, kept = visible[:, needed], kept[needed]
-            start, positions = len(kept), visible.sum(1)
+                visible = visible[:, needed]
+                kept = kept[needed]
+
+            first_free_slot = visible.shape[1]
+            positions = visible.sum(1)  # A token's position is the number of tokens before it in its own sequence.
             visible = np.hstack([visible, np.eye(len(live), dtype=bool)])
             kept = np.pad(kept, (0, len(live)))
-            logits = self._forward([reply.ids[-1] for reply in live], positions, {}, Step(self._memory, start, visible))
+            latest = [reply.ids[-1] for reply in live]
+            logits = self._forward(latest, positions, {}, Step(self._memory, first_free_slot, visible))
             for reply, row_logits in zip(live, logits, strict=True):
                 reply.choose(row_logits)
         self._memory.keep(np.flatnonzero(kept))
-        self._remembered = remembered
+        self._remembered = last_prompt
+
+    def _choose_first_tokens(self, replies: Sequence[Reply], tree: Tree, prompt_ends: np.ndarray) -> None:
+        """Run the prompts, leaving node i in slot i. Replies to the same prompt choose from the same logits."""
+        features = _features([reply.work for reply in replies])
+        for computed, logits in self._walk(tree, np.unique(prompt_ends), features, keep_all=True):
+            for index in np.flatnonzero(np.isin(prompt_ends, computed)).tolist():
+                row = np.searchsorted(computed, prompt_ends[index])
+                replies[index].choose(logits[row])
 
     def _walk(
         self, tree: Tree, wanted: np.ndarray, features: Features, keep_all: bool
     ) -> Iterator[tuple[np.ndarray, torch.Tensor]]:
         """Run the tree a pack at a time, and yield the wanted nodes of each pack with their logits.
 
-        With `keep_all`, node i ends in slot i. Otherwise the memory holds only the path to the next node.
+        A pack is a run of consecutive nodes, and `wanted` ascends. As the order is depth first, any ancestor that a
+        pack's nodes have outside it is on the path to its first node. A pass reads that path and the pack, no more.
+
+        With `keep_all`, node i ends in slot i, since generation goes on from every prompt. Otherwise the pack
+        overwrites the branches that are finished, so the memory grows with the tree's depth and not with its size.
+        For `a b c d`, `a b e` and `a f`, in packs of two:
+
+            pack    path    slots afterwards    with `keep_all`
+            a b             a b                 a b
+            c d     a b     a b c d             a b c d
+            e f     a b     a b e f             a b c d e f
+
+        Without `keep_all`, the last sequence, `a f`, is then remembered. A next tree of `a f g` runs only `g`.
         """
-        # The first wanted node is on the tree's first path, so the nodes before it are a plain sequence.
-        start = common_length(self._remembered, tuple(tree.tokens[: wanted[0]]))
-        self._remembered, held = (), np.arange(start)
-        packs = -(-(len(tree.tokens) - start) // self.pack)
-        for nodes in np.array_split(np.arange(start, len(tree.tokens)), packs):
-            path = tree.path_to(nodes[0])
+        # The first wanted node is on the tree's first path, so the nodes before it are a plain sequence. The wanted
+        # node itself must run even if it is remembered, because the memory holds no logits.
+        reused = common_length(self._remembered, tuple(tree.tokens[: wanted[0]]))
+        self._remembered = ()  # Its slots are about to be overwritten, and the walk may fail halfway.
+        held = np.arange(reused)  # The node in each slot.
+
+        remaining = np.arange(reused, len(tree.tokens))
+        packs = math.ceil(len(remaining) / self.pack)
+        for nodes in np.array_split(remaining, packs):
+            first, last = nodes[0], nodes[-1]
+            path = tree.path_to(first)
             read = np.concatenate([path, nodes])
-            chosen = wanted[(wanted >= nodes[0]) & (wanted <= nodes[-1])]
-            step = Step(self._memory, len(path), tree.sees(nodes, read), wanted=chosen - nodes[0])
+            visible = tree.sees(nodes, read)
+            chosen = wanted[(wanted >= first) & (wanted <= last)]
             if keep_all:
-                step.start, step.slots = int(nodes[0]), read
+                step = Step(self._memory, int(first), visible, slots=read, wanted=chosen - first)
             else:
                 self._memory.keep(np.searchsorted(held, path))
                 held = read
-            logits = self._forward(tree.tokens[nodes[0] : nodes[-1] + 1], tree.depths[nodes], features, step)
+                step = Step(self._memory, len(path), visible, wanted=chosen - first)
+            logits = self._forward(tree.tokens[first : last + 1], tree.depths[nodes], features, step)
             if len(chosen):
                 yield chosen, logits
         if not keep_all:
-            path = np.append(tree.path_to(held[-1]), held[-1])
-            self._memory.keep(np.searchsorted(held, path))
-            self._remembered = tuple(tree.tokens[node] for node in path)
+            self._remember_last_sequence(tree, held)
+
+    def _remember_last_sequence(self, tree: Tree, held: np.ndarray) -> None:
+        """Requests come sorted, so the next batch is likeliest to begin as this one ended."""
+        last = held[-1]
+        path = np.append(tree.path_to(last), last)
+        self._memory.keep(np.searchsorted(held, path))
+        self._remembered = tuple(tree.tokens[node] for node in path)
 
     def _forward(self, tokens: list[int], positions: np.ndarray, features: Features, step: Step) -> torch.Tensor:
+        """One pass of the model. It gives a row of logits for each token that the step wants."""
         embeddings = embed(self._model, tokens, features)
         position_ids = torch.from_numpy(positions).to(embeddings.device, torch.long)[None]
         wanted = None if step.wanted is None else torch.from_numpy(step.wanted)
         with tree_attention(self._decoder, step), _last_layer_only_for(self._decoder, wanted):
             output = self._decoder(inputs_embeds=embeddings, position_ids=position_ids, use_cache=False)
         hidden = output.last_hidden_state[0]
-        logits: torch.Tensor = self._head(hidden if wanted is None else hidden[wanted])
+        if wanted is not None:
+            hidden = hidden[wanted]
+        logits: torch.Tensor = self._head(hidden)
         return logits.float()
 
 
@@ -120,10 +194,28 @@ def _features(batch: Sequence[Work]) -> Features:
     return {token: row for work in batch for token, row in work.features.items()}
 
 
+def _predictions(batch: Sequence[Work], logprobs: np.ndarray, greedy: np.ndarray) -> list[list[Prediction]]:
+    """Deal the arrays, which have an entry for each scored token of the batch, back to the works and their spans."""
+    results = []
+    start = 0
+    for work in batch:
+        predictions = []
+        for span in work.spans:
+            end = start + span.scored
+            predictions.append((logprobs[start:end].tolist(), bool(greedy[start:end].all())))
+            start = end
+        results.append(predictions)
+    return results
+
+
 @contextlib.contextmanager
 def _last_layer_only_for(decoder: Any, wanted: torch.Tensor | None) -> Iterator[None]:
-    """Nothing reads the last feed-forward block's output at a position that is not scored."""
-    block: Any = getattr((decoder.layers if hasattr(decoder, "layers") else decoder.h)[-1], "mlp", None)
+    """Run the last feed-forward block on the wanted positions alone, and give zeros for the others.
+
+    Nothing reads its output at a position that is not scored: no layer follows to make keys and values of it.
+    """
+    layers = decoder.layers if hasattr(decoder, "layers") else decoder.h  # GPT-2 calls them `h`.
+    block: Any = getattr(layers[-1], "mlp", None)
     if wanted is None or block is None or hasattr(block, "experts"):
         yield
         return

@@ -26,6 +26,8 @@ class Span:
 
 @dataclass(frozen=True)
 class Work:
+    """A request made ready for the network: its tokens, and what stands for its pictures."""
+
     request: Request
     prompt: str
     spans: tuple[Span, ...]
@@ -37,23 +39,39 @@ class Work:
     """A processor's output for the context, where the network must place the pictures itself."""
 
     def scored(self, results: Sequence[Prediction]) -> Response:
-        values = tuple(sum(logprobs) for logprobs, _ in results)
-        if not all(map(math.isfinite, values)):
+        """The response to a request for likelihoods, from a prediction for each span."""
+        totals = tuple(sum(logprobs) for logprobs, _ in results)
+        if not all(map(math.isfinite, totals)):
             return Response(self.prompt, error=NOT_FINITE)
         if self.request.per_token:
-            return Response(self.prompt, loglikelihoods=tuple(value for logprobs, _ in results for value in logprobs))
+            each_token = tuple(value for logprobs, _ in results for value in logprobs)
+            return Response(self.prompt, loglikelihoods=each_token)
         if self.request.kind == "rolling":
-            return Response(self.prompt, loglikelihoods=(sum(values),), tokens=sum(span.scored for span in self.spans))
+            tokens = sum(span.scored for span in self.spans)
+            return Response(self.prompt, loglikelihoods=(sum(totals),), tokens=tokens)
         greedy = tuple(flag for _, flag in results)
-        return Response(self.prompt, loglikelihoods=values, greedy=greedy, truncated=self.truncated)
+        return Response(self.prompt, loglikelihoods=totals, greedy=greedy, truncated=self.truncated)
 
 
 def windows(ids: list[int], prefix_id: int, window: int, stride: int) -> Iterator[Span]:
-    """Each token is predicted once. With stride equal to window, these are lm-eval's windows."""
-    tokens, done = [prefix_id, *ids], 0
+    """Cut a document into spans that predict each token once. With stride equal to window, these are lm-eval's.
+
+    The model reads at most `window` tokens. The first span scores that many, and each later one `stride` more, so
+    a smaller stride buys more context for more passes. A short last span reaches back to fill its window. For
+    `a b c d e f g` and a window of 4, with `^` for the prefix and the scored tokens in brackets:
+
+        stride 4:   ^ [a b c d]     c d [e f g]
+        stride 2:   ^ [a b c d]     b c d [e f]     c d e f [g]
+
+    A span is one longer than the window, because its last token is predicted and never read.
+    """
+    tokens = [prefix_id, *ids]
+    done = 0
     while done < len(ids):
-        end = min(len(ids), done + (stride if done else window))
-        yield Span(tuple(tokens[max(0, end - window) : end + 1]), end - done)
+        advance = stride if done else window
+        end = min(len(ids), done + advance)
+        start = max(0, end - window)
+        yield Span(tuple(tokens[start : end + 1]), scored=end - done)
         done = end
 
 
@@ -65,6 +83,7 @@ def fit(ids: list[int], room: int, has_pictures: bool) -> list[int]:
 
 
 def embed(model: LoadedModel, ids: Sequence[int], features: dict[int, torch.Tensor]) -> torch.Tensor:
+    """Input embeddings as [1, tokens, width], with a row of `features` for each negative id."""
     table = model.network.get_input_embeddings()
     tokens = torch.tensor(ids, device=table.weight.device)
     rows: torch.Tensor = table(tokens.clamp(min=0))
@@ -77,29 +96,41 @@ class Reply:
     """A reply in the making. Decoding is decided here, and never by the checkpoint's generation config."""
 
     def __init__(self, work: Work, model: LoadedModel, lead: str) -> None:
-        self.work, self.ids, self.done = work, list[int](), False
-        self._model, self._lead, self._random = model, lead, random.Random(work.request.seed)
-        self._cut_off = self._failed = False
+        """`lead` is the white space that the chat template puts before a reply. It is no part of the text."""
+        self.work = work
+        self.ids: list[int] = []
+        self.done = False
+        self._model = model
+        self._lead = lead
+        self._random = random.Random(work.request.seed)  # Its own, so that the rest of the batch changes no draw.
+        self._cut_off = False
+        self._failed = False
 
     def choose(self, logits: torch.Tensor) -> int:
+        """Pick the next token from its logits, add it unless it is an end token, and see whether the reply is done."""
         request = self.work.request
         highest, best = logits.max(0)
-        token = int(best)
         if not math.isfinite(highest):
-            self.done = self._failed = True
-            return token
-        if request.temperature:
-            cumulative = (logits.cpu().double() / request.temperature).softmax(0).cumsum(0)
-            token = min(int(torch.searchsorted(cumulative, self._random.random())), len(logits) - 1)
+            self._failed = True
+            self.done = True
+            return int(best)
+        token = self._sample(logits) if request.temperature else int(best)
         if token in self._model.stop_ids:
             self.done = True
             return token
         self.ids.append(token)
+        # A stop may straddle tokens, so it is looked for in the whole text.
         text = self._text() if request.stops else ""
         stopped = any(stop in text for stop in request.stops)
         self._cut_off = not stopped and len(self.ids) >= request.max_new_tokens
         self.done = stopped or self._cut_off
         return token
+
+    def _sample(self, logits: torch.Tensor) -> int:
+        """One uniform draw against the cumulative probabilities. It is made on the CPU, alike for every device."""
+        probabilities = (logits.cpu().double() / self.work.request.temperature).softmax(0)
+        token = int(torch.searchsorted(probabilities.cumsum(0), self._random.random()))
+        return min(token, len(logits) - 1)  # Rounding can leave the total just short of the draw.
 
     def response(self) -> Response:
         if self._failed:
