@@ -3,6 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -24,13 +25,36 @@ from vlmeval.records import Request, Response
 _PICTURES_PER_BATCH = 8  # Answers reach the journal a batch at a time, and pictures are slow.
 
 
+@dataclass
+class _Batch:
+    """Works that will run together, and what they take up."""
+
+    works: list[Work] = field(default_factory=list)
+    nodes: int = 0
+    """An estimate of the size of their token tree."""
+    pictures: set[str] = field(default_factory=set)
+
+    def add(self, work: Work) -> None:
+        previous = self.works[-1] if self.works else None
+        self.nodes += _new_nodes(work, previous)
+        self.pictures |= _digests(work.request)
+        self.works.append(work)
+
+
 class LocalBackend:
+    """Answers with a model in this process, by the fast path if that is known to be exact for it."""
+
     def __init__(self, model: LoadedModel, options: BackendOptions) -> None:
-        self.model, self.prompter, self._options = model, Prompter(model, options.bos), options
+        self.model = model
+        self.prompter = Prompter(model, options.bos)
+        self._options = options
         on_cpu = model.network.device.type == "cpu"
-        # A pack must fill the matrix units, yet attention within it grows with its square.
-        self._pack, self._nodes = (384, 4096) if on_cpu else (2048, 16384)
+        self._pack = 384 if on_cpu else 2048
+        """The most tokens in a pass. A pack must fill the matrix units, yet attention in it grows with its square."""
+        self._nodes = 4096 if on_cpu else 16384
+        """A batch is closed once its tree is this large."""
         self._rows = options.batch_size or 256
+        """The most requests in a batch."""
         self._onednn = False
 
     @property
@@ -58,40 +82,50 @@ class LocalBackend:
         }
 
     def answer(self, requests: Sequence[Request]) -> Iterator[tuple[Request, Response]]:
-        batch, nodes, pictures = list[Work](), 0, set[str]()
+        batch = _Batch()
         for request in _like_with_like(requests):
-            digests = {picture.digest for picture in request.pictures}
-            if batch and (
-                len(batch) >= (1 if self._why_plain else self._rows)
-                or nodes >= self._nodes
-                or len(pictures | digests) > _PICTURES_PER_BATCH
-                or (request.kind == "generate") != (batch[0].request.kind == "generate")
-            ):
-                yield from self._run(batch)
-                batch, nodes, pictures = [], 0, set()
+            if not self._has_room(batch, request):
+                yield from self._run(batch.works)
+                batch = _Batch()
             try:
                 work = self._work(request)
             except Exception as error:
                 yield request, _failure(error)
                 continue
-            nodes += _new_nodes(work, batch[-1] if batch else None)
-            batch.append(work)
-            pictures |= digests
-        if batch:
-            yield from self._run(batch)
+            batch.add(work)
+        if batch.works:
+            yield from self._run(batch.works)
+
+    def _has_room(self, batch: _Batch, request: Request) -> bool:
+        if not batch.works:
+            return True
+        most_requests = 1 if self._why_plain else self._rows
+        if len(batch.works) >= most_requests or batch.nodes >= self._nodes:
+            return False
+        if len(batch.pictures | _digests(request)) > _PICTURES_PER_BATCH:
+            return False
+        # A batch either generates or scores.
+        batch_generates = batch.works[0].request.kind == "generate"
+        return batch_generates == (request.kind == "generate")
 
     def _run(self, batch: list[Work]) -> Iterator[tuple[Request, Response]]:
+        """Answer a batch. If memory runs out it is tried in halves, and an item that fails is tried alone."""
+        shrunk = False
         try:
             with torch.inference_mode():
-                responses, smaller = self._respond(batch), False
+                responses = self._respond(batch)
         except Exception as error:
             responses = [_failure(error, work.prompt) for work in batch]
-            smaller = _out_of_memory(error) and self._shrink()
+            if _out_of_memory(error):
+                shrunk = self._shrink()
+        # Retries wait until here: within `except`, the traceback keeps the failed pass's tensors alive.
         if any(response.error for response in responses):
             self._release()
-        if smaller:
-            for half in filter(None, (batch[: len(batch) // 2], batch[len(batch) // 2 :])):
-                yield from self._run(half)
+        if shrunk:
+            middle = len(batch) // 2
+            for half in (batch[:middle], batch[middle:]):
+                if half:
+                    yield from self._run(half)
             return
         for work, response in zip(batch, responses, strict=True):
             if response.error and len(batch) > 1:  # A NaN spreads to the other items of its pass, so try it alone.
@@ -101,6 +135,7 @@ class LocalBackend:
 
     @torch.inference_mode()
     def _work(self, request: Request) -> Work:
+        """Prepare a request, with a second try if memory runs out."""
         try:
             return self._prepare(request)
         except Exception as error:
@@ -115,20 +150,29 @@ class LocalBackend:
 
     def _respond(self, batch: list[Work]) -> list[Response]:
         if batch[0].request.kind != "generate":
-            return [work.scored(results) for work, results in zip(batch, self._path.score(batch), strict=True)]
+            predictions = self._path.score(batch)
+            return [work.scored(results) for work, results in zip(batch, predictions, strict=True)]
         replies = [Reply(work, self.model, self.prompter.lead(work.request)) for work in batch]
         self._path.generate(replies)
         return [reply.response() for reply in replies]
 
     def _shrink(self) -> bool:
+        """Halve the passes and batches for the rest of the run. Says whether they could be made smaller."""
         if not isinstance(self._path, FastPath) or self._pack == 1:
             return False
-        self._pack = self._path.pack = self._pack // 2
-        self._nodes, self._rows = self._nodes // 2, max(self._rows // 2, 1)
+        self._pack //= 2
+        self._path.pack = self._pack
+        self._nodes //= 2
+        self._rows = max(self._rows // 2, 1)
         return True
 
     @functools.cached_property
     def _why_plain(self) -> str:
+        """The reason for the plain path, or an empty string for the fast one.
+
+        Finding out runs the model, so it waits until it is needed. A model that passes is also switched to oneDNN if
+        that helps, unless it is the caller's.
+        """
         if self._options.plain:
             return "asked for"
         with torch.inference_mode():
@@ -143,8 +187,11 @@ class LocalBackend:
 
     @functools.cached_property
     def _prepare(self) -> Preparer:
-        stock_eyes = StockEyes(self.model) if not self._why_plain and self.model.processor else None
-        return Preparer(self.prompter, self.model.eyes or stock_eyes)
+        eyes = self.model.eyes
+        # On the plain path a stock VLM places its own pictures, so that it can serve as the oracle.
+        if not self._why_plain and self.model.processor:
+            eyes = eyes or StockEyes(self.model)
+        return Preparer(self.prompter, eyes)
 
 
 def _like_with_like(requests: Sequence[Request]) -> list[Request]:
@@ -158,14 +205,22 @@ def _like_with_like(requests: Sequence[Request]) -> list[Request]:
     return sorted(requests, key=key)
 
 
+def _digests(request: Request) -> set[str]:
+    return {picture.digest for picture in request.pictures}
+
+
 def _new_nodes(work: Work, previous: Work | None) -> int:
-    nodes, last = work.request.max_new_tokens // 4, previous.spans[-1].ids if previous and previous.spans else ()
+    """About how many nodes a work adds to its batch's tree. Requests are sorted, so neighbours share the most."""
+    nodes = work.request.max_new_tokens // 4  # A guess: a reply may end well before its limit.
+    neighbour = previous.spans[-1].ids if previous and previous.spans else ()
     for span in work.spans:
-        nodes, last = nodes + len(span.ids) - common_length(last, span.ids), span.ids
+        nodes += len(span.ids) - common_length(neighbour, span.ids)
+        neighbour = span.ids
     return nodes
 
 
 def _out_of_memory(error: Exception) -> bool:
+    """On the CPU and on MPS it is a plain RuntimeError, known only by its words."""
     text = str(error).lower()
     return isinstance(error, MemoryError | torch.OutOfMemoryError) or "out of memory" in text or "allocate mem" in text
 
@@ -179,7 +234,8 @@ def _failure(error: Exception, prompt: str = "") -> Response:
 @contextlib.contextmanager
 def undisturbed(live: Any) -> Iterator[None]:
     """Leave the random state, and a live model's training mode, as they were."""
-    modes = [(module, module.training) for module in live.modules()] if isinstance(live, torch.nn.Module) else []
+    modules = live.modules() if isinstance(live, torch.nn.Module) else ()
+    modes = [(module, module.training) for module in modules]
     with torch.random.fork_rng(devices=[]):  # Only building a model draws numbers, and that is on the CPU.
         try:
             for module, _ in modes:

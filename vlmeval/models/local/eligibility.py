@@ -22,20 +22,26 @@ def why_not_fast(model: LoadedModel) -> str:
     if not type(network).__module__.startswith("transformers.models."):
         return "the model has its own code"
     family = network.config.model_type
-    if family not in (VISION_FAMILIES if model.processor else TEXT_FAMILIES):
+    known = VISION_FAMILIES if model.processor else TEXT_FAMILIES
+    if family not in known:
         return f"sharing is not known to be exact for {family}"
     return _unusual_attention(decoder_of(network).config) or _disagreement(model)
 
 
 def _unusual_attention(config: Any) -> str:
+    """What in the language model's config rules out the tree, or an empty string.
+
+    It is read from the config because the trial is too short to show a sliding window or stretched positions.
+    """
     if config.model_type not in TEXT_FAMILIES:
         return f"sharing is not known to be exact for {config.model_type}"
-    layer_types = getattr(config, "layer_types", None)
+    layer_types = getattr(config, "layer_types", None) or ()
     sliding = getattr(config, "sliding_window", None) and getattr(config, "use_sliding_window", True)
-    if sliding or set(layer_types or ()) - {"full_attention"}:
+    if sliding or any(kind != "full_attention" for kind in layer_types):
         return "the model has sliding-window attention"
     rope = getattr(config, "rope_parameters", None) or getattr(config, "rope_scaling", None) or {}
-    if rope.get("rope_type", rope.get("type", "default")) not in ("default", "linear", "llama3", "yarn"):
+    rope_type = rope.get("rope_type", rope.get("type", "default"))
+    if rope_type not in ("default", "linear", "llama3", "yarn"):
         return "the model's positions depend on the length of its input"
     return ""
 
@@ -50,6 +56,9 @@ def _disagreement(model: LoadedModel) -> str:
     except Exception as error:
         return f"a trial of sharing failed ({first_line(error)})"
     tolerance = 1e-4 if model.network.dtype.itemsize >= 4 else 2e-2
-    pairs = [(sum(a), sum(b)) for (a, _), (b, _) in zip(expected, found, strict=True)]
-    agree = all(abs(a - b) <= tolerance * max(abs(a), 1) for a, b in pairs)
-    return "" if agree else "a trial of sharing disagreed with the plain path"
+    for (plain, _), (fast, _) in zip(expected, found, strict=True):
+        allowed = tolerance * max(abs(sum(plain)), 1)
+        agree = abs(sum(plain) - sum(fast)) <= allowed  # False for a NaN too.
+        if not agree:
+            return "a trial of sharing disagreed with the plain path"
+    return ""

@@ -9,26 +9,33 @@ import torch
 from torch import nn
 
 _WORTHWHILE = 1.25
-_SMALLEST_WEIGHT, _MOST_BYTES = 100_000, 4 << 30  # The packed weights are a second copy.
+_SMALLEST_WEIGHT = 100_000
+_MOST_BYTES = 4 << 30  # The packed weights are a second copy.
 
 
 def accelerate(*modules: nn.Module) -> bool:
     """Switch the modules' linear layers over for good, if it helps. Says whether it did."""
-    layers = [
-        layer
-        for module in modules
-        for layer in module.modules()
-        if type(layer) is nn.Linear and "forward" not in vars(layer) and layer.weight.numel() >= _SMALLEST_WEIGHT
-        if layer.weight.device.type == "cpu" and layer.weight.dtype == torch.float32
-    ]
-    if not layers or sum(layer.weight.nbytes for layer in layers) > _MOST_BYTES or gain() < _WORTHWHILE:
+    layers: list[Any] = []
+    for module in modules:
+        layers += filter(_suits, module.modules())
+    size = sum(layer.weight.nbytes for layer in layers)
+    if not layers or size > _MOST_BYTES or gain() < _WORTHWHILE:
         return False
     for layer in layers:
         vars(layer)["forward"] = _packed(layer.weight, layer.bias)
     return True
 
 
+def _suits(layer: nn.Module) -> bool:
+    # A subclass, or a layer whose `forward` has been replaced, may compute something else.
+    if type(layer) is not nn.Linear or "forward" in vars(layer):
+        return False
+    weight = layer.weight
+    return weight.numel() >= _SMALLEST_WEIGHT and weight.device.type == "cpu" and weight.dtype == torch.float32
+
+
 def _packed(weight: torch.Tensor, bias: torch.Tensor | None) -> Callable[[torch.Tensor], torch.Tensor]:
+    """A linear layer's `forward`, on a copy of its weight that is laid out once in oneDNN's own order."""
     packed = torch.ops.mkldnn._reorder_linear_weight(weight.detach(), 256)
 
     def linear(rows: torch.Tensor) -> Any:
@@ -42,9 +49,11 @@ def _packed(weight: torch.Tensor, bias: torch.Tensor | None) -> Callable[[torch.
 @functools.cache
 def gain() -> float:
     """oneDNN's speed over the default's, by a trial of some tens of milliseconds; 0 if it does not work."""
-    rows, weight = torch.linspace(-1, 1, 256 * 768).view(256, 768), torch.linspace(0, 1, 768 * 768).view(768, 768)
+    rows = torch.linspace(-1, 1, 256 * 768).view(256, 768)
+    weight = torch.linspace(0, 1, 768 * 768).view(768, 768)
+    default = functools.partial(nn.functional.linear, weight=weight)
     try:
-        default, packed = functools.partial(nn.functional.linear, weight=weight), _packed(weight, None)
+        packed = _packed(weight, None)
         if not torch.allclose(default(rows), packed(rows), rtol=1e-4, atol=1e-3):
             return 0.0
     except (AttributeError, RuntimeError):  # These operators are private, and some builds lack them.
@@ -55,5 +64,10 @@ def gain() -> float:
         function(rows)
         return time.perf_counter() - started
 
-    trials = [(seconds(default), seconds(packed)) for _ in range(8)]
-    return min(first for first, _ in trials) / min(second for _, second in trials)
+    # They take turns, and each one's best time counts, so that a busy moment favours neither.
+    default_times = []
+    packed_times = []
+    for _ in range(8):
+        default_times.append(seconds(default))
+        packed_times.append(seconds(packed))
+    return min(default_times) / min(packed_times)

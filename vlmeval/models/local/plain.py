@@ -23,24 +23,30 @@ class PlainPath:
             self._generate(reply)
 
     def _score(self, work: Work) -> list[Prediction]:
-        results, read = [], None
+        results = []
+        last_read = None
         for span in work.spans:
-            if read != (span.ids[:-1], span.scored):  # One-token choices read the same input.
-                read, logprobs = (span.ids[:-1], span.scored), self._logprobs(work, span)
+            read = (span.ids[:-1], span.scored)
+            if read != last_read:  # One-token choices read the same input.
+                logprobs = self._logprobs(work, span)
+                last_read = read
             targets = torch.tensor(span.ids[-span.scored :], device=logprobs.device)
-            results.append(
-                (logprobs.gather(1, targets[:, None])[:, 0].tolist(), bool((logprobs.argmax(1) == targets).all()))
-            )
+            picked = logprobs.gather(1, targets[:, None])[:, 0]
+            greedy = bool((logprobs.argmax(1) == targets).all())
+            results.append((picked.tolist(), greedy))
         return results
 
     def _logprobs(self, work: Work, span: Span) -> torch.Tensor:
-        network, inputs = self.model.network, self._inputs(work, span.ids[:-1])
+        """A row for each scored token of the span, and a column for each token of the vocabulary."""
+        network = self.model.network
+        inputs = self._inputs(work, span.ids[:-1])
         if "logits_to_keep" in inspect.signature(network.forward).parameters:
             inputs["logits_to_keep"] = span.scored
         logits: torch.Tensor = network(**inputs, use_cache=False).logits[0, -span.scored :]
         return logits.float().log_softmax(1)
 
     def _generate(self, reply: Reply) -> None:
+        """transformers runs the loop, since it knows each architecture's cache, but `reply` chooses every token."""
         from transformers import GenerationConfig
 
         def force(ids: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
@@ -54,7 +60,8 @@ class PlainPath:
 
         # Passing a config is not enough: generate() fills its gaps, such as a repetition penalty, from the model's.
         network = self.model.network
-        own, network.generation_config = network.generation_config, GenerationConfig(pad_token_id=0)
+        own = network.generation_config
+        network.generation_config = GenerationConfig(pad_token_id=0)
         try:
             network.generate(
                 **self._inputs(reply.work, reply.work.spans[0].ids),
@@ -66,6 +73,7 @@ class PlainPath:
             network.generation_config = own
 
     def _inputs(self, work: Work, ids: tuple[int, ...]) -> dict[str, Any]:
+        """The network's arguments. Pictures go in as our own features if there are any, else as the processor's."""
         tokens = torch.tensor([ids], device=self.model.network.device)
         mask = {"attention_mask": torch.ones_like(tokens)}
         if work.features:

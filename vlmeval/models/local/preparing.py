@@ -16,9 +16,12 @@ from vlmeval.models.local.work import Span, Work, fit, windows
 from vlmeval.records import Picture, Request
 
 _FEATURE_BYTES = 64 << 20
+"""About how much memory the features of recent pictures may take."""
 
 
 class _Captured(Exception):
+    """Stops a forward pass at the door of the language model, and carries its input out."""
+
     def __init__(self, embeddings: torch.Tensor) -> None:
         self.embeddings = embeddings
 
@@ -37,6 +40,8 @@ class StockEyes:
         return self.embeddings(_process(self.model, self.marker, [image], special=False))
 
     def embeddings(self, inputs: dict[str, torch.Tensor]) -> torch.Tensor:
+        """What the language model would be given for these inputs: a row for each token, pictures in place."""
+
         # Stopping the model at that point works alike for each family and version; `get_image_features` does not.
         def capture(module: Any, args: Any, kwargs: dict[str, Any]) -> None:
             raise _Captured(kwargs["inputs_embeds"][0])
@@ -52,64 +57,101 @@ class StockEyes:
 def decoder_of(network: Any) -> Any:
     """The stack of text layers, without the output head."""
     base = network.base_model
-    return next((getattr(base, name) for name in ("text_model", "language_model") if hasattr(base, name)), base)
+    for name in ("text_model", "language_model"):  # Where VLMs keep it.
+        if hasattr(base, name):
+            return getattr(base, name)
+    return base
 
 
 def _process(model: LoadedModel, text: str, images: list[Image.Image], special: bool) -> dict[str, torch.Tensor]:
+    """A stock processor's output for one prompt, on the network's device and in its precision."""
     inputs = model.processor(text=[text], images=[images], add_special_tokens=special, return_tensors="pt")
     return dict(inputs.to(model.network.device, model.network.dtype))
 
 
 class Preparer:
-    """With `eyes`, a picture is encoded once and stands in the tokens as negative ids, which it shares with no
-    other picture. Without, the processor's output goes to the network whole."""
+    """Makes the `Work` for a request.
+
+    With `eyes`, a picture is encoded once and stands in the tokens as negative ids, which it shares with no other
+    picture. If a picture has three features, `7 <marker> 8` becomes `7 -1 -2 -3 8`, and the next picture gets
+    `-4 -5 -6`. So prompts about one picture merge in the token tree, and prompts about two part where they should.
+
+    Without `eyes`, the processor's output goes to the network whole.
+    """
 
     def __init__(self, prompter: Prompter, eyes: Eyes | None) -> None:
-        self._prompter, self._model, self._eyes = prompter, prompter.model, eyes
+        self._prompter = prompter
+        self._model = prompter.model
+        self._eyes = eyes
         self._seen: OrderedDict[str, dict[int, torch.Tensor]] = OrderedDict()
+        """The features of recent pictures by digest, the one least recently used first."""
         self._unused_ids = itertools.count(-1, -1)
 
     def __call__(self, request: Request) -> Work:
-        prompt, context = self._prompter.render(request), self._model.info.context
+        prompt = self._prompter.render(request)
         if request.kind == "rolling":
-            ids = self._prompter.encode([prompt], bos=False)[0]
-            return Work(request, prompt, tuple(windows(ids, self._prompter.prefix_id, request.window, request.stride)))
-        if request.kind == "generate":
-            text, ids, tails = prompt, self._prompter.encode([prompt])[0] or [self._prompter.prefix_id], [list[int]()]
-            room = context - request.max_new_tokens
-        else:
-            text, ids, tails = self._prompter.split(prompt, request)
-            room = context + 1  # The last token is predicted, and never read.
-        features, inputs = dict[int, torch.Tensor](), dict[str, torch.Tensor]()
+            return self._rolling(request, prompt)
+
+        text, ids, tails = self._tokenise(request, prompt)
+        features: dict[int, torch.Tensor] = {}
+        inputs: dict[str, torch.Tensor] = {}
         if request.pictures and self._eyes:
             ids, features = self._place(ids, request.pictures, self._eyes)
         elif request.pictures:
             images = [open_picture(picture) for picture in request.pictures]
             inputs = _process(self._model, text, images, self._prompter.wants_special_tokens(text))
-            ids = inputs["input_ids"][0].tolist()
+            ids = inputs["input_ids"][0].tolist()  # The processor has widened each marker to its placeholders.
+        spans, truncated = self._fit(request, ids, tails)
+        return Work(request, prompt, spans, truncated, features, inputs)
+
+    def _rolling(self, request: Request, document: str) -> Work:
+        ids = self._prompter.encode([document], bos=False)[0]  # The first window opens with the prefix anyway.
+        spans = windows(ids, self._prompter.prefix_id, request.window, request.stride)
+        return Work(request, document, tuple(spans))
+
+    def _tokenise(self, request: Request, prompt: str) -> tuple[str, list[int], list[list[int]]]:
+        """The context, its tokens, and the tails to score after it. A prompt to generate from has one empty tail."""
+        if request.kind != "generate":
+            return self._prompter.split(prompt, request)
+        ids = self._prompter.encode([prompt])[0] or [self._prompter.prefix_id]
+        return prompt, ids, [[]]
+
+    def _fit(self, request: Request, ids: list[int], tails: list[list[int]]) -> tuple[tuple[Span, ...], bool]:
+        """A span for each tail, and whether any lost its beginning to fit the model's context."""
+        context = self._model.info.context
+        # A reply needs room of its own. In scoring, the last token is predicted and never read, so one more fits.
+        room = context - request.max_new_tokens if request.kind == "generate" else context + 1
         longest = max(map(len, tails))
         if longest >= room:
             raise ItemError(f"The answer alone does not fit the context of {context} tokens.")
-        spans = tuple(Span(tuple(fit(ids + tail, room, bool(request.pictures))), len(tail)) for tail in tails)
-        return Work(request, prompt, spans, len(ids) + longest > room, features, inputs)
+        spans = []
+        for tail in tails:
+            fitted = fit(ids + tail, room, has_pictures=bool(request.pictures))
+            spans.append(Span(tuple(fitted), scored=len(tail)))
+        truncated = len(ids) + longest > room
+        return tuple(spans), truncated
 
     def _place(
         self, ids: list[int], pictures: tuple[Picture, ...], eyes: Eyes
     ) -> tuple[list[int], dict[int, torch.Tensor]]:
+        """The tokens with each marker replaced by its picture's negative ids, and the features of those ids."""
         marker = self._model.tokenizer.convert_tokens_to_ids(eyes.marker)
         if ids.count(marker) != len(pictures):
             raise ItemError(f"The prompt has {ids.count(marker)} places ({eyes.marker}) for {len(pictures)} pictures.")
-        placed, features, remaining = list[int](), dict[int, torch.Tensor](), iter(pictures)
+        placed: list[int] = []
+        features: dict[int, torch.Tensor] = {}
+        remaining = iter(pictures)
         for token in ids:
             if token == marker:
                 rows = self._see(next(remaining), eyes)
-                placed += rows
-                features |= rows
+                placed.extend(rows.keys())
+                features.update(rows)
             else:
                 placed.append(token)
         return placed, features
 
     def _see(self, picture: Picture, eyes: Eyes) -> dict[int, torch.Tensor]:
+        """The picture's features by id. No id is given twice, or remembered keys could pass for another picture's."""
         if picture.digest not in self._seen:
             rows = eyes(open_picture(picture))
             while self._seen and len(self._seen) * rows.nbytes > _FEATURE_BYTES:
