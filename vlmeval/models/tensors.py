@@ -3,7 +3,7 @@
 import hashlib
 import pickle
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,18 +16,7 @@ Weights = dict[str, torch.Tensor]
 
 def read_checkpoint(path: Path) -> tuple[Weights, dict[str, int]]:
     """A file's tensors, and the epoch and step if it is a resume file."""
-    from safetensors.torch import load_file
-
-    try:
-        stored: Any = load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
-    except Exception as error:
-        if isinstance(error, pickle.UnpicklingError) and "GLOBAL" in str(error):
-            raise VlmevalError(
-                f"{path} holds Python objects that would run code when loaded, so it is refused. "
-                "Save the weights alone, with torch.save(model.state_dict(), ...)."
-            ) from error
-        cause = "it is not a PyTorch file" if isinstance(error, pickle.UnpicklingError) else first_line(error)[:120]
-        raise VlmevalError(f"{path} cannot be read: {cause}. If it is still being written, try again.") from error
+    stored = _read_safely(path)
     progress = {}
     if isinstance(stored, Mapping) and isinstance(stored.get("model"), Mapping):
         progress = {name: stored[name] for name in ("epoch", "step") if isinstance(stored.get(name), int)}
@@ -37,10 +26,41 @@ def read_checkpoint(path: Path) -> tuple[Weights, dict[str, int]]:
     return unwrap(stored), progress
 
 
+def read_shards(files: Iterable[Path]) -> Weights:
+    """The tensors of a model that may be saved in several files."""
+    weights: Weights = {}
+    for file in files:
+        shard, _ = read_checkpoint(file)
+        weights |= shard
+    return weights
+
+
+def _read_safely(path: Path) -> Any:
+    from safetensors.torch import load_file
+
+    try:
+        if path.suffix == ".safetensors":
+            return load_file(path)
+        return torch.load(path, "cpu", weights_only=True)
+    except Exception as error:
+        # GLOBAL is the pickle instruction that names a class or a function.
+        if isinstance(error, pickle.UnpicklingError) and "GLOBAL" in str(error):
+            raise VlmevalError(
+                f"{path} holds Python objects that would run code when loaded, so it is refused. "
+                "Save the weights alone, with torch.save(model.state_dict(), ...)."
+            ) from error
+        cause = "it is not a PyTorch file" if isinstance(error, pickle.UnpicklingError) else first_line(error)[:120]
+        raise VlmevalError(f"{path} cannot be read: {cause}. If it is still being written, try again.") from error
+
+
 def unwrap(weights: Mapping[str, torch.Tensor]) -> Weights:
     """Drop the prefixes that multi-GPU and compiled training add, and old mask buffers."""
-    named = {re.sub(r"^(?:module\.|_orig_mod\.)+", "", str(name)): tensor for name, tensor in weights.items()}
-    return {name: tensor for name, tensor in named.items() if not name.endswith(".attention.mask")}
+    unwrapped = {}
+    for wrapped_name, tensor in weights.items():
+        name = re.sub(r"^(?:module\.|_orig_mod\.)+", "", str(wrapped_name))
+        if not name.endswith(".attention.mask"):
+            unwrapped[name] = tensor
+    return unwrapped
 
 
 def hash_tensors(weights: Mapping[str, torch.Tensor]) -> str:
@@ -48,18 +68,23 @@ def hash_tensors(weights: Mapping[str, torch.Tensor]) -> str:
     digest = hashlib.sha256()
     for name, tensor in sorted(weights.items()):
         digest.update(f"{name} {tensor.dtype} {tuple(tensor.shape)}".encode())
-        digest.update(tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
+        flat = tensor.detach().cpu().contiguous().reshape(-1)
+        digest.update(flat.view(torch.uint8).numpy().data)  # As bytes, because numpy has no bfloat16.
     return digest.hexdigest()[:16]
 
 
 def split_lora(weights: Weights) -> tuple[Weights, Weights]:
     """The base weights, and the adapter's."""
     adapter = {name: tensor for name, tensor in weights.items() if ".lora." in name}
-    return {name: tensor for name, tensor in weights.items() if name not in adapter}, adapter
+    base = {name: tensor for name, tensor in weights.items() if name not in adapter}
+    return base, adapter
 
 
 def read_lora(path: Path) -> Weights:
-    adapter = split_lora(read_checkpoint(path)[0])[1] if path.is_file() else {}
+    adapter: Weights = {}
+    if path.is_file():
+        weights, _ = read_checkpoint(path)
+        _, adapter = split_lora(weights)
     if not adapter:
         raise VlmevalError(f"{path} is not a MiniMind LoRA file: it has no tensor named *.lora.A.weight.")
     return adapter
@@ -73,7 +98,8 @@ def merge_lora(weights: Mapping[str, torch.Tensor], adapter: Weights) -> Weights
         raise VlmevalError(f"The LoRA is incomplete or of another kind; see {some(sorted(odd))}.")
     merged = {}
     for layer in layers:
-        down, up = (adapter[f"{layer}.lora.{half}.weight"].float() for half in "AB")
+        down = adapter[f"{layer}.lora.A.weight"].float()
+        up = adapter[f"{layer}.lora.B.weight"].float()
         base = weights.get(f"{layer}.weight")
         if base is None or base.shape != (len(up), down.shape[1]):
             raise VlmevalError(f"The LoRA was trained for another model: {layer}.weight is absent or of another size.")
@@ -83,5 +109,6 @@ def merge_lora(weights: Mapping[str, torch.Tensor], adapter: Weights) -> Weights
 
 def describe_lora(adapter: Weights) -> str:
     rank = next(len(tensor) for name, tensor in adapter.items() if name.endswith(".A.weight"))
-    targets = sorted({name.partition(".lora.")[0].rpartition(".")[2] for name in adapter})
+    layers = {name.partition(".lora.")[0] for name in adapter}
+    targets = sorted({layer.rpartition(".")[2] for layer in layers})
     return f"rank {rank} on {', '.join(targets)}"

@@ -19,15 +19,9 @@ _YARN = {
 
 
 def build(layout: Layout, weights: Weights, dtype: torch.dtype) -> Any:
-    import transformers
-
+    """A stock causal language model with a copy of these weights, which `layout.detect` has checked and named."""
     family, options = _stock_family(layout)
-    config = getattr(transformers, f"{family}Config")(**options)
-    with torch.device("meta"):  # Spares the time of drawing random weights, and leaves none behind.
-        network = getattr(transformers, f"{family}ForCausalLM")(config)
-    for module in [module for module in network.modules() if hasattr(module, "rotary_emb")]:
-        module.rotary_emb = type(module.rotary_emb)(config=config)  # Its buffers are in no state dict.
-
+    network = _without_weights(family, options)
     weights = {name: tensor.to(dtype, copy=True) for name, tensor in weights.items()}
     fused = any(name.endswith("experts.gate_up_proj") for name in network.state_dict())
     for index in range(layout.layers):
@@ -47,9 +41,23 @@ def build(layout: Layout, weights: Weights, dtype: torch.dtype) -> Any:
     return network.eval()
 
 
+def _without_weights(family: str, options: dict[str, Any]) -> Any:
+    import transformers
+
+    config = getattr(transformers, f"{family}Config")(**options)
+    with torch.device("meta"):  # Spares the time of drawing random weights, and leaves none behind.
+        network = getattr(transformers, f"{family}ForCausalLM")(config)
+    # The rotary buffers are in no state dict, so loading would leave them on the meta device.
+    owners = [module for module in network.modules() if hasattr(module, "rotary_emb")]
+    for module in owners:
+        module.rotary_emb = type(module.rotary_emb)(config=config)
+    return network
+
+
 def _stock_family(layout: Layout) -> tuple[str, dict[str, Any]]:
-    """Every value is set, because the stock defaults are wrong for these models."""
-    values, third = layout.values, layout.generation is MINIMIND_3
+    """The stock class's name and its config. Every value is set, because the defaults are wrong for these models."""
+    values = layout.values
+    third = layout.generation is MINIMIND_3
     options = {
         "vocab_size": layout.vocabulary,
         "hidden_size": layout.width,
@@ -69,7 +77,8 @@ def _stock_family(layout: Layout) -> tuple[str, dict[str, Any]]:
     if values["yarn"]:
         options["rope_scaling"] = dict(_YARN)
     if not layout.experts:
-        return "Qwen3" if third else "Llama", options
+        family = "Qwen3" if third else "Llama"
+        return family, options
     chosen = values["experts_per_token"]
     options |= {
         "num_experts": layout.experts,
@@ -82,19 +91,27 @@ def _stock_family(layout: Layout) -> tuple[str, dict[str, Any]]:
         raise VlmevalError("The checkpoint has shared experts, which no minimind-3 model has.")
     if third:
         return "Qwen3Moe", options
+    # Qwen2-MoE always has a shared expert. A checkpoint without one is given one of zeros.
     shared = layout.feed_forward * max(layout.shared_experts, 1)
     return "Qwen2Moe", options | {"qkv_bias": False, "shared_expert_intermediate_size": shared}
 
 
 def _evens_first(weight: torch.Tensor, head_size: int) -> torch.Tensor:
-    """Legacy code rotates dimensions (2i, 2i+1) of a head, and the stock classes (i, i + d/2)."""
-    return weight.view(-1, head_size // 2, 2, weight.shape[1]).transpose(1, 2).reshape(weight.shape)
+    """Legacy code rotates dimensions (2i, 2i+1) of a head, and the stock classes (i, i + d/2).
+
+    So a head's rows 0 1 2 3 4 5 are put in the order 0 2 4 1 3 5. Done to queries and keys alike, that changes no
+    attention score.
+    """
+    pairs = weight.view(-1, head_size // 2, 2, weight.shape[1])
+    return pairs.transpose(1, 2).reshape(weight.shape)
 
 
 def _join_shared_experts(weights: Weights, block: str, layout: Layout) -> None:
+    """The stock class has one shared expert. The sum of several equals one that has all their inner units."""
     for name, axis in (("gate_proj", 0), ("up_proj", 0), ("down_proj", 1)):
         parts = [weights.pop(f"{block}shared_experts.{at}.{name}.weight") for at in range(layout.shared_experts)]
-        parts = parts or [torch.zeros_like(weights[f"{block}experts.0.{name}.weight"])]
+        if not parts:
+            parts = [torch.zeros_like(weights[f"{block}experts.0.{name}.weight"])]
         weights[f"{block}shared_expert.{name}.weight"] = torch.cat(parts, axis)
     # The stock class gates this branch and MiniMind does not: a zero gate halves it, so double its output.
     weights[f"{block}shared_expert.down_proj.weight"] *= 2
@@ -103,8 +120,9 @@ def _join_shared_experts(weights: Weights, block: str, layout: Layout) -> None:
 
 def _fuse_experts(weights: Weights, prefix: str, experts: int) -> None:
     """transformers 5 holds all of a layer's experts in two tensors."""
-    gate, up, down = (
-        torch.stack([weights.pop(f"{prefix}{at}.{name}_proj.weight") for at in range(experts)])
-        for name in ("gate", "up", "down")
-    )
-    weights[f"{prefix}gate_up_proj"], weights[f"{prefix}down_proj"] = torch.cat([gate, up], 1), down
+
+    def stacked(name: str) -> torch.Tensor:
+        return torch.stack([weights.pop(f"{prefix}{at}.{name}.weight") for at in range(experts)])
+
+    weights[f"{prefix}gate_up_proj"] = torch.cat([stacked("gate_proj"), stacked("up_proj")], 1)
+    weights[f"{prefix}down_proj"] = stacked("down_proj")

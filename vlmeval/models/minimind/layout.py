@@ -11,6 +11,8 @@ from vlmeval.models.tensors import Weights
 
 @dataclass(frozen=True)
 class Generation:
+    """A release of MiniMind's architecture, with its defaults for what a file of tensors does not show."""
+
     name: str
     tokenizer: str
     heads: int
@@ -54,7 +56,8 @@ _LEGACY_NAMES = (
     (".w2.", ".down_proj."),
     (".w3.", ".up_proj."),
 )
-EMBEDDING, HEAD = "model.embed_tokens.weight", "lm_head.weight"
+EMBEDDING = "model.embed_tokens.weight"
+HEAD = "lm_head.weight"
 
 
 @dataclass(frozen=True)
@@ -81,10 +84,7 @@ def detect(weights: Weights, config: Mapping[str, Any], assume: Mapping[str, Any
     generation = _generation(weights, config)
     if generation.legacy:
         weights = {_modern_name(name): tensor for name, tensor in weights.items()}
-    if EMBEDDING in weights and HEAD in weights:
-        tied = weights[EMBEDDING].equal(weights[HEAD])
-    elif tied := config.get("tie_word_embeddings", True) and (EMBEDDING in weights or HEAD in weights):
-        weights = weights | dict.fromkeys((EMBEDDING, HEAD), weights[EMBEDDING if EMBEDDING in weights else HEAD])
+    weights, tied = _embedding_and_head(weights, config)
 
     def size(name: str, axis: int = 0) -> int:
         if name not in weights:
@@ -92,16 +92,20 @@ def detect(weights: Weights, config: Mapping[str, Any], assume: Mapping[str, Any
         return int(weights[name].shape[axis])
 
     def count(pattern: str) -> int:
-        return max((int(found[1]) + 1 for name in weights if (found := re.search(pattern, name))), default=0)
+        """How many there are of something numbered from 0, by the highest number in any name."""
+        matches = (re.search(pattern, name) for name in weights)
+        return max((int(match[1]) + 1 for match in matches if match), default=0)
 
     first = "model.layers.0."
     experts = size(f"{first}mlp.gate.weight") if count(r"\.experts\.(\d+)\.") else 0
     values, assumed = _unseen_values(generation, bool(experts), config, assume)
     query_rows = size(f"{first}self_attn.q_proj.weight")
+    # Only minimind-3 has a tensor as long as one head.
     head_size = size(f"{first}self_attn.q_norm.weight") if generation is MINIMIND_3 else query_rows // values["heads"]
     key_rows = size(f"{first}self_attn.k_proj.weight")
     if not head_size or head_size % 2 or query_rows % head_size or key_rows % head_size:
         raise VlmevalError(f"The attention tensors do not divide into {values.get('heads')} heads; --assume heads=N.")
+    first_block = f"{first}mlp.experts.0." if experts else f"{first}mlp."
     layout = Layout(
         generation=generation,
         vocabulary=size(EMBEDDING),
@@ -110,10 +114,10 @@ def detect(weights: Weights, config: Mapping[str, Any], assume: Mapping[str, Any
         heads=query_rows // head_size,
         kv_heads=key_rows // head_size,
         head_size=head_size,
-        feed_forward=size(f"{first}mlp.{'experts.0.' if experts else ''}gate_proj.weight"),
+        feed_forward=size(f"{first_block}gate_proj.weight"),
         experts=experts,
         shared_experts=count(r"\.shared_experts\.(\d+)\."),
-        tied=bool(tied),
+        tied=tied,
         values=values,
         assumed=assumed,
     )
@@ -121,14 +125,27 @@ def detect(weights: Weights, config: Mapping[str, Any], assume: Mapping[str, Any
     return layout, weights
 
 
+def _embedding_and_head(weights: Weights, config: Mapping[str, Any]) -> tuple[Weights, bool]:
+    """The weights with both matrices, and whether they are tied. A tied model may be saved with either alone."""
+    present = [weights[name] for name in (EMBEDDING, HEAD) if name in weights]
+    if len(present) == 2:
+        return weights, present[0].equal(present[1])
+    if present and config.get("tie_word_embeddings", True):
+        return weights | {EMBEDDING: present[0], HEAD: present[0]}, True
+    return weights, False
+
+
 def _generation(weights: Weights, config: Mapping[str, Any]) -> Generation:
+    """By the tensors, since every generation uses the same file names and `model_type`."""
     if any(name.endswith((".q_norm.weight", ".k_norm.weight")) for name in weights):
         return MINIMIND_3
     if any(".self_attn." in name for name in weights):
         return MINIMIND_2
     for name, tensor in weights.items():
         if name.endswith(".attention.wk.weight"):
-            return V1 if tensor.shape[0] * 2 == tensor.shape[1] and "rope_theta" not in config else LEGACY
+            # The two oldest share their names. v1 has a key head for two query heads, and its successor for four.
+            half_as_many = tensor.shape[0] * 2 == tensor.shape[1]
+            return V1 if half_as_many and "rope_theta" not in config else LEGACY
     raise VlmevalError(
         f"These are not the weights of a MiniMind model: they begin {some(weights, 3)}. "
         "For another model, name its transformers folder."
@@ -138,29 +155,55 @@ def _generation(weights: Weights, config: Mapping[str, Any]) -> Generation:
 def _unseen_values(
     generation: Generation, moe: bool, config: Mapping[str, Any], assume: Mapping[str, Any]
 ) -> tuple[dict[str, Any], dict[str, Any]]:
-    defaults: dict[str, Any] = {} if generation is MINIMIND_3 else {"heads": generation.heads}
-    defaults |= {"norm_eps": generation.norm_eps, "rope_base": generation.rope_base, "context": generation.context}
-    defaults |= {"activation": "silu", "yarn": False}
+    """The values that tensors do not show, and those among them for which a default had to be taken."""
+    defaults = _defaults(generation, moe)
+    stored = {**(config.get("rope_parameters") or {}), **config}  # transformers 5 nests the rope base.
+    given = {}
+    for key in defaults:
+        for name in _CONFIG_NAMES[key]:
+            if stored.get(name) is not None:
+                given[key] = stored[name]
+    for key, value in assume.items():
+        if key != "tokenizer":  # That one is read where the tokenizer is checked.
+            _check_assumption(key, value, defaults)
+            given[key] = value
+    assumed = {key: value for key, value in defaults.items() if key not in given}
+    return defaults | given, assumed
+
+
+def _defaults(generation: Generation, moe: bool) -> dict[str, Any]:
+    defaults: dict[str, Any] = {}
+    if generation is not MINIMIND_3:
+        defaults["heads"] = generation.heads
+    defaults |= {
+        "norm_eps": generation.norm_eps,
+        "rope_base": generation.rope_base,
+        "context": generation.context,
+        "activation": "silu",
+        "yarn": False,
+    }
     if moe:
         defaults |= {"experts_per_token": generation.experts_per_token, "renormalise": True}
-    stored = {**(config.get("rope_parameters") or {}), **config}
-    given = {key: stored[name] for key in defaults for name in _CONFIG_NAMES[key] if stored.get(name) is not None}
-    for key, value in assume.items():
-        if key == "tokenizer":
-            continue
-        if key not in defaults:
-            known = [*defaults, "tokenizer"]
-            raise VlmevalError(f"--assume cannot set {key} here.{suggestion(key, known)} It sets {', '.join(known)}.")
-        kind = type(defaults[key])
-        if type(value) not in (kind, int if kind is float else kind) or (kind in (int, float) and value <= 0):
-            raise VlmevalError(f"--assume {key} needs a value like {str(defaults[key]).lower()}, not {value!r}.")
-        given[key] = value
-    return defaults | given, {key: value for key, value in defaults.items() if key not in given}
+    return defaults
+
+
+def _check_assumption(key: str, value: Any, defaults: Mapping[str, Any]) -> None:
+    if key not in defaults:
+        known = [*defaults, "tokenizer"]
+        raise VlmevalError(f"--assume cannot set {key} here.{suggestion(key, known)} It sets {', '.join(known)}.")
+    kind = type(defaults[key])
+    allowed = (float, int) if kind is float else (kind,)
+    is_number = kind in (int, float)
+    if type(value) not in allowed or (is_number and value <= 0):  # Not isinstance, to which True is an int.
+        raise VlmevalError(f"--assume {key} needs a value like {str(defaults[key]).lower()}, not {value!r}.")
 
 
 def _expected_shapes(layout: Layout) -> dict[str, tuple[int, ...]]:
-    width, inner = layout.width, layout.feed_forward
-    queries, keys = layout.heads * layout.head_size, layout.kv_heads * layout.head_size
+    """The name and shape of every tensor that a model of this layout has."""
+    width = layout.width
+    inner = layout.feed_forward
+    queries = layout.heads * layout.head_size
+    keys = layout.kv_heads * layout.head_size
     layer: dict[str, tuple[int, ...]] = {
         "input_layernorm": (width,),
         "post_attention_layernorm": (width,),
@@ -170,21 +213,32 @@ def _expected_shapes(layout: Layout) -> dict[str, tuple[int, ...]]:
         "self_attn.o_proj": (width, queries),
     }
     if layout.generation is MINIMIND_3:
-        layer |= dict.fromkeys(("self_attn.q_norm", "self_attn.k_norm"), (layout.head_size,))
+        layer["self_attn.q_norm"] = (layout.head_size,)
+        layer["self_attn.k_norm"] = (layout.head_size,)
     blocks = ["mlp"]
     if layout.experts:
         layer["mlp.gate"] = (layout.experts, width)
         blocks = [f"mlp.experts.{index}" for index in range(layout.experts)]
         blocks += [f"mlp.shared_experts.{index}" for index in range(layout.shared_experts)]
     for block in blocks:
-        layer |= {f"{block}.gate_proj": (inner, width), f"{block}.up_proj": (inner, width)}
+        layer[f"{block}.gate_proj"] = (inner, width)
+        layer[f"{block}.up_proj"] = (inner, width)
         layer[f"{block}.down_proj"] = (width, inner)
-    shapes = {f"model.layers.{at}.{name}.weight": shape for at in range(layout.layers) for name, shape in layer.items()}
-    return shapes | {"model.norm.weight": (width,)} | dict.fromkeys((EMBEDDING, HEAD), (layout.vocabulary, width))
+
+    shapes = {}
+    for index in range(layout.layers):
+        for name, shape in layer.items():
+            shapes[f"model.layers.{index}.{name}.weight"] = shape
+    shapes["model.norm.weight"] = (width,)
+    shapes[EMBEDDING] = (layout.vocabulary, width)
+    shapes[HEAD] = (layout.vocabulary, width)
+    return shapes
 
 
 def _account_for(weights: Weights, layout: Layout) -> None:
-    expected, generation = _expected_shapes(layout), layout.generation
+    """Refuse a tensor that is missing, unknown or misshapen: the model would not be the one that was trained."""
+    expected = _expected_shapes(layout)
+    generation = layout.generation
     if missing := [name for name in expected if name not in weights]:
         raise _missing(missing, generation)
     if unknown := [_own_name(name, generation) for name in weights if name not in expected]:
@@ -193,8 +247,8 @@ def _account_for(weights: Weights, layout: Layout) -> None:
             "If you changed the architecture, export it as a transformers folder and use --trust-remote-code."
         )
     for name, shape in expected.items():
-        if tuple(weights[name].shape) != shape:
-            found = tuple(weights[name].shape)
+        found = tuple(weights[name].shape)
+        if found != shape:
             raise VlmevalError(f"{_own_name(name, generation)} has shape {found}, but the other tensors need {shape}.")
 
 

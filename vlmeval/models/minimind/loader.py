@@ -32,7 +32,23 @@ class _Checkpoint:
     """The folders that may be the root of the clone, nearest first."""
     config: Mapping[str, Any] = field(default_factory=dict)
     progress: Mapping[str, int] = field(default_factory=dict)
+    """A resume file's epoch and step."""
     device: str = ""
+    """Where a live model is."""
+
+
+@dataclass(frozen=True)
+class _Parts:
+    """A checkpoint's tensors, sorted by the network that they belong to."""
+
+    language: Weights
+    projector: Weights
+    """Empty for a text-only model."""
+    encoder: Weights
+    """Usually empty. A VLM trainer's resume file and a live model hold the encoder too."""
+    adapter: Weights
+    """The LoRA, if any. It is already merged into the others."""
+    hashes: dict[str, str]
 
 
 def load_file(path: Path, source: str, options: LoadOptions) -> LoadedModel:
@@ -42,7 +58,7 @@ def load_file(path: Path, source: str, options: LoadOptions) -> LoadedModel:
 
 
 def load_export(folder: Path, config: Mapping[str, Any], name: str, source: str, options: LoadOptions) -> LoadedModel:
-    weights = {key: t for file in weight_files(folder) for key, t in tensors.read_checkpoint(file)[0].items()}
+    weights = tensors.read_shards(weight_files(folder))
     return _load(_Checkpoint(name, source, "MiniMind export", weights, _homes(folder), config), options)
 
 
@@ -51,7 +67,8 @@ def adopt(model: Any, options: LoadOptions) -> LoadedModel:
     state = tensors.unwrap(model.state_dict())
     weights = {name: tensor.detach().cpu() for name, tensor in state.items()}
     device = str(next(iter(state.values())).device)
-    name, config = type(model).__name__, model.config.to_dict()
+    name = type(model).__name__
+    config = model.config.to_dict()
     checkpoint = _Checkpoint(name, "a live model", "live MiniMind", weights, _homes(Path()), config, device=device)
     return _load(checkpoint, options)
 
@@ -62,48 +79,44 @@ def _homes(folder: Path) -> list[Path]:
 
 
 def _load(checkpoint: _Checkpoint, options: LoadOptions) -> LoadedModel:
-    weights, adapter = tensors.split_lora(checkpoint.weights)
-    if not weights:
-        raise VlmevalError(f"{checkpoint.source} is a LoRA alone. Name its base as the model, and this with --lora.")
-    if options.lora and adapter:
-        raise VlmevalError(f"{checkpoint.source} already holds a LoRA. Leave out --lora, or name the base model.")
-    if options.lora:
-        adapter = tensors.read_lora(locate(options.lora, "LoRA file"))
-    encoder = _take(weights, "vision_encoder.")
-    hashes, detected = {"weights": tensors.hash_tensors(weights)}, {}
-    if adapter:
-        weights |= tensors.merge_lora(weights, adapter)
-        hashes["adapter"], detected["LoRA"] = tensors.hash_tensors(adapter), tensors.describe_lora(adapter)
-    projector = _take(weights, "vision_proj.")
-    layout, weights = detect(weights, checkpoint.config, options.assume)
-    if not projector:
-        _refuse_if_meant_to_see(checkpoint, bool(encoder), options)
+    parts = _split(checkpoint, options)
+    layout, weights = detect(parts.language, checkpoint.config, options.assume)
+    if not parts.projector:
+        _refuse_if_meant_to_see(checkpoint, bool(parts.encoder), options)
+    hashes = dict(parts.hashes)
+    detected = {}
+    if parts.adapter:
+        detected["LoRA"] = tensors.describe_lora(parts.adapter)
 
     text, origin = tokenizer.find(layout.generation, layout.vocabulary, checkpoint.homes, options)
-    hashes["tokenizer"] = loaded.hash_tokenizer(text)
+    hashes["tokenizer"] = loaded.hash_tokenizer(text)  # Before our picture marker is added to it.
     kind = tokenizer.kind_of(text)
     detected["tokenizer"] = f"{kind} from {origin}"
 
-    device = options.device or checkpoint.device
-    device = loaded.choose_device(None if device in ("", loaded.SPLIT) else device)
+    device = _device(checkpoint, options)
     dtype = getattr(torch, options.dtype or "float32")
-    network, eyes = language.build(layout, weights, dtype).to(device), None
-    parameters = network.num_parameters()
-    if projector:
-        eyes = vision.load_eyes(projector, encoder, layout, checkpoint.homes, options)
-        tower = {name.removeprefix("vision_model."): tensor for name, tensor in eyes.encoder.state_dict().items()}
-        hashes["encoder"] = tensors.hash_tensors(tower)
-        hashes["processor"] = hash_files([eyes.origin / "preprocessor_config.json"])
-        eyes.encoder.to(device, dtype), eyes.projector.to(device, dtype)
-        text.add_tokens([eyes.marker], special_tokens=True)
-        parameters += sum(tensor.numel() for tensor in projector.values())
-        detected["vision"] = f"{eyes.variant.name}, {eyes.tokens} tokens a picture"
-        detected["encoder"] = f"{eyes.origin}{' (weights from the checkpoint)' if encoder else ''}"
+    network = language.build(layout, weights, dtype).to(device)
 
-    base = "pretrain" in checkpoint.name.lower() and not projector  # Every VLM stage is chat-templated.
+    eyes = None
+    encoders: tuple[torch.nn.Module, ...] = ()
+    if parts.projector:
+        eyes = vision.load_eyes(parts.projector, parts.encoder, layout, checkpoint.homes, options)
+        hashes |= _hash_eyes(eyes)  # Before the cast, so that --dtype does not change the model's identity.
+        detected |= _describe_eyes(eyes, from_checkpoint=bool(parts.encoder))
+        encoders = (eyes.encoder, eyes.projector)
+        for module in encoders:
+            module.to(device, dtype)
+        text.add_tokens([eyes.marker], special_tokens=True)
+
+    name = checkpoint.name
+    if options.lora:
+        name += f"+{Path(options.lora).stem}"
+    parameters = network.num_parameters() + sum(tensor.numel() for tensor in parts.projector.values())
+    base = "pretrain" in checkpoint.name.lower() and not parts.projector  # Every VLM stage is chat-templated.
+    stage = "base (its name has 'pretrain')" if base else "chat (its name has no 'pretrain')"
     template = loaded.hash_template(text)
     info = ModelInfo(
-        name=checkpoint.name + (f"+{Path(options.lora).stem}" if options.lora else ""),
+        name=name,
         source=checkpoint.source,
         hashes=hashes,
         sees=eyes is not None,
@@ -111,23 +124,72 @@ def _load(checkpoint: _Checkpoint, options: LoadOptions) -> LoadedModel:
         template=template,
         context=loaded.context_length(layout.values["context"], options),
         settings=loaded.answer_settings(network, options) | _config_values(layout, checkpoint),
-        detected={"format": checkpoint.format, "parameters": parameters}
-        | _describe(layout, network)
-        | detected
-        | dict(checkpoint.progress),
-        assumed={"stage": "base (its name has 'pretrain')" if base else "chat (its name has no 'pretrain')"}
-        | dict(layout.assumed),
+        detected={
+            "format": checkpoint.format,
+            "parameters": parameters,
+            **_describe(layout, network),
+            **detected,
+            **checkpoint.progress,
+        },
+        assumed={"stage": stage, **layout.assumed},
         notices=(notices.OWN_TOKENIZER(),) if kind == "custom" else (),
     )
-    encoders = (eyes.encoder, eyes.projector) if eyes else ()
-    return LoadedModel(network, text, info, frozenset({text.eos_token_id or 2}), eyes=eyes, encoders=encoders)
+    stop_ids = frozenset({text.eos_token_id or 2})  # Every MiniMind tokenizer ends a turn with token 2.
+    return LoadedModel(network, text, info, stop_ids, eyes=eyes, encoders=encoders)
+
+
+def _split(checkpoint: _Checkpoint, options: LoadOptions) -> _Parts:
+    """Sort the tensors, hash them, and merge the LoRA from the checkpoint or from `--lora`."""
+    weights, adapter = tensors.split_lora(checkpoint.weights)
+    if not weights:
+        raise VlmevalError(f"{checkpoint.source} is a LoRA alone. Name its base as the model, and this with --lora.")
+    if options.lora and adapter:
+        raise VlmevalError(f"{checkpoint.source} already holds a LoRA. Leave out --lora, or name the base model.")
+    if options.lora:
+        adapter = tensors.read_lora(locate(options.lora, "LoRA file"))
+
+    # The hash of the weights covers the projector, but neither the encoder nor the LoRA. Those have their own,
+    # so it does not matter whether they came in this file or in another.
+    encoder = _take(weights, "vision_encoder.")
+    hashes = {"weights": tensors.hash_tensors(weights)}
+    if adapter:
+        weights |= tensors.merge_lora(weights, adapter)
+        hashes["adapter"] = tensors.hash_tensors(adapter)
+    projector = _take(weights, "vision_proj.")
+    return _Parts(weights, projector, encoder, adapter, hashes)
 
 
 def _take(weights: Weights, prefix: str) -> Weights:
-    return {name.removeprefix(prefix): weights.pop(name) for name in list(weights) if name.startswith(prefix)}
+    """Remove the tensors under `prefix` from `weights`, and return them without it."""
+    names = [name for name in weights if name.startswith(prefix)]
+    return {name.removeprefix(prefix): weights.pop(name) for name in names}
+
+
+def _device(checkpoint: _Checkpoint, options: LoadOptions) -> str:
+    asked = options.device or checkpoint.device
+    if asked in ("", loaded.SPLIT):  # These models fit on one device, so they are never split.
+        return loaded.choose_device(None)
+    return loaded.choose_device(asked)
+
+
+def _hash_eyes(eyes: vision.MiniMindEyes) -> dict[str, str]:
+    # Only transformers 4 has this prefix, and the hash must not depend on the version.
+    tower = {name.removeprefix("vision_model."): tensor for name, tensor in eyes.encoder.state_dict().items()}
+    return {
+        "encoder": tensors.hash_tensors(tower),
+        "processor": hash_files([eyes.origin / "preprocessor_config.json"]),
+    }
+
+
+def _describe_eyes(eyes: vision.MiniMindEyes, from_checkpoint: bool) -> dict[str, str]:
+    encoder = str(eyes.origin)
+    if from_checkpoint:
+        encoder += " (weights from the checkpoint)"
+    return {"vision": f"{eyes.variant.name}, {eyes.tokens} tokens a picture", "encoder": encoder}
 
 
 def _refuse_if_meant_to_see(checkpoint: _Checkpoint, has_encoder: bool, options: LoadOptions) -> None:
+    """For a checkpoint without a projector: any sign that the user takes it for a VLM is an error."""
     named = "_vlm" in checkpoint.name.lower() or checkpoint.config.get("model_type") == "minimind-v"
     if named or has_encoder or options.vision_encoder or options.processor:
         raise VlmevalError(
@@ -152,4 +214,6 @@ def _describe(layout: Layout, network: Any) -> dict[str, Any]:
         "vocabulary": layout.vocabulary,
         "tied embeddings": layout.tied,
     }
-    return described | ({"experts": f"{layout.experts} and {layout.shared_experts} shared"} if layout.experts else {})
+    if layout.experts:
+        described["experts"] = f"{layout.experts} and {layout.shared_experts} shared"
+    return described

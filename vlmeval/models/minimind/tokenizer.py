@@ -26,13 +26,17 @@ def kind_of(tokenizer: Any) -> str:
 def find(generation: Generation, vocabulary: int, homes: list[Path], options: LoadOptions) -> tuple[Any, str]:
     """The tokenizer and where it came from: the flag, else the clone, else the hub."""
     if options.tokenizer and not isinstance(options.tokenizer, str | Path):
-        tokenizer, origin = copy.deepcopy(options.tokenizer), "the caller"
+        tokenizer = copy.deepcopy(options.tokenizer)  # The loader may add a token to it.
+        origin = "the caller"
     else:
         folder = _folder(generation, homes, options)
-        tokenizer, origin = load_tokenizer(folder), str(folder)
+        tokenizer = load_tokenizer(folder)
+        origin = str(folder)
         _restore_prefix_space(tokenizer, folder, generation)
     _check(tokenizer, generation.name, (generation.tokenizer,), origin, options)
-    if len(tokenizer) > vocabulary or (kind_of(tokenizer) != "custom" and len(tokenizer) != vocabulary):
+    # A user's own tokenizer may leave rows of the embedding unused. MiniMind's fill it exactly.
+    fits = len(tokenizer) <= vocabulary if kind_of(tokenizer) == "custom" else len(tokenizer) == vocabulary
+    if not fits:
         raise VlmevalError(
             f"The tokenizer from {origin} has {len(tokenizer)} tokens, but the weights have {vocabulary}. "
             "Pass --tokenizer with the folder of the one that the model was trained with."
@@ -49,6 +53,7 @@ def check_export(tokenizer: Any, config: Any, folder: Path, options: LoadOptions
 
 
 def _check(tokenizer: Any, model: str, fitting: tuple[str, ...], origin: str, options: LoadOptions) -> None:
+    """Refuse a MiniMind tokenizer whose kind is not among `fitting`, unless `--assume` vouches for it."""
     kind = kind_of(tokenizer)
     if kind not in (*fitting, "custom", options.assume.get("tokenizer")):
         raise VlmevalError(
@@ -63,9 +68,10 @@ def _folder(generation: Generation, homes: list[Path], options: LoadOptions) -> 
         given = locate(options.tokenizer, "tokenizer", weights=False)
         return given.parent if given.is_file() else given
     places = ["model/minimind_tokenizer", "model"] if generation.legacy else ["model", "model/minimind_tokenizer"]
-    for folder in (home / place for home in homes for place in (".", *places)):
-        if (folder / "tokenizer.json").is_file():
-            return folder
+    for home in homes:
+        for place in (".", *places):
+            if (home / place / "tokenizer.json").is_file():
+                return home / place
     missing = f"No tokenizer.json was found in a model/ folder near this {generation.name} checkpoint"
     if not generation.hub_tokenizer:
         raise VlmevalError(f"{missing}, and the hub no longer has it. Name its folder with --tokenizer.")

@@ -1,5 +1,6 @@
 """MiniMind-V's eyes: a stock encoder, and the checkpoint's projector."""
 
+import itertools
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,7 @@ from vlmeval.errors import VlmevalError, first_line, some
 from vlmeval.models.files import locate, weight_files
 from vlmeval.models.loaded import reconfigure
 from vlmeval.models.minimind.layout import V1, Layout
-from vlmeval.models.tensors import Weights, read_checkpoint
+from vlmeval.models.tensors import Weights, read_shards
 from vlmeval.options import LoadOptions
 
 MARKER = "<|picture|>"
@@ -22,10 +23,14 @@ MARKER = "<|picture|>"
 
 @dataclass(frozen=True)
 class Variant:
+    """A release of MiniMind-V, by the encoder that it was trained with."""
+
     name: str
     folder: str
+    """The encoder's folder, under `model/` in a clone."""
     hub: str
     family: str
+    """How the names of the encoder's classes in transformers begin."""
     patches: int
     merged: int
     """How many patches make one token."""
@@ -39,6 +44,8 @@ P32 = _siglip("minimind-3v", "siglip2-base-p32-256-ve", "Siglip", 64, 1)
 P16 = _siglip("minimind-3v-p16", "siglip2-base-p16-256-ve", "Siglip", 256, 4)
 MARCH = _siglip("minimind-3v-march", "siglip2-base-p16-ve", "Siglip2", 256, 4)
 CLIP = Variant("MiniMind2-V", "vision_model/clip-vit-base-patch16", "openai/clip-vit-base-patch16", "CLIP", 196, 1)
+
+_FAMILIES = {"siglip": "Siglip", "siglip2": "Siglip2", "clip": "CLIP"}
 
 
 @dataclass(frozen=True)
@@ -81,22 +88,36 @@ def load_eyes(
         preprocessing = json.loads((folder / "preprocessor_config.json").read_bytes())
     except (OSError, ValueError) as error:
         raise VlmevalError(f"The vision encoder in {folder} is incomplete: {first_line(error)}.") from error
-    family = {"siglip": "Siglip", "siglip2": "Siglip2", "clip": "CLIP"}.get(stored.get("model_type", "").split("_")[0])
-    config = _stock(f"{family}VisionConfig")(**stored.get("vision_config", stored)) if family else None
-    variant = next((v for v in candidates if family == v.family and _fits(v, config, inputs)), None)
-    if variant is None:
-        raise VlmevalError(
-            f"The vision encoder in {folder} is not the one that this {candidates[0].name} checkpoint was trained "
-            f"with: its class, width or patch count differs. Pass --vision-encoder with {candidates[0].folder}."
-        )
+    variant, config = _match(candidates, stored, inputs, folder)
+    family = variant.family
+    # transformers 5 gives the suffix Pil to the processors that need no torchvision.
     image_processor = _stock(f"{family}ImageProcessorPil", f"{family}ImageProcessor").from_dict(preprocessing)
     if not encoder:
-        encoder = {name: t for file in weight_files(folder) for name, t in read_checkpoint(file)[0].items()}
+        encoder = read_shards(weight_files(folder))
     network = _encoder(_stock(f"{family}VisionModel"), config, encoder, folder)
-    return MiniMindEyes(variant, folder, reconfigure(image_processor, dict(options.processor)), network, module)
+    image_processor = reconfigure(image_processor, dict(options.processor))
+    return MiniMindEyes(variant, folder, image_processor, network, module)
+
+
+def _match(
+    candidates: tuple[Variant, ...], stored: dict[str, Any], projector_inputs: int, folder: Path
+) -> tuple[Variant, Any]:
+    """The candidate whose encoder the stored config describes, and that config as transformers takes it."""
+    model_type = stored.get("model_type", "").split("_")[0]  # A tower saved alone is a `siglip_vision_model`.
+    family = _FAMILIES.get(model_type)
+    if family:
+        config = _stock(f"{family}VisionConfig")(**stored.get("vision_config", stored))
+        for variant in candidates:
+            if variant.family == family and _fits(variant, config, projector_inputs):
+                return variant, config
+    raise VlmevalError(
+        f"The vision encoder in {folder} is not the one that this {candidates[0].name} checkpoint was trained "
+        f"with: its class, width or patch count differs. Pass --vision-encoder with {candidates[0].folder}."
+    )
 
 
 def _stock(*names: str) -> Any:
+    """The first of these classes that the installed transformers has."""
     import transformers
 
     return next(getattr(transformers, name) for name in names if hasattr(transformers, name))
@@ -116,18 +137,21 @@ def _projector(weights: Weights, width: int) -> tuple[tuple[Variant, ...], nn.Mo
     inputs = first.shape[-1]
     candidates: tuple[Variant, ...]
     if prefix == "vision_proj.":
-        candidates, layers = (CLIP,), nn.Sequential(nn.Linear(inputs, width))
+        candidates = (CLIP,)
+        layers = nn.Sequential(nn.Linear(inputs, width))
     elif first.ndim == 2:
-        candidates, layers = (MARCH,), nn.Sequential(nn.Linear(inputs, width), nn.GELU(), nn.Linear(width, width))
+        candidates = (MARCH,)
+        layers = nn.Sequential(nn.Linear(inputs, width), nn.GELU(), nn.Linear(width, width))
     else:  # Only the encoder's width tells these two apart. The released encoders are 768 wide.
         candidates = (P16, P32) if inputs == 4 * 768 else (P32, P16)
         layers = nn.Sequential(nn.LayerNorm(inputs), nn.Linear(inputs, width), nn.GELU(), nn.Linear(width, width))
-    module = nn.ModuleDict({prefix[:-1]: layers})
+    module = nn.ModuleDict({prefix.removesuffix("."): layers})  # So that its names are the checkpoint's.
     _load_strictly(module, weights, "The checkpoint", "vision_proj.")
     return candidates, layers.eval(), inputs
 
 
 def _encoder(stock_class: Any, config: Any, weights: Weights, folder: Path) -> Any:
+    """The vision tower alone, from weights that may hold a text tower and heads as well."""
     config.vision_use_head = False  # SigLIP's pooling head is never used.
     network = stock_class(config)
     # transformers 4 nests the tower under `vision_model.`, and 5 does not.
@@ -140,6 +164,7 @@ def _encoder(stock_class: Any, config: Any, weights: Weights, folder: Path) -> A
 
 
 def _load_strictly(module: nn.Module, weights: Weights, owner: str, prefix: str) -> None:
+    """Load every tensor, or refuse in words that name `owner`, and each tensor with the `prefix` of its file."""
     expected = module.state_dict()
     faults = {
         "lacks": [name for name in expected if name not in weights],
@@ -153,12 +178,13 @@ def _load_strictly(module: nn.Module, weights: Weights, owner: str, prefix: str)
 
 
 def _folder(candidates: tuple[Variant, ...], homes: list[Path], options: LoadOptions) -> Path:
+    """The encoder's folder: from the flag, else the clone, else the hub."""
     if options.vision_encoder:
         return locate(options.vision_encoder, "vision encoder")
-    found = [home / place / v.folder for home in homes for v in candidates for place in ("model", ".")]
-    found = [folder for folder in found if (folder / "config.json").is_file()]
-    if found:
-        return found[0]
+    for home, variant, place in itertools.product(homes, candidates, ("model", ".")):
+        folder = home / place / variant.folder
+        if (folder / "config.json").is_file():
+            return folder
     try:
         return locate(candidates[0].hub, "vision encoder")
     except VlmevalError as error:
