@@ -10,6 +10,8 @@ from vlmeval.records import Request, Response, content_hash
 
 @dataclass(frozen=True)
 class ModelInfo:
+    """What is known of a model once it is open: who it is, what it can do, and how it was read."""
+
     name: str
     source: str
     hashes: Mapping[str, str]
@@ -23,7 +25,9 @@ class ModelInfo:
     settings: Mapping[str, Any]
     """The choices, beyond the files, that change its answers."""
     detected: Mapping[str, Any] = field(default_factory=dict)
+    """What its files showed, to tell the user."""
     assumed: Mapping[str, Any] = field(default_factory=dict)
+    """What they did not show, with the value that was taken."""
     notices: tuple[Notice, ...] = ()
 
     @property

@@ -17,11 +17,15 @@ _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 
 def locate(source: str | Path, what: str = "model", weights: bool = True, code: bool = False) -> Path:
     """A local path as it is; else `owner/name` or `owner/name/file.pth`, downloaded from the hub."""
-    path, parts = Path(source).expanduser(), str(source).split("/")
+    path = Path(source).expanduser()
     if path.exists():
         return path
-    repo, file = "/".join(parts[:2]), "/".join(parts[2:])
-    if not _HUB_ID.fullmatch(repo) or repo.endswith(RAW_SUFFIXES) or (file and Path(parts[0]).is_dir()):
+    parts = str(source).split("/")
+    repo = "/".join(parts[:2])
+    file = "/".join(parts[2:])
+    # A mistyped path such as `out/full_sft.pth` has the form of a hub id, and must not be looked for there.
+    meant_as_path = repo.endswith(RAW_SUFFIXES) or (file and Path(parts[0]).is_dir())
+    if meant_as_path or not _HUB_ID.fullmatch(repo):
         nearby = [entry.name for entry in path.parent.iterdir()] if path.parent.is_dir() else []
         raise VlmevalError(f"The {what} {source} does not exist.{suggestion(path.name, nearby) or ' Check the path.'}")
     try:
@@ -36,6 +40,7 @@ def locate(source: str | Path, what: str = "model", weights: bool = True, code: 
 
 
 def _download(repo: str, file: str, weights: bool, code: bool) -> Path:
+    """The one file, or else the top of the repository: its small files, and weights and code if asked for."""
     from huggingface_hub import hf_hub_download, list_repo_files, snapshot_download, try_to_load_from_cache
 
     offline = bool(hub_trouble())
@@ -45,13 +50,16 @@ def _download(repo: str, file: str, weights: bool, code: bool) -> Path:
     raw = [name for name in names if name.endswith(".pth")]
     if weights and raw and "config.json" not in names:
         raise VlmevalError(f"{repo} holds several checkpoints: {some(raw, 12)}. Name one, as in {repo}/{raw[0]}.")
-    patterns = [*SMALL_FILES, *(["*.py"] if code else [])]
-    if weights:
-        safe = offline or any(name.endswith(".safetensors") and "/" not in name for name in names)
+    patterns = list(SMALL_FILES)
+    if code:
+        patterns.append("*.py")
+    top_level = [name for name in names if "/" not in name]
+    if weights:  # Many repositories hold them in both formats, and one is enough.
+        safe = offline or any(name.endswith(".safetensors") for name in top_level)
         patterns.append("*.safetensors" if safe else "pytorch_model*.bin")
-    wanted = [name for name in names if "/" not in name and any(fnmatch(name, pattern) for pattern in patterns)]
-    # The client would draw a progress bar even with nothing to download.
-    with _bars(shown=not all(isinstance(try_to_load_from_cache(repo, name), str) for name in wanted)):
+    wanted = [name for name in top_level if any(fnmatch(name, pattern) for pattern in patterns)]
+    cached = all(isinstance(try_to_load_from_cache(repo, name), str) for name in wanted)
+    with _bars(shown=not cached):  # The client would draw a progress bar even with nothing to download.
         return Path(snapshot_download(repo, allow_patterns=patterns, ignore_patterns="*/*", local_files_only=offline))
 
 

@@ -32,6 +32,7 @@ class LoadedModel:
     tokenizer: Any
     info: ModelInfo
     stop_ids: frozenset[int]
+    """The tokens that end a reply."""
     processor: Any = None
     """A transformers VLM has one."""
     eyes: Eyes | None = None
@@ -43,8 +44,13 @@ class LoadedModel:
 
 
 def choose_device(device: str | None) -> str:
+    """The best device there is, or the one asked for once it has been seen to work."""
     if device is None:
-        return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+        if torch.cuda.is_available():
+            return "cuda"
+        if torch.backends.mps.is_available():
+            return "mps"
+        return "cpu"
     if device != SPLIT:
         try:
             torch.zeros(1, device=device).item()
@@ -77,6 +83,7 @@ def hash_tokenizer(tokenizer: Any) -> str:
 
 
 def hash_template(holder: Any) -> str:
+    """Of a tokenizer's or a processor's chat template; empty if it has none."""
     template = getattr(holder, "chat_template", None)
     return content_hash(template) if template else ""
 
@@ -88,8 +95,10 @@ def context_length(own: int, options: LoadOptions) -> int:
 
 
 def answer_settings(network: Any, options: LoadOptions) -> dict[str, Any]:
+    """The options that change answers. One that is not used is left out, so it changes no stored run's record."""
     chosen = {"max_length": options.max_length, "processor": dict(options.processor), "assume": dict(options.assume)}
-    return {"dtype": str(network.dtype).removeprefix("torch.")} | {key: value for key, value in chosen.items() if value}
+    used = {key: value for key, value in chosen.items() if value}
+    return {"dtype": str(network.dtype).removeprefix("torch."), **used}
 
 
 def reconfigure(image_processor: Any, options: dict[str, Any]) -> Any:

@@ -43,7 +43,8 @@ def _is_in_model_folder(path: Path) -> bool:
 def _read_config(folder: Path, source: str) -> dict[str, Any]:
     file = folder / "config.json"
     if not file.is_file():
-        found = [str(checkpoint) for pattern in ("*.pth", "out/*.pth") for checkpoint in sorted(folder.glob(pattern))]
+        checkpoints = sorted(folder.glob("*.pth")) + sorted(folder.glob("out/*.pth"))
+        found = [str(checkpoint) for checkpoint in checkpoints]
         hint = f"Name one checkpoint: {some(found)}." if found else "Name a .pth file or a transformers folder."
         raise VlmevalError(f"{source} has no config.json, so it is not a model folder. {hint}")
     try:

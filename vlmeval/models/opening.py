@@ -10,12 +10,14 @@ from vlmeval.models.backend import Backend
 from vlmeval.models.files import locate
 from vlmeval.options import ModelOptions
 
-MODEL_KEY, JUDGE_KEY = "VLMEVAL_API_KEY", "VLMEVAL_JUDGE_API_KEY"
-"""The variables that hold servers' keys. They are two, so that one server is never sent the other's key."""
+# The variables that hold servers' keys. They are two, so that one server is never sent the other's key.
+MODEL_KEY = "VLMEVAL_API_KEY"
+JUDGE_KEY = "VLMEVAL_JUDGE_API_KEY"
 
 
 @contextlib.contextmanager
 def open_model(model: Any, options: ModelOptions, key_variable: str = MODEL_KEY) -> Iterator[Backend]:
+    """`model` is a URL, a path, a hub id or a live model. A live one is as it was when the block ends."""
     if isinstance(model, str) and model.startswith(("http://", "https://")):
         from vlmeval.models.server import open_server
 
@@ -38,7 +40,8 @@ def _quiet() -> Iterator[None]:
     """What matters among transformers' warnings, such as a missing tensor, we check and report ourselves."""
     from transformers.utils import logging
 
-    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    verbosity = logging.get_verbosity()
+    bars = logging.is_progress_bar_enabled()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         logging.set_verbosity(logging.CRITICAL)

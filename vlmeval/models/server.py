@@ -40,17 +40,21 @@ def open_server(address: str, options: ModelOptions, key_variable: str) -> Itera
     if not (key.isascii() and key.isprintable()):
         raise VlmevalError(f"{key_variable} holds characters that a key cannot have.")
     base = base.rstrip("/").removesuffix("/chat/completions")
-    base += "/v1" * (base.count("/") == 2)
+    if base.count("/") == 2:  # A host with no path.
+        base += "/v1"
+    headers = {"Authorization": f"Bearer {key}"} if key else {}
     try:
-        client = httpx.Client(base_url=base, headers={"Authorization": f"Bearer {key}"} if key else {})
+        client = httpx.Client(base_url=base, headers=headers)
     except httpx.InvalidURL as error:
         raise VlmevalError(f"{base} is not a valid URL: {error}.") from error
     with client:
         client.timeout = httpx.Timeout(options.timeout)
-        yield ServerBackend(client, _served_name(client, name, key_variable), key, options.batch_size or _CONCURRENCY)
+        served = _served_name(client, name, key_variable)
+        yield ServerBackend(client, served, key, options.batch_size or _CONCURRENCY)
 
 
 def _served_name(client: httpx.Client, name: str, key_variable: str) -> str:
+    """The model to ask for. As the first request, this also finds a wrong address or key before the run."""
     try:
         reply = client.get("models")
     except httpx.HTTPError as error:
@@ -68,9 +72,13 @@ def _served_name(client: httpx.Client, name: str, key_variable: str) -> str:
 
 class ServerBackend:
     def __init__(self, client: httpx.Client, name: str, key: str, concurrency: int) -> None:
-        self._client, self._name, self._key, self._concurrency = client, name, key, concurrency
+        self._client = client
+        self._name = name
+        self._key = key
+        self._concurrency = concurrency
         self._stopping = threading.Event()
         self._greedy: dict[str, float] = {"temperature": 0}
+        """How this server is asked for greedy decoding. `_accepts` may find that it needs another way."""
 
     @functools.cached_property
     def info(self) -> ModelInfo:
@@ -90,11 +98,19 @@ class ServerBackend:
 
     def cannot(self, request: Request) -> str:
         if request.kind == "generate":
-            if request.pictures and not (request.chat and self.info.sees):
-                return "the server refused a trial picture." if request.chat else "a server needs --chat for pictures."
-            if request.chat and request.messages[-1].role == "assistant":
-                return "a server cannot continue a reply that has been begun. Pass --no-chat."
-            return ""
+            return self._cannot_generate(request)
+        return self._cannot_score(request)
+
+    def _cannot_generate(self, request: Request) -> str:
+        if request.pictures and not request.chat:
+            return "a server needs --chat for pictures."
+        if request.pictures and not self.info.sees:
+            return "the server refused a trial picture."
+        if request.chat and request.messages[-1].role == "assistant":
+            return "a server cannot continue a reply that has been begun. Pass --no-chat."
+        return ""
+
+    def _cannot_score(self, request: Request) -> str:
         if self._no_logprobs:
             return (
                 f"it needs the log-probabilities of the prompt, which the server does not give ({self._no_logprobs}). "
@@ -104,7 +120,9 @@ class ServerBackend:
             return "perplexity windows need the model's tokenizer. Load the model here instead."
         if request.pictures:
             return "a server gives no log-probabilities for a prompt with pictures. Use --method generate."
-        return "a server scores plain text only, without its chat template. Pass --no-chat." if request.chat else ""
+        if request.chat:
+            return "a server scores plain text only, without its chat template. Pass --no-chat."
+        return ""
 
     def execution(self) -> dict[str, Any]:
         return {"path": "server", "batch": f"{self._concurrency} requests at once", "greedy by": self._greedy}
@@ -123,26 +141,27 @@ class ServerBackend:
             pool.shutdown(wait=False, cancel_futures=True)
 
     def _respond(self, request: Request, attempts: int = ATTEMPTS) -> Response:
-        joiner = "\n" if request.chat else ""
-        prompt = joiner.join(f"{m.role}: {m.text}" if request.chat else m.text for m in request.messages)
+        if request.chat:  # Only for the record: the server applies its own template, which we never see.
+            prompt = "\n".join(f"{message.role}: {message.text}" for message in request.messages)
+        else:
+            prompt = "".join(message.text for message in request.messages)
         try:
-            return (
-                self._generate(request, prompt, attempts)
-                if request.kind == "generate"
-                else self._score(request, prompt)
-            )
+            if request.kind == "generate":
+                return self._generate(request, prompt, attempts)
+            return self._score(request, prompt)
         except ItemError as error:
             return Response(prompt, error=str(error))
         except (LookupError, TypeError, AttributeError) as error:
             return Response(prompt, error=f"The server's reply is malformed ({type(error).__name__}: {error}).")
 
     def _generate(self, request: Request, prompt: str, attempts: int) -> Response:
-        sampling = {"temperature": request.temperature, "top_p": 1, "seed": request.seed}
-        body: dict[str, Any] = {
-            "max_tokens": request.max_new_tokens,
-            **(sampling if request.temperature else self._greedy),
-        }
-        body |= {"stop": list(request.stops[:4])} if request.stops else {}  # OpenAI's API takes four.
+        body: dict[str, Any] = {"max_tokens": request.max_new_tokens}
+        if request.temperature:
+            body |= {"temperature": request.temperature, "top_p": 1, "seed": request.seed}
+        else:
+            body |= self._greedy
+        if request.stops:
+            body["stop"] = list(request.stops[:4])  # OpenAI's API takes four.
         if request.chat:
             body["messages"] = [{"role": message.role, "content": _content(message)} for message in request.messages]
             choice = self._post("chat/completions", body, attempts)["choices"][0]
@@ -154,10 +173,12 @@ class ServerBackend:
             text = choice["text"]
         if not isinstance(text, str):
             raise TypeError("it has no text")
-        whole = text = self._without_key(text)
+        whole = self._without_key(text)
+        text = whole
         for stop in request.stops:  # Not every server honours them.
             text = text.partition(stop)[0]
-        return Response(prompt, text, cut_off=choice.get("finish_reason") == "length" and text == whole)
+        cut_off = choice.get("finish_reason") == "length" and text == whole
+        return Response(prompt, text, cut_off=cut_off)
 
     def _score(self, request: Request, prompt: str) -> Response:
         """By lm-eval's rule: a continuation's tokens are those beyond the count of the context's own."""
@@ -168,19 +189,26 @@ class ServerBackend:
         totals = tuple(sum(value for value, _ in tail) for tail in tails)
         if not all(map(math.isfinite, totals)):
             raise ItemError("The server's log-probabilities are not finite.")
-        return Response(prompt, loglikelihoods=totals, greedy=tuple(all(flag for _, flag in tail) for tail in tails))
+        greedy = tuple(all(flag for _, flag in tail) for tail in tails)
+        return Response(prompt, loglikelihoods=totals, greedy=greedy)
 
     def _echo(self, text: str, attempts: int = ATTEMPTS) -> list[tuple[float, bool]]:
         """For each token of the text, its log-probability and whether it was the likeliest. The first has none."""
         body = {"prompt": text, "echo": True, "logprobs": 1, "max_tokens": 1, "temperature": 0}
         reply = self._post("completions", body, attempts)
-        choice, count = reply["choices"][0], reply["usage"]["prompt_tokens"]
+        choice = reply["choices"][0]
+        count = reply["usage"]["prompt_tokens"]
         logprobs = choice.get("logprobs") or {}
-        values, tops = logprobs.get("token_logprobs") or [], logprobs.get("top_logprobs") or []
-        if len(values) < max(count, 1) or len(tops) < count or not choice["text"].strip().startswith(text.strip()[:1]):
+        values = logprobs.get("token_logprobs") or []
+        tops = logprobs.get("top_logprobs") or []
+        too_few = len(values) < max(count, 1) or len(tops) < count
+        if too_few or not choice["text"].strip().startswith(text.strip()[:1]):
             raise ItemError("it ignores `echo`")
-        scored = zip(values[1:count], tops[1:count], strict=True)
-        return [(math.nan, False), *((float(value), value >= max(top.values())) for value, top in scored)]
+        tokens = [(math.nan, False)]
+        # Beyond `count` comes the one token that the server generated.
+        for value, top in zip(values[1:count], tops[1:count], strict=True):
+            tokens.append((float(value), value >= max(top.values())))
+        return tokens
 
     @functools.cached_property
     def _no_logprobs(self) -> str:
@@ -200,9 +228,11 @@ class ServerBackend:
             self._greedy = {"temperature": 1, "top_p": 1e-9}
             if self._respond(hello, attempts=1).error:
                 self._greedy = {"temperature": 0}
-        return not self._respond(Request("generate", (message,), chat=True, max_new_tokens=1), attempts=2).error
+        trial = Request("generate", (message,), chat=True, max_new_tokens=1)
+        return not self._respond(trial, attempts=2).error
 
     def _post(self, path: str, body: dict[str, Any], attempts: int) -> Any:
+        """The server's JSON reply. A failure that may pass is tried again, after a longer wait each time."""
         failure = ""
         for attempt in range(attempts):
             wait = BACK_OFF * 2**attempt
@@ -210,9 +240,11 @@ class ServerBackend:
                 reply = self._client.post(path, json={"model": self._name, "stream": False, **body})
                 if reply.is_success:
                     return reply.json()
-                failure = f"status {reply.status_code}, {' '.join(self._without_key(reply.text).split())[:200]}"
+                said = " ".join(self._without_key(reply.text).split())
+                failure = f"status {reply.status_code}, {said[:200]}"
                 wait = max(wait, _retry_after(reply.headers.get("Retry-After", "")))
-                if (reply.status_code not in (408, 429) and not reply.is_server_error) or wait > _LONGEST_WAIT:
+                may_pass = reply.status_code in (408, 429) or reply.is_server_error
+                if not may_pass or wait > _LONGEST_WAIT:
                     break
             except httpx.HTTPError as error:
                 failure = f"{type(error).__name__}, {self._without_key(first_line(error))}"
@@ -228,18 +260,17 @@ class ServerBackend:
 
 
 def _retry_after(header: str) -> float:
-    """It is seconds or a date."""
+    """The seconds to wait, from a header that gives either seconds or a date."""
     try:
-        return (
-            float(header)
-            if header[:1].isdigit()
-            else email.utils.parsedate_to_datetime(header).timestamp() - time.time()
-        )
+        if header[:1].isdigit():
+            return float(header)
+        return email.utils.parsedate_to_datetime(header).timestamp() - time.time()
     except (TypeError, ValueError):
         return 0.0
 
 
 def _content(message: Message) -> str | list[dict[str, Any]]:
+    """A message as the chat API takes it. Pictures for which the text names no place come first."""
     if not message.pictures:
         return message.text
     texts = message.text.split(PICTURE_MARK)
@@ -247,7 +278,8 @@ def _content(message: Message) -> str | list[dict[str, Any]]:
     parts: list[dict[str, Any]] = [{"type": "text", "text": texts[0]}]
     for picture, text in zip(message.pictures, texts[1:], strict=True):
         # Decoded here and sent losslessly, so that the server sees the pixels that a local model would.
-        url = "data:image/png;base64," + base64.b64encode(encode(open_picture(picture), compress_level=1)).decode()
+        png = encode(open_picture(picture), compress_level=1)
+        url = "data:image/png;base64," + base64.b64encode(png).decode()
         parts += [{"type": "image_url", "image_url": {"url": url}}, {"type": "text", "text": text}]
     return [part for part in parts if part.get("text") != ""]
 

@@ -36,20 +36,28 @@ def load_folder(folder: Path, name: str, source: str, options: LoadOptions) -> L
         raise VlmevalError(f"--processor is for pictures, and {name} is a text-only model.")
     check_export(tokenizer, config, text_folder, options)
 
-    stored = json.loads((folder / "config.json").read_text(encoding="utf-8"))
-    described = {key: value for key, value in stored.items() if key not in ("transformers_version", "_name_or_path")}
-    hashes = {"weights": hash_files(files), "config": content_hash(dict(sorted(described.items())), 16)}
-    if (folder / "generation_config.json").is_file():  # It names end tokens.
-        hashes["generation"] = hash_files([folder / "generation_config.json"])
-    if sees:
-        hashes["processor"] = hash_files(sorted(folder.glob("*processor_config.json")))
-    network = _network(folder, config, sees, sum(file.stat().st_size for file in files), options)
+    hashes = _hash_folder(folder, files, sees)
+    size = sum(file.stat().st_size for file in files)
+    network = _network(folder, config, sees, size, options)
     detected = {}
     if options.lora:
         adapter = tensors.read_lora(locate(options.lora, "LoRA file"))
         network.load_state_dict(tensors.merge_lora(network.state_dict(), adapter), strict=False)
-        hashes["adapter"], detected["LoRA"] = tensors.hash_tensors(adapter), tensors.describe_lora(adapter)
+        hashes["adapter"] = tensors.hash_tensors(adapter)
+        detected["LoRA"] = tensors.describe_lora(adapter)
     return _assemble(network, tokenizer, processor, name, source, hashes, detected, options)
+
+
+def _hash_folder(folder: Path, weights: list[Path], sees: bool) -> dict[str, str]:
+    stored = json.loads((folder / "config.json").read_text(encoding="utf-8"))
+    # These two say how the model was saved, and not what it is.
+    described = {key: value for key, value in stored.items() if key not in ("transformers_version", "_name_or_path")}
+    hashes = {"weights": hash_files(weights), "config": content_hash(dict(sorted(described.items())), 16)}
+    if (folder / "generation_config.json").is_file():  # It names end tokens.
+        hashes["generation"] = hash_files([folder / "generation_config.json"])
+    if sees:
+        hashes["processor"] = hash_files(sorted(folder.glob("*processor_config.json")))
+    return hashes
 
 
 def adopt(network: Any, options: LoadOptions) -> LoadedModel:
@@ -58,7 +66,8 @@ def adopt(network: Any, options: LoadOptions) -> LoadedModel:
     for option in ("lora", "dtype", "device", "processor"):
         if getattr(options, option):
             raise VlmevalError(f"A live transformers model is used as it is; {option}= cannot be applied to it.")
-    sees, given = _sees(network.config), options.tokenizer or network.config.name_or_path
+    sees = _sees(network.config)
+    given = options.tokenizer or network.config.name_or_path
     if not given:
         raise VlmevalError("Pass the model's tokenizer, or for a VLM its processor, as tokenizer=.")
     if isinstance(given, str | Path):
@@ -66,7 +75,8 @@ def adopt(network: Any, options: LoadOptions) -> LoadedModel:
         given = _processor(folder, options) if sees else loaded.load_tokenizer(folder, options.trust_remote_code)
     if sees and not hasattr(given, "image_processor"):
         raise VlmevalError("This model sees pictures, so pass its processor as tokenizer=.")
-    tokenizer, processor = (given.tokenizer, given) if sees else (given, None)
+    tokenizer = given.tokenizer if sees else given
+    processor = given if sees else None
     name = Path(network.config.name_or_path).name or type(network).__name__
     hashes = {"weights": tensors.hash_tensors(network.state_dict())}
     if sees:
@@ -115,9 +125,11 @@ def _network(folder: Path, config: Any, sees: bool, size: int, options: LoadOpti
     from transformers import AutoModelForCausalLM, AutoModelForImageTextToText
 
     device = loaded.choose_device(options.device)
-    dtype = options.dtype or ("float32" if device == "cpu" or size <= _FLOAT32_UP_TO else "auto")
+    default_dtype = "float32" if device == "cpu" or size <= _FLOAT32_UP_TO else "auto"
+    dtype = options.dtype or default_dtype
+    auto_class = AutoModelForImageTextToText if sees else AutoModelForCausalLM
     try:
-        network, report = (AutoModelForImageTextToText if sees else AutoModelForCausalLM).from_pretrained(
+        network, report = auto_class.from_pretrained(
             folder,
             config=config,
             dtype=getattr(torch, dtype, dtype),
@@ -128,15 +140,20 @@ def _network(folder: Path, config: Any, sees: bool, size: int, options: LoadOpti
         )
     except Exception as error:
         raise VlmevalError(f"The model in {folder} cannot be loaded: {first_line(error)}.") from error
+    _refuse_if_not_as_saved(folder, config, report)
+    return network if device == loaded.SPLIT else network.to(device)
+
+
+def _refuse_if_not_as_saved(folder: Path, config: Any, report: dict[str, Any]) -> None:
     # transformers fills a missing tensor with random numbers, and drops the layers that the config leaves out.
     if missing := sorted(report["missing_keys"]):
         raise VlmevalError(f"The weights in {folder} lack {some(missing)}. Export the model again.")
     if unused := sorted(name for name in report["unexpected_keys"] if name.endswith(".weight")):
         raise VlmevalError(f"The config in {folder} has no place for {some(unused)}. Export the model again.")
+    # It will also load an encoder such as BERT as a causal model, which then sees the tokens that it is to predict.
     causal = any(name.endswith(("CausalLM", "LMHeadModel", "Generation")) for name in config.architectures or [])
     if getattr(config, "is_decoder", None) is False and config.architectures and not causal:
         raise VlmevalError(f"{folder} holds a {config.model_type} encoder, not a causal language model.")
-    return network if device == loaded.SPLIT else network.to(device)
 
 
 def _assemble(
@@ -150,13 +167,19 @@ def _assemble(
     options: LoadOptions,
     borrowed: bool = False,
 ) -> LoadedModel:
+    """The last steps, which are the same for a folder and for a live model."""
     rows = network.get_input_embeddings().weight.shape[0]
     if tokenizer.vocab_size > rows:
         raise VlmevalError(f"The tokenizer has {tokenizer.vocab_size} tokens and the model {rows}; see --tokenizer.")
     template = loaded.hash_template(processor) or loaded.hash_template(tokenizer)
     # Many base models ship a template too.
     base = processor is None and re.search(r"(?<![a-z])(base|pretrain(ed)?)(?![a-z])", name.lower())
-    stage = "base (by its name)" if base else "chat (it has a template)" if template else "base (it has no template)"
+    if base:
+        stage = "base (by its name)"
+    elif template:
+        stage = "chat (it has a template)"
+    else:
+        stage = "base (it has no template)"
     info = ModelInfo(
         name=name,
         source=source,
@@ -175,10 +198,15 @@ def _assemble(
         },
         assumed={"stage": stage},
     )
+    return LoadedModel(network, tokenizer, info, _stop_ids(network, tokenizer), processor, borrowed=borrowed)
+
+
+def _stop_ids(network: Any, tokenizer: Any) -> frozenset[int]:
     # MiniMind's Qwen3 export names no end token in either config, so the tokenizer's counts too.
-    ends = [tokenizer.eos_token_id, getattr(network.generation_config, "eos_token_id", None)]
-    stop_ids = {end for ids in ends for end in (ids if isinstance(ids, list) else [ids]) if end is not None}
-    return LoadedModel(network, tokenizer, info, frozenset(stop_ids), processor, borrowed=borrowed)
+    ends: list[int | None] = []
+    for named in (tokenizer.eos_token_id, getattr(network.generation_config, "eos_token_id", None)):
+        ends += named if isinstance(named, list) else [named]
+    return frozenset(end for end in ends if end is not None)
 
 
 def _own_context(config: Any, tokenizer: Any) -> int:
@@ -186,4 +214,5 @@ def _own_context(config: Any, tokenizer: Any) -> int:
     for name in ("n_positions", "max_position_embeddings", "n_ctx"):
         if getattr(config, name, None):
             return int(getattr(config, name))
+    # A tokenizer that names no limit reports a huge one.
     return int(tokenizer.model_max_length) if tokenizer.model_max_length < 1e9 else 2048
