@@ -108,6 +108,31 @@ def vision_clone(folder, seed=0):
     return clone(folder, minimind_weights(seed=seed) | projector(), name="sft_vlm_32.pth")
 
 
+def march_clone(folder):
+    """The variant with a SigLIP2 encoder, which takes any number of patches, and a projector that merges four."""
+    torch.manual_seed(5)
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    home = folder / "model" / "siglip2-base-p16-ve"
+    transformers.Siglip2VisionModel(transformers.Siglip2VisionConfig(**sizes, num_patches=256)).save_pretrained(home)
+    (home / "preprocessor_config.json").write_text(json.dumps({"max_num_patches": 256}), encoding="utf-8")
+    nn = torch.nn
+    layers = nn.Sequential(nn.Linear(4 * 16, WIDTH), nn.GELU(), nn.Linear(WIDTH, WIDTH))
+    weights = {f"vision_proj.mlp.{name}": tensor for name, tensor in layers.state_dict().items()}
+    return clone(folder, minimind_weights() | weights, name="sft_vlm_32.pth")
+
+
+def clip_clone(folder):
+    """MiniMind2-V, whose encoder gives a class token before its 196 patches."""
+    torch.manual_seed(6)
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    home = folder / "model" / "vision_model" / "clip-vit-base-patch16"
+    transformers.CLIPVisionModel(transformers.CLIPVisionConfig(**sizes, patch_size=16)).save_pretrained(home)
+    (home / "preprocessor_config.json").write_text(json.dumps({"size": 224, "crop_size": 224}), encoding="utf-8")
+    layer = torch.nn.Linear(16, WIDTH)
+    weights = {f"vision_proj.vision_proj.0.{name}": tensor for name, tensor in layer.state_dict().items()}
+    return clone(folder, minimind_weights("2") | weights, "T2", name="sft_vlm_32.pth")
+
+
 def text_config(family, vocabulary=VOCABULARY, **options):
     sizes = {"vocab_size": vocabulary, "hidden_size": WIDTH, "num_hidden_layers": 2, "num_attention_heads": 4}
     sizes |= {"bos_token_id": 1, "eos_token_id": 2, "pad_token_id": 0, "initializer_range": 0.3}
@@ -154,7 +179,7 @@ def stock_vlm(folder, family):
             num_additional_image_tokens=1,
         )
         options = {"image_token_index": words.convert_tokens_to_ids("<image>"), "vision_feature_layer": -1}
-    else:
+    else:  # Idefics3, and SmolVLM, whose own processor needs torchvision and num2words.
         tiles = [f"<row_{row}_col_{column}>" for row in range(1, 7) for column in range(1, 7)]
         words = tokenizer(extra=["<image>", "<fake_token_around_image>", "<end_of_utterance>", "<global-img>", *tiles])
         images = _image_processor("Idefics3", size={"longest_edge": 64}, max_image_size={"longest_edge": 32})

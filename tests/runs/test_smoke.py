@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import pytest
@@ -49,6 +50,46 @@ def test_too_few_features_fail(cli, vlm, monkeypatch):
     see = MiniMindEyes.__call__
     monkeypatch.setattr(MiniMindEyes, "__call__", lambda self, image: see(self, image)[:40])
     assert checks(cli, vlm)[1] == ["Placeholders match features"]
+
+
+def placeholder_check():
+    found = making.read_json("smoke/smoke.json")["checks"]
+    return next((check["passed"], check["reason"]) for check in found if check["name"] == "Placeholders match features")
+
+
+@pytest.mark.parametrize(("make", "count"), [(making.march_clone, 64), (making.clip_clone, 196)])
+def test_older_variants_pass_with_their_own_counts(cli, tmp_path, make, count):
+    assert checks(cli, make(tmp_path)) == (6, [])
+    assert placeholder_check() == (True, f"The prompt has {count} places for {count} features.")
+
+
+@pytest.mark.parametrize(
+    ("make", "option", "places", "features"),
+    [
+        (making.vision_clone, 'size={"height": 224, "width": 224}', 64, 49),
+        # The encoder does not refuse a single patch: it adds it to each of its 64 position embeddings.
+        (making.vision_clone, 'size={"height": 32, "width": 32}', 64, 1),
+        (making.march_clone, "max_num_patches=1024", 64, 256),
+        (making.clip_clone, "crop_size=192", 196, 144),
+    ],
+)
+def test_a_picture_of_the_wrong_size_fails_with_both_counts(cli, tmp_path, make, option, places, features):
+    _, failed = checks(cli, make(tmp_path), "--processor", option)
+    assert placeholder_check() == (False, f"The prompt has {places} places for {features} features.")
+    assert "Encoder and projector are loaded" not in failed
+
+
+def test_another_encoders_preprocessor_config_fails(cli, tmp_path):
+    model = making.vision_clone(tmp_path)
+    config = tmp_path / "model/siglip2-base-p32-256-ve/preprocessor_config.json"
+    config.write_text(json.dumps({"size": {"height": 384, "width": 384}}), encoding="utf-8")
+    checks(cli, model)
+    assert placeholder_check() == (False, "The prompt has 64 places for 144 features.")
+
+
+def test_patches_left_over_are_not_rounded_away(cli, tmp_path):
+    checks(cli, making.march_clone(tmp_path), "--processor", "max_num_patches=257")
+    assert placeholder_check() == (False, "The prompt has 64 places for 64.25 features (257 patches, 4 to a feature).")
 
 
 def test_an_unrepeatable_reply_fails(cli):

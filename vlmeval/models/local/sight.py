@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import torch
 
-from vlmeval.models.loaded import LoadedModel
+from vlmeval.data.pictures import open_picture
+from vlmeval.errors import ItemError
 from vlmeval.models.local.preparing import Preparer, StockEyes
 from vlmeval.models.local.prompts import Prompter
 from vlmeval.models.minimind.vision import MiniMindEyes
@@ -14,7 +15,9 @@ from vlmeval.records import Request
 @dataclass(frozen=True)
 class Sight:
     placeholders: int
+    """How many places the language model expects a picture to fill."""
     features: int
+    """How many rows the processor, encoder and projector really made of the picture."""
     finite: bool
     spread: float
     """The standard deviation of the features' values."""
@@ -23,14 +26,37 @@ class Sight:
 @torch.inference_mode()
 def sight(prompter: Prompter, request: Request) -> Sight:
     """For a request with one picture."""
-    model: LoadedModel = prompter.model
-    work = Preparer(prompter, model.eyes)(request)
-    if isinstance(model.eyes, MiniMindEyes):
-        rows = torch.stack([work.features[token] for token in work.spans[0].ids if token < 0])
-        placeholders = model.eyes.tokens  # As many as it was trained with.
+    eyes = prompter.model.eyes
+    if isinstance(eyes, MiniMindEyes):
+        placeholders = eyes.variant.placeholders
+        rows = _minimind_features(prompter, request, eyes)
     else:
-        ids = torch.tensor(work.spans[0].ids, device=model.network.device)
-        given = StockEyes(model).embeddings(work.inputs)
-        rows = given[(given != model.network.get_input_embeddings()(ids)).any(1)]  # What the model put in.
-        placeholders = int((ids == model.network.config.image_token_id).sum())
+        placeholders, rows = _stock_places_and_features(prompter, request)
     return Sight(placeholders, len(rows), bool(rows.isfinite().all()), float(rows.float().std()))
+
+
+def _minimind_features(prompter: Prompter, request: Request, eyes: MiniMindEyes) -> torch.Tensor:
+    """The features of the picture at the size that the processor gives it, be that the right one or not."""
+    variant = eyes.variant
+    patches = eyes.encode(open_picture(request.pictures[0]), any_size=True)
+    if len(patches) == variant.patches:  # A run would accept them, so take what it would put in the prompt.
+        work = Preparer(prompter, eyes)(request)
+        return torch.stack([work.features[token] for token in work.spans[0].ids if token < 0])
+    if len(patches) % variant.merged:  # Rounded, the count could pass for the right one.
+        raise ItemError(
+            f"The prompt has {variant.placeholders} places for {len(patches) / variant.merged} features "
+            f"({len(patches)} patches, {variant.merged} to a feature)."
+        )
+    return eyes.project(patches)
+
+
+def _stock_places_and_features(prompter: Prompter, request: Request) -> tuple[int, torch.Tensor]:
+    """The count of placeholders that the processor wrote, and the rows that the model put into the prompt."""
+    model = prompter.model
+    work = Preparer(prompter, eyes=None)(request)
+    ids = torch.tensor(work.spans[0].ids, device=model.network.device)
+    placeholders = int((ids == model.network.config.image_token_id).sum())
+    given = StockEyes(model).embeddings(work.inputs)
+    as_text = model.network.get_input_embeddings()(ids)
+    replaced = (given != as_text).any(1)
+    return placeholders, given[replaced]

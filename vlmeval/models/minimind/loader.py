@@ -185,7 +185,7 @@ def _describe_eyes(eyes: vision.MiniMindEyes, from_checkpoint: bool) -> dict[str
     encoder = str(eyes.origin)
     if from_checkpoint:
         encoder += " (weights from the checkpoint)"
-    return {"vision": f"{eyes.variant.name}, {eyes.tokens} tokens a picture", "encoder": encoder}
+    return {"vision": f"{eyes.variant.name}, {eyes.variant.placeholders} tokens a picture", "encoder": encoder}
 
 
 def _refuse_if_meant_to_see(checkpoint: _Checkpoint, has_encoder: bool, options: LoadOptions) -> None:

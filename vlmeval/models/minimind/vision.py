@@ -34,16 +34,26 @@ class Variant:
     patches: int
     merged: int
     """How many patches make one token."""
+    placeholders: int
+    """How many tokens stood for a picture in its training prompts."""
 
 
 def _siglip(name: str, folder: str, family: str, patches: int, merged: int) -> Variant:
-    return Variant(name, folder, f"jingyaogong/{folder}", family, patches, merged)
+    return Variant(name, folder, f"jingyaogong/{folder}", family, patches, merged, placeholders=64)
 
 
-P32 = _siglip("minimind-3v", "siglip2-base-p32-256-ve", "Siglip", 64, 1)
-P16 = _siglip("minimind-3v-p16", "siglip2-base-p16-256-ve", "Siglip", 256, 4)
-MARCH = _siglip("minimind-3v-march", "siglip2-base-p16-ve", "Siglip2", 256, 4)
-CLIP = Variant("MiniMind2-V", "vision_model/clip-vit-base-patch16", "openai/clip-vit-base-patch16", "CLIP", 196, 1)
+P32 = _siglip("minimind-3v", "siglip2-base-p32-256-ve", "Siglip", patches=64, merged=1)
+P16 = _siglip("minimind-3v-p16", "siglip2-base-p16-256-ve", "Siglip", patches=256, merged=4)
+MARCH = _siglip("minimind-3v-march", "siglip2-base-p16-ve", "Siglip2", patches=256, merged=4)
+CLIP = Variant(
+    name="MiniMind2-V",
+    folder="vision_model/clip-vit-base-patch16",
+    hub="openai/clip-vit-base-patch16",
+    family="CLIP",
+    patches=196,
+    merged=1,
+    placeholders=196,
+)
 
 _FAMILIES = {"siglip": "Siglip", "siglip2": "Siglip2", "clip": "CLIP"}
 
@@ -57,21 +67,33 @@ class MiniMindEyes:
     projector: nn.Module
     marker: str = MARKER
 
-    @property
-    def tokens(self) -> int:
-        return self.variant.patches // self.variant.merged
-
     def __call__(self, image: Image.Image) -> torch.Tensor:
-        inputs = dict(self.image_processor(images=image, return_tensors="pt").to(self.encoder.device))
-        inputs["pixel_values"] = inputs["pixel_values"].to(self.encoder.dtype)
-        rows = self.encoder(**inputs).last_hidden_state[0]
-        if self.variant is CLIP:
-            rows = rows[1:]  # The class token.
+        rows = self.encode(image)
         if len(rows) != self.variant.patches:
             raise VlmevalError(f"The encoder gave {len(rows)} features, and the model needs {self.variant.patches}.")
         if self.variant is P16:  # It merges 2x2 blocks of the grid; the March model merges runs of four.
-            rows = rows.view(8, 2, 8, 2, -1).transpose(1, 2)
-        features: torch.Tensor = self.projector(rows.reshape(self.tokens, -1))
+            rows = rows.view(8, 2, 8, 2, -1).transpose(1, 2).reshape(rows.shape)
+        return self.project(rows)
+
+    def encode(self, image: Image.Image, any_size: bool = False) -> torch.Tensor:
+        """The encoder's output, a row for each patch.
+
+        Most encoders fail on a picture that the processor has not brought to their own size. With `any_size` they
+        stretch their position embeddings to it, which serves to count its patches, but is not how they were trained.
+        """
+        inputs = dict(self.image_processor(images=image, return_tensors="pt").to(self.encoder.device))
+        inputs["pixel_values"] = inputs["pixel_values"].to(self.encoder.dtype)
+        if any_size and self.variant is not MARCH:  # Its encoder always does so.
+            inputs["interpolate_pos_encoding"] = True
+        rows: torch.Tensor = self.encoder(**inputs).last_hidden_state[0]
+        if self.variant is CLIP:
+            rows = rows[1:]  # The class token.
+        return rows
+
+    def project(self, rows: torch.Tensor) -> torch.Tensor:
+        """Join each run of `variant.merged` rows, and make one input embedding of it."""
+        joined = rows.reshape(-1, self.variant.merged * rows.shape[1])
+        features: torch.Tensor = self.projector(joined)
         return features
 
 
