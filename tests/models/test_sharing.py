@@ -81,9 +81,11 @@ def test_other_architectures_take_the_plain_path(tmp_path, family, options):
     check(making.stock_model(tmp_path, family, **options), TEXT, "plain: ")
 
 
-@pytest.mark.parametrize(("family", "path"), [("idefics3", "shared"), ("llava", "shared"), ("gemma3", "plain: ")])
-def test_vision_families(tmp_path, family, path):
-    answers = check(making.stock_vlm(tmp_path, family), VISION, path)
+@pytest.mark.parametrize("family", [*eligibility.VISION_FAMILIES, "gemma3"])
+def test_vision_families(tmp_path, family):
+    folder = making.stock_vlm(tmp_path, family)
+    assert making.read_json(folder / "config.json")["model_type"] == family
+    answers = check(folder, VISION, "shared" if family in eligibility.VISION_FAMILIES else "plain: ")
     assert len({answer.loglikelihoods for answer in answers[6:9]}) == 3  # Each sees its own pictures.
 
 
