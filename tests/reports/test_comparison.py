@@ -6,6 +6,7 @@ import torch
 
 import vlmeval
 from vlmeval.analysis.steps import steps_in
+from vlmeval.runs import selection
 
 import making
 from harness import scored
@@ -79,6 +80,15 @@ def test_a_sweep_plots_checkpoints_over_steps(cli, llm, tmp_path):
     )
     assert outcome.status == 0 and read_json("sweep/comparison.json")["steps"] == [30, 200, 1000]
     assert Path("sweep/comparison.html").read_text(encoding="utf-8").count("<circle") == 3
+
+
+@pytest.mark.parametrize(("options", "tasks"), [(["--task", "choices.jsonl"], 1), (["--limit", 2], 2)])
+def test_a_sweep_prepares_its_tasks_once(cli, llm, tmp_path, monkeypatch, options, tasks):
+    making.choice_questions(tmp_path)
+    other = making.clone(tmp_path, making.minimind_weights(seed=1))
+    selected, select = [], selection.select
+    monkeypatch.setattr(selection, "select", lambda task, *rest: selected.append(task) or select(task, *rest))
+    assert cli("sweep", llm, other, *options).status == 0 and len(selected) == tasks
 
 
 def test_a_width_or_a_version_is_not_taken_for_a_step():
