@@ -17,10 +17,13 @@ from vlmeval.notices import Notice
 from vlmeval.records import Picture
 
 BLOCK = 1 << 17  # Characters: the arrays made from so many stay in the processor's cache.
-_OVERLAP = 2000
+_OVERLAP = 2000  # Characters that two blocks share, so that a match across the cut is whole in one of them.
 _LONGEST_LINE = 256 << 20
-_TEXT, _LINES = (".txt", ".md", ".text"), (".jsonl", ".ndjson")
+_TEXT = (".txt", ".md", ".text")
+_LINES = (".jsonl", ".ndjson")
+_READABLE = (*_TEXT, *_LINES, ".parquet", *PICTURE_SUFFIXES)
 _TEXT_FIELDS = ("text", "conversations", "messages", "content")
+_TURN_FIELDS = ("reasoning_content", "content", "value", "text")
 _PICTURE_FIELDS = ("image", "images", "image_bytes")
 
 
@@ -35,10 +38,13 @@ class Passage:
 
 
 def corpus_files(paths: Iterable[Path]) -> list[Path]:
-    files, readable = [], (*_TEXT, *_LINES, ".parquet", *PICTURE_SUFFIXES)
+    """The files that can be searched, among these paths and in the folders among them."""
+    files = []
     for path in paths:
-        found = [file for file in sorted(path.rglob("*")) if file.is_file()] if path.is_dir() else [path]
-        found = [file for file in found if file.exists() and _kind(file) in readable]
+        found = [path]
+        if path.is_dir():
+            found = [file for file in sorted(path.rglob("*")) if file.is_file()]
+        found = [file for file in found if file.exists() and _kind(file) in _READABLE]
         if not found:
             raise VlmevalError(f"The corpus {path} is missing, or holds no .txt, .jsonl, .parquet or picture file.")
         files += found
@@ -46,19 +52,23 @@ def corpus_files(paths: Iterable[Path]) -> list[Path]:
 
 
 def _kind(file: Path) -> str:
+    """The suffix, under any compression: `.jsonl` for `train.JSONL.gz`."""
     return Path(file.name.lower().removesuffix(".gz")).suffix
 
 
 def read_corpus(file: Path, pictures: bool, faults: list[Notice]) -> Iterator[Passage | Picture]:
     """`faults` gains a note if part of the file could not be searched."""
+    kind = _kind(file)
     try:
-        if _kind(file) in PICTURE_SUFFIXES:
-            yield from [Picture.from_file(file)] * pictures
-        elif _kind(file) in _TEXT:
+        if kind in PICTURE_SUFFIXES:
+            if pictures:
+                yield Picture.from_file(file)
+        elif kind in _TEXT:
             yield from _plain(file)
+        elif kind == ".parquet":
+            yield from _from_records(file, _parquet(file, pictures), pictures, faults)
         else:
-            records = _parquet(file, pictures) if _kind(file) == ".parquet" else _json_lines(file)
-            yield from _from_records(file, records, pictures, faults)
+            yield from _from_records(file, _json_lines(file), pictures, faults)
     except (OSError, EOFError, ValueError) as error:
         raise VlmevalError(f"The corpus {file} cannot be read: {first_line(error)}.") from error
 
@@ -73,7 +83,9 @@ def _open(file: Path) -> IO[str]:
 
 
 def _plain(file: Path) -> Iterator[Passage]:
-    line, carried = 1, ""
+    """A text file in blocks, each beginning with the end of the one before."""
+    line = 1
+    carried = ""
     with _open(file) as stream:
         while block := stream.read(BLOCK):
             text = carried + block
@@ -83,8 +95,10 @@ def _plain(file: Path) -> Iterator[Passage]:
 
 
 def _json_lines(file: Path) -> Iterator[tuple[int, Any]]:
+    """Each line's number and value, which is None if the line is not JSON."""
     with _open(file) as stream:
-        for number, line in enumerate(iter(lambda: stream.readline(_LONGEST_LINE), ""), 1):
+        lines = iter(lambda: stream.readline(_LONGEST_LINE), "")
+        for number, line in enumerate(lines, 1):
             if not line.isspace():
                 try:
                     yield number, json.loads(line)
@@ -95,41 +109,53 @@ def _json_lines(file: Path) -> Iterator[tuple[int, Any]]:
 def _parquet(file: Path, pictures: bool) -> Iterator[tuple[int, Any]]:
     import pyarrow.parquet as pq
 
+    wanted = _TEXT_FIELDS + _PICTURE_FIELDS if pictures else _TEXT_FIELDS
     with pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False) as table:
-        names = [name for name in table.schema_arrow.names if name in _TEXT_FIELDS + _PICTURE_FIELDS * pictures]
+        names = [name for name in table.schema_arrow.names if name in wanted]
         if not names:
             raise ValueError(f"it has no column text or conversations, only {', '.join(table.schema_arrow.names)}")
-        yield from enumerate((row for batch in table.iter_batches(256, columns=names) for row in batch.to_pylist()), 1)
+        batches = table.iter_batches(256, columns=names)
+        rows = (row for batch in batches for row in batch.to_pylist())
+        yield from enumerate(rows, 1)
 
 
 def _from_records(
     file: Path, records: Iterable[tuple[int, Any]], pictures: bool, faults: list[Notice]
 ) -> Iterator[Passage | Picture]:
-    read, unread, first_unread = 0, 0, 0
+    read = unread = first_unread = 0
     for number, record in records:
         fields = record if isinstance(record, dict) else {}
         text = "\n".join(_text(fields[name]) for name in _TEXT_FIELDS if name in fields)
         cells = [fields[name] for name in _PICTURE_FIELDS if fields.get(name)] if pictures else []
-        if not text and not cells and fields.get("text") != "":
-            unread, first_unread = unread + 1, first_unread or number
+        if not text and not cells and fields.get("text") != "":  # An empty document is read, and holds nothing.
+            unread += 1
+            first_unread = first_unread or number
             continue
         read += 1
         for start in range(0, len(text), BLOCK):
             yield Passage(file.name, number, text[start : start + BLOCK + _OVERLAP])
-        for cell in (one for field in cells for one in (field if isinstance(field, list) else [field])):
-            cell = cell.get("bytes") or cell.get("path") if isinstance(cell, dict) else cell
-            place = f"{file.name}:{number}"
-            yield Picture(
-                place,
-                functools.partial(bytes, cell) if isinstance(cell, bytes) else (file.parent / str(cell)).read_bytes,
-            )
+        for cell in cells:
+            images = cell if isinstance(cell, list) else [cell]
+            for image in images:
+                yield _picture(image, file, number)
     if not read:
         raise ValueError("no record of it is JSON with `text` or `conversations`")
     if unread:
         faults.append(notices.RECORDS_UNREAD(count=unread, file=file.name, line=first_unread))
 
 
+def _picture(image: Any, file: Path, number: int) -> Picture:
+    """From bytes, a path beside the file, or the dict of both that `datasets` stores."""
+    place = f"{file.name}:{number}"
+    if isinstance(image, dict):
+        image = image.get("bytes") or image.get("path")
+    if isinstance(image, bytes):
+        return Picture(place, functools.partial(bytes, image))
+    return Picture(place, (file.parent / str(image)).read_bytes)
+
+
 def _text(value: Any) -> str:
+    """All that is said in a field, be it a string, a conversation or one turn. Roles and other keys are left out."""
     if isinstance(value, str) and value.startswith('[{"'):  # MiniMind-V's Parquet holds conversations as JSON.
         try:
             value = json.loads(value)
@@ -138,7 +164,5 @@ def _text(value: Any) -> str:
     if isinstance(value, list):
         return "\n".join(map(_text, value))
     if isinstance(value, dict):
-        return "\n".join(
-            _text(value[name]) for name in ("reasoning_content", "content", "value", "text") if name in value
-        )
+        return "\n".join(_text(value[name]) for name in _TURN_FIELDS if name in value)
     return value if isinstance(value, str) else ""
