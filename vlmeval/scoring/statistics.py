@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,9 +12,15 @@ from scipy.special import stdtrit
 from vlmeval.scoring.metrics import Metric, Score, Totals
 
 Z_95 = 1.96
+"""A 95% interval reaches this many standard errors to each side."""
 Z_POWER = 0.84
+"""A true gap this many standard errors beyond the threshold is found four times out of five."""
+_TAIL = 0.025  # What a 95% interval leaves out on each side.
+_FLIPS_TO_DETECT = 8  # No test reaches p < 0.05 on fewer than six flips, and it takes about eight expected to see six.
+
 SWAPS = 20_000
 _EXACT_UP_TO = 14  # 2**14 swaps cost no more than the sampled ones.
+_DRAWS_AT_ONCE = 4_000_000  # Bounds the memory that sampled swaps take.
 
 
 @dataclass(frozen=True)
@@ -26,6 +32,7 @@ class Tally:
 
     @classmethod
     def of(cls, scores: Sequence[Score], clusters: Sequence[str], names: Sequence[str] = ()) -> "Tally":
+        """`clusters` names each score's cluster. Give `names` to make the columns of two tallies agree."""
         columns = {name: at for at, name in enumerate(names or count_names(scores))}
         row_of = {cluster: at for at, cluster in enumerate(dict.fromkeys(clusters))}
         rows = np.zeros((len(row_of), len(columns)))
@@ -45,6 +52,7 @@ class Tally:
         return float(self.apply(function, self.rows.sum(0, keepdims=True))[0])
 
     def without_each(self, function: Callable[[Totals], Any]) -> np.ndarray:
+        """The jackknife: the function's value with each cluster left out in turn. See `_variance`."""
         return self.apply(function, self.rows.sum(0) - self.rows)
 
 
@@ -89,88 +97,178 @@ def standard_error(metric: Metric, tally: Tally) -> float:
 
 
 def difference(metric: Metric, before: Tally, after: Tally, seed: int = 0) -> Difference:
-    """`after` minus `before` on the same items. The tallies must have the same clusters and names."""
+    """`after` minus `before` on the same items. The tallies must have the same clusters and names.
+
+    The interval is the jackknife of the gap itself: each cluster is left out of both runs at once. So an item that
+    both get right, or both wrong, adds almost no noise, and the interval is narrower than the two scores' own suggest.
+
+    Of 100 independent items, say that `after` mends 5 and breaks 1. The gap is 0.04. Leaving out a mended item makes
+    it 3/99, the broken one 5/99, and any other 4/99. That spread is a standard error of 0.024, so the interval is
+    0.04 ± 0.048. `_swap_test` gives p = 0.22.
+    """
     gap = after.value(metric.compute) - before.value(metric.compute)
     if not math.isfinite(gap):
-        return Difference(*[math.nan] * 5)
-    clusters = len(before.rows)
+        return Difference(math.nan, math.nan, math.nan, math.nan, math.nan)
+    p = _swap_test(metric, before, after, seed)
     margin = _margin(after.without_each(metric.compute) - before.without_each(metric.compute))
-    detectable = margin * 2.8 / 1.96  # 1.96 standard errors for significance, and 0.84 more for 80% power.
-    low, high = gap - margin, gap + margin
-    if metric.kind == "rate":
-        # Seeing few flips does not rule out more: allow for the share that this many clusters could hide.
-        unseen = metric.top * (1 - 0.025 ** (1 / clusters))
-        if not margin > 1e-9:
-            margin = unseen
-        low, high = max(gap - margin, -metric.top), min(gap + margin, metric.top)
-        # No test reaches p < 0.05 on fewer than six flips, and it takes about eight expected to see six.
-        detectable = min(max(margin * 2.8 / 1.96, metric.top * 8 / before.value(lambda t: t["n"])), metric.top)
-    return Difference(gap, low, high, _swap_test(metric, before, after, seed), detectable)
+    if metric.kind != "rate":
+        return Difference(gap, gap - margin, gap + margin, p, _detectable(margin))
+
+    if math.isnan(margin) or margin <= 1e-9:
+        # Seeing no spread does not rule out flips: allow for the share that this many clusters could hide. That is
+        # the share at which (1 - share) ** clusters, the chance of seeing none, falls to the interval's tail.
+        clusters = len(before.rows)
+        margin = metric.top * (1 - _TAIL ** (1 / clusters))
+    low = max(gap - margin, -metric.top)
+    high = min(gap + margin, metric.top)
+    items = before.value(lambda totals: totals["n"])
+    detectable = max(_detectable(margin), metric.top * _FLIPS_TO_DETECT / items)
+    return Difference(gap, low, high, p, min(detectable, metric.top))
+
+
+def _detectable(margin: float) -> float:
+    """The true gap that is found four times out of five, given half the width of its 95% interval."""
+    return margin * (Z_95 + Z_POWER) / Z_95
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Holm's correction: the chance of any false verdict among them stays under the threshold."""
-    adjusted, highest = [1.0] * len(p_values), 0.0
-    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
-        highest = max(highest, min(1.0, p_values[index] * (len(p_values) - rank)))
+    """Holm's correction: the chance of any false verdict among them stays under the threshold.
+
+    The smallest of n values is multiplied by n, the next by n - 1, and so on. None may end below a smaller one.
+    """
+    count = len(p_values)
+    smallest_first = sorted(range(count), key=lambda index: p_values[index])
+    adjusted = [1.0] * count
+    highest = 0.0
+    for rank, index in enumerate(smallest_first):
+        scaled = min(1.0, p_values[index] * (count - rank))
+        highest = max(highest, scaled)
         adjusted[index] = highest
     return adjusted
 
 
 def _swap_test(metric: Metric, before: Tally, after: Tally, seed: int) -> float:
-    """How often swapping the two models' results, cluster by cluster, gives a gap this large."""
-    sum_before, sum_after = before.rows.sum(0), after.rows.sum(0)
+    """How often swapping the two models' results, cluster by cluster, gives a gap this large.
+
+    If the models are equally good, it is a coin toss which of a cluster's two results came from which. Say that 5
+    items were mended and 1 broken, a gap of 4 items. Only those 6 matter, and they can be swapped in 64 ways. The gap
+    is 4 or more, in either direction, when at least 5 of them point the same way: 2 * (1 + 6) ways. So p = 14/64.
+
+    A swap only moves a cluster's change in counts from one run's sums to the other's, so nothing is scored again.
+    """
+    sum_before = before.rows.sum(0)
+    sum_after = after.rows.sum(0)
 
     def gaps(moved: np.ndarray) -> np.ndarray:
-        return after.apply(metric.compute, sum_after - moved) - before.apply(metric.compute, sum_before + moved)
+        """The size of the gap for each row of `moved`, which sums the changes of the clusters that are swapped."""
+        swapped_after = after.apply(metric.compute, sum_after - moved)
+        swapped_before = before.apply(metric.compute, sum_before + moved)
+        sizes: np.ndarray = np.abs(swapped_after - swapped_before)
+        return sizes
 
-    observed = abs(gaps(np.zeros((1, len(sum_before))))[0])
+    nothing_moved = np.zeros((1, len(sum_before)))
+    observed = gaps(nothing_moved)[0]
+
+    def count_as_large(moved: np.ndarray) -> int:
+        # An equal gap must count despite rounding. So does one that is NaN, which errs towards "no difference".
+        smaller = gaps(moved) < observed * (1 - 1e-9)
+        return int(np.sum(~smaller))
+
     changes = np.nan_to_num(after.rows - before.rows)
-    changes = changes[before.apply(metric.compute, sum_before + changes) != before.value(metric.compute)]
+    moves_metric = before.apply(metric.compute, sum_before + changes) != before.value(metric.compute)
+    changes = changes[moves_metric]
     if len(changes) <= _EXACT_UP_TO:
-        swaps = (np.arange(2 ** len(changes))[:, None] >> np.arange(len(changes))) & 1
-        return float(np.mean(~(np.abs(gaps(swaps @ changes)) < observed * (1 - 1e-9))))
-    # Clusters that changed alike are drawn together, so the cost does not grow with the items.
-    kinds, sizes = np.unique(changes[:, _columns_read(metric, before)], axis=0, return_counts=True)
-    random, as_large = np.random.default_rng(seed), 0
-    step = max(1, min(SWAPS, 4_000_000 // len(kinds)))
+        moved = _every_swap(changes)
+        return count_as_large(moved) / len(moved)
+    as_large = sum(count_as_large(moved) for moved in _random_swaps(changes, _columns_read(metric, before), seed))
+    return (as_large + 1) / (SWAPS + 1)  # What was observed is one of the ways too, so p is never 0.
+
+
+def _every_swap(changes: np.ndarray) -> np.ndarray:
+    """The summed changes of every subset of the clusters. The bits of a row's number say which are in it."""
+    subsets = np.arange(2 ** len(changes))
+    swapped = (subsets[:, None] >> np.arange(len(changes))) & 1
+    moved: np.ndarray = swapped @ changes
+    return moved
+
+
+def _random_swaps(changes: np.ndarray, columns: list[int], seed: int) -> Iterator[np.ndarray]:
+    """The summed changes of `SWAPS` random subsets of the clusters, in batches. Only `columns` are filled in.
+
+    Clusters that changed alike are drawn together, so the cost does not grow with the items. Accuracy on independent
+    items has two kinds, mended and broken, and a subset is then two binomial draws: how many it takes of each.
+    """
+    kinds, sizes = np.unique(changes[:, columns], axis=0, return_counts=True)
+    random = np.random.default_rng(seed)
+    step = max(1, min(SWAPS, _DRAWS_AT_ONCE // len(kinds)))
     for start in range(0, SWAPS, step):
-        moved = np.zeros((min(step, SWAPS - start), len(sum_before)))
-        moved[:, _columns_read(metric, before)] = random.binomial(sizes, 0.5, (len(moved), len(sizes))) @ kinds
-        as_large += int(np.sum(~(np.abs(gaps(moved)) < observed * (1 - 1e-9))))
-    return (as_large + 1) / (SWAPS + 1)
+        count = min(step, SWAPS - start)
+        taken = random.binomial(sizes, 0.5, (count, len(kinds)))
+        moved = np.zeros((count, changes.shape[1]))
+        moved[:, columns] = taken @ kinds
+        yield moved
 
 
 def _columns_read(metric: Metric, tally: Tally) -> list[int]:
     """The counts on which the metric depends: those whose loss spoils it."""
-    spoiled = np.where(np.eye(len(tally.names), dtype=bool), np.nan, tally.rows.sum(0))
-    return np.flatnonzero(np.isnan(tally.apply(metric.compute, spoiled))).tolist()
+    one_lost = np.where(np.eye(len(tally.names), dtype=bool), np.nan, tally.rows.sum(0))
+    spoiled = np.isnan(tally.apply(metric.compute, one_lost))
+    return np.flatnonzero(spoiled).tolist()
 
 
 def _rate_interval(rate: float, variance: float, trials: np.ndarray) -> tuple[float, float]:
-    """Wilson's interval, for as many independent trials as the clustered ones are worth."""
+    """Wilson's interval, for as many independent trials as the clustered ones are worth.
+
+    `variance` is the jackknife's, and `trials` has each cluster's number of them. 30 right of 100 independent items
+    give 0.22 to 0.40. If they are 20 pictures with 5 questions each, all right on 6 pictures and all wrong on the
+    rest, they are worth about 17 trials, and give 0.14 to 0.54.
+    """
     rate = min(max(rate, 0.0), 1.0)
-    clusters, total = max(int(np.count_nonzero(trials)), 1), max(float(trials.sum()), 1.0)
-    if rate * (1 - rate) < 1e-12 or math.isnan(variance):
-        worth = min(float(clusters), total)  # Nothing shows how alike a cluster's items are; assume the worst.
-    elif clusters >= total - 1e-6 and variance * (total - 1) > rate * (1 - rate) * (1 - 1e-6):
-        worth = rate * (1 - rate) / variance * total / max(total - 1, 1)  # Independent items: plain Wilson.
-    else:
-        worth = min(total, rate * (1 - rate) / max(variance, 1e-300) * (1.96 / _t(clusters)) ** 2)
-    pull = 1.96**2 / worth
+    # Wilson's centre is the rate after Z_95 ** 2 imagined trials, half of them right. So 0% and 100% have width too.
+    pull = Z_95**2 / _independent_trials(rate, variance, trials)
     centre = (rate + pull / 2) / (1 + pull)
     margin = math.sqrt(pull * rate * (1 - rate) + pull**2 / 4) / (1 + pull)
-    return max(min(centre - margin, rate), 0.0), min(max(centre + margin, rate), 1.0)
+    # Rounding must not leave the rate outside its own interval.
+    low = min(centre - margin, rate)
+    high = max(centre + margin, rate)
+    return max(low, 0.0), min(high, 1.0)
+
+
+def _independent_trials(rate: float, variance: float, trials: np.ndarray) -> float:
+    """The rate of n independent trials has the variance rate * (1 - rate) / n. This solves that for n."""
+    clusters = max(int(np.count_nonzero(trials)), 1)
+    total = max(float(trials.sum()), 1.0)
+    trial_variance = rate * (1 - rate)
+    if trial_variance < 1e-12 or math.isnan(variance):
+        return min(float(clusters), total)  # Nothing shows how alike a cluster's items are; assume the worst.
+    one_trial_each = clusters >= total - 1e-6
+    varies_as_right_or_wrong = variance * (total - 1) > trial_variance * (1 - 1e-6)  # Partial credit varies less.
+    if one_trial_each and varies_as_right_or_wrong:
+        # The jackknife divides by n - 1. Undoing that gives independent items the plain Wilson interval.
+        return trial_variance / variance * total / max(total - 1, 1)
+    # A variance from few clusters is itself unsure. Fewer trials widen the interval as Student's t would.
+    discount = (Z_95 / _t(clusters)) ** 2
+    return min(total, trial_variance / max(variance, 1e-300) * discount)
 
 
 def _variance(jackknife: np.ndarray) -> float:
+    """The variance of a figure, from its values with each cluster left out.
+
+    Four items scored 1, 1, 1, 0 leave the means 2/3, 2/3, 2/3, 1. These share most of their items, so their variance
+    of 1/48 is too small by the factor n - 1 = 3. The result, 1/16, is the usual sample variance over n, but this way
+    to it also works for a figure that is no mean, such as F1.
+    """
     usable = jackknife[np.isfinite(jackknife)]
-    return float(usable.var() * (len(usable) - 1)) if len(usable) > 1 else math.nan
+    if len(usable) < 2:
+        return math.nan
+    return float(usable.var() * (len(usable) - 1))
 
 
 def _margin(jackknife: np.ndarray) -> float:
+    """Half the width of the 95% interval."""
     return _t(len(jackknife)) * math.sqrt(_variance(jackknife))
 
 
 def _t(clusters: int) -> float:
-    return float(stdtrit(max(clusters - 1, 1), 0.975))
+    """What stands for `Z_95` when the variance is estimated from so many clusters: 2.26 for 10, and 1.98 for 100."""
+    return float(stdtrit(max(clusters - 1, 1), 1 - _TAIL))

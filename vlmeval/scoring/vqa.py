@@ -9,6 +9,7 @@ from vlmeval.scoring.reading import NUMBER_WORDS, read_number, read_yes_no, shor
 
 _PUNCTUATION = ';/[]"{}()=+\\_-><@`,?!'
 _DIGITS = {word: digits for word, digits in NUMBER_WORDS.items() if int(digits) <= 10} | {"none": "0"}
+_ARTICLES = ("a", "an", "the")
 _CONTRACTED = {
     "n't": "ai are ca could did does do had has have is might must need ought sha should was were wo would",
     "n't've": "could had might should would",
@@ -21,18 +22,32 @@ _CONTRACTED = {
 }
 _CONTRACTIONS = [stem + ending for ending, stems in _CONTRACTED.items() for stem in stems.split()]
 _CONTRACTIONS += ["ma'am", "o'clock", "'twas", "y'all", "y'all'll", "y'all'd've", "'ow's'at"]
-# The published table restores one missing apostrophe. It has "somebody'd" backwards, which comes to the same.
-_RESTORED = {word[:at] + word[at + 1 :]: word for word in _CONTRACTIONS for at, c in enumerate(word) if c == "'"}
-_RESTORED["somebody'd"] = "somebodyd"
+
+
+def _restorations() -> dict[str, str]:
+    """Each contraction by its spellings with one apostrophe missing: `couldnt've` and `couldn'tve`."""
+    restored = {}
+    for word in _CONTRACTIONS:
+        for at, character in enumerate(word):
+            if character == "'":
+                restored[word[:at] + word[at + 1 :]] = word
+    restored["somebody'd"] = "somebodyd"  # The published table has this one backwards, which comes to the same.
+    return restored
+
+
+_RESTORED = _restorations()
 
 
 def normalise(answer: str) -> str:
+    """The published normalisation, quirks included: `The two T-shirts.` gives `2 t shirts`."""
     text = answer.replace("\n", " ").replace("\t", " ").strip()
+    # A mark becomes a space, unless it touches one somewhere. A number such as 1,000 has all marks deleted.
     in_number = re.search(r"\d,\d", text)
     deleted = {mark for mark in _PUNCTUATION if in_number or f"{mark} " in text or f" {mark}" in text}
     text = text.translate({ord(mark): "" if mark in deleted else " " for mark in _PUNCTUATION})
-    words = [_DIGITS.get(word, word) for word in re.sub(r"\.(?!\d)", "", text).lower().split()]
-    return " ".join(_RESTORED.get(word, word) for word in words if word not in ("a", "an", "the"))
+    text = re.sub(r"\.(?!\d)", "", text)  # A decimal point stays.
+    words = [_DIGITS.get(word, word) for word in text.lower().split()]
+    return " ".join(_RESTORED.get(word, word) for word in words if word not in _ARTICLES)
 
 
 def _normalise_evalai(answer: str) -> str:
@@ -41,10 +56,13 @@ def _normalise_evalai(answer: str) -> str:
 
 def _agreement(answer: str, references: Sequence[str]) -> float:
     """The mean, over leaving out each reference in turn, of min(1, matches / 3)."""
-    matches, count = references.count(answer), len(references)
+    matches = references.count(answer)
+    count = len(references)
     if count < 4:  # Too few to leave one out and find three, so that a right answer could never score 1.
         return float(matches > 0)
-    return (matches * min(1, (matches - 1) / 3) + (count - matches) * min(1, matches / 3)) / count
+    without_a_match = min(1, (matches - 1) / 3)
+    without_another = min(1, matches / 3)
+    return (matches * without_a_match + (count - matches) * without_another) / count
 
 
 def official(sample: Sample, reply: str) -> float:
