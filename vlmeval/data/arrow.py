@@ -22,10 +22,11 @@ def parquet_rows(path: Path, source: Source) -> Iterator[Row]:
         for group in range(file.num_row_groups):
             for index, row in enumerate(file.read_row_group(group, columns).to_pylist()):
                 for name in pictures:
-                    if row.get(name, True) is not None:
-                        cell = functools.partial(_parquet_cell, path, path.stat().st_mtime_ns, group, name, index)
-                        label = f"{name} of {path.name}, group {group}, row {index}"
-                        row[name] = Picture(label, functools.partial(_cell_bytes, cell))
+                    if name in row and row[name] is None:
+                        continue
+                    cell = functools.partial(_parquet_cell, path, path.stat().st_mtime_ns, group, name, index)
+                    label = f"{name} of {path.name}, group {group}, row {index}"
+                    row[name] = Picture(label, functools.partial(_cell_bytes, cell))
                 yield row
 
 
@@ -36,12 +37,16 @@ def table_rows(table: Any, source: Source) -> list[Row]:
     for name in pictures:
         column = table.column(name)
         for index, (row, present) in enumerate(zip(rows, column.is_valid().to_pylist(), strict=True)):
-            read = functools.partial(_cell_bytes, functools.partial(_arrow_cell, column, index))
-            row[name] = Picture(f"{name} of {source.repo}, row {index}", read) if present else None
+            if present:
+                cell = functools.partial(_arrow_cell, column, index)
+                row[name] = Picture(f"{name} of {source.repo}, row {index}", functools.partial(_cell_bytes, cell))
+            else:
+                row[name] = None
     return rows
 
 
 def absent_picture(name: str) -> Picture:
+    """Stands in for a picture that the copy lacks. Reading it fails that item alone."""
     return Picture(name, functools.partial(_cell_bytes, lambda: None))
 
 
@@ -51,6 +56,7 @@ def _parquet_cell(path: Path, version: int, group: int, name: str, index: int) -
 
 @functools.lru_cache(maxsize=8)
 def _parquet_column(path: Path, version: int, group: int, name: str) -> Any:
+    """One row group's pictures. `version` only keys the cache, so that a rewritten file is read again."""
     import pyarrow.parquet as pq
 
     # As a dictionary, a picture that many rows repeat is held once.

@@ -47,15 +47,23 @@ def by_role(rows: list[TableRow], mapping: Mapping[str, str], name: str) -> list
                 f"--column has no role {role}.{suggestion(role, ROLES)} It has {', '.join(ROLES)}, A, B…"
             )
         require_columns([column], present, name)
+    # A column that `--column` names loses the role that its name would give it.
     taken = {column_key(column) for column in mapping.values()}
-    sources = {role: [name for name in names if name not in taken] for role, names in ROLES.items()}
-    sources |= {role.lower(): [column_key(column)] for role, column in mapping.items()}
+    sources = {}
+    for role, names in ROLES.items():
+        sources[role] = [name for name in names if name not in taken]
+    for role, column in mapping.items():
+        sources[role.lower()] = [column_key(column)]
     for row in rows:
-        found = {role: [row.cells[name] for name in names if name in row.cells] for role, names in sources.items()}
+        # Every role is read before any is written, since one role's name may be another's column.
+        found = {}
+        for role, keys in sources.items():
+            found[role] = [row.cells[key] for key in keys if key in row.cells]
         for role, cells in found.items():
             row.cells.pop(role, None)
             if cells:
-                row.cells[role] = next((cell for cell in cells if cell not in (None, "", [])), cells[0])
+                filled = (cell for cell in cells if cell not in (None, "", []))
+                row.cells[role] = next(filled, cells[0])
     return rows
 
 
@@ -68,6 +76,7 @@ def require_columns(wanted: Iterable[str], present: list[str], name: str) -> Non
 
 
 def text(cell: Any) -> str:
+    """A cell of any format as trimmed text: 3.0 is `3`, True is `true`, and a missing value is empty."""
     if isinstance(cell, list) and len(cell) == 1:
         return text(cell[0])
     if isinstance(cell, list | dict | bytes):
@@ -84,9 +93,15 @@ def text(cell: Any) -> str:
 
 def items(cell: Any, split: bool = True) -> list[Any]:
     """A list, or in a text cell a JSON or Python list, or values separated by `|`."""
+    if cell is None:
+        return []
+    if isinstance(cell, list):
+        return cell
     if not isinstance(cell, str):
-        return cell if isinstance(cell, list) else [] if cell is None else [cell]
+        return [cell]
     cell = cell.strip()
+    if not cell:
+        return []
     if cell.startswith("[") and cell.endswith("]"):
         for parse in (lambda source: json.loads(source, parse_float=str, parse_int=str), ast.literal_eval):
             try:
@@ -96,7 +111,7 @@ def items(cell: Any, split: bool = True) -> list[Any]:
                 continue
         if split:
             raise CellError(f'{cell[:60]} is not a valid list. Write ["a", "b"], or a|b')
-    return (cell.split("|") if split else [cell]) if cell else []
+    return cell.split("|") if split else [cell]
 
 
 def picture(cell: Any, folder: Path, place: str, required: bool) -> Picture:
@@ -110,14 +125,17 @@ def picture(cell: Any, folder: Path, place: str, required: bool) -> Picture:
         return Picture(place, lambda: _from_base64(name, place))
     if name.startswith(("http://", "https://")):
         raise CellError(f"the picture {name} is an address. Download it, and give its path")
-    spellings = [form for slashed in (name, name.replace("\\", "/")) for form in (slashed, _decomposed(slashed))]
-    path = next((folder / spelling for spelling in spellings if _is_file(folder / spelling)), None)
+    slashed = name.replace("\\", "/")
+    spellings = [name, _decomposed(name), slashed, _decomposed(slashed)]
+    paths = (folder / spelling for spelling in spellings)
+    path = next(filter(_is_file, paths), None)
     if path is None and required:
         raise CellError(f"the picture {name} is missing (looked in {folder})")
     return Picture(name, (path or folder / name).read_bytes)
 
 
 def is_base64(cell: str) -> bool:
+    """Base64 has no full stop, and a picture's path has one before its suffix."""
     return cell.startswith("data:image/") or (len(cell) > 64 and "." not in cell)
 
 

@@ -12,20 +12,27 @@ Question = tuple[str, tuple[str, ...]]
 
 
 def _by_text(gold: str, choices: tuple[str, ...]) -> int | None:
-    exact = [at for at, choice in enumerate(choices) if choice == gold]
-    loose = [at for at, choice in enumerate(choices) if choice.casefold() == gold.casefold()]
-    return exact[0] if exact else loose[0] if len(loose) == 1 else None
+    if gold in choices:
+        return choices.index(gold)
+    in_any_case = [at for at, choice in enumerate(choices) if choice.casefold() == gold.casefold()]
+    return in_any_case[0] if len(in_any_case) == 1 else None
 
 
 def _by_letter(gold: str, choices: tuple[str, ...]) -> int | None:
     found = re.fullmatch(r"\(?([A-Z])[.)、]?", unicodedata.normalize("NFKC", gold).upper())
-    return LETTERS.index(found[1]) if found and LETTERS.index(found[1]) < len(choices) else None
+    if not found:
+        return None
+    index = LETTERS.index(found[1])
+    return index if index < len(choices) else None
 
 
 def _by_number(first: int) -> Callable[[str, tuple[str, ...]], int | None]:
     def read(gold: str, choices: tuple[str, ...]) -> int | None:
         found = re.fullmatch(r"([0-9]{1,2})(\.0+)?", gold)
-        return int(found[1]) - first if found and 0 <= int(found[1]) - first < len(choices) else None
+        if not found:
+            return None
+        index = int(found[1]) - first
+        return index if 0 <= index < len(choices) else None
 
     return read
 
@@ -35,11 +42,15 @@ _READINGS = {"text": _by_text, "letter": _by_letter, "index0": _by_number(0), "i
 
 def gold_indices(questions: Sequence[Question], places: Sequence[str], stated: str | None) -> list[int | None]:
     """One reading must suit the whole file, except that letters and texts may be mixed. None is no choice."""
-    readings = {name: [read(*question) for question in questions] for name, read in _READINGS.items()}
+    readings = {}
+    for name, read in _READINGS.items():
+        readings[name] = [read(gold, choices) for gold, choices in questions]
     if stated:
         return readings[stated]
-    whole = {name: found for name, found in readings.items() if None not in found}
-    rivals = whole or {name: readings[name] for name in ("text", "letter")}
+    # The readings that suit every row compete. If none does, each row may be a text or a letter.
+    rivals = {name: found for name, found in readings.items() if None not in found}
+    if not rivals:
+        rivals = {"text": readings["text"], "letter": readings["letter"]}
     chosen: list[int | None] = []
     for row, (place, (gold, choices)) in enumerate(zip(places, questions, strict=True)):
         meanings = {name: index for name, found in rivals.items() if (index := found[row]) is not None}

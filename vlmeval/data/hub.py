@@ -17,7 +17,8 @@ def quiet_datasets() -> Iterator[None]:
     """Only the hub client's download bars are left. A training script gets its own settings back."""
     import datasets
 
-    verbosity, bars = datasets.logging.get_verbosity(), datasets.is_progress_bar_enabled()
+    verbosity = datasets.logging.get_verbosity()
+    bars = datasets.is_progress_bar_enabled()
     datasets.disable_progress_bars()
     datasets.logging.set_verbosity(datasets.logging.CRITICAL)
     try:
@@ -33,7 +34,8 @@ def load_split(source: Source, location: str) -> Any:
     """One split as a `datasets.Dataset`. Left to itself, `datasets` would download every split."""
     import datasets
 
-    config, from_hub = None if source.config == "default" else source.config, location == source.repo
+    config = None if source.config == "default" else source.config
+    from_hub = location == source.repo
     if from_hub and (cached := cached_split(source)):
         return datasets.concatenate_datasets([datasets.Dataset.from_file(file) for file in cached])
     if from_hub and (trouble := hub_trouble()):
@@ -46,17 +48,22 @@ def load_split(source: Source, location: str) -> Any:
         location, config, split=source.split, data_files=wanted, verification_mode="no_checks"
     )
     if from_hub:
-        _store(_index(source), "\n".join(file["filename"] for file in split.cache_files).encode())
+        listing = "\n".join(file["filename"] for file in split.cache_files)
+        _store(_index(source), listing.encode())
     return split
 
 
 def cached_split(source: Source) -> list[str]:
     """The split's files in the cache. Remembering them spares several requests a subject, and works offline."""
-    files = _index(source).read_text(encoding="utf-8").splitlines() if _index(source).exists() else []
+    index = _index(source)
+    if not index.exists():
+        return []
+    files = index.read_text(encoding="utf-8").splitlines()
     return files if all(Path(file).is_file() for file in files) else []
 
 
 def _index(source: Source) -> Path:
+    """Where the names of a split's cached files are kept."""
     return _cache_folder() / "splits" / f"{content_hash([source.repo, source.config, source.split], 24)}.txt"
 
 
@@ -88,7 +95,9 @@ def _cached(url: str, name: str) -> Path:
 
     path = _cache_folder() / name
     if not path.exists():
-        _store(path, httpx.get(url, timeout=10, follow_redirects=True).raise_for_status().content)
+        response = httpx.get(url, timeout=10, follow_redirects=True)
+        response.raise_for_status()
+        _store(path, response.content)
     return path
 
 
@@ -99,6 +108,8 @@ def _cache_folder() -> Path:
 
 
 def _store(path: Path, content: bytes) -> None:
+    """By way of another name, so that an interrupted write is never taken for the cached file."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.with_suffix(".partial").write_bytes(content)
-    path.with_suffix(".partial").replace(path)
+    partial = path.with_suffix(".partial")
+    partial.write_bytes(content)
+    partial.replace(path)

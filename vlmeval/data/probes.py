@@ -1,5 +1,6 @@
 """Make yes-no questions about present and absent objects from COCO-format annotations, in the manner of POPE."""
 
+import itertools
 import json
 import os
 import random
@@ -22,21 +23,27 @@ def probes(annotations: Path, images: Path, out: Path, seed: int) -> list[dict[s
         coco = json.loads(decode(str(annotations), read_bytes(annotations))[0])
         names = {category["id"]: category["name"] for category in coco["categories"]}
         files = {image["id"]: images / image["file_name"] for image in coco["images"]}
-        present: dict[Path, dict[str, None]] = defaultdict(dict)
+        present: dict[Path, dict[str, None]] = defaultdict(dict)  # Each picture's objects, as a set that keeps order.
         for annotation in coco["annotations"]:
-            present[files[annotation["image_id"]]][names[annotation["category_id"]]] = None
+            file = files[annotation["image_id"]]
+            present[file][names[annotation["category_id"]]] = None
     except (ValueError, LookupError, TypeError) as error:
         raise VlmevalError(
             f"{annotations} is not a COCO instances file, with images, categories and annotations ({error!r})."
         ) from error
     refuse_all([f"The picture {file} is missing. Check --images." for file in present if not file.is_file()])
-    rows = list(_rows({file: list(objects) for file, objects in present.items()}, list(names.values()), out, seed))
+    objects_by_file = {file: list(objects) for file, objects in present.items()}
+    rows = list(_rows(objects_by_file, list(names.values()), out, seed))
     if not rows:
         raise VlmevalError(f"No picture in {annotations} has both a labelled object and an absent one to ask about.")
     return rows
 
 
 def _rows(present: dict[Path, list[str]], names: list[str], out: Path, seed: int) -> Iterator[dict[str, Any]]:
+    """The settings differ in which absent objects they ask about.
+
+    `popular` takes those that most pictures have, and `adversarial` those most often seen with this picture's objects.
+    """
     generator = random.Random(seed)
     frequency = Counter(name for objects in present.values() for name in objects)
     together = Counter((a, b) for objects in present.values() for a in objects for b in objects)
@@ -51,7 +58,8 @@ def _rows(present: dict[Path, list[str]], names: list[str], out: Path, seed: int
             "adversarial": sorted(absent, key=lambda name: (-company[name], -frequency[name]))[:count],
         }
         for setting, missing in settings.items():
-            for at, name in enumerate(name for pair in zip(shown, missing, strict=True) for name in pair):
+            in_turn = itertools.chain.from_iterable(zip(shown, missing, strict=True))
+            for at, name in enumerate(in_turn):
                 yield {
                     "id": f"{number}/{setting}/{at}",
                     "image": Path(os.path.relpath(file, out.parent)).as_posix(),

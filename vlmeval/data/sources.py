@@ -23,10 +23,13 @@ class NotInCopy(VlmevalError):
 
 
 def read_source(source: Source, root: Path | None, need_pictures: bool = True) -> list[Row]:
+    """The rows, with their columns checked. Scoring replies made elsewhere does not `need_pictures`."""
     source, folder = _local_copy(source, root)
     rows = _from_hub(source) if folder is None else _read_copy(source, folder)
     present = rows[0].keys() if rows else {*source.columns, *source.pictures}
-    wanted = source.columns + (source.pictures if need_pictures else ())
+    wanted = source.columns
+    if need_pictures:
+        wanted += source.pictures
     if missing := [name for name in wanted if name not in present]:
         raise VlmevalError(
             f"{describe(source)} lacks the columns {', '.join(missing)}. It has {', '.join(present)}. "
@@ -35,18 +38,26 @@ def read_source(source: Source, root: Path | None, need_pictures: bool = True) -
     for name in set(source.pictures) - set(present):
         for index, row in enumerate(rows):
             row[name] = absent_picture(f"{source.repo} row {index}")
-    for row in rows if source.links else ():
-        name = Path(row[source.pictures[0]]).name
-        online = functools.partial(hub.linked_picture, row[source.links], name)
-        row[source.pictures[0]] = Picture(name, (folder / "images" / name).read_bytes if folder else online)
+    if source.links:
+        column = source.pictures[0]
+        for row in rows:
+            row[column] = _linked_picture(Path(row[column]).name, row[source.links], folder)
     return rows
 
 
+def _linked_picture(name: str, url: str, folder: Path | None) -> Picture:
+    if folder:
+        return Picture(name, (folder / "images" / name).read_bytes)
+    return Picture(name, functools.partial(hub.linked_picture, url, name))
+
+
 def describe(source: Source) -> str:
-    return f"{source.repo} ({source.file if source.url else f'{source.config}, {source.split}'})"
+    part = source.file if source.url else f"{source.config}, {source.split}"
+    return f"{source.repo} ({part})"
 
 
 def _local_copy(source: Source, root: Path | None) -> tuple[Source, Path | None]:
+    """The source under the name that its copy has, and that copy's folder. With no folder, the hub is meant."""
     if source.repo.startswith(LOCAL):
         return source, Path(source.repo.removeprefix(LOCAL))
     if root is None:
@@ -84,7 +95,9 @@ def _from_hub(source: Source) -> list[Row]:
             return _archive_rows(source, hub.download(source))
         return _through_datasets(source, source.repo)
     except Exception as error:
-        cause = first_line(error) if source.url else hub_trouble() or first_line(error)
+        cause = first_line(error)
+        if not source.url:
+            cause = hub_trouble() or cause
         raise VlmevalError(f"{describe(source)} cannot be downloaded: {cause}. {_REMEDY}") from error
 
 
@@ -104,6 +117,7 @@ def _file_rows(source: Source, content: bytes) -> list[Row]:
 
 
 def _card(folder: Path) -> list[dict[str, Any]]:
+    """The configs that the data set's README lists in its YAML header."""
     readme = folder / "README.md"
     return _card_configs(readme.read_text(encoding="utf-8")) if readme.is_file() else []
 
@@ -112,20 +126,28 @@ def _card(folder: Path) -> list[dict[str, Any]]:
 def _card_configs(card: str) -> list[dict[str, Any]]:
     import yaml
 
-    header = yaml.safe_load(card.split("\n---")[0]) if card.startswith("---") else None
-    return list((header or {}).get("configs", []))
+    if not card.startswith("---"):
+        return []
+    header = yaml.safe_load(card.split("\n---")[0]) or {}
+    return list(header.get("configs", []))
 
 
 def _patterns(source: Source, folder: Path) -> list[str]:
+    """The glob patterns that the README gives for this split's files. A lone config is the default, by any name."""
     configs = _card(folder)
     if source.config != "default" or len(configs) > 1:
         configs = [config for config in configs if config["config_name"] == source.config]
-    entries = [entry for config in configs for entry in config.get("data_files", []) if isinstance(entry, dict)]
-    paths = [entry["path"] for entry in entries if entry["split"] == source.split]
-    return [pattern for path in paths for pattern in ([path] if isinstance(path, str) else path)]
+    patterns: list[str] = []
+    for config in configs:
+        for entry in config.get("data_files", []):
+            if isinstance(entry, dict) and entry["split"] == source.split:
+                path = entry["path"]
+                patterns.extend([path] if isinstance(path, str) else path)
+    return patterns
 
 
 def _parquet_files(source: Source, folder: Path) -> list[Path]:
+    """Where the README says that they are, or else where `vlmeval download` puts them."""
     for patterns in (_patterns(source, folder), [f"{source.config}/{source.split}.parquet"]):
         files = [file for pattern in patterns for file in sorted(folder.glob(pattern))]
         if files and all(file.suffix == ".parquet" for file in files):

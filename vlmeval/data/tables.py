@@ -52,7 +52,8 @@ def read_bytes(path: Path) -> bytes:
 
 def read_table(name: str, content: bytes, expected: Collection[str]) -> Table:
     """`expected` column names show which row is the header, and what separates the cells."""
-    suffix, known = Path(name).suffix.lower(), {column_key(column) for column in expected}
+    suffix = Path(name).suffix.lower()
+    known = {column_key(column) for column in expected}
     if suffix == ".parquet":
         table = Table(_parquet(name, content))
     elif suffix == ".xlsx":
@@ -74,6 +75,7 @@ def read_table(name: str, content: bytes, expected: Collection[str]) -> Table:
 
 
 def column_key(name: str) -> str:
+    """A column's name as it is compared, whatever its case and spacing."""
     return " ".join(name.split()).casefold()
 
 
@@ -90,10 +92,13 @@ def _parquet(name: str, content: bytes) -> list[TableRow]:
 
 def _json(name: str, text: str) -> list[TableRow]:
     """An array of objects, an object that holds one, or objects one after another, whatever the file's suffix."""
-    values, problems = list[tuple[int, Any]](), list[str]()
+    values: list[tuple[int, Any]] = []
+    problems: list[str] = []
     # Numbers stay as they were written: 1.10 is not 1.1 to an exact match.
     decoder = json.JSONDecoder(parse_float=str, parse_int=str, object_pairs_hook=_unique_keys)
-    at, line, gap = 0, 1, re.compile(r"[\s,]*")
+    gap = re.compile(r"[\s,]*")
+    at = 0
+    line = 1
     while (start := gap.match(text, at).end()) < len(text):  # type: ignore[union-attr]
         line += text.count("\n", at, start)
         try:
@@ -102,7 +107,10 @@ def _json(name: str, text: str) -> list[TableRow]:
             values.append((line, value))
         except (ValueError, RecursionError) as error:
             cause = f"it is nested more than {MAX_NESTING} deep" if isinstance(error, RecursionError) else error
-            at = text.find("\n", start) % (len(text) + 1)
+            # With an object on each line, reading can go on at the next, and report the other faults too.
+            at = text.find("\n", start)
+            if at == -1:
+                at = len(text)
             one_per_line = text[start:at].strip() not in ("[", "{") and text[start] != "["
             where = line if one_per_line else getattr(error, "lineno", line)
             problems.append(f"{name}, line {where}: this is not valid JSON ({getattr(cause, 'msg', cause)}).")
@@ -113,7 +121,8 @@ def _json(name: str, text: str) -> list[TableRow]:
     placed = [(f"{name}, line {line}", value) for line, value in values]
     if len(values) == 1 and (items := _items_within(values[0][1])) is not None:
         placed = [(f"{name}, item {number}", item) for number, item in enumerate(items, 1)]
-    refuse_all([f"{place}: expected an object, such as {{...}}." for place, v in placed if not isinstance(v, dict)])
+    not_objects = [place for place, value in placed if not isinstance(value, dict)]
+    refuse_all([f"{place}: expected an object, such as {{...}}." for place in not_objects])
     return [TableRow(place, value) for place, value in placed if value]
 
 
@@ -128,26 +137,38 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _check_nesting(value: Any, depth: int = 0) -> None:
     if depth > MAX_NESTING:
         raise RecursionError
-    for inner in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-        _check_nesting(inner, depth + 1)
+    if isinstance(value, dict):
+        for inner in value.values():
+            _check_nesting(inner, depth + 1)
+    elif isinstance(value, list):
+        for inner in value:
+            _check_nesting(inner, depth + 1)
 
 
 def _items_within(value: Any) -> list[Any] | None:
-    if not isinstance(value, dict):
-        return value if isinstance(value, list) else None
+    """The rows in a file's only value: an array, or a wrapper such as {"data": [...]}. None if it is itself a row."""
+    if isinstance(value, list):
+        return value
+    if not isinstance(value, dict) or {"question", "text", "id"} & value.keys():
+        return None
     lists = [inner for inner in value.values() if isinstance(inner, list) and inner and isinstance(inner[0], dict)]
-    return lists[0] if len(lists) == 1 and not {"question", "text", "id"} & value.keys() else None
+    return lists[0] if len(lists) == 1 else None
 
 
 def _labels(name: str, text: str) -> list[TableRow]:
+    """The rows of an OCR label list, known by the picture's path that opens it. Any other file gives none."""
     lines = [(number, line.split("\t")) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
-    if not lines or len(lines[0][1]) < 2 or not lines[0][1][0].strip().lower().endswith(PICTURE_SUFFIXES):
+    if not lines:
+        return []
+    _, first = lines[0]
+    if len(first) < 2 or not first[0].strip().lower().endswith(PICTURE_SUFFIXES):
         return []
     columns = ("image", "answer", "category")
     return [TableRow(f"{name}, line {number}", dict(zip(columns, cells, strict=False))) for number, cells in lines]
 
 
 def _separated(name: str, text: str, known: set[str]) -> list[TableRow]:
+    """The separator and the header are the pair that yields the most known column names."""
     if not text.strip():
         return []
     opening = text[:100_000].split("\n")[:_HEADER_WITHIN]
@@ -170,17 +191,20 @@ def _separated(name: str, text: str, known: set[str]) -> list[TableRow]:
 
 
 def _cells(name: str, text: str, skipped: int, **dialect: Any) -> Grid:
-    # Python 3.10 refuses a NUL.
-    reader, grid, line = csv.reader(io.StringIO(text.replace("\0", "")), **dialect), [], skipped + 1
+    text = text.replace("\0", "")  # Python 3.10 refuses a NUL.
+    reader = csv.reader(io.StringIO(text), **dialect)
+    grid: Grid = []
+    line = skipped + 1
     limit = csv.field_size_limit(MAX_CELL)
     try:
         for cells in reader:
             grid.append((line, cells))
             line = skipped + reader.line_num + 1
     except csv.Error as error:
-        cause = f"a cell has more than {MAX_CELL:,} characters" if "field limit" in str(error) else (
-            'a quotation mark is not closed, or one inside a quoted cell is not doubled ("")'
-        )  # fmt: skip
+        if "field limit" in str(error):
+            cause = f"a cell has more than {MAX_CELL:,} characters"
+        else:
+            cause = 'a quotation mark is not closed, or one inside a quoted cell is not doubled ("")'
         raise VlmevalError(f"{name}, line {line}: {cause}.") from error
     finally:
         csv.field_size_limit(limit)
@@ -188,24 +212,35 @@ def _cells(name: str, text: str, skipped: int, **dialect: Any) -> Grid:
 
 
 def _under_header(name: str, grids: Iterable[Grid], known: set[str]) -> list[TableRow]:
+    """The rows below the header, which is the early row with the most known column names, on any sheet."""
+
     def fit(cells: list[str]) -> int:
         return len(known & set(map(column_key, cells)))
 
-    filled = [rows for grid in grids if (rows := [row for row in grid if any(map(str.strip, row[1]))])]
+    filled = []
+    for grid in grids:
+        rows = [(line, cells) for line, cells in grid if any(map(str.strip, cells))]
+        if rows:
+            filled.append(rows)
     if not filled:
         return []
-    headed = [(max(grid[:_HEADER_WITHIN], key=lambda row: fit(row[1])), grid) for grid in filled]
-    best = max(fit(header[1]) for header, _ in headed)
+    headed = []
+    for grid in filled:
+        header_line, header = max(grid[:_HEADER_WITHIN], key=lambda row: fit(row[1]))
+        headed.append((header_line, header, grid))
+    best = max(fit(header) for _, header, _ in headed)
     if best == 0:
-        found = some((cell[:40] for cell in filled[0][0][1]), 8)
+        _, first_row = filled[0][0]
+        found = some((cell[:40] for cell in first_row), 8)
         raise VlmevalError(f"{name} has no header row with a column that is needed. Its first row is: {found}.")
-    headed = [(header, grid) for header, grid in headed if fit(header[1]) == best]
+    headed = [(line, header, grid) for line, header, grid in headed if fit(header) == best]
     if len(headed) > 1:
         raise VlmevalError(f"{name} has {len(headed)} sheets with such a table. Save the one to use on its own.")
-    (header_line, header), grid = headed[0]
+    header_line, header, grid = headed[0]
     columns = [cell.strip() for cell in header]
+    keys = [column_key(column) for column in columns]
     for column in known:
-        if list(map(column_key, columns)).count(column) > 1:
+        if keys.count(column) > 1:
             raise VlmevalError(f"{name}, line {header_line}: the column {column} is there twice. Rename one.")
     rows = [(line, cells) for line, cells in grid if line > header_line and cells != header]
     refuse_all(list(_overlong(name, columns, rows)))

@@ -31,8 +31,9 @@ class Function:
         if not trusted:
             raise VlmevalError(f"!function {self.name} would run Python. If you trust it, pass --trust-remote-code.")
         module, _, name = self.name.rpartition(".")
+        path = self.folder / f"{module.replace('.', '/')}.py"
         try:
-            function: Callable[..., Any] = getattr(_module(self.folder / f"{module.replace('.', '/')}.py"), name)
+            function: Callable[..., Any] = getattr(_module(path), name)
         except Exception as error:
             raise VlmevalError(f"!function {self.name} cannot be loaded: {first_line(error)}.") from error
         return function
@@ -50,19 +51,19 @@ def read_config(path: Path, including: tuple[Path, ...] = ()) -> Config:
     """With its includes merged in. The file's own keys win."""
 
     class Loader(yaml.SafeLoader):
-        pass
+        """A class for each file, since `!function` is relative to that file's folder."""
 
     if path.resolve() in including:
         raise VlmevalError(f"{path} includes itself.")
     Loader.add_constructor("!function", lambda _, node: Function(str(node.value), path.parent))
     try:
-        config = yaml.load(decode(str(path), read_bytes(path))[0], Loader)
+        text, _ = decode(str(path), read_bytes(path))
+        config = yaml.load(text, Loader)
     except (yaml.YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         place = f"{path}, line {mark.line + 1}" if mark else path
-        raise VlmevalError(
-            f"{place}: this is not valid YAML ({getattr(error, 'problem', None) or first_line(error)})."
-        ) from error
+        problem = getattr(error, "problem", None) or first_line(error)
+        raise VlmevalError(f"{place}: this is not valid YAML ({problem}).") from error
     if not isinstance(config, dict):
         raise VlmevalError(f"{path} is not a task: expected keys such as task, dataset_path and doc_to_text.")
     return with_includes(config, path.parent, (*including, path.resolve()))
@@ -77,25 +78,30 @@ def with_includes(config: Config, folder: Path, including: tuple[Path, ...] = ()
 
 def index_folder(folder: Path) -> dict[str, list[Config]]:
     """The tasks, groups and tags that the YAML files in and below a folder define."""
+    paths = []
+    for top, _, names in os.walk(folder):
+        paths += [Path(top, name) for name in names if name.endswith((".yaml", ".yml"))]
     index: dict[str, list[Config]] = {}
-    for path in sorted(
-        Path(top, name) for top, _, names in os.walk(folder) for name in names if name.endswith((".yaml", ".yml"))
-    ):
+    for path in sorted(paths):
         try:
             config = read_config(path)
         except VlmevalError:
             continue  # If it is the one that is wanted, its name will be reported missing.
-        for name in (config.get("group") or config.get("task"), *as_list(config.get("tag"))):
+        own_name = config.get("group") or config.get("task")
+        for name in (own_name, *as_list(config.get("tag"))):
             if isinstance(name, str):
                 index.setdefault(name, []).append(config)
     return index
 
 
 def as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
 
 
 def only_keys(config: Mapping[str, Any], known: Collection[str], within: str = "") -> None:
+    """Refuse a key that we would not act on, since lm-eval's number might depend on it."""
     for key, value in config.items():
         if key not in known and value is not None:
             raise VlmevalError(f"The key {within}{key} is not supported.{suggestion(str(key), known)}")

@@ -22,14 +22,19 @@ _FILE_FORMATS = ("json", "csv", "parquet", "text")
 def source_of(config: Config, split: str, folder: Path) -> tuple[Source, ...]:
     """The hub split, or nothing where the task names its own files."""
     path = config["dataset_path"]
-    only_keys(config.get("dataset_kwargs") or {}, ("data_files",) * (path in _FILE_FORMATS), "dataset_kwargs.")
+    kwargs = config.get("dataset_kwargs") or {}
     if path in _FILE_FORMATS:
+        only_keys(kwargs, ("data_files",), "dataset_kwargs.")
         return ()
-    local = next((place / path for place in (Path(), folder) if (place / path).is_dir()), None)
-    pictures = tuple(name for name in as_list(config.get("doc_to_image")) if isinstance(name, str) and "{" not in name)
-    return (
-        Source(f"{LOCAL}{local}" if local else path, config.get("dataset_name") or "default", split, pictures=pictures),
-    )
+    only_keys(kwargs, (), "dataset_kwargs.")
+    repo = path
+    for place in (Path(), folder):
+        if (place / path).is_dir():
+            repo = f"{LOCAL}{place / path}"
+            break
+    specs = as_list(config.get("doc_to_image"))
+    pictures = tuple(spec for spec in specs if isinstance(spec, str) and "{" not in spec)  # Columns, not templates.
+    return (Source(repo, config.get("dataset_name") or "default", split, pictures=pictures),)
 
 
 @hub.quiet_datasets()
@@ -50,7 +55,10 @@ def file_rows(config: Config, split: str, folder: Path) -> list[Row]:
 
 
 def samples(config: Config, rows: list[Row], folder: Path, options: FileOptions) -> Iterator[Sample]:
-    config = {k: v.load(options.trust_remote_code) if isinstance(v, Function) else v for k, v in config.items()}
+    functions = {
+        key: spec.load(options.trust_remote_code) for key, spec in config.items() if isinstance(spec, Function)
+    }
+    config = config | functions
     if config.get("process_docs"):
         rows = _processed(config["process_docs"], rows)
     for index, row in enumerate(rows):
@@ -73,11 +81,14 @@ def _processed(function: Any, rows: list[Row]) -> list[Row]:
             return {"held": len(held) - 1}
         return cell
 
-    dataset = datasets.Dataset.from_list([{k: set_aside(v) for k, v in row.items()} for row in rows])
-    return [
-        {k: held[v["held"]] if isinstance(v, dict) and v.keys() == {"held"} else v for k, v in row.items()}
-        for row in function(dataset)
-    ]
+    def take_back(cell: Any) -> Any:
+        if isinstance(cell, dict) and cell.keys() == {"held"}:
+            return held[cell["held"]]
+        return cell
+
+    numbered = [{name: set_aside(cell) for name, cell in row.items()} for row in rows]
+    processed = function(datasets.Dataset.from_list(numbered))
+    return [{name: take_back(cell) for name, cell in row.items()} for row in processed]
 
 
 def _field(spec: Any, row: Row) -> Any:
@@ -87,49 +98,77 @@ def _field(spec: Any, row: Row) -> Any:
     return spec(row) if callable(spec) else spec
 
 
+def _is_template(spec: Any, row: Row) -> bool:
+    return isinstance(spec, str) and spec not in row
+
+
 def _literal(spec: Any, row: Row) -> Any:
+    """As `_field`, but a template that renders as `['a', 'b']` gives that list."""
     value = _field(spec, row)
-    rendered_list = isinstance(spec, str) and spec not in row and value.startswith("[") and value.endswith("]")
-    return ast.literal_eval(value) if rendered_list else value
+    if _is_template(spec, row) and value.startswith("[") and value.endswith("]"):
+        return ast.literal_eval(value)
+    return value
 
 
 def _sample(config: Config, name: str, row: Row, folder: Path) -> Sample:
-    kind, target = config.get("output_type", "generate_until"), _literal(config.get("doc_to_target"), row)
+    kind = config.get("output_type", "generate_until")
+    target = _literal(config.get("doc_to_target"), row)
     if kind == "loglikelihood_rolling":
         return Sample(name, target, extra=_units(config, row))
+    sample = _question(config, name, row, folder)
+    if kind == "loglikelihood":
+        return replace(sample, choices=(target,), gold=0)
+
+    choices = _choices(config, row)
+    # A number is a choice's index. So are digits from a template, which can only give text; a column's are an answer.
+    rendered_digits = _is_template(config.get("doc_to_target"), row) and str(target).isdigit()
+    is_index = bool(choices) and (isinstance(target, int) or rendered_digits)
+    if kind == "generate_until":
+        if is_index:
+            return replace(sample, references=(choices[int(target)],))
+        return replace(sample, references=tuple(map(str, as_list(target))))
+    if is_index:
+        return replace(sample, choices=choices, gold=int(target))
+    if target not in choices:
+        raise ValueError(f"the target {target!r} is not one of its choices")
+    return replace(sample, choices=choices, gold=choices.index(target))
+
+
+def _question(config: Config, name: str, row: Row, folder: Path) -> Sample:
+    """The sample without its choices and answer."""
     prompt = _field(config.get("doc_to_text"), row)
     if not isinstance(prompt, str):
         raise ValueError("doc_to_text must give text; choosing among contexts is not supported")
-    cells = [cell for spec in as_list(config.get("doc_to_image")) for cell in as_list(_literal(spec, row))]
-    sample = Sample(
+    cells = []
+    for spec in as_list(config.get("doc_to_image")):
+        cells += as_list(_literal(spec, row))
+    extra = {}
+    if config.get("process_results"):  # It is given the row, which is stored as JSON.
+        extra["row"] = {column: cell for column, cell in row.items() if not isinstance(cell, bytes)}
+    return Sample(
         name,
         prompt,
         pictures=tuple(_picture(cell, folder, name) for cell in cells),
         instruction=_field(config.get("description") or "", row),
         lead_in=_field(config.get("gen_prefix") or "", row),
-        extra={"row": {k: v for k, v in row.items() if not isinstance(v, bytes)}}
-        if config.get("process_results")
-        else {},
+        extra=extra,
     )
-    if kind == "loglikelihood":
-        return replace(sample, choices=(target,), gold=0)
+
+
+def _choices(config: Config, row: Row) -> tuple[str, ...]:
     listed = _literal(config.get("doc_to_choice"), row)
-    choices = tuple(map(str, listed.values() if isinstance(listed, dict) else listed or ()))
-    rendered = isinstance(config.get("doc_to_target"), str) and config["doc_to_target"] not in row
-    index = int(target) if choices and (isinstance(target, int) or (rendered and str(target).isdigit())) else None
-    if kind == "generate_until":
-        return replace(sample, references=(choices[index],) if index is not None else tuple(map(str, as_list(target))))
-    if index is None and target not in choices:
-        raise ValueError(f"the target {target!r} is not one of its choices")
-    return replace(sample, choices=choices, gold=choices.index(target) if index is None else index)
+    if isinstance(listed, dict):
+        listed = listed.values()
+    return tuple(map(str, listed or ()))
 
 
 def _units(config: Config, row: Row) -> dict[str, int]:
     """For perplexity, `process_results` says how many words and bytes a document counts as."""
     if not config.get("process_results"):
         return {}
-    given = config["process_results"](row, (-1.0,))
-    if any(pair[0] != -1.0 for pair in given.values()):
+    stand_in = -1.0  # For the log-likelihood, which is not known yet. Each metric comes back as it and a count.
+    given = config["process_results"](row, (stand_in,))
+    if any(pair[0] != stand_in for pair in given.values()):
         raise ValueError("process_results may change a document's words and bytes, but not its log-likelihood")
     names = {"word_perplexity": "words", "byte_perplexity": "bytes", "bits_per_byte": "bytes"}
     return {names[metric]: pair[1] for metric, pair in given.items()}
@@ -140,5 +179,6 @@ def _picture(cell: Any, folder: Path, name: str) -> Picture:
         return cell
     if hasattr(cell, "save"):
         return Picture(f"row {name}", lambda: encode(cell))
+    # A path is tried from the working directory, and then from beside the YAML file.
     here = isinstance(cell, str) and not columns.is_base64(cell) and Path(cell).is_file()
     return columns.picture(cell, Path() if here else folder, f"row {name}", required=True)
