@@ -4,22 +4,23 @@ import functools
 import os
 from collections.abc import Iterable
 from dataclasses import replace
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 
 from vlmeval.errors import VlmevalError, first_line, refuse_all, suggestion
 from vlmeval.options import FileOptions
-from vlmeval.task import Suite, Task
+from vlmeval.task import Source, Suite, Task
 
 TaskName = str | os.PathLike[str] | Task
 
 
 @functools.cache
 def _load_packs() -> tuple[dict[str, Task | Suite], list[str]]:
-    entries, faults = dict[str, Task | Suite](), list[str]()
+    """The installed tasks and suites by name, and what went wrong in loading them."""
+    entries: dict[str, Task | Suite] = {}
+    faults: list[str] = []
     # Ours come first, so that another pack cannot take over a name whose numbers people compare.
-    packs = sorted(entry_points(group="vlmeval.tasks"), key=lambda p: not p.dist or p.dist.name != "vlmeval-suite")
-    for pack in packs:
+    for pack in sorted(entry_points(group="vlmeval.tasks"), key=_is_foreign):
         try:
             for entry in pack.load():
                 if entries.setdefault(entry.name, entry) is not entry:
@@ -27,6 +28,10 @@ def _load_packs() -> tuple[dict[str, Task | Suite], list[str]]:
         except Exception as error:  # One broken pack must not take the others with it.
             faults.append(f"The task pack {pack.name} ({pack.value}) cannot be loaded: {first_line(error)}.")
     return entries, faults
+
+
+def _is_foreign(pack: EntryPoint) -> bool:
+    return not pack.dist or pack.dist.name != "vlmeval-suite"
 
 
 def registered() -> dict[str, Task | Suite]:
@@ -38,16 +43,25 @@ def pack_faults() -> list[str]:
 
 
 def default_names(sees: bool) -> list[str]:
+    """The suites that run when no task is named."""
     kinds = ("vision", "text") if sees else ("text",)
     suites = [entry for entry in registered().values() if isinstance(entry, Suite)]
     return [suite.name for kind in kinds for suite in suites if suite.default_for == kind]
 
 
 def resolve(names: Iterable[TaskName], options: FileOptions, need_pictures: bool = True) -> list[Task]:
-    tasks, problems = dict[str, Task](), list[str]()
-    for name in {id(name) if isinstance(name, Task) else str(name): name for name in names}.values():
+    """The tasks that these names stand for, each once. All faulty names are refused together."""
+    # A file named twice must be compiled once, or it would give two tasks of one name.
+    distinct: dict[int | str, TaskName] = {}
+    for name in names:
+        key = id(name) if isinstance(name, Task) else str(name)
+        distinct[key] = name
+    tasks: dict[str, Task] = {}
+    problems: list[str] = []
+    for name in distinct.values():
         try:
             for task in _resolve(name, options, need_pictures):
+                # A task's name is also a file's, and some file systems ignore case.
                 if tasks.setdefault(task.name.casefold(), task) is not task:
                     problems.append(f"Two different tasks are named {task.name}. Rename one, or run them apart.")
         except VlmevalError as error:
@@ -57,7 +71,9 @@ def resolve(names: Iterable[TaskName], options: FileOptions, need_pictures: bool
 
 
 def _resolve(name: TaskName, options: FileOptions, need_pictures: bool) -> list[Task]:
-    entry = name if isinstance(name, Task) else registered().get(name) if isinstance(name, str) else None
+    if isinstance(name, Task):
+        return [name]
+    entry = registered().get(name) if isinstance(name, str) else None
     if isinstance(entry, Task):
         return [entry]
     if isinstance(entry, Suite):
@@ -77,7 +93,8 @@ def _resolve(name: TaskName, options: FileOptions, need_pictures: bool) -> list[
         return [task for part in name.split(",") for task in _resolve(part, options, need_pictures)]  # As lm-eval.
     if path.suffix or len(path.parts) > 1:
         nearby = [entry.name for entry in path.parent.iterdir()] if path.parent.is_dir() else []
-        raise VlmevalError(f"The data file {name} does not exist.{suggestion(path.name, nearby) or ' Check the path.'}")
+        hint = suggestion(path.name, nearby) or " Check the path."
+        raise VlmevalError(f"The data file {name} does not exist.{hint}")
     hint = suggestion(str(name), registered())
     raise VlmevalError(" ".join([f"There is no task {name}.{hint} `vlmeval tasks` lists them.", *pack_faults()]))
 
@@ -87,11 +104,16 @@ def _published_folder(folder: Path) -> Task:
     from vlmeval.data.sources import LOCAL
 
     def files_present(task: Task) -> int:
-        return sum(bool(source.file) and (folder / source.file).is_file() for source in task.sources)
+        return sum(1 for source in task.sources if source.file and (folder / source.file).is_file())
 
-    task = max((entry for entry in registered().values() if isinstance(entry, Task)), key=files_present)
+    def in_folder(sources: tuple[Source, ...]) -> tuple[Source, ...]:
+        return tuple(replace(source, repo=f"{LOCAL}{folder}") for source in sources)
+
+    tasks = [entry for entry in registered().values() if isinstance(entry, Task)]
+    task = max(tasks, key=files_present)
     if not files_present(task):
         raise VlmevalError(f"{folder} is a folder, and not C-Eval's or CMMLU's. Name a data file in it instead.")
-    here = functools.partial(replace, repo=f"{LOCAL}{folder}")
-    shots = task.shots and replace(task.shots, sources=tuple(map(here, task.shots.sources)))
-    return replace(task, sources=tuple(map(here, task.sources)), shots=shots)
+    task = replace(task, sources=in_folder(task.sources))
+    if task.shots:
+        task = replace(task, shots=replace(task.shots, sources=in_folder(task.shots.sources)))
+    return task

@@ -18,10 +18,12 @@ from vlmeval.errors import ItemError, VlmevalError, refuse_all
 from vlmeval.models.backend import Backend, ModelInfo
 from vlmeval.models.opening import open_model
 from vlmeval.options import ModelOptions
-from vlmeval.records import Picture, Request, Response
+from vlmeval.records import Message, Picture, Request, Response
 from vlmeval.runs import sharding
 
-_ROUND_SECONDS, _FIRST_ROUND_COST = 15.0, 4000
+_ROUND_SECONDS = 15.0
+_FIRST_ROUND_COST = 4000
+_MOST_GROWTH = 4  # From one round's budget to the next.
 
 
 class WorkerLost(OSError):
@@ -65,6 +67,7 @@ def joined(device: str | None) -> Iterator[str | None]:
 
 
 def _dismiss() -> None:
+    """Being sent None ends a worker's `serve`."""
     if rank() == 0:
         _scatter([None] * _size())
 
@@ -78,14 +81,19 @@ def serve(model: str, options: ModelOptions) -> None:
         except VlmevalError as error:
             greeting = str(error)
         while (work := _scatter(None)) is not None:
-            _gather(greeting if work == "greet" else _answer_in_order(backend, work))
+            if work == "greet":
+                _gather(greeting)
+            else:
+                _gather(_answer_in_order(backend, work))
 
 
 def spread(backend: Backend) -> Backend:
+    """A backend that shares its requests among the workers, once all have shown that they hold the same model."""
     if _size() == 1:
         return backend
     _scatter(["greet"] * _size())
-    own, problems = backend.info, []
+    own = backend.info
+    problems = []
     for worker, theirs in enumerate(_gather(own)):
         if isinstance(theirs, str):
             problems.append(f"Worker {worker}: {theirs}")
@@ -110,41 +118,55 @@ class _Spread:
         return self.own.execution() | {"workers": _size()}
 
     def answer(self, requests: Sequence[Request]) -> Iterator[tuple[Request, Response]]:
-        shards, budget = sharding.shard(requests, _size()), float(_FIRST_ROUND_COST)
+        shards = sharding.shard(requests, _size())
+        budget = float(_FIRST_ROUND_COST)
         while any(shards):
-            started, parts = time.monotonic(), [_take(shard, budget) for shard in shards]
-            _scatter([[], *map(_with_bytes, parts[1:])])
+            started = time.monotonic()
+            parts = [_take(shard, budget) for shard in shards]
+            _scatter([[], *map(_with_bytes, parts[1:])])  # Our own part need not travel.
             answers = _gather(_answer_in_order(self.own, parts[0]))
             yield from zip(itertools.chain(*parts), itertools.chain(*answers), strict=True)
-            budget *= min(4, _ROUND_SECONDS / max(time.monotonic() - started, 1e-3))
+            # Costs have no unit of time, so the pace of this round sizes the next.
+            seconds = max(time.monotonic() - started, 1e-3)
+            budget *= min(_MOST_GROWTH, _ROUND_SECONDS / seconds)
 
 
 def _take(shard: sharding.Shard, budget: float) -> list[Request]:
-    spent = itertools.accumulate((cost for _, cost in shard), initial=0)
-    count = min(len(shard), sum(1 for _ in itertools.takewhile(lambda total: total < budget, spent)))
-    taken, shard[:count] = shard[:count], []
-    return [request for request, _ in taken]
+    """Remove requests from the front of the shard until their costs reach the budget."""
+    taken = []
+    spent = 0
+    for request, cost in shard:
+        if spent >= budget:
+            break
+        taken.append(request)
+        spent += cost
+    del shard[: len(taken)]
+    return taken
 
 
 def _answer_in_order(backend: Backend, requests: list[Request]) -> list[Response]:
+    """A backend answers in any order, but only the responses are sent back, so position must identify them."""
     answers = {id(request): response for request, response in backend.answer(requests)}
     return [answers[id(request)] for request in requests]
 
 
 def _with_bytes(requests: list[Request]) -> list[Request]:
     """Requests that carry their pictures, each picture once."""
-    carried = {picture.digest: picture for request in requests for picture in request.pictures}
-    for digest, picture in carried.items():
-        try:
-            carried[digest] = Picture(picture.name, functools.partial(bytes, picture.read()))
-        except (OSError, ItemError) as error:
-            carried[digest] = Picture(picture.name, functools.partial(_fail, error))
-    return [
-        replace(
-            r, messages=tuple(replace(m, pictures=tuple(carried[p.digest] for p in m.pictures)) for m in r.messages)
-        )
-        for r in requests
-    ]
+    distinct = {picture.digest: picture for request in requests for picture in request.pictures}
+    carried = {digest: _in_memory(picture) for digest, picture in distinct.items()}
+
+    def carrying(message: Message) -> Message:
+        return replace(message, pictures=tuple(carried[picture.digest] for picture in message.pictures))
+
+    return [replace(request, messages=tuple(map(carrying, request.messages))) for request in requests]
+
+
+def _in_memory(picture: Picture) -> Picture:
+    """A picture that can be pickled. An unreadable one carries its error, so that only its own items fail."""
+    try:
+        return Picture(picture.name, functools.partial(bytes, picture.read()))
+    except (OSError, ItemError) as error:
+        return Picture(picture.name, functools.partial(_fail, error))
 
 
 def _fail(error: Exception) -> bytes:
@@ -152,6 +174,7 @@ def _fail(error: Exception) -> bytes:
 
 
 def _scatter(parts: list[Any] | None) -> Any:
+    """Rank 0 gives a part for each process, and the others give None. Each gets its own part."""
     import torch.distributed as dist
 
     received: list[Any] = [None]
@@ -161,6 +184,7 @@ def _scatter(parts: list[Any] | None) -> Any:
 
 
 def _gather(part: Any) -> list[Any]:
+    """Each process gives its part, and rank 0 gets them all."""
     import torch.distributed as dist
 
     parts: list[Any] = [None] * _size()

@@ -22,6 +22,7 @@ SECONDS = 10
 MEMORY = 1 << 30
 _OUTPUT = 1 << 20
 _NOBODY = 65534
+_SYSTEM_FOLDERS = ("/usr/bin", "/usr/lib", "/usr/lib64", "/lib", "/lib64")
 
 # Runs inside. The pass mark arrives on standard input and leaves by another descriptor only after the program's last
 # line, so neither an early exit nor anything printed can pass for it.
@@ -47,6 +48,8 @@ leave(0)
 
 
 class Sandbox:
+    """Answers requests as a backend does: the prompt is a program, and the reply says whether it passed."""
+
     def __init__(self, unsafe: bool = False) -> None:
         trouble = sandbox_trouble()
         if trouble and not unsafe:
@@ -73,16 +76,21 @@ class Sandbox:
 
 @functools.cache
 def sandbox_trouble() -> str:
+    """Why programs cannot be confined here, or an empty string."""
     if not shutil.which("bwrap"):
         return "bwrap is not installed"
-    return "" if run_program("pass", confined=True) == "passed" else "bwrap cannot start a program here"
+    if run_program("pass", confined=True) != "passed":
+        return "bwrap cannot start a program here"
+    return ""
 
 
 def run_program(source: str, confined: bool, seconds: float = SECONDS) -> str:
     """`passed`, or why not."""
     mark = secrets.token_hex(16).encode()
     python = os.path.realpath(sys.executable)
-    command = [*(_bubblewrap() if confined else []), python, "-I", "-S", "-c", _HARNESS]
+    command = [python, "-I", "-S", "-c", _HARNESS]
+    if confined:
+        command = _bubblewrap() + command
     with (
         tempfile.TemporaryDirectory() as folder,
         tempfile.TemporaryFile() as given,
@@ -98,6 +106,7 @@ def run_program(source: str, confined: bool, seconds: float = SECONDS) -> str:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(seconds)
         finally:
+            # The whole group, even after a clean exit: the program may have left children running.
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
@@ -107,37 +116,34 @@ def run_program(source: str, confined: bool, seconds: float = SECONDS) -> str:
         return "passed"
     if time.monotonic() - started >= seconds * 0.99:
         return "failed: timed out"
-    return f"failed: {said.decode(errors='replace') or 'it ended before its tests did'}"
+    reason = said.decode(errors="replace") or "it ended before its tests did"
+    return f"failed: {reason}"
 
 
 def _bubblewrap() -> list[str]:
     """It sees the system's programs and Python's own files, read-only, and a small /tmp of its own."""
-    python = [
-        Path(os.path.realpath(sys.executable)),
-        Path(os.__file__).parent,
-        *Path(sys.base_prefix).glob("lib/*.so*"),
-    ]
-    shown = dict.fromkeys([*(Path(name) for name in ("/usr/bin", "/usr/lib", "/usr/lib64", "/lib", "/lib64")), *python])
+    shown = _shown_paths()
     command = [str(shutil.which("bwrap")), "--die-with-parent", "--new-session", "--dev", "/dev"]
     command += [f"--unshare-{space}" for space in ("net", "pid", "ipc", "uts", "cgroup-try")]
-    for folder in dict.fromkeys(parent for path in shown for parent in reversed(path.parents[:-1])):
+    # The folders on the way to each path, outermost first and without the root. They are made empty.
+    parents = [parent for path in shown for parent in reversed(path.parents[:-1])]
+    for folder in dict.fromkeys(parents):
         command += ["--dir", str(folder)]
     for path in shown:
         command += ["--ro-bind-try", str(path), str(path)]
     command += ["--perms", "1777", "--size", str(16 * _OUTPUT), "--tmpfs", "/tmp", "--chdir", "/tmp"]
     command += ["--remount-ro", "/dev", "--remount-ro", "/"]
-    if os.geteuid():
+    if os.geteuid() != 0:
         return [*command, "--unshare-user"]
     # The process limit does not bind root, so become nobody.
-    nobody = [f"--reuid={_NOBODY}", f"--regid={_NOBODY}", "--clear-groups", "--no-new-privs"]
-    return [
-        *command,
-        "--cap-drop",
-        "ALL",
-        "--cap-add",
-        "CAP_SETUID",
-        "--cap-add",
-        "CAP_SETGID",
-        "/usr/bin/setpriv",
-        *nobody,
-    ]
+    command += ["--cap-drop", "ALL", "--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"]
+    command += ["/usr/bin/setpriv", f"--reuid={_NOBODY}", f"--regid={_NOBODY}", "--clear-groups", "--no-new-privs"]
+    return command
+
+
+def _shown_paths() -> list[Path]:
+    paths = [Path(folder) for folder in _SYSTEM_FOLDERS]
+    paths.append(Path(os.path.realpath(sys.executable)))
+    paths.append(Path(os.__file__).parent)  # The standard library.
+    paths.extend(Path(sys.base_prefix).glob("lib/*.so*"))
+    return list(dict.fromkeys(paths))

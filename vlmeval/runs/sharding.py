@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from vlmeval.records import Message, Request, content_hash
 
 # In bytes of prompt text. They are rough, and need only be in proportion.
-_PICTURE_COST, _NEW_TOKEN_COST = 4000, 4
+_PICTURE_COST = 4000
+_NEW_TOKEN_COST = 4
 
 Shard = list[tuple[Request, int]]
 """Requests with their estimated costs."""
@@ -31,12 +32,19 @@ def shard(requests: Sequence[Request], workers: int) -> list[Shard]:
     groups: dict[str, Shard] = defaultdict(list)
     for request in requests:
         members = groups[group_of(request)]
-        members.append((request, _own_cost(request) + (0 if members else _shared_cost(request))))
-    shards: list[Shard] = [[] for _ in range(workers)]
-    loads, owner = [(0, worker) for worker in range(workers)], {}
+        estimate = _own_cost(request)
+        if not members:  # The first of a group pays for what they all share.
+            estimate += _shared_cost(request)
+        members.append((request, estimate))
+
+    loads = [(0, worker) for worker in range(workers)]
+    owner: dict[str, int] = {}
     for name in sorted(groups, key=lambda name: -cost(groups[name])):
-        load, owner[name] = heapq.heappop(loads)
-        heapq.heappush(loads, (load + cost(groups[name]), owner[name]))
+        load, worker = heapq.heappop(loads)
+        owner[name] = worker
+        heapq.heappush(loads, (load + cost(groups[name]), worker))
+
+    shards: list[Shard] = [[] for _ in range(workers)]
     for name, members in groups.items():  # In the data's order, which is the quick one to read pictures in.
         shards[owner[name]] += members
     return shards
@@ -48,8 +56,13 @@ def cost(requests: Shard) -> int:
 
 def _own_cost(request: Request) -> int:
     texts = (request.messages[-1].text, *request.continuations)
-    return 1 + sum(len(text.encode(errors="replace")) for text in texts) + _NEW_TOKEN_COST * request.max_new_tokens
+    return 1 + sum(map(_text_cost, texts)) + _NEW_TOKEN_COST * request.max_new_tokens
 
 
 def _shared_cost(request: Request) -> int:
-    return _PICTURE_COST * len(request.pictures) + sum(len(m.text.encode(errors="replace")) for m in _examples(request))
+    examples = sum(_text_cost(message.text) for message in _examples(request))
+    return _PICTURE_COST * len(request.pictures) + examples
+
+
+def _text_cost(text: str) -> int:
+    return len(text.encode(errors="replace"))
