@@ -30,7 +30,8 @@ def _task(name: str, summary: str, source: Source, prompt: str, size: int, citat
 
 _ARC = Source("allenai/ai2_arc", "ARC-Easy", columns=("question", "choices", "answerKey"))
 _OPEN_BOOK = Source("allenai/openbookqa", "main", columns=("question_stem", "choices", "answerKey"))
-_PROMPT, _CLARK = "Question: {question}\nAnswer:", "Clark et al. 2018, arXiv:1803.05457"
+_PROMPT = "Question: {question}\nAnswer:"
+_CLARK = "Clark et al. 2018, arXiv:1803.05457"
 _MIHAYLOV = "Mihaylov et al. 2018, arXiv:1809.02789"
 
 TASKS = (

@@ -87,12 +87,17 @@ def _samples(exam: Exam, subjects: list[Row], cloze: bool, *tables: list[Row]) -
         instruction = (exam.cloze_instruction if cloze else exam.instruction).format(subject["title"])
         for index, row in enumerate(rows):
             question, options, gold = exam.read(row)
-            listed = "".join(f"\n{letter}. {option}" for letter, option in zip(_LETTERS, options, strict=True))
-            shown = before_question + question.strip() if cloze else question.strip() + listed
+            if cloze:
+                shown = before_question + question.strip()
+                choices = tuple(option.strip() for option in options)
+            else:
+                listed = "".join(f"\n{letter}. {option}" for letter, option in zip(_LETTERS, options, strict=True))
+                shown = question.strip() + listed
+                choices = _LETTERS
             yield Sample(
                 f"{subject['subject']}/{index}",
                 f"{shown}\n{before_answer}",
-                choices=tuple(option.strip() for option in options) if cloze else _LETTERS,
+                choices=choices,
                 gold=gold,
                 categories=categories,
                 instruction=instruction,
@@ -122,14 +127,18 @@ def _task(exam: Exam, name: str, summary: str, subjects: list[Row], cloze: bool 
 
 
 def _tasks(exam: Exam) -> Iterator[Task]:
+    """The whole exam in both forms, then each subject, then each group of subjects."""
     with Path(__file__).with_name("subjects.csv").open(encoding="utf-8") as file:
         subjects = [row for row in csv.DictReader(file) if row["exam"] == exam.name]
     yield _task(exam, exam.name, f"{exam.title}: exams in {len(subjects)} subjects", subjects)
     yield _task(exam, f"{exam.name}-cloze", f"{exam.title}, ranking the answer texts", subjects, cloze=True)
     for subject in subjects:
         yield _task(exam, f"{exam.name}_{subject['subject']}", f"{exam.title}: {subject['title']}", [subject])
-    for group in dict.fromkeys(group for subject in subjects for group in subject["groups"].split()):
-        members = [subject for subject in subjects if group in subject["groups"].split()]
+    groups: dict[str, list[Row]] = {}
+    for subject in subjects:
+        for group in subject["groups"].split():
+            groups.setdefault(group, []).append(subject)
+    for group, members in groups.items():
         yield _task(exam, f"{exam.name}_{group}", f"{exam.title}: the {group} subjects", members)
 
 

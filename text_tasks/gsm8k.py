@@ -8,7 +8,8 @@ from typing import Any
 from vlmeval import Metric, Response, Sample, Score, Scorer, Shots, Source, Task
 
 SOURCE = Source("openai/gsm8k", "main", columns=("question", "answer"))
-FLEXIBLE, STRICT = "exact_match,flexible-extract", "exact_match,strict-match"
+FLEXIBLE = "exact_match,flexible-extract"
+STRICT = "exact_match,strict-match"
 
 
 def samples(rows: list[dict[str, Any]]) -> Iterator[Sample]:
@@ -21,11 +22,15 @@ def _number(text: str) -> str:
 
 
 def score(sample: Sample, response: Response) -> Score:
+    """The strict rule takes the first number after `#### `, and the flexible one the last number anywhere."""
     marked = [_number(found) for found in re.findall(r"#### (-?[0-9.,]+)", response.reply)]
     numbers = [_number(found) for found in re.findall(r"-?[$0-9.,]{2,}|-?[0-9]+", response.reply)]
-    gold = [_number(sample.references[0])]
-    counts = {FLEXIBLE: int(numbers[-1:] == gold), STRICT: int(marked[:1] == gold)}
-    return Score(counts, numbers[-1] if numbers and numbers[-1].strip(".") else None)
+    strict = marked[0] if marked else None
+    flexible = numbers[-1] if numbers else None
+    gold = _number(sample.references[0])
+    counts = {FLEXIBLE: int(flexible == gold), STRICT: int(strict == gold)}
+    # The flexible pattern also matches `...`, which is no answer.
+    return Score(counts, flexible if flexible and flexible.strip(".") else None)
 
 
 TASK = Task(

@@ -12,7 +12,9 @@ SOURCE = Source("Rowan/hellaswag", split="validation", columns=("activity_label"
 
 def _clean(text: str) -> str:
     """Drop wikiHow's markers. The result may begin with a space, which lm-eval keeps."""
-    return re.sub(r"\[.*?\]", "", text.strip().replace(" [title]", ". ")).replace("  ", " ")
+    text = text.strip().replace(" [title]", ". ")
+    text = re.sub(r"\[.*?\]", "", text)
+    return text.replace("  ", " ")
 
 
 def samples(rows: list[dict[str, Any]]) -> Iterator[Sample]:

@@ -17,7 +17,8 @@ def samples(rows: list[dict[str, Any]]) -> Iterator[Sample]:
 
 def program(sample: Sample, reply: str) -> str:
     fenced = re.search(r"(?ms)^```\w*\n(.*?)(?:^```|\Z)", reply)  # Predictions from a chat model come so.
-    return f"{sample.prompt}{fenced[1] if fenced and fenced[1].strip() else reply}\n{sample.extra['tests']}\n"
+    code = fenced[1] if fenced and fenced[1].strip() else reply
+    return f"{sample.prompt}{code}\n{sample.extra['tests']}\n"
 
 
 def score(sample: Sample, response: Response) -> Score:

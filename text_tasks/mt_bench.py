@@ -16,10 +16,11 @@ SOURCE = Source(
 def samples(rows: list[dict[str, Any]]) -> Iterator[Sample]:
     for index, row in enumerate(rows):
         for turn, question in enumerate(row.get("turns") or row["prompt"], 1):
+            references = (row["reference"] or [])[turn - 1 : turn]  # A turn may have none, or an empty one.
             yield Sample(
                 f"{index}/{turn}",
                 question,
-                tuple(filter(None, (row["reference"] or [])[turn - 1 : turn])),
+                tuple(reference for reference in references if reference),
                 categories={"category": row["category"], "turn": str(turn)},
                 group=str(index),
                 follows=f"{index}/{turn - 1}" if turn > 1 else "",

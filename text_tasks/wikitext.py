@@ -6,16 +6,32 @@ from typing import Any
 
 from vlmeval import Sample, Source, Task, scorer
 
+
+def _trim_inside(left: str, right: str) -> tuple[str, str]:
+    """The step that turns `( a )` into `(a)`, for this pair of marks."""
+    return rf"\{left}\s*([^\{right}]*?)\s*\{right}", rf"{left}\1{right}"
+
+
 # lm-eval's detokeniser, as patterns and replacements in its order.
 _STEPS = (
     ("s '", "s'"),
-    *((f" @{re.escape(mark)}@ ", mark) for mark in "-,."),
-    *((f" {re.escape(mark)} ", f"{mark} ") for mark in ":;.!?,"),
-    *(
-        (rf"\{left}\s*([^\{right}]*?)\s*\{right}", rf"{left}\1{right}")
-        for left, right in ("()", "[]", "{}", '""', "''")
-    ),
-    *((" ".join("=" * count), "=" * count) for count in (4, 3, 2)),
+    (" @-@ ", "-"),
+    (" @,@ ", ","),
+    (r" @\.@ ", "."),
+    (" : ", ": "),
+    (" ; ", "; "),
+    (r" \. ", ". "),
+    (" ! ", "! "),
+    (r" \? ", "? "),
+    (" , ", ", "),
+    _trim_inside("(", ")"),
+    _trim_inside("[", "]"),
+    _trim_inside("{", "}"),
+    _trim_inside('"', '"'),
+    _trim_inside("'", "'"),
+    ("= = = =", "===="),
+    ("= = =", "==="),
+    ("= =", "=="),
     (" ° ", "°"),
     (" \n", "\n"),
     ("\n ", "\n"),
@@ -26,7 +42,8 @@ _STEPS = (
 
 def samples(rows: list[dict[str, Any]]) -> Iterator[Sample]:
     for index, row in enumerate(rows):
-        text = page = row["page"]
+        page = row["page"]
+        text = page
         for pattern, replacement in _STEPS:
             text = re.sub(pattern, replacement, text)
         # Words and bytes are those of the page before it is detokenised.

@@ -32,8 +32,13 @@ def samples(rows: Rows, words: Rows) -> Iterator[Sample]:
 
 @functools.cache
 def _objects_by_word(word_list: str) -> dict[str, str]:
-    lines = [[word.strip() for word in line.split(",")] for line in word_list.splitlines()]
-    return {word: line[0] for line in lines for word in line}
+    """Each line of the list is an object's name, and then other words for it."""
+    objects = {}
+    for line in word_list.splitlines():
+        words = [word.strip() for word in line.split(",")]
+        for word in words:
+            objects[word] = words[0]
+    return objects
 
 
 def mentioned(caption: str, word_list: str) -> list[str]:
@@ -41,15 +46,27 @@ def mentioned(caption: str, word_list: str) -> list[str]:
     known = _objects_by_word(word_list)
 
     def singular(phrase: str) -> str | None:
-        forms = [phrase, *(phrase.removesuffix(old) + new for old, new in _PLURALS if phrase.endswith(old))]
-        return next((form for form in forms if form in known), None)
+        """The phrase as the list has it, if it has."""
+        if phrase in known:
+            return phrase
+        for plural_ending, ending in _PLURALS:
+            if phrase.endswith(plural_ending):
+                form = phrase.removesuffix(plural_ending) + ending
+                if form in known:
+                    return form
+        return None
 
-    words, found = re.findall(r"\w+(?:-\w+)*|\S", _QUALIFIER.sub("", caption.lower())), []
+    words = re.findall(r"\w+(?:-\w+)*|\S", _QUALIFIER.sub("", caption.lower()))
+    found = []
     while words:
-        pair = singular(" ".join(words[:2])) if len(words) > 1 else None
-        found.append(pair or singular(words[0]))
-        del words[: 2 if pair else 1]
-    return [known[word] for word in found if word and not (word == "seat" and "toilet" in found)]
+        if len(words) > 1 and (pair := singular(" ".join(words[:2]))):
+            found.append(pair)
+            del words[:2]
+        elif single := singular(words.pop(0)):
+            found.append(single)
+    if "toilet" in found:  # Its seat is not a chair.
+        found = [word for word in found if word != "seat"]
+    return [known[word] for word in found]
 
 
 def score(sample: Sample, response: Response) -> Score:
@@ -64,8 +81,11 @@ def score(sample: Sample, response: Response) -> Score:
         "present": len(set(sample.references)),
         "length": len(response.reply.split()),
     }
-    answer = f"absent: {', '.join(dict.fromkeys(false))}" if false else f"present: {', '.join(dict.fromkeys(objects))}"
-    return Score(counts, answer if response.reply.strip() else None)
+    if not response.reply.strip():
+        return Score(counts, None)
+    if false:
+        return Score(counts, f"absent: {', '.join(dict.fromkeys(false))}")
+    return Score(counts, f"present: {', '.join(dict.fromkeys(objects))}")
 
 
 TASK = Task(

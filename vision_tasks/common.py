@@ -19,11 +19,13 @@ def lmms(name: str, split: str, *columns: str, config: str = "default", pictures
 
 
 def question(id: object, prompt: str, row: dict[str, Any], answers: Sequence[str], **categories: Any) -> Sample:
+    """A sample about the row's picture. Each keyword is an axis of categories, and an empty one is left out."""
     known = {axis: category for axis, category in categories.items() if category}
     return Sample(str(id), prompt, tuple(answers), pictures=(row["image"],), categories=known)
 
 
 def yes_or_no(sample: Sample) -> Sample:
+    """A sample whose reference is yes or no, with those as its choices so that they can be ranked."""
     answer = sample.references[0].strip().lower()
     return replace(sample, references=(answer,), choices=("yes", "no"), gold=("yes", "no").index(answer))
 
@@ -43,8 +45,12 @@ def lettered(sample: Sample, options: Sequence[str]) -> Sample:
 
 
 def right_if(metric: str, rule: Callable[[Sample, str], bool]) -> Scorer:
+    """A scorer of one metric. An empty reply is unparsed and wrong, whatever the rule would say."""
+
     def score(sample: Sample, response: Response) -> Score:
         reply = response.reply.strip()
-        return Score({metric: int(bool(reply) and rule(sample, reply))}, reply or None)
+        if not reply:
+            return Score({metric: 0}, None)
+        return Score({metric: int(rule(sample, reply))}, reply)
 
     return Scorer(score, (Metric.mean(metric),))

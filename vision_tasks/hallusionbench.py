@@ -12,10 +12,11 @@ _PLACE = ("category", "subcategory", "set_id", "figure_id", "question_id")
 def samples(rows: Rows) -> Iterator[Sample]:
     for row in rows:
         place = [str(row[name]) for name in _PLACE]
+        category, subcategory, set_id, figure, asked = place
         answer = {"1": "yes", "0": "no"}[str(row["gt_answer"])]
-        sample = question("/".join(place), row["question"], row, [answer], category=place[0], subcategory=place[1])
-        figures = "/".join(place[:3])  # A set is one figure and its edited versions.
-        yield replace(yes_or_no(sample), group=figures, cluster=figures, extra={"figure": place[3], "asked": place[4]})
+        sample = question("/".join(place), row["question"], row, [answer], category=category, subcategory=subcategory)
+        figures = f"{category}/{subcategory}/{set_id}"  # A set is one figure and its edited versions.
+        yield replace(yes_or_no(sample), group=figures, cluster=figures, extra={"figure": figure, "asked": asked})
 
 
 TASK = Task(

@@ -9,6 +9,7 @@ from vision_tasks.common import LETTER, Rows, lettered, listing, lmms, question
 from vlmeval import Sample, Task, scorer
 
 _COLUMNS = ("index", "question", "hint", "A", "B", "C", "D", "answer", "category", "L2-category")
+_ROTATION = 1_000_000  # Added to a question's index for each rotation of its options.
 _ASK = {"en": "\n" + LETTER, "cn": "\n\n请直接使用所提供的选项字母作为答案回答。"}
 
 
@@ -22,7 +23,7 @@ def samples(language: str, rows: Rows) -> Iterator[Sample]:
         hint = f"{row['hint']} " if _given(row["hint"]) else ""
         prompt = f"{hint}{row['question']} There are several options:{listing(options)}{_ASK[language]}"
         sample = question(row["index"], prompt, row, [row["answer"]], ability=row["L2-category"], skill=row["category"])
-        base = str(int(row["index"]) % 1_000_000)
+        base = str(int(row["index"]) % _ROTATION)
         yield replace(lettered(sample, options), group=base, cluster=base)
 
 

@@ -10,6 +10,7 @@ from vlmeval import Metric, Sample, Score, Scorer, Task, scorer
 
 PERCEPTION = ("existence", "count", "position", "color", "posters", "celebrity", "scene", "landmark", "artwork", "OCR")
 COGNITION = ("commonsense_reasoning", "numerical_calculation", "text_translation", "code_reasoning")
+_CHANCE_POINTS = 75  # Guessing gets half of the questions and a quarter of the pairs.
 
 
 def samples(rows: Rows) -> Iterator[Sample]:
@@ -35,8 +36,10 @@ def _points(yes_no: Scorer) -> Scorer:
         assert paired.finish
         scored = []
         for sample, score in zip(samples, paired.finish(samples, scores), strict=True):
+            # Each question holds half of its pair's counts, so the ratio is 1 if both are right, and else 0.
             both = score.counts["pair_accuracy"] / score.counts["pair_accuracy_groups"]
-            points, subtask = 100 * (score.counts["accuracy"] + both), sample.categories["subtask"]
+            points = 100 * (score.counts["accuracy"] + both)
+            subtask = sample.categories["subtask"]
             scored.append(score.adding({"points": points, f"{subtask}_points": points, f"{subtask}_items": 1}))
         return scored
 
@@ -44,13 +47,13 @@ def _points(yes_no: Scorer) -> Scorer:
         def compute(totals: Mapping[str, Any]) -> Any:
             return sum(totals[f"{subtask}_points"] / totals[f"{subtask}_items"] for subtask in subtasks)
 
-        return Metric(name, compute, "number", lambda _: 75 * len(subtasks), needs="every subtask that it sums")
+        chance = _CHANCE_POINTS * len(subtasks)
+        return Metric(name, compute, "number", lambda _: chance, needs="every subtask that it sums")
 
-    points = Metric("points", lambda totals: totals["points"] / totals["n"], chance=lambda _: 75, top=200)
+    points = Metric("points", lambda totals: totals["points"] / totals["n"], chance=lambda _: _CHANCE_POINTS, top=200)
     shown = [metric for metric in paired.metrics if metric.name in ("accuracy", "pair_accuracy", "yes_ratio")]
-    return Scorer(
-        paired.score, (points, total("perception", PERCEPTION), total("cognition", COGNITION), *shown), finish
-    )
+    metrics = (points, total("perception", PERCEPTION), total("cognition", COGNITION), *shown)
+    return Scorer(paired.score, metrics, finish)
 
 
 TASK = Task(

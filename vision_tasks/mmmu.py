@@ -8,7 +8,8 @@ from typing import Any
 from vision_tasks.common import LETTER, SHORT, Rows, lettered, listing, lmms
 from vlmeval import Picture, Response, Sample, Score, Scorer, Task, scorer
 
-_CHOICE, _CONTAINS = scorer("choice"), scorer("contains")
+_CHOICE = scorer("choice")
+_CONTAINS = scorer("contains")
 _IMAGES = [f"image_{number}" for number in range(1, 8)]
 
 
@@ -17,22 +18,25 @@ def _with_pictures(prompt: str, row: dict[str, Any]) -> tuple[str, tuple[Picture
     placed: dict[str, Picture] = {}
 
     def place(found: re.Match[str]) -> str:
-        if found[1] in placed or not row.get(f"image_{found[1]}"):
-            return f"image {found[1]}"
-        placed[found[1]] = row[f"image_{found[1]}"]
+        number = found[1]
+        if number in placed or not row.get(f"image_{number}"):
+            return f"image {number}"
+        placed[number] = row[f"image_{number}"]
         return "<image>"
 
-    return re.sub(r"<image (\d)>", place, prompt), tuple(placed.values()) or (row["image_1"],)
+    marked = re.sub(r"<image (\d)>", place, prompt)
+    if not placed:
+        return marked, (row["image_1"],)
+    return marked, tuple(placed.values())
 
 
 def samples(rows: Rows) -> Iterator[Sample]:
     for row in rows:
         options = ast.literal_eval(row["options"]) if row["question_type"] == "multiple-choice" else []
-        prompt, pictures = _with_pictures(
-            row["question"] + (listing(options) + LETTER if options else "\n" + SHORT), row
-        )
+        ending = listing(options) + LETTER if options else "\n" + SHORT
+        prompt, pictures = _with_pictures(row["question"] + ending, row)
         answers = ast.literal_eval(row["answer"]) if row["answer"].startswith("['") else [row["answer"]]
-        subject = row["id"].partition("_")[2].rpartition("_")[0]
+        subject = row["id"].partition("_")[2].rpartition("_")[0]  # An id is like validation_Art_Theory_1.
         categories = {"subject": subject, "question_type": row["question_type"]}
         sample = Sample(row["id"], prompt, tuple(answers), pictures=pictures, categories=categories)
         yield lettered(sample, options) if options else sample

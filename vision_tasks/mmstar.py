@@ -8,11 +8,12 @@ from vlmeval import Sample, Source, Task, scorer
 
 _COLUMNS = ("index", "question", "answer", "category", "l2_category")
 _PHRASE = r"(?i:answer is|(?:correct|best) option is|choice is|i choose|i select|i pick|答案[是为]|选)"
+_AFTER_PHRASE = "after a phrase"
 # lmms-eval tries these forms in turn, and takes the last letter in the first form that occurs.
 _OFFICIAL_FORMS = (
     r"^([A-D])(?![^\W\d_])",
     r"(?<![^\W\d_])([A-D])$",
-    "after a phrase",
+    _AFTER_PHRASE,
     r"\(([A-D])\)",
     r"([A-D])\.",
     r"([A-D]):",
@@ -26,7 +27,9 @@ def _options(text: str) -> list[str]:
     """The options are inside the question, as `A: one, B: two` or as lines of `(A) one`."""
     found = dict(re.findall(r"(?:\(|\b)([A-D])(?:\)|:) (.*?)(?=, [B-D]: |\n|$)", text))
     options = [found.get(letter, "") for letter in "ABCD"]
-    return [option for option in options if option != "nan"] if all(options) else options
+    if not all(options):  # Some were not found, and the others must keep their letters.
+        return options
+    return [option for option in options if option != "nan"]
 
 
 def samples(rows: Rows) -> Iterator[Sample]:
@@ -34,7 +37,8 @@ def samples(rows: Rows) -> Iterator[Sample]:
         prompt = row["question"].strip() + LETTER.removesuffix(".")
         kinds = {"category": row["category"], "subcategory": row["l2_category"]}
         options = _options(row["question"])
-        options += [""] * ("ABCD".index(row["answer"]) + 1 - len(options))
+        while len(options) <= "ABCD".index(row["answer"]):  # The right letter must be among the choices.
+            options.append("")
         yield lettered(question(row["index"], prompt, row, [row["answer"]], **kinds), options)
 
 
@@ -43,8 +47,10 @@ def official(sample: Sample, reply: str) -> str | None:
     for mark in ",.!?;:'\"":
         text = text.strip(mark)
     for form in _OFFICIAL_FORMS:
-        if form == "after a phrase":
-            found = list(dict.fromkeys(re.findall("[A-D]", "".join(re.split(_PHRASE, text, maxsplit=1)[1:]))))
+        if form == _AFTER_PHRASE:
+            phrase = re.search(_PHRASE, text)
+            rest = text[phrase.end() :] if phrase else ""
+            found = list(dict.fromkeys(re.findall("[A-D]", rest)))  # A letter counts where it first occurs.
         else:
             found = re.findall(form, text.strip())
         if found:

@@ -16,8 +16,10 @@ def _ai2d(rows: Rows) -> Iterator[Sample]:
 
 def _scienceqa(rows: Rows) -> Iterator[Sample]:
     for index, row in enumerate(rows):
-        options, context = row["choices"], f"Context: {row['hint']}\n" if row["hint"] else ""
-        prompt, answer = context + row["question"] + listing(options) + LETTER, letters(len(options))[row["answer"]]
+        options = row["choices"]
+        context = f"Context: {row['hint']}\n" if row["hint"] else ""
+        prompt = context + row["question"] + listing(options) + LETTER
+        answer = letters(len(options))[row["answer"]]
         sample = question(index, prompt, row, [answer], subject=row.get("subject"), topic=row.get("topic"))
         yield lettered(sample, options)
 

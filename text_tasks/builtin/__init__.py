@@ -8,7 +8,8 @@ from typing import Any
 from text_tasks.builtin import pairs
 from vlmeval import Sample, Scorer, Task, scorer
 
-PAIRS_FILE, PAIR_ITEMS = Path(__file__).with_name("pairs.jsonl"), 432
+PAIRS_FILE = Path(__file__).with_name("pairs.jsonl")
+PAIR_ITEMS = 432
 _ASK = {"en": "Complete the text.\n", "zh": "请补全这段话。\n"}
 
 
@@ -23,8 +24,13 @@ def _pairs(rows: Iterable[dict[str, Any]]) -> Iterator[Sample]:
             gold=row["gold"],
             categories={axis: row[axis] for axis in ("skill", "level", "language")},
             cluster=row["pair"],
-            group=row["id"][:-1],
+            group=row["id"][:-1],  # The halves of a pair are 7a and 7b.
         )
+
+
+def _stored_pairs() -> Iterator[Sample]:
+    lines = PAIRS_FILE.read_text(encoding="utf-8").splitlines()
+    return _pairs(map(json.loads, lines))
 
 
 def _prose() -> Iterator[Sample]:
@@ -41,7 +47,7 @@ TASKS = (
         "builtin-pairs",
         "Minimal pairs in English and Chinese",
         (),
-        lambda: _pairs(map(json.loads, PAIRS_FILE.read_text(encoding="utf-8").splitlines())),
+        _stored_pairs,
         scorer("acc"),
         method="rank",
         size=PAIR_ITEMS,

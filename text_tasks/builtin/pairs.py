@@ -3,7 +3,6 @@
 Each ending is right once, so a model that ignores the detail scores exactly 50%. The word lists are model-written.
 """
 
-import itertools
 from collections.abc import Iterator
 from random import Random
 from typing import Any
@@ -55,24 +54,29 @@ _OPPOSITES = _lists(
 
 def _recall(random: Random, level: int, language: str) -> Pair:
     """Both colours are in both texts from level 2, so copying any colour word is not enough."""
-    names, colours = random.sample(_NAMES[language], level), random.sample(_COLOURS[language], max(level, 2))
-    thing, order = random.choice(_THINGS[language]), random.sample(range(level), level)
-    fact, ask = {"en": ("{} has a {} {}. ", "So {}'s {} is"), "zh": ("{}有一个{}的{}。", "所以{}的{}的颜色是")}[
-        language
-    ]
-    fact = fact.replace("一个", "") if thing in ("帽子", "自行车") else fact
+    names = random.sample(_NAMES[language], level)
+    colours = random.sample(_COLOURS[language], max(level, 2))
+    thing = random.choice(_THINGS[language])
+    order = random.sample(range(level), level)
+    fact = {"en": "{} has a {} {}. ", "zh": "{}有一个{}的{}。"}[language]
+    ask = {"en": "So {}'s {} is", "zh": "所以{}的{}的颜色是"}[language]
+    if thing in ("帽子", "自行车"):  # Their measure word is not 个.
+        fact = fact.replace("一个", "")
 
     def text(owned: list[str]) -> str:
-        return "".join(fact.format(names[at], owned[at], thing) for at in order) + ask.format(names[0], thing)
+        facts = "".join(fact.format(names[at], owned[at], thing) for at in order)
+        return facts + ask.format(names[0], thing)
 
-    return (text(colours), text([colours[1], colours[0], *colours[2:]])), (colours[0], colours[1])
+    swapped = [colours[1], colours[0], *colours[2:]]
+    return (text(colours), text(swapped)), (colours[0], colours[1])
 
 
 def _grammar(random: Random, level: int, language: str) -> Pair:
     """English verb agreement and Chinese measure words, over more words at each level."""
     if language == "zh":
         first, second = random.sample(list(_MEASURED), 2)
-        name, between = random.choice(_NAMES["zh"]), ("", "很好的", "大家都非常喜欢的")[level - 1]
+        name = random.choice(_NAMES["zh"])
+        between = ("", "很好的", "大家都非常喜欢的")[level - 1]
         nouns = (random.choice(_MEASURED[first].split()), random.choice(_MEASURED[second].split()))
         return (f"{name}买了一{first}{between}", f"{name}买了一{second}{between}"), nouns
     noun, other = random.sample(["dog", "girl", "teacher", "farmer", "doctor", "bird", "student", "driver"], 2)
@@ -84,48 +88,61 @@ def _grammar(random: Random, level: int, language: str) -> Pair:
 def _knowledge(random: Random, level: int, language: str) -> Pair:
     kinds = random.sample(list(_KINDS[language]), 2)
     first, second = (random.choice(_KINDS[language][kind].split()) for kind in kinds)
-    if level < 3:
-        template = {
-            "en": ("The {0} is a kind of", "Yesterday I saw a {0} and a car. The first of these is a kind of"),
-            "zh": ("{0}是一种", "昨天我看到了{0}和汽车。前者是一种"),
-        }[language][level - 1]
-    else:
-        template = {
-            "en": "I saw a {0} and a {1}. The first of these is a kind of",
-            "zh": "我看到了{0}和{1}。前者是一种",
-        }[language]
+    template = {
+        "en": (
+            "The {0} is a kind of",
+            "Yesterday I saw a {0} and a car. The first of these is a kind of",
+            "I saw a {0} and a {1}. The first of these is a kind of",
+        ),
+        "zh": ("{0}是一种", "昨天我看到了{0}和汽车。前者是一种", "我看到了{0}和{1}。前者是一种"),
+    }[language][level - 1]
     return (template.format(first, second), template.format(second, first)), (kinds[0], kinds[1])
 
 
 def _sequence(random: Random, level: int, language: str) -> Pair:
-    if level == 2:
-        series, step, starts = _SERIES[language].split(), 1, random.sample(range(4), 2)
+    """Three terms, and the fourth to find: small numbers, then weekdays, then larger numbers in steps."""
+    series = [str(number) for number in range(100)]
+    step = 1
+    if level == 1:
+        possible_starts = range(1, 7)
+    elif level == 2:
+        series = _SERIES[language].split()
+        possible_starts = range(4)
     else:
-        series, step = [str(number) for number in range(100)], 1 if level == 1 else random.choice([2, 3, 5, 10])
-        starts = random.sample(range(1, 7) if level == 1 else range(10, 60), 2)
+        step = random.choice([2, 3, 5, 10])
+        possible_starts = range(10, 60)
+    first, second = random.sample(possible_starts, 2)
     mark = {"en": ", ", "zh": "、"}[language]
-    first, second = ("".join(series[start + step * at] + mark for at in range(3)).rstrip() for start in starts)
-    return (first, second), (series[starts[0] + 3 * step], series[starts[1] + 3 * step])
+
+    def text(start: int) -> str:
+        return "".join(series[start + step * at] + mark for at in range(3)).rstrip()
+
+    return (text(first), text(second)), (series[first + 3 * step], series[second + 3 * step])
 
 
 def _arithmetic(random: Random, level: int, language: str) -> Pair:
     low, high = ((1, 5), (3, 10), (11, 45))[level - 1]
-    base, (first, second) = random.randrange(low, high), random.sample(range(low, high), 2)
+    base = random.randrange(low, high)
+    first, second = random.sample(range(low, high), 2)
     template = {"en": "{} plus {} equals", "zh": "{}加{}等于"}[language]
     return (template.format(base, first), template.format(base, second)), (str(base + first), str(base + second))
 
 
 def _comparison(random: Random, level: int, language: str) -> Pair:
+    """Level 1 repeats what was said, level 2 asks for its opposite, and level 3 goes by way of a third person."""
     a, b, c = random.sample(_NAMES[language], 3)
     more, less = random.choice(_OPPOSITES[language]).split("/")
     fact = {"en": "{} is {} than {}. ", "zh": "{0}比{2}{1}。"}[language]
     ask = {"en": "So of {} and {}, the {} one is", "zh": "所以{}和{}之中，更{}的是"}[language]
+    asked = less if level == 2 else more
 
     def text(first: str, last: str) -> str:
         steps = [(first, c), (c, last)] if level == 3 else [(first, last)]
-        return "".join(fact.format(x, more, y) for x, y in steps) + ask.format(a, b, less if level == 2 else more)
+        facts = "".join(fact.format(greater, more, lesser) for greater, lesser in steps)
+        return facts + ask.format(a, b, asked)
 
-    return (text(a, b), text(b, a)), (b, a) if level == 2 else (a, b)
+    endings = (b, a) if level == 2 else (a, b)
+    return (text(a, b), text(b, a)), endings
 
 
 SKILLS = {
@@ -136,24 +153,31 @@ SKILLS = {
     "arithmetic": _arithmetic,
     "comparison": _comparison,
 }
+# Level and language change together, so that even a short set has some of each.
+_GRADES = ((1, "en"), (2, "zh"), (3, "en"), (1, "zh"), (2, "en"), (3, "zh"))
 
 
 def rows(count: int, seed: int) -> Iterator[dict[str, Any]]:
     """An odd count is rounded up, to keep the last pair whole."""
-    random, seen = Random(seed), set()
-    cells = [(skill, level, ("en", "zh")[turn % 2]) for turn, level in enumerate((1, 2, 3) * 2) for skill in SKILLS]
-    for index, (skill, level, language) in zip(range((count + 1) // 2), itertools.cycle(cells), strict=False):
+    random = Random(seed)
+    seen: set[str] = set()
+    cells = [(skill, level, language) for level, language in _GRADES for skill in SKILLS]
+    for index in range((count + 1) // 2):
+        skill, level, language = cells[index % len(cells)]
         for _ in range(20):  # Some cells have few pairs. A repeat joins its twin's cluster, and so adds no certainty.
             texts, endings = SKILLS[skill](random, level, language)
-            if (pair := " | ".join(sorted(texts))) not in seen:
+            pair = " | ".join(sorted(texts))
+            if pair not in seen:
                 break
         seen.add(pair)
         for gold, text in enumerate(texts):
-            described = {"skill": skill, "level": str(level), "language": language}
             yield {
                 "id": f"{index}{'ab'[gold]}",
                 "text": text,
                 "choices": endings,
                 "gold": gold,
                 "pair": pair,
-            } | described
+                "skill": skill,
+                "level": str(level),
+                "language": language,
+            }

@@ -12,9 +12,15 @@ NOTE = "A diagnostic made for vlmeval, not a public benchmark."
 
 
 def deal(kind: str, count: int | None, seed: int) -> Iterator[tuple[dict[str, Any], bytes]]:
+    """Rows with their pictures. With no count, as many as the fixed set has."""
     from vision_tasks.builtin import ocr, scenes  # They import Pillow.
 
-    stream, skills = (scenes.stream, list(scenes.SKILLS)) if kind == "scenes" else (ocr.stream, list(ocr.SKILLS))
+    if kind == "scenes":
+        stream = scenes.stream
+        skills = list(scenes.SKILLS)
+    else:
+        stream = ocr.stream
+        skills = list(ocr.SKILLS)
     return items.deal(stream, skills, count or items.PER_SKILL * len(skills), seed)
 
 
@@ -26,8 +32,8 @@ def _draw(kind: str, count: int, seed: int) -> Iterator[Sample]:
     return (items.to_sample(row, partial(bytes, png)) for row, png in deal(kind, count, seed))
 
 
-TASKS = tuple(
-    Task(
+def _task(kind: str, summary: str, scoring: str, skills: int) -> Task:
+    return Task(
         f"builtin-{kind}",
         summary,
         (),
@@ -39,8 +45,9 @@ TASKS = tuple(
         draw=partial(_draw, kind),
         notes=(NOTE,),
     )
-    for kind, summary, scoring, skills in (
-        ("scenes", "Drawn shapes, counts, places and charts", "one_of", 7),
-        ("ocr", "Drawn words, digits and Chinese", "contains", 3),
-    )
+
+
+TASKS = (
+    _task("scenes", "Drawn shapes, counts, places and charts", "one_of", skills=7),
+    _task("ocr", "Drawn words, digits and Chinese", "contains", skills=3),
 )

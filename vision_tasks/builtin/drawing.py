@@ -34,32 +34,43 @@ class Canvas:
             self._draw.circle((x, y), radius * 0.9, INKS[colour])
             return
         corners, turn = {"square": (4, math.pi / 4), "triangle": (3, 0), "star": (10, 0)}[kind]
-        reach = [radius * (0.42 if kind == "star" and corner % 2 else 1) for corner in range(corners)]
-        angles = [turn + 2 * math.pi * corner / corners for corner in range(corners)]
-        points = [(x + r * math.sin(a), y - r * math.cos(a)) for r, a in zip(reach, angles, strict=True)]
+        points = []
+        for corner in range(corners):
+            is_notch = kind == "star" and corner % 2 == 1
+            reach = radius * 0.42 if is_notch else radius
+            angle = turn + 2 * math.pi * corner / corners
+            points.append((x + reach * math.sin(angle), y - reach * math.cos(angle)))
         self._draw.polygon(points, INKS[colour])
 
     def bars(self, bars: Sequence[tuple[str, int]], top: int, labelled: bool) -> None:
-        side, slot = self._side, 0.8 / len(bars)
+        """A chart of colours and their values, in which the value `top` has the full height."""
+        side = self._side
+        slot = 0.8 / len(bars)
         for at, (colour, value) in enumerate(bars):
-            middle, height = 0.12 + slot * (at + 0.5), 0.7 * value / top
+            middle = 0.12 + slot * (at + 0.5)
+            height = 0.7 * value / top
             box = (middle - slot / 3, 0.88 - height, middle + slot / 3, 0.88)
             self._draw.rectangle([edge * side for edge in box], INKS[colour])
             if labelled:
                 self.text(str(value), 0.1, middle, 0.81 - height)
-        self._draw.line([(0.1 * side, 0.08 * side), (0.1 * side, 0.88 * side), (0.94 * side, 0.88 * side)], "grey", 4)
+        axes = [(0.1 * side, 0.08 * side), (0.1 * side, 0.88 * side), (0.94 * side, 0.88 * side)]
+        self._draw.line(axes, "grey", 4)
 
     def text(
         self, text: str, size: float, x: float = 0.5, y: float = 0.5, colour: str = "black", tilt: float = 0
     ) -> None:
         """It shrinks, if it must, to fit the picture."""
         font = ImageFont.truetype(_FONT, round(size * self._side))
-        font = font.font_variant(size=int(font.size * min(1, 0.84 * self._side / font.getlength(text))))
-        layer, centre = Image.new("L", self._image.size), (x * self._side, y * self._side)
+        shrink = min(1, 0.84 * self._side / font.getlength(text))
+        font = font.font_variant(size=int(font.size * shrink))
+        centre = (x * self._side, y * self._side)
+        layer = Image.new("L", self._image.size)  # Pillow cannot draw tilted text, but it can turn a mask.
         ImageDraw.Draw(layer).text(centre, text, 255, font, anchor="mm")
         self._image.paste(INKS[colour], mask=layer.rotate(tilt, Image.Resampling.BICUBIC, center=centre))
 
     def png(self) -> bytes:
         buffer = io.BytesIO()
-        self._image.reduce(_SCALE).quantize(48, dither=Image.Dither.NONE).save(buffer, "PNG", optimize=True)
+        image = self._image.reduce(_SCALE)
+        image = image.quantize(48, dither=Image.Dither.NONE)  # Few colours keep the shipped files small.
+        image.save(buffer, "PNG", optimize=True)
         return buffer.getvalue()

@@ -1,7 +1,6 @@
 """Deal drawn items evenly over skills, levels and languages, and store the fixed set."""
 
 import functools
-import itertools
 import json
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
@@ -14,6 +13,8 @@ from vlmeval import Picture, Sample
 
 PER_SKILL = 72
 """Twelve for each level and language, which 2, 3, 4 and 6 answers all divide."""
+# Level and language change together, so that even a short set has some of each.
+_GRADES = ((1, "en"), (2, "zh"), (3, "en"), (1, "zh"), (2, "en"), (3, "zh"))
 
 
 @dataclass(frozen=True)
@@ -26,17 +27,27 @@ class Drawn:
 
 
 Stream = Callable[[str, int, str, Random], Iterator[Drawn]]
+"""Draws items without end, for a skill, a level and a language."""
 
 
 def deal(stream: Stream, skills: Sequence[str], count: int, seed: int) -> Iterator[tuple[dict[str, Any], bytes]]:
     """Rows with their pictures. Any beginning of them is itself spread evenly, which `--limit` relies on."""
-    grades = [(level, "en" if turn % 2 == 0 else "zh") for turn, level in enumerate((1, 2, 3, 1, 2, 3))]
-    cells = [(skill, level, language) for level, language in grades for skill in skills]
+    cells = [(skill, level, language) for level, language in _GRADES for skill in skills]
     streams = {cell: stream(*cell, Random(f"{seed} {cell}")) for cell in cells}
-    for index, (skill, level, language) in zip(range(count), itertools.cycle(cells), strict=False):
+    for index in range(count):
+        skill, level, language = cells[index % len(cells)]
         drawn = next(streams[skill, level, language])
-        row = {"id": str(index), "skill": skill, "level": str(level), "language": language} | vars(drawn)
-        yield {name: value for name, value in row.items() if name != "png"}, drawn.png
+        row = {
+            "id": str(index),
+            "skill": skill,
+            "level": str(level),
+            "language": language,
+            "question": drawn.question,
+            "answer": drawn.answer,
+            "choices": drawn.choices,
+            "spellings": drawn.spellings,
+        }
+        yield row, drawn.png
 
 
 def to_sample(row: dict[str, Any], read: Callable[[], bytes]) -> Sample:
@@ -44,11 +55,11 @@ def to_sample(row: dict[str, Any], read: Callable[[], bytes]) -> Sample:
     return Sample(
         row["id"],
         row["question"],
-        (row["answer"],),
-        choices,
-        choices.index(row["answer"]) if choices else None,
-        (Picture(f"drawn picture {row['id']}", read),),
-        {axis: row[axis] for axis in ("skill", "level", "language")},
+        references=(row["answer"],),
+        choices=choices,
+        gold=choices.index(row["answer"]) if choices else None,
+        pictures=(Picture(f"drawn picture {row['id']}", read),),
+        categories={axis: row[axis] for axis in ("skill", "level", "language")},
         cluster=row["id"],  # Blank pictures are identical, but were drawn for different questions.
         extra={"spellings": row["spellings"]} if choices else {},
     )

@@ -31,21 +31,33 @@ _QUESTIONS = {
 
 def stream(skill: str, level: int, language: str, random: Random) -> Iterator[Drawn]:
     while True:
-        if skill == "digits":
-            digits = 2 * level - 1
-            texts = [str(number) for number in random.sample(range(10 ** (digits - 1), 10**digits), 9)]
-        else:
-            words = (_ENGLISH if skill == "words" else CHINESE)[level - 1].split()
-            texts = random.sample(words, len(words))
-        for text in texts:
-            shown = random.choice([text.upper(), text.capitalize(), text]) if level > 1 else text.upper()
-            size, y = (0.5, 0.28, 0.17)[level - 1] * random.uniform(0.85, 1), random.uniform(0.4, 0.6)
-            if level < 3:
-                canvas = Canvas()
-                canvas.text(shown, size, y=y)
-            else:
-                canvas = Canvas((random.randint(215, 250), random.randint(215, 250), random.randint(215, 250)))
-                canvas.text(
-                    shown, size, y=y, colour=random.choice(["red", "blue", "purple"]), tilt=random.uniform(-12, 12)
-                )
-            yield Drawn(_QUESTIONS[language], text, canvas.png())
+        for text in _texts(skill, level, random):
+            yield Drawn(_QUESTIONS[language], text, _draw(text, level, random).png())
+
+
+def _texts(skill: str, level: int, random: Random) -> list[str]:
+    """One round of texts, with no repeat in it."""
+    if skill == "digits":
+        digits = 2 * level - 1
+        numbers = range(10 ** (digits - 1), 10**digits)
+        return [str(number) for number in random.sample(numbers, 9)]
+    by_level = _ENGLISH if skill == "words" else CHINESE
+    words = by_level[level - 1].split()
+    return random.sample(words, len(words))
+
+
+def _draw(text: str, level: int, random: Random) -> Canvas:
+    spellings = [text.upper(), text.capitalize(), text]
+    shown = text.upper() if level == 1 else random.choice(spellings)
+    size = (0.5, 0.28, 0.17)[level - 1] * random.uniform(0.85, 1)
+    y = random.uniform(0.4, 0.6)
+    if level < 3:
+        canvas = Canvas()
+        canvas.text(shown, size, y=y)
+        return canvas
+    paper = (random.randint(215, 250), random.randint(215, 250), random.randint(215, 250))
+    colour = random.choice(["red", "blue", "purple"])
+    tilt = random.uniform(-12, 12)
+    canvas = Canvas(paper)
+    canvas.text(shown, size, y=y, colour=colour, tilt=tilt)
+    return canvas

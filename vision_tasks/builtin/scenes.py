@@ -2,6 +2,8 @@
 
 A maker fixes a question, and then draws one picture for each possible answer. So every wording has each answer
 equally often, and a model that does not look stays at chance. Level 1 is very easy, and 3 has distractors.
+
+A seed's pictures depend on the order of the random draws, including those that a level does not use.
 """
 
 from collections.abc import Callable, Iterator
@@ -49,17 +51,26 @@ def _others(values: tuple[str, ...], *taken: str) -> list[str]:
 
 def _scatter(random: Random, things: list[tuple[str, str]], radius: float) -> Canvas:
     """Shapes in different cells of a grid, so that none hides another."""
-    canvas, cells = Canvas(), max(1, int(0.48 / radius))
-    slack = 0.5 / cells - radius
-    for (shape, colour), cell in zip(things, random.sample(range(cells**2), len(things)), strict=True):
-        x, y = ((place + 0.5) / cells + random.uniform(-slack, slack) * 0.8 for place in divmod(cell, cells))
+    canvas = Canvas()
+    per_side = max(1, int(0.48 / radius))
+    slack = 0.5 / per_side - radius
+    cells = random.sample(range(per_side**2), len(things))
+    for (shape, colour), cell in zip(things, cells, strict=True):
+        column, row = divmod(cell, per_side)
+        x = (column + 0.5) / per_side + random.uniform(-slack, slack) * 0.8
+        y = (row + 0.5) / per_side + random.uniform(-slack, slack) * 0.8
         canvas.shape(shape, colour, x, y, radius)
     return canvas
 
 
 def _one_thing(random: Random, level: int, shape: str, colour: str) -> Canvas:
-    extra = zip(random.sample(_others(SHAPES, shape), 2), random.sample(_others(COLOURS, colour), 2), strict=True)
-    return _scatter(random, [(shape, colour), *(extra if level == 3 else ())], 0.38 if level == 1 else 0.15)
+    """It is the only one of its shape, and the only one of its colour."""
+    other_shapes = random.sample(_others(SHAPES, shape), 2)
+    other_colours = random.sample(_others(COLOURS, colour), 2)
+    things = [(shape, colour)]
+    if level == 3:
+        things += zip(other_shapes, other_colours, strict=True)
+    return _scatter(random, things, 0.38 if level == 1 else 0.15)
 
 
 def _object(random: Random, level: int) -> Question:
@@ -80,44 +91,63 @@ def _count(random: Random, level: int) -> Question:
     def draw(count: str) -> Canvas:
         things = [(shape, random.choice(COLOURS))] * int(count)
         extra = [(random.choice(_others(SHAPES, shape)), random.choice(COLOURS)) for _ in range(random.randint(1, 3))]
-        return _scatter(random, things + extra * (level == 3), 0.2 if level == 1 else 0.125)
+        if level == 3:
+            things += extra
+        return _scatter(random, things, 0.2 if level == 1 else 0.125)
 
-    answers = _ONE_TO_SIX[: 3 if level == 1 else 6]
+    answers = _ONE_TO_SIX[:3] if level == 1 else _ONE_TO_SIX
     return f"How many {shape}s are in the image?", f"图中有几个{_zh(shape)}？", answers, draw
 
 
 def _spatial(random: Random, level: int) -> Question:
-    shapes, colours = random.sample(SHAPES, 3), random.sample(COLOURS, 3)
+    """A picture has as many shapes as its level: the one asked about, the one it is compared with, a distractor."""
+    shapes = random.sample(SHAPES, 3)
+    colours = random.sample(COLOURS, 3)
     sides = random.choice([("left", "right"), ("above", "below")])
+    horizontal = sides[0] == "left"
 
     def draw(side: str) -> Canvas:
-        canvas, across, near = Canvas(), random.uniform(0.3, 0.7), 0.22 if side == sides[0] else 0.78
-        places = [(near, across), (1 - near, across), (0.5, 0.14 if across > 0.5 else 0.86)]
-        for shape, colour, place in list(zip(shapes, colours, places, strict=True))[:level]:
-            x, y = place if sides[0] == "left" else place[::-1]
-            canvas.shape(shape, colour, x, y, 0.12 if level == 3 else 0.18)
+        # A place is measured along the direction that is asked about, and then across it.
+        along = 0.22 if side == sides[0] else 0.78
+        across = random.uniform(0.3, 0.7)
+        far_edge = 0.14 if across > 0.5 else 0.86
+        places = [(along, across), (1 - along, across), (0.5, far_edge)]
+        canvas = Canvas()
+        for at in range(level):
+            x, y = places[at] if horizontal else places[at][::-1]
+            canvas.shape(shapes[at], colours[at], x, y, 0.12 if level == 3 else 0.18)
         return canvas
 
-    first, second = (f"{colours[at]} {shapes[at]}" for at in (0, 1))
-    relation = {"left": "to the left or to the right of", "above": "above or below"}[sides[0]]
-    half = {"left": "on the left or on the right", "above": "at the top or at the bottom"}[sides[0]]
-    english = f"Is the {first} {half} of the image?" if level == 1 else f"Is the {first} {relation} the {second}?"
-    anchor = "图片" if level == 1 else _zh(colours[1], shapes[1])
-    return english, f"{_zh(colours[0], shapes[0])}在{anchor}的{_zh(sides[0])}还是{_zh(sides[1])}？", sides, draw
+    if level == 1:
+        half = "on the left or on the right" if horizontal else "at the top or at the bottom"
+        english = f"Is the {colours[0]} {shapes[0]} {half} of the image?"
+        anchor = "图片"
+    else:
+        relation = "to the left or to the right of" if horizontal else "above or below"
+        english = f"Is the {colours[0]} {shapes[0]} {relation} the {colours[1]} {shapes[1]}?"
+        anchor = _zh(colours[1], shapes[1])
+    chinese = f"{_zh(colours[0], shapes[0])}在{anchor}的{_zh(sides[0])}还是{_zh(sides[1])}？"
+    return english, chinese, sides, draw
 
 
 def _chart(random: Random, level: int) -> Question:
+    """The tallest of two bars, the shortest of four, or the value written on one of three."""
     asked = random.choice(COLOURS)
 
     def draw(answer: str) -> Canvas:
-        if level == 3:
+        # The bar that decides the answer comes first, until the bars are shuffled.
+        if level == 1:
+            colours = [answer, *random.sample(_others(COLOURS, answer), 1)]
+            values = [6, random.randint(1, 2)]
+        elif level == 2:
+            colours = [answer, *random.sample(_others(COLOURS, answer), 3)]
+            values = [random.randint(1, 2), *random.sample(range(3, 7), 3)]
+        else:
             colours = [asked, *random.sample(_others(COLOURS, asked), 2)]
             values = [int(answer), *map(int, random.sample(_others(_ONE_TO_SIX, answer), 2))]
-        else:
-            colours = [answer, *random.sample(_others(COLOURS, answer), 2 * level - 1)]
-            values = [6, random.randint(1, 2)] if level == 1 else [random.randint(1, 2), *random.sample(range(3, 7), 3)]
+        bars = list(zip(colours, values, strict=True))
         canvas = Canvas()
-        canvas.bars(random.sample(list(zip(colours, values, strict=True)), len(colours)), 6, labelled=level == 3)
+        canvas.bars(random.sample(bars, len(bars)), 6, labelled=level == 3)
         return canvas
 
     if level == 3:
@@ -128,14 +158,19 @@ def _chart(random: Random, level: int) -> Question:
 
 def _absent_object(random: Random, level: int) -> Question:
     """At level 3 both the shape and the colour are always there, and the question is whether they go together."""
-    shape, colour = random.choice(SHAPES), random.choice(COLOURS)
+    shape = random.choice(SHAPES)
+    colour = random.choice(COLOURS)
 
     def draw(answer: str) -> Canvas:
-        shapes, colours = random.sample(_others(SHAPES, shape), 3), random.sample(_others(COLOURS, colour), 2)
-        things = [(shape if answer == "yes" else shapes[0], colour), *zip(shapes[1:], colours, strict=True)]
+        shapes = random.sample(_others(SHAPES, shape), 3)
+        colours = random.sample(_others(COLOURS, colour), 2)
+        first_shape = shape if answer == "yes" else shapes[0]
+        things = [(first_shape, colour), (shapes[1], colours[0]), (shapes[2], colours[1])]
         if level == 3 and answer == "no":
             things[1] = (shape, colours[0])
-        return _scatter(random, things[: 1 if level == 1 else 3], 0.38 if level == 1 else 0.18)
+        if level == 1:
+            return _scatter(random, things[:1], 0.38)
+        return _scatter(random, things, 0.18)
 
     words = (colour, shape) if level == 3 else (shape,)
     return f"Is there a {' '.join(words)} in the image?", f"图中有{_zh(*words)}吗？", ("yes", "no"), draw
@@ -145,7 +180,8 @@ def _blank_picture(random: Random, level: int) -> Question:
     shape = random.choice(SHAPES)
 
     def draw(answer: str) -> Canvas:
-        things = [(shape, random.choice(COLOURS))] * (answer == "yes")
+        colour = random.choice(COLOURS)
+        things = [(shape, colour)] if answer == "yes" else []
         return _scatter(random, things, (0.38, 0.2, 0.09)[level - 1])
 
     return f"Is there a {shape} in the image?", f"图中有{_zh(shape)}吗？", ("yes", "no"), draw
@@ -166,7 +202,11 @@ def stream(skill: str, level: int, language: str, random: Random) -> Iterator[Dr
     while True:
         english, chinese, answers, draw = SKILLS[skill](random, level)
         spellings = [[answer, *_WORDS.get(answer, ())] for answer in answers]
-        choices = [words[1] if language == "zh" and len(words) > 1 else words[0] for words in spellings]
-        question = (english if language == "en" else chinese) + _SUFFIX[language]
+        if language == "en":
+            question = english + _SUFFIX[language]
+            choices = list(answers)
+        else:
+            question = chinese + _SUFFIX[language]
+            choices = [_zh(answer) if answer in _WORDS else answer for answer in answers]  # Digits stay digits.
         for gold in random.sample(range(len(answers)), len(answers)):
             yield Drawn(question, choices[gold], draw(answers[gold]).png(), choices, spellings)
