@@ -110,6 +110,39 @@ VISION = {
         "A red square on white.",
     ),
 }
+# The metric to check, and whether the published rule's figure stands beside it.
+METRICS = {
+    "vqav2": ("vqa_accuracy", True),
+    "okvqa": ("vqa_accuracy", True),
+    "textvqa": ("vqa_accuracy", True),
+    "vizwiz": ("vqa_accuracy", True),
+    "gqa": ("accuracy", True),
+    "docvqa": ("anls", True),
+    "chartqa": ("relaxed_accuracy", True),
+    "ocrbench": ("accuracy", True),
+    "pope": ("accuracy", True),
+    "mme": ("accuracy", True),
+    "hallusionbench": ("accuracy", False),
+    "mmbench_en": ("circular_acc", False),
+    "mmbench_cn": ("circular_acc", False),
+    "mmstar": ("acc", True),
+    "ai2d": ("acc", True),
+    "scienceqa_img": ("acc", True),
+    "mmmu": ("acc", False),
+    "coco_caption": ("rouge_l", False),
+}
+# The benchmarks whose answers are a closed set, which can also be ranked, each with a wrong one of those answers.
+WRONG_CHOICE = {
+    "pope": "No.",
+    "mme": "no",
+    "hallusionbench": "No",
+    "mmbench_en": "A",
+    "mmbench_cn": "答案是A",
+    "mmstar": "(B)",
+    "ai2d": "A.",
+    "scienceqa_img": "B",
+    "mmmu": "A",
+}
 
 
 def data_root(name, rows, root):
@@ -131,17 +164,49 @@ def test_prompt_and_scores(name, tmp_path, vlm, monkeypatch):
     root = data_root(name, [row], tmp_path / "data")
     [sample] = select(task(name), Settings(data_root=root)).samples
     assert sample.prompt == prompt and sample.pictures[-1].read() == making.png()
-    good, bad = (
-        values(scored(name, {sample.id: reply}, tmp_path / out, data_root=root))
-        for out, reply in (("good", right), ("bad", "zebra"))
-    )
-    metric = {"coco_caption": "rouge_l", "mme": "accuracy"}.get(name, next(iter(good)))
-    assert (good[metric], bad[metric], good.get(f"official_{metric}", 1)) == pytest.approx((1, 0, 1))
-    methods = ["generate", "rank"] if task(name).as_reply else ["generate"]
-    assert all(
-        vlmeval.evaluate(vlm, name, data_root=root, method=m, out=m, max_new_tokens=2 * (m != "rank") or None).ok
-        for m in methods
-    )
+    metric, has_official = METRICS[name]
+    wrong = WRONG_CHOICE.get(name, "zebra")
+    for out, reply, expected in (("right", right, 1), ("wrong", wrong, 0)):
+        found = values(scored(name, {sample.id: reply}, tmp_path / out, data_root=root))
+        assert found[metric] == pytest.approx(expected)
+        if has_official:
+            assert found[f"official_{metric}"] == pytest.approx(expected)
+        else:
+            assert not any(key.startswith("official_") for key in found)
+
+    assert vlmeval.evaluate(vlm, name, data_root=root, out="generated", max_new_tokens=2).ok
+    if name in WRONG_CHOICE:
+        ranked = vlmeval.evaluate(vlm, name, data_root=root, out="ranked", method="rank")
+        assert ranked.ok and "gold_prob" in ranked.tasks[name]["metrics"]
+
+
+@pytest.mark.parametrize(
+    ("name", "reply", "ours", "official"),
+    [
+        ("vqav2", "cat。", 1, 0),
+        ("okvqa", "cat。", 1, 0),
+        ("textvqa", "cat。", 1, 0),
+        ("vizwiz", "cat。", 1, 0),
+        ("gqa", "A cat", 1, 0),
+        ("docvqa", "Memo.", 1, 0.8),
+        ("chartqa", "$42", 1, 0),
+        ("pope", "zebra", 0, 1),
+        ("mme", "Eyes", 0, 1),
+        ("mmstar", "Cats", 0, 1),
+        ("ai2d", "The answer is B", 1, 0),
+        ("scienceqa_img", "The answer is A", 1, 0),
+        ("ocrbench", "I do not know", 0, 1),
+    ],
+)
+def test_the_official_figure_is_not_a_copy_of_ours(name, reply, ours, official, tmp_path):
+    row = VISION[name][0]
+    if name == "ocrbench":  # On a formula the two rules are one.
+        row = row | {"dataset": "IIIT5K", "answer": ["No"]}
+    root = data_root(name, [row], tmp_path / "data")
+    [sample] = select(task(name), Settings(data_root=root)).samples
+    found = values(scored(name, {sample.id: reply}, tmp_path / "run", data_root=root))
+    metric, _ = METRICS[name]
+    assert (found[metric], found[f"official_{metric}"]) == pytest.approx((ours, official))
 
 
 def test_every_vision_benchmark_is_tested():
@@ -194,6 +259,9 @@ def test_chair(tmp_path):
     (root / "LisaAnne/Hallucination/data/synonyms.txt").write_text(words, encoding="utf-8")
     found = values(scored("chair", {1: "A dog, a bird and a bird.", 2: "A man."}, tmp_path / "run", data_root=root))
     assert found == {"chair_s": 0.5, "chair_i": 0.5, "recall": 0.5, "length": 4.5}
+    assert (
+        making.read_jsonl(tmp_path / "run/samples/chair.jsonl")[0]["prompt"] == "Please describe this image in detail."
+    )
 
 
 def test_vsr_from_its_publishers_folder(tmp_path, vlm):
@@ -204,7 +272,9 @@ def test_vsr_from_its_publishers_folder(tmp_path, vlm):
     (tmp_path / "vsr/images").mkdir()
     (tmp_path / "vsr/images/a.png").write_bytes(making.png())
     assert vlmeval.evaluate(vlm, tmp_path / "vsr", out="run").ok
-    assert making.read_jsonl("run/samples/vsr.jsonl")[0]["references"] == ["no"]
+    [line] = making.read_jsonl("run/samples/vsr.jsonl")
+    assert line["question"] == "It is on it.\nIs this statement about the image true? Answer yes or no."
+    assert line["references"] == ["no"]
 
 
 def test_an_exam_in_letter_and_cloze_form(tmp_path, llm):
@@ -254,4 +324,5 @@ def test_probes_from_coco_annotations(cli, tmp_path):
     assert samples["0/popular/1"].prompt.startswith("Is there a car") and samples["0/adversarial/1"].prompt.startswith(
         "Is there an apple"
     )
-    assert [sample.references[0] for sample in samples.values()] == ["yes", "no"] * (len(samples) // 2)
+    # Six labelled objects in three settings, each with an absent one.
+    assert [sample.references[0] for sample in samples.values()] == ["yes", "no"] * 18

@@ -21,6 +21,8 @@ def test_the_fixed_set_has_fifty_items_in_each_category(name):
     samples = list(task(name).samples())
     counts = Counter(category for sample in samples for category in sample.categories.items())
     assert len(samples) == task(name).size and min(counts.values()) >= 50 and ("language", "zh") in counts
+    axes = {"language"} if name == "builtin-prose" else {"skill", "level", "language"}
+    assert all(set(sample.categories) == axes for sample in samples)
 
 
 def test_the_shipped_files_are_small():
@@ -100,6 +102,13 @@ def test_the_references_score_fully_in_either_language(name):
         assert list(figures(task(name).scorer, samples, replies).values()) == [1]
 
 
+@pytest.mark.parametrize("name", NAMES[:2])
+def test_wrong_answers_score_nothing(name):
+    samples = list(task(name).samples())
+    replies = [sample.choices[sample.gold - 1] if sample.choices else "zebra" for sample in samples]
+    assert list(figures(task(name).scorer, samples, replies).values()) == [0]
+
+
 @pytest.mark.parametrize("name", NAMES[:3])
 def test_a_fresh_set_depends_on_its_seed(name):
     def drawn(seed):
@@ -108,10 +117,22 @@ def test_a_fresh_set_depends_on_its_seed(name):
     assert len(drawn(1)) == 22 and drawn(1) == drawn(1) != drawn(2)
 
 
+@pytest.mark.parametrize(("name", "count"), [("builtin-scenes", 168), ("builtin-ocr", 54), ("builtin-pairs", 432)])
+def test_seed_zero_still_draws_the_fixed_set(name, count):
+    """Pixels are left out, since Pillow's versions draw differently."""
+
+    def described(samples):
+        return [(s.id, s.prompt, s.lead_in, s.choices, s.answers, s.categories) for s in samples]
+
+    assert described(task(name).draw(count, 0)) == described(task(name).samples())[:count]
+
+
 def test_the_font_has_every_character():
     def drawn(text):
         canvas = drawing.Canvas()
         canvas.text(text, 0.1)
         return canvas._image.tobytes()
 
-    assert drawn("龘") not in map(drawn, set("".join(ocr.CHINESE)) - {" "})
+    missing = drawn("龘")
+    assert missing == drawn("鱻")  # So this is how a character that the font lacks is drawn.
+    assert missing not in map(drawn, set("".join(ocr.CHINESE)) - {" "})
