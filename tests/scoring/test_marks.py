@@ -8,6 +8,7 @@ import pytest
 import vlmeval
 from vlmeval import Metric, Response, Sample, Score, Scorer, Task, scorer
 from vlmeval.scoring.sampling import with_samples
+from vlmeval.scoring.statistics import Tally, estimate
 
 from harness import figures, task
 from making import read_jsonl
@@ -58,3 +59,13 @@ def test_a_headline_that_is_no_share_marks_only_between_0_and_1():
     scoring = Scorer(lambda *_: None, (Metric.mean("x", kind="number"),))
     assert scoring.marks([Score({"x": 1}, ""), Score({"x": 0}, "")]) == [1, 0]
     assert scoring.marks([Score({"x": 1}, ""), Score({"x": 4}, "")]) == [None, None]
+
+
+def test_an_interval_ends_at_its_metrics_bounds():
+    """Six grades that hardly follow the replies' lengths leave the sign of the correlation open."""
+    judge = scorer("judge")
+    replies = [Response(text="x" * n, review=Response(text=grade)) for n, grade in enumerate("372846", 1)]
+    counted = Tally.of(judge.score_all([DOG] * 6, replies), list("abcdef"))
+    found = estimate(judge.metrics[-1], counted)
+    assert found.value == pytest.approx(np.corrcoef(range(6), [3, 7, 2, 8, 4, 6])[0, 1])
+    assert -1 <= found.low < 0 < found.value < found.high <= 1

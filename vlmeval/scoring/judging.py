@@ -121,7 +121,7 @@ GRADE = Scorer(
         Metric("judge_score", lambda t: t["grade"] / t["judged"], top=10, needs="a judge (--judge MODEL)"),
         Metric.mean("judge_score_of_read", "y", "read", top=10),
         Metric.mean("judge_unreadable", "unreadable", "judged", higher_is_better=None),
-        Metric("judge_length_correlation", _length_correlation, "number", higher_is_better=None, bounds=(-1, 1)),
+        Metric("judge_length_correlation", _length_correlation, "number", higher_is_better=None, bounds=(-1.0, 1.0)),
     ),
     marked_by="",
 )

@@ -43,7 +43,7 @@ class Metric:
     needs: str = ""
     """What it takes to be measured; shown when it was not."""
     bounds: tuple[float, float] | None = None
-    """A number's least and greatest values, where its interval ends. By default it does not cross zero."""
+    """A number's least and greatest values, where its interval ends. By default a positive one stops at 0."""
 
     @classmethod
     def mean(cls, name: str, of: str = "", per: str = "n", chance: str = "", **options: Any) -> "Metric":

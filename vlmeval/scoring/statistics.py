@@ -88,8 +88,17 @@ def estimate(metric: Metric, tally: Tally) -> Estimate:
         factor = math.exp(min(_margin(np.log(jackknife)), 100))
         return Estimate(value, value / factor, value * factor)
     margin = _margin(jackknife)
-    ceiling = 1.0 if metric.kind == "fraction" else math.inf
-    return Estimate(value, max(value - margin, 0.0 if value >= 0 else -math.inf), min(value + margin, ceiling))
+    least, greatest = _bounds(metric, value)
+    return Estimate(value, max(value - margin, least), min(value + margin, greatest))
+
+
+def _bounds(metric: Metric, value: float) -> tuple[float, float]:
+    if metric.bounds:
+        return metric.bounds
+    # Most figures are sizes, which cannot be negative.
+    least = 0.0 if value >= 0 else -math.inf
+    greatest = 1.0 if metric.kind == "fraction" else math.inf
+    return least, greatest
 
 
 def standard_error(metric: Metric, tally: Tally) -> float:
