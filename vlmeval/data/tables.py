@@ -24,6 +24,12 @@ Grid = list[tuple[int, list[str]]]
 """Rows of cells, each with its line number."""
 
 
+class Number(str):
+    """A JSON number as it was written. It reads as text, and `columns.json_value` makes a number of it again."""
+
+    __slots__ = ()
+
+
 @dataclass(frozen=True)
 class TableRow:
     place: str
@@ -37,9 +43,13 @@ class Table:
     inferred_encoding: str = ""
     labels: bool = False
     """It is a list of picture paths and their texts, with no header, as OCR data sets use."""
+    sheet: str = ""
+    """The workbook's sheet that was read."""
+    other_sheets: tuple[str, ...] = ()
+    """Its other visible sheets that hold anything."""
 
 
-def read_file(path: Path, expected: Collection[str]) -> Table:
+def read_file(path: Path, expected: Collection[str], sheet: str | None = None) -> Table:
     return read_table(str(path), read_bytes(path), expected)
 
 
@@ -95,7 +105,7 @@ def _json(name: str, text: str) -> list[TableRow]:
     values: list[tuple[int, Any]] = []
     problems: list[str] = []
     # Numbers stay as they were written: 1.10 is not 1.1 to an exact match.
-    decoder = json.JSONDecoder(parse_float=str, parse_int=str, object_pairs_hook=_unique_keys)
+    decoder = json.JSONDecoder(parse_float=Number, parse_int=Number, object_pairs_hook=_unique_keys)
     gap = re.compile(r"[\s,]*")
     at = 0
     line = 1
