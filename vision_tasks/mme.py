@@ -53,7 +53,7 @@ def _points(yes_no: Scorer) -> Scorer:
     points = Metric("points", lambda totals: totals["points"] / totals["n"], chance=lambda _: _CHANCE_POINTS, top=200)
     shown = [metric for metric in paired.metrics if metric.name in ("accuracy", "pair_accuracy", "yes_ratio")]
     metrics = (points, total("perception", PERCEPTION), total("cognition", COGNITION), *shown)
-    return Scorer(paired.score, metrics, finish)
+    return Scorer(paired.score, metrics, finish, marked_by="accuracy")
 
 
 TASK = Task(

@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable, Sequence
 
+NOT_FINITE = "The model's output is not finite (NaN or infinity). Check the weights, or try --dtype float32."
+
 
 class VlmevalError(Exception):
     """The work was refused, for a reason that the user can mend."""

@@ -55,10 +55,14 @@ def test_a_scorer_may_name_its_mark_and_count_with_numpy(llm):
     assert read_jsonl("run/samples/mine.jsonl")[0]["mark"] == 0.25
 
 
-def test_a_headline_that_is_no_share_marks_only_between_0_and_1():
-    scoring = Scorer(lambda *_: None, (Metric.mean("x", kind="number"),))
-    assert scoring.marks([Score({"x": 1}, ""), Score({"x": 0}, "")]) == [1, 0]
-    assert scoring.marks([Score({"x": 1}, ""), Score({"x": 4}, "")]) == [None, None]
+def test_a_scorer_that_names_no_mark_goes_by_its_headline():
+    def score(sample, response):
+        return Score({"points": 1 if response.text == "dog" else -0.25, "parsed": 1}, response.text)
+
+    scoring = Scorer(score, (Metric.mean("points", kind="number"), Metric.mean("parsed")))
+    assert sampled(scoring, DOG, "dog", "cat")["pass@1"] == 0.5
+    samples = [Sample(str(n), "Q", group=str(n // 2)) for n in range(4)]
+    assert figures(scoring.with_groups("both"), samples, ["dog", "dog", "dog", "cat"])["both"] == 0.5
 
 
 def test_an_interval_ends_at_its_metrics_bounds():

@@ -92,7 +92,7 @@ def _require_answers(header: TaskHeader, items: Sequence[Item], journal: Mapping
 
 
 def _find_scorer(header: TaskHeader) -> Scorer:
-    if named := stored_scorer(header.scorer, header.scorer_options):
+    if header.scorer and (named := stored_scorer(header.scorer, header.scorer_options)):
         return named
     task = catalog.registered().get(header.name)
     if isinstance(task, Task) and not header.scorer and task.version == header.protocol.version:

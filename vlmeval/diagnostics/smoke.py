@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from vlmeval.data.pictures import BLANK, SUFFIXES
-from vlmeval.errors import ItemError, VlmevalError, first_line
+from vlmeval.errors import NOT_FINITE, ItemError, VlmevalError, first_line
 from vlmeval.models.backend import Backend
 from vlmeval.options import AskOptions
 from vlmeval.records import Message, Picture, Progress, Request, Response
@@ -91,8 +91,8 @@ def _checks(backend: Backend, pairs: list[tuple[Request, Response]]) -> Iterator
 
 def _finite_logits(errors: Sequence[str], any_answered: bool) -> Check:
     name = "Logits are finite"
-    if broken := [error for error in errors if "not finite" in error]:
-        return Check(name, False, broken[0])
+    if NOT_FINITE in errors:
+        return Check(name, False, NOT_FINITE)
     return Check(name, any_answered, "At every step of every reply." if any_answered else "No prompt could be run.")
 
 

@@ -78,8 +78,8 @@ def _changes(before: TaskHeader, now: TaskHeader) -> str:
         signature = replace(signature, judge=None)
     if before.protocol.verifier is None:
         signature = replace(signature, verifier=None)
-    settings = json.loads(dumps(now.settings))  # As they will be read back, with lists for tuples.
-    return differences(before.protocol.written() | before.settings, signature.written() | settings)
+    as_read_back = json.loads(dumps(signature.written() | now.settings))  # With lists for tuples.
+    return differences(before.protocol.written() | before.settings, as_read_back)
 
 
 def differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> str:

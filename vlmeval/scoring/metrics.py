@@ -65,28 +65,31 @@ class Scorer:
     options: Mapping[str, Any] = field(default_factory=dict, hash=False)
     """What the scorer of that name was made with, as JSON values."""
     marked_by: str | None = None
-    """The metric whose count says how right an item is, or "" if none does. See `marks` for the default."""
+    """The metric whose count, from 0 to 1, says how right an item is; "" if none does. By default the headline."""
 
     def score_all(self, samples: Sequence[Sample], responses: Sequence[Response]) -> list[Score]:
         scores = [self.score(sample, response) for sample, response in zip(samples, responses, strict=True)]
         return self.finish(samples, scores) if self.finish else scores
 
-    def marks(self, scores: Sequence[Score]) -> list[float | None]:
-        """How right each item is, from 0 to 1; None if this scorer cannot say. Only 1 counts as right.
+    def is_right(self, score: Score) -> bool | None:
+        """Whether an item is wholly right. None if this scorer knows no right and wrong."""
+        if self.marked_by == "":
+            return None
+        metric = self._named_mark() or self.metrics[0]
+        perfect = 0 if metric.higher_is_better is False else 1
+        return bool(score.counts.get(metric.name) == perfect)
 
-        Unless `marked_by` names it, the metric is the first that is a share of the items, or else the headline.
-        """
-        if self.marked_by is None:
-            candidates = [*filter(_is_share_of_items, self.metrics), self.metrics[0]]
-        else:
-            candidates = [metric for metric in self.metrics if metric.name == self.marked_by]
-        for metric in candidates:
-            if metric.higher_is_better is None or metric.name not in scores[0].counts:
-                continue
-            values = [score.counts.get(metric.name, 0.0) for score in scores]
-            if all(0 <= value <= 1 for value in values):
-                return [value if metric.higher_is_better else 1 - value for value in values]
-        return [None] * len(scores)
+    def marks(self, scores: Sequence[Score]) -> list[float | None]:
+        """How right each item is, from 0 to 1. A headline that is no share of the items yields to the first that is."""
+        shares = [metric for metric in self.metrics if _is_share_of_items(metric) and metric.name in scores[0].counts]
+        metric = self._named_mark() or next(iter(shares), None)
+        if metric is None or self.marked_by == "":
+            return [None] * len(scores)
+        values = [score.counts.get(metric.name, 0.0) for score in scores]
+        return [value if metric.higher_is_better else 1 - value for value in values]
+
+    def _named_mark(self) -> Metric | None:
+        return next((metric for metric in self.metrics if metric.name == self.marked_by), None)
 
     def with_official(self, rule: "Scorer") -> "Scorer":
         """Report a published rule's figures beside ours, as `official_<metric>`."""
@@ -113,9 +116,8 @@ class Scorer:
             groups = defaultdict(list)
             for index, sample in enumerate(samples):
                 groups[key(sample)].append(index)
-            marks = self.marks(scores)
             for members in groups.values():
-                won = all(marks[index] == 1 for index in members)
+                won = all(self.is_right(scores[index]) for index in members)
                 chance = math.prod(scores[index].counts.get("chance", 0.0) for index in members)
                 share = 1 / len(members)  # Each member carries its part, so that a group sums to one.
                 counts = {name: share if won else 0.0, f"{name}_groups": share, f"{name}_chance": chance * share}
@@ -131,7 +133,8 @@ OFFICIAL = "official_"
 
 
 def _is_share_of_items(metric: Metric) -> bool:
-    return metric.kind == "rate" and metric.trials == "n" and metric.top == 1
+    is_share = metric.kind == "rate" and metric.trials == "n" and metric.top == 1
+    return is_share and metric.higher_is_better is not None
 
 
 def _official(counts: Mapping[str, float]) -> dict[str, float]:

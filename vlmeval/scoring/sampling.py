@@ -24,9 +24,7 @@ def with_samples(scorer: Scorer, drawn: int, verified: bool) -> Scorer:
     def score(sample: Sample, response: Response) -> Score:
         greedy = scorer.score(sample, response)
         scores = [scorer.score(sample, one) for one in response.sampled]
-        answered = response.sampled and not response.error  # Under a control, no samples are drawn.
-        marks = scorer.marks(scores) if answered else [0.0] * drawn
-        right = [mark == 1 for mark in marks]
+        right = [bool(scorer.is_right(one)) and not response.error for one in scores]
         counts = {f"pass@{k}": pass_at_k(drawn, sum(right), k) for k in ks}
         if is_code:
             counts["greedy_pass@1"] = greedy.counts["pass@1"]
@@ -35,7 +33,9 @@ def with_samples(scorer: Scorer, drawn: int, verified: bool) -> Scorer:
             counts["majority_vote"] = int(winner is not None and right[winner])
             if verified:
                 counts["best_of_n"] = int(any(right) and right[best([_trust(one) for one in response.sampled])])
-        if None in marks:  # A caption or a grade is neither right nor wrong, and 0 would pass for a score.
+        if (
+            scorer.is_right(greedy) is None
+        ):  # A caption or a grade is neither right nor wrong, and 0 would pass for a score.
             counts = dict.fromkeys(counts, math.nan)
         return greedy.adding(counts)
 

@@ -56,7 +56,9 @@ def _naming_damage(path: Path) -> Iterator[None]:
     try:
         yield
     except (ValueError, msgspec.ValidationError) as error:
-        raise VlmevalError(f"{path} is damaged ({error}). Run again with --overwrite.") from error
+        raise VlmevalError(
+            f"{path} is damaged, or from a newer vlmeval ({error}). Upgrade, or run again with --overwrite."
+        ) from error
 
 
 def read_lines(path: Path, make: Callable[[Any], T]) -> Iterator[T]:

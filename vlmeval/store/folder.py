@@ -1,5 +1,6 @@
 """Where each record of a run folder lies, and how it is read and written."""
 
+import contextlib
 import re
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
@@ -104,11 +105,16 @@ class RunFolder:
     # What derives from it
 
     def task_results(self) -> dict[str, TaskResult]:
-        """The tasks in results.json. It can be rebuilt, so a damaged one counts as none."""
+        """The tasks in results.json. They can be rebuilt, so a damaged one counts as absent, and spares the others."""
         try:
-            return read_record(self.path / "results.json", RunResults).tasks
-        except (OSError, VlmevalError):
+            stored = dict(read_json(self.path / "results.json")["tasks"])
+        except (OSError, VlmevalError, LookupError, TypeError, ValueError):
             return {}
+        results = {}
+        for name, entry in stored.items():
+            with contextlib.suppress(msgspec.ValidationError):
+                results[name] = msgspec.convert(entry, TaskResult)
+        return results
 
     def write_results(self, tasks: Mapping[str, TaskResult]) -> RunResults:
         """Of those tasks that the manifest lists, in its order."""

@@ -16,6 +16,8 @@ from vlmeval.notices import Notice, as_notices
 
 FORMAT = 1
 T = TypeVar("T")
+Given = Any
+"""A value as a program's own task gave it. Those are not checked, so a folder may hold `true` for 1, or null for ""."""
 
 
 class Record(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -100,23 +102,23 @@ class Manifest(Record, frozen=True, kw_only=True):
 class Signature(Record, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Two scores may be compared if these are equal. An option appears only when it is used."""
 
-    version: int | float | str
+    version: Given
     data: str
     """A hash of the items."""
     split: str
     prompt: str | None = None
     """A hash of the items as they were posed."""
-    shots: int | None = None
+    shots: Given = None
     chat: Literal["on", "off"] | None = None
     method: str
-    window: int | None = None
-    stride: int | None = None
+    window: Given = None
+    stride: Given = None
     bos: Literal["on"] | None = None
     decoding: str | None = None
     samples: str | None = None
     judge: str | None = None
     verifier: str | None = None
-    limit: int | Literal["none"]
+    limit: bool | int | Literal["none"]
 
     def __str__(self) -> str:
         return " ".join(f"{name}={value}" for name, value in self.written().items())
@@ -124,16 +126,16 @@ class Signature(Record, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 class TaskHeader(Record, frozen=True, kw_only=True):
     name: str
-    summary: str
-    citation: str
-    scorer: str
+    summary: Given
+    citation: Given
+    scorer: str | None
     """Empty for a task's own scorer, which then comes from the installed task."""
     scorer_options: dict[str, Any] = {}
     ranked_replies: bool
     """The task reads replies, and `--method rank` ranked its choices instead."""
-    judged: bool
-    size: int | None
-    subtask_axis: str
+    judged: Given
+    size: Given
+    subtask_axis: Given
     subtask_prefix: str
     protocol: Signature
     settings: dict[str, Any]
@@ -149,7 +151,7 @@ class TaskHeader(Record, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         _fill_notices(self, "partial_reasons", self.partial)
         _fill_notices(self, "notices", self.notes)
-        if not self.scorer_options:
+        if self.scorer and not self.scorer_options:
             name, options = _split_scorer_name(self.scorer)
             force_setattr(self, "scorer", name)
             force_setattr(self, "scorer_options", options)
@@ -209,10 +211,10 @@ class Figure(Interval, frozen=True, kw_only=True):
     chance: float | None = None
     percent: bool
     """It is a share, and is shown times 100."""
-    higher_is_better: bool | None
-    top: int | float | None = None
+    higher_is_better: Given
+    top: Given = None
     """A rate's greatest value, if that is not 1."""
-    needs: str = ""
+    needs: Given = ""
     """What it would have taken to measure it."""
 
 
@@ -273,8 +275,8 @@ class TaskResult(Record, frozen=True, kw_only=True):
     status: Literal["complete", "partial", "failed"]
     n: int
     signature: str
-    summary: str
-    citation: str
+    summary: Given
+    citation: Given
     protocol: Signature
     settings: dict[str, Any]
     execution: dict[str, Any] | None = None
@@ -341,17 +343,17 @@ class _ItemOutcome(Outcome, frozen=True):
 class SampleLine(_ItemOutcome, frozen=True, kw_only=True):
     prompt: str
     """As rendered for the model."""
-    references: tuple[str, ...]
+    references: Given
     question: str = ""
     """As the task gives it, if that differs."""
     choices: tuple[str, ...] = ()
     pictures: list[str] = []
     """Their digests."""
     categories: dict[str, Any] = {}
-    cluster: str | int = ""
+    cluster: Given = ""
     mark: bool | float | None = None
     """How right it is, from 0 to 1."""
-    gold: int | None = None
+    gold: Given = None
     blind: Outcome | None = None
     controls: dict[str, Outcome] = {}
 

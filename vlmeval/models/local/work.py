@@ -7,13 +7,12 @@ from dataclasses import dataclass, field
 
 import torch
 
-from vlmeval.errors import ItemError
+from vlmeval.errors import NOT_FINITE, ItemError
 from vlmeval.models.loaded import LoadedModel
 from vlmeval.records import Request, Response
 
 Prediction = tuple[list[float], bool]
 """The log-probability of each scored token of a span, and whether all were the model's first choice."""
-NOT_FINITE = "The model's output is not finite (NaN or infinity). Check the weights, or try --dtype float32."
 
 
 @dataclass(frozen=True)
