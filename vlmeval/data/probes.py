@@ -9,16 +9,22 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from vlmeval.data.coco_names import CHINESE
 from vlmeval.data.decoding import decode
-from vlmeval.data.tables import read_bytes
-from vlmeval.errors import VlmevalError, refuse_all
+from vlmeval.data.tables import column_key, read_bytes
+from vlmeval.errors import VlmevalError, refuse_all, some
 from vlmeval.scoring.reading import is_chinese
 
 _PER_PICTURE = 3
 
 
-def probes(annotations: Path, images: Path, out: Path, seed: int) -> list[dict[str, str]]:
-    """For each picture and setting, up to three present objects and as many absent ones."""
+def probes(annotations: Path, images: Path, out: Path, seed: int, language: str | None = None) -> list[dict[str, str]]:
+    """For each picture and setting, up to three present objects and as many absent ones.
+
+    With no `language`, each question is in the language of its object's name.
+    """
+    if language not in (None, "en", "zh"):
+        raise VlmevalError(f"Questions cannot be asked in {language}. Use --lang en or --lang zh.")
     try:
         coco = json.loads(decode(str(annotations), read_bytes(annotations))[0])
         names = {category["id"]: category["name"] for category in coco["categories"]}
@@ -33,13 +39,33 @@ def probes(annotations: Path, images: Path, out: Path, seed: int) -> list[dict[s
         ) from error
     refuse_all([f"The picture {file} is missing. Check --images." for file in present if not file.is_file()])
     objects_by_file = {file: list(objects) for file, objects in present.items()}
-    rows = list(_rows(objects_by_file, list(names.values()), out, seed))
+    questions = _questions(annotations, list(names.values()), language)
+    rows = list(_rows(objects_by_file, questions, out, seed))
     if not rows:
         raise VlmevalError(f"No picture in {annotations} has both a labelled object and an absent one to ask about.")
     return rows
 
 
-def _rows(present: dict[Path, list[str]], names: list[str], out: Path, seed: int) -> Iterator[dict[str, Any]]:
+def _questions(annotations: Path, names: list[str], language: str | None) -> dict[str, str]:
+    """The question about each object."""
+    if language == "en" and (chinese := [name for name in names if is_chinese(name)]):
+        raise VlmevalError(f"{annotations} has Chinese names: {some(chinese, 20)}. Rename them, or leave out --lang.")
+    if language != "zh":
+        return {name: _question(name) for name in names}
+    translated = {name: CHINESE.get(column_key(name.replace("_", " ")), name) for name in names}
+    if lacking := [name for name, chinese in translated.items() if not is_chinese(chinese)]:
+        raise VlmevalError(
+            f"No Chinese name is known for {some(lacking, 20)}. Only COCO's 80 categories have one. "
+            f"Name these in Chinese in {annotations}."
+        )
+    # Otherwise one question would have two answers, in a picture that has `dog` and no 狗.
+    counts = Counter(translated.values())
+    if alike := [name for name, chinese in translated.items() if counts[chinese] > 1]:
+        raise VlmevalError(f"Categories in {annotations} share a Chinese name: {some(alike, 20)}. Merge them.")
+    return {name: _question(chinese) for name, chinese in translated.items()}
+
+
+def _rows(present: dict[Path, list[str]], questions: dict[str, str], out: Path, seed: int) -> Iterator[dict[str, Any]]:
     """The settings differ in which absent objects they ask about.
 
     `popular` takes those that most pictures have, and `adversarial` those most often seen with this picture's objects.
@@ -48,7 +74,7 @@ def _rows(present: dict[Path, list[str]], names: list[str], out: Path, seed: int
     frequency = Counter(name for objects in present.values() for name in objects)
     together = Counter((a, b) for objects in present.values() for a in objects for b in objects)
     for number, (file, objects) in enumerate(present.items()):
-        absent = [name for name in dict.fromkeys(names) if name not in objects]
+        absent = [name for name in questions if name not in objects]
         count = min(_PER_PICTURE, len(objects), len(absent))
         shown = generator.sample(objects, count)
         company = {name: sum(together[there, name] for there in objects) for name in absent}
@@ -63,7 +89,7 @@ def _rows(present: dict[Path, list[str]], names: list[str], out: Path, seed: int
                 yield {
                     "id": f"{number}/{setting}/{at}",
                     "image": Path(os.path.relpath(file, out.parent)).as_posix(),
-                    "question": _question(name),
+                    "question": questions[name],
                     "answer": "yes" if name in objects else "no",
                     "category": setting,
                 }
