@@ -1,69 +1,64 @@
-"""An Excel workbook's visible sheets, with each cell as the text that it shows."""
+"""The table in an Excel or WPS workbook: which sheet has it, and its rows."""
 
-import datetime
-import io
-import re
-import warnings
-import zipfile
-from typing import Any
+import contextlib
+from collections.abc import Iterator
 
-from vlmeval.errors import VlmevalError, first_line
+from vlmeval.data.headers import known_names
+from vlmeval.data.table_types import Table, column_key
+from vlmeval.data.xlsx.grids import Grid, find_grid, grid_rows
+from vlmeval.data.xlsx.pictures import floating_pictures
+from vlmeval.data.xlsx.sheets import Sheet, Workbook
+from vlmeval.errors import VlmevalError, first_line, some, suggestion
 
-MAX_UNPACKED = 1 << 30
+
+def read_workbook(name: str, content: bytes, known: set[str], wanted: str | None) -> Table:
+    with _reading(name):
+        book = Workbook(content)
+        visible = [book.sheet(title) for title in book.visible]
+        filled = [sheet.name for sheet in visible if sheet.rows or book.package.links(sheet.part, "drawing")]
+        candidates = visible if wanted is None else [_named(name, book, visible, wanted)]
+    grid = _only_table(name, candidates, known)
+    if grid is None:
+        return Table([])
+    title = grid.sheet.name
+    with _reading(name):
+        floating = floating_pictures(book.package, grid.sheet.part)
+    place = f"{name}, sheet {title}" if len(book.parts) > 1 else name
+    others = tuple(other for other in filled if other != title)
+    return Table(grid_rows(name, place, grid, floating, known), sheet=title, other_sheets=others)
 
 
-def read_sheets(name: str, content: bytes) -> list[list[tuple[int, list[str]]]]:
-    """For each sheet, the rows that hold anything, each with its number."""
-    import openpyxl
-
+@contextlib.contextmanager
+def _reading(name: str) -> Iterator[None]:
     try:
-        entries = zipfile.ZipFile(io.BytesIO(content)).infolist()
-        if sum(entry.file_size for entry in entries) > MAX_UNPACKED:
-            raise ValueError(f"it unpacks to more than {MAX_UNPACKED >> 30} GB")
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # About styles and extensions that we do not read.
-            book = openpyxl.load_workbook(io.BytesIO(content), data_only=True)
-    except Exception as error:  # Zip, XML and openpyxl each raise their own.
+        yield
+    except VlmevalError:
+        raise
+    except Exception as error:  # Zip, XML and a part that contradicts another each raise their own.
         raise VlmevalError(f"{name} is not a readable .xlsx file: {first_line(error)}. Save it again.") from error
-    return [_grid(name, sheet) for sheet in book.worksheets if sheet.sheet_state == "visible"]
 
 
-def _grid(name: str, sheet: Any) -> list[tuple[int, list[str]]]:
-    # Only the cells that exist: one stray format can make a sheet a million rows long.
-    texts = {place: _text(name, cell) for place, cell in sheet._cells.items() if cell.value is not None}
-    last_row = max((row for row, _ in texts), default=0)
-    width = max((column for _, column in texts), default=0)
-    for merged in sheet.merged_cells.ranges:  # A category or picture merged down several rows is theirs all.
-        for row in range(merged.min_row, min(merged.max_row, last_row) + 1):
-            texts[row, merged.min_col] = texts.get((merged.min_row, merged.min_col), "")
-    grid = []
-    for row in sorted({row for row, _ in texts}):
-        cells = [texts.get((row, column), "") for column in range(1, width + 1)]
-        grid.append((row, cells))
-    return grid
+def _named(name: str, book: Workbook, visible: list[Sheet], wanted: str) -> Sheet:
+    """A hidden sheet too, since the user asks for it."""
+    matching = [title for title in book.parts if column_key(title) == column_key(wanted)]
+    if not matching:
+        hint = suggestion(wanted, book.parts)
+        raise VlmevalError(f"{name} has no sheet {wanted}.{hint} It has {some(book.parts, 20)}.")
+    title = wanted if wanted in matching else matching[0]
+    return next((sheet for sheet in visible if sheet.name == title), None) or book.sheet(title)
 
 
-def _text(name: str, cell: Any) -> str:
-    from openpyxl.utils.escape import unescape
-
-    value = cell.value
-    if cell.data_type == "e":
-        raise VlmevalError(f"{name}, cell {cell.coordinate}: it holds the error {value}. Mend or clear it.")
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, datetime.datetime):
-        return value.date().isoformat() if value.time() == datetime.time() else value.isoformat(" ")
-    if isinstance(value, int | float):
-        return _number(value, cell.number_format)
-    return str(unescape(str(value))).replace("\r\n", "\n")
-
-
-def _number(value: float, number_format: str) -> str:
-    """To the 15 digits that Excel keeps, so that 0.1 + 0.2 is `0.3`."""
-    if re.fullmatch(r"0(\.0+)?%", number_format):
-        return f"{value * 100:.15g}%"
-    if value != int(value):
-        return f"{value:.15g}"
-    if set(number_format) == {"0"}:  # The format 000 shows 7 as 007.
-        return str(int(value)).zfill(len(number_format))
-    return str(int(value))
+def _only_table(name: str, sheets: list[Sheet], known: set[str]) -> Grid | None:
+    """Two known names make a table, since notes may hold one by chance. Where no sheet has two, one does."""
+    grids = [grid for sheet in sheets if (grid := find_grid(sheet, known))]
+    grids = [grid for grid in grids if grid.lines] or grids
+    if not grids:
+        return None
+    fits = [min(len(known_names(grid.header, known)), 2) for grid in grids]
+    if not any(fits):
+        return max(grids, key=lambda grid: len(grid.lines))
+    tables = [grid for grid, fit in zip(grids, fits, strict=True) if fit == max(fits)]
+    if len(tables) > 1 and tables[0].lines:
+        found = some((f"{grid.sheet.name} (header in line {grid.header_line})" for grid in tables), 20)
+        raise VlmevalError(f"{name} has {len(tables)} sheets with such a table: {found}. Pick one with --sheet NAME.")
+    return tables[0]

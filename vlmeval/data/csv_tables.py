@@ -1,0 +1,123 @@
+"""The rows of a CSV or TSV file, whatever separates its cells."""
+
+import csv
+import io
+from collections.abc import Iterator
+from typing import Any
+
+from vlmeval.data.headers import HEADER_WITHIN, Texts, column_names, find_header, known_names, named_cells
+from vlmeval.data.pictures import SUFFIXES as PICTURE_SUFFIXES
+from vlmeval.data.table_types import TableRow
+from vlmeval.errors import VlmevalError, refuse_all, some
+
+_OPENING = 100_000  # Characters in which the header is looked for.
+
+Grid = list[tuple[int, list[str]]]
+"""Rows of cells, each with its line number."""
+
+
+def label_rows(name: str, text: str) -> list[TableRow]:
+    """The rows of an OCR label list, known by the picture's path that opens it. Any other file gives none."""
+    lines = [(number, line.split("\t")) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    if not lines:
+        return []
+    _, first = lines[0]
+    if len(first) < 2 or not first[0].strip().lower().endswith(PICTURE_SUFFIXES):
+        return []
+    columns = ("image", "answer", "category")
+    return [TableRow(f"{name}, line {number}", dict(zip(columns, cells, strict=False))) for number, cells in lines]
+
+
+def separated_rows(name: str, text: str, known: set[str], max_cell: int) -> list[TableRow]:
+    text = text.replace("\0", "")  # Python 3.10 refuses a NUL.
+    separator, skipped = _layout(name, text, known)
+    body = text.split("\n", skipped)[skipped]  # A title may hold stray quotes.
+    spaced = f"{separator} " in body[:_OPENING].partition("\n")[0]
+    try:
+        grid = _grid(name, body, skipped, max_cell, delimiter=separator, skipinitialspace=spaced, strict=True)
+    except VlmevalError:
+        if separator != "\t":
+            raise
+        # Much TSV quotes nothing.
+        grid = _grid(name, body, skipped, max_cell, delimiter=separator, quoting=csv.QUOTE_NONE)
+    if not grid:
+        return []
+    header_line, header = grid[0]
+    names = column_names(f"{name}, line {header_line}", _by_column(header), known)
+    rows = [(line, cells) for line, cells in grid if cells != header]
+    problems = list(_overlong(name, header, rows, separator))
+    if problems and not known_names(names, known):
+        found = some((cell[:40] for cell in header), 8)
+        raise VlmevalError(
+            f"{name} has no header row with a column that is needed. Line {header_line} is: {found}. "
+            "Name the columns in the first line, and quote a cell that has commas."
+        )
+    refuse_all(problems)
+    return [TableRow(f"{name}, line {line}", named_cells(_by_column(cells), names)) for line, cells in rows]
+
+
+def _layout(name: str, text: str, known: set[str]) -> tuple[str, int]:
+    """The separator, and the number of lines above the header."""
+    lines = [(at, line) for at, line in enumerate(text[:_OPENING].split("\n")) if line.strip(" \t,;")]
+    lines = lines[: 2 * HEADER_WITHIN]
+    plain = "\t,;" if name.lower().endswith(".tsv") else ",\t;"
+    # With no known name to go by, the separator is the one that most lines have.
+    usual = max(plain, key=lambda separator: sum(separator in line for _, line in lines))
+    layouts = []
+    rows = []
+    for at, line in lines:
+        splits = {separator: _split(line, separator) for separator in plain + "|，"}
+        fits = {separator: len(known_names(cells, known)) for separator, cells in splits.items()}
+        separator = max(fits, key=fits.__getitem__) if any(fits.values()) else usual
+        if any(splits[separator].values()):
+            layouts.append((separator, at))
+            rows.append(splits[separator])
+    if not rows:
+        return usual, 0
+    return layouts[find_header(rows, known)]
+
+
+def _split(line: str, separator: str) -> Texts:
+    """One line's cells, however its quotes are broken."""
+    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    return _by_column([cell.strip().strip("\"'").strip() for cell in cells])
+
+
+def _by_column(cells: list[str]) -> Texts:
+    return dict(enumerate(cells, 1))
+
+
+def _grid(name: str, text: str, skipped: int, max_cell: int, **dialect: Any) -> Grid:
+    """The rows that hold anything."""
+    reader = csv.reader(io.StringIO(text), **dialect)
+    grid: Grid = []
+    line = skipped + 1
+    limit = csv.field_size_limit(max_cell)
+    try:
+        for cells in reader:
+            if any(map(str.strip, cells)):
+                grid.append((line, cells))
+            line = skipped + reader.line_num + 1
+    except csv.Error as error:
+        if "field limit" in str(error):
+            cause = f"a cell has more than {max_cell:,} characters"
+        else:
+            cause = 'a quotation mark is not closed, or one inside a quoted cell is not doubled ("")'
+        raise VlmevalError(f"{name}, line {line}: {cause}.") from error
+    finally:
+        csv.field_size_limit(limit)
+    return grid
+
+
+def _overlong(name: str, header: list[str], rows: Grid, separator: str) -> Iterator[str]:
+    mark = {",": "comma", "\t": "tab"}.get(separator, separator)
+    for line, cells in rows:
+        if not any(map(str.strip, cells[len(header) :])):
+            continue
+        if len(header) == 1:
+            yield (
+                f"{name}, line {line}: the only column is {header[0].strip()}, but a {mark} splits this line into "
+                f'{len(cells)} cells. Put the whole text in quotes ("..."), or name the other columns.'
+            )
+        else:
+            yield f"{name}, line {line}: {len(cells)} cells under {len(header)} columns. Quote a cell that has commas."

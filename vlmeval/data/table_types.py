@@ -1,0 +1,34 @@
+"""What every reader of a table gives."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+class Number(str):
+    """A JSON number as it was written. It reads as text, and `columns.json_value` makes a number of it again."""
+
+    __slots__ = ()
+
+
+@dataclass(frozen=True)
+class TableRow:
+    place: str
+    """The file and line, for messages."""
+    cells: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Table:
+    rows: list[TableRow]
+    inferred_encoding: str = ""
+    labels: bool = False
+    """It is a list of picture paths and their texts, with no header, as OCR data sets use."""
+    sheet: str = ""
+    """The workbook's sheet that was read."""
+    other_sheets: tuple[str, ...] = ()
+    """Its other visible sheets that hold anything."""
+
+
+def column_key(name: str) -> str:
+    """A column's name as it is compared, whatever its case and spacing."""
+    return " ".join(name.split()).casefold()
