@@ -38,6 +38,29 @@ class Picture:
 
 
 @dataclass(frozen=True)
+class Message:
+    role: Literal["system", "user", "assistant", "tool"]
+    text: str
+    pictures: tuple[Picture, ...] = ()
+    """They stand at the text's `<image>` marks, or before the text if it has none."""
+    reasoning: str = ""
+    """What the assistant thought first."""
+    tool_calls: str = ""
+    """The assistant's, as a JSON list of objects with `name` and `arguments`."""
+
+
+@dataclass(frozen=True)
+class Conversation:
+    """A row of a user's file that is more than one question."""
+
+    turns: tuple[Message, ...]
+    tools: str = ""
+    """Their descriptions, as a JSON list."""
+    endings: tuple[tuple[Message, ...], ...] = ()
+    """Rival ways to go on after the turns: the chosen one, and the rejected one. They hold no pictures."""
+
+
+@dataclass(frozen=True)
 class Sample:
     """One item of a task."""
 
@@ -64,6 +87,8 @@ class Sample:
     """The id of the item that is the previous turn of this conversation."""
     extra: Mapping[str, Any] = field(default_factory=dict)
     """Whatever else the scorer needs, as JSON values."""
+    conversation: Conversation | None = None
+    """Set by vlmeval for a user's file. It is then what the model is given, and `prompt` only shows it to people."""
 
     @property
     def answers(self) -> tuple[str, ...]:
@@ -76,19 +101,12 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class Message:
-    role: Literal["system", "user", "assistant"]
-    text: str
-    pictures: tuple[Picture, ...] = ()
-    """They stand at the text's `<image>` marks, or before the text if it has none."""
-
-
-@dataclass(frozen=True)
 class Request:
     """One item's work for a backend."""
 
-    kind: Literal["loglikelihood", "rolling", "generate", "execute"]
-    """`rolling` is the log-likelihood of a whole text, window by window. `execute` is for the sandbox."""
+    kind: Literal["loglikelihood", "rolling", "loss", "generate", "execute"]
+    """`rolling` is the log-likelihood of a whole text, window by window. `loss` is that of the assistant's turns in a
+    conversation. `execute` is for the sandbox."""
     messages: tuple[Message, ...]
     chat: bool = False
     continuations: tuple[str, ...] = ()
@@ -102,6 +120,13 @@ class Request:
     stops: tuple[str, ...] = ()
     temperature: float = 0.0
     seed: int = 0
+    with_end: bool = False
+    """In a rolling request, score the text as a trainer does: after BOS alone, and through EOS."""
+    tools: str = ""
+    endings: tuple[tuple[Message, ...], ...] = ()
+    """As in a `Conversation`."""
+    thinking: bool | None = None
+    """The chat template's switch. By default it is off."""
 
     @property
     def pictures(self) -> tuple[Picture, ...]:
@@ -128,12 +153,20 @@ class Response:
     truncated: bool = False
     """The prompt lost its beginning to fit the context."""
     cut_off: bool = False
-    """The reply reached the token limit."""
+    """The reply reached the token limit, or a conversation the end of the context."""
     error: str = ""
     review: "Response | None" = None
     """What a later stage made of this reply: the sandbox, a judge or a verifier."""
     sampled: tuple["Response", ...] = ()
     """The replies drawn under `--samples`, beside this greedy one."""
+    token_counts: tuple[int, ...] = ()
+    """For each log-likelihood of a loss, how many tokens it covers."""
+    greedy_counts: tuple[int, ...] = ()
+    """How many of those were the model's first choice."""
+    byte_counts: tuple[int, ...] = ()
+    """The length of their text, without the tokens that end it."""
+    left_out: tuple[str, ...] = ()
+    """The parts of the request for which the prompt had no place, such as "tools"."""
 
     @property
     def reply(self) -> str:

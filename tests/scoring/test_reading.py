@@ -197,7 +197,16 @@ REPLIES = st.one_of(st.text(), st.lists(FRAGMENTS).map("".join))
 @given(REPLIES, REPLIES, st.lists(st.text(max_size=5), min_size=2, max_size=2))
 def test_no_reply_crashes_a_scorer(reply, question, options):
     sample = Sample("0", question, ("yes", "5", options[0] + "x"), ("yes", "no"), 0, extra={"options": options})
-    for name in NAMED.keys() - {"acc", "acc_norm", "last_word", "perplexity"}:
+    for name in NAMED.keys() - {
+        "acc",
+        "acc_norm",
+        "last_word",
+        "perplexity",
+        "loss",
+        "preference",
+        "json",
+        "tool_calls",
+    }:
         counts = scorer(name).score(sample, Response(text=reply, review=Response(text=reply))).counts
         assert all(math.isfinite(value) and value >= 0 for value in counts.values()), name
     assert judging.read_preference(reply) in ("A", "B", "tie", None)

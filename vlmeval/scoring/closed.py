@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from vlmeval.records import Response, Sample
 from vlmeval.scoring.metrics import Metric, Score, Scorer
-from vlmeval.scoring.reading import read_choice, read_mention, read_number, read_yes_no
+from vlmeval.scoring.reading import read_choice, read_mention, read_number, read_several, read_yes_no
 
 Reader = Callable[[Sample, str], str | None]
 """Takes a sample and its reply, and gives the answer, or None if there is none to be read."""
@@ -67,3 +67,13 @@ ONE_OF = choice(_read_word)
 _ROTATED = choice().with_groups("circular_acc")
 CIRCULAR = replace(_ROTATED, metrics=_ROTATED.metrics[::-1], marked_by="acc")
 """A question counts only if it is answered rightly in every rotation of its options."""
+
+
+def _score_several(sample: Sample, response: Response) -> Score:
+    """The reference is the letters of all the right options, as in `AC`, and the reply must give just those."""
+    options = sample.extra["options"]
+    answer = read_several(response.reply, options)
+    return Score({"acc": int(answer == sample.references[0]), "chance": 1 / (2 ** len(options) - 1)}, answer)
+
+
+SEVERAL = Scorer(_score_several, (Metric.mean("acc", chance="chance"),))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from vlmeval.errors import VlmevalError, suggestion
-from vlmeval.scoring import captions, closed, filters, judging, likelihood, open_ended, vqa
+from vlmeval.scoring import captions, closed, filters, judging, likelihood, losses, open_ended, replies, structured, vqa
 from vlmeval.scoring.metrics import Scorer
 from vlmeval.scoring.open_ended import Rule, by_rule
 
@@ -19,12 +19,21 @@ NAMED = {
     "acc_norm": likelihood.ACC_NORM,
     "last_word": likelihood.LAST_WORD,
     "perplexity": likelihood.PERPLEXITY,
+    "loss": losses.LOSS,
+    "preference": losses.PREFERENCE,
     "yes_no": closed.yes_no(),
     "choice": closed.choice(),
     "circular": closed.CIRCULAR,
     "one_of": closed.ONE_OF,
+    "several": closed.SEVERAL,
     "exact_match": by_rule("exact_match", open_ended.exact_match),
     "contains": by_rule("contains", open_ended.contains),
+    "keywords": open_ended.KEYWORDS,
+    "all_keywords": open_ended.ALL_KEYWORDS,
+    "json": structured.JSON,
+    "json_valid": structured.JSON_VALID,
+    "tool_calls": structured.TOOL_CALLS,
+    "none": replies.NO_SCORE,
     "cer": open_ended.TRANSCRIPTION,
     "caption": captions.CAPTION,
     "judge": judging.GRADE,
@@ -36,7 +45,15 @@ NAMED = {
     "short_answer": by_rule("accuracy", vqa.careful),
     "vqa_accuracy_evalai": _beside_official("vqa_accuracy", vqa.careful, vqa.official_evalai),
 }
+_LABELS = "labels"
 _WITH_READER = {"yes_no": closed.yes_no, "choice": closed.choice}
+
+
+def among_labels(name: str, labels: int) -> Scorer:
+    """A scorer of replies, with the chance level of guessing one of so many labels."""
+    [metric] = NAMED[name].metrics
+    with_chance = replace(metric, chance=lambda _: 1 / labels)
+    return replace(NAMED[name], metrics=(with_chance,), name=_LABELS, options={"name": name, "labels": labels})
 
 
 def scorer(name: str, read: closed.Reader | None = None) -> Scorer:
@@ -57,4 +74,6 @@ def stored_scorer(name: str, options: Mapping[str, Any]) -> Scorer | None:
     if name == filters.UNWEIGHTED:
         inner = stored_scorer(options["name"], options["options"])
         return inner and filters.unweighted(inner)
+    if name == _LABELS:
+        return among_labels(options["name"], options["labels"])
     return NAMED.get(name)

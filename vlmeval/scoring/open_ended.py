@@ -29,6 +29,20 @@ def contains(sample: Sample, reply: str) -> float:
     return any(mentions(reply, bare(answer)) for answer in sample.answers)
 
 
+def _score_keywords(sample: Sample, response: Response) -> Score:
+    """Every reference is wanted, where in other scorers any one will do."""
+    found = [word for word in sample.references if mentions(response.reply, bare(word))]
+    counts = {
+        "keywords": len(found) / len(sample.references),
+        "all_keywords": int(len(found) == len(sample.references)),
+    }
+    return Score(counts, response.reply.strip() or None)
+
+
+KEYWORDS = Scorer(_score_keywords, (Metric.mean("keywords"), Metric.mean("all_keywords")))
+ALL_KEYWORDS = Scorer(_score_keywords, KEYWORDS.metrics[::-1])
+
+
 def official_anls(sample: Sample, reply: str) -> float:
     """As both peers compute it: the lengths are taken before trimming, and exactly 0.5 is kept."""
     from rapidfuzz.distance import Levenshtein

@@ -137,6 +137,33 @@ def read_choice(reply: str, options: Sequence[str]) -> int | None:
     return None if _UNSURE.search(text.casefold()) else read_mention(reply, [(option,) for option in options])
 
 
+def letters_in(text: str, count: int) -> str | None:
+    """The letters of a text that is only a list of them, sorted: `C, A` and `A和C` are both `AC`."""
+    letters = re.sub(r"\band\b|[\s,;、/|&+和与及()\[\]\"']", "", tidy(text)).rstrip(".。")
+    known = set("ABCDEFGHIJKLMNOPQRSTUVWXYZ"[:count])
+    return "".join(sorted(letters)) if letters and set(letters) <= known and len(set(letters)) == len(letters) else None
+
+
+def read_several(reply: str, options: Sequence[str]) -> str | None:
+    """The letters that a reply gives where several options may be right."""
+    lead = re.compile(rf"^(?:{_LEAD}|(?:the )?(?:correct )?(?:answers|options) are|[应故]?选择?)[: ]*", re.IGNORECASE)
+    lines = [tidy(line) for line in reply.splitlines() if line.strip()]
+    if not lines:
+        return None
+    # The options written out, one on each line; or bare letters, up to the end of the first sentence.
+    written_out = [re.match(r"\(?([A-Z])(?:[.:)、]|$)", line) for line in lines]
+    if len(lines) > 1 and all(written_out):
+        return letters_in("".join(found[1] for found in written_out if found), len(options))
+    first = lead.sub("", lines[0])
+    if len(re.findall(r"(?<![A-Za-z])[A-Z][.)] ?\S", first)) > 1:
+        return letters_in("".join(re.findall(r"(?<![A-Za-z])([A-Z])[.)]", first)), len(options))
+    if listed := letters_in(re.split(r"[.。]", first)[0], len(options)):
+        return listed
+    # In a sentence, one option can be read. With a second letter there, it is unclear which are meant.
+    index = read_choice(reply, options) if len(re.findall(r"(?<![A-Za-z])[A-Z]+(?![a-z])", reply)) <= 1 else None
+    return None if index is None else chr(ord("A") + index)
+
+
 def read_mention(reply: str, spellings: Sequence[Sequence[str]]) -> int | None:
     """The index of the only answer that the reply mentions, in any of its spellings, and does not deny."""
     found = {at: word for at, words in enumerate(spellings) for word in words if mentions(reply, word)}

@@ -17,6 +17,8 @@ def pass_at_k(drawn: int, right: int, k: int) -> float:
 
 def with_samples(scorer: Scorer, drawn: int, verified: bool) -> Scorer:
     """Add the figures of `drawn` sampled replies to those of the greedy one."""
+    if not scorer.metrics:
+        return scorer
     ks = sorted({k for k in (1, 5, 10, 100, drawn) if k <= drawn})
     # A scorer of programs calls its greedy figure pass@1, which the samples take over. No two programs vote alike.
     is_code = scorer.metrics[0].name == "pass@1"
