@@ -1,5 +1,6 @@
 """Folders that a release wrote open, compare and resume. Add to tests/stored/, and never change what is there."""
 
+import csv
 import os
 import shutil
 from pathlib import Path
@@ -31,6 +32,8 @@ def assert_kept(old, new, place=""):
         for key in old:
             assert key in new, f"{place}/{key} is gone"
             assert_kept(old[key], new[key], f"{place}/{key}")
+    elif place.endswith("/warnings"):
+        assert set(old) <= set(new), place
     elif isinstance(old, list):
         assert len(old) == len(new), place
         for at, pair in enumerate(zip(old, new, strict=True)):
@@ -44,7 +47,12 @@ def assert_same_results(old, new):
     assert_kept(before, read_json(new / "results.json")["tasks"])
     for name in before:
         assert_kept(read_jsonl(old / f"samples/{name}.jsonl"), read_jsonl(new / f"samples/{name}.jsonl"), name)
-    assert (old / "scores.csv").read_bytes() == (new / "scores.csv").read_bytes()
+    assert_kept(filled_cells(old), filled_cells(new))
+
+
+def filled_cells(folder):
+    with (folder / "scores.csv").open(encoding="utf-8-sig", newline="") as file:
+        return [{column: cell for column, cell in row.items() if cell} for row in csv.DictReader(file)]
 
 
 def journals(folder):

@@ -64,14 +64,36 @@ ASSUMED_WINDOW = Kind(
     "The window is the assumed context of {window:,} tokens. A text longer than the model's training "
     "length then scores badly; give that length with --window.",
 )
+UNUSED_COLUMNS = Kind(
+    "unused-columns",
+    "Not used: {columns}. --column ROLE=NAME gives a column a role, --category NAME reports by it, "
+    "and --prompt can place it as {{name}}.",
+)
+OWN_PROMPT_UNUSED = Kind(
+    "own-prompt-unused",
+    "To ask in the file's own words, as the model was trained, pass --column conversations={column}.",
+)
+OTHER_SHEETS = Kind("other-sheets", "The sheet {sheet} was read, and not {others}. --sheet chooses.")
+OWN_METRIC = Kind("own-metric", "--metric {metric} cannot apply to this file, so it keeps its own. {reason}")
+SAME_PROMPT = Kind(
+    "same-prompt", "Every item has the same prompt and no picture, yet their answers differ. A column may be missing."
+)
+SEVERAL_RIGHT = Kind(
+    "several-right",
+    "In {count} of {total} items several options are right. So each reply must give the letters of all that are.",
+)
+UNPLACED_PICTURES = Kind(
+    "unplaced-pictures", "{count} rows have no <image> in their text, so their picture is not shown, as in training."
+)
 PREDICTIONS_MISSING = Kind("predictions-missing", "Predictions are missing for {count} of {total} ids: {ids}.")
 PREDICTIONS_UNKNOWN = Kind(
     "predictions-unknown", "Predictions for {count} ids that the task does not have were left out: {ids}."
 )
 
-# A run on part of a benchmark. The first two are the reasons that the others give.
+# A run on part of a benchmark. The first three are the reasons that the others give.
 SHORT_COPY = Kind("short-copy", "this copy of the data has {count:,} of the benchmark's {total:,} items")
 LIMITED = Kind("limited", "--limit kept {count:,} of {total:,} items")
+FIRST_ROWS = Kind("first-rows", "--limit kept the first {count:,} items, and the rest of the file was not read")
 PARTIAL = Kind("partial", "Partial: {reason}.")
 RUN_IS_PARTIAL = Kind("run-is-partial", "The run is partial: {reason}.")
 PARTIAL_IN_BRIEF = Kind("partial-in-brief", "Partial: only some of the items were run.")
@@ -94,6 +116,17 @@ UNREAD_BUT_CLOSED = Kind(
     "Try --method rank, which needs no readable reply.",
 )
 CUT_OFF = Kind("cut-off", "{count} of {total} replies were cut off by the token limit (--max-new-tokens).")
+ROWS_CUT = Kind(
+    "rows-cut", "{count} of {total} rows are longer than the context. As in training, only their beginning is scored."
+)
+NO_PLACE = Kind(
+    "no-place", "In {count} of {total} items the prompt has no place for the {part}, which the model never saw."
+)
+CALLED_TOOLS = Kind(
+    "called-tools",
+    "{count} of {total} replies call a tool. No tool is run, so they give no final answer; --metric tool_calls "
+    "scores the calls.",
+)
 TRUNCATED = Kind("truncated", "{count} of {total} prompts were longer than the context, and lost their beginning.")
 TIED = Kind("tied", "In {count} of {total} items the best choices are tied, and the first was taken.")
 CONSTANT_ANSWER = Kind(

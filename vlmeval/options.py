@@ -17,6 +17,8 @@ class FileOptions:
     categories: tuple[str, ...] = ()
     prompt: str | None = None
     gold: str | None = None
+    sheet: str | None = None
+    limit: int | None = None
     method: str | None = None
     trust_remote_code: bool = False
 
@@ -38,6 +40,8 @@ class AskOptions:
     """How an item becomes requests."""
 
     chat: bool | None = None
+    system: str | None = None
+    thinking: bool | None = None
     bos: bool = False
     blind: bool = False
     controls: tuple[str, ...] = ()

@@ -1,7 +1,7 @@
 """How a benchmark is described: where its rows are, how they become samples, and how replies are scored."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Literal
 
 from vlmeval.notices import Notice
@@ -53,7 +53,8 @@ class Task:
     samples: Callable[..., Iterable[Sample]]
     """Called with the rows of each source, in order."""
     scorer: Scorer
-    method: Literal["generate", "rank", "perplexity"] = "generate"
+    method: Literal["generate", "rank", "perplexity", "loss", "text_loss", "preference"] = "generate"
+    """The last three are for users' training files."""
     size: int | None = None
     """How many items the whole benchmark has. A run on fewer is marked partial."""
     version: int = 1
@@ -86,6 +87,18 @@ class Task:
     """It was compiled from a user's data file."""
     notes: tuple[str | Notice, ...] = ()
     """Shown with the task's warnings."""
+
+
+@dataclass(frozen=True)
+class FileTask(Task):
+    """Compiled from a user's data file."""
+
+    columns: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """What each of the file's columns was used as."""
+    first_rows_only: bool = False
+    """The file is large, and was read only as far as `--limit` needs."""
+    unfit_metric: str = ""
+    """Why `--metric` cannot apply to this file, which then keeps its own."""
 
 
 @dataclass(frozen=True)

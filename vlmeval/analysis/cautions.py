@@ -10,6 +10,7 @@ from vlmeval.controls import CONTROLS
 from vlmeval.notices import Notice
 from vlmeval.scoring.likelihood import best
 from vlmeval.scoring.reading import bare
+from vlmeval.scoring.structured import TOOL_CALL
 from vlmeval.store.format import Figure, headline
 
 # Shares of the items.
@@ -33,8 +34,16 @@ def about_items(scored: Scored) -> Iterator[Notice]:
             yield notices.UNREAD_BUT_CLOSED(count=unread, total=total)
         else:
             yield notices.UNREAD(count=unread, total=total)
-    if (cut_off := sum(response.cut_off for response in responses)) >= _MANY * total:
+    cut_off = sum(response.cut_off for response in responses)
+    if cut_off and not scored.header.protocol.has_replies:
+        yield notices.ROWS_CUT(count=cut_off, total=total)
+    elif cut_off >= _MANY * total:
         yield notices.CUT_OFF(count=cut_off, total=total)
+    for part, count in Counter(part for response in responses for part in response.left_out).items():
+        yield notices.NO_PLACE(count=count, total=total, part=part)
+    calling = sum(TOOL_CALL in response.reply for response in responses)
+    if calling and scored.scorer.metrics and scored.header.scorer != "tool_calls":
+        yield notices.CALLED_TOOLS(count=calling, total=total)
     if truncated := sum(response.truncated for response in responses):
         yield notices.TRUNCATED(count=truncated, total=total)
     rankings = _rankings(scored)
@@ -69,8 +78,8 @@ def _constant_answer(scored: Scored) -> Iterator[Notice]:
 
 def about_headline(metrics: dict[str, Figure]) -> Iterator[Notice]:
     name = headline(metrics)
-    figure = metrics[name]
-    if figure.value is None:
+    figure = metrics.get(name)
+    if figure is None or figure.value is None:
         return
     if figure.low is None or figure.high is None:
         yield notices.ONE_CLUSTER()

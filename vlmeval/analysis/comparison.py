@@ -30,7 +30,7 @@ from vlmeval.store.outputs import (
     Verdict,
 )
 
-_ALSO = ("acc_norm", "gold_prob")  # These move sooner than accuracy on a small model.
+_ALSO = ("acc_norm", "gold_prob", "margin", "ended", "loops")  # On a small model these move sooner than the headline.
 
 
 def compare(
@@ -104,11 +104,14 @@ def _metrics(name: str, runs: Sequence[Run], wanted: str | None) -> list[Metric]
         raise VlmevalError(
             f"The runs scored {name} by different metrics. Run it again with one --metric; no model work is lost."
         )
+    # A figure for each token means nothing across tokenizers.
+    tokenizers = {run.model.hashes.get("tokenizer") for run in runs}
+    if "bits_per_byte" in common and len(tokenizers) > 1:
+        if wanted in common and wanted != "bits_per_byte":
+            raise VlmevalError(f"The models' tokenizers differ, so {name} can be compared only as bits_per_byte.")
+        wanted = "bits_per_byte"
     if wanted not in common:
         return [metrics[0], *(metric for metric in metrics[1:] if metric.name in _ALSO)]
-    tokenizers = {run.model.hashes.get("tokenizer") for run in runs}
-    if "bits_per_byte" in common and wanted != "bits_per_byte" and len(tokenizers) > 1:
-        raise VlmevalError(f"The models' tokenizers differ, so {name} can be compared only as bits_per_byte.")
     return [metric for metric in metrics if metric.name == wanted]
 
 

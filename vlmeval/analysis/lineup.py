@@ -47,7 +47,8 @@ def _open(label: str, folder: RunFolder, only: Collection[str]) -> Run:
             scored = score_task(folder, name)
             if scored.failures == len(scored.samples):
                 raise Unscorable(notices.NOTHING_ANSWERED())
-            tasks[name] = scored
+            # Prompts alone have no score, so what their replies are like is compared instead.
+            tasks[name] = scored if scored.scorer.metrics else scored.described()
         except Unscorable as error:
             left_out.append(notices.LEFT_OUT(task=name, run=label, reason=error.reason))
     return Run(label, folder, manifest.model, tasks, left_out)

@@ -41,7 +41,7 @@ def sample_lines(scored: Scored) -> Iterator[SampleLine]:
 
 def _outcome(scored: Scored, index: int) -> Outcome:
     response, score = scored.responses[index], scored.scores[index]
-    by_likelihood = scored.header.protocol.method in ("rank", "perplexity")
+    by_likelihood = not scored.header.protocol.has_replies
     return Outcome(
         status=status(response, score),
         loglikelihoods=response.loglikelihoods if by_likelihood else None,

@@ -11,6 +11,7 @@ from vlmeval.records import Response, Sample
 from vlmeval.scoring.likelihood import ranked
 from vlmeval.scoring.metrics import Score, Scorer
 from vlmeval.scoring.named import stored_scorer
+from vlmeval.scoring.replies import REPLIES
 from vlmeval.scoring.sampling import with_samples
 from vlmeval.store.folder import Item, RunFolder
 from vlmeval.store.format import TaskHeader
@@ -49,6 +50,14 @@ class Scored:
     @property
     def failures(self) -> int:
         return sum(bool(response.error) for response in self.responses)
+
+    def described(self) -> "Scored":
+        """The same replies, scored by what they are like."""
+        metrics = REPLIES.metrics
+        if self.header.protocol.method == "predictions":  # Nothing says how those ended.
+            metrics = tuple(metric for metric in metrics if metric.name != "ended")
+        scores = REPLIES.score_all(self.samples, self.responses)
+        return replace(self, scorer=replace(REPLIES, metrics=metrics), scores=scores, controls={})
 
     def only(self, members: Sequence[int]) -> "Scored":
         """These items in this order, without the controls."""

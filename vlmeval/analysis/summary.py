@@ -33,12 +33,13 @@ def task_result(scored: Scored) -> TaskResult:
         *header.notices,
     ]
     categories = {}
-    for axis, parts in by_category(scored.samples).items():
+    for axis, parts in by_category(scored.samples if metrics else ()).items():
         categories[axis] = {name: _category(scored, members) for name, members in parts.items()}
     return replace(
         _result(header, len(scored.samples), _counts(scored), found),
         metrics=metrics,
-        controls=controls.findings(scored, metrics),
+        replies=_figures(scored.described(), scored.everything) if header.protocol.has_replies else {},
+        controls=controls.findings(scored, metrics) if metrics else {},
         categories=categories,
         confusion=_confusion(scored),
     )
@@ -55,6 +56,7 @@ def _result(header: TaskHeader, items: int, counts: Counts, found: list[Notice])
         protocol=header.protocol,
         settings=header.settings,
         execution=header.execution,
+        columns=header.columns,
         counts=counts,
         warnings=sentences(found),
         notices=found,
@@ -88,7 +90,7 @@ def _category(scored: Scored, members: Sequence[int]) -> CategoryResult:
 
 def _confusion(scored: Scored) -> dict[str, dict[str, int]]:
     """For each right answer, how often each was given: by letter or position, or as yes and no."""
-    if not all(len(sample.choices) > 1 for sample in scored.samples):
+    if scored.header.protocol.method == "preference" or not all(len(one.choices) > 1 for one in scored.samples):
         return {}
     yes_no = all("gold_yes" in score.counts for score in scored.scores)
     table: dict[str, Counter[str]] = defaultdict(Counter)

@@ -289,6 +289,7 @@ def probes(
     images: Annotated[Path, typer.Option(metavar="DIR", help="The folder of their pictures.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="The .jsonl file to write.")],
     seed: Annotated[int, typer.Option(metavar="N")] = 1234,
+    lang: Annotated[str | None, typer.Option(metavar="zh", help="Ask in Chinese. Default: as the names are.")] = None,
 ) -> None:
     """Make POPE-style questions from your own annotations."""
     from vlmeval.data.probes import probes as make
@@ -297,6 +298,6 @@ def probes(
 
     if out.exists() or out.suffix != ".jsonl":
         raise VlmevalError(f"--out must name a .jsonl file that does not exist yet, and {out} does not.")
-    rows = make(annotations, images, out, seed)
+    rows = make(annotations, images, out, seed, lang)
     write_file(out, (dumps(row) + "\n" for row in rows))
     print(f"{len(rows):,} questions. Run them with: vlmeval run MODEL {out} --metric yes_no")

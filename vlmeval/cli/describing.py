@@ -41,6 +41,7 @@ def show_task(name: str, settings: Settings) -> None:
             "shots": f"{task.shots.default} by default, drawn {task.shots.draw}" if task.shots else "",
             "chat": "on for a chat model" if task.use_chat else "never",
             "metrics": " ".join(metric.name for metric in task.scorer.metrics),
+            "columns": ", ".join(f"{name} ({use})" for name, use in getattr(task, "columns", {}).items()),
             "version": task.version,
             "source": task.citation,
             "note": " ".join(map(str, task.notes)),
@@ -66,6 +67,8 @@ def _show_example(task: Task, settings: Settings) -> None:
     sample = selection.samples[0]
     messages = posing.messages(task, sample, selection.examples.get(sample.id, ()), chat=False)
     prompt = "".join("[picture]\n" * len(message.pictures) + message.text for message in messages)
+    if sample.conversation:
+        prompt = sample.prompt
     print(printable(f"\nItem {sample.id}, without a chat template:\n"))
     print(textwrap.indent(printable(prompt[:6000]), "  | ", lambda _: True) + "\n")
     ranked = posing.continuations(task, sample, chat=False)[0] if selection.method == "rank" else ()

@@ -24,6 +24,8 @@ DATA: _Table = {
 ASKING: _Table = {
     "shots": (int, "--shots", "N", "Worked examples before each item."),
     "chat": (bool, "--chat/--no-chat", "", "Use the chat template. Default: on, unless it is a base model."),
+    "system": (str, "--system", "TEXT", "A system message, before any that an item has."),
+    "thinking": (bool, "--thinking/--no-thinking", "", "Let the model think before it replies. Default: off."),
     "bos": (bool, "--bos", "", "Begin plain prompts with the BOS token, as MiniMind's training does."),
     "method": (str, "--method", "generate|rank", "Read a reply, or rank a closed set of answers by likelihood."),
     "blind": (bool, "--blind", "", "Also run with a blank picture, to show what the picture adds."),
@@ -45,11 +47,12 @@ CODE: _Table = {
     "unsafe_no_sandbox": (bool, "--unsafe-no-sandbox", "", "Where there is no sandbox, run the code without one."),
 }
 OWN_DATA: _Table = {
-    "metric": (str, "--metric", "NAME", "exact_match, contains, vqa_accuracy, anls, relaxed_accuracy, cer, yes_no, "
-               "caption or judge."),
-    "columns": (list[str], "--column", "ROLE=NAME", "Use another column, as in question=query."),
+    "metric": (str, "--metric", "NAME", "exact_match, contains, keywords, json, tool_calls, loss, vqa_accuracy, anls, "
+               "relaxed_accuracy, cer, yes_no, caption or judge."),
+    "columns": (list[str], "--column", "ROLE=NAME", "Use another column, as in question=review, or none: image="),
     "categories": (list[str], "--category", "NAME", "Also report by this column."),
     "prompt": (str, "--prompt", "TEXT", "Added after the question, or a template with {question}."),
+    "sheet": (str, "--sheet", "NAME", "The workbook's sheet to read."),
     "gold": (str, "--gold", "KIND", "What an answer to choices is: text, letter, index0 or index1."),
 }  # fmt: skip
 MODEL: _Table = {
@@ -101,7 +104,7 @@ def _parameter(name: str, kind: Any, flag: str, value: str, help: str) -> inspec
 
 
 def _value(name: str, value: Any) -> Any:
-    if name == "prompt":
+    if name in ("prompt", "system"):
         return value.replace("\\n", "\n")
     if name in ("categories", "controls"):
         return tuple(value)

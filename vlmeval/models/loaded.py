@@ -41,6 +41,13 @@ class LoadedModel:
     """The networks behind those eyes."""
     borrowed: bool = False
     """The network is the caller's, and must be left as it was."""
+    minimind: bool = False
+    """It was trained by MiniMind's scripts, whose habits its loss and its prompts then follow."""
+
+    @property
+    def marker(self) -> str:
+        """What stands for a picture in a prompt."""
+        return self.eyes.marker if self.eyes else str(self.processor.image_token)
 
 
 def choose_device(device: str | None) -> str:

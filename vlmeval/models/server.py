@@ -1,6 +1,5 @@
 """A model behind an OpenAI-compatible server. MODEL is its URL, with `#name` if it serves several."""
 
-import base64
 import contextlib
 import email.utils
 import functools
@@ -15,11 +14,13 @@ from typing import Any
 import httpx
 
 from vlmeval import notices
-from vlmeval.data.pictures import encode, open_picture
+from vlmeval.data.pictures import encode
 from vlmeval.errors import ItemError, VlmevalError, first_line, some
+from vlmeval.models import chat_api
 from vlmeval.models.backend import ModelInfo
+from vlmeval.models.thinking import before_stop
 from vlmeval.options import ModelOptions, flag_of
-from vlmeval.records import PICTURE_MARK, Message, Picture, Request, Response, content_hash
+from vlmeval.records import Message, Picture, Request, Response, content_hash
 
 ATTEMPTS = 4
 BACK_OFF = 0.5  # Seconds, doubled at each attempt.
@@ -104,6 +105,8 @@ class ServerBackend:
     def _cannot_generate(self, request: Request) -> str:
         if request.pictures and not request.chat:
             return "a server needs --chat for pictures."
+        if (request.tools or request.thinking) and not request.chat:
+            return "a server needs --chat for tools and for thinking."
         if request.pictures and not self.info.sees:
             return "the server refused a trial picture."
         if request.chat and request.messages[-1].role == "assistant":
@@ -111,6 +114,8 @@ class ServerBackend:
         return ""
 
     def _cannot_score(self, request: Request) -> str:
+        if request.kind == "loss":
+            return "a loss needs the model's chat template and tokenizer. Load it here, or pass --method generate."
         if self._no_logprobs:
             return (
                 f"it needs the log-probabilities of the prompt, which the server does not give ({self._no_logprobs}). "
@@ -160,23 +165,18 @@ class ServerBackend:
             body |= {"temperature": request.temperature, "top_p": 1, "seed": request.seed}
         else:
             body |= self._greedy
-        if request.stops:
+        if request.stops and not request.thinking:  # A server would also stop inside a think block.
             body["stop"] = list(request.stops[:4])  # OpenAI's API takes four.
         if request.chat:
-            body["messages"] = [{"role": message.role, "content": _content(message)} for message in request.messages]
-            choice = self._post("chat/completions", body, attempts)["choices"][0]
-            message = choice["message"]
-            thought_only = message["content"] is None and (message.get("reasoning_content") or message.get("reasoning"))
-            text = "" if thought_only else message["content"]
+            choice = self._post("chat/completions", body | chat_api.fields(request), attempts)["choices"][0]
+            text = chat_api.reply_text(choice["message"])
         else:
             choice = self._post("completions", body | {"prompt": prompt}, attempts)["choices"][0]
             text = choice["text"]
         if not isinstance(text, str):
             raise TypeError("it has no text")
         whole = self._without_key(text)
-        text = whole
-        for stop in request.stops:  # Not every server honours them.
-            text = text.partition(stop)[0]
+        text = before_stop(whole, request.stops)  # Not every server honours them.
         cut_off = choice.get("finish_reason") == "length" and text == whole
         return Response(prompt, text, cut_off=cut_off)
 
@@ -267,21 +267,6 @@ def _retry_after(header: str) -> float:
         return email.utils.parsedate_to_datetime(header).timestamp() - time.time()
     except (TypeError, ValueError):
         return 0.0
-
-
-def _content(message: Message) -> str | list[dict[str, Any]]:
-    """A message as the chat API takes it. Pictures for which the text names no place come first."""
-    if not message.pictures:
-        return message.text
-    texts = message.text.split(PICTURE_MARK)
-    texts = [""] * (len(message.pictures) + 1 - len(texts)) + texts
-    parts: list[dict[str, Any]] = [{"type": "text", "text": texts[0]}]
-    for picture, text in zip(message.pictures, texts[1:], strict=True):
-        # Decoded here and sent losslessly, so that the server sees the pixels that a local model would.
-        png = encode(open_picture(picture), compress_level=1)
-        url = "data:image/png;base64," + base64.b64encode(png).decode()
-        parts += [{"type": "image_url", "image_url": {"url": url}}, {"type": "text", "text": text}]
-    return [part for part in parts if part.get("text") != ""]
 
 
 def _probe_picture() -> Picture:

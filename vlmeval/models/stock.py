@@ -12,7 +12,7 @@ from vlmeval.models import loaded, tensors
 from vlmeval.models.backend import ModelInfo
 from vlmeval.models.files import hash_files, locate, weight_files
 from vlmeval.models.loaded import LoadedModel
-from vlmeval.models.minimind.tokenizer import check_export
+from vlmeval.models.minimind.tokenizer import check_export, is_minimind
 from vlmeval.options import LoadOptions
 from vlmeval.records import content_hash
 
@@ -198,7 +198,10 @@ def _assemble(
         },
         assumed={"stage": stage},
     )
-    return LoadedModel(network, tokenizer, info, _stop_ids(network, tokenizer), processor, borrowed=borrowed)
+    stop_ids = _stop_ids(network, tokenizer)
+    return LoadedModel(
+        network, tokenizer, info, stop_ids, processor, borrowed=borrowed, minimind=is_minimind(tokenizer)
+    )
 
 
 def _stop_ids(network: Any, tokenizer: Any) -> frozenset[int]:

@@ -51,7 +51,7 @@ def _markdown_blocks(results: RunResults) -> Iterator[str]:
 
 def _task_blocks(name: str, task: TaskResult) -> Iterator[str]:
     yield f"### {markdown(tables.task_label(name, task))}"
-    yield markdown(f"{task.summary}: {tables.counts_sentence(task)}. {tables.spread_sentence(task)}")
+    yield markdown(" ".join([f"{task.summary}: {tables.counts_sentence(task)}.", *tables.remarks(task)]))
     if task.notices:
         yield "\n".join(f"- {markdown(notice)}" for notice in task.notices)
     if task.metrics:

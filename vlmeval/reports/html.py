@@ -95,6 +95,8 @@ def _verdict(line: SampleLine) -> str:
 def _score(line: SampleLine) -> str:
     if line.mark is not None and 0 < line.mark < 1:
         return f"{line.mark:.2f}"
+    if "right_tokens" in line.scores and (tokens := line.scores["tokens"]):
+        return f"loss {-(line.scores['loglikelihood'] or 0) / tokens:.3g} over {tokens:,.0f} tokens"
     shown = {name: line.scores.get(name) for name in ("cider", "grade", "loglikelihood")}
     return ", ".join(f"{name} {count:.3g}" for name, count in shown.items() if count is not None)
 

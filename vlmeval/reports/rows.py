@@ -36,9 +36,9 @@ class ScoreRow:
 def score_rows(tasks: Mapping[str, TaskResult]) -> Iterator[ScoreRow]:
     for name, task in tasks.items():
         whole = ScoreRow(name, task.status, "", "", task.n, "")
-        if not task.metrics:
-            yield whole  # A failed task still shows.
-        yield from _rows(whole, task)
+        if task.status == "failed":
+            yield whole
+        yield from _rows(whole, CategoryResult(n=task.n, metrics=task.replies) if task.unscored else task)
         for axis, categories in task.categories.items():
             for category, part in categories.items():
                 yield from _rows(ScoreRow(name, task.status, axis, category, part.n, ""), part)

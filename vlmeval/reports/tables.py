@@ -10,6 +10,8 @@ from vlmeval.reports import wording
 from vlmeval.scoring.metrics import OFFICIAL
 from vlmeval.store.format import CategoryResult, Figure, ModelRecord, RunResults, TaskResult
 
+_ABOUT_REPLIES = {"reply_length": " characters", "ended": "% ended by themselves", "loops": "% loop"}
+
 
 @dataclass(frozen=True)
 class Table:
@@ -68,7 +70,8 @@ def overview_table(tasks: Mapping[str, TaskResult]) -> Table:
     for name, task, metric in overview(tasks):
         figure = task.metrics.get(metric)
         label = wording.metric_label(metric, figure)
-        rows.append([task_label(name, task), label, f"{task.n:,}", *figure_cells(figure)])
+        cells = [wording.NO_SCORE, "", ""] if task.unscored else figure_cells(figure)
+        rows.append([task_label(name, task), label, f"{task.n:,}", *cells])
     return Table(["task", "metric", "items", "score", "95% interval", "chance"], rows, text_columns=2)
 
 
@@ -135,7 +138,11 @@ def control_table(task: TaskResult, control_name: str) -> Table:
             gain = wording.gap(result.gain, with_evidence.percent)
             rows.append([name, f"{part.n:,}", wording.score(with_evidence), wording.score(result.without), gain])
     control = CONTROLS[control_name]
-    return Table([f"{control.label} control", "items", control.evidence, control.name, "gain (95% interval)"], rows)
+    lower_is_better = task.by_control[control_name].without.higher_is_better is False
+    change = "change" if lower_is_better else "gain"  # A rise in a loss is no gain.
+    return Table(
+        [f"{control.label} control", "items", control.evidence, control.name, f"{change} (95% interval)"], rows
+    )
 
 
 def _answers_given(task: TaskResult) -> dict[str, int]:
@@ -160,9 +167,33 @@ def spread_sentence(task: TaskResult) -> str:
     return f"Answers given: {shares}." if shares else ""
 
 
+def replies_sentence(task: TaskResult) -> str:
+    """As in `Replies: 41 characters (38 to 44), 95% ended by themselves (88 to 98), 2% loop (1 to 7).`"""
+    parts = []
+    for name, figure in task.replies.items():
+        scale = 100 if figure.percent else 1
+        value, low, high = (f"{(end or 0) * scale:,.0f}" for end in (figure.value, figure.low, figure.high))
+        parts.append(value + _ABOUT_REPLIES[name] + ("" if figure.low is None else f" ({low} to {high})"))
+    return f"Replies: {', '.join(parts)}." if parts else ""
+
+
+def columns_sentence(task: TaskResult) -> str:
+    uses = [column if column.casefold() == use else f"{column} ({use})" for column, use in task.columns.items()]
+    return f"Columns: {', '.join(uses)}." if uses else ""
+
+
+def remarks(task: TaskResult) -> list[str]:
+    return list(filter(None, [spread_sentence(task), replies_sentence(task), columns_sentence(task)]))
+
+
 def counts_sentence(task: TaskResult) -> str:
     faults = {"unparsed": task.counts.unparsed, "error": task.counts.error}
-    asking = {"chat": task.protocol.chat, "shots": task.protocol.shots, "window": task.protocol.window}
+    asking = {
+        "chat": task.protocol.chat,
+        "thinking": task.protocol.thinking,
+        "shots": task.protocol.shots,
+        "window": task.protocol.window,
+    }
     parts = [f"{task.n:,} items"]
     parts += [f"{count:,} {name}" for name, count in faults.items() if count]
     parts.append(task.protocol.method)

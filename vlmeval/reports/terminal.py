@@ -75,7 +75,7 @@ def _show_task(name: str, task: TaskResult) -> None:
             show_table(details)
     for control in task.by_control:
         show_table(tables.control_table(task, control), 2 * _MOST_ROWS)
-    remarks = list(filter(None, [*tables.verdicts(task), tables.spread_sentence(task)]))
+    remarks = [*tables.verdicts(task), *tables.remarks(task)]
     if remarks or task.notices:
         say()
     for remark in remarks:

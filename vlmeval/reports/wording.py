@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from vlmeval.store.format import Figure, Interval
 
 NOT_MEASURED = "not measured"
+NO_SCORE = "no score"
 
 
 def number(value: float | None, percent: bool, sign: str = "") -> str:

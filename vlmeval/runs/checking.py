@@ -28,13 +28,17 @@ def check_options(selections: Sequence[Selection], given: Mapping[str, Any]) -> 
     uses = {
         "method": (method in methods, closed if method == "rank" else "tasks that can generate"),
         "shots": (any(task.shots for task in tasks), "tasks that have examples to draw"),
+        "system": (any(task.use_chat for task in tasks), "tasks that can take a chat template"),
+        "thinking": (any(one.method == "generate" and one.task.use_chat for one in selections), "tasks that generate"),
         "blind": use_of(BLIND),
         "fresh": (any(task.draw for task in tasks), "the built-in tasks"),
         "judge": (any(task.judged for task in tasks), "mt_bench, and your own files with --metric judge"),
         "verifier": (any(not task.judged and not task.program for task in tasks), "tasks with a reference answer"),
         **dict.fromkeys(("max_new_tokens", "samples"), ("generate" in methods, "tasks that generate")),
-        **dict.fromkeys(("window", "stride"), ("perplexity" in methods, "perplexity tasks")),
-        **dict.fromkeys(("metric", "columns", "categories", "prompt", "gold"), (own_files, "your own data files")),
+        **dict.fromkeys(("window", "stride"), (bool(methods & {"perplexity", "text_loss"}), "perplexity tasks")),
+        **dict.fromkeys(
+            ("metric", "columns", "categories", "prompt", "gold", "sheet"), (own_files, "your own data files")
+        ),
     }
     asked = {flag_of(name): use for name, use in uses.items() if name in given}
     asked |= {f"--control {name}": use_of(CONTROLS[name]) for name in given.get("controls", ())}

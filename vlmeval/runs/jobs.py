@@ -85,7 +85,12 @@ class JobBuilder:
 
     def _pose(self, sample: Sample, common: Request) -> tuple[Request, tuple[int, ...]]:
         examples = self._selection.examples.get(sample.id, ())
-        request = replace(common, messages=posing.messages(self._task, sample, examples, common.chat))
+        messages = posing.messages(self._task, sample, examples, common.chat)
+        if self._options.system and self._task.use_chat:
+            messages = posing.with_system(messages, self._options.system, common.chat)
+        request = replace(common, messages=messages)
+        if sample.conversation:
+            request = replace(request, tools=sample.conversation.tools, endings=sample.conversation.endings)
         if request.kind == "loglikelihood":
             texts, choice_indices = posing.continuations(self._task, sample, common.chat)
             return replace(request, continuations=texts), choice_indices

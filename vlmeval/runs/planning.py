@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from vlmeval import notices
 from vlmeval.data.predictions import Predictions
@@ -17,8 +17,12 @@ from vlmeval.scoring import judging
 from vlmeval.scoring.metrics import Scorer
 from vlmeval.store.folder import Item
 from vlmeval.store.format import ItemKeys, Signature, TaskHeader
+from vlmeval.task import FileTask
 
 _USUAL_TRAINING_LENGTH = 2048
+_ROOM_TO_THINK = 1024  # Tokens, beyond the task's limit on a reply.
+_OF_CONVERSATIONS = ("loss", "preference")
+_SWITCH: dict[bool | None, Literal["on", "off"]] = {True: "on", False: "off"}
 
 
 @dataclass(frozen=True)
@@ -34,8 +38,7 @@ class Plan:
 
 
 def plan(selection: Selection, model: ModelInfo, options: AskOptions, reviewers: Mapping[str, ModelInfo]) -> Plan:
-    wants_chat = model.chat if options.chat is None else options.chat
-    chat = selection.task.use_chat and wants_chat
+    chat = _uses_chat(selection, model, options)
     common = _common_request(selection, chat, model, options)
     builder = JobBuilder(selection, options, reviewers)
     items = [builder.add(sample, common) for sample in selection.samples]
@@ -50,6 +53,8 @@ def plan(selection: Selection, model: ModelInfo, options: AskOptions, reviewers:
         prompt=content_hash(builder.prompt_hashes, 8),
         shots=selection.shots,
         chat="on" if chat else "off",
+        system=content_hash(options.system, 8) if options.system and selection.task.use_chat else None,
+        thinking=_SWITCH.get(common.thinking),
         method=selection.method,
         window=common.window or None,
         stride=common.stride or None,
@@ -120,6 +125,7 @@ def _header(
         partial_reasons=list(selection.partial),
         notes=sentences(notes),
         notices=list(notes),
+        columns=dict(task.columns) if isinstance(task, FileTask) else {},
     )
 
 
@@ -127,18 +133,43 @@ def _data_hash(selection: Selection) -> str:
     return content_hash([content_hash(sample) for sample in selection.samples], 8)
 
 
+def _uses_chat(selection: Selection, model: ModelInfo, options: AskOptions) -> bool:
+    if not selection.task.use_chat:
+        return False
+    if options.chat is not None:
+        return options.chat
+    if selection.method in _OF_CONVERSATIONS:  # A trainer applies the template to a base model too.
+        return bool(model.template)
+    return model.chat
+
+
 def _common_request(selection: Selection, chat: bool, model: ModelInfo, options: AskOptions) -> Request:
     """What all of a task's requests share. It has no messages yet."""
     task = selection.task
-    if selection.method == "rank":
-        return Request("loglikelihood", (), chat, as_reply=task.as_reply)
     if selection.method == "generate":
-        limit = options.max_new_tokens or task.max_new_tokens
-        return Request("generate", (), chat, max_new_tokens=limit, stops=task.stops, temperature=task.temperature)
+        thinking = options.thinking if task.use_chat and (chat or options.thinking) else None
+        usual_limit = task.max_new_tokens + _ROOM_TO_THINK if thinking else task.max_new_tokens
+        return Request(
+            "generate",
+            (),
+            chat,
+            max_new_tokens=options.max_new_tokens or usual_limit,
+            stops=task.stops,
+            temperature=task.temperature,
+            thinking=thinking,
+        )
+    # A given answer must follow a closed think block, so only --no-thinking has a bearing on it.
+    thinking = False if chat and options.thinking is False else None
+    if selection.method == "rank":
+        return Request("loglikelihood", (), chat, as_reply=task.as_reply, thinking=thinking)
+    if selection.method in _OF_CONVERSATIONS:
+        return Request("loss", (), chat, thinking=thinking)
     window = options.window or min(task.window or model.context, model.context)
     if options.stride and options.stride > window:
         raise VlmevalError(f"--stride {options.stride} is more than the window of {window}, which would skip tokens.")
-    return Request("rolling", (), window=window, stride=options.stride or window)
+    return Request(
+        "rolling", (), window=window, stride=options.stride or window, with_end=selection.method == "text_loss"
+    )
 
 
 def _decoding(common: Request, options: AskOptions) -> str | None:

@@ -1,6 +1,7 @@
 """Pose an item as a request: examples, delimiters and the spellings of its choices."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from vlmeval.records import Message, Sample
 from vlmeval.task import Task
@@ -8,6 +9,9 @@ from vlmeval.task import Task
 
 def messages(task: Task, sample: Sample, examples: Sequence[Sample], chat: bool) -> tuple[Message, ...]:
     """Without a chat template the messages are simply joined, so their texts carry the delimiters."""
+    if sample.conversation:
+        turns_given = sample.conversation.turns
+        return _joinable(turns_given) if task.method == "generate" and not chat else turns_given
     turns = [Message("system", sample.instruction)] if sample.instruction else []
     for example in examples:
         answer = example.lead_in + _gap(example.lead_in, example.answers[0], " ") + example.answers[0]
@@ -20,6 +24,19 @@ def messages(task: Task, sample: Sample, examples: Sequence[Sample], chat: bool)
         gap = "" if chat else _gap(sample.prompt, sample.lead_in, task.delimiter)
         turns.append(Message("assistant", gap + sample.lead_in))
     return tuple(turns)
+
+
+def _joinable(turns: Sequence[Message]) -> tuple[Message, ...]:
+    """A conversation as plain text, a turn on each line."""
+    return tuple(replace(turn, text=f"{turn.text}\n") for turn in turns)
+
+
+def with_system(messages: tuple[Message, ...], system: str, chat: bool) -> tuple[Message, ...]:
+    """The user's system message comes before the item's own, in one turn, since templates take only one."""
+    if messages[0].role != "system":
+        return (Message("system", system if chat else f"{system}\n\n"), *messages)
+    own, *rest = messages
+    return (replace(own, text=f"{system}\n\n{own.text}" if own.text else system), *rest)
 
 
 def _gap(before: str, after: str, delimiter: str) -> str:

@@ -14,7 +14,7 @@ from vlmeval.errors import VlmevalError, first_line, refuse_all, some
 from vlmeval.notices import Notice
 from vlmeval.options import ItemOptions
 from vlmeval.records import PICTURE_MARK, Sample
-from vlmeval.task import Shots, Source, Task
+from vlmeval.task import FileTask, Shots, Source, Task
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,9 @@ def select(task: Task, options: ItemOptions, need_pictures: bool = True) -> Sele
     partial = []
     if size and len(everything) < size:
         partial.append(notices.SHORT_COPY(count=len(everything), total=size))
-    if len(chosen) < len(everything):
+    if len(chosen) < len(everything) and isinstance(task, FileTask) and task.first_rows_only:
+        partial.append(notices.FIRST_ROWS(count=len(chosen)))
+    elif len(chosen) < len(everything):
         partial.append(notices.LIMITED(count=len(chosen), total=len(everything)))
     shots = 0
     if task.shots:
@@ -122,6 +124,8 @@ def _faults(task: Task, samples: list[Sample]) -> Iterator[str]:
             yield f"Item {sample.id}: its answer is none of its {len(sample.choices)} choices."
         elif None in sample.pictures:
             yield f"Item {sample.id}: its picture is missing."
+        elif sample.conversation:
+            continue  # Its pictures were placed as its file was read.
         elif sample.pictures and sample.prompt.count(PICTURE_MARK) not in (0, len(sample.pictures)):
             yield f"Item {sample.id}: it has {len(sample.pictures)} pictures, but not as many {PICTURE_MARK} marks."
 
@@ -138,6 +142,8 @@ def _cluster(sample: Sample) -> str:
 
 def _limit(samples: list[Sample], task: Task, limit: int) -> list[Sample]:
     """The first items of each category in turn, in whole groups. lm-eval's subtasks get `limit` items each."""
+    if isinstance(task, FileTask) and task.first_rows_only:
+        return samples[:limit]
     axis = task.subtask_axis or next(iter(samples[0].categories), "")
     groups = defaultdict(list)
     for index, sample in enumerate(samples):

@@ -4,14 +4,14 @@ import contextlib
 import re
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from vlmeval.errors import VlmevalError
-from vlmeval.records import Picture, Sample, dumps, with_tuples
+from vlmeval.records import Conversation, Message, Picture, Sample, dumps, with_tuples
 from vlmeval.store.files import read_json, read_lines, read_record, write_file, write_lines, write_record
 from vlmeval.store.format import FORMAT, ItemKeys, Manifest, RunResults, SampleLine, TaskHeader, TaskResult
 
@@ -87,7 +87,20 @@ class RunFolder:
         fields = with_tuples(line["sample"])
         fields["categories"] = with_tuples(fields.get("categories", {}))
         fields["pictures"] = tuple(map(self._picture, fields.get("pictures", ())))
+        if "conversation" in fields:
+            fields["conversation"] = self._conversation(fields["conversation"])
         return Item(Sample(**fields), msgspec.convert(line, ItemKeys))
+
+    def _conversation(self, stored: dict[str, Any]) -> Conversation:
+        endings = tuple(map(self._messages, stored.get("endings", ())))
+        return Conversation(self._messages(stored["turns"]), stored.get("tools", ""), endings)
+
+    def _messages(self, stored: list[dict[str, Any]]) -> tuple[Message, ...]:
+        messages = []
+        for fields in stored:
+            pictures = tuple(map(self._picture, fields.get("pictures", ())))
+            messages.append(replace(Message(**fields), pictures=pictures))
+        return tuple(messages)
 
     def _picture(self, digest: str) -> Picture:
         picture = Picture(digest, self.picture_path(digest, "original").read_bytes)

@@ -110,6 +110,9 @@ class Signature(Record, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A hash of the items as they were posed."""
     shots: Given = None
     chat: Literal["on", "off"] | None = None
+    system: str | None = None
+    """A hash of `--system`."""
+    thinking: Literal["on", "off"] | None = None
     method: str
     window: Given = None
     stride: Given = None
@@ -122,6 +125,11 @@ class Signature(Record, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     def __str__(self) -> str:
         return " ".join(f"{name}={value}" for name, value in self.written().items())
+
+    @property
+    def has_replies(self) -> bool:
+        """Its responses are texts, and not log-likelihoods."""
+        return self.method in ("generate", "predictions")
 
 
 class TaskHeader(Record, frozen=True, kw_only=True):
@@ -144,6 +152,8 @@ class TaskHeader(Record, frozen=True, kw_only=True):
     partial_reasons: list[Notice] = []
     notes: list[str]
     notices: list[Notice] = []
+    columns: dict[str, str] = {}
+    """For a user's file, what each column was used as."""
     failure: str = ""
     """What stopped the task."""
     execution: dict[str, Any] | None = None
@@ -280,10 +290,14 @@ class TaskResult(Record, frozen=True, kw_only=True):
     protocol: Signature
     settings: dict[str, Any]
     execution: dict[str, Any] | None = None
+    columns: dict[str, str] = {}
     counts: Counts
     warnings: list[str]
     notices: list[Notice] = []
     metrics: dict[str, Figure]
+    """Empty if the task failed, or has no score."""
+    replies: dict[str, Figure] = {}
+    """What its replies are like: `reply_length`, `ended` and `loops`."""
     blind: ControlFinding | None = None
     controls: dict[str, ControlFinding] = {}
     categories: dict[str, dict[str, CategoryResult]]
@@ -302,6 +316,11 @@ class TaskResult(Record, frozen=True, kw_only=True):
     @property
     def headline(self) -> str:
         return headline(self.metrics)
+
+    @property
+    def unscored(self) -> bool:
+        """It is a file of prompts alone."""
+        return self.status != "failed" and not self.metrics
 
 
 def headline(metrics: dict[str, Figure]) -> str:

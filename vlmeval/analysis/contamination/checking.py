@@ -34,7 +34,7 @@ def check(
     """Search `files` for the items, rank them by `model`, and split the score of `run`. Each of these is optional."""
     task, samples = selection.task, selection.samples
     scored = _scored_run(run, task.name, samples) if run else None
-    texts = [sample.prompt for sample in samples] if task.method == "perplexity" else item_texts(samples)
+    texts = [sample.prompt for sample in samples] if task.method in ("perplexity", "text_loss") else item_texts(samples)
     found = [notices.PARTIAL(reason=reason) for reason in selection.partial]
 
     evidence = _search(files, samples, texts, seed, found) if files else [{} for _ in samples]
@@ -173,6 +173,8 @@ def _scored_run(run: Path, name: str, samples: Sequence[Sample]) -> Scored:
         scored = score_task(folder, name)
     except Unscorable as error:
         raise VlmevalError(f"{name} in {run} cannot be scored. {error}") from error
+    if not scored.scorer.metrics:
+        raise VlmevalError(f"{name} in {run} has no score to split. Leave out --run.")
     prompts = {sample.id: sample.prompt for sample in samples}
     if any(prompts.get(sample.id) != sample.prompt for sample in scored.samples):
         raise VlmevalError(f"{run} holds other {name} items than these. Use the same data and options.")

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -57,15 +57,21 @@ class LocalBackend:
         """The most requests in a batch."""
         self._onednn = False
 
-    @property
+    @functools.cached_property
     def info(self) -> ModelInfo:
-        return self.model.info
+        """The template's hash is followed by the ways in which we depart from it, as they change answers too."""
+        info = self.model.info
+        if not info.template:
+            return info
+        return replace(info, template=",".join([info.template, *self.prompter.template.departures]))
 
     def cannot(self, request: Request) -> str:
         if request.pictures and not self.info.sees:
             return f"{self.info.name} is a text-only model. Choose text tasks, or a model that sees pictures."
         if request.chat and not self.info.template:
             return f"{self.info.name} has no chat template. Leave out --chat."
+        if request.thinking and not (request.chat and self.prompter.template.can_think):
+            return f"--thinking needs a chat template with a switch for it, and {self.info.name} is run without one."
         if request.max_new_tokens >= self.info.context:
             return f"the reply may fill the whole context of {self.info.context} tokens. Lower --max-new-tokens."
         if request.window > self.info.context:

@@ -14,11 +14,9 @@ import torch
 
 from vlmeval.models.loaded import LoadedModel
 from vlmeval.models.local.attention import Memory, Step, tree_attention
-from vlmeval.models.local.preparing import decoder_of
+from vlmeval.models.local.preparing import Features, decoder_of
 from vlmeval.models.local.tree import Tree, common_length, grow
 from vlmeval.models.local.work import Prediction, Reply, Work, embed
-
-Features = dict[int, torch.Tensor]
 
 _COMPACT_BELOW = 0.75
 """Generation frees the slots of finished replies once less than this share of the memory is still needed."""
@@ -202,7 +200,7 @@ def _predictions(batch: Sequence[Work], logprobs: np.ndarray, greedy: np.ndarray
         predictions = []
         for span in work.spans:
             end = start + span.scored
-            predictions.append((logprobs[start:end].tolist(), bool(greedy[start:end].all())))
+            predictions.append((logprobs[start:end].tolist(), int(greedy[start:end].sum())))
             start = end
         results.append(predictions)
     return results

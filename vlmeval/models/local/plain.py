@@ -32,14 +32,14 @@ class PlainPath:
                 last_read = read
             targets = torch.tensor(span.ids[-span.scored :], device=logprobs.device)
             picked = logprobs.gather(1, targets[:, None])[:, 0]
-            greedy = bool((logprobs.argmax(1) == targets).all())
+            greedy = int((logprobs.argmax(1) == targets).sum())
             results.append((picked.tolist(), greedy))
         return results
 
     def _logprobs(self, work: Work, span: Span) -> torch.Tensor:
         """A row for each scored token of the span, and a column for each token of the vocabulary."""
         network = self.model.network
-        inputs = self._inputs(work, span.ids[:-1])
+        inputs = self._inputs(work, span, span.ids[:-1])
         if "logits_to_keep" in inspect.signature(network.forward).parameters:
             inputs["logits_to_keep"] = span.scored
         logits: torch.Tensor = network(**inputs, use_cache=False).logits[0, -span.scored :]
@@ -60,11 +60,12 @@ class PlainPath:
 
         # Passing a config is not enough: generate() fills its gaps, such as a repetition penalty, from the model's.
         network = self.model.network
+        [prompt] = reply.work.spans
         own = network.generation_config
         network.generation_config = GenerationConfig(pad_token_id=0)
         try:
             network.generate(
-                **self._inputs(reply.work, reply.work.spans[0].ids),
+                **self._inputs(reply.work, prompt, prompt.ids),
                 max_new_tokens=reply.work.request.max_new_tokens,
                 logits_processor=[force],
                 stopping_criteria=[done],
@@ -72,13 +73,13 @@ class PlainPath:
         finally:
             network.generation_config = own
 
-    def _inputs(self, work: Work, ids: tuple[int, ...]) -> dict[str, Any]:
+    def _inputs(self, work: Work, span: Span, ids: tuple[int, ...]) -> dict[str, Any]:
         """The network's arguments. Pictures go in as our own features if there are any, else as the processor's."""
         tokens = torch.tensor([ids], device=self.model.network.device)
         mask = {"attention_mask": torch.ones_like(tokens)}
         if work.features:
             return {"inputs_embeds": embed(self.model, ids, work.features)} | mask
-        inputs = dict(work.inputs)
+        inputs = dict(span.inputs)
         for name, value in inputs.items():
             if name.endswith("token_type_ids"):  # The continuation is text, which is type 0.
                 inputs[name] = torch.nn.functional.pad(value, (0, len(ids) - value.shape[1]))

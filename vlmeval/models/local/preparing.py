@@ -2,7 +2,7 @@
 
 import itertools
 from collections import OrderedDict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -11,9 +11,13 @@ from PIL import Image
 from vlmeval.data.pictures import open_picture
 from vlmeval.errors import ItemError
 from vlmeval.models.loaded import Eyes, LoadedModel
-from vlmeval.models.local.prompts import Prompter
-from vlmeval.models.local.work import Span, Work, fit, windows
+from vlmeval.models.local.prompts import Prompter, left_out
+from vlmeval.models.local.transcripts import ScoredTurn, Transcriber
+from vlmeval.models.local.work import LossWork, Span, Work, fit, windows
 from vlmeval.records import Picture, Request
+
+Features = dict[int, torch.Tensor]
+Inputs = dict[str, torch.Tensor]
 
 _FEATURE_BYTES = 64 << 20
 """About how much memory the features of recent pictures may take."""
@@ -39,7 +43,7 @@ class StockEyes:
     def __call__(self, image: Image.Image) -> torch.Tensor:
         return self.embeddings(_process(self.model, self.marker, [image], special=False))
 
-    def embeddings(self, inputs: dict[str, torch.Tensor]) -> torch.Tensor:
+    def embeddings(self, inputs: Inputs) -> torch.Tensor:
         """What the language model would be given for these inputs: a row for each token, pictures in place."""
 
         # Stopping the model at that point works alike for each family and version; `get_image_features` does not.
@@ -63,10 +67,14 @@ def decoder_of(network: Any) -> Any:
     return base
 
 
-def _process(model: LoadedModel, text: str, images: list[Image.Image], special: bool) -> dict[str, torch.Tensor]:
+def _process(model: LoadedModel, text: str, images: list[Image.Image], special: bool) -> Inputs:
     """A stock processor's output for one prompt, on the network's device and in its precision."""
     inputs = model.processor(text=[text], images=[images], add_special_tokens=special, return_tensors="pt")
     return dict(inputs.to(model.network.device, model.network.dtype))
+
+
+def _bytes(text: str) -> int:
+    return len(text.encode(errors="replace"))
 
 
 class Preparer:
@@ -83,31 +91,105 @@ class Preparer:
         self._prompter = prompter
         self._model = prompter.model
         self._eyes = eyes
-        self._seen: OrderedDict[str, dict[int, torch.Tensor]] = OrderedDict()
+        self._transcriber = Transcriber(prompter)
+        self._seen: OrderedDict[str, Features] = OrderedDict()
         """The features of recent pictures by digest, the one least recently used first."""
         self._unused_ids = itertools.count(-1, -1)
 
     def __call__(self, request: Request) -> Work:
+        if request.kind == "loss":
+            return self._conversations(request)
         prompt = self._prompter.render(request)
         if request.kind == "rolling":
             return self._rolling(request, prompt)
 
         text, ids, tails = self._tokenise(request, prompt)
-        features: dict[int, torch.Tensor] = {}
-        inputs: dict[str, torch.Tensor] = {}
-        if request.pictures and self._eyes:
-            ids, features = self._place(ids, request.pictures, self._eyes)
-        elif request.pictures:
-            images = [open_picture(picture) for picture in request.pictures]
-            inputs = _process(self._model, text, images, self._prompter.wants_special_tokens(text))
-            ids = inputs["input_ids"][0].tolist()  # The processor has widened each marker to its placeholders.
-        spans, truncated = self._fit(request, ids, tails)
-        return Work(request, prompt, spans, truncated, features, inputs)
+        features: Features = {}
+        ids, inputs = self._with_pictures(text, ids, request.pictures, features)
+        spans, truncated = self._fit(request, ids, tails, inputs)
+        return Work(request, prompt, spans, truncated, features, left_out(request, prompt, self._prompter.render))
 
     def _rolling(self, request: Request, document: str) -> Work:
-        ids = self._prompter.encode([document], bos=False)[0]  # The first window opens with the prefix anyway.
-        spans = windows(ids, self._prompter.prefix_id, request.window, request.stride)
-        return Work(request, document, tuple(spans))
+        if request.with_end:
+            ids = self._prompter.encode_to_end(document)
+        else:
+            ids = self._prompter.encode([document], bos=False)[0]  # The first window opens with the prefix anyway.
+        spans = tuple(windows(ids, self._prompter.prefix_id, request.window, request.stride))
+        if request.with_end:
+            return LossWork(request, document, spans, owners=(0,) * len(spans), byte_counts=(_bytes(document),))
+        return Work(request, document, spans)
+
+    def _conversations(self, request: Request) -> LossWork:
+        """A span for each of the assistant's turns. They begin alike, so the fast path reads a conversation once."""
+        wholes = []
+        spans = []
+        owners = []
+        byte_counts = []
+        features: Features = {}
+        cut_off = False
+        for owner, ending in enumerate(request.endings or [()]):
+            messages = (*request.messages, *ending)
+            whole = self._transcriber.write(messages, request)
+            wholes.append(whole)
+            byte_counts.append(0)
+            for turn in self._transcriber.scored_turns(messages, request, whole):
+                span = self._turn_span(whole, turn, request, features)
+                text = whole[turn.start : turn.text_end]
+                if len(span.ids) > self._model.info.context:
+                    cut_off = True
+                    span, text = self._cut(span)
+                if span.scored:
+                    spans.append(span)
+                    owners.append(owner)
+                    byte_counts[owner] += _bytes(text)
+        if request.endings and cut_off:  # The longer reply would gain by losing its end.
+            raise ItemError(f"The pair does not fit the context of {self._model.info.context} tokens.")
+
+        first = replace(request, messages=(*request.messages, *next(iter(request.endings), ())))
+        omitted = left_out(first, wholes[0], lambda less: self._transcriber.write(less.messages, less))
+        return LossWork(
+            request,
+            wholes[0],
+            tuple(spans),
+            features=features,
+            left_out=omitted,
+            owners=tuple(owners),
+            byte_counts=tuple(byte_counts),
+            cut_off=cut_off,
+        )
+
+    def _turn_span(self, whole: str, turn: ScoredTurn, request: Request, features: Features) -> Span:
+        def tokens(text: str) -> tuple[list[int], Inputs]:
+            shown = request.pictures[: text.count(self._model.marker)] if request.pictures else ()
+            return self._with_pictures(text, self._prompter.encode([text])[0], shown, features)
+
+        before, _ = tokens(whole[: turn.start])
+        ids, inputs = tokens(whole[: turn.end])
+        # A token that begins in the header and ends in the reply, as " Hello" does after "Assistant:", is scored.
+        start = min(len(before), len(ids))
+        while start and before[start - 1] != ids[start - 1]:
+            start -= 1
+        return Span(tuple(ids), len(ids) - max(start, 1), inputs)  # Nothing predicts the very first token.
+
+    def _cut(self, span: Span) -> tuple[Span, str]:
+        """As much of a turn as fits the context, and its text. Trainers keep a row's beginning too."""
+        ids = span.ids[: self._model.info.context]
+        scored = ids[len(span.ids) - span.scored :]
+        return Span(ids, len(scored), span.inputs), self._model.tokenizer.decode(scored, skip_special_tokens=True)
+
+    def _with_pictures(
+        self, text: str, ids: list[int], pictures: tuple[Picture, ...], features: Features
+    ) -> tuple[list[int], Inputs]:
+        """The text's tokens with its pictures in place, and the processor's output if the network must place them."""
+        if not pictures:
+            return ids, {}
+        if self._eyes:
+            placed, found = self._place(ids, pictures, self._eyes)
+            features.update(found)
+            return placed, {}
+        images = [open_picture(picture) for picture in pictures]
+        inputs = _process(self._model, text, images, self._prompter.wants_special_tokens(text))
+        return inputs["input_ids"][0].tolist(), inputs  # The processor has widened each marker to its placeholders.
 
     def _tokenise(self, request: Request, prompt: str) -> tuple[str, list[int], list[list[int]]]:
         """The context, its tokens, and the tails to score after it. A prompt to generate from has one empty tail."""
@@ -116,7 +198,9 @@ class Preparer:
         ids = self._prompter.encode([prompt])[0] or [self._prompter.prefix_id]
         return prompt, ids, [[]]
 
-    def _fit(self, request: Request, ids: list[int], tails: list[list[int]]) -> tuple[tuple[Span, ...], bool]:
+    def _fit(
+        self, request: Request, ids: list[int], tails: list[list[int]], inputs: Inputs
+    ) -> tuple[tuple[Span, ...], bool]:
         """A span for each tail, and whether any lost its beginning to fit the model's context."""
         context = self._model.info.context
         # A reply needs room of its own. In scoring, the last token is predicted and never read, so one more fits.
@@ -127,19 +211,17 @@ class Preparer:
         spans = []
         for tail in tails:
             fitted = fit(ids + tail, room, has_pictures=bool(request.pictures))
-            spans.append(Span(tuple(fitted), scored=len(tail)))
+            spans.append(Span(tuple(fitted), len(tail), inputs))
         truncated = len(ids) + longest > room
         return tuple(spans), truncated
 
-    def _place(
-        self, ids: list[int], pictures: tuple[Picture, ...], eyes: Eyes
-    ) -> tuple[list[int], dict[int, torch.Tensor]]:
+    def _place(self, ids: list[int], pictures: tuple[Picture, ...], eyes: Eyes) -> tuple[list[int], Features]:
         """The tokens with each marker replaced by its picture's negative ids, and the features of those ids."""
         marker = self._model.tokenizer.convert_tokens_to_ids(eyes.marker)
         if ids.count(marker) != len(pictures):
             raise ItemError(f"The prompt has {ids.count(marker)} places ({eyes.marker}) for {len(pictures)} pictures.")
         placed: list[int] = []
-        features: dict[int, torch.Tensor] = {}
+        features: Features = {}
         remaining = iter(pictures)
         for token in ids:
             if token == marker:
@@ -150,7 +232,7 @@ class Preparer:
                 placed.append(token)
         return placed, features
 
-    def _see(self, picture: Picture, eyes: Eyes) -> dict[int, torch.Tensor]:
+    def _see(self, picture: Picture, eyes: Eyes) -> Features:
         """The picture's features by id. No id is given twice, or remembered keys could pass for another picture's."""
         if picture.digest not in self._seen:
             rows = eyes(open_picture(picture))

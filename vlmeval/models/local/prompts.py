@@ -1,15 +1,14 @@
 """From messages to text, and from text to tokens, by lm-eval's rules."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-import jinja2
-
-from vlmeval.errors import ItemError, first_line
+from vlmeval.errors import ItemError
 from vlmeval.models.loaded import LoadedModel
-from vlmeval.records import PICTURE_MARK, Message, Request
+from vlmeval.models.local.templates import QUESTION, ChatTemplate
+from vlmeval.records import Message, Request
 
 
 @dataclass(frozen=True)
@@ -18,31 +17,30 @@ class Prompter:
     bos: bool = False
     """Whether to open each prompt with the prefix token, if the tokenizer does not."""
 
+    @functools.cached_property
+    def template(self) -> ChatTemplate:
+        return ChatTemplate(self.model)
+
     def render(self, request: Request) -> str:
         """The prompt as text, with one marker where each picture goes."""
         if not request.chat:
-            return "".join(map(self._as_text, request.messages))
-        if request.messages[-1].role == "assistant":  # The reply has been begun.
-            before = self.render(replace(request, messages=request.messages[:-1]))
+            return "".join(map(self.template.as_text, request.messages))
+        if request.messages[-1].role == "assistant":  # The reply has been begun, so it is too late to think.
+            thinking = None if request.thinking else request.thinking
+            before = self.render(replace(request, messages=request.messages[:-1], thinking=thinking))
             return before + self._reply_lead + request.messages[-1].text
-        try:
-            return self._template(request.messages)
-        except jinja2.TemplateError as error:
-            if request.messages[0].role != "system":
-                raise ItemError(f"The chat template refused the prompt: {first_line(error)}.") from error
-            return self._template(request.messages[1:])  # Some templates refuse a system turn.
+        return self.template.render(request.messages, True, request.tools, request.thinking)
 
     def lead(self, request: Request) -> str:
         """The white space that the model is expected to write before its reply to this request."""
-        return self._reply_lead if request.chat and request.messages[-1].role == "user" else ""
+        return self._reply_lead if request.chat and request.messages[-1].role != "assistant" else ""
 
     @functools.cached_property
     def _reply_lead(self) -> str:
         """The white space that the template writes before a reply, such as the space after `Assistant:`."""
-        question = Message("user", "?")
-        prompt = self._template([question])
+        prompt = self.template.render([QUESTION])
         # With a mark for a reply, the lead is whatever stands between the open prompt and the mark.
-        answered = self._template([question, Message("assistant", "\0")], open_reply=False)
+        answered = self.template.render([QUESTION, Message("assistant", "\0")], open_reply=False)
         before_reply = answered.partition("\0")[0]
         lead = before_reply[len(prompt) :]
         return lead if before_reply.startswith(prompt) and lead.isspace() else ""
@@ -63,6 +61,13 @@ class Prompter:
         if bos and self.bos:
             return [row if row[:1] == [self.prefix_id] else [self.prefix_id, *row] for row in rows]
         return rows
+
+    def encode_to_end(self, document: str) -> list[int]:
+        """As a trainer takes a document: its own tokens, and EOS."""
+        end = self.model.tokenizer.eos_token_id
+        if end is None:
+            raise ItemError("The tokenizer has no end token to close a document with. Leave out --metric loss.")
+        return [*self._tokenize([document], False)[0], end]
 
     def split(self, prompt: str, request: Request) -> tuple[str, list[int], list[list[int]]]:
         """The context, its tokens, and each continuation's tokens.
@@ -91,35 +96,23 @@ class Prompter:
         rows: list[list[int]] = self.model.tokenizer(texts, add_special_tokens=special, verbose=False)["input_ids"]
         return rows
 
-    def _template(self, messages: Sequence[Message], open_reply: bool = True) -> str:
-        processor = self.model.processor
-        turns: list[dict[str, Any]]
-        if processor is None:
-            holder = self.model.tokenizer
-            turns = [{"role": message.role, "content": self._as_text(message)} for message in messages]
-        else:
-            holder = processor if processor.chat_template else processor.tokenizer
-            turns = [{"role": message.role, "content": _parts(message)} for message in messages]
-        return str(holder.apply_chat_template(turns, tokenize=False, add_generation_prompt=open_reply))
 
-    def _as_text(self, message: Message) -> str:
-        """The text with the model's own marker for each picture: where the text says, or else at the start."""
-        if not message.pictures:
-            return message.text
-        marker = self.model.eyes.marker if self.model.eyes else self.model.processor.image_token
-        if PICTURE_MARK in message.text:
-            return message.text.replace(PICTURE_MARK, marker)
-        return f"{marker}\n" * len(message.pictures) + message.text
+def left_out(request: Request, prompt: str, render: Callable[[Request], str]) -> tuple[str, ...]:
+    """The parts of a request that are not in its prompt. A template drops what it does not know without a word."""
 
+    def without(**emptied: Any) -> Request:
+        return replace(request, messages=tuple(replace(message, **emptied) for message in request.messages))
 
-def _parts(message: Message) -> list[dict[str, str]]:
-    """A message as a processor's template takes it."""
-    texts = message.text.split(PICTURE_MARK) if message.pictures else [message.text]
-    if len(texts) == 1:  # The text names no place for its pictures, so they come first.
-        texts = [""] * len(message.pictures) + texts
-    parts = [{"type": "text", "text": texts[0]}]
-    for text in texts[1:]:
-        parts.append({"type": "image"})
-        parts.append({"type": "text", "text": text})
-    filled = [part for part in parts if part.get("text") != ""]
-    return filled or parts  # An empty message keeps its one empty part.
+    first = request.messages[0]
+    found = []
+    if first.role == "system" and first.text.strip() not in prompt:
+        found.append("system message")
+    if request.tools and render(replace(request, tools="")) == prompt:
+        found.append("tools")
+    if any(message.tool_calls for message in request.messages) and render(without(tool_calls="")) == prompt:
+        found.append("tool calls")
+    # Before a new question, templates drop earlier thinking on purpose.
+    scores_reasoning = request.kind == "loss" and any(message.reasoning for message in request.messages)
+    if scores_reasoning and render(without(reasoning="")) == prompt:
+        found.append("reasoning")
+    return tuple(found)

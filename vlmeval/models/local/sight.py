@@ -56,7 +56,7 @@ def _stock_places_and_features(prompter: Prompter, request: Request) -> tuple[in
     work = Preparer(prompter, eyes=None)(request)
     ids = torch.tensor(work.spans[0].ids, device=model.network.device)
     placeholders = int((ids == model.network.config.image_token_id).sum())
-    given = StockEyes(model).embeddings(work.inputs)
+    given = StockEyes(model).embeddings(work.spans[0].inputs)
     as_text = model.network.get_input_embeddings()(ids)
     replaced = (given != as_text).any(1)
     return placeholders, given[replaced]

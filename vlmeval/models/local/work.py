@@ -9,10 +9,11 @@ import torch
 
 from vlmeval.errors import NOT_FINITE, ItemError
 from vlmeval.models.loaded import LoadedModel
+from vlmeval.models.thinking import before_stop, open_think_block
 from vlmeval.records import Request, Response
 
-Prediction = tuple[list[float], bool]
-"""The log-probability of each scored token of a span, and whether all were the model's first choice."""
+Prediction = tuple[list[float], int]
+"""The log-probability of each scored token of a span, and how many of them were the model's first choice."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,8 @@ class Span:
 
     ids: tuple[int, ...]
     scored: int = 0
+    inputs: dict[str, torch.Tensor] = field(default_factory=dict, compare=False)
+    """A processor's output for the context, where the network must place the pictures itself."""
 
 
 @dataclass(frozen=True)
@@ -34,8 +37,7 @@ class Work:
     truncated: bool = False
     features: dict[int, torch.Tensor] = field(default_factory=dict)
     """The embedding of each negative id."""
-    inputs: dict[str, torch.Tensor] = field(default_factory=dict)
-    """A processor's output for the context, where the network must place the pictures itself."""
+    left_out: tuple[str, ...] = ()
 
     def scored(self, results: Sequence[Prediction]) -> Response:
         """The response to a request for likelihoods, from a prediction for each span."""
@@ -48,8 +50,41 @@ class Work:
         if self.request.kind == "rolling":
             tokens = sum(span.scored for span in self.spans)
             return Response(self.prompt, loglikelihoods=(sum(totals),), tokens=tokens)
-        greedy = tuple(flag for _, flag in results)
-        return Response(self.prompt, loglikelihoods=totals, greedy=greedy, truncated=self.truncated)
+        greedy = tuple(right == len(logprobs) for logprobs, right in results)
+        return Response(
+            self.prompt, loglikelihoods=totals, greedy=greedy, truncated=self.truncated, left_out=self.left_out
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class LossWork(Work):
+    """Its spans are the assistant's turns of one or more conversations, or the windows of a document."""
+
+    owners: tuple[int, ...]
+    """For each span, the conversation that it belongs to."""
+    byte_counts: tuple[int, ...]
+    """For each conversation."""
+    cut_off: bool = False
+
+    def scored(self, results: Sequence[Prediction]) -> Response:
+        totals = [0.0] * len(self.byte_counts)
+        tokens = [0] * len(totals)
+        greedy = [0] * len(totals)
+        for owner, (logprobs, right) in zip(self.owners, results, strict=True):
+            totals[owner] += sum(logprobs)
+            tokens[owner] += len(logprobs)
+            greedy[owner] += right
+        if not all(map(math.isfinite, totals)):
+            return Response(self.prompt, error=NOT_FINITE)
+        return Response(
+            self.prompt,
+            loglikelihoods=tuple(totals),
+            cut_off=self.cut_off,
+            token_counts=tuple(tokens),
+            greedy_counts=tuple(greedy),
+            byte_counts=self.byte_counts,
+            left_out=self.left_out,
+        )
 
 
 def windows(ids: list[int], prefix_id: int, window: int, stride: int) -> Iterator[Span]:
@@ -101,6 +136,8 @@ class Reply:
         self.done = False
         self._model = model
         self._lead = lead
+        # Without it, thinking that is cut off would pass for an answer.
+        self._opened = open_think_block(work.prompt) if work.request.chat else ""
         self._random = random.Random(work.request.seed)  # Its own, so that the rest of the batch changes no draw.
         self._cut_off = False
         self._failed = False
@@ -120,7 +157,7 @@ class Reply:
         self.ids.append(token)
         # A stop may straddle tokens, so it is looked for in the whole text.
         text = self._text() if request.stops else ""
-        stopped = any(stop in text for stop in request.stops)
+        stopped = before_stop(text, request.stops) != text
         self._cut_off = not stopped and len(self.ids) >= request.max_new_tokens
         self.done = stopped or self._cut_off
         return token
@@ -134,13 +171,15 @@ class Reply:
     def response(self) -> Response:
         if self._failed:
             return Response(self.work.prompt, error=NOT_FINITE)
-        text = self._text()
-        for stop in self.work.request.stops:
-            text = text.partition(stop)[0]
         return Response(
-            self.work.prompt, text, tokens=len(self.ids), truncated=self.work.truncated, cut_off=self._cut_off
+            self.work.prompt,
+            before_stop(self._text(), self.work.request.stops),
+            tokens=len(self.ids),
+            truncated=self.work.truncated,
+            cut_off=self._cut_off,
+            left_out=self.work.left_out,
         )
 
     def _text(self) -> str:
         text = self._model.tokenizer.decode(self.ids, skip_special_tokens=True, clean_up_tokenization_spaces=False)
-        return str(text).removeprefix(self._lead)
+        return self._opened + str(text).removeprefix(self._lead)

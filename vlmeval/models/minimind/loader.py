@@ -135,7 +135,7 @@ def _load(checkpoint: _Checkpoint, options: LoadOptions) -> LoadedModel:
         notices=(notices.OWN_TOKENIZER(),) if kind == "custom" else (),
     )
     stop_ids = frozenset({text.eos_token_id or 2})  # Every MiniMind tokenizer ends a turn with token 2.
-    return LoadedModel(network, text, info, stop_ids, eyes=eyes, encoders=encoders)
+    return LoadedModel(network, text, info, stop_ids, eyes=eyes, encoders=encoders, minimind=True)
 
 
 def _split(checkpoint: _Checkpoint, options: LoadOptions) -> _Parts:

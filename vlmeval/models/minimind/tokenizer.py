@@ -23,6 +23,11 @@ def kind_of(tokenizer: Any) -> str:
     return _KINDS.get((tokenizer.convert_ids_to_tokens(1), tokenizer.convert_tokens_to_ids("@")), "custom")
 
 
+def is_minimind(tokenizer: Any) -> bool:
+    """An export to a stock class is known only by its tokenizer."""
+    return len(tokenizer) == 6400 and kind_of(tokenizer) != "custom"
+
+
 def find(generation: Generation, vocabulary: int, homes: list[Path], options: LoadOptions) -> tuple[Any, str]:
     """The tokenizer and where it came from: the flag, else the clone, else the hub."""
     if options.tokenizer and not isinstance(options.tokenizer, str | Path):

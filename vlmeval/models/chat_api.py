@@ -1,0 +1,75 @@
+"""Conversations and replies in the form of OpenAI's chat API."""
+
+import base64
+import contextlib
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from vlmeval.data.pictures import encode, open_picture
+from vlmeval.records import PICTURE_MARK, Message, Request
+
+
+def fields(request: Request) -> dict[str, Any]:
+    """The part of a chat request's body that says what is asked."""
+    body: dict[str, Any] = {"messages": list(_messages(request.messages))}
+    if request.tools:
+        body["tools"] = [_tool(tool) for tool in json.loads(request.tools)]
+    if request.thinking is not None:  # Only if asked for: OpenAI's own service refuses a field that it does not know.
+        body["chat_template_kwargs"] = {"enable_thinking": request.thinking}
+    return body
+
+
+def reply_text(message: dict[str, Any]) -> Any:
+    """A server takes tool calls out of the reply. They are put back as a local model would have written them."""
+    calls = [call["function"] for call in message.get("tool_calls") or ()]
+    thought = message.get("reasoning_content") or message.get("reasoning")
+    text: Any = message.get("content")
+    if text is None and (calls or thought):
+        text = ""
+    for call in calls:
+        arguments = call["arguments"]
+        with contextlib.suppress(ValueError, TypeError):  # What is not JSON stays as it is, and counts as malformed.
+            arguments = json.loads(arguments)
+        written = json.dumps({"name": call["name"], "arguments": arguments}, ensure_ascii=False)
+        text += f"<tool_call>\n{written}\n</tool_call>"
+    return text
+
+
+def _tool(tool: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "function", "function": tool.get("function", tool)}
+
+
+def _messages(messages: Sequence[Message]) -> Iterator[dict[str, Any]]:
+    """The API ties a tool's result to its call by an id. Files give them in the same order instead."""
+    unanswered: list[str] = []
+    for turn, message in enumerate(messages):
+        sent: dict[str, Any] = {"role": message.role, "content": _content(message)}
+        if message.tool_calls:
+            calls = {f"call_{turn}_{at}": call for at, call in enumerate(json.loads(message.tool_calls))}
+            sent["tool_calls"] = [_call(call_id, call) for call_id, call in calls.items()]
+            unanswered = list(calls)
+        if message.role == "tool" and unanswered:
+            sent["tool_call_id"] = unanswered.pop(0)
+        yield sent
+
+
+def _call(call_id: str, call: dict[str, Any]) -> dict[str, Any]:
+    arguments = call["arguments"]
+    text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
+    return {"id": call_id, "type": "function", "function": {"name": call["name"], "arguments": text}}
+
+
+def _content(message: Message) -> str | list[dict[str, Any]]:
+    """A message as the chat API takes it. Pictures for which the text names no place come first."""
+    if not message.pictures:
+        return message.text
+    texts = message.text.split(PICTURE_MARK)
+    texts = [""] * (len(message.pictures) + 1 - len(texts)) + texts
+    parts: list[dict[str, Any]] = [{"type": "text", "text": texts[0]}]
+    for picture, text in zip(message.pictures, texts[1:], strict=True):
+        # Decoded here and sent losslessly, so that the server sees the pixels that a local model would.
+        png = encode(open_picture(picture), compress_level=1)
+        url = "data:image/png;base64," + base64.b64encode(png).decode()
+        parts += [{"type": "image_url", "image_url": {"url": url}}, {"type": "text", "text": text}]
+    return [part for part in parts if part.get("text") != ""]

@@ -1,0 +1,124 @@
+"""A model's chat template, with its switches set: thinking off unless it is asked for, and a fixed date."""
+
+import datetime
+import functools
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jinja2
+
+from vlmeval.errors import ItemError, first_line
+from vlmeval.models.loaded import LoadedModel
+from vlmeval.records import PICTURE_MARK, Message
+
+_THINKING_SWITCHES = ("enable_thinking", "open_thinking", "thinking")  # Qwen's, MiniMind's, and DeepSeek's.
+_DATE = datetime.datetime(2024, 7, 26)
+"""Some templates write today's date, which would change scores overnight. This is the one that Llama 3.1 writes."""
+_NOW = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
+QUESTION = Message("user", "?")
+
+
+@dataclass(frozen=True)
+class ChatTemplate:
+    model: LoadedModel
+
+    def render(
+        self, messages: Sequence[Message], open_reply: bool = True, tools: str = "", thinking: bool | None = None
+    ) -> str:
+        variables = self._variables(thinking)
+        if tools:
+            variables["tools"] = json.loads(tools)
+        try:
+            return self._apply(messages, open_reply, variables)
+        except jinja2.TemplateError as error:
+            if messages[0].role != "system" or len(messages) == 1:
+                raise ItemError(f"The chat template refused the prompt: {first_line(error)}.") from error
+            return self.render(messages[1:], open_reply, tools, thinking)  # Some templates refuse a system turn.
+
+    @functools.cached_property
+    def can_think(self) -> bool:
+        """Whether it has a switch for thinking."""
+        return self.render([QUESTION], thinking=True) != self.render([QUESTION], thinking=False)
+
+    @functools.cached_property
+    def departures(self) -> list[str]:
+        """How our prompts differ from those that the template writes when left to itself."""
+        found = []
+        if self._switches and self.render([QUESTION]) != self._apply([QUESTION], True, {}):
+            found.append("thinking-off")
+        if self._with_fixed_date:
+            found.append("fixed-date")
+        return found
+
+    def as_text(self, message: Message) -> str:
+        """The text with the model's own marker for each picture: where the text says, or else at the start."""
+        if not message.pictures:
+            return message.text
+        if PICTURE_MARK in message.text:
+            return message.text.replace(PICTURE_MARK, self.model.marker)
+        return f"{self.model.marker}\n" * len(message.pictures) + message.text
+
+    @property
+    def _holder(self) -> Any:
+        processor = self.model.processor
+        if processor is None:
+            return self.model.tokenizer
+        return processor if processor.chat_template else processor.tokenizer
+
+    @functools.cached_property
+    def _switches(self) -> list[str]:
+        """Only those that it mentions: a processor would take any other for a setting of its own."""
+        words = set(re.findall(r"\w+", str(self._holder.chat_template)))
+        return [name for name in _THINKING_SWITCHES if name in words]
+
+    @functools.cached_property
+    def _default_thinking(self) -> bool | None:
+        """MiniMind2 does not think, and was never shown the empty think block that its switch writes for "off"."""
+        if self.model.minimind and "<think>" not in self.model.tokenizer.get_added_vocab():
+            return None
+        return False
+
+    def _variables(self, thinking: bool | None) -> dict[str, Any]:
+        if thinking is None:
+            thinking = self._default_thinking
+        return {} if thinking is None else dict.fromkeys(self._switches, thinking)
+
+    @functools.cached_property
+    def _with_fixed_date(self) -> str | None:
+        """The source with its calls for the time replaced, if it has any. transformers lets no function be passed."""
+        source = self._holder.chat_template
+        if not isinstance(source, str) or not _NOW.search(source):
+            return None
+        return _NOW.sub(lambda call: json.dumps(_DATE.strftime(call[2])), source)
+
+    def _apply(self, messages: Sequence[Message], open_reply: bool, variables: dict[str, Any]) -> str:
+        turns = [self._turn(message) for message in messages]
+        text = self._holder.apply_chat_template(
+            turns, chat_template=self._with_fixed_date, tokenize=False, add_generation_prompt=open_reply, **variables
+        )
+        return str(text)
+
+    def _turn(self, message: Message) -> dict[str, Any]:
+        turn: dict[str, Any] = {"role": message.role}
+        turn["content"] = _parts(message) if self.model.processor else self.as_text(message)
+        if message.reasoning:
+            turn["reasoning_content"] = message.reasoning
+        if message.tool_calls:
+            turn["tool_calls"] = [{"type": "function", "function": call} for call in json.loads(message.tool_calls)]
+        return turn
+
+
+def _parts(message: Message) -> list[dict[str, str]]:
+    """A message as a processor's template takes it."""
+    texts = message.text.split(PICTURE_MARK) if message.pictures else [message.text]
+    if len(texts) == 1:  # The text names no place for its pictures, so they come first.
+        texts = [""] * len(message.pictures) + texts
+    parts = [{"type": "text", "text": texts[0]}]
+    for text in texts[1:]:
+        parts.append({"type": "image"})
+        parts.append({"type": "text", "text": text})
+    filled = [part for part in parts if part.get("text") != ""]
+    return filled or parts  # An empty message keeps its one empty part.
