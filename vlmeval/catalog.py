@@ -2,14 +2,15 @@
 
 import functools
 import os
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 
 from vlmeval.errors import VlmevalError, first_line, refuse_all, suggestion
 from vlmeval.options import FileOptions
-from vlmeval.task import Source, Suite, Task
+from vlmeval.task import FileTask, Source, Suite, Task
 
 TaskName = str | os.PathLike[str] | Task
 
@@ -56,18 +57,55 @@ def resolve(names: Iterable[TaskName], options: FileOptions, need_pictures: bool
     for name in names:
         key = id(name) if isinstance(name, Task) else str(name)
         distinct[key] = name
-    tasks: dict[str, Task] = {}
+    found: list[Task] = []
+    paths: dict[int, Path] = {}
     problems: list[str] = []
     for name in distinct.values():
         try:
             for task in _resolve(name, options, need_pictures):
-                # A task's name is also a file's, and some file systems ignore case.
-                if tasks.setdefault(task.name.casefold(), task) is not task:
-                    problems.append(f"Two different tasks are named {task.name}. Rename one, or run them apart.")
+                found.append(task)
+                if isinstance(task, FileTask):
+                    paths[id(task)] = Path(str(name)).expanduser()
         except VlmevalError as error:
             problems.append(str(error))
+    tasks: dict[str, Task] = {}
+    for task in _named_apart(found, paths):
+        # A task's name is also a file's, and some file systems ignore case.
+        if tasks.setdefault(task.name.casefold(), task) is not task:
+            problems.append(f"Two different tasks are named {task.name}. Rename one, or run them apart.")
     refuse_all(problems)
+    _refuse_idle_options([task for task in found if isinstance(task, FileTask)], paths.values(), options)
     return list(tasks.values())
+
+
+def _named_apart(tasks: list[Task], paths: Mapping[int, Path]) -> list[Task]:
+    """Files of one name are told apart by their folders or their suffixes: `zh-test` and `en-test`."""
+    by_name = defaultdict(list)
+    for task in tasks:
+        by_name[task.name.casefold()].append(task)
+    renamed: dict[int, str] = {}
+    for namesakes in by_name.values():
+        files = {id(task): paths[id(task)].resolve() for task in namesakes if id(task) in paths}
+        if len(namesakes) > 1:
+            renamed |= dict(zip(files, _distinct_names(list(files.values())), strict=True))
+    return [replace(task, name=renamed[id(task)]) if id(task) in renamed else task for task in tasks]
+
+
+def _distinct_names(files: list[Path]) -> list[str]:
+    ways = [[f"{file.stem}-{file.suffix[1:]}" for file in files]]
+    for depth in range(1, max((len(file.parts) for file in files), default=0)):
+        ways.append(["-".join([*file.parent.parts[1:][-depth:], file.stem]) for file in files])
+        ways.append([f"{name}-{file.suffix[1:]}" for name, file in zip(ways[-1], files, strict=True)])
+    return next((names for names in ways if len({name.casefold() for name in names}) == len(names)), ways[0])
+
+
+def _refuse_idle_options(tasks: list[FileTask], paths: Iterable[Path], options: FileOptions) -> None:
+    """A file may keep its own metric, as long as another takes the one that was asked for."""
+    # Plain text alone is let through with its notice, so that one --metric serves a script over all of a user's files.
+    if all(task.unfit_metric for task in tasks) and any(task.method != "perplexity" for task in tasks):
+        refuse_all([f"--metric {options.metric} cannot apply to {task.unfit_metric}" for task in tasks])
+    if options.sheet and tasks and not any(path.suffix.lower() == ".xlsx" for path in paths):
+        raise VlmevalError("--sheet is for workbooks, and there is none here. Leave it out.")
 
 
 def _resolve(name: TaskName, options: FileOptions, need_pictures: bool) -> list[Task]:

@@ -94,7 +94,9 @@ def test_options_name_columns_and_add_a_prompt():
     [sample] = read(content, columns={"question": "Query", "answer": "gold"}, categories=("lang",), prompt="Be brief.")
     assert (sample.prompt, sample.references, sample.categories) == ("Why?\nBe brief.", ("So",), {"lang": "en"})
     assert read("question,answer\nWhy?,So\n", prompt="Q: {question} {braces}")[0].prompt == "Q: Why? {braces}"
-    assert "--column question=NAME" in refusal(content)
+    assert "It has 提问内容, answer. Rename one, or name it with --column question=NAME" in refusal(
+        "提问内容,answer\nQ,a\n"
+    )
 
 
 @pytest.mark.parametrize(

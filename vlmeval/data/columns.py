@@ -1,78 +1,24 @@
-"""Name a user's columns by their role, and read their cells as text, lists and pictures."""
+"""Read the cells of a user's file as text, lists, JSON and pictures."""
 
 import ast
 import base64
 import binascii
+import contextlib
 import json
 import math
 import unicodedata
-from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from vlmeval.data.tables import TableRow, column_key
-from vlmeval.errors import ItemError, VlmevalError, suggestion
+from vlmeval.data.tables import Number
+from vlmeval.errors import ItemError
 from vlmeval.records import Picture
 
 LETTERS = "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
-ROLES = {
-    "id": ("id", "index", "question_id", "编号", "序号"),
-    "question": ("question", "问题", "题目"),
-    "answer": ("answer", "答案"),
-    "answers": ("answers",),
-    "image": ("image", "images", "image_path", "图片"),
-    "choices": ("choices", "options", "选项"),
-    "category": ("category", "类别", "分类"),
-    "hint": ("hint",),
-    "text": ("text",),
-}
-"""Each role, with the column names that have it unless `--column` says otherwise."""
 
 
 class CellError(Exception):
     """A fault in one row. The reader adds the file and line, and goes on to find the rest."""
-
-
-def expected_names(mapping: Mapping[str, str]) -> list[str]:
-    return [*(name for names in ROLES.values() for name in names), *mapping.values()]
-
-
-def by_role(rows: list[TableRow], mapping: Mapping[str, str], name: str) -> list[TableRow]:
-    """The rows with folded column names, and each role's cell also under the role's name."""
-    rows = [TableRow(row.place, {column_key(str(key)): value for key, value in row.cells.items()}) for row in rows]
-    present = list(dict.fromkeys(key for row in rows for key in row.cells))
-    for role, column in mapping.items():
-        if role not in ROLES and role.upper() not in tuple(LETTERS):
-            raise VlmevalError(
-                f"--column has no role {role}.{suggestion(role, ROLES)} It has {', '.join(ROLES)}, A, B…"
-            )
-        require_columns([column], present, name)
-    # A column that `--column` names loses the role that its name would give it.
-    taken = {column_key(column) for column in mapping.values()}
-    sources = {}
-    for role, names in ROLES.items():
-        sources[role] = [name for name in names if name not in taken]
-    for role, column in mapping.items():
-        sources[role.lower()] = [column_key(column)]
-    for row in rows:
-        # Every role is read before any is written, since one role's name may be another's column.
-        found = {}
-        for role, keys in sources.items():
-            found[role] = [row.cells[key] for key in keys if key in row.cells]
-        for role, cells in found.items():
-            row.cells.pop(role, None)
-            if cells:
-                filled = (cell for cell in cells if cell not in (None, "", []))
-                row.cells[role] = next(filled, cells[0])
-    return rows
-
-
-def require_columns(wanted: Iterable[str], present: list[str], name: str) -> None:
-    for column in wanted:
-        if column_key(column) not in present:
-            raise VlmevalError(
-                f"{name} has no column {column}.{suggestion(column, present)} It has {', '.join(present)}."
-            )
 
 
 def text(cell: Any) -> str:
@@ -112,6 +58,25 @@ def items(cell: Any, split: bool = True) -> list[Any]:
         if split:
             raise CellError(f'{cell[:60]} is not a valid list. Write ["a", "b"], or a|b')
     return cell.split("|") if split else [cell]
+
+
+def structure(cell: Any) -> Any:
+    """A cell, or the list or object that it holds as JSON text. Tables, and MiniMind's files, store them so."""
+    if isinstance(cell, str) and cell.lstrip().startswith(("[", "{")):
+        with contextlib.suppress(ValueError, RecursionError):
+            return json.loads(cell)
+    return cell
+
+
+def json_value(cell: Any) -> Any:
+    """A cell as the JSON value that the file has, with its numbers as numbers again."""
+    if isinstance(cell, dict):
+        return {key: json_value(value) for key, value in cell.items()}
+    if isinstance(cell, list):
+        return [json_value(value) for value in cell]
+    if isinstance(cell, Number):
+        return json.loads(cell)
+    return cell if cell is None or isinstance(cell, str | int | float) else text(cell)
 
 
 def picture(cell: Any, folder: Path, place: str, required: bool) -> Picture:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from vlmeval.data.columns import LETTERS
 from vlmeval.errors import VlmevalError
+from vlmeval.scoring.reading import letters_in
 
 Question = tuple[str, tuple[str, ...]]
 """A gold answer and the choices."""
@@ -60,3 +61,11 @@ def gold_indices(questions: Sequence[Question], places: Sequence[str], stated: s
         chosen.append(next(iter(meanings.values()), None))
     # If numbers fit nearly every row, the faulty rows are the few that they do not fit.
     return min([chosen, readings["index0"], readings["index1"]], key=lambda found: found.count(None))
+
+
+def several_letters(answers: Sequence[str], choices: tuple[str, ...]) -> tuple[int, ...]:
+    """The choices that an answer such as `AC`, `A,C` or ["A", "C"] names, if it names several."""
+    if len(answers) == 1 and _by_text(answers[0], choices) is not None:
+        return ()  # "AC" may be a choice's own text.
+    letters = letters_in(",".join(answers), len(choices)) or ""
+    return tuple(map(LETTERS.index, letters)) if len(letters) > 1 else ()

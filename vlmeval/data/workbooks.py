@@ -10,6 +10,9 @@ from vlmeval.data.xlsx.pictures import floating_pictures
 from vlmeval.data.xlsx.sheets import Sheet, Workbook
 from vlmeval.errors import VlmevalError, first_line, some, suggestion
 
+_ABOUT_ITEMS = {"id", "index", "category", "编号", "序号", "类别", "分类", "题型", "类型"}
+"""A sheet with only such columns is a legend or a summary, and no rival to the one with the questions."""
+
 
 def read_workbook(name: str, content: bytes, known: set[str], wanted: str | None) -> Table:
     with _reading(name):
@@ -54,7 +57,7 @@ def _only_table(name: str, sheets: list[Sheet], known: set[str]) -> Grid | None:
     grids = [grid for grid in grids if grid.lines] or grids
     if not grids:
         return None
-    fits = [min(len(known_names(grid.header, known)), 2) for grid in grids]
+    fits = [min(len(known_names(grid.header, known - _ABOUT_ITEMS)), 2) for grid in grids]
     if not any(fits):
         return max(grids, key=lambda grid: len(grid.lines))
     tables = [grid for grid, fit in zip(grids, fits, strict=True) if fit == max(fits)]

@@ -1,0 +1,137 @@
+"""Choose how a file's replies are scored, and read each row's right answer for that metric."""
+
+import json
+import re
+from typing import Any
+
+from vlmeval.data.columns import CellError, items, json_value, structure, text
+from vlmeval.data.own import turns
+from vlmeval.data.own.roles import is_empty
+from vlmeval.data.own.rows import OwnFile, UnfitMetric
+from vlmeval.data.tables import TableRow
+from vlmeval.records import Message, Response
+from vlmeval.scoring.structured import as_call, read_json
+
+NO_SCORE = "none"
+_WHOLE_TEXTS = ("cer", "caption", "judge")
+"""Their answers are running text, in which `|` separates nothing."""
+
+
+def choose_scorer(file: OwnFile, replies: list[Message]) -> str:
+    """Its name. `replies` are those that the file's conversations end in."""
+    columns = file.columns
+    has_answers = columns.has("answer", "answers") or bool(replies)
+    if metric := file.options.metric:
+        return _asked_for(metric, file, has_answers, bool(replies))
+    if columns.has("tool_calls") and not columns.is_sure("answer"):
+        return "tool_calls"
+    if columns.has("keywords") and not columns.is_sure("answer") and not columns.has("answers"):
+        return "keywords"
+    if not has_answers:
+        return NO_SCORE
+    if not columns.has("answer", "answers"):
+        if any(reply.tool_calls for reply in replies):
+            return "tool_calls"
+        return "json" if all(isinstance(read_json(reply.text), dict) for reply in replies) else "exact_match"
+    cells = [columns.peek(row, "answer") for row in columns.rows]
+    if columns.column("answer") == "gt" and columns.has("conversations") and any(isinstance(c, list) for c in cells):
+        return "all_keywords"  # MiniMind's files for training agents list all that a reply must hold.
+    return "json" if all(map(_is_object, cells)) else "exact_match"
+
+
+def _asked_for(metric: str, file: OwnFile, has_answers: bool, has_replies: bool) -> str:
+    if metric == "json" and not has_answers:
+        return "json_valid"
+    if metric == "tool_calls":
+        if not (has_replies or file.columns.has("tool_calls") or (has_answers and file.columns.has("tools"))):
+            raise UnfitMetric("It has no tool calls: give them in its conversations, or in a column tool_calls.")
+    elif not (has_answers or metric == "judge" or (metric == "keywords" and file.columns.has("keywords"))):
+        listing = file.columns.listing()
+        raise UnfitMetric(f"It has no column answer, only {listing}. Rename one, or name it with --column answer=NAME.")
+    elif metric == "json" and file.columns.has("answer"):
+        answers = [structure(file.columns.peek(row, "answer")) for row in file.columns.rows]
+        if not any(isinstance(answer, dict | list) for answer in answers):
+            raise UnfitMetric("Its answers are not JSON. To check only that replies are, pass --column answer=")
+    return metric
+
+
+def _is_object(cell: Any) -> bool:
+    """VQAv2 wraps a plain answer as {"answer": ...}."""
+    value = structure(cell)
+    return isinstance(value, dict) and not (isinstance(cell, dict) and "answer" in cell)
+
+
+def references(file: OwnFile, row: TableRow, scorer: str, reply: Message | None) -> tuple[str, ...]:
+    """`reply` is the one that the row's conversation ends in. A column of answers stands over it."""
+    if scorer in (NO_SCORE, "json_valid"):
+        return ()
+    if scorer == "tool_calls":
+        return (_calls(file, row, reply),)
+    if scorer == "keywords" and file.columns.has("keywords"):
+        found = _keywords(file.columns.cell(row, "keywords"))
+    elif not file.columns.has("answer", "answers"):
+        found = [Response(text=reply.text).reply] if reply else []  # Without its thinking.
+    elif scorer == "json":
+        found = (
+            [file.columns.cell(row, "answer")]
+            if file.columns.has("answer")
+            else items(file.columns.cell(row, "answers"))
+        )
+    else:
+        found = _alternatives(file, row, split=scorer not in _WHOLE_TEXTS)
+    answers = tuple(filter(None, map(_json_text if scorer == "json" else text, found)))
+    if not answers and scorer != "judge":
+        raise CellError("the keywords are empty" if scorer == "keywords" else "the answer is empty")
+    return answers
+
+
+def _alternatives(file: OwnFile, row: TableRow, split: bool) -> list[Any]:
+    listed = items(file.columns.cell(row, "answers"))
+    cell = file.columns.cell(row, "answer")
+    if not listed and file.from_kit:
+        listed = items(cell, split=False)
+    elif not listed and isinstance(cell, list):
+        listed = cell
+    elif not listed:
+        # JSON and Parquet have real lists, so a text in them is only a text.
+        has_lists = file.path.suffix.lower() in (".json", ".jsonl", ".ndjson", ".parquet") or file.table.labels
+        has_choices = file.columns.has("choices", "a")
+        listed = _listed_in(cell) if split and isinstance(cell, str) and not (has_lists or has_choices) else [cell]
+    return [one.get("answer", one) if isinstance(one, dict) else one for one in listed]  # VQAv2 has dicts.
+
+
+def _listed_in(cell: str) -> list[Any]:
+    """`cat|kitten` and `["cat", "kitten"]` are lists. `|x|`, `a || b` and the interval `[1, 2]` are answers."""
+    if re.match(r"""\s*\[\s*["']""", cell):
+        return items(cell, split=False)
+    parts = cell.split("|")
+    return parts if "\n" not in cell and all(part.strip() for part in parts) else [cell]
+
+
+def _keywords(cell: Any) -> list[Any]:
+    listed = items(cell)
+    if isinstance(cell, str) and len(listed) == 1 and not cell.lstrip().startswith("["):
+        return re.split(r"[，、；;\n]|,(?!\d{3}(?!\d))|(?<!\d),", cell)  # But not the comma of 1,000.
+    return listed
+
+
+def _json_text(cell: Any) -> str:
+    if is_empty(cell) and not isinstance(cell, list):
+        return ""
+    value = read_json(cell) if isinstance(cell, str) else json_value(cell)
+    if not isinstance(value, dict | list):
+        raise CellError(f"the answer is not a JSON object or array: {str(cell)[:60]}")
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _calls(file: OwnFile, row: TableRow, reply: Message | None) -> str:
+    """The calls that are wanted, as JSON. An empty list wants a reply without any."""
+    if file.columns.has("tool_calls"):
+        written = turns.tool_calls(file.columns.cell(row, "tool_calls"))
+    elif file.columns.has("answer"):
+        written = turns.tool_calls(file.columns.cell(row, "answer"))
+    elif reply is None:
+        raise CellError("it has no reply of the assistant's to compare with")
+    else:
+        written = reply.tool_calls or turns.calls_in_text(reply.text)
+    return json.dumps([as_call(call) for call in json.loads(written or "[]")], ensure_ascii=False)

@@ -1,0 +1,113 @@
+"""Questions with choices: ranked as texts, or listed under letters."""
+
+import itertools
+from dataclasses import replace
+
+from vlmeval import notices
+from vlmeval.data.columns import LETTERS, CellError, items, text
+from vlmeval.data.gold import gold_indices, several_letters
+from vlmeval.data.own.rows import OwnFile, UnfitMetric
+from vlmeval.data.tables import TableRow
+from vlmeval.records import Sample
+from vlmeval.scoring.named import scorer
+from vlmeval.scoring.reading import is_chinese
+from vlmeval.task import FileTask
+
+_ROTATION = 1_000_000  # VLMEvalKit adds this to a question's index for each rotation of its options.
+_ASK_FOR_ONE = ("Answer with the option's letter from the given choices directly.", "请直接回答选项的字母。")
+_ASK_FOR_ALL = (
+    "One or more options are right. Answer with the letters of all of them directly.",
+    "正确的选项可能不止一个，请直接回答所有正确选项的字母。",
+)
+
+
+def read_choices(file: OwnFile, row: TableRow) -> tuple[str, ...]:
+    listed = file.columns.cell(row, "choices")
+    if isinstance(listed, dict):  # As ARC stores them, or by letter.
+        listed = listed.get("text") or [listed[letter] for letter in sorted(listed)]
+    choices = list(map(text, items(listed)))
+    if not choices and file.columns.has("a") and file.columns.has("b"):
+        letters = itertools.takewhile(file.columns.has, LETTERS.lower())
+        choices = [text(file.columns.cell(row, letter, "choice")) for letter in letters]
+    while choices and not choices[-1]:
+        choices.pop()
+    if "" in choices:
+        raise CellError(f"choice {LETTERS[choices.index('') % 26]} is empty, but a later one is not")
+    if len(choices) == 1 or len(choices) > len(LETTERS):
+        raise CellError(f'there must be 2 to 26 choices, not {len(choices)}. Write ["a", "b"], or a|b')
+    return tuple(choices)
+
+
+def choice_task(file: OwnFile, samples: list[Sample], own_prompts: bool) -> FileTask:
+    """With `own_prompts`, the file's conversations already list the options under their letters."""
+    if file.options.metric not in (None, "acc"):
+        raise UnfitMetric("It has choices, so its metric is acc.")
+    golds = _golds(file, samples)
+    if several := sum(len(gold) > 1 for gold in golds.values()):
+        file.notes.append(notices.SEVERAL_RIGHT(count=several, total=len(samples)))
+        asked = [_with_several_right(sample, golds[sample.id], own_prompts) for sample in samples if sample.id in golds]
+        return file.task(asked, scorer("several"))
+
+    samples = [replace(sample, references=(), gold=golds[sample.id][0]) for sample in samples if sample.id in golds]
+    if not (file.from_kit or own_prompts or file.options.method == "generate"):
+        return file.task(samples, scorer("acc_norm"), method="rank", as_reply=True)
+    circular = file.from_kit and _is_circular({sample.id for sample in samples})
+    lettered = [_lettered(sample, _ASK_FOR_ONE, own_prompts) for sample in samples]
+    if circular:
+        lettered = [replace(sample, group=str(int(sample.id) % _ROTATION)) for sample in lettered]
+    return file.task(lettered, scorer("circular" if circular else "choice"), as_reply=True)
+
+
+def _golds(file: OwnFile, samples: list[Sample]) -> dict[str, tuple[int, ...]]:
+    """The indices of each item's right choices, by its id. An item that is at fault has none."""
+    golds = {}
+    single = []
+    for sample in samples:
+        place = file.places[sample.id]
+        if not sample.choices:
+            file.problems.append(
+                f"{place}: there are no choices, though other rows have them. Use a file for each kind."
+            )
+        elif several := several_letters(sample.references, sample.choices):
+            golds[sample.id] = several
+        elif len(sample.references) != 1:
+            file.problems.append(f"{place}: where several options are right, give their letters, as in AC.")
+        else:
+            single.append(sample)
+    questions = [(sample.references[0], sample.choices) for sample in single]
+    places = [file.places[sample.id] for sample in single]
+    for sample, place, gold in zip(single, places, gold_indices(questions, places, file.options.gold), strict=True):
+        if gold is None:
+            answer = sample.references[0]
+            file.problems.append(f"{place}: the answer {answer!r} is none of the {len(sample.choices)} choices.")
+        else:
+            golds[sample.id] = (gold,)
+    return golds
+
+
+def _is_circular(ids: set[str]) -> bool:
+    """Whether some ids are rotations, and each rotation's question is there too."""
+    if not all(name.isascii() and name.isdigit() for name in ids):
+        return False
+    return any(int(name) >= _ROTATION for name in ids) and all(str(int(name) % _ROTATION) in ids for name in ids)
+
+
+def _lettered(sample: Sample, ask: tuple[str, str], own_prompt: bool) -> Sample:
+    letters = tuple(LETTERS[: len(sample.choices)])
+    lettered = replace(sample, choices=letters, extra={"options": sample.choices})
+    if own_prompt or sample.choices == letters:  # The question lists the options itself.
+        return lettered
+    listing = "".join(f"\n{letter}. {option}" for letter, option in zip(letters, sample.choices, strict=True))
+    english, chinese = ask
+    ending = f"{listing}\n{chinese if is_chinese(sample.prompt) else english}"
+    conversation = sample.conversation
+    if conversation:
+        *earlier, question = conversation.turns
+        conversation = replace(conversation, turns=(*earlier, replace(question, text=question.text + ending)))
+    return replace(lettered, prompt=sample.prompt + ending, conversation=conversation)
+
+
+def _with_several_right(sample: Sample, gold: tuple[int, ...], own_prompt: bool) -> Sample:
+    """Its answer is a set of letters, which is no closed list to rank."""
+    answer = "".join(LETTERS[index] for index in gold)
+    return replace(_lettered(sample, _ASK_FOR_ALL, own_prompt), references=(answer,), choices=())

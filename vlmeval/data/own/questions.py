@@ -1,0 +1,188 @@
+"""A file of questions, or of conversations to be continued, as a task that is scored on its replies."""
+
+import contextlib
+from dataclasses import replace
+
+from vlmeval import notices
+from vlmeval.data.columns import CellError, text
+from vlmeval.data.own import answers, turns
+from vlmeval.data.own.choices import choice_task, read_choices
+from vlmeval.data.own.rows import OwnFile, UnfitMetric
+from vlmeval.data.tables import TableRow
+from vlmeval.errors import VlmevalError
+from vlmeval.records import Conversation, Message, Sample
+from vlmeval.scoring.named import among_labels, scorer
+from vlmeval.scoring.reading import bare, is_chinese, read_yes_no
+from vlmeval.scoring.structured import TOOL_CALL
+from vlmeval.task import FileTask
+
+_SHORT_REPLY, _LONG_REPLY = 64, 256
+_NEW_TOKENS = {"cer": 128, "judge": 512} | dict.fromkeys(
+    ("keywords", "all_keywords", "json", "json_valid", "tool_calls", answers.NO_SCORE), _LONG_REPLY
+)
+_MOST_LABELS = 20
+_LONGEST_LABEL = 30  # Characters.
+
+
+def questions(file: OwnFile, in_turns: bool) -> FileTask:
+    """`in_turns` if the file has a column of conversations, and not one of questions."""
+    if not in_turns:
+        _require_question(file)
+    name = answers.choose_scorer(file, _final_replies(file) if in_turns else [])
+
+    def item(item_id: str, row: TableRow) -> Sample:
+        if in_turns:
+            asked, reply = _before_reply(turns.conversation(file, row), at_call=name == "tool_calls")
+            references = answers.references(file, row, name, reply)
+        else:
+            references = answers.references(file, row, name, None)
+            asked = turns.flat_conversation(file, row, _question(file, row, references))
+        is_one_question = len(asked.turns) == 1 and asked.turns[0].role == "user" and not asked.tools
+        return Sample(
+            item_id,
+            turns.shown(asked.turns),
+            references,
+            read_choices(file, row),
+            pictures=turns.pictures_of(asked.turns),
+            conversation=None if is_one_question else asked,
+        )
+
+    samples = file.samples(item)
+    if any(sample.choices for sample in samples):
+        if name == answers.NO_SCORE:
+            raise VlmevalError(_missing(file, "answer"))
+        return choice_task(file, samples, own_prompts=in_turns)
+    if _all_ask_the_same(samples):
+        file.notes.append(notices.SAME_PROMPT())
+    return _open_task(file, samples, name, _NEW_TOKENS.get(name, _LONG_REPLY if in_turns else _SHORT_REPLY))
+
+
+def _require_question(file: OwnFile) -> None:
+    columns = file.columns
+    if columns.has("question") or file.options.prompt or file.options.metric in ("cer", "caption"):
+        return
+    if not (columns.has("text") and columns.has("answer", "answers")):
+        raise VlmevalError(_missing(file, "question"))
+    columns.assign("question", columns.column("text"))  # A text with its label.
+
+
+def _missing(file: OwnFile, role: str) -> str:
+    return (
+        f"{file.path} has no column {role}. It has {file.columns.listing()}. "
+        f"Rename one, or name it with --column {role}=NAME."
+    )
+
+
+def _question(file: OwnFile, row: TableRow, references: tuple[str, ...]) -> str:
+    question = file.question(row)
+    if not question and not file.columns.has("question") and file.options.metric in ("cer", "caption"):
+        question = _default_prompt(file.options.metric, is_chinese(references[0]))
+    if not question:
+        raise CellError("the question is empty")
+    if file.from_kit and (hint := text(file.columns.cell(row, "hint"))):
+        return f"Hint: {hint}\n{question}"
+    return question
+
+
+def _default_prompt(metric: str, chinese: bool) -> str:
+    if metric == "cer":
+        if chinese:
+            return "图中的文字是什么？只输出文字。"
+        return "What is written in the image? Answer with the text only."
+    return "用一句话描述这张图片。" if chinese else "Provide a one-sentence caption for the provided image."
+
+
+def _final_replies(file: OwnFile) -> list[Message]:
+    """The assistant's turn that each conversation ends in, where it does."""
+    replies = []
+    for row in file.columns.rows:
+        with contextlib.suppress(CellError):  # It is reported when the row becomes an item.
+            last = turns.read_turns(file, row, "conversations").turns[-1]
+            if last.role == "assistant" and not turns.is_placeholder(last):
+                replies.append(last)
+    return replies
+
+
+def _before_reply(whole: Conversation, at_call: bool) -> tuple[Conversation, Message | None]:
+    """The turns before the last reply, and that reply.
+
+    `at_call` takes the last reply that calls a tool, if one does. A whole exchange ends in words after the tool's
+    result, and by those alone a model that never calls a tool would be right every time.
+    """
+    said = [turn for turn in whole.turns if turn.role != "system" or turn.text]  # An empty one only carried the tools.
+    calling = [
+        at for at, turn in enumerate(said) if turn.role == "assistant" and (turn.tool_calls or TOOL_CALL in turn.text)
+    ]
+    if at_call and calling:
+        said = said[: calling[-1] + 1]
+    reply = said.pop() if said and said[-1].role == "assistant" else None
+    if not said or said[-1].role not in ("user", "tool"):
+        raise CellError("the conversation has no question before its last reply")
+    return replace(whole, turns=tuple(said)), None if reply is None or turns.is_placeholder(reply) else reply
+
+
+def _all_ask_the_same(samples: list[Sample]) -> bool:
+    if any(sample.pictures for sample in samples):
+        return False
+    return len({sample.prompt for sample in samples}) == 1 and len({sample.references for sample in samples}) > 1
+
+
+def _open_task(file: OwnFile, samples: list[Sample], name: str, new_tokens: int) -> FileTask:
+    if name == "acc":
+        raise UnfitMetric("It has no choices, so it has no acc.")
+    ranking = file.options.method == "rank"
+    said = [_yes_or_no(sample) for sample in samples]
+    if not file.options.metric and samples and all(said) and name == "exact_match" and (ranking or file.from_kit):
+        name = "yes_no"
+    if name == "yes_no":
+        samples = _as_yes_no(file, samples, said)
+    scoring = scorer(name)
+    labels = _labels(samples) if name in ("exact_match", "contains") else ()
+    if labels and ranking:
+        closed = [_as_choice(sample, labels) for sample in samples]
+        return file.task(closed, scorer("acc_norm"), method="rank", as_reply=True)
+    if labels:
+        scoring = among_labels(name, len(labels))
+    return file.task(samples, scoring, max_new_tokens=new_tokens, as_reply=True, judged=name == "judge")
+
+
+def _yes_or_no(sample: Sample) -> str | None:
+    """What the reference says, if it is a bare yes or no. A longer one may merely begin so: `No entry`."""
+    if sample.references and len(sample.references[0]) < 8:
+        return read_yes_no(sample.references[0])
+    return None
+
+
+def _as_yes_no(file: OwnFile, samples: list[Sample], said: list[str | None]) -> list[Sample]:
+    if said.count(None) > len(said) / 2:  # A few others are slips, and are refused by their lines.
+        raise UnfitMetric("Its answers are not yes or no.")
+    closed = []
+    for sample, answer in zip(samples, said, strict=True):
+        if answer is None:
+            file.problems.append(f"{file.places[sample.id]}: the answer is not yes or no.")
+        choices = ("是", "否") if is_chinese(sample.prompt) else ("yes", "no")
+        closed.append(replace(sample, choices=choices, gold=1 if answer == "no" else 0))
+    return closed
+
+
+def _labels(samples: list[Sample]) -> tuple[str, ...]:
+    """The answers, if they are a few labels that recur. Otherwise none.
+
+    A sheet that mixes kinds of question has few answers too, but no model picks among "yes", "3" and "red".
+    """
+    if any(len(sample.references) != 1 for sample in samples):
+        return ()
+    labels: dict[str, str] = {}
+    for sample in samples:
+        labels.setdefault(bare(sample.references[0]), sample.references[0])
+    few = 2 <= len(labels) <= _MOST_LABELS and len(samples) >= 1.5 * len(labels)
+    if not few or max(map(len, labels)) > _LONGEST_LABEL:
+        return ()
+    kinds = {(label.lstrip("-").isdigit(), label in ("yes", "no", "是", "否", "有", "没有")) for label in labels}
+    languages = {is_chinese(label) for label in labels}
+    return tuple(labels.values()) if len(kinds) == 1 and len(languages) == 1 else ()
+
+
+def _as_choice(sample: Sample, labels: tuple[str, ...]) -> Sample:
+    gold = [bare(label) for label in labels].index(bare(sample.references[0]))
+    return replace(sample, references=(), choices=labels, gold=gold)
