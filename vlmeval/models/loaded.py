@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import torch
 from PIL import Image
 
-from vlmeval.errors import VlmevalError, first_line, suggestion
+from vlmeval.errors import VlmevalError, first_line
 from vlmeval.models.backend import ModelInfo
 from vlmeval.options import LoadOptions
 from vlmeval.records import content_hash
@@ -106,17 +106,3 @@ def answer_settings(network: Any, options: LoadOptions) -> dict[str, Any]:
     chosen = {"max_length": options.max_length, "processor": dict(options.processor), "assume": dict(options.assume)}
     used = {key: value for key, value in chosen.items() if value}
     return {"dtype": str(network.dtype).removeprefix("torch."), **used}
-
-
-def reconfigure(image_processor: Any, options: dict[str, Any]) -> Any:
-    """Apply `--processor`. transformers would accept a misspelt key and ignore it."""
-    if not options:
-        return image_processor
-    current = image_processor.to_dict()
-    for key, value in options.items():
-        if not hasattr(image_processor, key):
-            hint = suggestion(key, current) or f" It has: {', '.join(sorted(current))}."
-            raise VlmevalError(f"The image processor has no setting {key}.{hint}")
-        if isinstance(current.get(key), bool) and not isinstance(value, bool):
-            raise VlmevalError(f"--processor {key} must be true or false, not {value!r}.")
-    return type(image_processor).from_dict(current | options)

@@ -7,12 +7,14 @@ from typing import Any
 
 import torch
 
-from vlmeval.errors import VlmevalError, first_line, some
+from vlmeval.errors import VlmevalError, some
 from vlmeval.models import loaded, tensors
 from vlmeval.models.backend import ModelInfo
+from vlmeval.models.failures import explain
 from vlmeval.models.files import hash_files, locate, weight_files
 from vlmeval.models.loaded import LoadedModel
 from vlmeval.models.minimind.tokenizer import check_export, is_minimind
+from vlmeval.models.processors import check_takes_prompts, load_processor
 from vlmeval.options import LoadOptions
 from vlmeval.records import content_hash
 
@@ -25,11 +27,8 @@ def load_folder(folder: Path, name: str, source: str, options: LoadOptions) -> L
     config = _config(folder, options)
     sees = _sees(config)
     text_folder = locate(options.tokenizer, "tokenizer", weights=False) if options.tokenizer else folder
-    processor = _processor(folder, options) if sees else None
-    if processor and not options.tokenizer:
-        tokenizer = processor.tokenizer
-    else:
-        tokenizer = loaded.load_tokenizer(text_folder, options.trust_remote_code)
+    processor = load_processor(folder, config, options) if sees else None
+    tokenizer = processor.tokenizer if processor and not options.tokenizer else _tokenizer(text_folder, options)
     if processor:
         processor.tokenizer = tokenizer
     elif options.processor:
@@ -72,7 +71,7 @@ def adopt(network: Any, options: LoadOptions) -> LoadedModel:
         raise VlmevalError("Pass the model's tokenizer, or for a VLM its processor, as tokenizer=.")
     if isinstance(given, str | Path):
         folder = locate(given, "tokenizer", weights=False)
-        given = _processor(folder, options) if sees else loaded.load_tokenizer(folder, options.trust_remote_code)
+        given = load_processor(folder, network.config, options) if sees else _tokenizer(folder, options)
     if sees and not hasattr(given, "image_processor"):
         raise VlmevalError("This model sees pictures, so pass its processor as tokenizer=.")
     tokenizer = given.tokenizer if sees else given
@@ -80,6 +79,7 @@ def adopt(network: Any, options: LoadOptions) -> LoadedModel:
     name = Path(network.config.name_or_path).name or type(network).__name__
     hashes = {"weights": tensors.hash_tensors(network.state_dict())}
     if sees:
+        check_takes_prompts(given, network.config)
         hashes["processor"] = content_hash(given.image_processor.to_json_string(), 16)
     return _assemble(network, tokenizer, processor, name, "a live model", hashes, {}, options, borrowed=True)
 
@@ -97,7 +97,7 @@ def _config(folder: Path, options: LoadOptions) -> Any:
     except Exception as error:
         if "trust_remote_code" in str(error):
             raise VlmevalError(f"{folder} needs its own code. If you trust it, pass --trust-remote-code.") from error
-        raise VlmevalError(f"{folder / 'config.json'} cannot be used: {first_line(error)}.") from error
+        raise VlmevalError(f"{folder / 'config.json'} cannot be used: {explain(error)}") from error
 
 
 def _sees(config: Any) -> bool:
@@ -108,17 +108,13 @@ def _sees(config: Any) -> bool:
     return config.model_type in VLMS or "AutoModelForImageTextToText" in (getattr(config, "auto_map", None) or {})
 
 
-def _processor(folder: Path, options: LoadOptions) -> Any:
-    from transformers import AutoProcessor
-
+def _tokenizer(folder: Path, options: LoadOptions) -> Any:
     try:
-        processor = AutoProcessor.from_pretrained(folder, trust_remote_code=options.trust_remote_code)
-        processor.image_processor = loaded.reconfigure(processor.image_processor, dict(options.processor))
-    except VlmevalError:
-        raise
-    except Exception as error:
-        raise VlmevalError(f"The processor in {folder} cannot be loaded: {first_line(error)}.") from error
-    return processor
+        return loaded.load_tokenizer(folder, options.trust_remote_code)
+    except VlmevalError as error:
+        if error.__cause__ is None:
+            raise
+        raise VlmevalError(f"The tokenizer in {folder} cannot be loaded: {explain(error.__cause__)}") from error
 
 
 def _network(folder: Path, config: Any, sees: bool, size: int, options: LoadOptions) -> Any:
@@ -139,7 +135,7 @@ def _network(folder: Path, config: Any, sees: bool, size: int, options: LoadOpti
             weights_only=True,
         )
     except Exception as error:
-        raise VlmevalError(f"The model in {folder} cannot be loaded: {first_line(error)}.") from error
+        raise VlmevalError(f"The model in {folder} cannot be loaded: {explain(error)}") from error
     _refuse_if_not_as_saved(folder, config, report)
     return network if device == loaded.SPLIT else network.to(device)
 
@@ -180,6 +176,8 @@ def _assemble(
         stage = "chat (it has a template)"
     else:
         stage = "base (it has no template)"
+    if processor:  # Its class shows whether Pillow or torchvision resizes, and they differ slightly.
+        detected = detected | {"image processor": type(processor.image_processor).__name__}
     info = ModelInfo(
         name=name,
         source=source,

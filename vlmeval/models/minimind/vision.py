@@ -12,8 +12,8 @@ from torch import nn
 
 from vlmeval.errors import VlmevalError, first_line, some
 from vlmeval.models.files import locate, weight_files
-from vlmeval.models.loaded import reconfigure
 from vlmeval.models.minimind.layout import V1, Layout
+from vlmeval.models.processors import reconfigure
 from vlmeval.models.tensors import Weights, read_shards
 from vlmeval.options import LoadOptions
 
