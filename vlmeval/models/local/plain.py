@@ -11,6 +11,11 @@ from vlmeval.models.loaded import LoadedModel
 from vlmeval.models.local.work import Prediction, Reply, Span, Work, embed
 
 
+def is_prefix_lm(model: LoadedModel) -> bool:
+    """Whether the tokens of its prompt all see each other, and only the reply is causal."""
+    return getattr(getattr(model.network, "config", None), "model_type", "") == "paligemma"
+
+
 @dataclass(frozen=True)
 class PlainPath:
     model: LoadedModel
@@ -42,6 +47,9 @@ class PlainPath:
         inputs = self._inputs(work, span, span.ids[:-1])
         if "logits_to_keep" in inspect.signature(network.forward).parameters:
             inputs["logits_to_keep"] = span.scored
+        if is_prefix_lm(self.model):
+            # transformers 4 heeds the token types only beside labels. Without any, each token would see the next.
+            inputs["labels"] = torch.tensor([span.ids[-span.scored :]], device=network.device)
         logits: torch.Tensor = network(**inputs, use_cache=False).logits[0, -span.scored :]
         return logits.float().log_softmax(1)
 
@@ -80,7 +88,12 @@ class PlainPath:
         if work.features:
             return {"inputs_embeds": embed(self.model, ids, work.features)} | mask
         inputs = dict(span.inputs)
+        inputs.pop("labels", None)  # A processor may make them for training.
         for name, value in inputs.items():
             if name.endswith("token_type_ids"):  # The continuation is text, which is type 0.
                 inputs[name] = torch.nn.functional.pad(value, (0, len(ids) - value.shape[1]))
+        if is_prefix_lm(self.model):  # Here type 0 is the prompt, and type 1 is causal.
+            types = torch.ones_like(tokens)
+            types[:, : len(span.ids) - span.scored] = 0
+            inputs["token_type_ids"] = types
         return inputs | {"input_ids": tokens} | mask

@@ -11,6 +11,7 @@ from PIL import Image
 from vlmeval.data.pictures import open_picture
 from vlmeval.errors import ItemError
 from vlmeval.models.loaded import Eyes, LoadedModel
+from vlmeval.models.local.plain import is_prefix_lm
 from vlmeval.models.local.prompts import Prompter, left_out
 from vlmeval.models.local.transcripts import ScoredTurn, Transcriber
 from vlmeval.models.local.work import LossWork, Span, Work, fit, windows
@@ -163,6 +164,10 @@ class Preparer:
             shown = request.pictures[: text.count(self._model.marker)] if request.pictures else ()
             return self._with_pictures(text, self._prompter.encode([text])[0], shown, features)
 
+        if request.pictures and is_prefix_lm(self._model):  # Its processor ends any text as a prompt, with a newline.
+            prompt, inputs = tokens(whole[: turn.start].removesuffix("\n"))
+            reply = self._model.tokenizer.encode(whole[turn.start : turn.end], add_special_tokens=False)
+            return Span((*prompt, *reply), len(reply), inputs)
         before, _ = tokens(whole[: turn.start])
         ids, inputs = tokens(whole[: turn.end])
         # A token that begins in the header and ends in the reply, as " Hello" does after "Assistant:", is scored.
