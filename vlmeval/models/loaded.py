@@ -1,6 +1,7 @@
 """A model in memory, whichever loader made it, and what loaders have in common."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -43,6 +44,8 @@ class LoadedModel:
     """The network is the caller's, and must be left as it was."""
     minimind: bool = False
     """It was trained by MiniMind's scripts, whose habits its loss and its prompts then follow."""
+    picture_opening: Callable[[int], str] | None = None
+    """What opens a message with so many pictures, if not a marker and a line break for each."""
 
     @property
     def marker(self) -> str:

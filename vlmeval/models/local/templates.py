@@ -59,6 +59,8 @@ class ChatTemplate:
             return message.text
         if PICTURE_MARK in message.text:
             return message.text.replace(PICTURE_MARK, self.model.marker)
+        if self.model.picture_opening:
+            return self.model.picture_opening(len(message.pictures)) + message.text
         return f"{self.model.marker}\n" * len(message.pictures) + message.text
 
     @property
