@@ -1,0 +1,117 @@
+"""Load a nanoVLM checkpoint: a folder with config.json and model.safetensors."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import torch
+
+from vlmeval.errors import VlmevalError, some
+from vlmeval.models import loaded, tensors
+from vlmeval.models.backend import ModelInfo
+from vlmeval.models.files import weight_files
+from vlmeval.models.loaded import LoadedModel
+from vlmeval.models.nanovlm import prompting
+from vlmeval.models.nanovlm.config import Config, Generation, read_config
+from vlmeval.models.nanovlm.networks import Networks, build
+from vlmeval.models.nanovlm.vision import NanoEyes
+from vlmeval.options import LoadOptions, flag_of
+from vlmeval.records import content_hash
+
+_APPLICABLE_OPTIONS = ("tokenizer", "assume", "trust_remote_code", "dtype", "device", "max_length")
+
+
+def load_folder(folder: Path, config: Mapping[str, Any], name: str, source: str, options: LoadOptions) -> LoadedModel:
+    _refuse_other_options(options, source)
+    own = read_config(config, source)
+    assumed = _assumed(own, options)
+    context = loaded.context_length(own.lm_max_position_embeddings, options)  # Beyond it nanoVLM rescales positions.
+    tokenizer = prompting.tokenizer_for(own, assumed.get("answer_spaces", 0), options)
+
+    weights = tensors.read_shards(weight_files(folder))
+    hashes = {
+        "weights": tensors.hash_tensors(weights),
+        "config": _hash_config(own),
+        "tokenizer": loaded.hash_tokenizer(tokenizer),
+    }
+    networks = build(own, weights, source, getattr(torch, options.dtype or "float32"))
+    # These models fit on one device, so they are never split.
+    device = loaded.choose_device(None if options.device == loaded.SPLIT else options.device)
+    encoders = (networks.encoder, networks.projector)
+    for module in (networks.language, *encoders):
+        module.to(device)
+
+    info = ModelInfo(
+        name=name,
+        source=source,
+        hashes=hashes,
+        sees=True,
+        chat=True,
+        template=loaded.hash_template(tokenizer),
+        context=context,
+        settings=loaded.answer_settings(networks.language, options),
+        detected=_describe(own, networks, options),
+        assumed={"stage": "chat (nanoVLM trains on questions and answers)", **assumed},
+    )
+    label_ids = {label: tokenizer.convert_tokens_to_ids(token) for label, token in own.vlm_extra_tokens.items()}
+    return LoadedModel(
+        networks.language,
+        tokenizer,
+        info,
+        stop_ids=frozenset({tokenizer.eos_token_id}),
+        eyes=NanoEyes(own, networks, prompting.marker_of(own), label_ids),
+        encoders=encoders,
+        picture_opening=functools.partial(prompting.picture_opening, own),
+    )
+
+
+def _refuse_other_options(options: LoadOptions, source: str) -> None:
+    unset = LoadOptions()
+    names = [field.name for field in dataclasses.fields(unset) if field.name not in _APPLICABLE_OPTIONS]
+    if given := [flag_of(name) for name in names if getattr(options, name) != getattr(unset, name)]:
+        raise VlmevalError(
+            f"{some(given)} cannot be applied to {source}: a nanoVLM checkpoint holds all of its weights, "
+            "and its config says how pictures are prepared."
+        )
+
+
+def _assumed(config: Config, options: LoadOptions) -> dict[str, int]:
+    """Until 9 May 2025 training put two spaces before an answer, and since then none. No config shows which."""
+    defaults = {"answer_spaces": 0} if config.generation is Generation.FIRST else {}
+    if unknown := sorted(options.assume.keys() - defaults.keys()):
+        known = f"only {some(defaults)}" if defaults else "nothing"
+        raise VlmevalError(f"--assume {some(unknown)} cannot be applied: of this nanoVLM model, {known} is assumed.")
+    assumed = defaults | dict(options.assume)
+    for key, value in assumed.items():
+        if type(value) is not int or value < 0:
+            raise VlmevalError(f"--assume {key} must be a whole number, not {value!r}.")
+    return assumed
+
+
+def _hash_config(config: Config) -> str:
+    values = msgspec.structs.asdict(config)
+    del values["lm_tokenizer"]  # The tokenizer is hashed by content, wherever it was found.
+    return content_hash(values, 16)
+
+
+def _describe(config: Config, networks: Networks, options: LoadOptions) -> dict[str, Any]:
+    modules = (networks.language, networks.encoder, networks.projector)
+    vision = f"{config.tile_tokens} tokens a picture of {config.vit_img_size} pixels"
+    if config.max_img_size:
+        most = config.max_img_size // config.vit_img_size
+        vision = f"{config.tile_tokens} tokens a tile of {config.vit_img_size} pixels, up to {most} x {most} tiles"
+    return {
+        "format": "nanoVLM",
+        "generation": config.generation.value,
+        "class": type(networks.language).__name__,
+        "parameters": sum(tensor.numel() for module in modules for tensor in module.parameters()),
+        "layers": config.lm_n_blocks,
+        "width": config.lm_hidden_dim,
+        "vocabulary": config.lm_vocab_size,
+        "tied embeddings": config.lm_tie_weights,
+        "tokenizer": str(options.tokenizer or config.lm_tokenizer),
+        "vision": vision,
+    }
