@@ -9,6 +9,7 @@ from vlmeval.errors import ItemError
 from vlmeval.models.local.preparing import Preparer, StockEyes
 from vlmeval.models.local.prompts import Prompter
 from vlmeval.models.minimind.vision import MiniMindEyes
+from vlmeval.models.nanovlm.vision import NanoEyes, cut
 from vlmeval.records import Request
 
 
@@ -30,6 +31,10 @@ def sight(prompter: Prompter, request: Request) -> Sight:
     if isinstance(eyes, MiniMindEyes):
         placeholders = eyes.variant.placeholders
         rows = _minimind_features(prompter, request, eyes)
+    elif isinstance(eyes, NanoEyes):
+        squares = cut(open_picture(request.pictures[0]), eyes.config)
+        placeholders = len(squares) * eyes.config.tile_tokens
+        rows = torch.cat([eyes.encode(square) for square in squares])
     else:
         placeholders, rows = _stock_places_and_features(prompter, request)
     return Sight(placeholders, len(rows), bool(rows.isfinite().all()), float(rows.float().std()))
