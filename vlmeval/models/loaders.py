@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from vlmeval.errors import VlmevalError, some
-from vlmeval.models import stock
+from vlmeval.models import nanovlm, stock
 from vlmeval.models.loaded import LoadedModel
 from vlmeval.models.minimind import loader as minimind
 from vlmeval.options import LoadOptions
@@ -22,6 +22,8 @@ def load_path(path: Path, source: str, options: LoadOptions) -> LoadedModel:
     name = Path(source).name or path.resolve().name
     if config.get("model_type") in minimind.MODEL_TYPES:
         return minimind.load_export(path, config, name, source, options)
+    if nanovlm.is_nanovlm(config):
+        return nanovlm.load_folder(path, config, name, source, options)
     return stock.load_folder(path, name, source, options)
 
 
