@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas
 import pytest
+from PIL import Image
 
 import vlmeval
 from vlmeval import VlmevalError, catalog
@@ -282,7 +283,7 @@ def test_a_files_own_lettered_prompt_is_offered():
 @pytest.mark.parametrize(
     ("cell", "references"),
     [("cat|kitten", ("cat", "kitten")), ('["cat", "kitten"]', ("cat", "kitten"))]
-    + [(cell, (cell,)) for cell in ("|x|", "a || b", "[1, 2]")],
+    + [(cell, (cell,)) for cell in ("|x|", "a || b", "[1, 2]", "ls | wc", "P(A|B)")],
 )
 def test_a_list_under_answer(cell, references):
     content = pandas.DataFrame([{"question": "Q", "answer": cell}]).to_csv(index=False)
@@ -319,3 +320,64 @@ def test_the_sheet_is_named_and_can_be_chosen(cli, llm):
     assert "The sheet 题目 was read, and not legend" in cli("tasks", "q.xlsx").said
     assert "has no column question" in cli("tasks", "q.xlsx", "--sheet", "legend").said
     assert "--sheet is for workbooks" in refusal("question,answer\nQ,a\n", sheet="题目")
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"instruction": "Q", "output": "a", "label": "math"},
+        {"messages": chat("Q", "a"), "label": True},
+        {"prompt": chat("Q"), "completion": chat("Q", "a")[1:]},
+    ],
+)
+def test_a_trainers_reply_is_what_is_scored(row):
+    assert compiled([row]).method == "loss"
+    assert first([row]).conversation.turns == (Message("user", "Q"), Message("assistant", "a"))
+    assert first([row], method="generate").references == ("a",)
+
+
+def test_a_label_beside_a_reply_needs_a_word_from_the_user():
+    content = "问题,回答,标签\nQ,a,数学\n"
+    assert "Pass --column answer=回答 or --column answer=标签" in refusal(content)
+    assert first(content, categories=("标签",)).references == ("a",)
+    assert first(content, columns={"answer": "标签"}).references == ("数学",)
+
+
+@pytest.mark.parametrize("more", [{"reference": "wiki"}, {"keywords": ["k"]}])
+def test_a_corpus_stays_one_whatever_it_says_about_its_documents(more):
+    assert compiled([{"text": "Words."} | more]).method == "perplexity"
+
+
+def test_what_is_no_answer():
+    assert first([{"prompt": "A poem", "expected_length": 100}]).references == ()
+    rows = [{"conversations": chat("Q", "空")}, {"conversations": chat("R", "空")}]
+    assert compiled(rows).method == "generate" and first(rows).references == ()
+    assert compiled([rows[0], {"conversations": chat("R", "满")}]).method == "loss"
+
+
+def test_chinese_keywords_may_be_parted_by_spaces():
+    assert first([{"prompt": "Q", "keywords": "北京 上海, New York"}]).references == ("北京", "上海", "New York")
+
+
+@pytest.mark.parametrize("key", ["arguments", "parameters", "args"])
+def test_a_wanted_call_keeps_its_arguments_and_its_tools(key):
+    call = {"name": "add", key: {"a": 1}}
+    asking = {"question": "Q", "tools": [{"name": "add"}]}
+    older = {"messages": [*chat("Q"), {"role": "assistant", "function_call": call}], "functions": asking["tools"]}
+    for row in (asking | {"tool_calls": [call]}, asking | {"answer": call}, older):
+        sample = first([row], metric="tool_calls")
+        assert json.loads(sample.references[0]) == [{"name": "add", "arguments": {"a": 1}}]
+        assert json.loads(sample.conversation.tools) == asking["tools"]
+    assert "a tool call must be like" in refusal([asking | {"tool_calls": [{"name": "add", "with": {"a": 1}}]}])
+
+
+def test_a_preference_pair_follows_its_history():
+    sample = first([{"instruction": "c", "history": [["a", "b"]], "chosen": "x", "rejected": "y"}])
+    assert [turn.text for turn in sample.conversation.turns] == ["a", "b", "c"]
+
+
+def test_a_second_column_may_name_the_same_pictures():
+    for name in ("a.png", "b.png"):
+        Image.new("RGB", (4, 4)).save(name)
+    assert len(first("question,answer,image,source\nQ,x,a.png,old/a.png\n").pictures) == 1
+    assert "the column source holds pictures" in refusal("question,answer,image,source\nQ,x,a.png,b.png\n")

@@ -159,3 +159,11 @@ def test_tools_through_a_server(tmp_path):
         with pytest.raises(VlmevalError, match="a loss needs"):
             vlmeval.evaluate(url, file)
     assert call["tool_calls"][0]["id"] == result["tool_call_id"] and "call a tool" in " ".join(warnings)
+
+
+def test_a_think_block_that_every_reply_opens_with_is_closed(tmp_path, files):
+    model = with_template(tmp_path, TURNS + "{{ '<think>\\n' }}")
+    (prompt, entry), (ranked, _) = asked(model, files)
+    assert prompt == f"user:Q;A:{CLOSED}" and ranked.endswith(CLOSED)
+    assert entry["settings"]["template"].endswith(",thinking-off")
+    assert asked(model, files, thinking=True)[0][0] == "user:Q;A:<think>\n"

@@ -253,3 +253,41 @@ def test_a_blind_loss_by_category_is_rebuilt_from_its_journal(cli, vlm, tmp_path
     gains = {name: part["blind"]["gain"]["value"] for name, part in entry["categories"]["category"].items()}
     assert outcome.status == 0 and gains["a"] != 0 == gains["b"] and "1 rows have no <image>" in outcome.said
     assert cli("report", "run").status == 0 and making.read_json("run/results.json")["tasks"]["held"] == entry
+
+
+def test_a_pair_is_scored_only_after_its_sides_part(tmp_path):
+    folder, network, tokenizer = stock(tmp_path, UNENDED)
+    other = [*TALK[:-1], {"role": "assistant", "content": "No."}]
+    [found] = counts(folder, [{"chosen": TALK, "rejected": other}], tmp_path)
+    shared = "system>Be brief.#user>Name the tree.#assistant>Oak.#user>中国 has?#assistant>"
+    sides = [cross_entropy(network, tokenizer, f"{shared}«{reply}»") for reply in ("the 中国 pine", "No.")]
+    assert [found["chosen_tokens"], found["rejected_tokens"]] == [side["tokens"] for side in sides]
+
+
+@pytest.mark.parametrize("arguments", ["c.function.arguments | tojson", "c.function.arguments + ''"])
+def test_arguments_given_as_a_string_are_encoded_once(tmp_path, arguments):
+    calls = "{% for c in m.tool_calls %}{{ " + arguments + " }}{% endfor %}#"
+    folder, network, tokenizer = stock(tmp_path, UNENDED.replace("#", calls))
+    call = {"role": "assistant", "content": "", "tool_calls": [{"name": "f", "arguments": '{"a": 1}'}]}
+    [found] = counts(folder, [{"messages": [TALK[1], call]}], tmp_path)
+    expected = cross_entropy(network, tokenizer, 'user>Name the tree.#assistant>«{"a": 1}»')
+    assert found["loglikelihood"] == pytest.approx(expected["loglikelihood"], abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("template", "earlier"),
+    [
+        (THINKING, {"reasoning_content": "Hm."}),
+        (UNENDED.replace("m.content", "m.content.split('</think>')[-1]"), {"content": "<think>Hm.</think>Oak."}),
+    ],
+)
+def test_reasoning_that_a_template_drops_from_any_turn_is_reported(tmp_path, template, earlier):
+    said = [
+        TALK[1],
+        TALK[2] | earlier,
+        TALK[3],
+        TALK[4] | ({"reasoning_content": "So."} if template == THINKING else {}),
+    ]
+    file = making.jsonl(tmp_path / "held.jsonl", [{"messages": said}])
+    results = vlmeval.evaluate(stock(tmp_path, template)[0], file)
+    assert "reasoning" in json.dumps(results.tasks["held"]["notices"])

@@ -94,6 +94,8 @@ def test_no_reply_crashes_them(pieces):
     [
         *((reply, "AC") for reply in ("AC", "C, A", "A和C", "答案是A、C。", "The answers are A and C.", "A. x\nC. z")),
         *((reply, "AC") for reply in ("A. x C. z", "AC. Because B is wrong.", "**答案：AC**", "(A), (C)")),
+        ("A. x\nC. z\nThese are right.", "AC"),
+        ("A. x\nB. y\nC. z\nSo AC.", None),
         *((reply, "B") for reply in ("B", "B. y", "The answer is B.")),
         *((reply, None) for reply in ("", "A or C", "AE", "AA", "I think it is A, not B", "A cab")),
     ],

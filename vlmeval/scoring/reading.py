@@ -1,5 +1,6 @@
 """Read an answer out of a reply, in English or Chinese. What is unclear is None, never a guess."""
 
+import itertools
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -151,9 +152,12 @@ def read_several(reply: str, options: Sequence[str]) -> str | None:
     if not lines:
         return None
     # The options written out, one on each line; or bare letters, up to the end of the first sentence.
-    written_out = [re.match(r"\(?([A-Z])(?:[.:)、]|$)", line) for line in lines]
-    if len(lines) > 1 and all(written_out):
-        return letters_in("".join(found[1] for found in written_out if found), len(options))
+    openings = [re.match(r"\(?([A-Z])(?:[.:)、]|$)", line) for line in lines]
+    written_out = [found[1] for found in itertools.takewhile(bool, openings) if found]
+    if len(written_out) > 1:
+        afterword = " ".join(lines[len(written_out) :])
+        names_more = re.search(r"(?<![A-Za-z])[A-Z]+(?![a-z])", afterword)  # Then the list may be the question's.
+        return None if names_more else letters_in("".join(written_out), len(options))
     first = lead.sub("", lines[0])
     if len(re.findall(r"(?<![A-Za-z])[A-Z][.)] ?\S", first)) > 1:
         return letters_in("".join(re.findall(r"(?<![A-Za-z])([A-Z])[.)]", first)), len(options))

@@ -87,7 +87,7 @@ def _compile(path: Path, table: Table, options: FileOptions, need_pictures: bool
 def _open(path: Path, table: Table, options: FileOptions, need_pictures: bool) -> OwnFile:
     columns = Columns(table.rows, options.columns, str(path))
     columns.require(options.categories)
-    layouts.settle_roles(columns)
+    layouts.settle_roles(columns, options)
     return OwnFile(path, table, columns, options, need_pictures)
 
 

@@ -15,6 +15,11 @@ from vlmeval.scoring.structured import as_call, read_json
 NO_SCORE = "none"
 _WHOLE_TEXTS = ("cer", "caption", "judge")
 """Their answers are running text, in which `|` separates nothing."""
+_BETWEEN_KEYWORDS = re.compile(
+    r"[，、；;\n]"
+    r"|,(?!\d{3}(?!\d))|(?<!\d),"  # But not the comma of 1,000.
+    r"|(?<=[一-鿿])\s+(?=[一-鿿])"  # Chinese has no spaces within a phrase.
+)
 
 
 def choose_scorer(file: OwnFile, replies: list[Message]) -> str:
@@ -80,6 +85,8 @@ def references(file: OwnFile, row: TableRow, scorer: str, reply: Message | None)
     else:
         found = _alternatives(file, row, split=scorer not in _WHOLE_TEXTS)
     answers = tuple(filter(None, map(_json_text if scorer == "json" else text, found)))
+    if not answers and scorer == "all_keywords":
+        raise CellError("gt is empty, so any reply would be right. Take the row out, or pass --column answer=")
     if not answers and scorer != "judge":
         raise CellError("the keywords are empty" if scorer == "keywords" else "the answer is empty")
     return answers
@@ -101,17 +108,22 @@ def _alternatives(file: OwnFile, row: TableRow, split: bool) -> list[Any]:
 
 
 def _listed_in(cell: str) -> list[Any]:
-    """`cat|kitten` and `["cat", "kitten"]` are lists. `|x|`, `a || b` and the interval `[1, 2]` are answers."""
+    """`cat|kitten` and `["cat", "kitten"]` are lists. `|x|`, `ls | wc`, `P(A|B)` and `[1, 2]` are answers."""
     if re.match(r"""\s*\[\s*["']""", cell):
         return items(cell, split=False)
     parts = cell.split("|")
-    return parts if "\n" not in cell and all(part.strip() for part in parts) else [cell]
+    return parts if "\n" not in cell and all(map(_stands_alone, parts)) else [cell]
+
+
+def _stands_alone(part: str) -> bool:
+    is_balanced = sum(map(part.count, "([{（")) == sum(map(part.count, ")]}）"))
+    return bool(part) and part == part.strip() and is_balanced
 
 
 def _keywords(cell: Any) -> list[Any]:
     listed = items(cell)
     if isinstance(cell, str) and len(listed) == 1 and not cell.lstrip().startswith("["):
-        return re.split(r"[，、；;\n]|,(?!\d{3}(?!\d))|(?<!\d),", cell)  # But not the comma of 1,000.
+        return _BETWEEN_KEYWORDS.split(cell)
     return listed
 
 

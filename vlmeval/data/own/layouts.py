@@ -1,26 +1,67 @@
 """Tell from its columns what kind of file this is."""
 
-import re
 from typing import Any
 
 from vlmeval.data.columns import structure
 from vlmeval.data.own import turns
-from vlmeval.data.own.roles import Columns
+from vlmeval.data.own.roles import LABELS, REPLIES, Columns
 from vlmeval.data.own.rows import UnfitMetric
+from vlmeval.data.tables import column_key
+from vlmeval.errors import VlmevalError
 from vlmeval.options import FileOptions
 
 
-def settle_roles(columns: Columns) -> None:
+def settle_roles(columns: Columns, options: FileOptions) -> None:
     """The roles that a column's name does not show, and its cells do."""
     first = columns.rows[0]
     if not columns.has("conversations") and turns.is_turns(columns.peek(first, "question")):
         columns.assign("conversations", columns.column("question"))  # TRL's `prompt` is a list of turns.
         columns.assign("question", "")
-    if not columns.has("answer", "answers") and not columns.is_chosen("answer"):
-        # `gold_plan`, `expected_json`: there is no doubt if only one column is named so.
-        named = [key for key in columns.names if re.match(r"(?:gold|expected|reference|gt)_", key)]
-        if len(named) == 1 and named[0] != columns.column("keywords"):
-            columns.assign("answer", named[0])
+    if columns.has("conversations") and turns.is_turns(columns.peek(first, "answer")):
+        columns.assign("completion", columns.column("answer"))  # So is its `completion`.
+        columns.assign("answer", "")
+    elif not columns.has("answer") and not columns.is_chosen("answer"):
+        columns.assign("answer", _named_as_gold(columns))
+    _empty_placeholders(columns)
+    if not columns.is_sure("answer"):
+        _settle_label(columns, options)
+
+
+def _named_as_gold(columns: Columns) -> str:
+    """The only column named like `gold_plan`. `expected_json` counts by its cells, as `expected_length` is none."""
+    if columns.has("answers"):
+        return ""
+    first = columns.rows[0].cells
+    named = [
+        key
+        for key in columns.names
+        if key.startswith(("gold_", "gt_"))
+        or (key.startswith(("expected_", "reference_")) and isinstance(structure(first.get(key)), dict))
+    ]
+    return named[0] if len(named) == 1 else ""
+
+
+def _empty_placeholders(columns: Columns) -> None:
+    """MiniMind2's file for reinforcement learning ends every row with the word for "empty"."""
+    conversations = [structure(columns.peek(row, "conversations")) for row in columns.rows]
+    if all(turns.is_turns(said) and said[-1] == {"role": "assistant", "content": "空"} for said in conversations):
+        for row, said in zip(columns.rows, conversations, strict=True):
+            row.cells[columns.column("conversations")] = [*said[:-1], {"role": "assistant", "content": ""}]
+
+
+def _settle_label(columns: Columns, options: FileOptions) -> None:
+    """In a trainer's file, a label is never the answer. Elsewhere only the user knows."""
+    answer = columns.column("answer")
+    categories = {column_key(name) for name in options.categories} | {columns.column("category")}
+    labels = [key for key in LABELS if key in columns.names and key not in categories]
+    if answer in LABELS and is_in_turns(columns) and _has_replies(columns):
+        columns.assign("answer", "")
+    elif answer in REPLIES and labels and not is_alpaca(columns) and options.metric != "loss":
+        reply, label = columns.names[answer], columns.names[labels[0]]
+        raise VlmevalError(
+            f"{columns.file}: either {reply} or {label} may hold the right answer. "
+            f"Pass --column answer={reply} or --column answer={label}."
+        )
 
 
 def is_preference(columns: Columns) -> bool:
@@ -45,13 +86,17 @@ def is_text(columns: Columns, options: FileOptions) -> bool:
         return False
     if columns.is_chosen("text") and not columns.is_sure("answer"):
         return True
-    labelled = columns.has("answer", "answers", "keywords")
-    return not labelled or (options.metric == "loss" and not columns.has("question"))
+    if columns.has("question"):
+        return not columns.has("answer", "answers", "keywords")
+    if options.metric == "loss":
+        return True
+    # A corpus may well have a `reference` or `keywords` beside each document.
+    return not (columns.is_sure("answer") or columns.has("answers") or columns.column("answer") in LABELS)
 
 
 def wants_loss(columns: Columns, options: FileOptions) -> bool:
     in_turns = is_in_turns(columns)
-    has_replies = in_turns and any(_ends_in_reply(columns.peek(row, "conversations")) for row in columns.rows)
+    has_replies = in_turns and _has_replies(columns)
     if options.metric == "loss":
         if columns.has("choices", "a") and not in_turns:
             raise UnfitMetric("It has choices, so its metric is acc.")
@@ -61,6 +106,10 @@ def wants_loss(columns: Columns, options: FileOptions) -> bool:
     if options.metric or options.method == "generate" or columns.has("choices", "a", "keywords", "tool_calls"):
         return False
     return is_alpaca(columns) or (has_replies and not columns.has("answer", "answers"))
+
+
+def _has_replies(columns: Columns) -> bool:
+    return columns.has("completion") or any(_ends_in_reply(columns.peek(row, "conversations")) for row in columns.rows)
 
 
 def _ends_in_reply(cell: Any) -> bool:

@@ -97,7 +97,7 @@ def _final_replies(file: OwnFile) -> list[Message]:
     replies = []
     for row in file.columns.rows:
         with contextlib.suppress(CellError):  # It is reported when the row becomes an item.
-            last = turns.read_turns(file, row, "conversations").turns[-1]
+            last = turns.all_turns(file, row).turns[-1]
             if last.role == "assistant" and not turns.is_placeholder(last):
                 replies.append(last)
     return replies

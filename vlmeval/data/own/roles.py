@@ -10,6 +10,9 @@ from vlmeval.data.tables import TableRow, column_key
 from vlmeval.errors import VlmevalError, some, suggestion
 
 UNUSED = "not used"
+REPLIES = ("output", "response", "completion", "回答", "输出")
+LABELS = ("label_text", "label", "标签")
+"""Alone, such a column is the answer. Beside a reply it may as well be a topic, or a verdict on that reply."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,8 @@ ROLES = {
         (
             *("gold", "gold_answer", "ground_truth", "gt", "correct_answer", "reference_answer", "expected_answer"),
             *("expected_output", "expected", "reference", "target", "标准答案", "参考答案", "正确答案"),
-            *("label_text", "label", "标签", "output", "response", "completion", "回答", "输出"),
+            *REPLIES,
+            *LABELS,
         ),
     ),
     "answers": Role(("answers",)),

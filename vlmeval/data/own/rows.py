@@ -74,7 +74,8 @@ class OwnFile:
         if not name:
             raise CellError("the id is empty")
         if name in self.places:
-            raise CellError(f"the id {name} is a duplicate of the one at {self.places[name].rpartition(', ')[2]}")
+            first = self.places[name].rpartition(", ")[2]
+            raise CellError(f"the id {name} is a duplicate of the one at {first} (--column id= numbers rows instead)")
         return name
 
     def _categories(self, row: TableRow) -> dict[str, str | tuple[str, ...]]:

@@ -97,7 +97,7 @@ def _opening(file: OwnFile, row: TableRow) -> Conversation:
         if turns.is_turns(file.columns.peek(row, role)):
             return turns.read_turns(file, row, role)
     question = file.question(row)
-    return Conversation((Message("user", question),) if question else ())
+    return turns.after_history(file, row, question) if question else Conversation(())
 
 
 def _side(file: OwnFile, row: TableRow, role: str, opening: Conversation) -> Conversation:

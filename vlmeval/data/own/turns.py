@@ -27,6 +27,7 @@ _TURN_KEYS = {
     "tools",
     "functions",
     "tool_calls",
+    "function_call",
     "tool_call_id",
 }
 
@@ -42,13 +43,20 @@ def _speaker(turn: dict[str, Any]) -> str:
 
 def is_reply(turn: dict[str, Any]) -> bool:
     """Whether a turn, as the file has it, is the assistant's and says something."""
-    filled = any(turn.get(key) for key in ("content", "value", "tool_calls"))
+    filled = any(turn.get(key) for key in ("content", "value", "tool_calls", "function_call"))
     return _SPEAKERS.get(_speaker(turn)) == "assistant" and filled
+
+
+def all_turns(file: OwnFile, row: TableRow) -> Conversation:
+    """As they are written. TRL keeps the last reply in a column of its own."""
+    read = read_turns(file, row, "conversations")
+    ending = read_turns(file, row, "completion").turns if file.columns.has("completion") else ()
+    return replace(read, turns=(*read.turns, *ending))
 
 
 def conversation(file: OwnFile, row: TableRow) -> Conversation:
     """Of a file with a column of conversations, whole."""
-    whole = read_turns(file, row, "conversations")
+    whole = all_turns(file, row)
     turns = list(whole.turns)
     asked = [at for at, turn in enumerate(turns) if turn.role == "user"]
     if asked:
@@ -57,6 +65,10 @@ def conversation(file: OwnFile, row: TableRow) -> Conversation:
 
 
 def flat_conversation(file: OwnFile, row: TableRow, question: str) -> Conversation:
+    return in_context(file, row, after_history(file, row, question))
+
+
+def after_history(file: OwnFile, row: TableRow, question: str) -> Conversation:
     """A question, after Alpaca's history if there is one: pairs of a question and its answer."""
     turns = []
     history = structure(file.columns.cell(row, "history")) if _in_trainers_terms(file, "history") else None
@@ -64,7 +76,7 @@ def flat_conversation(file: OwnFile, row: TableRow, question: str) -> Conversati
         if not isinstance(pair, list) or len(pair) != 2:
             raise CellError('the history must be a list of pairs, such as [["question", "answer"]]')
         turns += [Message("user", text(pair[0])), Message("assistant", text(pair[1]))]
-    return in_context(file, row, Conversation((*turns, Message("user", question))))
+    return Conversation((*turns, Message("user", question)))
 
 
 def _in_trainers_terms(file: OwnFile, role: str) -> bool:
@@ -80,7 +92,7 @@ def in_context(file: OwnFile, row: TableRow, read: Conversation) -> Conversation
             raise CellError("it has a system message both in its turns and in a column")
         turns = (Message("system", system), *turns)
     tools = read.tools
-    if _in_trainers_terms(file, "tools") or file.columns.has("tool_calls"):
+    if _in_trainers_terms(file, "tools") or file.columns.has("tool_calls") or file.options.metric == "tool_calls":
         tools = _tools(file.columns.cell(row, "tools")) or tools
     if not any(turn.pictures for turn in turns):
         turns = _with_pictures(file, turns, file.pictures(row))
@@ -106,7 +118,7 @@ def _message(file: OwnFile, row: TableRow, turn: dict[str, Any]) -> Message:
     speaker = _speaker(turn)
     if speaker not in _SPEAKERS:
         raise CellError(f"a turn has the role {speaker!r}, and not system, user, assistant or tool")
-    if not turn.keys() & {"content", "value", "tool_calls", "tools"}:
+    if not turn.keys() & {"content", "value", "tool_calls", "function_call", "tools"}:
         raise CellError(f"a turn has no content, only {', '.join(turn)}")
     content = turn.get("content", turn.get("value"))
     if speaker == "function_call":
@@ -117,7 +129,7 @@ def _message(file: OwnFile, row: TableRow, turn: dict[str, Any]) -> Message:
         written,
         file.open_all(pictures, row),
         reasoning=verbatim(turn.get("reasoning_content")),
-        tool_calls=tool_calls(turn.get("tool_calls")),
+        tool_calls=tool_calls(turn.get("tool_calls") or turn.get("function_call")),
     )
 
 
@@ -162,10 +174,19 @@ def tool_calls(cell: Any) -> str:
     calls = []
     for given in listed if isinstance(listed, list) else [listed]:
         call = given.get("function") or given if isinstance(given, dict) else None
+        call = _with_arguments(call) if isinstance(call, dict) else None
         if call is None or as_call(call) is None:
             raise CellError(f'a tool call must be like {{"name": "add", "arguments": {{}}}}, not {str(cell)[:60]}')
-        calls.append({"name": call["name"], "arguments": call.get("arguments", {})})
+        calls.append(call)
     return json.dumps(calls, ensure_ascii=False) if calls else ""
+
+
+def _with_arguments(call: dict[str, Any]) -> dict[str, Any] | None:
+    """Its name and arguments, whatever they are called. None if it has something else, which may be those."""
+    given = [call[key] for key in ("arguments", "parameters", "args") if call.get(key) is not None]
+    if not given and any(call[key] for key in call.keys() - {"name", "id", "type", "index"}):
+        return None
+    return {"name": call.get("name"), "arguments": given[0] if given else {}}
 
 
 def calls_in_text(reply: str) -> str:

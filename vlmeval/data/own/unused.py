@@ -1,6 +1,7 @@
 """Nothing in a user's file is silently unused: name it, or refuse the file."""
 
 from collections.abc import Iterator
+from pathlib import PureWindowsPath
 from typing import Any
 
 from vlmeval import notices
@@ -16,16 +17,29 @@ def refuse_unused_pictures(columns: Columns) -> None:
     if columns.is_chosen("image"):
         return
     for key in columns.unused():
-        if key in ROLES["image"].names:
-            continue  # Data sets often give each picture twice, as `image` and as `image_path`.
+        if key in ROLES["image"].names or _names_the_shown_pictures(columns, key):
+            continue  # Data sets often give each picture twice, as `image` and as `image_path` or `filename`.
         filled = [row.cells[key] for row in columns.rows if not is_empty(row.cells.get(key))]
         if sum(map(_is_picture, filled)) > len(filled) / 2:
             name = columns.names[key]
             keep = columns.names.get(columns.column("image"), "")
             raise VlmevalError(
                 f"{columns.file}: the column {name} holds pictures, and would not be used. "
-                f"Pass --column image={name} to show them, or --column image={keep} to go without."
+                f"Pass --column image={name} to show them, or --column image={keep} to go without them."
             )
+
+
+def _names_the_shown_pictures(columns: Columns, key: str) -> bool:
+    def file_name(cell: Any) -> str:
+        path = cell.get("path") if isinstance(cell, dict) else cell
+        return PureWindowsPath(path).name if isinstance(path, str) else ""  # It takes either kind of slash.
+
+    if not columns.has("image"):
+        return False
+    if key in ("filename", "file_name", "image_name", "文件名"):
+        return True
+    pairs = [(file_name(row.cells.get(key)), file_name(columns.peek(row, "image"))) for row in columns.rows]
+    return any(own for own, _ in pairs) and all(own == shown for own, shown in pairs)
 
 
 def _is_picture(cell: Any) -> bool:

@@ -112,7 +112,13 @@ def left_out(request: Request, prompt: str, render: Callable[[Request], str]) ->
     if any(message.tool_calls for message in request.messages) and render(without(tool_calls="")) == prompt:
         found.append("tool calls")
     # Before a new question, templates drop earlier thinking on purpose.
-    scores_reasoning = request.kind == "loss" and any(message.reasoning for message in request.messages)
-    if scores_reasoning and render(without(reasoning="")) == prompt:
+    if request.kind == "loss" and any(_reasoning(message) not in prompt for message in request.messages):
         found.append("reasoning")
     return tuple(found)
+
+
+def _reasoning(message: Message) -> str:
+    """From its own field, or from a think block in the text."""
+    thought, closed, _ = message.text.partition("</think>")
+    in_text = thought.rpartition("<think>")[2] if closed and message.role == "assistant" else ""
+    return (message.reasoning or in_text).strip()

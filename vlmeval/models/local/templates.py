@@ -1,5 +1,6 @@
 """A model's chat template, with its switches set: thinking off unless it is asked for, and a fixed date."""
 
+import contextlib
 import datetime
 import functools
 import json
@@ -32,11 +33,14 @@ class ChatTemplate:
         if tools:
             variables["tools"] = json.loads(tools)
         try:
-            return self._apply(messages, open_reply, variables)
+            text = self._apply(messages, open_reply, variables)
         except jinja2.TemplateError as error:
             if messages[0].role != "system" or len(messages) == 1:
                 raise ItemError(f"The chat template refused the prompt: {first_line(error)}.") from error
             return self.render(messages[1:], open_reply, tools, thinking)  # Some templates refuse a system turn.
+        if open_reply and not thinking and text.endswith("<think>\n"):
+            return text + "\n</think>\n\n"  # DeepSeek-R1's has no switch, and opens a think block for every reply.
+        return text
 
     @functools.cached_property
     def can_think(self) -> bool:
@@ -47,8 +51,9 @@ class ChatTemplate:
     def departures(self) -> list[str]:
         """How our prompts differ from those that the template writes when left to itself."""
         found = []
-        if self._switches and self.render([QUESTION]) != self._apply([QUESTION], True, {}):
-            found.append("thinking-off")
+        with contextlib.suppress(ItemError):  # A template that refuses a lone question is reported with each item.
+            if self.render([QUESTION]) != self._apply([QUESTION], True, {}):
+                found.append("thinking-off")
         if self._with_fixed_date:
             found.append("fixed-date")
         return found
@@ -109,8 +114,26 @@ class ChatTemplate:
         if message.reasoning:
             turn["reasoning_content"] = message.reasoning
         if message.tool_calls:
-            turn["tool_calls"] = [{"type": "function", "function": call} for call in json.loads(message.tool_calls)]
+            calls = json.loads(message.tool_calls)
+            if not self._copies_written_arguments:
+                calls = [call | {"arguments": _as_object(call["arguments"])} for call in calls]
+            turn["tool_calls"] = [{"type": "function", "function": call} for call in calls]
         return turn
+
+    @functools.cached_property
+    def _copies_written_arguments(self) -> bool:
+        """OpenAI's files hold a call's arguments as a string of JSON. Most templates would encode that once more."""
+        written = '{"x": 1}'
+        call = {"type": "function", "function": {"name": "f", "arguments": written}}
+        turns = [self._turn(QUESTION), self._turn(Message("assistant", "")) | {"tool_calls": [call]}]
+        try:
+            return written in self._holder.apply_chat_template(turns, tokenize=False)
+        except (jinja2.TemplateError, TypeError):
+            return False
+
+
+def _as_object(arguments: Any) -> Any:
+    return json.loads(arguments) if isinstance(arguments, str) else arguments
 
 
 def _parts(message: Message) -> list[dict[str, str]]:

@@ -43,10 +43,12 @@ class Transcriber:
         return text.replace(_EMPTY_THINKING, "") if self.prompter.model.minimind else text
 
     def scored_turns(self, messages: Sequence[Message], request: Request, whole: str) -> list[ScoredTurn]:
+        """Of a preference pair, only those after its two sides have parted."""
+        first = len(request.messages) if request.endings else 0
         closing = self._closing if request.chat else self._plain_ending(_MARK)
         turns = []
         for index, message in enumerate(messages):
-            if message.role != "assistant":
+            if message.role != "assistant" or index < first:
                 continue
             marked = self.write([*messages[:index], _MARK, *messages[index + 1 :]], request)
             before, mark, after = marked.partition(_MARK.text)
