@@ -27,6 +27,16 @@ def isolated(tmp_path, monkeypatch, request):
         monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub-cache"))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def made_tokenizers_pass_for_minimind():
+    """MiniMind's are known by their whole vocabulary, which the tests' small ones cannot share."""
+    from vlmeval.models.minimind import tokenizer
+
+    for kind in ("T1", "T2", "T3"):
+        made = making.tokenizer(kind)
+        tokenizer._KINDS[made.convert_ids_to_tokens(1), tokenizer._fingerprint(made)] = kind
+
+
 @pytest.fixture(scope="session")
 def shared():
     folder = Path(os.environ.get("VLMEVAL_SHARED") or Path(__file__).parents[2] / "shared")

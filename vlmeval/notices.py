@@ -50,6 +50,25 @@ TEXT = Kind("text", "{text}")
 OWN_TOKENIZER = Kind(
     "own-tokenizer", "The tokenizer is none of MiniMind's own, so nothing confirms that it fits the weights."
 )
+CHANGED_MODEL = Kind(
+    "changed-model",
+    "The code in {files} differs from every version of MiniMind's. It was not run: the stock architecture was "
+    "assumed, so these numbers may not be your model's. To run your code, add --model-class {model_class}",
+)
+UNKNOWN_SETTINGS = Kind(
+    "unknown-settings",
+    "The stored config sets {settings}, which MiniMind does not have. The stock architecture was assumed, so these "
+    "numbers may not be your model's. To run your code, add --model-class {model_class}",
+)
+CHANGED_LORA = Kind(
+    "changed-lora",
+    "The code in {file} differs from every version of MiniMind's. The stock LoRA was assumed, which adds B·A unscaled. "
+    "If yours multiplies it, as by alpha / rank, add --lora-scale X. --lora-scale 1 says that it does not.",
+)
+FORWARD_UNUSED = Kind(
+    "forward-unused",
+    "The model's own forward pass was not run, as {reason}. Its weights were put into the stock architecture.",
+)
 SERVER = Kind(
     "server",
     "A server's weights cannot be hashed, and its decoding is not ours to guarantee. "

@@ -61,6 +61,10 @@ class LoadOptions:
     """A folder or hub id; for a live model, the tokenizer or processor itself."""
     vision_encoder: str | Path | None = None
     lora: str | Path | None = None
+    lora_scale: float | None = None
+    model_class: str | None = None
+    """`FILE.py:CLASS`."""
+    model_config: Mapping[str, Any] = field(default_factory=dict)
     processor: Mapping[str, Any] = field(default_factory=dict)
     assume: Mapping[str, Any] = field(default_factory=dict)
     trust_remote_code: bool = False

@@ -37,7 +37,7 @@ class Settings(FileOptions, ItemOptions, AskOptions, ModelOptions):
             value = getattr(self, name)
             if value is not None and not (isinstance(value, int) and value >= least):
                 raise VlmevalError(f"{flag_of(name)} must be a whole number, {least} or more, not {value!r}.")
-        for name in ("temperature", "timeout"):
+        for name in ("temperature", "timeout", "lora_scale"):
             if getattr(self, name) is not None and not getattr(self, name) > 0:
                 raise VlmevalError(f"{flag_of(name)} must be more than 0, not {getattr(self, name)!r}.")
         for name in self.controls:

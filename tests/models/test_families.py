@@ -53,7 +53,7 @@ class Stock:
     def inputs(self, shown, ending=""):
         images = [Image.open(io.BytesIO(making.png(*one))) for one in shown]
         if not self.chat:  # PaliGemma takes the answer apart, and ends it with EOS.
-            text = "<image>\n" * len(shown) + QUESTION
+            text = "<image>" * len(shown) + QUESTION
             return self.processor(text=[text], images=[images], suffix=ending or None, return_tensors="pt")
         content = [{"type": "image"} for _ in shown] + [{"type": "text", "text": QUESTION}]
         prompt = self.processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)
@@ -185,3 +185,11 @@ def test_any_other_failure_is_told_in_whole_sentences():
     assert explain(ValueError("\nThe file is not\nwhat it seems.\nMore.")) == "The file is not what it seems."
     assert explain(ValueError("No full stop\n\nMore.")) == "No full stop."
     assert explain(KeyError()) == "KeyError."
+
+
+@pytest.mark.parametrize("text", ["Q", "<image>\nQ"])
+def test_qwens_picture_keeps_its_frame_without_a_template(folder_of, text):
+    [response] = ask(
+        folder_of("qwen2_5_vl"), Request("generate", (Message("user", text, (picture(),)),), False, max_new_tokens=1)
+    )
+    assert response.prompt == "<|vision_start|><|image_pad|><|vision_end|>\nQ" and not response.error

@@ -79,7 +79,8 @@ def _show_example(task: Task, settings: Settings) -> None:
 def show_model(info: ModelInfo) -> None:
     print(printable(f"{info.name}, id {info.identity}\n\nDetected"))
     _facts({**info.detected, "sees pictures": info.sees, "chat template": "present" if info.template else "none"})
-    print("\nAssumed" + (" (--assume KEY=VALUE replaces a value)" if len(info.assumed) > 1 else ""))
+    can_assume = len(info.assumed) > 1 and "code" not in info.hashes
+    print("\nAssumed" + (" (--assume KEY=VALUE replaces a value)" if can_assume else ""))
     _facts({**info.assumed, "chat": f"{'on' if info.chat else 'off'} by default (--chat/--no-chat)"})
     print("\nHashes")
     _facts(info.hashes)

@@ -58,7 +58,10 @@ OWN_DATA: _Table = {
 MODEL: _Table = {
     "tokenizer": (str, "--tokenizer", "DIR", "Folder or hub id. Default: found near the model."),
     "vision_encoder": (str, "--vision-encoder", "DIR", "MiniMind-V's encoder. Default: found near the model."),
-    "lora": (str, "--lora", "FILE", "A MiniMind LoRA file to merge."),
+    "lora": (str, "--lora", "PATH", "A MiniMind LoRA file or a PEFT folder to merge."),
+    "lora_scale": (float, "--lora-scale", "X", "What your code multiplies a LoRA by, such as alpha / rank."),
+    "model_class": (str, "--model-class", "FILE.py:CLASS", "Run your own model code."),
+    "model_config": (list[str], "--model-config", "KEY=VALUE", "Set a value of that class's config."),
     "processor": (list[str], "--processor", "KEY=VALUE", "Set an option of the image processor."),
     "assume": (list[str], "--assume", "KEY=VALUE", "Replace a value that `inspect` lists as assumed."),
     "trust_remote_code": (bool, "--trust-remote-code", "", "Run Python that comes with a model or a YAML task."),

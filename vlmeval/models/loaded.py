@@ -11,6 +11,7 @@ from PIL import Image
 
 from vlmeval.errors import VlmevalError, first_line
 from vlmeval.models.backend import ModelInfo
+from vlmeval.models.failures import explain
 from vlmeval.options import LoadOptions
 from vlmeval.records import content_hash
 
@@ -46,11 +47,30 @@ class LoadedModel:
     """It was trained by MiniMind's scripts, whose habits its loss and its prompts then follow."""
     picture_opening: Callable[[int], str] | None = None
     """What opens a message with so many pictures, if not a marker and a line break for each."""
+    picture_last: bool = False
+    """It was trained with a message's pictures after the text."""
+    own_marker: str = ""
+    """Of a model that places pictures in its own forward pass."""
+    original: "LoadedModel | None" = None
+    """The user's own class, if this is a stock one that a trial has shown to compute the same."""
+    tried_length: int = 0
+    """The tokens of that trial."""
 
     @property
     def marker(self) -> str:
         """What stands for a picture in a prompt."""
-        return self.eyes.marker if self.eyes else str(self.processor.image_token)
+        if self.eyes:
+            return self.eyes.marker
+        return self.own_marker or str(self.processor.image_token)
+
+    @property
+    def framed_marker(self) -> str:
+        """For a prompt that no template writes. Qwen's models find a picture by the tokens around it."""
+        config = getattr(self.network, "config", None)
+        frame = [getattr(config, f"vision_{side}_token_id", None) for side in ("start", "end")]
+        if None in frame:
+            return self.marker
+        return self.marker.join(self.tokenizer.convert_ids_to_tokens(frame))
 
 
 def choose_device(device: str | None) -> str:
@@ -77,10 +97,22 @@ def load_tokenizer(folder: Path, trust_remote_code: bool = False) -> Any:
     if not any((folder / name).is_file() for name in ("tokenizer.json", "tokenizer.model", "tokenizer_config.json")):
         # Without this, transformers builds an empty tokenizer from the model's type, and the scores are noise.
         raise VlmevalError(f"{folder} holds no tokenizer (tokenizer.json). Name its folder with --tokenizer.")
+    # A model's config can stand in for the tokenizer's, as GPT-2's does. Nothing else names the special tokens.
+    has_config = (folder / "tokenizer_config.json").is_file()
+    no_config = (
+        f"{folder} has no tokenizer_config.json, which names the end token and holds the chat template. "
+        "Copy it from beside the tokenizer that the model was trained with."
+    )
     try:
-        return AutoTokenizer.from_pretrained(folder, trust_remote_code=trust_remote_code)
+        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=trust_remote_code)
     except Exception as error:
-        raise VlmevalError(f"The tokenizer in {folder} cannot be loaded: {first_line(error)}.") from error
+        cause = f"The tokenizer in {folder} cannot be loaded: {explain(error)}"
+        raise VlmevalError(cause if has_config else no_config) from error
+    if tokenizer.eos_token is None and tokenizer.bos_token is None:
+        raise VlmevalError(
+            f"{folder / 'tokenizer_config.json'} names no eos_token. Add it." if has_config else no_config
+        )
+    return tokenizer
 
 
 def hash_tokenizer(tokenizer: Any) -> str:

@@ -1,27 +1,64 @@
 """The one place where a loader is chosen, by what MODEL holds. A new way of saving a model gets its line here."""
 
+import contextlib
 import json
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import torch
+
+from vlmeval import notices
 from vlmeval.errors import VlmevalError, some
-from vlmeval.models import nanovlm, stock
+from vlmeval.models import adapters, nanovlm, stock
+from vlmeval.models.files import RAW_SUFFIXES, locate, weight_files
 from vlmeval.models.loaded import LoadedModel
 from vlmeval.models.minimind import loader as minimind
+from vlmeval.models.own import loader as own
+from vlmeval.models.own.forward import processor_of
+from vlmeval.models.own.importing import find_class
 from vlmeval.options import LoadOptions
 
+_CONSTRUCTED_UP_TO = 2_500_000_000
+"""Bytes of weights. Constructing a model holds them twice, so a larger export is left to transformers."""
+_CONFIG_NEEDS_CLASS = (
+    "--model-config is for a model's own class. Name it with --model-class FILE.py:CLASS, "
+    "or change a value of the stock architecture with --assume."
+)
 
-def load_path(path: Path, source: str, options: LoadOptions) -> LoadedModel:
-    """`source` is the model as the user named it, which for a hub model is not its path."""
+
+def load_path(path: Path, source: str, options: LoadOptions, lifetime: contextlib.ExitStack) -> LoadedModel:
+    """`source` is the model as the user named it, which for a hub model is not its path.
+
+    The user's code stays imported until `lifetime` ends.
+    """
+    if folder := adapters.peft_folder(path):
+        return _with_its_base(folder, source, options, lifetime)
     if _is_in_model_folder(path):
         path = path.parent
         source = str(path)
-    if path.is_file():
-        return minimind.load_file(path, source, options)
-    config = _read_config(path, source)
+    config = {} if path.is_file() else _read_config(path, source)
     name = Path(source).name or path.resolve().name
-    if config.get("model_type") in minimind.MODEL_TYPES:
-        return minimind.load_export(path, config, name, source, options)
+
+    def checkpoint() -> minimind.Checkpoint:
+        return minimind.from_file(path, source) if path.is_file() else minimind.from_export(path, config, name, source)
+
+    if options.model_class:
+        read = checkpoint()
+        return own.load_class(read, *find_class(options.model_class, read.homes), options, lifetime)
+    is_minimind = path.is_file() or config.get("model_type") in minimind.MODEL_TYPES
+    if exported := _trusted_class(path, config, options):
+        try:
+            return own.load_class(checkpoint(), *exported, options, lifetime)
+        except VlmevalError:
+            if is_minimind or options.model_config:
+                raise
+            # Otherwise it may be written for `from_pretrained` alone, which runs the same code.
+    if options.model_config:
+        raise VlmevalError(_CONFIG_NEEDS_CLASS)
+    if is_minimind:
+        return minimind.load(checkpoint(), options)
     if nanovlm.is_nanovlm(config):
         return nanovlm.load_folder(path, config, name, source, options)
     return stock.load_folder(path, name, source, options)
@@ -29,24 +66,89 @@ def load_path(path: Path, source: str, options: LoadOptions) -> LoadedModel:
 
 def load_live(model: Any, options: LoadOptions) -> LoadedModel:
     model = _unwrapped(model)
-    if not hasattr(model, "state_dict") or not hasattr(model, "config"):
+    if not isinstance(model, torch.nn.Module):
         raise VlmevalError(f"The model must be a path, a hub id, a URL or a live model, not {type(model).__name__}.")
-    if model.config.model_type in minimind.MODEL_TYPES:
-        return minimind.adopt(model, options)
-    return stock.adopt(model, options)
+    if options.model_class or options.model_config:
+        raise VlmevalError("A live model is made already. Leave out model_class= and model_config=.")
+    model_type = getattr(getattr(model, "config", None), "model_type", None)
+    if model_type in minimind.MODEL_TYPES:
+        if reason := _why_not_its_own_forward(model, options):
+            copied = minimind.load(minimind.from_live(model), options)
+            found = (*copied.info.notices, notices.FORWARD_UNUSED(reason=reason))
+            return replace(copied, info=replace(copied.info, notices=found))
+    elif _is_transformers_model(model):
+        return stock.adopt(model, options)
+    return own.adopt(model, options)
+
+
+def _why_not_its_own_forward(model: Any, options: LoadOptions) -> str:
+    if type(model).forward is torch.nn.Module.forward:
+        return "it has none"
+    if own.has_stock_options(options):
+        return "assume= and processor= do not reach it"
+    if hasattr(model, "vision_proj") and processor_of(model) is None:
+        return "it has loaded no vision encoder"
+    return ""
+
+
+def _is_transformers_model(model: Any) -> bool:
+    """One of the library's architectures, or a class that builds on one and takes a processor's pictures."""
+    inner = model.get_base_model() if hasattr(model, "get_base_model") else model  # peft wraps it.
+    if any(kind.__module__.startswith("transformers.models.") for kind in type(inner).__mro__):
+        return True
+    config = getattr(inner, "config", None)
+    return hasattr(config, "vision_config") or bool(getattr(config, "name_or_path", "") and hasattr(inner, "generate"))
+
+
+def _trusted_class(folder: Path, config: Mapping[str, Any], options: LoadOptions) -> tuple[Path, str] | None:
+    """The file and name of the class that an export brings, if it may run and we can construct it."""
+    named = (config.get("auto_map") or {}).get("AutoModelForCausalLM", "")
+    module, _, name = named.rpartition(".")
+    file = folder / f"{module}.py"
+    if not options.trust_remote_code or own.has_stock_options(options) or not file.is_file():
+        return None
+    is_small = sum(weights.stat().st_size for weights in weight_files(folder)) <= _CONSTRUCTED_UP_TO
+    is_text = not any(folder.glob("*processor_config.json"))
+    return (file, name) if config.get("model_type") in minimind.MODEL_TYPES or (is_small and is_text) else None
+
+
+def _with_its_base(folder: Path, source: str, options: LoadOptions, lifetime: contextlib.ExitStack) -> LoadedModel:
+    """A PEFT adapter as MODEL."""
+    if options.lora:
+        raise VlmevalError(f"{source} is an adapter itself. Leave out --lora, or name the base model.")
+    if any(folder.glob("model*.safetensors")) or any(folder.glob("pytorch_model*.bin")):
+        raise VlmevalError(
+            f"{source} holds both a whole model and {adapters.PEFT_CONFIG}, so the adapter may or may not be merged "
+            "already. Move the adapter to a folder of its own."
+        )
+    base = adapters.peft_config(folder).get("base_model_name_or_path") or ""
+    remedy = f"Name the base as the model, and pass --lora {source}"
+    if not base:
+        raise VlmevalError(f"The adapter in {source} does not say what its base model is. {remedy}")
+    # Its path is relative to where training ran, which is usually above the adapter.
+    nearby = [home / base for home in (Path(), *folder.absolute().parents) if (home / base).exists()]
+    try:
+        path = nearby[0] if nearby else locate(base, "base model", code=options.trust_remote_code)
+    except VlmevalError as error:
+        raise VlmevalError(f"{error} {remedy}") from error
+    if adapters.peft_folder(path):
+        raise VlmevalError(f"The base of {source} is an adapter too. Merge that one first.")
+    # Training may have given the tokenizer a chat template.
+    tokenizer = options.tokenizer or (folder if (folder / "tokenizer.json").is_file() else None)
+    return load_path(path, base, replace(options, lora=folder, tokenizer=tokenizer), lifetime)
 
 
 def _is_in_model_folder(path: Path) -> bool:
     """Read alone, a folder's weights would be given MiniMind's defaults instead of their config."""
-    is_weights = path.name.startswith(("model", "pytorch_model")) and path.is_file()
-    return is_weights and path.with_name("config.json").is_file()
+    is_weights = path.name.startswith(("model", "pytorch_model")) and path.suffix in (".safetensors", ".bin")
+    return is_weights and path.is_file() and path.with_name("config.json").is_file()
 
 
 def _read_config(folder: Path, source: str) -> dict[str, Any]:
     file = folder / "config.json"
     if not file.is_file():
-        checkpoints = sorted(folder.glob("*.pth")) + sorted(folder.glob("out/*.pth"))
-        found = [str(checkpoint) for checkpoint in checkpoints]
+        files = [*sorted(folder.glob("*")), *sorted(folder.glob("out/*"))]
+        found = [str(checkpoint) for checkpoint in files if checkpoint.suffix in RAW_SUFFIXES]
         hint = f"Name one checkpoint: {some(found)}." if found else "Name a .pth file or a transformers folder."
         raise VlmevalError(f"{source} has no config.json, so it is not a model folder. {hint}")
     try:

@@ -30,8 +30,8 @@ def open_model(model: Any, options: ModelOptions, key_variable: str = MODEL_KEY)
     from vlmeval.models import loaders
     from vlmeval.models.local.backend import LocalBackend, undisturbed
 
-    with _quiet(), undisturbed(None if path else model):
-        loaded = loaders.load_path(path, str(model), options) if path else loaders.load_live(model, options)
+    with _quiet(), undisturbed(None if path else model), contextlib.ExitStack() as lifetime:
+        loaded = loaders.load_path(path, str(model), options, lifetime) if path else loaders.load_live(model, options)
         yield LocalBackend(loaded, options)
 
 

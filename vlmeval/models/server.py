@@ -31,7 +31,8 @@ _UNKNOWN_CONTEXT = 1 << 30
 
 @contextlib.contextmanager
 def open_server(address: str, options: ModelOptions, key_variable: str) -> Iterator["ServerBackend"]:
-    local = ("tokenizer", "vision_encoder", "lora", "processor", "assume", "dtype", "max_length", "bos", "plain")
+    local = ["tokenizer", "vision_encoder", "lora", "lora_scale", "model_class", "model_config"]
+    local += ["processor", "assume", "dtype", "max_length", "bos", "plain"]
     if given := [name for name in local if getattr(options, name)]:
         raise VlmevalError(f"{flag_of(given[0])} cannot be applied to a server. Set it there.")
     base, _, name = address.partition("#")

@@ -2,14 +2,16 @@
 
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from vlmeval.errors import VlmevalError, some
-from vlmeval.models import loaded, tensors
+from vlmeval.models import adapters, code, loaded
 from vlmeval.models.backend import ModelInfo
+from vlmeval.models.checkpoints import hash_tensors
 from vlmeval.models.failures import explain
 from vlmeval.models.files import hash_files, locate, weight_files
 from vlmeval.models.loaded import LoadedModel
@@ -24,11 +26,15 @@ _FLOAT32_UP_TO = 2_500_000_000  # Bytes of weights. On a GPU a larger model keep
 def load_folder(folder: Path, name: str, source: str, options: LoadOptions) -> LoadedModel:
     _refuse_minimind_options(options)
     files = weight_files(folder)
+    adapter = adapters.named_adapter(options)
     config = _config(folder, options)
     sees = _sees(config)
     text_folder = locate(options.tokenizer, "tokenizer", weights=False) if options.tokenizer else folder
     processor = load_processor(folder, config, options) if sees else None
-    tokenizer = processor.tokenizer if processor and not options.tokenizer else _tokenizer(text_folder, options)
+    if processor and not options.tokenizer:
+        tokenizer = processor.tokenizer
+    else:
+        tokenizer = loaded.load_tokenizer(text_folder, options.trust_remote_code)
     if processor:
         processor.tokenizer = tokenizer
     elif options.processor:
@@ -39,11 +45,12 @@ def load_folder(folder: Path, name: str, source: str, options: LoadOptions) -> L
     size = sum(file.stat().st_size for file in files)
     network = _network(folder, config, sees, size, options)
     detected = {}
-    if options.lora:
-        adapter = tensors.read_lora(locate(options.lora, "LoRA file"))
-        network.load_state_dict(tensors.merge_lora(network.state_dict(), adapter), strict=False)
-        hashes["adapter"] = tensors.hash_tensors(adapter)
-        detected["LoRA"] = tensors.describe_lora(adapter)
+    if adapter:
+        adapter.apply(network)
+        hashes |= adapter.hashes
+        detected["LoRA"] = adapter.description
+        if adapter.peft_folder:
+            name = adapters.name_with_adapter(name, options)
     return _assemble(network, tokenizer, processor, name, source, hashes, detected, options)
 
 
@@ -62,7 +69,7 @@ def _hash_folder(folder: Path, weights: list[Path], sees: bool) -> dict[str, str
 def adopt(network: Any, options: LoadOptions) -> LoadedModel:
     """Use the caller's model where it is, in the precision that it has."""
     _refuse_minimind_options(options)
-    for option in ("lora", "dtype", "device", "processor"):
+    for option in ("lora", "lora_scale", "dtype", "device", "processor"):
         if getattr(options, option):
             raise VlmevalError(f"A live transformers model is used as it is; {option}= cannot be applied to it.")
     sees = _sees(network.config)
@@ -71,13 +78,16 @@ def adopt(network: Any, options: LoadOptions) -> LoadedModel:
         raise VlmevalError("Pass the model's tokenizer, or for a VLM its processor, as tokenizer=.")
     if isinstance(given, str | Path):
         folder = locate(given, "tokenizer", weights=False)
-        given = load_processor(folder, network.config, options) if sees else _tokenizer(folder, options)
+        if sees:
+            given = load_processor(folder, network.config, options)
+        else:
+            given = loaded.load_tokenizer(folder, options.trust_remote_code)
     if sees and not hasattr(given, "image_processor"):
         raise VlmevalError("This model sees pictures, so pass its processor as tokenizer=.")
     tokenizer = given.tokenizer if sees else given
     processor = given if sees else None
     name = Path(network.config.name_or_path).name or type(network).__name__
-    hashes = {"weights": tensors.hash_tensors(network.state_dict())}
+    hashes = {"weights": hash_tensors(network.state_dict())}
     if sees:
         check_takes_prompts(given, network.config)
         hashes["processor"] = content_hash(given.image_processor.to_json_string(), 16)
@@ -106,15 +116,6 @@ def _sees(config: Any) -> bool:
     if config.is_encoder_decoder:
         raise VlmevalError(f"{config.model_type} is an encoder-decoder model; only decoder-only models are supported.")
     return config.model_type in VLMS or "AutoModelForImageTextToText" in (getattr(config, "auto_map", None) or {})
-
-
-def _tokenizer(folder: Path, options: LoadOptions) -> Any:
-    try:
-        return loaded.load_tokenizer(folder, options.trust_remote_code)
-    except VlmevalError as error:
-        if error.__cause__ is None:
-            raise
-        raise VlmevalError(f"The tokenizer in {folder} cannot be loaded: {explain(error.__cause__)}") from error
 
 
 def _network(folder: Path, config: Any, sees: bool, size: int, options: LoadOptions) -> Any:
@@ -178,6 +179,8 @@ def _assemble(
         stage = "base (it has no template)"
     if processor:  # Its class shows whether Pillow or torchvision resizes, and they differ slightly.
         detected = detected | {"image processor": type(processor.image_processor).__name__}
+    if sources := code.sources_of(map(type, network.modules())):
+        hashes = hashes | {"code": code.hash_code(sources)}
     info = ModelInfo(
         name=name,
         source=source,
@@ -197,9 +200,12 @@ def _assemble(
         assumed={"stage": stage},
     )
     stop_ids = _stop_ids(network, tokenizer)
-    return LoadedModel(
+    model = LoadedModel(
         network, tokenizer, info, stop_ids, processor, borrowed=borrowed, minimind=is_minimind(tokenizer)
     )
+    if network.config.model_type == "paligemma":  # Its processor writes BOS after the pictures, and the text follows.
+        return replace(model, picture_opening=lambda count: model.marker * count)
+    return model
 
 
 def _stop_ids(network: Any, tokenizer: Any) -> frozenset[int]:

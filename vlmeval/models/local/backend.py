@@ -12,13 +12,15 @@ from vlmeval.errors import ItemError, first_line
 from vlmeval.models.backend import ModelInfo
 from vlmeval.models.loaded import LoadedModel
 from vlmeval.models.local import onednn
-from vlmeval.models.local.eligibility import why_not_fast
+from vlmeval.models.local.eligibility import has_own_code, why_not_fast
 from vlmeval.models.local.fast import FastPath
+from vlmeval.models.local.own import OwnPath
 from vlmeval.models.local.plain import PlainPath
 from vlmeval.models.local.preparing import Preparer, StockEyes
 from vlmeval.models.local.prompts import Prompter
 from vlmeval.models.local.tree import common_length
 from vlmeval.models.local.work import Reply, Work
+from vlmeval.models.own.forward import OwnForward
 from vlmeval.options import BackendOptions
 from vlmeval.records import Request, Response
 
@@ -45,6 +47,10 @@ class LocalBackend:
     """Answers with a model in this process, by the fast path if that is known to be exact for it."""
 
     def __init__(self, model: LoadedModel, options: BackendOptions) -> None:
+        if options.plain and model.original:
+            model = model.original
+        self._original = LocalBackend(model.original, options) if model.original else None
+        """For requests that are longer than the trial that the stock twin passed."""
         self.model = model
         self.prompter = Prompter(model, options.bos)
         self._options = options
@@ -82,10 +88,18 @@ class LocalBackend:
         shared = not self._why_plain
         return {
             "device": str(self.model.network.device),
-            "path": "shared" if shared else f"plain: {self._why_plain}",
+            "path": self._describe_path(),
             "batch": f"up to {self._rows} requests, {self._pack} tokens a pass" if shared else "1 request",
             "onednn": self._onednn,
         }
+
+    def _describe_path(self) -> str:
+        path = f"plain: {self._why_plain}" if self._why_plain else "shared"
+        if self._original:
+            return (
+                f"{path}, in a stock class that agreed with the model's own code over {self.model.tried_length} tokens"
+            )
+        return path
 
     def answer(self, requests: Sequence[Request]) -> Iterator[tuple[Request, Response]]:
         batch = _Batch()
@@ -98,7 +112,10 @@ class LocalBackend:
             except Exception as error:
                 yield request, _failure(error)
                 continue
-            batch.add(work)
+            if self._original and _longest(work) > self.model.tried_length:
+                yield from self._original.answer([request])
+            else:
+                batch.add(work)
         if batch.works:
             yield from self._run(batch.works)
 
@@ -188,8 +205,15 @@ class LocalBackend:
         return reason
 
     @functools.cached_property
-    def _path(self) -> PlainPath | FastPath:
-        return PlainPath(self.model) if self._why_plain else FastPath(self.model, self._pack)
+    def _path(self) -> PlainPath | FastPath | OwnPath:
+        network = self.model.network
+        if isinstance(network, OwnForward):
+            return OwnPath(network)
+        if not self._why_plain:
+            return FastPath(self.model, self._pack)
+        if has_own_code(network) and not self.info.sees:
+            return OwnPath(OwnForward(network, self.info.context))
+        return PlainPath(self.model)
 
     @functools.cached_property
     def _prepare(self) -> Preparer:
@@ -209,6 +233,12 @@ def _like_with_like(requests: Sequence[Request]) -> list[Request]:
         return request.kind, pictures, [message.text for message in request.messages]
 
     return sorted(requests, key=key)
+
+
+def _longest(work: Work) -> int:
+    """The most tokens that the network will read at once. The last of a span or a reply is never read."""
+    room_for_reply = work.request.max_new_tokens if work.request.kind == "generate" else 0
+    return max((len(span.ids) for span in work.spans), default=0) + room_for_reply - 1
 
 
 def _digests(request: Request) -> set[str]:

@@ -16,10 +16,14 @@ TEXT_FAMILIES = ("gpt2", "gpt_neox", "llama", "mistral", "mixtral", "olmo2", "qw
 VISION_FAMILIES = ("idefics3", "llava", "smolvlm")
 
 
+def has_own_code(network: Any) -> bool:
+    return not type(network).__module__.startswith("transformers.models.")
+
+
 def why_not_fast(model: LoadedModel) -> str:
     """The reason to take the plain path, or an empty string."""
     network = model.network
-    if not type(network).__module__.startswith("transformers.models."):
+    if has_own_code(network):
         return "the model has its own code"
     family = network.config.model_type
     known = VISION_FAMILIES if model.processor else TEXT_FAMILIES

@@ -1,5 +1,6 @@
 """One sequence at a time through the stock model. It suits every architecture, and is the tests' oracle."""
 
+import functools
 import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,8 +8,9 @@ from typing import Any
 
 import torch
 
+from vlmeval.errors import ItemError
 from vlmeval.models.loaded import LoadedModel
-from vlmeval.models.local.work import Prediction, Reply, Span, Work, embed
+from vlmeval.models.local.work import Prediction, Reply, Span, Work, embed, predict
 
 
 def is_prefix_lm(model: LoadedModel) -> bool:
@@ -21,28 +23,13 @@ class PlainPath:
     model: LoadedModel
 
     def score(self, batch: Sequence[Work]) -> list[list[Prediction]]:
-        return [self._score(work) for work in batch]
+        return [predict(work.spans, functools.partial(self._logprobs, work)) for work in batch]
 
     def generate(self, replies: Sequence[Reply]) -> None:
         for reply in replies:
             self._generate(reply)
 
-    def _score(self, work: Work) -> list[Prediction]:
-        results = []
-        last_read = None
-        for span in work.spans:
-            read = (span.ids[:-1], span.scored)
-            if read != last_read:  # One-token choices read the same input.
-                logprobs = self._logprobs(work, span)
-                last_read = read
-            targets = torch.tensor(span.ids[-span.scored :], device=logprobs.device)
-            picked = logprobs.gather(1, targets[:, None])[:, 0]
-            greedy = int((logprobs.argmax(1) == targets).sum())
-            results.append((picked.tolist(), greedy))
-        return results
-
     def _logprobs(self, work: Work, span: Span) -> torch.Tensor:
-        """A row for each scored token of the span, and a column for each token of the vocabulary."""
         network = self.model.network
         inputs = self._inputs(work, span, span.ids[:-1])
         if "logits_to_keep" in inspect.signature(network.forward).parameters:
@@ -80,6 +67,8 @@ class PlainPath:
             )
         finally:
             network.generation_config = own
+        if not reply.done:
+            raise ItemError("The model's own generate() does not let us choose its tokens, so its reply is unknown.")
 
     def _inputs(self, work: Work, span: Span, ids: tuple[int, ...]) -> dict[str, Any]:
         """The network's arguments. Pictures go in as our own features if there are any, else as the processor's."""

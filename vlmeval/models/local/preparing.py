@@ -15,6 +15,7 @@ from vlmeval.models.local.plain import is_prefix_lm
 from vlmeval.models.local.prompts import Prompter, left_out
 from vlmeval.models.local.transcripts import ScoredTurn, Transcriber
 from vlmeval.models.local.work import LossWork, Span, Work, fit, windows
+from vlmeval.models.own.forward import OwnForward
 from vlmeval.records import Picture, Request
 
 Features = dict[int, torch.Tensor]
@@ -193,6 +194,10 @@ class Preparer:
             features.update(found)
             return placed, {}
         images = [open_picture(picture) for picture in pictures]
+        if isinstance(network := self._model.network, OwnForward):
+            marker = self._marker_id(ids, len(pictures))
+            widened = [each for token in ids for each in (network.placeholders if token == marker else [token])]
+            return widened, network.picture_inputs(images)
         inputs = _process(self._model, text, images, self._prompter.wants_special_tokens(text))
         return inputs["input_ids"][0].tolist(), inputs  # The processor has widened each marker to its placeholders.
 
@@ -222,9 +227,7 @@ class Preparer:
 
     def _place(self, ids: list[int], pictures: tuple[Picture, ...], eyes: Eyes) -> tuple[list[int], Features]:
         """The tokens with each marker replaced by its picture's negative ids, and the features of those ids."""
-        marker = self._model.tokenizer.convert_tokens_to_ids(eyes.marker)
-        if ids.count(marker) != len(pictures):
-            raise ItemError(f"The prompt has {ids.count(marker)} places ({eyes.marker}) for {len(pictures)} pictures.")
+        marker = self._marker_id(ids, len(pictures))
         placed: list[int] = []
         features: Features = {}
         remaining = iter(pictures)
@@ -236,6 +239,14 @@ class Preparer:
             else:
                 placed.append(token)
         return placed, features
+
+    def _marker_id(self, ids: list[int], pictures: int) -> int:
+        """It must stand among the tokens once for each picture."""
+        marker = self._model.marker
+        marker_id: int = self._model.tokenizer.convert_tokens_to_ids(marker)
+        if ids.count(marker_id) != pictures:
+            raise ItemError(f"The prompt has {ids.count(marker_id)} places ({marker}) for {pictures} pictures.")
+        return marker_id
 
     def _see(self, picture: Picture, eyes: Eyes) -> Features:
         """The picture's features by id. No id is given twice, or remembered keys could pass for another picture's."""

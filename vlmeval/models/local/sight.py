@@ -10,6 +10,7 @@ from vlmeval.models.local.preparing import Preparer, StockEyes
 from vlmeval.models.local.prompts import Prompter
 from vlmeval.models.minimind.vision import MiniMindEyes
 from vlmeval.models.nanovlm.vision import NanoEyes, cut
+from vlmeval.models.own.forward import OwnForward
 from vlmeval.records import Request
 
 
@@ -35,6 +36,9 @@ def sight(prompter: Prompter, request: Request) -> Sight:
         squares = cut(open_picture(request.pictures[0]), eyes.config)
         placeholders = len(squares) * eyes.config.tile_tokens
         rows = torch.cat([eyes.encode(square) for square in squares])
+    elif isinstance(own := prompter.model.network, OwnForward):
+        placeholders = len(own.placeholders)
+        rows = _own_features(prompter, request, own)
     else:
         placeholders, rows = _stock_places_and_features(prompter, request)
     return Sight(placeholders, len(rows), bool(rows.isfinite().all()), float(rows.float().std()))
@@ -53,6 +57,20 @@ def _minimind_features(prompter: Prompter, request: Request, eyes: MiniMindEyes)
             f"({len(patches)} patches, {variant.merged} to a feature)."
         )
     return eyes.project(patches)
+
+
+def _own_features(prompter: Prompter, request: Request, own: OwnForward) -> torch.Tensor:
+    """What the projector of a MiniMind-V subclass gives during the model's own forward pass."""
+    projector = getattr(own.network, "vision_proj", None)
+    if projector is None:
+        raise ItemError("The model has no vision_proj, so its features cannot be looked at")
+    [span] = Preparer(prompter, eyes=None)(request).spans
+    outputs: list[torch.Tensor] = []
+    with projector.register_forward_hook(lambda module, inputs, output: outputs.append(output)):
+        own.logits(span.ids, span.inputs)
+    if not outputs:
+        raise ItemError("The model never called its projector")
+    return outputs[-1].flatten(0, -2)
 
 
 def _stock_places_and_features(prompter: Prompter, request: Request) -> tuple[int, torch.Tensor]:

@@ -63,10 +63,12 @@ class ChatTemplate:
         if not message.pictures:
             return message.text
         if PICTURE_MARK in message.text:
-            return message.text.replace(PICTURE_MARK, self.model.marker)
+            return message.text.replace(PICTURE_MARK, self.model.framed_marker)
+        if self.model.picture_last:
+            return message.text + f"\n\n{self.model.marker}" * len(message.pictures)
         if self.model.picture_opening:
             return self.model.picture_opening(len(message.pictures)) + message.text
-        return f"{self.model.marker}\n" * len(message.pictures) + message.text
+        return f"{self.model.framed_marker}\n" * len(message.pictures) + message.text
 
     @property
     def _holder(self) -> Any:

@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import torch
@@ -85,6 +85,22 @@ class LossWork(Work):
             byte_counts=self.byte_counts,
             left_out=self.left_out,
         )
+
+
+def predict(spans: Sequence[Span], logprobs_of: Callable[[Span], torch.Tensor]) -> list[Prediction]:
+    """`logprobs_of` gives a row for each scored token of a span, and a column for each token of the vocabulary."""
+    results = []
+    last_read = None
+    for span in spans:
+        read = (span.ids[:-1], span.scored)
+        if read != last_read:  # One-token choices read the same input.
+            logprobs = logprobs_of(span)
+            last_read = read
+        targets = torch.tensor(span.ids[-span.scored :], device=logprobs.device)
+        picked = logprobs.gather(1, targets[:, None])[:, 0]
+        greedy = int((logprobs.argmax(1) == targets).sum())
+        results.append((picked.tolist(), greedy))
+    return results
 
 
 def windows(ids: list[int], prefix_id: int, window: int, stride: int) -> Iterator[Span]:

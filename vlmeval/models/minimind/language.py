@@ -4,9 +4,8 @@ from typing import Any
 
 import torch
 
-from vlmeval.errors import VlmevalError
+from vlmeval.models.checkpoints import UnfitTensors, Weights
 from vlmeval.models.minimind.layout import EMBEDDING, HEAD, MINIMIND_3, Layout
-from vlmeval.models.tensors import Weights
 
 _YARN = {
     "rope_type": "yarn",
@@ -88,7 +87,7 @@ def _stock_family(layout: Layout) -> tuple[str, dict[str, Any]]:
         "norm_topk_prob": values["renormalise"] and (third or chosen > 1),
     }
     if third and layout.shared_experts:
-        raise VlmevalError("The checkpoint has shared experts, which no minimind-3 model has.")
+        raise UnfitTensors("The checkpoint has shared experts, which no minimind-3 model has.")
     if third:
         return "Qwen3Moe", options
     # Qwen2-MoE always has a shared expert. A checkpoint without one is given one of zeros.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from vlmeval.errors import VlmevalError, some, suggestion
-from vlmeval.models.tensors import Weights
+from vlmeval.models.checkpoints import UnfitTensors, Weights
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ def detect(weights: Weights, config: Mapping[str, Any], assume: Mapping[str, Any
     head_size = size(f"{first}self_attn.q_norm.weight") if generation is MINIMIND_3 else query_rows // values["heads"]
     key_rows = size(f"{first}self_attn.k_proj.weight")
     if not head_size or head_size % 2 or query_rows % head_size or key_rows % head_size:
-        raise VlmevalError(f"The attention tensors do not divide into {values.get('heads')} heads; --assume heads=N.")
+        raise UnfitTensors(f"The attention tensors do not divide into {values.get('heads')} heads; --assume heads=N.")
     first_block = f"{first}mlp.experts.0." if experts else f"{first}mlp."
     layout = Layout(
         generation=generation,
@@ -146,9 +146,9 @@ def _generation(weights: Weights, config: Mapping[str, Any]) -> Generation:
             # The two oldest share their names. v1 has a key head for two query heads, and its successor for four.
             half_as_many = tensor.shape[0] * 2 == tensor.shape[1]
             return V1 if half_as_many and "rope_theta" not in config else LEGACY
-    raise VlmevalError(
+    raise UnfitTensors(
         f"These are not the weights of a MiniMind model: they begin {some(weights, 3)}. "
-        "For another model, name its transformers folder."
+        "For a transformers model, name its folder."
     )
 
 
@@ -242,19 +242,16 @@ def _account_for(weights: Weights, layout: Layout) -> None:
     if missing := [name for name in expected if name not in weights]:
         raise _missing(missing, generation)
     if unknown := [_own_name(name, generation) for name in weights if name not in expected]:
-        raise VlmevalError(
-            f"The checkpoint has tensors that no {generation.name} model has: {some(unknown)}. "
-            "If you changed the architecture, export it as a transformers folder and use --trust-remote-code."
-        )
+        raise UnfitTensors(f"The checkpoint has tensors that no {generation.name} model has: {some(unknown)}.")
     for name, shape in expected.items():
         found = tuple(weights[name].shape)
         if found != shape:
-            raise VlmevalError(f"{_own_name(name, generation)} has shape {found}, but the other tensors need {shape}.")
+            raise UnfitTensors(f"{_own_name(name, generation)} has shape {found}, but the other tensors need {shape}.")
 
 
-def _missing(names: list[str], generation: Generation) -> VlmevalError:
+def _missing(names: list[str], generation: Generation) -> UnfitTensors:
     listed = some(_own_name(name, generation) for name in names)
-    return VlmevalError(f"The checkpoint lacks {listed}. Save it again from the whole model.")
+    return UnfitTensors(f"The checkpoint lacks {listed}. Save it again from the whole model.")
 
 
 def _modern_name(name: str) -> str:

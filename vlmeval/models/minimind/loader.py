@@ -1,5 +1,6 @@
-"""Load MiniMind weights from a raw file, a custom-code export or a live model. No MiniMind code is run."""
+"""Put MiniMind weights into stock classes, from a raw file, an export or a live model. No MiniMind code is run."""
 
+import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,20 +11,31 @@ import torch
 
 from vlmeval import notices
 from vlmeval.errors import VlmevalError
-from vlmeval.models import loaded, tensors
+from vlmeval.models import adapters, loaded
 from vlmeval.models.backend import ModelInfo
-from vlmeval.models.files import hash_files, locate, weight_files
+from vlmeval.models.checkpoints import (
+    UnfitTensors,
+    Weights,
+    hash_tensors,
+    is_buffer,
+    read_checkpoint,
+    read_shards,
+    unwrap,
+)
+from vlmeval.models.files import hash_files, weight_files
 from vlmeval.models.loaded import LoadedModel
-from vlmeval.models.minimind import language, tokenizer, vision
+from vlmeval.models.minimind import language, tokenizer, upstream, vision
 from vlmeval.models.minimind.layout import Layout, detect
-from vlmeval.models.tensors import Weights
 from vlmeval.options import LoadOptions
 
-MODEL_TYPES = ("minimind", "minimind-v")
+MODEL_TYPES = ("minimind", "minimind-v", "minimind-o")
+OMNI_PARTS = ("talker.", "audio_proj.")
+"""What MiniMind-O speaks and hears with. Neither changes its text, given text and pictures."""
+OTHER_EXPORT = "transformers"
 
 
 @dataclass(frozen=True)
-class _Checkpoint:
+class Checkpoint:
     name: str
     source: str
     format: str
@@ -31,10 +43,14 @@ class _Checkpoint:
     homes: list[Path]
     """The folders that may be the root of the clone, nearest first."""
     config: Mapping[str, Any] = field(default_factory=dict)
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    """The training script's."""
     progress: Mapping[str, int] = field(default_factory=dict)
     """A resume file's epoch and step."""
     device: str = ""
     """Where a live model is."""
+    end_tokens: tuple[int, ...] = ()
+    """Those that an export's generation config names."""
 
 
 @dataclass(frozen=True)
@@ -46,47 +62,70 @@ class _Parts:
     """Empty for a text-only model."""
     encoder: Weights
     """Usually empty. A VLM trainer's resume file and a live model hold the encoder too."""
-    adapter: Weights
-    """The LoRA, if any. It is already merged into the others."""
+    adapter: adapters.Adapter | None
+    """If it is MiniMind's own kind, it is already merged into the others."""
     hashes: dict[str, str]
 
 
-def load_file(path: Path, source: str, options: LoadOptions) -> LoadedModel:
-    weights, progress = tensors.read_checkpoint(path)
-    kind = "MiniMind resume file" if progress else "MiniMind weights"
-    return _load(_Checkpoint(path.stem, source, kind, weights, _homes(path.parent), progress=progress), options)
+def from_file(path: Path, source: str) -> Checkpoint:
+    saved = read_checkpoint(path)
+    kind = "MiniMind resume file" if saved.progress else "MiniMind weights"
+    homes = homes_of(path.parent)
+    return Checkpoint(path.stem, source, kind, saved.weights, homes, saved.config, saved.arguments, saved.progress)
 
 
-def load_export(folder: Path, config: Mapping[str, Any], name: str, source: str, options: LoadOptions) -> LoadedModel:
-    weights = tensors.read_shards(weight_files(folder))
-    return _load(_Checkpoint(name, source, "MiniMind export", weights, _homes(folder), config), options)
+def from_export(folder: Path, config: Mapping[str, Any], name: str, source: str) -> Checkpoint:
+    kind = "MiniMind export" if config.get("model_type") in MODEL_TYPES else OTHER_EXPORT
+    weights = read_shards(weight_files(folder))
+    return Checkpoint(name, source, kind, weights, homes_of(folder), config, end_tokens=_end_tokens(folder))
 
 
-def adopt(model: Any, options: LoadOptions) -> LoadedModel:
+def _end_tokens(folder: Path) -> tuple[int, ...]:
+    try:
+        named = json.loads((folder / "generation_config.json").read_bytes())["eos_token_id"]
+    except (OSError, ValueError, KeyError):
+        return ()
+    return tuple(named) if isinstance(named, list) else (named,)
+
+
+def from_live(model: Any) -> Checkpoint:
     """A copy of the weights is evaluated, so the model in training is not touched."""
-    state = tensors.unwrap(model.state_dict())
+    state = unwrap(model.state_dict())
     weights = {name: tensor.detach().cpu() for name, tensor in state.items()}
     device = str(next(iter(state.values())).device)
     name = type(model).__name__
     config = model.config.to_dict()
-    checkpoint = _Checkpoint(name, "a live model", "live MiniMind", weights, _homes(Path()), config, device=device)
-    return _load(checkpoint, options)
+    return Checkpoint(name, "a live model", "live MiniMind", weights, homes_of(Path()), config, device=device)
 
 
-def _homes(folder: Path) -> list[Path]:
+def homes_of(folder: Path) -> list[Path]:
     # Not resolved: `out/` may be a link to another disk, and the clone is around the link.
     return [Path(os.path.normpath(folder / up)) for up in (".", "..", "../..")]
 
 
-def _load(checkpoint: _Checkpoint, options: LoadOptions) -> LoadedModel:
+def is_omni(weights: Weights) -> bool:
+    return any(name.startswith(OMNI_PARTS) for name in weights)
+
+
+def load(checkpoint: Checkpoint, options: LoadOptions) -> LoadedModel:
+    try:
+        return _load(checkpoint, options)
+    except UnfitTensors as error:
+        sees = any(name.startswith("vision_") for name in checkpoint.weights)
+        named = upstream.class_to_name(checkpoint.homes, sees)
+        raise VlmevalError(f"{error} If you changed the model's code, pass --model-class {named}") from error
+
+
+def _load(checkpoint: Checkpoint, options: LoadOptions) -> LoadedModel:
     parts = _split(checkpoint, options)
-    layout, weights = detect(parts.language, checkpoint.config, options.assume)
+    config = _stored_config(checkpoint)
+    layout, weights = detect(parts.language, config, options.assume)
     if not parts.projector:
         _refuse_if_meant_to_see(checkpoint, bool(parts.encoder), options)
     hashes = dict(parts.hashes)
     detected = {}
     if parts.adapter:
-        detected["LoRA"] = tensors.describe_lora(parts.adapter)
+        detected["LoRA"] = parts.adapter.description
 
     text, origin = tokenizer.find(layout.generation, layout.vocabulary, checkpoint.homes, options)
     hashes["tokenizer"] = loaded.hash_tokenizer(text)  # Before our picture marker is added to it.
@@ -96,6 +135,8 @@ def _load(checkpoint: _Checkpoint, options: LoadOptions) -> LoadedModel:
     device = _device(checkpoint, options)
     dtype = getattr(torch, options.dtype or "float32")
     network = language.build(layout, weights, dtype).to(device)
+    if parts.adapter and parts.adapter.peft_folder:
+        parts.adapter.apply(network)
 
     eyes = None
     encoders: tuple[torch.nn.Module, ...] = ()
@@ -108,22 +149,26 @@ def _load(checkpoint: _Checkpoint, options: LoadOptions) -> LoadedModel:
             module.to(device, dtype)
         text.add_tokens([eyes.marker], special_tokens=True)
 
-    name = checkpoint.name
-    if options.lora:
-        name += f"+{Path(options.lora).stem}"
+    found = [notices.OWN_TOKENIZER()] if kind == "custom" else []
+    found += upstream.about_model(checkpoint.homes, config, sees=eyes is not None)
+    if parts.adapter:
+        found += upstream.about_lora(checkpoint.homes, parts.adapter, options)
+    omni = is_omni(checkpoint.weights)
+    if omni:
+        detected["left out"] = "MiniMind-O's speech and hearing"
     parameters = network.num_parameters() + sum(tensor.numel() for tensor in parts.projector.values())
     base = "pretrain" in checkpoint.name.lower() and not parts.projector  # Every VLM stage is chat-templated.
     stage = "base (its name has 'pretrain')" if base else "chat (its name has no 'pretrain')"
     template = loaded.hash_template(text)
     info = ModelInfo(
-        name=name,
+        name=adapters.name_with_adapter(checkpoint.name, options),
         source=checkpoint.source,
         hashes=hashes,
         sees=eyes is not None,
         chat=bool(template) and not base,
         template=template,
         context=loaded.context_length(layout.values["context"], options),
-        settings=loaded.answer_settings(network, options) | _config_values(layout, checkpoint),
+        settings=loaded.answer_settings(network, options) | _config_values(layout, config),
         detected={
             "format": checkpoint.format,
             "parameters": parameters,
@@ -132,29 +177,31 @@ def _load(checkpoint: _Checkpoint, options: LoadOptions) -> LoadedModel:
             **checkpoint.progress,
         },
         assumed={"stage": stage, **layout.assumed},
-        notices=(notices.OWN_TOKENIZER(),) if kind == "custom" else (),
+        notices=tuple(found),
     )
     stop_ids = frozenset({text.eos_token_id or 2})  # Every MiniMind tokenizer ends a turn with token 2.
-    return LoadedModel(network, text, info, stop_ids, eyes=eyes, encoders=encoders, minimind=True)
+    return LoadedModel(network, text, info, stop_ids, eyes=eyes, encoders=encoders, minimind=True, picture_last=omni)
 
 
-def _split(checkpoint: _Checkpoint, options: LoadOptions) -> _Parts:
+def _stored_config(checkpoint: Checkpoint) -> dict[str, Any]:
+    """A trainer's `max_seq_len` is the length of its rows, and not the model's context."""
+    arguments = {key: value for key, value in checkpoint.arguments.items() if key != "max_seq_len"}
+    return {**arguments, **checkpoint.config}
+
+
+def _split(checkpoint: Checkpoint, options: LoadOptions) -> _Parts:
     """Sort the tensors, hash them, and merge the LoRA from the checkpoint or from `--lora`."""
-    weights, adapter = tensors.split_lora(checkpoint.weights)
-    if not weights:
-        raise VlmevalError(f"{checkpoint.source} is a LoRA alone. Name its base as the model, and this with --lora.")
-    if options.lora and adapter:
-        raise VlmevalError(f"{checkpoint.source} already holds a LoRA. Leave out --lora, or name the base model.")
-    if options.lora:
-        adapter = tensors.read_lora(locate(options.lora, "LoRA file"))
+    weights, adapter = adapters.take_adapter(checkpoint.weights, checkpoint.source, options)
+    weights = {name: tensor for name, tensor in weights.items() if not (is_buffer(name) or name.startswith(OMNI_PARTS))}
 
     # The hash of the weights covers the projector, but neither the encoder nor the LoRA. Those have their own,
     # so it does not matter whether they came in this file or in another.
     encoder = _take(weights, "vision_encoder.")
-    hashes = {"weights": tensors.hash_tensors(weights)}
+    hashes = {"weights": hash_tensors(weights)}
     if adapter:
-        weights |= tensors.merge_lora(weights, adapter)
-        hashes["adapter"] = tensors.hash_tensors(adapter)
+        hashes |= adapter.hashes
+        if not adapter.peft_folder:  # Here, while the tensors still have the names and order that it was trained on.
+            weights |= adapter.merged(weights)
     projector = _take(weights, "vision_proj.")
     return _Parts(weights, projector, encoder, adapter, hashes)
 
@@ -165,7 +212,7 @@ def _take(weights: Weights, prefix: str) -> Weights:
     return {name.removeprefix(prefix): weights.pop(name) for name in names}
 
 
-def _device(checkpoint: _Checkpoint, options: LoadOptions) -> str:
+def _device(checkpoint: Checkpoint, options: LoadOptions) -> str:
     asked = options.device or checkpoint.device
     if asked in ("", loaded.SPLIT):  # These models fit on one device, so they are never split.
         return loaded.choose_device(None)
@@ -176,7 +223,7 @@ def _hash_eyes(eyes: vision.MiniMindEyes) -> dict[str, str]:
     # Only transformers 4 has this prefix, and the hash must not depend on the version.
     tower = {name.removeprefix("vision_model."): tensor for name, tensor in eyes.encoder.state_dict().items()}
     return {
-        "encoder": tensors.hash_tensors(tower),
+        "encoder": hash_tensors(tower),
         "processor": hash_files([eyes.origin / "preprocessor_config.json"]),
     }
 
@@ -188,7 +235,7 @@ def _describe_eyes(eyes: vision.MiniMindEyes, from_checkpoint: bool) -> dict[str
     return {"vision": f"{eyes.variant.name}, {eyes.variant.placeholders} tokens a picture", "encoder": encoder}
 
 
-def _refuse_if_meant_to_see(checkpoint: _Checkpoint, has_encoder: bool, options: LoadOptions) -> None:
+def _refuse_if_meant_to_see(checkpoint: Checkpoint, has_encoder: bool, options: LoadOptions) -> None:
     """For a checkpoint without a projector: any sign that the user takes it for a VLM is an error."""
     named = "_vlm" in checkpoint.name.lower() or checkpoint.config.get("model_type") == "minimind-v"
     if named or has_encoder or options.vision_encoder or options.processor:
@@ -198,9 +245,9 @@ def _refuse_if_meant_to_see(checkpoint: _Checkpoint, has_encoder: bool, options:
         )
 
 
-def _config_values(layout: Layout, checkpoint: _Checkpoint) -> dict[str, Any]:
-    """An export's config changes its answers, and is in no hash."""
-    return {"config": dict(layout.values)} if checkpoint.config else {}
+def _config_values(layout: Layout, config: Mapping[str, Any]) -> dict[str, Any]:
+    """A stored config changes its answers, and is in no hash."""
+    return {"config": dict(layout.values)} if config else {}
 
 
 def _describe(layout: Layout, network: Any) -> dict[str, Any]:

@@ -13,34 +13,54 @@ from vlmeval.models.files import locate
 from vlmeval.models.loaded import load_tokenizer
 from vlmeval.models.minimind.layout import LEGACY, MINIMIND_2, MINIMIND_3, V1, Generation
 from vlmeval.options import LoadOptions
+from vlmeval.records import content_hash
 
-_KINDS = {("<|im_start|>", 67): "T3", ("<|im_start|>", 34): "T2", ("<s>", 34): "T1"}
+_KINDS = {
+    ("<|im_start|>", "bdf81014fdc8b308"): "T3",
+    ("<|im_start|>", "2749169e7de1640c"): "T2",
+    ("<s>", "2749169e7de1640c"): "T1",
+}
+"""By the spelling of token 1, and `_fingerprint`."""
+_SIZE = 6400
+_FIRST_ORDINARY = 40
+"""Below it lie special tokens and spare ones, which users rename."""
 _OWNERS = {generation.tokenizer: generation.name for generation in (MINIMIND_3, MINIMIND_2, LEGACY)}
 
 
 def kind_of(tokenizer: Any) -> str:
-    """By content: the spelling of token 1 and the id of `@`. A user's own tokenizer is `custom`."""
-    return _KINDS.get((tokenizer.convert_ids_to_tokens(1), tokenizer.convert_tokens_to_ids("@")), "custom")
+    """A user's own tokenizer is `custom`, though MiniMind's script gives it the same size and special tokens."""
+    return _KINDS.get((tokenizer.convert_ids_to_tokens(1), _fingerprint(tokenizer)), "custom")
+
+
+def _fingerprint(tokenizer: Any) -> str:
+    ordinary = range(_FIRST_ORDINARY, min(tokenizer.vocab_size, _SIZE))
+    return content_hash(tokenizer.convert_ids_to_tokens(list(ordinary)), 16)
 
 
 def is_minimind(tokenizer: Any) -> bool:
-    """An export to a stock class is known only by its tokenizer."""
-    return len(tokenizer) == 6400 and kind_of(tokenizer) != "custom"
+    """Whether MiniMind's script made it. An export to a stock class is known only by that."""
+    opens_alike = tokenizer.convert_ids_to_tokens(1) in ("<|im_start|>", "<s>")
+    return len(tokenizer) == _SIZE and opens_alike and tokenizer.convert_tokens_to_ids("@") in (34, 67)
 
 
-def find(generation: Generation, vocabulary: int, homes: list[Path], options: LoadOptions) -> tuple[Any, str]:
-    """The tokenizer and where it came from: the flag, else the clone, else the hub."""
+def find(generation: Generation | None, vocabulary: int, homes: list[Path], options: LoadOptions) -> tuple[Any, str]:
+    """The tokenizer and where it came from: the flag, else the clone, else the hub.
+
+    `generation` is None for a model that is none of MiniMind's. Then nothing says which tokenizer it needs.
+    """
     if options.tokenizer and not isinstance(options.tokenizer, str | Path):
         tokenizer = copy.deepcopy(options.tokenizer)  # The loader may add a token to it.
         origin = "the caller"
     else:
         folder = _folder(generation, homes, options)
-        tokenizer = load_tokenizer(folder)
+        tokenizer = load_tokenizer(folder, options.trust_remote_code)
         origin = str(folder)
         _restore_prefix_space(tokenizer, folder, generation)
-    _check(tokenizer, generation.name, (generation.tokenizer,), origin, options)
+    if generation:
+        _check(tokenizer, generation.name, (generation.tokenizer,), origin, options)
     # A user's own tokenizer may leave rows of the embedding unused. MiniMind's fill it exactly.
-    fits = len(tokenizer) <= vocabulary if kind_of(tokenizer) == "custom" else len(tokenizer) == vocabulary
+    may_be_smaller = generation is None or kind_of(tokenizer) == "custom"
+    fits = len(tokenizer) <= vocabulary if may_be_smaller else len(tokenizer) == vocabulary
     if not fits:
         raise VlmevalError(
             f"The tokenizer from {origin} has {len(tokenizer)} tokens, but the weights have {vocabulary}. "
@@ -51,9 +71,9 @@ def find(generation: Generation, vocabulary: int, homes: list[Path], options: Lo
 
 def check_export(tokenizer: Any, config: Any, folder: Path, options: LoadOptions) -> None:
     """The export script copies whichever tokenizer the clone holds, so a stock export can have the wrong one."""
-    if len(tokenizer) == 6400 and config.model_type in ("qwen3", "qwen3_moe"):
+    if len(tokenizer) == _SIZE and config.model_type in ("qwen3", "qwen3_moe"):
         _check(tokenizer, MINIMIND_3.name, ("T3",), str(folder), options)
-    if len(tokenizer) == 6400 and config.model_type == "llama":
+    if len(tokenizer) == _SIZE and config.model_type == "llama":
         _check(tokenizer, MINIMIND_2.name, ("T2", "T1"), str(folder), options)
 
 
@@ -68,15 +88,19 @@ def _check(tokenizer: Any, model: str, fitting: tuple[str, ...], origin: str, op
         )
 
 
-def _folder(generation: Generation, homes: list[Path], options: LoadOptions) -> Path:
+def _folder(generation: Generation | None, homes: list[Path], options: LoadOptions) -> Path:
     if options.tokenizer:
         given = locate(options.tokenizer, "tokenizer", weights=False)
         return given.parent if given.is_file() else given
-    places = ["model/minimind_tokenizer", "model"] if generation.legacy else ["model", "model/minimind_tokenizer"]
+    places = ["model", "model/minimind_tokenizer", "tokenizer"]
+    if generation and generation.legacy:
+        places.insert(0, "model/minimind_tokenizer")
     for home in homes:
         for place in (".", *places):
             if (home / place / "tokenizer.json").is_file():
                 return home / place
+    if generation is None:
+        raise VlmevalError("No tokenizer.json was found near the checkpoint. Name its folder with --tokenizer.")
     missing = f"No tokenizer.json was found in a model/ folder near this {generation.name} checkpoint"
     if not generation.hub_tokenizer:
         raise VlmevalError(f"{missing}, and the hub no longer has it. Name its folder with --tokenizer.")
@@ -86,7 +110,7 @@ def _folder(generation: Generation, homes: list[Path], options: LoadOptions) -> 
         raise VlmevalError(f"{missing}, so name its folder with --tokenizer. {error}") from error
 
 
-def _restore_prefix_space(tokenizer: Any, folder: Path, generation: Generation) -> None:
+def _restore_prefix_space(tokenizer: Any, folder: Path, generation: Generation | None) -> None:
     """minimind-v1 was trained with a space before the text. transformers 5 ignores that setting."""
     config = folder / "tokenizer_config.json"
     if generation is V1 and config.is_file() and json.loads(config.read_bytes()).get("add_prefix_space"):

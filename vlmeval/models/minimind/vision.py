@@ -11,10 +11,10 @@ from PIL import Image
 from torch import nn
 
 from vlmeval.errors import VlmevalError, first_line, some
+from vlmeval.models.checkpoints import UnfitTensors, Weights, read_shards
 from vlmeval.models.files import locate, weight_files
 from vlmeval.models.minimind.layout import V1, Layout
 from vlmeval.models.processors import reconfigure
-from vlmeval.models.tensors import Weights, read_shards
 from vlmeval.options import LoadOptions
 
 MARKER = "<|picture|>"
@@ -132,7 +132,7 @@ def _match(
         for variant in candidates:
             if variant.family == family and _fits(variant, config, projector_inputs):
                 return variant, config
-    raise VlmevalError(
+    raise UnfitTensors(
         f"The vision encoder in {folder} is not the one that this {candidates[0].name} checkpoint was trained "
         f"with: its class, width or patch count differs. Pass --vision-encoder with {candidates[0].folder}."
     )
@@ -155,7 +155,7 @@ def _projector(weights: Weights, width: int) -> tuple[tuple[Variant, ...], nn.Mo
     prefix = "vision_proj." if any(name.startswith("vision_proj.") for name in weights) else "mlp."
     first = weights.get(f"{prefix}0.weight")
     if first is None:
-        raise VlmevalError(f"The checkpoint lacks vision_proj.{prefix}0.weight. Save it again from the whole model.")
+        raise UnfitTensors(f"The checkpoint lacks vision_proj.{prefix}0.weight. Save it again from the whole model.")
     inputs = first.shape[-1]
     candidates: tuple[Variant, ...]
     if prefix == "vision_proj.":
@@ -195,7 +195,7 @@ def _load_strictly(module: nn.Module, weights: Weights, owner: str, prefix: str)
     }
     for fault, names in faults.items():
         if names:
-            raise VlmevalError(f"{owner} {fault} {some(prefix + name for name in names)}.")
+            raise UnfitTensors(f"{owner} {fault} {some(prefix + name for name in names)}.")
     module.load_state_dict(weights)
 
 

@@ -10,7 +10,7 @@ import msgspec
 import torch
 
 from vlmeval.errors import VlmevalError, some
-from vlmeval.models import loaded, tensors
+from vlmeval.models import checkpoints, loaded
 from vlmeval.models.backend import ModelInfo
 from vlmeval.models.files import weight_files
 from vlmeval.models.loaded import LoadedModel
@@ -31,9 +31,9 @@ def load_folder(folder: Path, config: Mapping[str, Any], name: str, source: str,
     context = loaded.context_length(own.lm_max_position_embeddings, options)  # Beyond it nanoVLM rescales positions.
     tokenizer = prompting.tokenizer_for(own, assumed.get("answer_spaces", 0), options)
 
-    weights = tensors.read_shards(weight_files(folder))
+    weights = checkpoints.read_shards(weight_files(folder))
     hashes = {
-        "weights": tensors.hash_tensors(weights),
+        "weights": checkpoints.hash_tensors(weights),
         "config": _hash_config(own),
         "tokenizer": loaded.hash_tokenizer(tokenizer),
     }

@@ -8,8 +8,8 @@ import torch
 from torch import nn
 
 from vlmeval.errors import VlmevalError, some
+from vlmeval.models.checkpoints import Weights
 from vlmeval.models.nanovlm.config import Config
-from vlmeval.models.tensors import Weights
 
 _EMBEDDING = "decoder.token_embedding.weight"
 _HEAD = "decoder.head.weight"

@@ -1,0 +1,251 @@
+"""A model whose code was changed is scored by its own forward pass, or else the run says that it was not."""
+
+import json
+import shutil
+import sys
+
+import pytest
+import torch
+import transformers
+from forking import (
+    PROMPT,
+    TEXT_CLASS,
+    VISION_CLASS,
+    by_forward,
+    by_us,
+    fork,
+    live,
+    unchanged_files_count_as_upstream,  # noqa: F401
+    warnings,
+)
+from hypothesis import given
+from hypothesis import strategies as st
+
+import vlmeval
+from vlmeval import VlmevalError
+from vlmeval.data.pictures import open_picture
+from vlmeval.models.code import fingerprint
+from vlmeval.models.opening import open_model
+from vlmeval.settings import Settings
+
+import harness
+import making
+
+ROTATION = "rotate(part, positions, self.base)"
+CHANGES = {
+    "no RoPE": (ROTATION, "part"),
+    "partial RoPE": (ROTATION, "torch.cat([rotate(part[..., :2], positions, self.base), part[..., 2:]], -1)"),
+    "zero-centred norm": ("self.weight * x", "(1 + self.weight) * x"),
+    "window": ("distance >= 0", "(distance >= 0) & (distance < 6)"),
+    "window that its cache forgets": ("distance >= 0", "(distance >= 0) & ((distance < 6) | bool(past))"),
+}
+POOLING = [
+    ("self.vision_proj(patches)", "self.vision_proj(patches.unflatten(1, (16, 4)).mean(2))"),
+    ("image_token_len = 64", "image_token_len = 16"),
+]
+
+
+def path_of(model, **options):
+    with open_model(model, Settings(**options)) as backend:
+        return backend.execution()["path"]
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_change_that_no_tensor_shows(tmp_path, change):
+    checkpoint = fork(tmp_path, CHANGES[change])
+    expected = by_forward(live(checkpoint))
+    assert by_us(checkpoint, model_class=TEXT_CLASS) == expected
+    assert path_of(checkpoint, model_class=TEXT_CLASS) == "plain: the model has its own code"
+    assert not warnings(checkpoint, model_class=TEXT_CLASS)
+    assert by_us(checkpoint)[0] != expected[0]
+    assert warnings(checkpoint)["changed-model"].endswith(f"--model-class {tmp_path / TEXT_CLASS}")
+
+
+def test_the_warning_is_printed_and_in_the_report(tmp_path, cli):
+    outcome = cli("run", fork(tmp_path, CHANGES["no RoPE"]), making.choice_questions(tmp_path), "--out", "run")
+    for text in (outcome.said, (tmp_path / "run/report.html").read_text(encoding="utf-8")):
+        assert "the stock architecture was assumed" in text and "--model-class" in text
+
+
+def test_unchanged_code_takes_the_fast_path_and_raises_no_warning(tmp_path):
+    checkpoint = fork(tmp_path, ("class Norm(nn.Module):", 'class Norm( nn.Module ):  # 注释\n    """Words."""\n'))
+    expected = by_forward(live(checkpoint))
+    assert not warnings(checkpoint)
+    assert by_us(checkpoint) == expected
+    assert path_of(checkpoint, model_class=TEXT_CLASS).startswith("shared")
+    for plain in (False, True):
+        assert by_us(checkpoint, model_class=TEXT_CLASS, plain=plain) == expected
+
+
+@pytest.mark.parametrize(("window", "path"), [(1500, "plain"), (2100, "shared")])
+def test_a_window_counts_however_wide_it_is(tmp_path, window, path):
+    checkpoint = fork(tmp_path, ("distance >= 0", f"(distance >= 0) & (distance < {window})"))
+    prompt = "a" * 600 + "bcd" * 700
+    assert path_of(checkpoint, model_class=TEXT_CLASS).startswith(path)
+    expected = by_forward(live(checkpoint), prompt)
+    assert by_us(checkpoint, prompt, model_class=TEXT_CLASS) == expected
+    assert by_us(checkpoint, prompt)[0] != expected[0]
+
+
+@pytest.mark.parametrize(("change", "cached"), [("window", True), ("window that its cache forgets", False)])
+def test_a_cache_is_used_only_if_it_changes_nothing(tmp_path, change, cached):
+    with open_model(fork(tmp_path, CHANGES[change]), Settings(model_class=TEXT_CLASS)) as backend:
+        assert backend.model.network.cache_holds(20) == cached
+
+
+@pytest.mark.parametrize("changes", [[], POOLING], ids=["unchanged", "pooled"])
+def test_pictures(tmp_path, changes, cli):
+    checkpoint = fork(tmp_path, *changes, sees=True)
+    network = live(checkpoint, sees=True)
+    pictures = (harness.picture("red"), harness.picture("blue"))
+    for shown in (pictures[:1], pictures):
+        places = [*[12] * network.config.image_token_len, *making.tokenizer().encode("\n")] * len(shown)
+        each = [network.processor(open_picture(picture), "pt")["pixel_values"] for picture in shown]
+        expected = by_forward(network, before=places, pixel_values={"pixel_values": torch.cat(each)})
+        assert by_us(checkpoint, pictures=shown, model_class=VISION_CLASS) == expected
+        assert by_us(network, pictures=shown, tokenizer=making.tokenizer()) == expected
+    assert path_of(checkpoint, model_class=VISION_CLASS).startswith("plain" if changes else "shared")
+    assert ("model_vlm.py:TinyVLM" in warnings(checkpoint).get("changed-model", "")) == bool(changes)
+    smoke = cli("smoke", checkpoint, "--model-class", VISION_CLASS, "--plain", "--max-new-tokens", "2")
+    assert f"{network.config.image_token_len} places for {network.config.image_token_len} features" in smoke.said
+
+
+def test_an_encoder_saved_in_half_precision_runs_in_the_models(tmp_path):
+    checkpoint = fork(tmp_path, sees=True)
+    folder = tmp_path / "model/siglip2-base-p32-256-ve"
+    transformers.SiglipVisionModel.from_pretrained(folder).half().save_pretrained(folder)
+    likelihoods, text = by_us(checkpoint, pictures=(harness.picture(),))
+    own = by_us(checkpoint, pictures=(harness.picture(),), model_class=VISION_CLASS, plain=True)
+    assert own == (pytest.approx(likelihoods, abs=1e-3), text)
+
+
+def test_a_change_to_the_eyes_is_none_to_a_text_model(tmp_path):
+    assert not warnings(fork(tmp_path, *POOLING))
+
+
+def test_new_tensors_are_refused_with_the_command_that_takes_them(tmp_path):
+    gate = ("        self.config = config\n", "        self.config = config\n        self.gain = nn.Linear(1, 1)\n")
+    checkpoint = fork(tmp_path, gate, ("self.model.norm(x))", "self.model.norm(x)) * self.gain.weight"))
+    with pytest.raises(VlmevalError, match=r"the file lacks, gain.weight"):
+        by_us(checkpoint, model_class=TEXT_CLASS)
+    network = live(checkpoint)
+    torch.save(network.state_dict(), checkpoint)
+    with pytest.raises(VlmevalError, match=r"gain.weight.*--model-class .*model_minimind.py:TinyForCausalLM$"):
+        by_us(checkpoint)
+    assert by_us(checkpoint, model_class=TEXT_CLASS) == by_forward(network)
+
+
+def test_the_code_and_its_config_are_part_of_the_identity(tmp_path):
+    def identity(name, *changes, **config):
+        return harness.info(fork(tmp_path / name, *changes), model_class=TEXT_CLASS, model_config=config).identity
+
+    plain = identity("a")
+    assert identity("b", ("distance >= 0", "(distance>=0)  # Only a comment.")) == plain
+    assert len({plain, identity("c", CHANGES["window"]), identity("d", rope_theta=100)}) == 3
+    assert not [name for name in sys.modules if name.startswith(("_vlmeval_clone", "model."))]
+
+
+def test_a_setting_comes_from_the_flag_or_else_from_a_stored_config(tmp_path, cli):
+    checkpoint = fork(tmp_path)
+    expected = by_forward(live(checkpoint, rope_theta=10))
+    assert by_us(checkpoint, model_class=TEXT_CLASS, model_config={"rope_theta": 10}) == expected
+    stored = tmp_path / "out/best.pt"
+    torch.save({"model_state_dict": torch.load(checkpoint), "config": {"rope_theta": 10}}, stored)
+    assert by_us(stored, model_class=TEXT_CLASS) == expected
+    assert (
+        "rope_theta=10"
+        in cli("inspect", checkpoint, "--model-class", TEXT_CLASS, "--model-config", "rope_theta=10").said
+    )
+
+
+BARE = """
+import torch
+from helpers import squash
+
+
+class Bigram(torch.nn.Module):
+    def __init__(self, vocab_size, dim, sharpness=1.0):
+        super().__init__()
+        self.embed = torch.nn.Embedding(vocab_size, dim)
+        self.head = torch.nn.Linear(dim, vocab_size)
+        self.sharpness = sharpness
+
+    def forward(self, ids):
+        return self.head(squash(self.embed(ids).cumsum(1))) * self.sharpness
+"""
+
+
+def test_a_bare_module_with_no_config_and_no_cache(tmp_path):
+    (tmp_path / "net.py").write_text(BARE, encoding="utf-8")
+    (tmp_path / "helpers.py").write_text("from torch import tanh as squash", encoding="utf-8")
+    namespace = {"squash": torch.tanh}
+    exec(BARE.replace("from helpers import squash", ""), namespace)
+    torch.manual_seed(0)
+    network = namespace["Bigram"](making.VOCABULARY, 8, sharpness=3)
+    checkpoint = making.clone(tmp_path, network.state_dict())
+    expected = by_forward(network)
+    assert by_us(checkpoint, model_class="net.py:Bigram", model_config={"sharpness": 3}) == expected
+    assert by_us(network, tokenizer=making.tokenizer()) == expected
+
+
+@pytest.mark.parametrize("model_type", ["minimind", "my-mind"])
+def test_a_trusted_export_runs_its_own_code(tmp_path, model_type):
+    checkpoint = fork(tmp_path / "clone", CHANGES["partial RoPE"])
+    network = live(checkpoint, rope_theta=50)
+    export = tmp_path / "export"
+    shutil.copytree(tmp_path / "clone/model", export, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copy(checkpoint, export / "pytorch_model.bin")
+    classes = {"AutoConfig": "model_minimind.TinyConfig", "AutoModelForCausalLM": "model_minimind.TinyForCausalLM"}
+    config = {"model_type": model_type, "auto_map": classes, "rope_theta": 50}
+    (export / "config.json").write_text(json.dumps(config), encoding="utf-8")
+    assert by_us(export, trust_remote_code=True) == by_forward(network)
+    if model_type == "minimind":
+        assert str(export / "model_minimind.py") in warnings(export)["changed-model"]
+
+
+def test_a_live_model_runs_its_own_code_and_is_left_as_it_was(tmp_path):
+    network = live(fork(tmp_path, CHANGES["zero-centred norm"]))
+    expected = by_forward(network)
+    before = {name: tensor.clone() for name, tensor in network.train().state_dict().items()}
+    words = making.tokenizer()
+    assert by_us(network, tokenizer=words) == expected
+    assert network.training and all(tensor.equal(before[name]) for name, tensor in network.state_dict().items())
+    assert "forward-unused" in warnings(network, tokenizer=words, assume={"rope_base": 10})
+
+
+def test_no_code_runs_unless_it_is_named(tmp_path):
+    checkpoint = fork(tmp_path, ("class Norm(", "raise SystemExit('It ran')\nclass Norm("))
+    assert vlmeval.evaluate(checkpoint, making.choice_questions(tmp_path), trust_remote_code=True).flat()
+    with pytest.raises(VlmevalError, match="cannot be imported: SystemExit: It ran"):
+        by_us(checkpoint, model_class=TEXT_CLASS)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"model_class": "TinyForCausalLM"}, "takes FILE.py:CLASS"),
+        ({"model_class": "model/gone.py:Tiny"}, "neither here nor around the checkpoint"),
+        ({"model_class": "model/model_minimind.py:TinyForCausalLm"}, "TinyForCausalLM"),
+        ({"model_class": TEXT_CLASS, "model_config": {"rope_thata": 1}}, "no setting rope_thata.*rope_theta"),
+        ({"model_class": TEXT_CLASS, "model_config": {"hidden_size": 64}}, "another shape"),
+        ({"model_class": TEXT_CLASS, "assume": {"rope_base": 10}}, "Use --model-config"),
+        ({"model_config": {"rope_theta": 10}}, "Name it with --model-class"),
+    ],
+)
+def test_refusals(tmp_path, options, message):
+    with pytest.raises(VlmevalError, match=message):
+        by_us(fork(tmp_path), PROMPT, **options)
+
+
+SOURCE = 'def f(x, *, y=1.0):\n    return f"{x!r:>{y}} {x}" + u"é" if x[1:] else None\n'
+
+
+def test_a_fingerprint_is_the_same_on_every_python():
+    """The list of upstream's is made once. This value was computed on Python 3.10 to 3.14."""
+    assert fingerprint(SOURCE) == "ca8224c62c97711d"
+
+
+@given(st.text(st.characters(categories=["L", "N"]), max_size=9), st.sampled_from(["\n", "\r\n"]), st.integers(1, 8))
+def test_layout_and_comments_change_no_fingerprint(comment, line_end, indent):
+    relaid = f"# 注 {comment}\n\n{SOURCE}".replace("    ", " " * indent).replace("\n", line_end)
+    assert fingerprint(relaid.encode()) == fingerprint(SOURCE) != fingerprint(SOURCE.replace("1.0", "1.5"))

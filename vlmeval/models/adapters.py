@@ -1,0 +1,164 @@
+"""Merge an adapter into a model: MiniMind's LoRA file, or a PEFT folder."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from vlmeval.errors import VlmevalError, first_line, some
+from vlmeval.models.checkpoints import Weights, hash_tensors, read_checkpoint
+from vlmeval.models.files import locate
+from vlmeval.options import LoadOptions
+from vlmeval.records import content_hash
+
+PEFT_CONFIG = "adapter_config.json"
+_ABOUT_SAVING = ("base_model_name_or_path", "peft_version", "inference_mode", "revision", "auto_mapping")
+
+
+@dataclass(frozen=True)
+class Adapter:
+    weights: Weights
+    scale: float = 1.0
+    peft_folder: Path | None = None
+    """None for MiniMind's own format."""
+
+    @property
+    def hashes(self) -> dict[str, str]:
+        hashes = {"adapter": hash_tensors(self.weights)}
+        if self.scale != 1:
+            hashes["adapter scale"] = repr(float(self.scale))
+        if self.peft_folder:
+            described = {
+                key: sorted(map(str, value)) if isinstance(value, list) else value  # peft writes its sets in any order.
+                for key, value in sorted(peft_config(self.peft_folder).items())
+                if key not in _ABOUT_SAVING
+            }
+            hashes["adapter config"] = content_hash(described, 16)
+        return hashes
+
+    @property
+    def description(self) -> str:
+        if self.peft_folder:
+            config = peft_config(self.peft_folder)
+            return f"PEFT {config.get('peft_type')}, rank {config.get('r')}, alpha {config.get('lora_alpha')}"
+        rank = next(len(tensor) for name, tensor in self.weights.items() if name.endswith(".A.weight"))
+        targets = sorted({name.partition(".lora.")[0].rpartition(".")[2] for name in self.weights})
+        scaled = f", scaled by {self.scale:g}" if self.scale != 1 else ""
+        return f"rank {rank} on {', '.join(targets)}{scaled}"
+
+    def merged(self, weights: Mapping[str, torch.Tensor]) -> Weights:
+        """The tensors that MiniMind's LoRA changes: W + scale·B·A in float32. MiniMind itself scales by no alpha."""
+        layers = sorted({name.partition(".lora.")[0] for name in self.weights})
+        expected = {f"{layer}.lora.{half}.weight" for layer in layers for half in "AB"}
+        if odd := expected ^ self.weights.keys():
+            raise VlmevalError(f"The LoRA is incomplete or of another kind; see {some(sorted(odd))}.")
+        merged = {}
+        for layer in layers:
+            down = self.weights[f"{layer}.lora.A.weight"].float()
+            up = self.weights[f"{layer}.lora.B.weight"].float()
+            base = weights.get(f"{layer}.weight")
+            if base is None or base.shape != (len(up), down.shape[1]):
+                raise VlmevalError(
+                    f"The LoRA was trained for another model: {layer}.weight is absent or of another size."
+                )
+            merged[f"{layer}.weight"] = base.float() + (self.scale * up @ down).to(base.device)
+        return merged
+
+    def apply(self, network: torch.nn.Module) -> None:
+        """Change the network's weights in place."""
+        _untie(network, self.weights)
+        if self.peft_folder:
+            _merge_peft(network, self.peft_folder, self.weights)
+        else:
+            network.load_state_dict(self.merged(network.state_dict()), strict=False)
+
+
+def take_adapter(weights: Weights, source: str, options: LoadOptions) -> tuple[Weights, Adapter | None]:
+    """A checkpoint's weights without a LoRA, and its adapter: one that it holds itself, or `--lora`."""
+    own = {name: tensor for name, tensor in weights.items() if ".lora." in name}
+    base = {name: tensor for name, tensor in weights.items() if name not in own}
+    if not base:
+        raise VlmevalError(f"{source} is a LoRA alone. Name its base as the model, and this with --lora.")
+    if own and options.lora:
+        raise VlmevalError(f"{source} already holds a LoRA. Leave out --lora, or name the base model.")
+    return base, Adapter(own, options.lora_scale or 1.0) if own else named_adapter(options)
+
+
+def named_adapter(options: LoadOptions) -> Adapter | None:
+    if not options.lora:
+        if options.lora_scale:
+            raise VlmevalError("--lora-scale is for a LoRA, and there is none here. Name it with --lora.")
+        return None
+    path = locate(options.lora, "LoRA file")
+    if folder := peft_folder(path):
+        if options.lora_scale:
+            raise VlmevalError(f"{folder} is a PEFT adapter, whose config gives its scale. Leave out --lora-scale.")
+        files = [folder / name for name in ("adapter_model.safetensors", "adapter_model.bin")]
+        file = next((file for file in files if file.is_file()), None)
+        if file is None:
+            raise VlmevalError(f"{folder} holds no adapter_model.safetensors. Save the adapter again.")
+        return Adapter(read_checkpoint(file).weights, peft_folder=folder)
+    weights = read_checkpoint(path).weights if path.is_file() else {}
+    lora = {name: tensor for name, tensor in weights.items() if ".lora." in name}
+    if not lora:
+        raise VlmevalError(
+            f"{path} is not a MiniMind LoRA file, with tensors named *.lora.A.weight, nor a folder with {PEFT_CONFIG}."
+        )
+    return Adapter(lora, options.lora_scale or 1.0)
+
+
+def name_with_adapter(name: str, options: LoadOptions) -> str:
+    if not options.lora:
+        return name
+    path = Path(options.lora).absolute()
+    folder = peft_folder(path)
+    return f"{name}+{folder.name if folder else path.stem}"
+
+
+def peft_folder(path: Path) -> Path | None:
+    """The adapter's folder, if the path is one or names the weights in one."""
+    folder = path.parent if path.is_file() and path.stem == "adapter_model" else path
+    return folder if (folder / PEFT_CONFIG).is_file() else None
+
+
+def peft_config(folder: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads((folder / PEFT_CONFIG).read_bytes()))
+    except (ValueError, TypeError) as error:
+        raise VlmevalError(f"{folder / PEFT_CONFIG} is not valid JSON: {error}.") from error
+
+
+def _untie(network: torch.nn.Module, adapter: Weights) -> None:
+    """An adapter on a head that shares its matrix with the embeddings changed only the head in training."""
+    uses: dict[int, list[str]] = {}
+    for name, parameter in network.named_parameters(remove_duplicate=False):
+        uses.setdefault(id(parameter), []).append(name)
+    for names in uses.values():
+        layers = [name.rpartition(".")[0] for name in names]
+        if len(names) > 1 and any(f"{layer}." in key for layer in layers for key in adapter):
+            for name in names[1:]:
+                layer, _, attribute = name.rpartition(".")
+                own_copy = torch.nn.Parameter(network.get_parameter(name).detach().clone())
+                setattr(network.get_submodule(layer), attribute, own_copy)
+
+
+def _merge_peft(network: Any, folder: Path, weights: Weights) -> None:
+    import peft
+
+    try:
+        config = peft.PeftConfig.from_pretrained(str(folder))
+        if config.is_prompt_learning:
+            raise ValueError("it tunes a prompt, which cannot be merged into weights")
+        wrapped = peft.PeftModel(network, config)
+        report: Any = peft.set_peft_model_state_dict(wrapped, weights)
+        # peft itself goes on without the tensors that do not fit, and leaves those layers as they were.
+        unfilled = [name for name in report.missing_keys if ".default" in name]
+        if unfilled or report.unexpected_keys:
+            raise ValueError(f"it was trained for another model; see {some([*report.unexpected_keys, *unfilled], 3)}")
+        wrapped.merge_and_unload()
+    except Exception as error:
+        raise VlmevalError(f"The adapter in {folder} cannot be applied: {first_line(error)}.") from error
+    network.eval()

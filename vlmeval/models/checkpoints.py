@@ -1,0 +1,170 @@
+"""Read a checkpoint file, however a trainer saved it, without running anything from it."""
+
+import hashlib
+import json
+import pickle
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from vlmeval.errors import VlmevalError, first_line, some
+
+Weights = dict[str, torch.Tensor]
+
+_WEIGHT_KEYS = ("model", "model_state_dict", "state_dict", "model_state", "module", "net", "weights")
+_CONFIG_KEYS = ("config", "model_config", "lm_config", "cfg", "model_args")
+_TRAINING_KEYS = ("args", "hyper_parameters")
+_SETTINGS_CLASS = re.compile(r".*(Config|Args|Arguments|Namespace)")
+_BUFFER = re.compile(
+    r"(^|\.)(freqs_(cos|sin|cis)|pos_cis|(original_)?inv_freq|_?(cos|sin)_cached|rope_(cos|sin)"
+    r"|(causal_|attn_|attention_)?mask|masked_bias)$"
+)
+
+
+@dataclass(frozen=True)
+class Saved:
+    weights: Weights
+    config: Mapping[str, Any] = field(default_factory=dict)
+    """The model's, if it was stored with the weights or beside them."""
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    """The training script's. Some of them describe the model."""
+    progress: Mapping[str, int] = field(default_factory=dict)
+    """A resume file's epoch and step."""
+
+
+class UnfitTensors(VlmevalError):
+    """The tensors are not those of the stock architecture. The user's own class may still take them."""
+
+
+class _Settings:
+    """Stands in for a config object. It takes the attributes that were stored, and none of its class's code."""
+
+
+def read_checkpoint(path: Path) -> Saved:
+    stored = _read_safely(path)
+    if not isinstance(stored, Mapping):
+        stored = {}
+    if _is_state_dict(stored):
+        return Saved(unwrap(stored), _config_beside(path, stored))
+    holding = [key for key in _WEIGHT_KEYS if _is_state_dict(stored.get(key))]
+    holding = holding or [key for key, value in stored.items() if _is_state_dict(value)]
+    if not holding or (len(holding) > 1 and holding[0] not in _WEIGHT_KEYS):
+        has = f" It has {some(map(str, stored), 8)}." if stored else ""
+        raise VlmevalError(
+            f"{path} is not a checkpoint: expected a state dict, or one under a key such as model_state_dict.{has}"
+        )
+    return Saved(
+        unwrap(stored[holding[0]]),
+        _first_settings(stored, _CONFIG_KEYS) or _config_beside(path, stored[holding[0]]),
+        _first_settings(stored, _TRAINING_KEYS),
+        {name: stored[name] for name in ("epoch", "step") if isinstance(stored.get(name), int)},
+    )
+
+
+def read_shards(files: Iterable[Path]) -> Weights:
+    """The tensors of a model that may be saved in several files."""
+    weights: Weights = {}
+    for file in files:
+        weights |= read_checkpoint(file).weights
+    return weights
+
+
+def unwrap(weights: Mapping[str, torch.Tensor]) -> Weights:
+    """Drop the prefixes that multi-GPU and compiled training add, and old mask buffers."""
+    unwrapped = {}
+    for wrapped_name, tensor in weights.items():
+        name = re.sub(r"^(?:module\.|_orig_mod\.)+", "", str(wrapped_name))
+        if not name.endswith(".attention.mask"):
+            unwrapped[name] = tensor
+    return unwrapped
+
+
+def hash_tensors(weights: Mapping[str, torch.Tensor]) -> str:
+    """Not a hash of the file, which changes with its name and could be overwritten while we load it."""
+    digest = hashlib.sha256()
+    for name, tensor in sorted(weights.items()):
+        digest.update(f"{name} {tensor.dtype} {tuple(tensor.shape)}".encode())
+        flat = tensor.detach().cpu().contiguous().reshape(-1)
+        digest.update(flat.view(torch.uint8).numpy().data)  # As bytes, because numpy has no bfloat16.
+    return digest.hexdigest()[:16]
+
+
+def is_buffer(name: str) -> bool:
+    """A table of rotations or a causal mask. It is computed and not learnt, so a file may have it or not."""
+    return _BUFFER.search(name) is not None
+
+
+def _is_state_dict(value: Any) -> bool:
+    return isinstance(value, Mapping) and bool(value) and all(map(torch.is_tensor, value.values()))
+
+
+def _first_settings(stored: Mapping[str, Any], keys: Iterable[str]) -> dict[str, Any]:
+    for key in keys:
+        value = stored.get(key)
+        if isinstance(value, Mapping | _Settings):
+            return json_values(value if isinstance(value, Mapping) else vars(value))
+    return {}
+
+
+def json_values(settings: Mapping[Any, Any]) -> dict[str, Any]:
+    """Those that can go on record, and so describe a model: no device, type or private state."""
+    kept = {}
+    for name, value in settings.items():
+        if isinstance(name, str) and not name.startswith("_"):
+            try:
+                kept[name] = json.loads(json.dumps(value))
+            except (TypeError, ValueError):
+                continue
+    return kept
+
+
+def _config_beside(path: Path, weights: Weights) -> dict[str, Any]:
+    """A folder may hold models of several sizes, so the config must be of this one's width and depth."""
+    widths = [tensor.shape[1] for name, tensor in weights.items() if tensor.ndim == 2 and re.search("emb|wte", name)]
+    depth = len(
+        {found[1] for name in weights if (found := re.match(r"(?:(?!vision_|talker).)*?layers\.(\d+)\.", name))}
+    )
+    for name in (f"{path.stem}.json", f"{path.stem}_config.json", f"{path.stem}.config.json", "config.json"):
+        try:
+            config = json.loads(path.with_name(name).read_bytes())
+        except (OSError, ValueError):
+            continue
+        if not isinstance(config, dict):
+            continue
+        is_as_wide = any(config.get(key) in widths for key in ("hidden_size", "dim", "d_model", "n_embd"))
+        is_as_deep = all(config.get(key, depth) == depth for key in ("num_hidden_layers", "n_layers"))
+        if is_as_wide and (is_as_deep or not depth):
+            return config
+    return {}
+
+
+def _read_safely(path: Path) -> Any:
+    from safetensors.torch import load_file
+
+    try:
+        if path.suffix == ".safetensors":
+            return load_file(path)
+        with torch.serialization.safe_globals(_stand_ins(path)):
+            return torch.load(path, "cpu", weights_only=True)
+    except Exception as error:
+        # GLOBAL is the pickle instruction that names a class or a function.
+        if isinstance(error, pickle.UnpicklingError) and "GLOBAL" in str(error):
+            raise VlmevalError(
+                f"{path} holds Python objects that would run code when loaded, so it is refused. "
+                "Save the weights alone, with torch.save(model.state_dict(), ...)."
+            ) from error
+        cause = "it is not a PyTorch file" if isinstance(error, pickle.UnpicklingError) else first_line(error)[:120]
+        raise VlmevalError(f"{path} cannot be read: {cause}. If it is still being written, try again.") from error
+
+
+def _stand_ins(path: Path) -> list[Any]:
+    """Trainers often save their config as an object, whose class torch would have to import."""
+    try:
+        names = torch.serialization.get_unsafe_globals_in_checkpoint(path)
+    except Exception:  # An old or damaged file. Loading it says which.
+        return []
+    return [(_Settings, name) for name in names if _SETTINGS_CLASS.fullmatch(name)]

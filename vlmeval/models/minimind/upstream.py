@@ -1,0 +1,93 @@
+"""Look, without running it, whether a clone's model code is still MiniMind's own.
+
+A changed RoPE or norm has the same tensors as the stock one, so nothing else would show that the numbers are wrong.
+"""
+
+import ast
+import functools
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from vlmeval import notices
+from vlmeval.errors import some
+from vlmeval.models import code
+from vlmeval.models.adapters import Adapter
+from vlmeval.notices import Notice
+from vlmeval.options import LoadOptions
+
+FINGERPRINTS = Path(__file__).with_name("upstream.txt")
+"""Of every version of the model files of MiniMind, MiniMind-V and MiniMind-O. scripts/upstream.py writes it."""
+MODEL_FILE = re.compile(r"(?i)(model\w*|\w*config\w*)\.py")
+_USUAL_CLASS = "model/model_minimind.py:MiniMindForCausalLM"
+_SHAPES_THE_MODEL = re.compile(r"rope|rotary|window|alibi|softcap|zero_cent|pool|(?<!grad_)norm|attn_scale|pos_emb")
+_UPSTREAM_SETTINGS = (
+    *("rope_theta", "rope_scaling", "rope_parameters", "inference_rope_scaling"),
+    *("norm_eps", "rms_norm_eps", "norm_topk_prob"),
+)
+
+
+@functools.cache
+def _known() -> set[str]:
+    return {line.split()[0] for line in FINGERPRINTS.read_text(encoding="utf-8").splitlines()}
+
+
+def about_model(homes: Sequence[Path], config: Mapping[str, Any], sees: bool) -> Iterator[Notice]:
+    files = _architecture_files(homes, sees)
+    if changed := [file for file in files if _is_changed(file)]:
+        yield notices.CHANGED_MODEL(files=some(map(str, changed)), model_class=_named_class(changed, files, sees))
+    elif unknown := [key for key, value in config.items() if value and _is_foreign_setting(key)]:
+        yield notices.UNKNOWN_SETTINGS(settings=some(unknown), model_class=_named_class([], files, sees))
+
+
+def _is_foreign_setting(key: str) -> bool:
+    return _SHAPES_THE_MODEL.search(key) is not None and key not in _UPSTREAM_SETTINGS
+
+
+def about_lora(homes: Sequence[Path], adapter: Adapter, options: LoadOptions) -> Iterator[Notice]:
+    if adapter.peft_folder or options.lora_scale:
+        return
+    for file in _model_files(homes):
+        if "lora" in file.name.lower() and _is_changed(file):
+            yield notices.CHANGED_LORA(file=str(file))
+
+
+def class_to_name(homes: Sequence[Path], sees: bool) -> str:
+    """The likeliest value for `--model-class`."""
+    files = _architecture_files(homes, sees)
+    return _named_class([file for file in files if _is_changed(file)], files, sees)
+
+
+def _model_files(homes: Sequence[Path]) -> list[Path]:
+    """An export's own files, or else those of the nearest clone."""
+    if (homes[0] / "config.json").is_file() and (exported := sorted(homes[0].glob("*.py"))):
+        return exported
+    for home in homes:
+        if files := [file for file in sorted(home.glob("model/*.py")) if MODEL_FILE.fullmatch(file.name)]:
+            return files
+    return []
+
+
+def _architecture_files(homes: Sequence[Path], sees: bool) -> list[Path]:
+    irrelevant = "lora" if sees else "lora|vlm|omni"
+    return [file for file in _model_files(homes) if not re.search(irrelevant, file.name.lower())]
+
+
+def _is_changed(file: Path) -> bool:
+    try:
+        return code.fingerprint(file.read_bytes()) not in _known()
+    except OSError:
+        return False
+
+
+def _named_class(changed: Sequence[Path], files: Sequence[Path], sees: bool) -> str:
+    """The last whole model in a changed file, or else in any."""
+    wanted = r"(VLM|Omni)\w*$" if sees else r"(CausalLM|LM|Transformer|GPT)$"
+    for pattern in (wanted, r"Model$|MiniMind"):
+        for file in (*changed, *files):
+            tree = code.parse(file.read_bytes())
+            classes = [node.name for node in (tree.body if tree else ()) if isinstance(node, ast.ClassDef)]
+            if found := [name for name in classes if re.search(pattern, name) and "Config" not in name]:
+                return f"{file}:{found[-1]}"
+    return "model/model_vlm.py:MiniMindVLM" if sees else _USUAL_CLASS

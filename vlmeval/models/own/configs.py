@@ -1,0 +1,194 @@
+"""Work out what to construct the user's class with: from its weights, a stored config, and `--model-config`."""
+
+import contextlib
+import inspect
+import re
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from vlmeval.errors import VlmevalError, first_line, suggestion
+from vlmeval.models.checkpoints import Weights, json_values
+
+_NAMES = {
+    "width": ("hidden_size", "dim", "d_model", "n_embd", "embed_dim"),
+    "vocabulary": ("vocab_size",),
+    "layers": ("num_hidden_layers", "n_layers", "num_layers", "n_layer"),
+    "moe": ("use_moe",),
+    "experts": ("num_experts", "n_routed_experts"),
+    "tied": ("tie_word_embeddings",),
+    "picture width": ("image_hidden_size",),
+    "feed-forward": ("intermediate_size", "hidden_dim"),
+    "head size": ("head_dim",),
+    "heads": ("num_attention_heads", "n_heads"),
+    "key heads": ("num_key_value_heads", "n_kv_heads"),
+}
+"""What weights may show, and what configs call it."""
+_EMBEDDING = re.compile(r"(embed_tokens|tok_embeddings|wte|tok(en)?_emb\w*|embed(dings?)?)\.weight$")
+_HEAD = re.compile(r"(^|\.)(lm_head|output|head)\.weight$")
+_ABOUT_SAVING = {"architectures", "auto_map", "model_type", "transformers_version", "dtype", "torch_dtype", "device"}
+_CONTEXT_NAMES = ("max_position_embeddings", "max_seq_len", "block_size", "n_positions", "context_length")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a class takes its settings: in a config object, or else as arguments of its own."""
+
+    model_class: Any
+    config_class: Any
+    known: set[str]
+    """The settings that it can be given."""
+
+    def config(self, values: Mapping[str, Any]) -> Any:
+        try:
+            accepted = _parameters(self.config_class)
+            takes_any = any(p.kind is p.VAR_KEYWORD for p in inspect.signature(self.config_class).parameters.values())
+            config = self.config_class(**{key: value for key, value in values.items() if takes_any or key in accepted})
+            for key, value in values.items():  # A config may write its own value over the one that it was given.
+                if json_values({key: getattr(config, key, None)}) != {key: value}:
+                    setattr(config, key, value)
+        except Exception as error:
+            raise VlmevalError(
+                f"{self.config_class.__name__} cannot be made: {first_line(error)}. See --model-config KEY=VALUE."
+            ) from error
+        return config
+
+
+def recipe_for(model_class: Any, sources: list[str]) -> Recipe:
+    config_class = _config_class(model_class)
+    if config_class is None:
+        return Recipe(model_class, None, _parameters(model_class))
+    known = _parameters(config_class) | set(getattr(config_class, "__annotations__", ()))
+    with contextlib.suppress(Exception):  # It may have a setting without a default.
+        known |= vars(config_class()).keys()
+    # A setting may also be read where it is used, as in `getattr(config, "window", None)`.
+    for source in sources:
+        known |= set(re.findall(r"""(?:getattr\([\w.]+,|\.get\(|\.pop\()\s*["'](\w+)["']""", source))
+    return Recipe(model_class, config_class, known - _ABOUT_SAVING)
+
+
+def _parameters(callable_: Any) -> set[str]:
+    named = inspect.signature(callable_).parameters.values()
+    return {one.name for one in named if one.kind not in (one.VAR_KEYWORD, one.VAR_POSITIONAL)}
+
+
+def _config_class(model_class: Any) -> Any:
+    """The one that it declares, or that its first argument is marked with, or the only one in its file."""
+    first = next(iter(inspect.signature(model_class).parameters.values()), None)
+    namespace = vars(sys.modules[model_class.__module__])
+    in_file = {name: value for name, value in namespace.items() if _is_config_class(value)}
+    marked = [in_file[word] for word in re.findall(r"\w+", str(first)) if word in in_file]
+    own = marked or [getattr(model_class, "config_class", None)]
+    if _is_config_class(own[0]):
+        return own[0]
+    if first is None or not re.search("config|cfg|params|args|opt", first.name):
+        return None
+    defined_here = [value for value in in_file.values() if value.__module__ == model_class.__module__]
+    candidates = defined_here or list(in_file.values())
+    if len(candidates) != 1:
+        raise VlmevalError(
+            f"It is unclear which config {model_class.__name__} takes. Say so in the class: config_class = MyConfig."
+        )
+    return candidates[0]
+
+
+def _is_config_class(value: Any) -> bool:
+    if not inspect.isclass(value) or value.__module__.startswith(
+        ("transformers.configuration_utils", "transformers.generation")
+    ):
+        return False
+    return any(re.search(r"(Config|Cfg|Args|Params)$", base.__name__) for base in value.__mro__)
+
+
+def stored_settings(recipe: Recipe, config: Mapping[str, Any], arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a stored config and of the training script's arguments that the class can take."""
+    takes_any = hasattr(recipe.config_class, "from_pretrained")  # A transformers config keeps whatever it is given.
+    settings = {key: value for key, value in arguments.items() if key in recipe.known and value is not None}
+    return settings | {
+        key: value for key, value in config.items() if key in recipe.known or (takes_any and key not in _ABOUT_SAVING)
+    }
+
+
+def attempts(
+    recipe: Recipe, weights: Weights, stored: Mapping[str, Any], given: Mapping[str, Any]
+) -> list[dict[str, Any]]:
+    """The settings to try in turn, until the weights fit.
+
+    Sizes within a layer come second. A changed layer may give them another meaning, where its own defaults are right.
+    """
+    for key in given:
+        if key not in recipe.known:
+            owner = (recipe.config_class or recipe.model_class).__name__
+            raise VlmevalError(f"--model-config: {owner} has no setting {key}.{suggestion(key, recipe.known)}")
+    outline = _named(_outline(weights), recipe)
+    details = _named(_details(weights), recipe)
+    # What the weights show stands over a stored config, which may belong to another file of the folder.
+    first = {**stored, **outline, **given}
+    second = {**stored, **details, **outline, **given}
+    return [first] if first == second else [first, second]
+
+
+def _named(facts: Mapping[str, Any], recipe: Recipe) -> dict[str, Any]:
+    named = {}
+    for fact, value in facts.items():
+        if name := next((name for name in _NAMES[fact] if name in recipe.known), None):
+            named[name] = value
+    return named
+
+
+def _outline(weights: Weights) -> dict[str, Any]:
+    language = {
+        name: tensor for name, tensor in weights.items() if not name.startswith(("vision_", "talker.", "audio_"))
+    }
+    facts: dict[str, Any] = {}
+    embedding = next((tensor for name, tensor in language.items() if _EMBEDDING.search(name)), None)
+    head = next((tensor for name, tensor in language.items() if _HEAD.search(name)), None)
+    if embedding is not None and embedding.ndim == 2:
+        facts["vocabulary"], facts["width"] = embedding.shape
+        if head is not None:
+            facts["tied"] = head.equal(embedding)
+    if layers := _count(language, r"(?:^|\.)(?:layers|blocks|h)\.(\d+)\."):
+        facts["layers"] = layers
+    experts = _count(language, r"\.experts\.(\d+)\.")
+    facts["moe"] = any(".experts." in name for name in language)
+    if experts:
+        facts["experts"] = experts
+    return facts
+
+
+def _details(weights: Weights) -> dict[str, Any]:
+    def rows(ending: str) -> int:
+        found = (tensor for name, tensor in weights.items() if name.endswith(ending) and not name.startswith("vision_"))
+        return len(next(found, ()))
+
+    facts = {"feed-forward": rows("gate_proj.weight") or rows("w1.weight")}
+    if size := rows("q_norm.weight"):
+        facts |= {"head size": size, "heads": rows("q_proj.weight") // size, "key heads": rows("k_proj.weight") // size}
+    return {fact: value for fact, value in facts.items() if value}
+
+
+def _count(weights: Weights, pattern: str) -> int:
+    return max((int(found[1]) + 1 for name in weights if (found := re.search(pattern, name))), default=0)
+
+
+def picture_width(recipe: Recipe, width: int | None) -> dict[str, Any]:
+    return _named({"picture width": width}, recipe) if width else {}
+
+
+def settings_of(network: Any) -> dict[str, Any]:
+    """Its config as plain values, without those that every transformers config has."""
+    from transformers import PretrainedConfig
+
+    config = getattr(network, "config", None) or getattr(network, "params", None)
+    if config is None:
+        return {}
+    if isinstance(config, Mapping):
+        return json_values(config)
+    values = json_values(config.to_dict() if hasattr(config, "to_dict") else getattr(config, "__dict__", {}))
+    common = PretrainedConfig().to_dict() if isinstance(config, PretrainedConfig) else {}
+    return {key: value for key, value in values.items() if key not in _ABOUT_SAVING and common.get(key, ...) != value}
+
+
+def context_of(settings: Mapping[str, Any]) -> int | None:
+    return next((settings[name] for name in _CONTEXT_NAMES if isinstance(settings.get(name), int)), None)

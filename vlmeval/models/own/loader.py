@@ -1,0 +1,240 @@
+"""Make a `LoadedModel` of the user's own class: named with `--model-class`, trusted in an export, or live."""
+
+import contextlib
+import copy
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from vlmeval import notices
+from vlmeval.errors import VlmevalError, first_line
+from vlmeval.models import adapters, code, loaded
+from vlmeval.models.backend import ModelInfo
+from vlmeval.models.checkpoints import Weights, hash_tensors, is_buffer, unwrap
+from vlmeval.models.loaded import LoadedModel
+from vlmeval.models.minimind import loader as minimind
+from vlmeval.models.minimind import tokenizer as tokenizers
+from vlmeval.models.minimind import upstream
+from vlmeval.models.minimind.layout import Generation, detect
+from vlmeval.models.minimind.vision import MARKER
+from vlmeval.models.own import building, configs
+from vlmeval.models.own.forward import OwnForward, processor_of
+from vlmeval.models.own.importing import importing
+from vlmeval.models.own.twin import with_twin
+from vlmeval.options import LoadOptions
+from vlmeval.records import content_hash
+
+_ASSUMED_CONTEXT = 2048
+
+
+@dataclass(frozen=True)
+class _Made:
+    """A network that is ready to run, and what is known of its making."""
+
+    network: Any
+    sources: list[str]
+    """Its code."""
+    given: Mapping[str, Any] = field(default_factory=dict)
+    """The settings that we constructed it with."""
+    adapter: adapters.Adapter | None = None
+    encoder_folder: Path | None = None
+
+
+def load_class(
+    checkpoint: minimind.Checkpoint, file: Path, name: str, options: LoadOptions, lifetime: contextlib.ExitStack
+) -> LoadedModel:
+    _refuse_stock_options(options)
+    imported = lifetime.enter_context(importing(file, name))
+
+    def build(weights: Weights) -> tuple[Any, dict[str, Any], Path | None]:
+        return building.build(imported, replace(checkpoint, weights=weights), options)
+
+    built = None
+    adapter = None
+    if any(".lora." in name for name in checkpoint.weights) and not (options.lora or options.lora_scale):
+        with contextlib.suppress(VlmevalError):  # The class may have its own place for a LoRA.
+            built = build(checkpoint.weights)
+    if built is None:
+        weights, adapter = adapters.take_adapter(checkpoint.weights, checkpoint.source, options)
+        built = build(weights)
+    network, given, encoder_folder = built
+    made = _Made(network, imported.sources, given, adapter, encoder_folder)
+    homes = [*checkpoint.homes, imported.root]
+    return _assemble(_adjusted(made, options), replace(checkpoint, homes=homes), options)
+
+
+def adopt(network: Any, options: LoadOptions) -> LoadedModel:
+    """A live model runs where it is. Only if it must be changed is it copied first."""
+    _refuse_stock_options(options)
+    made = _Made(network, [], adapter=adapters.named_adapter(options))
+    if made.adapter or options.dtype or options.device:
+        if any("forward" in vars(module) for module in network.modules()):  # A copy would still call the original.
+            raise VlmevalError("A live model with a LoRA on it is used as it is. Leave out lora=, dtype= and device=.")
+        device = options.device or str(next(network.parameters()).device)
+        made = _adjusted(replace(made, network=copy.deepcopy(network).eval()), replace(options, device=device))
+    checkpoint = minimind.Checkpoint(type(network).__name__, "a live model", "live", {}, minimind.homes_of(Path()))
+    return _assemble(made, checkpoint, options)
+
+
+def has_stock_options(options: LoadOptions) -> bool:
+    """Whether they describe the stock architecture, and so mean nothing to a model's own code."""
+    return bool(options.assume.keys() - {"tokenizer"} or options.processor)
+
+
+def _refuse_stock_options(options: LoadOptions) -> None:
+    if has_stock_options(options):
+        raise VlmevalError("--assume and --processor do not reach a model's own code. Use --model-config KEY=VALUE.")
+
+
+def _adjusted(made: _Made, options: LoadOptions) -> _Made:
+    if made.adapter:
+        made.adapter.apply(made.network)
+    device = loaded.choose_device(None if options.device == loaded.SPLIT else options.device)
+    # Not `to(dtype)`, which would also strip the imaginary part from a table of rotations.
+    casts = {"float32": "float", "float16": "half", "bfloat16": "bfloat16"}
+    for module in building.parts_of(made.network):
+        module.to(device)
+        if options.dtype:
+            getattr(module, casts[options.dtype])()
+    return made
+
+
+def _assemble(made: _Made, checkpoint: minimind.Checkpoint, options: LoadOptions) -> LoadedModel:
+    network = made.network
+    weights = {name: tensor.detach().cpu() for name, tensor in unwrap(network.state_dict()).items()}
+    settings = {**made.given, **configs.settings_of(network)}
+    own_context = configs.context_of(settings)
+    context = loaded.context_length(own_context or options.max_length or _ASSUMED_CONTEXT, options)
+    placeholders = _placeholders(network, settings, weights)
+    forward = OwnForward(network, context, placeholders)
+    try:
+        vocabulary = forward.vocabulary
+    except Exception as error:
+        raise VlmevalError(
+            f"{type(network).__name__}(input_ids) fails: {type(error).__name__}: {first_line(error)}."
+        ) from error
+
+    generation = _stock_generation(weights, settings)
+    tokenizer, origin = tokenizers.find(generation, vocabulary, checkpoint.homes, options)
+    kind = tokenizers.kind_of(tokenizer)
+    is_minimind = checkpoint.format != minimind.OTHER_EXPORT or tokenizers.is_minimind(tokenizer)
+    base = not placeholders and re.search(
+        "pretrain" if is_minimind else "pretrain|(?<![a-z])base(?![a-z])", checkpoint.name.lower()
+    )
+    template = loaded.hash_template(tokenizer)
+    assumed: dict[str, Any] = {"stage": "base (by its name)" if base else "chat (by its name)"}
+    if not configs.context_of({**checkpoint.config, **options.model_config}):
+        assumed["context"] = context
+    detected = {
+        "format": checkpoint.format,
+        "class": f"{type(network).__name__} (its own code)",
+        "parameters": sum(
+            p.numel() for name, p in network.named_parameters() if not name.startswith("vision_encoder.")
+        ),
+        "vocabulary": vocabulary,
+        "config": " ".join(f"{key}={value}" for key, value in made.given.items()),
+        "tokenizer": f"{kind} from {origin}",
+        "LoRA": made.adapter.description if made.adapter else "",
+        "vision": f"{len(placeholders)} tokens a picture" if placeholders else "",
+        "encoder": str(made.encoder_folder or ""),
+    }
+    found = [notices.OWN_TOKENIZER()] if kind == "custom" and is_minimind else []
+    if made.adapter:
+        found += upstream.about_lora(checkpoint.homes, made.adapter, options)
+    info = ModelInfo(
+        name=adapters.name_with_adapter(checkpoint.name, options),
+        source=checkpoint.source,
+        hashes=_hashes(made, weights, settings) | {"tokenizer": loaded.hash_tokenizer(tokenizer)},
+        sees=bool(placeholders),
+        chat=bool(template) and not base,
+        template=template,
+        context=context,
+        settings=loaded.answer_settings(forward, options),
+        detected={key: value for key, value in detected.items() if value} | dict(checkpoint.progress),
+        assumed=assumed,
+        notices=tuple(found),
+    )
+
+    twin_options = replace(
+        options,
+        tokenizer=copy.deepcopy(tokenizer),
+        vision_encoder=made.encoder_folder or options.vision_encoder,
+        device=str(forward.device),
+        lora=None,
+        lora_scale=None,
+    )
+    if placeholders:
+        tokenizer.add_tokens([MARKER], special_tokens=True)
+    own = LoadedModel(
+        forward,
+        tokenizer,
+        info,
+        _stop_ids(tokenizer, checkpoint),
+        minimind=is_minimind,
+        own_marker=MARKER if placeholders else "",
+        picture_last=minimind.is_omni(weights),
+    )
+    if generation is None or (placeholders and not _has_encoder_nearby(twin_options, checkpoint)):
+        return own
+    return with_twin(own, replace(checkpoint, weights=weights, config=settings, arguments={}), twin_options)
+
+
+def _has_encoder_nearby(options: LoadOptions, checkpoint: minimind.Checkpoint) -> bool:
+    """A twin is not worth a download."""
+    return bool(options.vision_encoder) or any(
+        any(home.glob("model/**/preprocessor_config.json")) for home in checkpoint.homes
+    )
+
+
+def _placeholders(network: Any, settings: Mapping[str, Any], weights: Weights) -> list[int]:
+    """The tokens that stand for a picture, as MiniMind-V's configs give them: all 196, or one and a count."""
+    if not any(name.startswith("vision_proj") for name in weights) and processor_of(network) is None:
+        return []
+    if processor_of(network) is None:
+        raise VlmevalError(
+            f"{type(network).__name__} has a projector but no .processor, so it did not load its vision encoder. "
+            "Check --vision-encoder."
+        )
+    tokens = settings.get("image_ids")
+    if not tokens:
+        raise VlmevalError(f"The config of {type(network).__name__} has no image_ids to say where a picture goes.")
+    return list(tokens) if len(tokens) > 1 else list(tokens) * settings.get("image_token_len", 1)
+
+
+def _stock_generation(weights: Weights, settings: Mapping[str, Any]) -> Generation | None:
+    """The generation whose tensors it has, if it has just those."""
+    others = ("vision_", *minimind.OMNI_PARTS)
+    language = {n: t for n, t in weights.items() if not (n.startswith(others) or ".lora." in n or is_buffer(n))}
+    try:
+        return detect(language, settings, {})[0].generation
+    except (VlmevalError, LookupError, TypeError, ValueError):
+        return None
+
+
+def _hashes(made: _Made, weights: Weights, settings: Mapping[str, Any]) -> dict[str, str]:
+    """Of the tensors as they run, so an adapter and the encoder are among them."""
+    network = made.network
+    config = getattr(network, "config", None)
+    sources = made.sources or code.sources_of([type(config), *map(type, network.modules())])
+    tensors = {name.replace(".vision_model.", "."): tensor for name, tensor in weights.items()}
+    encoder = getattr(network, "vision_encoder", None)
+    if isinstance(encoder, torch.nn.Module) and not any(name.startswith("vision_encoder.") for name in tensors):
+        tensors |= {f"vision_encoder.{name}": tensor for name, tensor in encoder.state_dict().items()}  # MiniMind-O's.
+    hashes = {
+        "weights": hash_tensors(tensors),
+        "code": content_hash([type(network).__name__, code.hash_code(sources)], 16),
+        "config": content_hash(dict(sorted(settings.items())), 16),
+    }
+    processor = processor_of(network)
+    if hasattr(processor := getattr(processor, "image_processor", processor), "to_json_string"):
+        hashes["processor"] = content_hash(processor.to_json_string(), 16)
+    return hashes
+
+
+def _stop_ids(tokenizer: Any, checkpoint: minimind.Checkpoint) -> frozenset[int]:
+    ends = {tokenizer.eos_token_id, *checkpoint.end_tokens}
+    return frozenset(end for end in ends if end is not None)

@@ -1,0 +1,52 @@
+"""A user's class often computes just what a stock class does. That twin can take the fast path, if a trial agrees."""
+
+from dataclasses import replace
+
+import torch
+
+from vlmeval.models.loaded import LoadedModel
+from vlmeval.models.minimind import loader as minimind
+from vlmeval.models.own.forward import TOLERANCE, OwnForward, trial_picture
+from vlmeval.options import LoadOptions
+
+TRIAL_LENGTH = 2048
+"""A window or a change of positions shows only in a sequence that is longer than it. So longer requests get no twin."""
+
+
+def with_twin(own: LoadedModel, checkpoint: minimind.Checkpoint, options: LoadOptions) -> LoadedModel:
+    """The twin, with the model itself behind it; or else the model."""
+    if own.network.dtype != torch.float32:  # Rounding would hide a small change.
+        return own
+    length = min(TRIAL_LENGTH, own.info.context)
+    try:
+        twin = minimind.load(checkpoint, options)
+        with torch.inference_mode():
+            agrees = twin.info.sees == own.info.sees and _agrees(own.network, twin, length)
+    except Exception:  # Its tensors are no stock model's.
+        return own
+    if not agrees:
+        return own
+    return replace(twin, info=own.info, stop_ids=own.stop_ids, minimind=own.minimind, original=own, tried_length=length)
+
+
+def _agrees(own: OwnForward, twin: LoadedModel, length: int) -> bool:
+    """Short trials come first, as they settle most cases in no time."""
+    for count in (min(32, length), length):
+        tokens = own.trial_tokens(count)
+        stock = twin.network(torch.tensor([tokens], device=own.device), use_cache=False).logits[0]
+        if not _close(own.logits(tokens, {}), stock):
+            return False
+    if twin.eyes is None:
+        return True
+    picture = trial_picture(0)
+    text = own.trial_tokens(16)
+    table = twin.network.get_input_embeddings().weight
+    embeddings = torch.cat([table[text[:8]], twin.eyes(picture), table[text[8:]]])
+    stock = twin.network(inputs_embeds=embeddings[None], use_cache=False).logits[0]
+    return _close(own.logits([*text[:8], *own.placeholders, *text[8:]], own.picture_inputs([picture])), stock)
+
+
+def _close(own: torch.Tensor, stock: torch.Tensor) -> bool:
+    if own.shape != stock.shape:
+        return False
+    return bool((own.float().log_softmax(1) - stock.log_softmax(1)).abs().max() <= TOLERANCE)  # False for a NaN too.
