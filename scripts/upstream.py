@@ -5,33 +5,27 @@ python scripts/upstream.py CLONE_OF_MINIMIND CLONE_OF_MINIMIND_V CLONE_OF_MINIMI
 
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from vlmeval.models.code import fingerprint
-from vlmeval.models.minimind.upstream import FINGERPRINTS, MODEL_FILE
+from vlmeval.models.minimind.upstream import FINGERPRINTS, is_model_file
 
 
 def git(clone: str, *arguments: str) -> bytes:
     return subprocess.run(["git", "-C", clone, *arguments], capture_output=True, check=True).stdout
 
 
-def versions(clone: str) -> set[tuple[str, str]]:
-    """Each model file's name with each blob that it has been."""
-    found = set()
-    for line in (
-        git(clone, "log", "-m", "--raw", "--no-abbrev", "--no-renames", "--format=", "--", "model")
-        .decode()
-        .splitlines()
-    ):
+def versions(clone: str) -> Iterator[tuple[str, bytes]]:
+    """Each Python file under model/, by name, with each content that it has had."""
+    log = git(clone, "log", "-m", "--raw", "--no-abbrev", "--no-renames", "--format=", "--", "model/*.py")
+    for line in log.decode().splitlines():
         change, _, path = line.partition("\t")
-        if change.endswith((" A", " M")) and MODEL_FILE.fullmatch(PurePosixPath(path).name):
-            found.add((PurePosixPath(path).name, change.split()[3]))
-    return found
+        if change.endswith((" A", " M")):
+            yield PurePosixPath(path).name, git(clone, "show", change.split()[3])
 
 
 if __name__ == "__main__":
-    names = {
-        fingerprint(git(clone, "show", blob)): name for clone in sys.argv[1:] for name, blob in sorted(versions(clone))
-    }
-    lines = [f"{digest} {name}\n" for digest, name in sorted(names.items(), key=lambda pair: pair[::-1])]
-    FINGERPRINTS.write_text("".join(lines), encoding="utf-8")
+    files = [version for clone in sys.argv[1:] for version in versions(clone)]
+    listed = {(name, fingerprint(source)) for name, source in files if is_model_file(name, source)}
+    FINGERPRINTS.write_text("".join(f"{digest} {name}\n" for name, digest in sorted(listed)), encoding="utf-8")

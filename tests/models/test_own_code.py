@@ -1,5 +1,6 @@
 """A model whose code was changed is scored by its own forward pass, or else the run says that it was not."""
 
+import importlib
 import json
 import shutil
 import sys
@@ -249,3 +250,72 @@ def test_a_fingerprint_is_the_same_on_every_python():
 def test_layout_and_comments_change_no_fingerprint(comment, line_end, indent):
     relaid = f"# 注 {comment}\n\n{SOURCE}".replace("    ", " " * indent).replace("\n", line_end)
     assert fingerprint(relaid.encode()) == fingerprint(SOURCE) != fingerprint(SOURCE.replace("1.0", "1.5"))
+
+
+def test_a_config_works_out_what_depends_on_a_setting(tmp_path):
+    derived = "self.rope_theta = rope_theta\n", "self.rope_theta = 10 if more.get('short') else 1e6\n"
+    checkpoint = fork(tmp_path, derived)
+    expected = by_forward(live(checkpoint, short=True))
+    torch.save({"model": torch.load(checkpoint), "config": {"rope_theta": 1e6}}, checkpoint)
+    assert by_us(checkpoint, model_class=TEXT_CLASS, model_config={"short": True}) == expected
+
+
+def test_a_stored_config_stands_over_what_the_weights_suggest(tmp_path):
+    blocks = "range(config.num_hidden_layers)", f"range({making.LAYERS})"
+    looped = "enumerate(self.model.layers)", "enumerate(([*self.model.layers] * 9)[: self.config.num_hidden_layers])"
+    checkpoint = fork(tmp_path, blocks, looped)
+    expected = by_forward(live(checkpoint, num_hidden_layers=6))
+    torch.save({"model": torch.load(checkpoint), "config": {"num_hidden_layers": 6}}, checkpoint)
+    assert by_us(checkpoint, model_class=TEXT_CLASS) == expected
+
+
+def test_another_clones_code_is_never_taken_for_this_ones(tmp_path, monkeypatch):
+    absolute = "from .model_minimind", "from model.model_minimind"
+    fork(tmp_path / "a", absolute, sees=True)
+    checkpoint = fork(tmp_path / "b", absolute, CHANGES["no RoPE"], sees=True)
+    expected = by_forward(live(checkpoint, sees=True))
+    monkeypatch.chdir(tmp_path / "a")
+    with pytest.raises(VlmevalError, match=r"may mean \./model/model_minimind.py or .*b/model/model_minimind.py"):
+        by_us(checkpoint, model_class=TEXT_CLASS)
+    monkeypatch.syspath_prepend(tmp_path / "a")
+    try:
+        theirs = importlib.import_module("model.model_minimind")
+        assert by_us(checkpoint, model_class=str(tmp_path / "b" / VISION_CLASS)) == expected
+        assert sys.modules["model.model_minimind"] is theirs
+    finally:
+        del sys.modules["model.model_minimind"], sys.modules["model"]
+
+
+def test_changed_code_is_found_under_any_name_and_from_deep_in_the_clone(tmp_path):
+    checkpoint = fork(tmp_path, CHANGES["no RoPE"])
+    (tmp_path / "model/model_minimind.py").rename(tmp_path / "model/nope.py")
+    deep = tmp_path / "out/sweep/run1"
+    deep.mkdir(parents=True)
+    moved = checkpoint.rename(deep / "x.pth")
+    assert "nope.py:TinyForCausalLM" in warnings(moved, tokenizer=making.tokenizer())["changed-model"]
+
+
+def test_a_change_that_only_large_pictures_show(tmp_path):
+    shrunk = "    resized = ", "    images.thumbnail((64, 64))\n    resized = "
+    assert path_of(fork(tmp_path, shrunk, sees=True), model_class=VISION_CLASS).startswith("plain")
+
+
+def test_a_hook_makes_a_live_model_another(tmp_path):
+    network, words = live(fork(tmp_path)), making.tokenizer()
+    before = harness.info(network, tokenizer=words).identity
+    with network.model.norm.register_forward_hook(lambda module, inputs, output: output * 2):
+        assert harness.info(network, tokenizer=words).identity != before
+    assert harness.info(network, tokenizer=words).identity == before
+
+
+def test_a_live_model_as_training_leaves_it(tmp_path):
+    network, words = live(fork(tmp_path, sees=True), sees=True), making.tokenizer()
+    network.vision_encoder.half()
+    network.aux_loss = network.lm_head.weight.sum()
+    assert by_us(network, pictures=(harness.picture(),), tokenizer=words, device="cpu")
+    assert network.vision_encoder.dtype == torch.float16
+
+    network.float()
+    layer = network.lm_head
+    layer.forward = lambda x: x @ layer.weight.T * 2
+    assert by_us(network, tokenizer=words, device="cpu", dtype="float32") == by_forward(network)

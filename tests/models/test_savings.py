@@ -36,7 +36,7 @@ class TrainConfig:
     ("name", "key", "more"),
     [
         ("best.pt", "model_state_dict", {"config": CONFIG, "optimizer": {"state": {}}}),
-        ("last.bin", "state_dict", {"args": argparse.Namespace(**CONFIG, max_seq_len=8)}),
+        ("last.bin", "state_dict", {"args": argparse.Namespace(**CONFIG, max_seq_len=8, grad_clip_norm=1.0)}),
         ("step.pth", "my_weights", {"config": TrainConfig(), "loss": 1.5}),
         ("beside.safetensors", None, {}),
     ],
@@ -82,6 +82,7 @@ def test_a_lora_that_is_scaled_by_alpha_over_rank(tmp_path):
         assert not warnings(checkpoint, lora="lora.pth", lora_scale=4, **options)
         assert "--lora-scale" in warnings(checkpoint, lora="lora.pth", **options)["changed-lora"]
     assert not warnings(checkpoint)
+    assert "changed-lora" in warnings(making.stock_model(tmp_path / "export"), lora="lora.pth")
     assert len({harness.info(checkpoint, lora="lora.pth", lora_scale=scale).identity for scale in (None, 1, 4)}) == 2
     with pytest.raises(VlmevalError, match="Name it with --lora"):
         by_us(checkpoint, lora_scale=2)
@@ -95,6 +96,7 @@ def adapted(network, **options):
     return wrapped
 
 
+@pytest.mark.filterwarnings("ignore:Model has `tie_word_embeddings")
 @pytest.mark.parametrize(
     "options", [{}, {"use_dora": True}, {"target_modules": ["lm_head"]}, {"modules_to_save": ["model.norm"]}], ids=str
 )
@@ -106,6 +108,9 @@ def test_a_peft_folder_as_the_model_or_as_its_lora(options):
     assert by_us(wrapped, tokenizer=making.tokenizer()) == expected
     assert by_us(base)[0] != expected[0]
     assert harness.info("adapter").name == "base+adapter"
+    enabled = harness.info(wrapped, tokenizer=making.tokenizer()).identity
+    with wrapped.disable_adapter():
+        assert harness.info(wrapped, tokenizer=making.tokenizer()).identity != enabled
 
 
 def test_a_peft_folder_on_a_minimind_file(tmp_path):

@@ -137,7 +137,7 @@ def _config_beside(path: Path, weights: Weights) -> dict[str, Any]:
             continue
         is_as_wide = any(config.get(key) in widths for key in ("hidden_size", "dim", "d_model", "n_embd"))
         is_as_deep = all(config.get(key, depth) == depth for key in ("num_hidden_layers", "n_layers"))
-        if is_as_wide and (is_as_deep or not depth):
+        if is_as_wide and (is_as_deep or not depth or name != "config.json"):
             return config
     return {}
 

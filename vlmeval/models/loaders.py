@@ -86,6 +86,8 @@ def _why_not_its_own_forward(model: Any, options: LoadOptions) -> str:
         return "it has none"
     if own.has_stock_options(options):
         return "assume= and processor= do not reach it"
+    if own.is_patched(model) and own.must_change(model, options):
+        return "a model with a LoRA on it cannot be copied to another precision or device"
     if hasattr(model, "vision_proj") and processor_of(model) is None:
         return "it has loaded no vision encoder"
     return ""

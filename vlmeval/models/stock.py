@@ -15,7 +15,9 @@ from vlmeval.models.checkpoints import hash_tensors
 from vlmeval.models.failures import explain
 from vlmeval.models.files import hash_files, locate, weight_files
 from vlmeval.models.loaded import LoadedModel
+from vlmeval.models.minimind import upstream
 from vlmeval.models.minimind.tokenizer import check_export, is_minimind
+from vlmeval.models.own.forward import OwnForward
 from vlmeval.models.processors import check_takes_prompts, load_processor
 from vlmeval.options import LoadOptions
 from vlmeval.records import content_hash
@@ -51,7 +53,9 @@ def load_folder(folder: Path, name: str, source: str, options: LoadOptions) -> L
         detected["LoRA"] = adapter.description
         if adapter.peft_folder:
             name = adapters.name_with_adapter(name, options)
-    return _assemble(network, tokenizer, processor, name, source, hashes, detected, options)
+    model = _assemble(network, tokenizer, processor, name, source, hashes, detected, options)
+    found = tuple(upstream.about_lora([folder], adapter, options)) if adapter else ()
+    return replace(model, info=replace(model.info, notices=found))
 
 
 def _hash_folder(folder: Path, weights: list[Path], sees: bool) -> dict[str, str]:
@@ -88,6 +92,9 @@ def adopt(network: Any, options: LoadOptions) -> LoadedModel:
     processor = given if sees else None
     name = Path(network.config.name_or_path).name or type(network).__name__
     hashes = {"weights": hash_tensors(network.state_dict())}
+    has_hooks = any(module._forward_hooks or module._forward_pre_hooks for module in network.modules())
+    if has_hooks or hasattr(network, "peft_config") or code.sources_of(map(type, network.modules())):
+        hashes["output"] = OwnForward(network, context=0).output_hash()
     if sees:
         check_takes_prompts(given, network.config)
         hashes["processor"] = content_hash(given.image_processor.to_json_string(), 16)

@@ -150,7 +150,7 @@ def _load(checkpoint: Checkpoint, options: LoadOptions) -> LoadedModel:
         text.add_tokens([eyes.marker], special_tokens=True)
 
     found = [notices.OWN_TOKENIZER()] if kind == "custom" else []
-    found += upstream.about_model(checkpoint.homes, config, sees=eyes is not None)
+    found += upstream.about_model(checkpoint.homes, config, eyes is not None, options)
     if parts.adapter:
         found += upstream.about_lora(checkpoint.homes, parts.adapter, options)
     omni = is_omni(checkpoint.weights)

@@ -5,6 +5,7 @@ A changed RoPE or norm has the same tensors as the stock one, so nothing else wo
 
 import ast
 import functools
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -19,9 +20,10 @@ from vlmeval.options import LoadOptions
 
 FINGERPRINTS = Path(__file__).with_name("upstream.txt")
 """Of every version of the model files of MiniMind, MiniMind-V and MiniMind-O. scripts/upstream.py writes it."""
-MODEL_FILE = re.compile(r"(?i)(model\w*|\w*config\w*)\.py")
+_MODEL_FILE = re.compile(r"(?i)(model\w*|\w*config\w*)\.py")
 _USUAL_CLASS = "model/model_minimind.py:MiniMindForCausalLM"
-_SHAPES_THE_MODEL = re.compile(r"rope|rotary|window|alibi|softcap|zero_cent|pool|(?<!grad_)norm|attn_scale|pos_emb")
+_SHAPES_THE_MODEL = re.compile(r"rope|rotary|window|alibi|softcap|zero_cent|pool|norm|attn_scale|pos_emb")
+_ABOUT_TRAINING = re.compile(r"grad|clip|max_norm|normali[sz]e|adv|reward|log")
 _UPSTREAM_SETTINGS = (
     *("rope_theta", "rope_scaling", "rope_parameters", "inference_rope_scaling"),
     *("norm_eps", "rms_norm_eps", "norm_topk_prob"),
@@ -33,8 +35,13 @@ def _known() -> set[str]:
     return {line.split()[0] for line in FINGERPRINTS.read_text(encoding="utf-8").splitlines()}
 
 
-def about_model(homes: Sequence[Path], config: Mapping[str, Any], sees: bool) -> Iterator[Notice]:
-    files = _architecture_files(homes, sees)
+def is_model_file(name: str, source: bytes) -> bool:
+    return name.endswith(".py") and bool(_MODEL_FILE.fullmatch(name) or b"def forward(" in source)
+
+
+def about_model(homes: Sequence[Path], config: Mapping[str, Any], sees: bool, options: LoadOptions) -> Iterator[Notice]:
+    named_tokenizer = [Path(options.tokenizer).parent] if isinstance(options.tokenizer, str | Path) else []
+    files = _architecture_files([*homes, *named_tokenizer], sees)
     if changed := [file for file in files if _is_changed(file)]:
         yield notices.CHANGED_MODEL(files=some(map(str, changed)), model_class=_named_class(changed, files, sees))
     elif unknown := [key for key, value in config.items() if value and _is_foreign_setting(key)]:
@@ -42,13 +49,13 @@ def about_model(homes: Sequence[Path], config: Mapping[str, Any], sees: bool) ->
 
 
 def _is_foreign_setting(key: str) -> bool:
-    return _SHAPES_THE_MODEL.search(key) is not None and key not in _UPSTREAM_SETTINGS
+    return bool(_SHAPES_THE_MODEL.search(key)) and not _ABOUT_TRAINING.search(key) and key not in _UPSTREAM_SETTINGS
 
 
 def about_lora(homes: Sequence[Path], adapter: Adapter, options: LoadOptions) -> Iterator[Notice]:
     if adapter.peft_folder or options.lora_scale:
         return
-    for file in _model_files(homes):
+    for file in _files_of_clone([Path(options.lora).parent] if options.lora else homes) or _files_of_clone(homes):
         if "lora" in file.name.lower() and _is_changed(file):
             yield notices.CHANGED_LORA(file=str(file))
 
@@ -63,8 +70,15 @@ def _model_files(homes: Sequence[Path]) -> list[Path]:
     """An export's own files, or else those of the nearest clone."""
     if (homes[0] / "config.json").is_file() and (exported := sorted(homes[0].glob("*.py"))):
         return exported
-    for home in homes:
-        if files := [file for file in sorted(home.glob("model/*.py")) if MODEL_FILE.fullmatch(file.name)]:
+    return _files_of_clone(homes)
+
+
+def _files_of_clone(homes: Sequence[Path]) -> list[Path]:
+    """Nothing is loaded from there, so we can look further up than for a tokenizer: out/sweep/run1/ is usual."""
+    above = [Path(os.path.normpath(homes[0] / ("../" * steps))) for steps in range(1, 5)]
+    for home in (*homes, *above):
+        candidates = sorted([*home.glob("model/*.py"), *home.glob("models/*.py")])
+        if files := [file for file in candidates if file.is_file() and is_model_file(file.name, file.read_bytes())]:
             return files
     return []
 

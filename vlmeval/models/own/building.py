@@ -3,7 +3,7 @@
 import inspect
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +41,7 @@ def build(imported: Imported, checkpoint: Checkpoint, options: LoadOptions) -> t
     faults = []
     for values in configs.attempts(recipe, weights, stored, options.model_config):
         try:
-            network = _construct(recipe, values, arguments)
+            network = _construct(recipe, values, options.model_config, arguments)
             _load(network, weights, values)
             return network.eval(), values, folder
         except VlmevalError as error:
@@ -49,8 +49,10 @@ def build(imported: Imported, checkpoint: Checkpoint, options: LoadOptions) -> t
     raise faults[0]
 
 
-def _construct(recipe: configs.Recipe, values: Mapping[str, Any], arguments: Mapping[str, Any]) -> Any:
-    config = [recipe.config(values)] if recipe.config_class else []
+def _construct(
+    recipe: configs.Recipe, values: Mapping[str, Any], insisted: Collection[str], arguments: Mapping[str, Any]
+) -> Any:
+    config = [recipe.config(values, insisted)] if recipe.config_class else []
     try:
         network = recipe.model_class(*config, **({} if config else values), **arguments)
     except Exception as error:

@@ -4,7 +4,7 @@ import contextlib
 import inspect
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,13 +40,15 @@ class Recipe:
     known: set[str]
     """The settings that it can be given."""
 
-    def config(self, values: Mapping[str, Any]) -> Any:
+    def config(self, values: Mapping[str, Any], insisted: Collection[str]) -> Any:
+        """What its constructor works out stands over a stored value, as in `from_pretrained`, unless `insisted`."""
+        parameters = inspect.signature(self.config_class).parameters
+        takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+        passed = {key: value for key, value in values.items() if takes_any or key in parameters}
         try:
-            accepted = _parameters(self.config_class)
-            takes_any = any(p.kind is p.VAR_KEYWORD for p in inspect.signature(self.config_class).parameters.values())
-            config = self.config_class(**{key: value for key, value in values.items() if takes_any or key in accepted})
-            for key, value in values.items():  # A config may write its own value over the one that it was given.
-                if json_values({key: getattr(config, key, None)}) != {key: value}:
+            config = self.config_class(**passed)
+            for key, value in values.items():
+                if key in insisted or key not in passed or not hasattr(config, key):
                     setattr(config, key, value)
         except Exception as error:
             raise VlmevalError(
@@ -115,7 +117,8 @@ def attempts(
 ) -> list[dict[str, Any]]:
     """The settings to try in turn, until the weights fit.
 
-    Sizes within a layer come second. A changed layer may give them another meaning, where its own defaults are right.
+    A stored config comes first, since the weights can mislead: two blocks may be looped over as six layers. Sizes
+    within a layer come last. A changed layer may give them another meaning, where its own defaults are right.
     """
     for key in given:
         if key not in recipe.known:
@@ -123,10 +126,12 @@ def attempts(
             raise VlmevalError(f"--model-config: {owner} has no setting {key}.{suggestion(key, recipe.known)}")
     outline = _named(_outline(weights), recipe)
     details = _named(_details(weights), recipe)
-    # What the weights show stands over a stored config, which may belong to another file of the folder.
-    first = {**stored, **outline, **given}
-    second = {**stored, **details, **outline, **given}
-    return [first] if first == second else [first, second]
+    candidates = [
+        {**outline, **stored, **given},
+        {**stored, **outline, **given},
+        {**stored, **details, **outline, **given},
+    ]
+    return [values for at, values in enumerate(candidates) if values not in candidates[:at]]
 
 
 def _named(facts: Mapping[str, Any], recipe: Recipe) -> dict[str, Any]:

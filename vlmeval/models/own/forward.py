@@ -9,6 +9,7 @@ import torch
 from PIL import Image
 
 from vlmeval.errors import ItemError, first_line
+from vlmeval.records import content_hash
 
 Inputs = dict[str, Any]
 
@@ -69,6 +70,11 @@ class OwnForward:
     @functools.cached_property
     def vocabulary(self) -> int:
         return int(self.logits([1, 2, 3], {}).shape[1])
+
+    def output_hash(self) -> str:
+        """A live model's hooks and switches, such as a disabled adapter, show in neither its weights nor its code."""
+        logprobs = self.logits(range(1, 9), {})[-1].float().log_softmax(0)
+        return content_hash([round(value, 3) for value in logprobs[:8].tolist()], 16)
 
     def trial_tokens(self, length: int) -> list[int]:
         """The special ones come early, since a model may mask padding or start afresh after an end token."""
@@ -158,9 +164,9 @@ def processor_of(network: Any) -> Any:
     return getattr(network, "processor", None) or getattr(network, "vision_processor", None)
 
 
-def trial_picture(seed: int) -> Image.Image:
+def trial_picture(seed: int, size: tuple[int, int] = (48, 32)) -> Image.Image:
     """Noise, and not square, so that a changed crop or order of patches shows."""
-    return Image.frombytes("RGB", (48, 32), random.Random(seed).randbytes(48 * 32 * 3))
+    return Image.frombytes("RGB", size, random.Random(seed).randbytes(size[0] * size[1] * 3))
 
 
 def _part(output: Any, name: str) -> Any:

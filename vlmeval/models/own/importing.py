@@ -37,10 +37,16 @@ def find_class(named: str, homes: Sequence[Path]) -> tuple[Path, str]:
         raise VlmevalError(
             f"--model-class takes FILE.py:CLASS, as in model/model_minimind.py:MiniMindForCausalLM, not {named}."
         )
-    for home in (Path(), *homes):
-        if (file := home / Path(given).expanduser()).is_file():
-            return file, name
-    raise VlmevalError(f"--model-class names {given}, which is neither here nor around the checkpoint.")
+    path = Path(given).expanduser()
+    places = [Path()] if given.startswith(("./", "../")) else [Path(), *homes]
+    files = [home / path for home in places if (home / path).is_file()]
+    if not files:
+        raise VlmevalError(f"--model-class names {given}, which is neither here nor around the checkpoint.")
+    if files[0] == path and (others := [file for file in files if file.read_bytes() != path.read_bytes()]):
+        raise VlmevalError(
+            f"--model-class may mean ./{path} or {others[0]}, which differ. Write the one that you mean in that way."
+        )
+    return files[0], name
 
 
 @contextlib.contextmanager
@@ -53,8 +59,9 @@ def importing(file: Path, name: str) -> Iterator[Imported]:
     spec = importlib.machinery.ModuleSpec(package, None, is_package=True)
     spec.submodule_search_locations = [str(root)]
 
-    already_imported = set(sys.modules)
     added_paths = [str(root), str(file.parent)]
+    set_aside = {name: sys.modules.pop(name) for name in _namesakes([root, file.parent])}
+    already_imported = set(sys.modules)
     sys.modules[package] = importlib.util.module_from_spec(spec)
     sys.path[:0] = added_paths
     try:
@@ -68,6 +75,15 @@ def importing(file: Path, name: str) -> Iterator[Imported]:
             sys.path.remove(path)
         for module_name in _own_modules(root, already_imported):
             del sys.modules[module_name]
+        sys.modules.update(set_aside)
+
+
+def _namesakes(folders: Sequence[Path]) -> list[str]:
+    """The caller's modules that `from model.layers import ...` would get in place of the clone's files."""
+    names = {entry.stem for folder in folders for entry in folder.iterdir() if entry.is_dir() or entry.suffix == ".py"}
+    names -= {"vlmeval", "__main__"}
+    places = {name: _place_of(module) for name, module in list(sys.modules.items()) if name.partition(".")[0] in names}
+    return [name for name, place in places.items() if place and not is_installed(place)]
 
 
 def _root_of(file: Path) -> Path:

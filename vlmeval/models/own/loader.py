@@ -42,6 +42,8 @@ class _Made:
     """The settings that we constructed it with."""
     adapter: adapters.Adapter | None = None
     encoder_folder: Path | None = None
+    file: Path | None = None
+    """Of its class. None for a live model."""
 
 
 def load_class(
@@ -62,7 +64,7 @@ def load_class(
         weights, adapter = adapters.take_adapter(checkpoint.weights, checkpoint.source, options)
         built = build(weights)
     network, given, encoder_folder = built
-    made = _Made(network, imported.sources, given, adapter, encoder_folder)
+    made = _Made(network, imported.sources, given, adapter, encoder_folder, file)
     homes = [*checkpoint.homes, imported.root]
     return _assemble(_adjusted(made, options), replace(checkpoint, homes=homes), options)
 
@@ -71,13 +73,39 @@ def adopt(network: Any, options: LoadOptions) -> LoadedModel:
     """A live model runs where it is. Only if it must be changed is it copied first."""
     _refuse_stock_options(options)
     made = _Made(network, [], adapter=adapters.named_adapter(options))
-    if made.adapter or options.dtype or options.device:
-        if any("forward" in vars(module) for module in network.modules()):  # A copy would still call the original.
+    if must_change(network, options):
+        if is_patched(network):
             raise VlmevalError("A live model with a LoRA on it is used as it is. Leave out lora=, dtype= and device=.")
         device = options.device or str(next(network.parameters()).device)
-        made = _adjusted(replace(made, network=copy.deepcopy(network).eval()), replace(options, device=device))
+        dtype = options.dtype or ("float32" if len(_precisions(network)) > 1 else None)
+        made = _adjusted(replace(made, network=_copy(network)), replace(options, device=device, dtype=dtype))
     checkpoint = minimind.Checkpoint(type(network).__name__, "a live model", "live", {}, minimind.homes_of(Path()))
     return _assemble(made, checkpoint, options)
+
+
+def must_change(network: Any, options: LoadOptions) -> bool:
+    """A model of mixed precisions runs only under its trainer's autocast, so it is made float32."""
+    precisions = _precisions(network)
+    is_cast = len(precisions) > 1 or options.dtype not in (None, *precisions)
+    here = next(network.parameters()).device
+    is_moved = options.device not in (None, loaded.SPLIT, here.type, str(here))
+    return bool(options.lora) or is_cast or is_moved
+
+
+def is_patched(network: Any) -> bool:
+    """MiniMind's LoRA replaces layers' `forward` by functions that, in a copy, would still call the original."""
+    return any("forward" in vars(module) for module in network.modules())
+
+
+def _precisions(network: Any) -> set[str]:
+    parameters = (parameter for part in building.parts_of(network) for parameter in part.parameters())
+    return {str(parameter.dtype).removeprefix("torch.") for parameter in parameters if parameter.is_floating_point()}
+
+
+def _copy(network: Any) -> Any:
+    """A training step leaves results on some layers, such as an MoE's auxiliary loss, which torch refuses to copy."""
+    kept = [value for module in network.modules() for value in vars(module).values() if torch.is_tensor(value)]
+    return copy.deepcopy(network, {id(value): value.detach() for value in kept if not value.is_leaf}).eval()
 
 
 def has_stock_options(options: LoadOptions) -> bool:
@@ -131,7 +159,7 @@ def _assemble(made: _Made, checkpoint: minimind.Checkpoint, options: LoadOptions
         assumed["context"] = context
     detected = {
         "format": checkpoint.format,
-        "class": f"{type(network).__name__} (its own code)",
+        "class": f"{type(network).__name__} from {made.file or 'its own code'}",
         "parameters": sum(
             p.numel() for name, p in network.named_parameters() if not name.startswith("vision_encoder.")
         ),
@@ -145,10 +173,13 @@ def _assemble(made: _Made, checkpoint: minimind.Checkpoint, options: LoadOptions
     found = [notices.OWN_TOKENIZER()] if kind == "custom" and is_minimind else []
     if made.adapter:
         found += upstream.about_lora(checkpoint.homes, made.adapter, options)
+    hashes = _hashes(made, weights, settings) | {"tokenizer": loaded.hash_tokenizer(tokenizer)}
+    if made.file is None:
+        hashes["output"] = forward.output_hash()
     info = ModelInfo(
         name=adapters.name_with_adapter(checkpoint.name, options),
         source=checkpoint.source,
-        hashes=_hashes(made, weights, settings) | {"tokenizer": loaded.hash_tokenizer(tokenizer)},
+        hashes=hashes,
         sees=bool(placeholders),
         chat=bool(template) and not base,
         template=template,

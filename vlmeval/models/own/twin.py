@@ -4,13 +4,15 @@ from dataclasses import replace
 
 import torch
 
-from vlmeval.models.loaded import LoadedModel
+from vlmeval.models.loaded import Eyes, LoadedModel
 from vlmeval.models.minimind import loader as minimind
 from vlmeval.models.own.forward import TOLERANCE, OwnForward, trial_picture
 from vlmeval.options import LoadOptions
 
 TRIAL_LENGTH = 2048
 """A window or a change of positions shows only in a sequence that is longer than it. So longer requests get no twin."""
+_PICTURE_SIZES = ((48, 32), (900, 2100))
+"""Code may treat small and large pictures apart, or wide and tall ones."""
 
 
 def with_twin(own: LoadedModel, checkpoint: minimind.Checkpoint, options: LoadOptions) -> LoadedModel:
@@ -36,12 +38,14 @@ def _agrees(own: OwnForward, twin: LoadedModel, length: int) -> bool:
         stock = twin.network(torch.tensor([tokens], device=own.device), use_cache=False).logits[0]
         if not _close(own.logits(tokens, {}), stock):
             return False
-    if twin.eyes is None:
-        return True
-    picture = trial_picture(0)
+    return twin.eyes is None or all(_sees_alike(own, twin, twin.eyes, size) for size in _PICTURE_SIZES)
+
+
+def _sees_alike(own: OwnForward, twin: LoadedModel, eyes: Eyes, size: tuple[int, int]) -> bool:
+    picture = trial_picture(0, size)
     text = own.trial_tokens(16)
     table = twin.network.get_input_embeddings().weight
-    embeddings = torch.cat([table[text[:8]], twin.eyes(picture), table[text[8:]]])
+    embeddings = torch.cat([table[text[:8]], eyes(picture), table[text[8:]]])
     stock = twin.network(inputs_embeds=embeddings[None], use_cache=False).logits[0]
     return _close(own.logits([*text[:8], *own.placeholders, *text[8:]], own.picture_inputs([picture])), stock)
 
