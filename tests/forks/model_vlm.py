@@ -37,5 +37,7 @@ class TinyVLM(TinyForCausalLM):
         x = super().embed(input_ids)
         if pixel_values is not None:
             patches = self.vision_encoder(**pixel_values).last_hidden_state
-            x[input_ids == 12] = self.vision_proj(patches).flatten(0, 1)
+            features = self.vision_proj(patches).flatten(0, 1)
+            places = (input_ids[0] == 12).nonzero()[: len(features), 0]  # A reply may hold that token too.
+            x[0, places] = features
         return x

@@ -50,7 +50,7 @@ class LoadedModel:
     picture_last: bool = False
     """It was trained with a message's pictures after the text."""
     own_marker: str = ""
-    """Of a model that places pictures in its own forward pass."""
+    """Of a model that places pictures in its own forward pass, or whose processor names another token."""
     original: "LoadedModel | None" = None
     """The user's own class, if this is a stock one that a trial has shown to compute the same."""
     tried_length: int = 0

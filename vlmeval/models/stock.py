@@ -212,6 +212,8 @@ def _assemble(
     )
     if network.config.model_type == "paligemma":  # Its processor writes BOS after the pictures, and the text follows.
         return replace(model, picture_opening=lambda count: model.marker * count)
+    if processor and network.config.model_type == "gemma3":  # In transformers 4, its image_token is the placeholder.
+        return replace(model, own_marker=str(processor.boi_token))
     return model
 
 

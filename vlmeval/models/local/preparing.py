@@ -132,6 +132,8 @@ class Preparer:
         for owner, ending in enumerate(request.endings or [()]):
             messages = (*request.messages, *ending)
             whole = self._transcriber.write(messages, request)
+            if request.pictures:  # Each turn gets as many pictures as it has markers, so a miscount would drop some.
+                self._check_places(whole.count(self._model.marker), len(request.pictures))
             wholes.append(whole)
             byte_counts.append(0)
             for turn in self._transcriber.scored_turns(messages, request, whole):
@@ -241,12 +243,13 @@ class Preparer:
         return placed, features
 
     def _marker_id(self, ids: list[int], pictures: int) -> int:
-        """It must stand among the tokens once for each picture."""
-        marker = self._model.marker
-        marker_id: int = self._model.tokenizer.convert_tokens_to_ids(marker)
-        if ids.count(marker_id) != pictures:
-            raise ItemError(f"The prompt has {ids.count(marker_id)} places ({marker}) for {pictures} pictures.")
-        return marker_id
+        marker: int = self._model.tokenizer.convert_tokens_to_ids(self._model.marker)
+        self._check_places(ids.count(marker), pictures)
+        return marker
+
+    def _check_places(self, places: int, pictures: int) -> None:
+        if places != pictures:
+            raise ItemError(f"The prompt has {places} places ({self._model.marker}) for {pictures} pictures.")
 
     def _see(self, picture: Picture, eyes: Eyes) -> Features:
         """The picture's features by id. No id is given twice, or remembered keys could pass for another picture's."""
