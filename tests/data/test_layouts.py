@@ -381,3 +381,8 @@ def test_a_second_column_may_name_the_same_pictures():
         Image.new("RGB", (4, 4)).save(name)
     assert len(first("question,answer,image,source\nQ,x,a.png,old/a.png\n").pictures) == 1
     assert "the column source holds pictures" in refusal("question,answer,image,source\nQ,x,a.png,b.png\n")
+
+
+@pytest.mark.parametrize(("prompt", "asked"), [("Good?", "Review 0\nGood?"), ("Is {text} good?", "Is Review 0 good?")])
+def test_a_prompt_never_replaces_a_labelled_text(prompt, asked):
+    assert first(LABELLED, prompt=prompt).prompt == asked

@@ -7,6 +7,7 @@ from vlmeval import notices
 from vlmeval.data.columns import CellError, text
 from vlmeval.data.own import answers, turns
 from vlmeval.data.own.choices import choice_task, read_choices
+from vlmeval.data.own.roles import LABELS
 from vlmeval.data.own.rows import OwnFile, UnfitMetric
 from vlmeval.data.tables import TableRow
 from vlmeval.errors import VlmevalError
@@ -59,7 +60,11 @@ def questions(file: OwnFile, in_turns: bool) -> FileTask:
 
 def _require_question(file: OwnFile) -> None:
     columns = file.columns
-    if columns.has("question") or file.options.prompt or file.options.metric in ("cer", "caption"):
+    if columns.has("question") or file.options.metric in ("cer", "caption"):
+        return
+    # A text with a label is what is asked about, so a --prompt that does not place it is added to it.
+    is_labelled = columns.has("text") and columns.column("answer") in LABELS
+    if file.options.prompt and (not is_labelled or file.fields() & {"text", columns.column("text")}):
         return
     if not (columns.has("text") and columns.has("answer", "answers")):
         raise VlmevalError(_missing(file, "question"))

@@ -109,7 +109,7 @@ class OwnFile:
     def question(self, row: TableRow) -> str:
         """A flat row's question, with its `input` and `--prompt`. It may be empty."""
         question = text(self.columns.cell(row, "question"))
-        placed = self._fields()
+        placed = self.fields()
         if "input" not in placed and self.columns.column("input") not in placed:
             question = "\n".join(filter(None, [question, text(self.columns.cell(row, "input", "question"))]))
         return self.with_prompt(question, row)
@@ -119,7 +119,7 @@ class OwnFile:
         template = self.options.prompt
         if not template:
             return question
-        placed = self._fields()
+        placed = self.fields()
         if question and not placed:
             template = "{question}\n" + template
         if "{question}" in template and not question:
@@ -133,7 +133,8 @@ class OwnFile:
 
         return _FIELD.sub(fill, template)
 
-    def _fields(self) -> set[str]:
+    def fields(self) -> set[str]:
+        """The columns and roles that `--prompt` places."""
         named = _FIELD.findall(self.options.prompt or "")
         return {name for name in named if name == "question" or name in self.columns.names or name in self._roles}
 
