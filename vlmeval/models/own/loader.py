@@ -150,26 +150,12 @@ def _assemble(made: _Made, checkpoint: minimind.Checkpoint, options: LoadOptions
     tokenizer, origin = tokenizers.find(generation, vocabulary, checkpoint.homes, options)
     kind = tokenizers.kind_of(tokenizer)
     is_minimind = checkpoint.format != minimind.OTHER_EXPORT or tokenizers.is_minimind(tokenizer)
-    base = not placeholders and re.search(
-        "pretrain" if is_minimind else "pretrain|(?<![a-z])base(?![a-z])", checkpoint.name.lower()
-    )
+    base = not placeholders and _is_base(checkpoint.name, is_minimind)
     template = loaded.hash_template(tokenizer)
     assumed: dict[str, Any] = {"stage": "base (by its name)" if base else "chat (by its name)"}
     if not configs.context_of({**checkpoint.config, **options.model_config}):
         assumed["context"] = context
-    detected = {
-        "format": checkpoint.format,
-        "class": f"{type(network).__name__} from {made.file or 'its own code'}",
-        "parameters": sum(
-            p.numel() for name, p in network.named_parameters() if not name.startswith("vision_encoder.")
-        ),
-        "vocabulary": vocabulary,
-        "config": " ".join(f"{key}={value}" for key, value in made.given.items()),
-        "tokenizer": f"{kind} from {origin}",
-        "LoRA": made.adapter.description if made.adapter else "",
-        "vision": f"{len(placeholders)} tokens a picture" if placeholders else "",
-        "encoder": str(made.encoder_folder or ""),
-    }
+    detected = {"format": checkpoint.format, **_describe(made, forward), "tokenizer": f"{kind} from {origin}"}
     found = [notices.OWN_TOKENIZER()] if kind == "custom" and is_minimind else []
     if made.adapter:
         found += upstream.about_lora(checkpoint.homes, made.adapter, options)
@@ -185,7 +171,7 @@ def _assemble(made: _Made, checkpoint: minimind.Checkpoint, options: LoadOptions
         template=template,
         context=context,
         settings=loaded.answer_settings(forward, options),
-        detected={key: value for key, value in detected.items() if value} | dict(checkpoint.progress),
+        detected=detected | dict(checkpoint.progress),
         assumed=assumed,
         notices=tuple(found),
     )
@@ -212,6 +198,26 @@ def _assemble(made: _Made, checkpoint: minimind.Checkpoint, options: LoadOptions
     if generation is None or (placeholders and not _has_encoder_nearby(twin_options, checkpoint)):
         return own
     return with_twin(own, replace(checkpoint, weights=weights, config=settings, arguments={}), twin_options)
+
+
+def _is_base(name: str, is_minimind: bool) -> bool:
+    """Among MiniMind's forks, "base" names a size or a baseline as often as a stage."""
+    pattern = "pretrain" if is_minimind else "pretrain|(?<![a-z])base(?![a-z])"
+    return re.search(pattern, name.lower()) is not None
+
+
+def _describe(made: _Made, forward: OwnForward) -> dict[str, Any]:
+    trained = [tensor for name, tensor in made.network.named_parameters() if not name.startswith("vision_encoder.")]
+    described = {
+        "class": f"{type(made.network).__name__} from {made.file or 'its own code'}",
+        "parameters": sum(tensor.numel() for tensor in trained),
+        "vocabulary": forward.vocabulary,
+        "config": " ".join(f"{key}={value}" for key, value in made.given.items()),
+        "LoRA": made.adapter.description if made.adapter else "",
+        "vision": f"{len(forward.placeholders)} tokens a picture" if forward.placeholders else "",
+        "encoder": str(made.encoder_folder or ""),
+    }
+    return {key: value for key, value in described.items() if value}
 
 
 def _has_encoder_nearby(options: LoadOptions, checkpoint: minimind.Checkpoint) -> bool:
