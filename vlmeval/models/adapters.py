@@ -1,6 +1,5 @@
 """Merge an adapter into a model: MiniMind's LoRA file, or a PEFT folder."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +9,7 @@ import torch
 
 from vlmeval.errors import VlmevalError, first_line, some
 from vlmeval.models.checkpoints import Weights, hash_tensors, read_checkpoint
-from vlmeval.models.files import locate
+from vlmeval.models.files import locate, read_config
 from vlmeval.options import LoadOptions
 from vlmeval.records import content_hash
 
@@ -125,10 +124,7 @@ def peft_folder(path: Path) -> Path | None:
 
 
 def peft_config(folder: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads((folder / PEFT_CONFIG).read_bytes()))
-    except (ValueError, TypeError) as error:
-        raise VlmevalError(f"{folder / PEFT_CONFIG} is not valid JSON: {error}.") from error
+    return read_config(folder / PEFT_CONFIG)
 
 
 def _untie(network: torch.nn.Module, adapter: Weights) -> None:

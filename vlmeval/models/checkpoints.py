@@ -29,7 +29,7 @@ _BUFFER = re.compile(
 class Saved:
     weights: Weights
     config: Mapping[str, Any] = field(default_factory=dict)
-    """The model's, if it was stored with the weights or beside them."""
+    """The model's, if it was stored with the weights."""
     arguments: Mapping[str, Any] = field(default_factory=dict)
     """The training script's. Some of them describe the model."""
     progress: Mapping[str, int] = field(default_factory=dict)
@@ -49,7 +49,7 @@ def read_checkpoint(path: Path) -> Saved:
     if not isinstance(stored, Mapping):
         stored = {}
     if _is_state_dict(stored):
-        return Saved(unwrap(stored), _config_beside(path, stored))
+        return Saved(unwrap(stored))
     holding = [key for key in _WEIGHT_KEYS if _is_state_dict(stored.get(key))]
     holding = holding or [key for key, value in stored.items() if _is_state_dict(value)]
     if not holding or (len(holding) > 1 and holding[0] not in _WEIGHT_KEYS):
@@ -59,7 +59,7 @@ def read_checkpoint(path: Path) -> Saved:
         )
     return Saved(
         unwrap(stored[holding[0]]),
-        _first_settings(stored, _CONFIG_KEYS) or _config_beside(path, stored[holding[0]]),
+        _first_settings(stored, _CONFIG_KEYS),
         _first_settings(stored, _TRAINING_KEYS),
         {name: stored[name] for name in ("epoch", "step") if isinstance(stored.get(name), int)},
     )
@@ -93,6 +93,12 @@ def hash_tensors(weights: Mapping[str, torch.Tensor]) -> str:
     return digest.hexdigest()[:16]
 
 
+def count_numbered(weights: Weights, pattern: str) -> int:
+    """How many there are of something numbered from 0, by the highest number that `pattern` finds in any name."""
+    matches = (re.search(pattern, name) for name in weights)
+    return max((int(match[1]) + 1 for match in matches if match), default=0)
+
+
 def is_buffer(name: str) -> bool:
     """A table of rotations or a causal mask. It is computed and not learnt, so a file may have it or not."""
     return _BUFFER.search(name) is not None
@@ -122,7 +128,7 @@ def json_values(settings: Mapping[Any, Any]) -> dict[str, Any]:
     return kept
 
 
-def _config_beside(path: Path, weights: Weights) -> dict[str, Any]:
+def config_beside(path: Path, weights: Weights) -> dict[str, Any]:
     """A folder may hold models of several sizes, so the config must be of this one's width and depth."""
     widths = [tensor.shape[1] for name, tensor in weights.items() if tensor.ndim == 2 and re.search("emb|wte", name)]
     depth = len(

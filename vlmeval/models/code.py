@@ -12,6 +12,7 @@ from typing import Any
 from vlmeval.records import content_hash
 
 _NO_MEANING = ("ctx", "kind", "type_comment", "type_ignores")
+_LIBRARIES = ("torch", "transformers", "peft", "accelerate", "builtins", "typing", "abc")
 
 
 def parse(source: bytes | str) -> ast.Module | None:
@@ -58,15 +59,7 @@ def sources_of(classes: Iterable[type]) -> list[str]:
     """The code behind these classes and their bases, other than torch's and transformers'."""
     sources = {}
     for owner in {base for kind in set(classes) for base in kind.__mro__}:
-        if owner.__module__.partition(".")[0] in (
-            "torch",
-            "transformers",
-            "peft",
-            "accelerate",
-            "builtins",
-            "typing",
-            "abc",
-        ):
+        if owner.__module__.partition(".")[0] in _LIBRARIES:
             continue
         try:
             sources[owner.__module__] = inspect.getsource(sys.modules[owner.__module__])

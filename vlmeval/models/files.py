@@ -2,10 +2,12 @@
 
 import contextlib
 import hashlib
+import json
 import re
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatch
 from pathlib import Path
+from typing import Any
 
 from vlmeval.data.network import hub_trouble
 from vlmeval.errors import VlmevalError, first_line, some, suggestion
@@ -77,11 +79,23 @@ def _bars(shown: bool) -> Iterator[None]:
             enable_progress_bars()
 
 
+def weights_in(folder: Path) -> list[Path]:
+    return sorted(folder.glob("model*.safetensors")) or sorted(folder.glob("pytorch_model*.bin"))
+
+
 def weight_files(folder: Path) -> list[Path]:
-    files = sorted(folder.glob("model*.safetensors")) or sorted(folder.glob("pytorch_model*.bin"))
+    """Of a folder that must have some."""
+    files = weights_in(folder)
     if not files:
         raise VlmevalError(f"{folder} holds no weights: expected model.safetensors or pytorch_model.bin.")
     return files
+
+
+def read_config(file: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(file.read_text(encoding="utf-8")))
+    except (ValueError, TypeError) as error:
+        raise VlmevalError(f"{file} is not valid JSON: {error}.") from error
 
 
 def hash_files(files: Iterable[Path]) -> str:

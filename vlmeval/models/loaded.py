@@ -51,10 +51,8 @@ class LoadedModel:
     """It was trained with a message's pictures after the text."""
     own_marker: str = ""
     """Of a model that places pictures in its own forward pass, or whose processor names another token."""
-    original: "LoadedModel | None" = None
-    """The user's own class, if this is a stock one that a trial has shown to compute the same."""
-    tried_length: int = 0
-    """The tokens of that trial."""
+    find_twin: "Callable[[], LoadedModel | None] | None" = None
+    """For a user's own class: gives a stock model, if a trial shows that it computes the same."""
 
     @property
     def marker(self) -> str:
@@ -89,6 +87,17 @@ def choose_device(device: str | None) -> str:
                 f"--device {device} cannot be used: {first_line(error)[:80]}. Try cpu, cuda, cuda:1 or mps."
             ) from error
     return device
+
+
+def one_device(device: str | None) -> str:
+    """For a model that is never split, being small or the user's own."""
+    return choose_device(None if device == SPLIT else device)
+
+
+def stop_ids(tokenizer: Any, named: int | list[int] | None) -> frozenset[int]:
+    """`named` is a generation config's end token or tokens. MiniMind's Qwen3 export has only the tokenizer's."""
+    ends = [tokenizer.eos_token_id, *(named if isinstance(named, list) else [named])]
+    return frozenset(end for end in ends if end is not None)
 
 
 def load_tokenizer(folder: Path, trust_remote_code: bool = False) -> Any:

@@ -1,7 +1,6 @@
 """The one place where a loader is chosen, by what MODEL holds. A new way of saving a model gets its line here."""
 
 import contextlib
-import json
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +11,7 @@ import torch
 from vlmeval import notices
 from vlmeval.errors import VlmevalError, some
 from vlmeval.models import adapters, nanovlm, stock
-from vlmeval.models.files import RAW_SUFFIXES, locate, weight_files
+from vlmeval.models.files import RAW_SUFFIXES, locate, read_config, weight_files, weights_in
 from vlmeval.models.loaded import LoadedModel
 from vlmeval.models.minimind import loader as minimind
 from vlmeval.models.own import loader as own
@@ -118,7 +117,7 @@ def _with_its_base(folder: Path, source: str, options: LoadOptions, lifetime: co
     """A PEFT adapter as MODEL."""
     if options.lora:
         raise VlmevalError(f"{source} is an adapter itself. Leave out --lora, or name the base model.")
-    if any(folder.glob("model*.safetensors")) or any(folder.glob("pytorch_model*.bin")):
+    if weights_in(folder):
         raise VlmevalError(
             f"{source} holds both a whole model and {adapters.PEFT_CONFIG}, so the adapter may or may not be merged "
             "already. Move the adapter to a folder of its own."
@@ -153,10 +152,7 @@ def _read_config(folder: Path, source: str) -> dict[str, Any]:
         found = [str(checkpoint) for checkpoint in files if checkpoint.suffix in RAW_SUFFIXES]
         hint = f"Name one checkpoint: {some(found)}." if found else "Name a .pth file or a transformers folder."
         raise VlmevalError(f"{source} has no config.json, so it is not a model folder. {hint}")
-    try:
-        return dict(json.loads(file.read_text(encoding="utf-8")))
-    except (ValueError, TypeError) as error:
-        raise VlmevalError(f"{file} is not valid JSON: {error}.") from error
+    return read_config(file)
 
 
 def _unwrapped(model: Any) -> Any:

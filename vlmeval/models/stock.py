@@ -92,9 +92,6 @@ def adopt(network: Any, options: LoadOptions) -> LoadedModel:
     processor = given if sees else None
     name = Path(network.config.name_or_path).name or type(network).__name__
     hashes = {"weights": hash_tensors(network.state_dict())}
-    has_hooks = any(module._forward_hooks or module._forward_pre_hooks for module in network.modules())
-    if has_hooks or hasattr(network, "peft_config") or code.sources_of(map(type, network.modules())):
-        hashes["output"] = OwnForward(network, context=0).output_hash()
     if sees:
         check_takes_prompts(given, network.config)
         hashes["processor"] = content_hash(given.image_processor.to_json_string(), 16)
@@ -188,6 +185,8 @@ def _assemble(
         detected = detected | {"image processor": type(processor.image_processor).__name__}
     if sources := code.sources_of(map(type, network.modules())):
         hashes = hashes | {"code": code.hash_code(sources)}
+    if borrowed and (sources or _has_switches(network)):
+        hashes = hashes | {"output": OwnForward(network, context=0).output_hash()}
     info = ModelInfo(
         name=name,
         source=source,
@@ -206,7 +205,7 @@ def _assemble(
         },
         assumed={"stage": stage},
     )
-    stop_ids = _stop_ids(network, tokenizer)
+    stop_ids = loaded.stop_ids(tokenizer, getattr(network.generation_config, "eos_token_id", None))
     model = LoadedModel(
         network, tokenizer, info, stop_ids, processor, borrowed=borrowed, minimind=is_minimind(tokenizer)
     )
@@ -217,12 +216,10 @@ def _assemble(
     return model
 
 
-def _stop_ids(network: Any, tokenizer: Any) -> frozenset[int]:
-    # MiniMind's Qwen3 export names no end token in either config, so the tokenizer's counts too.
-    ends: list[int | None] = []
-    for named in (tokenizer.eos_token_id, getattr(network.generation_config, "eos_token_id", None)):
-        ends += named if isinstance(named, list) else [named]
-    return frozenset(end for end in ends if end is not None)
+def _has_switches(network: Any) -> bool:
+    """Hooks and peft's adapters change what a live model gives, and leave its weights as they are."""
+    has_hooks = any(module._forward_hooks or module._forward_pre_hooks for module in network.modules())
+    return has_hooks or hasattr(network, "peft_config")
 
 
 def _own_context(config: Any, tokenizer: Any) -> int:

@@ -35,9 +35,8 @@ def with_samples(scorer: Scorer, drawn: int, verified: bool) -> Scorer:
             counts["majority_vote"] = int(winner is not None and right[winner])
             if verified:
                 counts["best_of_n"] = int(any(right) and right[best([_trust(one) for one in response.sampled])])
-        if (
-            scorer.is_right(greedy) is None
-        ):  # A caption or a grade is neither right nor wrong, and 0 would pass for a score.
+        # A caption or a grade is neither right nor wrong, and 0 would pass for a score.
+        if scorer.is_right(greedy) is None:
             counts = dict.fromkeys(counts, math.nan)
         return greedy.adding(counts)
 

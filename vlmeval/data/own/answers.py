@@ -8,7 +8,7 @@ from vlmeval.data.columns import CellError, items, json_value, structure, text
 from vlmeval.data.own import turns
 from vlmeval.data.own.roles import is_empty
 from vlmeval.data.own.rows import OwnFile, UnfitMetric
-from vlmeval.data.tables import TableRow
+from vlmeval.data.tables import JSON_SUFFIXES, TableRow
 from vlmeval.records import Message, Response
 from vlmeval.scoring.structured import as_call, read_json
 
@@ -101,7 +101,7 @@ def _alternatives(file: OwnFile, row: TableRow, split: bool) -> list[Any]:
         listed = cell
     elif not listed:
         # JSON and Parquet have real lists, so a text in them is only a text.
-        has_lists = file.path.suffix.lower() in (".json", ".jsonl", ".ndjson", ".parquet") or file.table.labels
+        has_lists = file.path.suffix.lower() in (*JSON_SUFFIXES, ".parquet") or file.table.labels
         has_choices = file.columns.has("choices", "a")
         listed = _listed_in(cell) if split and isinstance(cell, str) and not (has_lists or has_choices) else [cell]
     return [one.get("answer", one) if isinstance(one, dict) else one for one in listed]  # VQAv2 has dicts.

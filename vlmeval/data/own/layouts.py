@@ -43,10 +43,14 @@ def _named_as_gold(columns: Columns) -> str:
 
 def _empty_placeholders(columns: Columns) -> None:
     """MiniMind2's file for reinforcement learning ends every row with the word for "empty"."""
-    conversations = [structure(columns.peek(row, "conversations")) for row in columns.rows]
-    if all(turns.is_turns(said) and said[-1] == {"role": "assistant", "content": "空"} for said in conversations):
-        for row, said in zip(columns.rows, conversations, strict=True):
-            row.cells[columns.column("conversations")] = [*said[:-1], {"role": "assistant", "content": ""}]
+    emptied = []
+    for row in columns.rows:
+        said = structure(columns.peek(row, "conversations"))
+        if not turns.is_turns(said) or said[-1] != {"role": "assistant", "content": "空"}:
+            return
+        emptied.append([*said[:-1], {"role": "assistant", "content": ""}])
+    for row, said in zip(columns.rows, emptied, strict=True):
+        row.cells[columns.column("conversations")] = said
 
 
 def _settle_label(columns: Columns, options: FileOptions) -> None:

@@ -167,7 +167,7 @@ def _tools(cell: Any) -> str:
 
 
 def tool_calls(cell: Any) -> str:
-    """As a `Message` holds them. Arguments given as a string stay one, since templates write them as they are."""
+    """As a `Message` holds them. Arguments given as a string stay one, since some templates write them as they are."""
     if is_empty(cell):
         return ""
     listed = json_value(structure(cell))

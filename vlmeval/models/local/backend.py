@@ -21,6 +21,7 @@ from vlmeval.models.local.prompts import Prompter
 from vlmeval.models.local.tree import common_length
 from vlmeval.models.local.work import Reply, Work
 from vlmeval.models.own.forward import OwnForward
+from vlmeval.models.own.twin import tried_length
 from vlmeval.options import BackendOptions
 from vlmeval.records import Request, Response
 
@@ -47,10 +48,10 @@ class LocalBackend:
     """Answers with a model in this process, by the fast path if that is known to be exact for it."""
 
     def __init__(self, model: LoadedModel, options: BackendOptions) -> None:
-        if options.plain and model.original:
-            model = model.original
-        self._original = LocalBackend(model.original, options) if model.original else None
+        twin = model.find_twin() if model.find_twin and not options.plain else None
+        self._original = LocalBackend(replace(model, find_twin=None), options) if twin else None
         """For requests that are longer than the trial that the stock twin passed."""
+        model = twin or model
         self.model = model
         self.prompter = Prompter(model, options.bos)
         self._options = options
@@ -96,9 +97,8 @@ class LocalBackend:
     def _describe_path(self) -> str:
         path = f"plain: {self._why_plain}" if self._why_plain else "shared"
         if self._original:
-            return (
-                f"{path}, in a stock class that agreed with the model's own code over {self.model.tried_length} tokens"
-            )
+            length = tried_length(self.model)
+            return f"{path}, in a stock class that agreed with the model's own code over {length} tokens"
         return path
 
     def answer(self, requests: Sequence[Request]) -> Iterator[tuple[Request, Response]]:
@@ -112,7 +112,7 @@ class LocalBackend:
             except Exception as error:
                 yield request, _failure(error)
                 continue
-            if self._original and _longest(work) > self.model.tried_length:
+            if self._original and _longest(work) > tried_length(self.model):
                 yield from self._original.answer([request])
             else:
                 batch.add(work)

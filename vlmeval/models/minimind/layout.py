@@ -1,12 +1,11 @@
 """Work out a MiniMind language model's generation and shape from its tensors."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from vlmeval.errors import VlmevalError, some, suggestion
-from vlmeval.models.checkpoints import UnfitTensors, Weights
+from vlmeval.models.checkpoints import UnfitTensors, Weights, count_numbered
 
 
 @dataclass(frozen=True)
@@ -91,13 +90,8 @@ def detect(weights: Weights, config: Mapping[str, Any], assume: Mapping[str, Any
             raise _missing([name], generation)
         return int(weights[name].shape[axis])
 
-    def count(pattern: str) -> int:
-        """How many there are of something numbered from 0, by the highest number in any name."""
-        matches = (re.search(pattern, name) for name in weights)
-        return max((int(match[1]) + 1 for match in matches if match), default=0)
-
     first = "model.layers.0."
-    experts = size(f"{first}mlp.gate.weight") if count(r"\.experts\.(\d+)\.") else 0
+    experts = size(f"{first}mlp.gate.weight") if count_numbered(weights, r"\.experts\.(\d+)\.") else 0
     values, assumed = _unseen_values(generation, bool(experts), config, assume)
     query_rows = size(f"{first}self_attn.q_proj.weight")
     # Only minimind-3 has a tensor as long as one head.
@@ -110,13 +104,15 @@ def detect(weights: Weights, config: Mapping[str, Any], assume: Mapping[str, Any
         generation=generation,
         vocabulary=size(EMBEDDING),
         width=size(EMBEDDING, 1),
-        layers=config.get("num_hidden_layers") or config.get("n_layers") or count(r"^model\.layers\.(\d+)\."),
+        layers=config.get("num_hidden_layers")
+        or config.get("n_layers")
+        or count_numbered(weights, r"^model\.layers\.(\d+)\."),
         heads=query_rows // head_size,
         kv_heads=key_rows // head_size,
         head_size=head_size,
         feed_forward=size(f"{first_block}gate_proj.weight"),
         experts=experts,
-        shared_experts=count(r"\.shared_experts\.(\d+)\."),
+        shared_experts=count_numbered(weights, r"\.shared_experts\.(\d+)\."),
         tied=tied,
         values=values,
         assumed=assumed,

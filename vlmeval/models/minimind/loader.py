@@ -16,6 +16,7 @@ from vlmeval.models.backend import ModelInfo
 from vlmeval.models.checkpoints import (
     UnfitTensors,
     Weights,
+    config_beside,
     hash_tensors,
     is_buffer,
     read_checkpoint,
@@ -49,7 +50,7 @@ class Checkpoint:
     """A resume file's epoch and step."""
     device: str = ""
     """Where a live model is."""
-    end_tokens: tuple[int, ...] = ()
+    end_tokens: int | list[int] | None = None
     """Those that an export's generation config names."""
 
 
@@ -69,9 +70,10 @@ class _Parts:
 
 def from_file(path: Path, source: str) -> Checkpoint:
     saved = read_checkpoint(path)
+    config = saved.config or config_beside(path, saved.weights)
     kind = "MiniMind resume file" if saved.progress else "MiniMind weights"
     homes = homes_of(path.parent)
-    return Checkpoint(path.stem, source, kind, saved.weights, homes, saved.config, saved.arguments, saved.progress)
+    return Checkpoint(path.stem, source, kind, saved.weights, homes, config, saved.arguments, saved.progress)
 
 
 def from_export(folder: Path, config: Mapping[str, Any], name: str, source: str) -> Checkpoint:
@@ -80,12 +82,11 @@ def from_export(folder: Path, config: Mapping[str, Any], name: str, source: str)
     return Checkpoint(name, source, kind, weights, homes_of(folder), config, end_tokens=_end_tokens(folder))
 
 
-def _end_tokens(folder: Path) -> tuple[int, ...]:
+def _end_tokens(folder: Path) -> Any:
     try:
-        named = json.loads((folder / "generation_config.json").read_bytes())["eos_token_id"]
+        return json.loads((folder / "generation_config.json").read_bytes())["eos_token_id"]
     except (OSError, ValueError, KeyError):
-        return ()
-    return tuple(named) if isinstance(named, list) else (named,)
+        return None
 
 
 def from_live(model: Any) -> Checkpoint:
@@ -132,7 +133,7 @@ def _load(checkpoint: Checkpoint, options: LoadOptions) -> LoadedModel:
     kind = tokenizer.kind_of(text)
     detected["tokenizer"] = f"{kind} from {origin}"
 
-    device = _device(checkpoint, options)
+    device = loaded.one_device(options.device or checkpoint.device or None)
     dtype = getattr(torch, options.dtype or "float32")
     network = language.build(layout, weights, dtype).to(device)
     if parts.adapter and parts.adapter.peft_folder:
@@ -210,13 +211,6 @@ def _take(weights: Weights, prefix: str) -> Weights:
     """Remove the tensors under `prefix` from `weights`, and return them without it."""
     names = [name for name in weights if name.startswith(prefix)]
     return {name.removeprefix(prefix): weights.pop(name) for name in names}
-
-
-def _device(checkpoint: Checkpoint, options: LoadOptions) -> str:
-    asked = options.device or checkpoint.device
-    if asked in ("", loaded.SPLIT):  # These models fit on one device, so they are never split.
-        return loaded.choose_device(None)
-    return loaded.choose_device(asked)
 
 
 def _hash_eyes(eyes: vision.MiniMindEyes) -> dict[str, str]:

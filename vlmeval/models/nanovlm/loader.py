@@ -38,8 +38,7 @@ def load_folder(folder: Path, config: Mapping[str, Any], name: str, source: str,
         "tokenizer": loaded.hash_tokenizer(tokenizer),
     }
     networks = build(own, weights, source, getattr(torch, options.dtype or "float32"))
-    # These models fit on one device, so they are never split.
-    device = loaded.choose_device(None if options.device == loaded.SPLIT else options.device)
+    device = loaded.one_device(options.device)
     encoders = (networks.encoder, networks.projector)
     for module in (networks.language, *encoders):
         module.to(device)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from vlmeval.errors import VlmevalError, first_line, suggestion
-from vlmeval.models.checkpoints import Weights, json_values
+from vlmeval.models.checkpoints import Weights, count_numbered, json_values
 
 _NAMES = {
     "width": ("hidden_size", "dim", "d_model", "n_embd", "embed_dim"),
@@ -153,9 +153,9 @@ def _outline(weights: Weights) -> dict[str, Any]:
         facts["vocabulary"], facts["width"] = embedding.shape
         if head is not None:
             facts["tied"] = head.equal(embedding)
-    if layers := _count(language, r"(?:^|\.)(?:layers|blocks|h)\.(\d+)\."):
+    if layers := count_numbered(language, r"(?:^|\.)(?:layers|blocks|h)\.(\d+)\."):
         facts["layers"] = layers
-    experts = _count(language, r"\.experts\.(\d+)\.")
+    experts = count_numbered(language, r"\.experts\.(\d+)\.")
     facts["moe"] = any(".experts." in name for name in language)
     if experts:
         facts["experts"] = experts
@@ -171,10 +171,6 @@ def _details(weights: Weights) -> dict[str, Any]:
     if size := rows("q_norm.weight"):
         facts |= {"head size": size, "heads": rows("q_proj.weight") // size, "key heads": rows("k_proj.weight") // size}
     return {fact: value for fact, value in facts.items() if value}
-
-
-def _count(weights: Weights, pattern: str) -> int:
-    return max((int(found[1]) + 1 for name in weights if (found := re.search(pattern, name))), default=0)
 
 
 def picture_width(recipe: Recipe, width: int | None) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -24,7 +25,7 @@ from vlmeval.models.minimind.vision import MARKER
 from vlmeval.models.own import building, configs
 from vlmeval.models.own.forward import OwnForward, processor_of
 from vlmeval.models.own.importing import importing
-from vlmeval.models.own.twin import with_twin
+from vlmeval.models.own.twin import twin_of
 from vlmeval.options import LoadOptions
 from vlmeval.records import content_hash
 
@@ -121,7 +122,7 @@ def _refuse_stock_options(options: LoadOptions) -> None:
 def _adjusted(made: _Made, options: LoadOptions) -> _Made:
     if made.adapter:
         made.adapter.apply(made.network)
-    device = loaded.choose_device(None if options.device == loaded.SPLIT else options.device)
+    device = loaded.one_device(options.device)
     # Not `to(dtype)`, which would also strip the imaginary part from a table of rotations.
     casts = {"float32": "float", "float16": "half", "bfloat16": "bfloat16"}
     for module in building.parts_of(made.network):
@@ -190,14 +191,15 @@ def _assemble(made: _Made, checkpoint: minimind.Checkpoint, options: LoadOptions
         forward,
         tokenizer,
         info,
-        _stop_ids(tokenizer, checkpoint),
+        loaded.stop_ids(tokenizer, checkpoint.end_tokens),
         minimind=is_minimind,
         own_marker=MARKER if placeholders else "",
         picture_last=minimind.is_omni(weights),
     )
     if generation is None or (placeholders and not _has_encoder_nearby(twin_options, checkpoint)):
         return own
-    return with_twin(own, replace(checkpoint, weights=weights, config=settings, arguments={}), twin_options)
+    as_stock = replace(checkpoint, weights=weights, config=settings, arguments={})
+    return replace(own, find_twin=functools.partial(twin_of, own, as_stock, twin_options))
 
 
 def _is_base(name: str, is_minimind: bool) -> bool:
@@ -270,8 +272,3 @@ def _hashes(made: _Made, weights: Weights, settings: Mapping[str, Any]) -> dict[
     if hasattr(processor := getattr(processor, "image_processor", processor), "to_json_string"):
         hashes["processor"] = content_hash(processor.to_json_string(), 16)
     return hashes
-
-
-def _stop_ids(tokenizer: Any, checkpoint: minimind.Checkpoint) -> frozenset[int]:
-    ends = {tokenizer.eos_token_id, *checkpoint.end_tokens}
-    return frozenset(end for end in ends if end is not None)

@@ -15,20 +15,20 @@ _PICTURE_SIZES = ((48, 32), (900, 2100))
 """Code may treat small and large pictures apart, or wide and tall ones."""
 
 
-def with_twin(own: LoadedModel, checkpoint: minimind.Checkpoint, options: LoadOptions) -> LoadedModel:
-    """The twin, with the model itself behind it; or else the model."""
+def tried_length(model: LoadedModel) -> int:
+    return min(TRIAL_LENGTH, model.info.context)
+
+
+def twin_of(own: LoadedModel, checkpoint: minimind.Checkpoint, options: LoadOptions) -> LoadedModel | None:
     if own.network.dtype != torch.float32:  # Rounding would hide a small change.
-        return own
-    length = min(TRIAL_LENGTH, own.info.context)
+        return None
     try:
         twin = minimind.load(checkpoint, options)
         with torch.inference_mode():
-            agrees = twin.info.sees == own.info.sees and _agrees(own.network, twin, length)
+            agrees = twin.info.sees == own.info.sees and _agrees(own.network, twin, tried_length(own))
     except Exception:  # Its tensors are no stock model's.
-        return own
-    if not agrees:
-        return own
-    return replace(twin, info=own.info, stop_ids=own.stop_ids, minimind=own.minimind, original=own, tried_length=length)
+        return None
+    return replace(twin, info=own.info, stop_ids=own.stop_ids, minimind=own.minimind) if agrees else None
 
 
 def _agrees(own: OwnForward, twin: LoadedModel, length: int) -> bool:
