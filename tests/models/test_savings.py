@@ -62,9 +62,10 @@ def test_another_models_config_in_the_folder_is_not_taken(tmp_path, other):
     assert by_us(checkpoint) == by_forward(live(checkpoint))
 
 
-def test_a_stored_setting_that_minimind_lacks_is_named(tmp_path):
-    checkpoint = making.clone(tmp_path, {"model": making.minimind_weights(), "config": {"partial_rotary_factor": 0.5}})
-    assert "sets partial_rotary_factor" in warnings(checkpoint)["unknown-settings"]
+@pytest.mark.parametrize("setting", ["partial_rotary_factor", "attn_logit_softcapping"])
+def test_a_stored_setting_that_minimind_lacks_is_named(tmp_path, setting):
+    checkpoint = making.clone(tmp_path, {"model": making.minimind_weights(), "config": {setting: 0.5, "log_window": 9}})
+    assert f"sets {setting}, which" in warnings(checkpoint)["unknown-settings"]
 
 
 def test_a_lora_that_is_scaled_by_alpha_over_rank(tmp_path):

@@ -23,7 +23,7 @@ FINGERPRINTS = Path(__file__).with_name("upstream.txt")
 _MODEL_FILE = re.compile(r"(?i)(model\w*|\w*config\w*)\.py")
 _USUAL_CLASS = "model/model_minimind.py:MiniMindForCausalLM"
 _SHAPES_THE_MODEL = re.compile(r"rope|rotary|window|alibi|softcap|zero_cent|pool|norm|attn_scale|pos_emb")
-_ABOUT_TRAINING = re.compile(r"grad|clip|max_norm|normali[sz]e|adv|reward|log")
+_ABOUT_TRAINING = re.compile(r"grad|clip|max_norm|normali[sz]e|adv|reward|log(?!it)")
 _UPSTREAM_SETTINGS = (
     *("rope_theta", "rope_scaling", "rope_parameters", "inference_rope_scaling"),
     *("norm_eps", "rms_norm_eps", "norm_topk_prob"),
