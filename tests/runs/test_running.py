@@ -160,7 +160,7 @@ def test_a_failing_task_spares_the_others(llm, tmp_path):
 
 # The real command, which signals itself at a chosen point.
 DYING = """
-import os, sys
+import os, signal, sys
 from vlmeval import cli
 from vlmeval.store import folder, journal
 point, count, number = sys.argv.pop(1), int(sys.argv.pop(1)), int(sys.argv.pop(1))
@@ -172,6 +172,7 @@ def dying(*arguments):
         os.kill(os.getpid(), number)
     return original(*arguments)
 setattr(owner, name, dying)
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A job in the background starts with it ignored.
 cli.main()
 """
 
