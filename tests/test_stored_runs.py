@@ -34,6 +34,12 @@ def assert_kept(old, new, place=""):
             assert_kept(old[key], new[key], f"{place}/{key}")
     elif place.endswith("/warnings"):
         assert set(old) <= set(new), place
+    elif place.endswith("/blind/verdict"):  # Corrected: these runs have too few pictures for any other.
+        assert new.startswith("Too few"), place
+    elif place.endswith("/f1/low"):  # Corrected: F1's interval is wider where few items bear on it.
+        assert float(new) <= float(old) + 1e-6, place
+    elif place.endswith("/f1/high"):
+        assert float(new) >= float(old) - 1e-6, place
     elif isinstance(old, list):
         assert len(old) == len(new), place
         for at, pair in enumerate(zip(old, new, strict=True)):
@@ -52,7 +58,8 @@ def assert_same_results(old, new):
 
 def filled_cells(folder):
     with (folder / "scores.csv").open(encoding="utf-8-sig", newline="") as file:
-        return [{column: cell for column, cell in row.items() if cell} for row in csv.DictReader(file)]
+        rows = list(csv.DictReader(file))
+    return [{row["metric"]: {column: cell for column, cell in row.items() if cell}} for row in rows]
 
 
 def journals(folder):

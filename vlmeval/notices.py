@@ -167,6 +167,11 @@ EVIDENCE_UNUSED = Kind(
     "evidence-unused",
     "No sign that the model uses the {evidence}: it scores {score} without it, no detectable difference.",
 )
+EVIDENCE_UNTESTED = Kind(
+    "evidence-untested",
+    "Too few {kind} to tell whether the model uses the {evidence}: there are {count}, and it takes at least 6. "
+    "It scores {score} without it.",
+)
 EVIDENCE_HARMS = Kind("evidence-harms", "The model does better without the {evidence}: {score}.")
 EVIDENCE_USED = Kind("evidence-used", "The model uses the {evidence}: without it {metric} goes to {score}.")
 EVIDENCE_USED_DOWN_TO = Kind(

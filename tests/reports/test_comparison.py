@@ -94,3 +94,24 @@ def test_a_sweep_prepares_its_tasks_once(cli, llm, tmp_path, monkeypatch, option
 def test_a_width_or_a_version_is_not_taken_for_a_step():
     for names in (["sft_512.pth", "sft_768.pth"], ["v1/a.pth", "v2/a.pth"], ["early.pth", "late.pth"]):
         assert steps_in(names) is None
+
+
+def on_pictures(pictures, right, name, tmp_path):
+    rows = [{"image": f"{n % pictures}.png", "question": f"{n}?", "answer": "a", "category": "c"} for n in range(200)]
+    scored(making.jsonl(tmp_path / "q.jsonl", rows), {n: "ab"[n >= right] for n in range(200)}, tmp_path / name)
+    return name
+
+
+@pytest.mark.parametrize(
+    ("pictures", "verdict"),
+    # With a category there are two tests, and 6 pictures can reach no lower than 2 * 2/64.
+    [(5, "too few pictures to tell"), (6, "too few pictures to tell"), (7, "better")],
+)
+def test_few_pictures_are_not_taken_for_no_difference(cli, tmp_path, pictures, verdict):
+    runs = on_pictures(pictures, 40, "a", tmp_path), on_pictures(pictures, 180, "b", tmp_path)
+    said = cli("compare", *runs, "--out", "both").said
+    row = read_json("both/comparison.json")["tasks"]["q"]["pairs"][0]["rows"][0]
+    assert row["verdict"] == verdict and (row["difference"]["detectable"] is None) == (verdict != "better")
+    assert "items pictures score" in said and f"a 200 {pictures} 20.0%" in said
+    for page in ("both/comparison.html", "a/report.html", "a/report.md"):
+        assert f"200 items on {pictures} pictures" in Path(page).read_text(encoding="utf-8")

@@ -46,3 +46,16 @@ def test_a_new_control_is_one_record(tmp_path, monkeypatch):
     assert "hintless control" in Path("run/report.md").read_text(encoding="utf-8")
     page = Path("run/report.html").read_text(encoding="utf-8")
     assert "Does it read the hint?" in page and '["Hintless", "none"]' in page
+
+
+@pytest.mark.parametrize(("pictures", "verdict"), [(5, "Too few pictures to tell"), (6, "No sign")])
+def test_a_verdict_needs_six_pictures(vlm, tmp_path, pictures, verdict):
+    for number in range(pictures):
+        Path(f"{number}.png").write_bytes(making.png(size=(9 + number, 9)))
+    rows = [{"image": f"{n % pictures}.png", "question": f"{n}?", "answer": "never said"} for n in range(12)]
+    entry = vlmeval.evaluate(vlm, making.jsonl(tmp_path / "q.jsonl", rows), blind=True, max_new_tokens=1).tasks["q"]
+    assert entry["blind"]["verdict"].startswith(verdict)
+    assert entry["clusters"] == {
+        "count": pictures,
+        "kind": "pictures",
+    }

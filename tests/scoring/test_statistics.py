@@ -1,5 +1,10 @@
+import itertools
+from fractions import Fraction
+
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy import stats
 
 from vlmeval import Metric, scorer
@@ -7,7 +12,7 @@ from vlmeval.analysis import figures
 from vlmeval.analysis.comparison import with_verdicts
 from vlmeval.scoring.ratings import bradley_terry, ratings
 from vlmeval.scoring.statistics import Tally, difference, estimate, holm
-from vlmeval.store.format import Figure
+from vlmeval.store.format import Clusters, Figure
 from vlmeval.store.outputs import SAME, ComparedRow
 
 ACC = Metric.mean("acc")
@@ -65,15 +70,93 @@ def test_intervals_cover_for_f1_and_bits_per_byte():
 def test_the_paired_test_is_mcnemars_on_independent_items(fixed, broken):
     before, after = [0] * fixed + [1] * broken + [1, 0] * 30, [1] * fixed + [0] * broken + [1, 0] * 30
     found = difference(ACC, tally(before), tally(after))
-    assert found.p == pytest.approx(
-        stats.binomtest(fixed, fixed + broken).pvalue if fixed else 1, abs=0.003 if fixed > 20 else 1e-9
-    )
+    assert found.p == pytest.approx(stats.binomtest(fixed, fixed + broken).pvalue if fixed else 1)
     assert found.low < found.value == pytest.approx((fixed - broken) / len(before)) and found.detectable > 0
+
+
+YES_NO = {metric.name: metric for metric in scorer("yes_no").metrics}
+BY_HAND = {
+    "accuracy": lambda pairs: (sum(gold == said for gold, said in pairs), len(pairs)),
+    "precision": lambda pairs: (pairs.count((1, 1)), sum(said for _, said in pairs)),
+    "recall": lambda pairs: (pairs.count((1, 1)), sum(gold for gold, _ in pairs)),
+    "f1": lambda pairs: (2 * pairs.count((1, 1)), sum(map(sum, pairs))),
+}
+
+
+def yes_no_tally(clusters):
+    """Each cluster is a list of (gold, said)."""
+    rows = [[[1, gold == said, gold and said, said, gold] for gold, said in cluster] for cluster in clusters]
+    counts = np.array([np.sum(cluster, 0) for cluster in rows], float)
+    return Tally(("n", "accuracy", "true_yes", "said_yes", "gold_yes"), counts)
+
+
+def p_by_enumeration(name, first, second):
+    def gap(swapped):
+        sides = [[], []]
+        for one, other, swap in zip(first, second, swapped, strict=True):
+            sides[swap] += one
+            sides[1 - swap] += other
+        shares = [BY_HAND[name](side) for side in sides]
+        return abs(Fraction(*shares[0]) - Fraction(*shares[1])) if all(total for _, total in shares) else None
+
+    observed, *others = map(gap, itertools.product((0, 1), repeat=len(first)))
+    if observed is None:
+        return np.nan
+    return (1 + sum(other is None or other >= observed for other in others)) / (1 + len(others))
+
+
+BIT = st.integers(0, 1)
+
+
+@settings(max_examples=400)
+@given(
+    st.sampled_from(list(BY_HAND)),
+    st.lists(st.lists(st.tuples(BIT, BIT, BIT), min_size=1, max_size=3), min_size=1, max_size=8),
+)
+def test_the_paired_test_is_that_of_enumeration_whichever_run_comes_first(name, clusters):
+    first = [[(gold, said) for gold, said, _ in cluster] for cluster in clusters]
+    second = [[(gold, said) for gold, _, said in cluster] for cluster in clusters]
+    expected = pytest.approx(p_by_enumeration(name, first, second), nan_ok=True)
+    assert difference(YES_NO[name], yes_no_tally(first), yes_no_tally(second)).p == expected
+    assert difference(YES_NO[name], yes_no_tally(second), yes_no_tally(first)).p == expected
+
+
+def test_sampled_swaps_agree_with_scipy_whichever_run_comes_first():
+    before, after = np.random.default_rng(3).random((2, 18))
+    exact = stats.permutation_test([after - before], np.mean, permutation_type="samples", n_resamples=np.inf).pvalue
+    found = difference(ACC, tally(before), tally(after)).p
+    assert found == difference(ACC, tally(after), tally(before)).p == pytest.approx(exact, abs=0.01)
+
+
+def test_f1_is_as_unsure_as_its_few_positives():
+    negatives = [[(0, 0)]] * 199
+    found = estimate(YES_NO["f1"], yes_no_tally([[(1, 1)], *negatives]))
+    assert (found.low, found.high) == pytest.approx(
+        tuple(stats.binomtest(1, 1).proportion_ci(method="wilson")), abs=1e-4
+    )
+    one_picture = estimate(YES_NO["f1"], yes_no_tally([[(1, 1), (1, 1), (1, 0)], *negatives]))
+    assert one_picture.value == 0.8 and one_picture.low < 0.2
+    same = difference(YES_NO["f1"], *[yes_no_tally([[(1, 1)], *negatives])] * 2)
+    assert same.high > 0.9 and same.detectable == 1
+
+
+@pytest.mark.parametrize("positives", [2, 5, 20])
+def test_f1_intervals_cover_where_positives_are_rare(positives):
+    random, covered = np.random.default_rng(4), []
+    for _ in range(1000):
+        # Four in five are found, and there is one false alarm for each five. So F1 is 0.8.
+        gold = np.arange(200) < positives
+        said = random.random(200) < np.where(gold, 0.8, 0.2 * positives / (200 - positives))
+        counts = np.stack([np.ones(200), gold & said, said, gold], 1)
+        found = estimate(YES_NO["f1"], Tally(("n", "true_yes", "said_yes", "gold_yes"), counts))
+        covered.append(found.low <= 0.8 <= found.high)
+    assert np.mean(covered) >= 0.93
 
 
 def row(axis, before, after):
     figure = Figure(value=None, low=None, high=None, percent=True, higher_is_better=True)
     place = {"axis": axis, "category": "", "metric": "acc", "n": 0, "before": figure, "after": figure}
+    place["clusters"] = Clusters(count=len(before.rows), kind="groups")
     return ComparedRow(**place, difference=figures.difference(ACC, before, after), corrected_p=None, verdict=SAME)
 
 

@@ -8,7 +8,7 @@ from statistics import NormalDist
 from msgspec.structs import asdict, replace
 
 from vlmeval import notices
-from vlmeval.analysis.figures import by_category, difference, figure, tallies, tally
+from vlmeval.analysis.figures import by_category, clusters, difference, figure, tallies, tally
 from vlmeval.analysis.lineup import Run, aligned, check_alike, open_runs, task_names
 from vlmeval.analysis.scored import Scored
 from vlmeval.analysis.steps import training_steps
@@ -17,9 +17,10 @@ from vlmeval.notices import Notice, sentences
 from vlmeval.runs.admission import differences
 from vlmeval.scoring.likelihood import best
 from vlmeval.scoring.metrics import Metric
-from vlmeval.scoring.statistics import Z_95, Z_POWER, holm
+from vlmeval.scoring.statistics import Z_95, Z_POWER, holm, least_p
 from vlmeval.store.outputs import (
     SAME,
+    TOO_FEW,
     ComparedPair,
     ComparedRow,
     ComparedRun,
@@ -117,7 +118,8 @@ def _metrics(name: str, runs: Sequence[Run], wanted: str | None) -> list[Metric]
 
 def _score(metric: Metric, scored: Scored) -> RunScore:
     whole = figure(metric, tally(scored, scored.everything))
-    return RunScore(**asdict(whole), n=len(scored.samples), partial=bool(scored.header.partial))
+    parts = clusters(scored, scored.everything)
+    return RunScore(**asdict(whole), n=len(scored.samples), clusters=parts, partial=bool(scored.header.partial))
 
 
 def _pair(name: str, base: Run, other: Run, metrics: Sequence[Metric]) -> ComparedPair | None:
@@ -141,6 +143,7 @@ def _row(metric: Metric, before: Scored, after: Scored, members: Sequence[int]) 
         category="",
         metric=metric.name,
         n=len(members),
+        clusters=clusters(before, members),
         before=figure(metric, old),
         after=figure(metric, new),
         difference=difference(metric, old, new),
@@ -162,20 +165,24 @@ def with_verdicts(rows: Sequence[ComparedRow]) -> list[ComparedRow]:
 
     completed = list(rows)
     for family in families.values():
-        # A stricter threshold needs a larger gap, so what is detectable widens with it.
-        threshold = NormalDist().inv_cdf(1 - 0.025 / len(family) / len(families))
-        widening = (threshold + Z_POWER) / (Z_95 + Z_POWER)
         for index, p in zip(family, holm(list(family.values())), strict=True):
-            completed[index] = _corrected(rows[index], min(1.0, p * len(families)), widening)
+            completed[index] = _corrected(rows[index], min(1.0, p * len(families)), len(family) * len(families))
     return completed
 
 
-def _corrected(row: ComparedRow, p: float, widening: float) -> ComparedRow:
-    found = row.difference
-    if found.detectable:
+def _corrected(row: ComparedRow, p: float, tests: int) -> ComparedRow:
+    """`p` is corrected already. To stand out on its own, the row had to reach 0.05 over `tests`."""
+    verdict = _direction(row) if p < 0.05 else SAME
+    detectable = row.difference.detectable
+    if verdict == SAME and least_p(row.clusters.count) * tests >= 0.05:
+        verdict = TOO_FEW[row.clusters.kind]
+        detectable = None
+    if detectable:
+        # A stricter threshold needs a larger gap, so what is detectable widens with it.
+        threshold = NormalDist().inv_cdf(1 - 0.025 / tests)
         largest = 1 if row.after.percent else math.inf
-        found = replace(found, detectable=min(found.detectable * widening, largest))
-    return replace(row, difference=found, corrected_p=p, verdict=_direction(row) if p < 0.05 else SAME)
+        detectable = min(detectable * (threshold + Z_POWER) / (Z_95 + Z_POWER), largest)
+    return replace(row, difference=replace(row.difference, detectable=detectable), corrected_p=p, verdict=verdict)
 
 
 def _direction(row: ComparedRow) -> Verdict:

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 from vlmeval import notices
 from vlmeval.analysis.cautions import shown
-from vlmeval.analysis.figures import difference, figure, finite, tallies
+from vlmeval.analysis.figures import clusters, difference, figure, finite, tallies
 from vlmeval.analysis.scored import Scored
 from vlmeval.controls import CONTROLS, Control
 from vlmeval.notices import Notice
 from vlmeval.records import Response
-from vlmeval.scoring.statistics import Tally
-from vlmeval.store.format import ControlFinding, ControlResult, Figure, headline
+from vlmeval.scoring.statistics import Tally, least_p
+from vlmeval.store.format import Clusters, ControlFinding, ControlResult, Figure, headline
 
 
 def results(scored: Scored, metric_name: str, members: Sequence[int]) -> dict[str, ControlResult]:
@@ -30,7 +30,7 @@ def findings(scored: Scored, metrics: dict[str, Figure]) -> dict[str, ControlFin
     found = {}
     for name, result in results(scored, headline(metrics), scored.everything).items():
         guess = metrics[result.metric].chance or _constant_guess(scored.controls[name])
-        verdict = _verdict(CONTROLS[name], result, guess)
+        verdict = _verdict(CONTROLS[name], result, guess, clusters(scored, scored.everything))
         found[name] = ControlFinding(
             metric=result.metric,
             without=result.without,
@@ -56,12 +56,14 @@ def _constant_guess(scored: Scored) -> float | None:
     return finite(counted.value(scored.scorer.metrics[0].compute))
 
 
-def _verdict(control: Control, result: ControlResult, guess: float | None) -> Notice:
+def _verdict(control: Control, result: ControlResult, guess: float | None, parts: Clusters) -> Notice:
     without, gain = result.without, result.gain
     if gain.value is None or gain.p is None or without.value is None:
         return notices.CONTROL_NOT_MEASURED(control=control.label)
     score = shown(without.value, without.percent)
     lower_is_better = without.higher_is_better is False
+    if least_p(parts.count) >= 0.05:
+        return notices.EVIDENCE_UNTESTED(kind=parts.kind, count=parts.count, evidence=control.evidence, score=score)
     if gain.p >= 0.05:
         return notices.EVIDENCE_UNUSED(evidence=control.evidence, score=score)
     if (gain.value > 0) == lower_is_better:

@@ -9,7 +9,7 @@ from vlmeval.records import Sample
 from vlmeval.scoring import statistics
 from vlmeval.scoring.metrics import Metric
 from vlmeval.scoring.statistics import Tally
-from vlmeval.store.format import Difference, Figure
+from vlmeval.store.format import Clusters, Difference, Figure
 
 
 def by_category(samples: Sequence[Sample]) -> dict[str, dict[str, list[int]]]:
@@ -20,6 +20,15 @@ def by_category(samples: Sequence[Sample]) -> dict[str, dict[str, list[int]]]:
             for category in dict.fromkeys(sample.categories_on(axis)):
                 axes[axis][category].append(index)
     return dict(axes)
+
+
+def clusters(run: Scored, members: Sequence[int]) -> Clusters:
+    samples = [run.samples[index] for index in members]
+    count = len({sample.cluster for sample in samples})
+    shown = {tuple(picture.digest for picture in sample.pictures) for sample in samples}
+    if len(shown) == count and all(len(pictures) == 1 for pictures in shown):
+        return Clusters(count=count, kind="pictures")
+    return Clusters(count=count, kind="items" if count == len(samples) else "groups")
 
 
 def tallies(runs: Sequence[Scored], members: Sequence[int]) -> list[Tally]:

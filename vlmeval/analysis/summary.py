@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from vlmeval import notices
 from vlmeval.analysis import cautions, controls
-from vlmeval.analysis.figures import by_category, figure, tally
+from vlmeval.analysis.figures import by_category, clusters, figure, tally
 from vlmeval.analysis.sample_lines import status
 from vlmeval.analysis.scored import Scored
 from vlmeval.notices import Notice, sentences
@@ -37,6 +37,7 @@ def task_result(scored: Scored) -> TaskResult:
         categories[axis] = {name: _category(scored, members) for name, members in parts.items()}
     return replace(
         _result(header, len(scored.samples), _counts(scored), found),
+        clusters=clusters(scored, scored.everything),
         metrics=metrics,
         replies=_figures(scored.described(), scored.everything) if header.protocol.has_replies else {},
         controls=controls.findings(scored, metrics) if metrics else {},
@@ -85,7 +86,7 @@ def _figures(scored: Scored, members: Sequence[int]) -> dict[str, Figure]:
 def _category(scored: Scored, members: Sequence[int]) -> CategoryResult:
     measured = {name: found for name, found in _figures(scored, members).items() if found.value is not None}
     under_controls = controls.results(scored, headline(measured), members) if measured else {}
-    return CategoryResult(n=len(members), metrics=measured, controls=under_controls)
+    return CategoryResult(n=len(members), clusters=clusters(scored, members), metrics=measured, controls=under_controls)
 
 
 def _confusion(scored: Scored) -> dict[str, dict[str, int]]:

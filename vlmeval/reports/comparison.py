@@ -1,16 +1,17 @@
 """A comparison, in the terminal, Markdown and HTML."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from vlmeval.errors import some
 from vlmeval.reports import html, terminal, wording
 from vlmeval.reports.files import as_markdown
-from vlmeval.reports.tables import Table, figure_cells
+from vlmeval.reports.tables import Table, figure_cells, with_counts
 from vlmeval.reports.wording import markdown
 from vlmeval.store.files import write_file, write_record
 from vlmeval.store.folder import RunFolder
-from vlmeval.store.outputs import SAME, ComparedPair, ComparedRow, ComparedTask, Comparison
+from vlmeval.store.outputs import SAME, TOO_FEW, ComparedPair, ComparedRow, ComparedTask, Comparison
 
 MAX_FLIPS = 300  # Shown for each pair. comparison.json has them all.
 _MANY_ROWS = 20
@@ -36,19 +37,23 @@ def scores_table(comparison: Comparison) -> Table:
         # The first column holds the task's name, and under it the metric's.
         captions = iter([label(name, task), wording.metric_label(task.metric, task.scores[1])])
         for run, score in zip(comparison.runs, task.scores, strict=True):
-            rows.append([next(captions, ""), run.label, f"{score.n:,}" if score else "", *figure_cells(score)])
-    return Table(["task", "run", "items", "score", "95% interval", "chance"], rows, text_columns=2)
+            rows.append([next(captions, ""), run.label, *figure_cells(score)])
+    table = Table(["task", "run", "score", "95% interval", "chance"], rows, text_columns=2)
+    return with_counts(table, [score for task in comparison.tasks.values() for score in task.scores])
 
 
 def smallest_gap(row: ComparedRow) -> str:
     return wording.number(row.difference.detectable, row.after.percent) if row.verdict == SAME else ""
 
 
-def pair_table(pair: ComparedPair, brief: bool = False) -> Table:
-    """`brief` leaves out the categories that show no difference, where they are many."""
-    shown = pair.rows
-    if brief and len(shown) > _MANY_ROWS:
-        shown = [row for row in shown if not row.axis or row.verdict != SAME]
+def _notable_rows(pair: ComparedPair) -> list[ComparedRow]:
+    """Without the categories that show no difference, where they are many."""
+    if len(pair.rows) <= _MANY_ROWS:
+        return pair.rows
+    return [row for row in pair.rows if not row.axis or row.verdict not in (SAME, *TOO_FEW.values())]
+
+
+def pair_table(pair: ComparedPair, shown: Sequence[ComparedRow]) -> Table:
     rows = []
     for row in shown:
         gap = wording.gap(row.difference, row.after.percent)
@@ -77,11 +82,12 @@ def show(comparison: Comparison) -> None:
         for pair in task.pairs:
             terminal.say()
             terminal.say(f"{label(name, task)}: {pair.run} against {pair.base}", "bold")
-            table = pair_table(pair, brief=True)
-            terminal.show_table(table)
+            rows = _notable_rows(pair)
+            terminal.show_table(pair_table(pair, rows))
             terminal.say()
-            if hidden := len(pair.rows) - len(table.rows):
-                terminal.say(f"{hidden} more categories show {SAME}.", indent=2)
+            hidden = Counter(row.verdict for row in pair.rows) - Counter(row.verdict for row in rows)
+            for verdict, count in hidden.items():
+                terminal.say(f"{count} more categories: {verdict}.", indent=2)
             if pair.flips:
                 terminal.say(flips_sentence(pair, 3), indent=2)
     terminal.say()
@@ -116,5 +122,5 @@ def _markdown_blocks(comparison: Comparison) -> Iterator[str]:
     for name, task in comparison.tasks.items():
         for pair in task.pairs:
             yield "### " + markdown(f"{label(name, task)}: {pair.run} against {pair.base}")
-            yield as_markdown(pair_table(pair))
+            yield as_markdown(pair_table(pair, pair.rows))
             yield markdown(flips_sentence(pair, MAX_FLIPS))

@@ -1,14 +1,15 @@
 """The rows and sentences that the terminal, Markdown and HTML reports all show."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 from vlmeval import notices
 from vlmeval.controls import CONTROLS
 from vlmeval.reports import wording
 from vlmeval.scoring.metrics import OFFICIAL
-from vlmeval.store.format import CategoryResult, Figure, ModelRecord, RunResults, TaskResult
+from vlmeval.store.format import CategoryResult, Clusters, Figure, ModelRecord, RunResults, TaskResult
 
 _ABOUT_REPLIES = {"reply_length": " characters", "ended": "% ended by themselves", "loops": "% loop"}
 
@@ -19,6 +20,28 @@ class Table:
     rows: list[list[str]]
     text_columns: int = 1
     """How many columns at the left hold words; the rest hold figures."""
+
+
+class Counted(Protocol):
+    @property
+    def n(self) -> int: ...
+
+    @property
+    def clusters(self) -> Clusters | None: ...
+
+
+def with_counts(table: Table, parts: Sequence[Counted | None]) -> Table:
+    """Put each row's number of items before its figures, and its number of clusters too, if any row has fewer."""
+    at = table.text_columns
+    kinds = {part.clusters.kind for part in parts if part and part.clusters and part.clusters.count < part.n}
+    titles = ["items", *kinds] if len(kinds) < 2 else ["items", "clusters"]
+    rows = []
+    for row, part in zip(table.rows, parts, strict=True):
+        items = f"{part.n:,}" if part else ""
+        clusters = f"{part.clusters.count:,}" if part and part.clusters and part.clusters.kind in kinds else ""
+        counts = [items, clusters] if kinds else [items]
+        rows.append([*row[:at], *counts, *row[at:]])
+    return Table([*table.header[:at], *titles, *table.header[at:]], rows, at)
 
 
 def figure_cells(figure: Figure | None) -> list[str]:
@@ -71,8 +94,9 @@ def overview_table(tasks: Mapping[str, TaskResult]) -> Table:
         figure = task.metrics.get(metric)
         label = wording.metric_label(metric, figure)
         cells = [wording.NO_SCORE, "", ""] if task.unscored else figure_cells(figure)
-        rows.append([task_label(name, task), label, f"{task.n:,}", *cells])
-    return Table(["task", "metric", "items", "score", "95% interval", "chance"], rows, text_columns=2)
+        rows.append([task_label(name, task), label, *cells])
+    table = Table(["task", "metric", "score", "95% interval", "chance"], rows, text_columns=2)
+    return with_counts(table, [task for _, task, _ in overview(tasks)])
 
 
 def _distinct_metrics(task: TaskResult) -> dict[str, Figure]:
@@ -105,8 +129,10 @@ def _strength(figure: Figure | None) -> float:
 
 
 def category_table(task: TaskResult, axis: str) -> Table:
-    rows = [[name, f"{part.n:,}", *figure_cells(figure)] for name, part, figure in weakest_first(task, axis)]
-    return Table([axis, "items", task.headline, "95% interval", "chance"], rows)
+    categories = weakest_first(task, axis)
+    rows = [[name, *figure_cells(figure)] for name, _, figure in categories]
+    table = Table([axis, task.headline, "95% interval", "chance"], rows)
+    return with_counts(table, [part for _, part, _ in categories])
 
 
 def category_details(task: TaskResult, axis: str) -> Table | None:
@@ -194,7 +220,7 @@ def counts_sentence(task: TaskResult) -> str:
         "shots": task.protocol.shots,
         "window": task.protocol.window,
     }
-    parts = [f"{task.n:,} items"]
+    parts = [wording.items(task.n, task.clusters)]
     parts += [f"{count:,} {name}" for name, count in faults.items() if count]
     parts.append(task.protocol.method)
     parts += [f"{name} {value}" for name, value in asking.items() if value]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from vlmeval.store.format import Figure, Interval
+from vlmeval.store.format import Clusters, Figure, Interval
 
 NOT_MEASURED = "not measured"
 NO_SCORE = "no score"
@@ -52,6 +52,18 @@ def p_value(p: float | None) -> str:
     if p is None:
         return ""
     return "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def items(count: int, clusters: Clusters | None) -> str:
+    """As in `100 items on 6 pictures`. Where each item is a cluster, once is enough."""
+    if clusters is None or clusters.count == count:
+        return _counted(count, "items")
+    preposition = "on" if clusters.kind == "pictures" else "in"
+    return f"{_counted(count, 'items')} {preposition} {_counted(clusters.count, clusters.kind)}"
+
+
+def _counted(count: int, plural: str) -> str:
+    return f"1 {plural.removesuffix('s')}" if count == 1 else f"{count:,} {plural}"
 
 
 def metric_label(name: str, figure: Figure | None) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import gammaln, stdtrit
 
 from vlmeval.scoring.metrics import Metric, Score, Totals
 
@@ -19,7 +19,6 @@ _TAIL = 0.025  # What a 95% interval leaves out on each side.
 _FLIPS_TO_DETECT = 8  # No test reaches p < 0.05 on fewer than six flips, and it takes about eight expected to see six.
 
 SWAPS = 20_000
-_EXACT_UP_TO = 14  # 2**14 swaps cost no more than the sampled ones.
 _DRAWS_AT_ONCE = 4_000_000  # Bounds the memory that sampled swaps take.
 
 
@@ -80,14 +79,17 @@ def estimate(metric: Metric, tally: Tally) -> Estimate:
     if not math.isfinite(value):
         return Estimate(math.nan, math.nan, math.nan)
     jackknife = tally.without_each(metric.compute)
+    bearing = _bearing_clusters(metric, tally)
     if metric.kind == "rate":
+        rate = min(max(value / metric.top, 0.0), 1.0)
         trials = tally.apply(lambda totals: totals[metric.trials], tally.rows)
-        low, high = _rate_interval(value / metric.top, _variance(jackknife / metric.top), trials)
+        worth = _independent_trials(rate, _variance(jackknife / metric.top), trials, bearing)
+        low, high = _wilson(rate, worth)
         return Estimate(value, low * metric.top, high * metric.top)
     if metric.kind == "log":
-        factor = math.exp(min(_margin(np.log(jackknife)), 100))
+        factor = math.exp(min(_margin(np.log(jackknife), bearing), 100))
         return Estimate(value, value / factor, value * factor)
-    margin = _margin(jackknife)
+    margin = _margin(jackknife, bearing)
     least, greatest = _bounds(metric, value)
     return Estimate(value, max(value - margin, least), min(value + margin, greatest))
 
@@ -119,20 +121,26 @@ def difference(metric: Metric, before: Tally, after: Tally, seed: int = 0) -> Di
     if not math.isfinite(gap):
         return Difference(math.nan, math.nan, math.nan, math.nan, math.nan)
     p = _swap_test(metric, before, after, seed)
-    margin = _margin(after.without_each(metric.compute) - before.without_each(metric.compute))
+    clusters = _bearing_clusters(metric, before, after)
+    margin = _margin(after.without_each(metric.compute) - before.without_each(metric.compute), clusters)
+    too_few = least_p(len(before.rows)) >= 0.05
     if metric.kind != "rate":
-        return Difference(gap, gap - margin, gap + margin, p, _detectable(margin))
+        return Difference(gap, gap - margin, gap + margin, p, math.inf if too_few else _detectable(margin))
 
     if math.isnan(margin) or margin <= 1e-9:
         # Seeing no spread does not rule out flips: allow for the share that this many clusters could hide. That is
         # the share at which (1 - share) ** clusters, the chance of seeing none, falls to the interval's tail.
-        clusters = len(before.rows)
-        margin = metric.top * (1 - _TAIL ** (1 / clusters))
+        margin = metric.top * (1 - _TAIL ** (1 / max(clusters, 1)))
     low = max(gap - margin, -metric.top)
     high = min(gap + margin, metric.top)
-    items = before.value(lambda totals: totals["n"])
+    items = before.value(lambda totals: totals["n"]) * max(clusters, 1) / len(before.rows)
     detectable = max(_detectable(margin), metric.top * _FLIPS_TO_DETECT / items)
-    return Difference(gap, low, high, p, min(detectable, metric.top))
+    return Difference(gap, low, high, p, metric.top if too_few else min(detectable, metric.top))
+
+
+def least_p(clusters: int) -> float:
+    """The paired test's p if every cluster changes the same way. With five it is 1/16, which is still over 0.05."""
+    return 2.0 ** (1 - clusters)
 
 
 def _detectable(margin: float) -> float:
@@ -165,76 +173,81 @@ def _swap_test(metric: Metric, before: Tally, after: Tally, seed: int) -> float:
 
     A swap only moves a cluster's change in counts from one run's sums to the other's, so nothing is scored again.
     """
+    if before.rows.tobytes() > after.rows.tobytes():
+        before, after = after, before  # So that the random swaps, too, are the same whichever run comes first.
     sum_before = before.rows.sum(0)
     sum_after = after.rows.sum(0)
+    columns = _columns_read(metric, before, after)
 
     def gaps(moved: np.ndarray) -> np.ndarray:
         """The size of the gap for each row of `moved`, which sums the changes of the clusters that are swapped."""
-        swapped_after = after.apply(metric.compute, sum_after - moved)
-        swapped_before = before.apply(metric.compute, sum_before + moved)
+        in_all_columns = np.zeros((len(moved), len(sum_before)))
+        in_all_columns[:, columns] = moved
+        swapped_after = after.apply(metric.compute, sum_after - in_all_columns)
+        swapped_before = before.apply(metric.compute, sum_before + in_all_columns)
         sizes: np.ndarray = np.abs(swapped_after - swapped_before)
         return sizes
 
-    nothing_moved = np.zeros((1, len(sum_before)))
-    observed = gaps(nothing_moved)[0]
+    observed = gaps(np.zeros((1, len(columns))))[0]
 
-    def count_as_large(moved: np.ndarray) -> int:
+    def as_large(moved: np.ndarray) -> np.ndarray:
         # An equal gap must count despite rounding. So does one that is NaN, which errs towards "no difference".
-        smaller = gaps(moved) < observed * (1 - 1e-9)
-        return int(np.sum(~smaller))
+        smaller: np.ndarray = gaps(moved) < observed * (1 - 1e-9) - 1e-12
+        return ~smaller
 
-    changes = np.nan_to_num(after.rows - before.rows)
-    moves_metric = before.apply(metric.compute, sum_before + changes) != before.value(metric.compute)
-    changes = changes[moves_metric]
-    if len(changes) <= _EXACT_UP_TO:
-        moved = _every_swap(changes)
-        return count_as_large(moved) / len(moved)
-    as_large = sum(count_as_large(moved) for moved in _random_swaps(changes, _columns_read(metric, before), seed))
-    return (as_large + 1) / (SWAPS + 1)  # What was observed is one of the ways too, so p is never 0.
-
-
-def _every_swap(changes: np.ndarray) -> np.ndarray:
-    """The summed changes of every subset of the clusters. The bits of a row's number say which are in it."""
-    subsets = np.arange(2 ** len(changes))
-    swapped = (subsets[:, None] >> np.arange(len(changes))) & 1
-    moved: np.ndarray = swapped @ changes
-    return moved
+    # Clusters that changed alike are one kind, so the cost does not grow with the items. Accuracy on independent
+    # items has two kinds, mended and broken, and all that matters of a swap is how many it takes of each.
+    changes = np.nan_to_num(after.rows - before.rows)[:, columns]
+    changes = changes[changes.any(axis=1)]
+    if not len(changes):
+        return 1.0
+    kinds, sizes = np.unique(changes, axis=0, return_counts=True)
+    if np.log(sizes + 1).sum() <= math.log(SWAPS):
+        taken, chances = _every_swap(sizes)
+        return min(1.0, float(chances[as_large(taken @ kinds)].sum()))
+    count = sum(int(as_large(taken @ kinds).sum()) for taken in _random_swaps(sizes, seed))
+    return (count + 1) / (SWAPS + 1)  # What was observed is one of the ways too, so p is never 0.
 
 
-def _random_swaps(changes: np.ndarray, columns: list[int], seed: int) -> Iterator[np.ndarray]:
-    """The summed changes of `SWAPS` random subsets of the clusters, in batches. Only `columns` are filled in.
+def _every_swap(sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each way to take some clusters of each kind, as a row of counts, and how often coin tosses give it."""
+    taken = np.indices(sizes + 1).reshape(len(sizes), -1).T
+    log_ways = gammaln(sizes + 1) - gammaln(taken + 1) - gammaln(sizes - taken + 1)  # Of binomial coefficients.
+    return taken, np.exp(log_ways.sum(1) - sizes.sum() * math.log(2))
 
-    Clusters that changed alike are drawn together, so the cost does not grow with the items. Accuracy on independent
-    items has two kinds, mended and broken, and a subset is then two binomial draws: how many it takes of each.
-    """
-    kinds, sizes = np.unique(changes[:, columns], axis=0, return_counts=True)
+
+def _random_swaps(sizes: np.ndarray, seed: int) -> Iterator[np.ndarray]:
+    """`SWAPS` such rows drawn at random, in batches."""
     random = np.random.default_rng(seed)
-    step = max(1, min(SWAPS, _DRAWS_AT_ONCE // len(kinds)))
+    step = max(1, min(SWAPS, _DRAWS_AT_ONCE // len(sizes)))
     for start in range(0, SWAPS, step):
-        count = min(step, SWAPS - start)
-        taken = random.binomial(sizes, 0.5, (count, len(kinds)))
-        moved = np.zeros((count, changes.shape[1]))
-        moved[:, columns] = taken @ kinds
-        yield moved
+        yield random.binomial(sizes, 0.5, (min(step, SWAPS - start), len(sizes)))
 
 
-def _columns_read(metric: Metric, tally: Tally) -> list[int]:
-    """The counts on which the metric depends: those whose loss spoils it."""
-    one_lost = np.where(np.eye(len(tally.names), dtype=bool), np.nan, tally.rows.sum(0))
-    spoiled = np.isnan(tally.apply(metric.compute, one_lost))
-    return np.flatnonzero(spoiled).tolist()
+def _columns_read(metric: Metric, *tallies: Tally) -> list[int]:
+    """The counts on which the metric depends: those whose loss or change shows in it."""
+    each = np.eye(len(tallies[0].names), dtype=bool)
+    read = np.zeros(len(each), dtype=bool)
+    for tally in tallies:
+        sums = tally.rows.sum(0)
+        for altered in (np.nan, sums * 2 + 1):  # A metric may hide a NaN, and a zero may hide a change.
+            read |= tally.apply(metric.compute, np.where(each, altered, sums)) != tally.value(metric.compute)
+    return np.flatnonzero(read).tolist()
 
 
-def _rate_interval(rate: float, variance: float, trials: np.ndarray) -> tuple[float, float]:
-    """Wilson's interval, for as many independent trials as the clustered ones are worth.
+def _bearing_clusters(metric: Metric, *tallies: Tally) -> int:
+    """How many clusters the metric rests on. F1 ignores a rightly denied item, so 200 items may give it only one."""
+    columns = _columns_read(metric, *tallies)
+    if not columns:
+        return len(tallies[0].rows)
+    counts = np.hstack([tally.rows[:, columns] for tally in tallies])
+    return int(counts.any(axis=1).sum())
 
-    `variance` is the jackknife's, and `trials` has each cluster's number of them. 30 right of 100 independent items
-    give 0.22 to 0.40. If they are 20 pictures with 5 questions each, all right on 6 pictures and all wrong on the
-    rest, they are worth about 17 trials, and give 0.14 to 0.54.
-    """
-    rate = min(max(rate, 0.0), 1.0)
-    # Wilson's centre is the rate after Z_95 ** 2 imagined trials, half of them right. So 0% and 100% have width too.
-    pull = Z_95**2 / _independent_trials(rate, variance, trials)
+
+def _wilson(rate: float, trials: float) -> tuple[float, float]:
+    """Wilson's interval for a rate of so many independent trials."""
+    # Its centre is the rate after Z_95 ** 2 imagined trials, half of them right. So 0% and 100% have width too.
+    pull = Z_95**2 / trials
     centre = (rate + pull / 2) / (1 + pull)
     margin = math.sqrt(pull * rate * (1 - rate) + pull**2 / 4) / (1 + pull)
     # Rounding must not leave the rate outside its own interval.
@@ -243,14 +256,20 @@ def _rate_interval(rate: float, variance: float, trials: np.ndarray) -> tuple[fl
     return max(low, 0.0), min(high, 1.0)
 
 
-def _independent_trials(rate: float, variance: float, trials: np.ndarray) -> float:
-    """The rate of n independent trials has the variance rate * (1 - rate) / n. This solves that for n."""
-    clusters = max(int(np.count_nonzero(trials)), 1)
+def _independent_trials(rate: float, variance: float, trials: np.ndarray, bearing: int) -> float:
+    """How many independent trials the clustered ones are worth. The rate of n has the variance rate * (1 - rate) / n.
+
+    `variance` is the jackknife's, and `trials` has each cluster's number of them. 30 right of 100 independent items
+    give 0.22 to 0.40. If they are 20 pictures with 5 questions each, all right on 6 pictures and all wrong on the
+    rest, they are worth about 17 trials, and give 0.14 to 0.54.
+    """
+    with_trials = int(np.count_nonzero(trials))
+    clusters = max(min(with_trials, bearing), 1)
     total = max(float(trials.sum()), 1.0)
     trial_variance = rate * (1 - rate)
-    if trial_variance < 1e-12 or math.isnan(variance):
+    if trial_variance < 1e-12 or math.isnan(variance) or clusters == 1:
         return min(float(clusters), total)  # Nothing shows how alike a cluster's items are; assume the worst.
-    one_trial_each = clusters >= total - 1e-6
+    one_trial_each = with_trials >= total - 1e-6
     varies_as_right_or_wrong = variance * (total - 1) > trial_variance * (1 - 1e-6)  # Partial credit varies less.
     if one_trial_each and varies_as_right_or_wrong:
         # The jackknife divides by n - 1. Undoing that gives independent items the plain Wilson interval.
@@ -273,9 +292,11 @@ def _variance(jackknife: np.ndarray) -> float:
     return float(usable.var() * (len(usable) - 1))
 
 
-def _margin(jackknife: np.ndarray) -> float:
-    """Half the width of the 95% interval."""
-    return _t(len(jackknife)) * math.sqrt(_variance(jackknife))
+def _margin(jackknife: np.ndarray, clusters: int) -> float:
+    """Half the width of the 95% interval. One cluster shows no spread, however many others there are."""
+    if clusters < 2:
+        return math.nan
+    return _t(clusters) * math.sqrt(_variance(jackknife))
 
 
 def _t(clusters: int) -> float:

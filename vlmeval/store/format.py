@@ -234,6 +234,13 @@ class Difference(Interval, frozen=True, kw_only=True):
     """The true gap that these items would show four times out of five."""
 
 
+class Clusters(Record, frozen=True, kw_only=True):
+    """The independent parts of some items. It is their number that says how sure a figure is."""
+
+    count: int
+    kind: Literal["items", "pictures", "groups"]
+
+
 class ControlResult(Record, frozen=True, kw_only=True):
     metric: str
     without: Figure
@@ -252,6 +259,7 @@ class ControlFinding(ControlResult, frozen=True, kw_only=True):
 
 class CategoryResult(Record, frozen=True, kw_only=True):
     n: int
+    clusters: Clusters | None = None
     metrics: dict[str, Figure]
     blind: ControlResult | None = None
     controls: dict[str, ControlResult] = {}
@@ -284,6 +292,7 @@ class Counts(Record, frozen=True, kw_only=True):
 class TaskResult(Record, frozen=True, kw_only=True):
     status: Literal["complete", "partial", "failed"]
     n: int
+    clusters: Clusters | None = None
     signature: str
     summary: Given
     citation: Given

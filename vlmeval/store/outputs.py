@@ -5,12 +5,27 @@ from typing import Literal
 from msgspec import UNSET, UnsetType
 
 from vlmeval.notices import Notice
-from vlmeval.store.format import Difference, Figure, Interval, ModelRecord, Record
+from vlmeval.store.format import Clusters, Difference, Figure, Interval, ModelRecord, Record
 
 # comparison.json
 
-Verdict = Literal["better", "worse", "higher", "lower", "no detectable difference", "not measured"]
+Verdict = Literal[
+    "better",
+    "worse",
+    "higher",
+    "lower",
+    "no detectable difference",
+    "too few items to tell",
+    "too few pictures to tell",
+    "too few groups to tell",
+    "not measured",
+]
 SAME: Verdict = "no detectable difference"
+TOO_FEW: dict[str, Verdict] = {
+    "items": "too few items to tell",
+    "pictures": "too few pictures to tell",
+    "groups": "too few groups to tell",
+}
 
 
 class ComparedRun(Record, frozen=True, kw_only=True):
@@ -21,6 +36,7 @@ class ComparedRun(Record, frozen=True, kw_only=True):
 
 class RunScore(Figure, frozen=True, kw_only=True):
     n: int
+    clusters: Clusters
     partial: bool
 
 
@@ -31,6 +47,7 @@ class ComparedRow(Record, frozen=True, kw_only=True):
     category: str
     metric: str
     n: int
+    clusters: Clusters
     before: Figure
     after: Figure
     difference: Difference
