@@ -78,6 +78,11 @@ SERVER = Kind(
 # The data, and how it was asked
 NOT_UTF8 = Kind("not-utf-8", "{file} is not UTF-8, and was read as {encoding}.")
 NO_EXAMPLES = Kind("no-examples", "This task has no examples to draw, so --shots does not apply to it.")
+OWN_EXAMPLE = Kind(
+    "own-example",
+    "{count} of {total} items were drawn as their own examples, and were given others. lm-eval would show them their "
+    "own answers, so its score may be higher.",
+)
 ASSUMED_WINDOW = Kind(
     "assumed-window",
     "The window is the assumed context of {window:,} tokens. A text longer than the model's training "
@@ -94,6 +99,7 @@ OWN_PROMPT_UNUSED = Kind(
 )
 OTHER_SHEETS = Kind("other-sheets", "The sheet {sheet} was read, and not {others}. --sheet chooses.")
 OWN_METRIC = Kind("own-metric", "--metric {metric} cannot apply to this file, so it keeps its own. {reason}")
+METRIC_UNUSED = Kind("metric-unused", "--metric {metric} is for your own data files, so this task keeps its own.")
 SAME_PROMPT = Kind(
     "same-prompt", "Every item has the same prompt and no picture, yet their answers differ. A column may be missing."
 )

@@ -34,7 +34,7 @@ class Source:
 
 @dataclass(frozen=True)
 class Shots:
-    """Where worked examples come from. The draws are lm-eval's."""
+    """Where worked examples come from. The draws are lm-eval's, but no item is its own example."""
 
     sources: tuple[Source, ...]
     draw: Literal["first", "random", "first-spare", "random-spare"] = "random"

@@ -1,4 +1,6 @@
+import contextlib
 import random
+import re
 from pathlib import Path
 
 import pytest
@@ -6,6 +8,10 @@ import yaml
 
 import vlmeval
 from vlmeval import VlmevalError, api
+from vlmeval.data.lm_eval import compiling
+from vlmeval.models.backend import ModelInfo
+from vlmeval.runs import planning
+from vlmeval.settings import Settings
 
 import making
 from harness import scored, values
@@ -36,16 +42,53 @@ def prompts(model, file, **options):
 
 
 def test_includes_descriptions_and_seeded_examples(llm):
-    write("base.yaml", **TASK)
-    file, draws = (
-        write(include="base.yaml", description="About {{q}}\n\n", num_fewshot=2, target_delimiter="="),
-        random.Random(1234),
-    )
+    train = [row | {"q": f"T{n}"} for n, row in enumerate(ROWS)]
+    making.jsonl(Path("train.jsonl"), train)
+    write("base.yaml", **TASK | {"dataset_kwargs": {"data_files": {"test": "rows.jsonl", "train": "train.jsonl"}}})
+    file = write(include="base.yaml", description="About {{q}}\n\n", num_fewshot=2, target_delimiter="=")
+    draws = random.Random(1234)
     shots = [
-        "".join(f"Question: {one['q']}\nAnswer:={'xy'[one['label']]}\n\n" for one in draws.sample(ROWS, 2))
+        "".join(f"Question: {one['q']}\nAnswer:={'xy'[one['label']]}\n\n" for one in draws.sample(train, 2))
         for _ in ROWS
     ]
     assert prompts(llm, file, chat=False) == [f"About Q{n}\n\n{shots[n]}Question: Q{n}\nAnswer:" for n in range(6)]
+
+
+@pytest.mark.parametrize("sampler", ["default", "first_n"])
+@pytest.mark.parametrize("splits", [{"training_split": None}, {"fewshot_split": "test"}, {}])
+def test_no_item_is_its_own_example(llm, sampler, splits):
+    file = write(**TASK | splits, fewshot_config={"sampler": sampler})
+    for number, prompt in enumerate(prompts(llm, file, shots=3, chat=False)):
+        asked = re.findall(r"Q\d", prompt)
+        assert len(set(asked)) == len(asked) == 4 and asked[-1] == f"Q{number}"
+    warnings = " ".join(making.read_json("run/results.json")["tasks"]["mine"]["warnings"])
+    assert ("lm-eval would show them" in warnings) == ("fewshot_split" not in splits)
+    with pytest.raises(VlmevalError, match="more examples than the"):
+        prompts(llm, file, shots=6)
+
+
+def test_forms_that_lm_eval_takes(llm):
+    file = write(**TASK | {"output_type": "generate_until"}, generation_kwargs={"max_gen_toks": "2", "until": []})
+    assert vlmeval.evaluate(llm, file, out="a").tasks["mine"]["protocol"]["decoding"] == "greedy,2"
+    for target in ([1], "[1]", ["y"]):
+        prompts(llm, write(**TASK | {"doc_to_target": target}))
+        assert {line["gold"] for line in making.read_jsonl("run/samples/mine.jsonl")} == {1}
+
+
+@pytest.mark.parametrize("value", [0, 1.5, "x", "", True, [], [0], {}, {"x": 0}, None], ids=repr)
+def test_no_value_of_any_key_raises_a_bare_exception(value):
+    cases = [{key: value} for key in ("include", *compiling._TASK_KEYS)]
+    for key in ("until", "max_gen_toks", "do_sample", "temperature"):
+        cases.append({"output_type": "generate_until", "generation_kwargs": {key: value}})
+    cases += [{"fewshot_config": {key: value}} for key in ("sampler", "samples")]
+    model = ModelInfo("m", "m", {}, sees=True, chat=False, template="", context=99, settings={})
+    for keys in cases:
+        with contextlib.suppress(VlmevalError):
+            for selection in api.Workload([write(**TASK | {"num_fewshot": 1} | keys)], Settings()).selections(True):
+                for job in planning.plan(selection, model, Settings(), {}).jobs.values():
+                    request = job.make()
+                    texts = [*request.stops, *request.continuations, *(message.text for message in request.messages)]
+                    assert all(isinstance(text, str) for text in texts) and type(request.max_new_tokens) is int, keys
 
 
 def test_given_examples_a_reply_prefix_and_pictures(vlm):
@@ -55,12 +98,12 @@ def test_given_examples_a_reply_prefix_and_pictures(vlm):
         num_fewshot=1,
         gen_prefix="It is",
         doc_to_image=["picture"],
-        fewshot_config={"sampler": "first_n", "samples": [ROWS[5]]},
+        fewshot_config={"sampler": "first_n", "samples": [ROWS[5] | {"q": "Q9"}]},
     )
     turn = "<|im_start|>user\n<|picture|>\nQuestion: Q{}\nAnswer:<|im_end|>\n<|im_start|>assistant\n"
     assert (
         prompts(vlm, file)[0]
-        == turn.format(5) + "It is y<|im_end|>\n" + turn.format(0) + "<think>\n\n</think>\n\nIt is"
+        == turn.format(9) + "It is y<|im_end|>\n" + turn.format(0) + "<think>\n\n</think>\n\nIt is"
     )
 
 
@@ -103,6 +146,9 @@ def test_functions_need_trust(llm):
         ({"doc_to_text": "{{missing}}"}, "'missing' is undefined"),
         ({"doc_to_text": "{{q.__class__.__mro__}}"}, "unsafe"),
         ({"include": "task.yaml"}, "includes itself"),
+        ({"include": 0}, "include must name a YAML file"),
+        ({"num_fewshot": 1.5}, "num_fewshot must be a whole number, not 1.5"),
+        ({"doc_to_target": [0, 1]}, "several right ones"),
     ],
 )
 def test_what_is_not_supported_is_refused_by_name(cli, keys, message):

@@ -1,7 +1,6 @@
 """Load a task's items, check them, and choose those to run. No model is needed yet."""
 
 import itertools
-import random
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,6 +13,7 @@ from vlmeval.errors import VlmevalError, first_line, refuse_all, some
 from vlmeval.notices import Notice
 from vlmeval.options import ItemOptions
 from vlmeval.records import PICTURE_MARK, Sample
+from vlmeval.runs.examples import draw_examples
 from vlmeval.task import FileTask, Shots, Source, Task
 
 
@@ -64,7 +64,13 @@ def select(task: Task, options: ItemOptions, need_pictures: bool = True) -> Sele
     shots = 0
     if task.shots:
         shots = task.shots.default if options.shots is None else options.shots
-    examples = _examples(task, task.shots, everything, shots, options) if task.shots and shots else {}
+    notes = _notes(task, options)
+    examples: dict[str, list[Sample]] = {}
+    if task.shots and shots:
+        pool = _example_pool(task, task.shots, options)
+        examples, redrawn = draw_examples(task, task.shots, pool, everything, shots, options.seed)
+        if count := sum(sample.id in redrawn for sample in chosen):
+            notes += (notices.OWN_EXAMPLE(count=count, total=len(chosen)),)
     return Selection(
         task,
         [replace(sample, cluster=_cluster(sample)) for sample in chosen],
@@ -74,7 +80,7 @@ def select(task: Task, options: ItemOptions, need_pictures: bool = True) -> Sele
         options.limit if len(chosen) < len(everything) else None,
         tuple(partial),
         _split(task, options),
-        _notes(task, options),
+        notes,
     )
 
 
@@ -167,28 +173,6 @@ def _limit(samples: list[Sample], task: Task, limit: int) -> list[Sample]:
     return [samples[index] for index in sorted(kept)]
 
 
-def _examples(
-    task: Task, shots: Shots, samples: list[Sample], count: int, options: ItemOptions
-) -> dict[str, list[Sample]]:
-    """One generator serves a subtask's items in order, as in lm-eval, so `--limit` changes no item's examples."""
-    pools = defaultdict(list)
-    given = shots.samples and replace(task, samples=shots.samples)
-    for example in _load(given or task, shots.sources, options, need_pictures=True):
-        pools[example.categories_on(task.subtask_axis)].append(example)
-    generators: dict[tuple[str, ...], random.Random] = defaultdict(lambda: random.Random(options.seed))
-    in_order = shots.draw.startswith("first")
-    with_spare = shots.draw.endswith("-spare")
-    drawn = count + 1 if with_spare else count
-    examples = {}
-    for sample in samples:
-        subtask = sample.categories_on(task.subtask_axis)
-        pool = pools[subtask]
-        if (count if in_order else drawn) > len(pool):
-            raise VlmevalError(
-                f"--shots {count} needs more examples than the {len(pool)} that the data has. Ask for fewer."
-            )
-        picked = pool[:drawn] if in_order else generators[subtask].sample(pool, drawn)
-        if with_spare:
-            picked = [one for one in picked if (one.prompt, one.choices) != (sample.prompt, sample.choices)]
-        examples[sample.id] = picked[:count]
-    return examples
+def _example_pool(task: Task, shots: Shots, options: ItemOptions) -> list[Sample]:
+    maker = replace(task, samples=shots.samples) if shots.samples else task
+    return _load(maker, shots.sources, options, need_pictures=True)

@@ -7,7 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from vlmeval.data.lm_eval import rows
-from vlmeval.data.lm_eval.config import Config, Function, as_list, index_folder, only_keys, read_config, with_includes
+from vlmeval.data.lm_eval.config import (
+    Config,
+    Function,
+    as_list,
+    check_types,
+    index_folder,
+    only_keys,
+    read_config,
+    with_includes,
+)
 from vlmeval.errors import VlmevalError, first_line, suggestion
 from vlmeval.options import FileOptions
 from vlmeval.records import Response, Sample
@@ -128,6 +137,8 @@ def _subjects(group: str, members: list[tuple[str, tuple[Source, ...], Any]]) ->
 
 def _task(config: Config, folder: Path, options: FileOptions) -> Task:
     only_keys(config, _TASK_KEYS)
+    check_types(config)
+    config = {key: value for key, value in config.items() if value is not None}  # A null only unsets an included key.
     kind = config.get("output_type", "generate_until")
     split = config.get("test_split") or config.get("validation_split", "")
     needed = {key: config.get(key) for key in ("task", "dataset_path", "doc_to_target")} | {"test_split": split}
@@ -140,7 +151,7 @@ def _task(config: Config, folder: Path, options: FileOptions) -> Task:
         raise VlmevalError("unsafe_code would run the model's code outside our sandbox. Use the task humaneval.")
     for function in [value for value in config.values() if isinstance(value, Function)]:
         function.load(options.trust_remote_code)  # Refused now, before any download.
-    decoding = config.get("generation_kwargs") or {}
+    decoding = {key: value for key, value in config.get("generation_kwargs", {}).items() if value is not None}
     only_keys(decoding, ("until", "max_gen_toks", "do_sample", "temperature"), "generation_kwargs.")
     sampling = decoding.get("do_sample", bool(decoding.get("temperature")))
     if config.get("repeats", 1) != 1:
@@ -155,7 +166,7 @@ def _task(config: Config, folder: Path, options: FileOptions) -> Task:
         _scorer(config, kind, options),
         method=_KINDS[kind][0],
         version=int(float((config.get("metadata") or {}).get("version", 1))),
-        max_new_tokens=decoding.get("max_gen_toks", 256),
+        max_new_tokens=int(float(decoding.get("max_gen_toks", 256))),
         stops=tuple(as_list(until)) if kind == "generate_until" else (),
         temperature=float(decoding.get("temperature", 1.0)) if sampling else 0.0,
         shots=_shots(config, folder, options) if kind != "loglikelihood_rolling" else None,

@@ -72,6 +72,8 @@ def read_config(path: Path, including: tuple[Path, ...] = ()) -> Config:
 def with_includes(config: Config, folder: Path, including: tuple[Path, ...] = ()) -> Config:
     merged: Config = {}
     for name in as_list(config.get("include")):
+        if not isinstance(name, str):
+            raise VlmevalError(f"include must name a YAML file, and {name!r} does not.")
         merged |= read_config(folder / name, including)
     return merged | {key: value for key, value in config.items() if key != "include"}
 
@@ -105,6 +107,51 @@ def only_keys(config: Mapping[str, Any], known: Collection[str], within: str = "
     for key, value in config.items():
         if key not in known and value is not None:
             raise VlmevalError(f"The key {within}{key} is not supported.{suggestion(str(key), known)}")
+
+
+def check_types(config: Mapping[str, Any], within: str = "") -> None:
+    for key, value in config.items():
+        if value is not None and within + str(key) in _FORMS:
+            form, fits = _FORMS[within + key]
+            if not fits(value):
+                raise VlmevalError(f"{within}{key} must be {form}, not {value!r}.")
+        if isinstance(value, dict) and not within:
+            check_types(value, f"{key}.")
+
+
+def _is_count(value: Any) -> bool:
+    return type(value) is int and value >= 0
+
+
+def _is_length(value: Any) -> bool:
+    """lm-eval passes it through `int`, so "8" will do."""
+    return re.fullmatch(r"0*[1-9]\d*(\.0)?", str(value), re.ASCII) is not None
+
+
+def _are(kind: Any) -> Callable[[Any], bool]:
+    return lambda value: all(isinstance(part, kind) for part in as_list(value))
+
+
+def _is(kind: Any) -> Callable[[Any], bool]:
+    return lambda value: isinstance(value, kind)
+
+
+_TEXT_KEYS = (
+    *("output_type", "dataset_path", "dataset_name", "training_split", "validation_split", "test_split"),
+    *("fewshot_split", "target_delimiter", "fewshot_delimiter"),
+)
+_FORMS: dict[str, tuple[str, Callable[[Any], bool]]] = {
+    **dict.fromkeys(_TEXT_KEYS, ("a text", _is(str))),
+    **dict.fromkeys(("description", "gen_prefix"), ("a text", _is(str | Function))),
+    **dict.fromkeys(("process_docs", "process_results"), ("a !function", _is(Function))),
+    **dict.fromkeys(("dataset_kwargs", "fewshot_config", "generation_kwargs", "metadata"), ("a mapping", _is(dict))),
+    **dict.fromkeys(("metric_list", "filter_list"), ("a list of mappings", _are(dict))),
+    "num_fewshot": ("a whole number", _is_count),
+    "generation_kwargs.max_gen_toks": ("a whole number, 1 or more", _is_length),
+    "generation_kwargs.until": ("a text or a list of them", _are(str)),
+    "generation_kwargs.do_sample": ("true or false", _is(int)),
+    "generation_kwargs.temperature": ("a number, 0 or more", lambda value: _is(int | float)(value) and value >= 0),
+}
 
 
 def render(template: str, row: Mapping[str, Any]) -> str:

@@ -120,6 +120,10 @@ def _sample(config: Config, name: str, row: Row, folder: Path) -> Sample:
         return replace(sample, choices=(target,), gold=0)
 
     choices = _choices(config, row)
+    if kind == "multiple_choice" and isinstance(target, list):
+        if len(target) != 1:
+            raise ValueError(f"the target {target!r} must name one choice; several right ones are not supported")
+        [target] = target
     # A number is a choice's index. So are digits from a template, which can only give text; a column's are an answer.
     rendered_digits = _is_template(config.get("doc_to_target"), row) and str(target).isdigit()
     is_index = bool(choices) and (isinstance(target, int) or rendered_digits)
