@@ -28,9 +28,10 @@ class Job:
 
 @dataclass(frozen=True)
 class _Turn:
-    """An earlier question of the same conversation, and the key of the model's reply to it."""
+    """An item as it was asked, plainly or under a control, and the key of the model's reply."""
 
     sample: Sample
+    request: Request
     key: str
 
 
@@ -45,27 +46,30 @@ class JobBuilder:
         self._task = selection.task
         self._options = options
         self._reviewers = reviewers
-        self._conversations: dict[str, tuple[_Turn, ...]] = {}
-        """For an item's id, the turns up to and including it."""
+        self._conversations: dict[tuple[str, str], tuple[_Turn, ...]] = {}
+        """For an item's id and a control's name, or "" for none: the turns up to and including that item."""
         self.jobs: dict[str, Job] = {}
         self.prompt_hashes: list[str] = []
 
     def add(self, sample: Sample, common: Request) -> Item:
         """`common` holds what all of the task's requests share."""
         request, choice_indices = self._pose(sample, common)
-        self.prompt_hashes.append(content_hash([request.messages, request.continuations]))
-
-        earlier = self._conversations[sample.follows] if sample.follows else ()
-        key = self._ask(request, earlier)
-        self._conversations[sample.id] = (*earlier, _Turn(sample, key))
+        earlier = self._earlier(sample, "")
+        self.prompt_hashes.append(content_hash([request.messages, request.continuations, *_revision(sample, earlier)]))
+        key = self._take_turn(sample, request, "")
+        reviews = self.add_reviews(sample, [key], earlier)
 
         controls = {}
         for control in chosen_controls(self._options):
-            if control.applies(sample):
-                controls[control.name] = self._ask(control.change(request), earlier)
-        sampled = [self._ask(draw, earlier) for draw in self._draws(sample, request)]
+            # The whole conversation goes without the evidence, so the earlier replies cannot pass it on.
+            changed = control.change(request) if control.applies(sample) else request
+            control_key = self._take_turn(sample, changed, control.name)
+            if control_key != key or control.applies(sample):
+                controls[control.name] = control_key
+                reviews |= self.add_reviews(sample, [control_key], self._earlier(sample, control.name))
 
-        reviews = self.add_reviews(sample, [key, *controls.values(), *sampled], earlier)
+        sampled = [self._ask(sample, draw, earlier) for draw in self._draws(sample, request)]
+        reviews |= self.add_reviews(sample, sampled, earlier)
         if "verifier" in self._reviewers and not reviews:
             reviews = {reply: self._review("verifier", sample, reply, ()) for reply in sampled}
         keys = ItemKeys(
@@ -82,6 +86,15 @@ class JobBuilder:
         else:
             return {}
         return {reply: self._review(worker, sample, reply, earlier) for reply in replies}
+
+    def _earlier(self, sample: Sample, control: str) -> tuple[_Turn, ...]:
+        return self._conversations[sample.follows, control] if sample.follows else ()
+
+    def _take_turn(self, sample: Sample, request: Request, control: str) -> str:
+        earlier = self._earlier(sample, control)
+        key = self._ask(sample, request, earlier)
+        self._conversations[sample.id, control] = (*earlier, _Turn(sample, request, key))
+        return key
 
     def _pose(self, sample: Sample, common: Request) -> tuple[Request, tuple[int, ...]]:
         examples = self._selection.examples.get(sample.id, ())
@@ -110,22 +123,20 @@ class JobBuilder:
         """Each item has its own, so that no batch, order or limit changes its draws."""
         return int(content_hash([self._options.seed, sample.id, draw], 7), 16)
 
-    def _ask(self, request: Request, earlier: Sequence[_Turn]) -> str:
+    def _ask(self, sample: Sample, request: Request, earlier: Sequence[_Turn]) -> str:
         if not earlier:
             self.jobs[request.key] = Job("model", lambda: request)
             return request.key
 
         def with_history(*replies: Response) -> Request:
-            ending = "" if request.chat else "\n\n"
             history = []
             for turn, reply in zip(earlier, replies, strict=True):
-                history.append(Message("user", turn.sample.prompt, turn.sample.pictures))
-                history.append(Message("assistant", reply.reply + ending))
-            return replace(request, messages=(*request.messages[:-1], *history, request.messages[-1]))
+                history += posing.exchange(turn.request, reply.reply)
+            return posing.with_history(request, history)
 
         # The earlier replies are not known yet, so their keys stand in for them.
         needs = tuple(turn.key for turn in earlier)
-        key = content_hash([request.key, needs], 24)
+        key = content_hash([request.key, needs, *_revision(sample, earlier)], 24)
         self.jobs[key] = Job("model", with_history, needs)
         return key
 
@@ -144,3 +155,9 @@ class JobBuilder:
         key = content_hash([worker, reply_key, sample.id], 24)
         self.jobs[key] = Job(worker, make, (*(turn.key for turn in earlier), reply_key))
         return key
+
+
+def _revision(sample: Sample, earlier: Sequence[_Turn]) -> list[str]:
+    """Goes into hashes. Some stored runs put a conversation with a lead-in out of order, and must not be reused."""
+    has_lead_in = sample.lead_in or any(turn.sample.lead_in for turn in earlier)
+    return ["in order"] if earlier and has_lead_in else []

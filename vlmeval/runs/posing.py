@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from vlmeval.records import Message, Sample
+from vlmeval.records import Message, Request, Sample
 from vlmeval.task import Task
 
 
@@ -37,6 +37,24 @@ def with_system(messages: tuple[Message, ...], system: str, chat: bool) -> tuple
         return (Message("system", system if chat else f"{system}\n\n"), *messages)
     own, *rest = messages
     return (replace(own, text=f"{system}\n\n{own.text}" if own.text else system), *rest)
+
+
+def exchange(request: Request, reply: str) -> list[Message]:
+    """A request's question and the whole reply to it, as earlier turns of a conversation."""
+    question, *lead_in = request.messages[_question_at(request) :]
+    said = "".join(message.text for message in lead_in) + reply
+    return [question, Message("assistant", said if request.chat else f"{said}\n\n")]
+
+
+def with_history(request: Request, history: Sequence[Message]) -> Request:
+    """The history comes after any instruction and examples, and before the question."""
+    at = _question_at(request)
+    return replace(request, messages=(*request.messages[:at], *history, *request.messages[at:]))
+
+
+def _question_at(request: Request) -> int:
+    has_lead_in = request.messages[-1].role == "assistant"
+    return -2 if has_lead_in else -1
 
 
 def _gap(before: str, after: str, delimiter: str) -> str:
