@@ -127,6 +127,7 @@ def score(name: TaskName, predictions: Path, settings: Settings, out: Path, prog
     selections = select_all(catalog.resolve([name], settings, need_pictures=False), settings, need_pictures=False)
     if len(selections) != 1 or selections[0].method != "generate":
         raise VlmevalError(f"Predictions are replies, so they need one task that generates, which {name} is not.")
+    check_options(selections, settings.given())
     workers = _sandbox(selections, settings)
     [selection] = selections
     ids = [sample.id for sample in selection.samples]

@@ -8,6 +8,7 @@ from dataclasses import replace
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 
+from vlmeval import notices
 from vlmeval.errors import VlmevalError, first_line, refuse_all, suggestion
 from vlmeval.options import FileOptions
 from vlmeval.task import FileTask, Source, Suite, Task
@@ -75,7 +76,13 @@ def resolve(names: Iterable[TaskName], options: FileOptions, need_pictures: bool
             problems.append(f"Two different tasks are named {task.name}. Rename one, or run them apart.")
     refuse_all(problems)
     _refuse_idle_options([task for task in found if isinstance(task, FileTask)], paths.values(), options)
-    return list(tasks.values())
+    return [_noting_unused_metric(task, options) for task in tasks.values()]
+
+
+def _noting_unused_metric(task: Task, options: FileOptions) -> Task:
+    if task.from_file or not options.metric:
+        return task
+    return replace(task, notes=(*task.notes, notices.METRIC_UNUSED(metric=options.metric)))
 
 
 def _named_apart(tasks: list[Task], paths: Mapping[int, Path]) -> list[Task]:

@@ -321,3 +321,12 @@ def test_samples_depend_on_the_seed_and_not_on_the_batch(llm, tmp_path):
         return [tuple(line["sampled"]) for line in read_jsonl(f"{out}/samples/q.jsonl")]
 
     assert drawn("a") == drawn("b", batch_size=1) != drawn("c", seed=5) and len(set(drawn("a"))) == 3
+
+
+def test_a_metric_is_never_silently_unused(cli, llm, tmp_path):
+    making.jsonl(tmp_path / "p.jsonl", [{"id": "0", "prediction": "a"}])
+    refused = cli("score", "builtin-ocr", "--predictions", "p.jsonl", "--metric", "cer", "--out", "run")
+    assert refused.status == 2 and "--metric is for your own data files" in refused.said
+    file = making.jsonl(tmp_path / "q.jsonl", [{"question": "Q", "answer": "a"}])
+    tasks = vlmeval.evaluate(llm, [file, "builtin-pairs"], metric="cer", limit=1, max_new_tokens=1).tasks
+    assert ["keeps its own" in " ".join(entry["warnings"]) for entry in tasks.values()] == [False, True]

@@ -228,6 +228,7 @@ def contamination(
     from vlmeval.analysis.contamination.checking import check
     from vlmeval.analysis.contamination.corpus import corpus_files
     from vlmeval.reports import contamination as report
+    from vlmeval.runs.checking import check_options
     from vlmeval.runs.selection import select_all
 
     if not corpus and (run or not model):
@@ -236,6 +237,7 @@ def contamination(
     selections = select_all(catalog.resolve([task], settings), settings)
     if len(selections) != 1:
         raise VlmevalError(f"{task} is a suite. Check its tasks one at a time.")
+    check_options(selections, settings.given())
     report.publish(check(selections[0], files, settings.seed, model, run, settings), out)
 
 
