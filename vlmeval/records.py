@@ -34,7 +34,26 @@ class Picture:
             content = self.read()
         except (OSError, ItemError):
             content = f"unreadable {self.name}".encode()  # Its item fails later, when the picture is opened.
-        return hashlib.sha256(content).hexdigest()[:24]
+        return _digest(content)
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:24]
+
+
+def with_digest(picture: Picture, digest: str) -> Picture:
+    """For a picture that was hashed elsewhere."""
+    vars(picture)["digest"] = digest
+    return picture
+
+
+def hashed_content(picture: Picture) -> bytes:
+    """The bytes that its digest stands for. An answer is filed under that digest, so no others may be shown."""
+    content = picture.read()
+    digest = _digest(content)
+    if vars(picture).setdefault("digest", digest) != digest:
+        raise ItemError(f"The picture {picture.name} changed during the run. Run the same command again.")
+    return content
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,9 @@ def test_transparency_is_over_white():
         ("CMYK", (0, 255, 255, 0), "JPEG", (255, 0, 0)),
         ("L", 90, "JPEG", (90, 90, 90)),
         ("I;16", 32896, "PNG", (128, 128, 128)),
+        ("I;16", 32896, "PPM", (128, 128, 128)),
+        ("I;16B", 32896, "TIFF", (128, 128, 128)),
+        ("F", 0.5, "TIFF", (128, 128, 128)),
     ],
 )
 def test_other_modes_keep_their_colours(mode, value, format, rgb):
@@ -47,6 +50,17 @@ def test_other_modes_keep_their_colours(mode, value, format, rgb):
 def test_a_damaged_picture_is_an_error_that_names_it(content):
     with pytest.raises(ItemError, match=r"cat\.jpg"):
         pictures.open_picture(Picture("cat.jpg", lambda: content))
+
+
+def test_a_ppm_of_twelve_bits():
+    content = b"P5 1 1 4095\n" + (2048).to_bytes(2, "big")
+    assert pictures.open_picture(Picture("test", lambda: content)).getpixel((0, 0)) == pytest.approx((128,) * 3, abs=1)
+
+
+@pytest.mark.parametrize(("mode", "value"), [("I", 70000), ("I", 1), ("F", 300.0), ("F", -0.5), ("F", float("nan"))])
+def test_deep_values_of_no_known_scale_are_refused(mode, value):
+    with pytest.raises(ItemError, match="nothing says which is white"):
+        opened(Image.new(mode, (8, 8), value), "TIFF")
 
 
 def test_too_many_pixels_are_refused(monkeypatch):

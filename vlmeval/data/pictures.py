@@ -3,10 +3,11 @@
 import io
 import warnings
 
+import numpy as np
 from PIL import Image, ImageOps
 
 from vlmeval.errors import ItemError, first_line
-from vlmeval.records import Picture
+from vlmeval.records import Picture, hashed_content
 
 MAX_PIXELS = 170_000_000  # Above a 150-megapixel medium-format photograph, and below Pillow's own refusal.
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "AVIF")
@@ -19,22 +20,46 @@ def open_picture(picture: Picture, at_least: int = 0) -> Image.Image:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # The size is checked below, and odd metadata does no harm.
             Image.init()
-            image = Image.open(io.BytesIO(picture.read()), formats=[name for name in FORMATS if name in Image.OPEN])
+            formats = [name for name in FORMATS if name in Image.OPEN]
+            image = Image.open(io.BytesIO(hashed_content(picture)), formats=formats)
             if image.width * image.height > MAX_PIXELS:
                 raise ValueError(f"it has {image.width} x {image.height} pixels, and the limit is {MAX_PIXELS:,}")
             if at_least:
                 image.draft(None, (at_least, at_least))
             image.load()
-            return _rgb(ImageOps.exif_transpose(image))
+            white = _deep_white(image)
+            upright = ImageOps.exif_transpose(image)
+            return _rgb(_in_eight_bits(upright, white) if white else upright)
     except Image.UnidentifiedImageError as error:
         raise ItemError(f"The picture {picture.name} is not a {', '.join(FORMATS)} file.") from error
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise ItemError(f"The picture {picture.name} cannot be read: {first_line(error)}.") from error
 
 
+def _deep_white(image: Image.Image) -> int | None:
+    """The value of white, in a grey picture of more than 8 bits. Pillow would clip such values, and not scale them."""
+    if image.mode.startswith("I;16") or (image.mode == "I" and image.format in ("PPM", "PNG")):
+        return 65535
+    if image.mode == "F" and all(0 <= extreme <= 1 for extreme in _extremes(image)):
+        return 1
+    if image.mode in ("I", "F"):
+        least, greatest = _extremes(image)
+        raise ValueError(
+            f"its 32-bit values run from {least:g} to {greatest:g}, and nothing says which is white. Save it as a PNG"
+        )
+    return None
+
+
+def _extremes(image: Image.Image) -> tuple[float, float]:
+    values = np.asarray(image)  # Pillow's own would pass over a NaN.
+    return float(values.min()), float(values.max())
+
+
+def _in_eight_bits(image: Image.Image, white: int) -> Image.Image:
+    return Image.fromarray((np.asarray(image, dtype=float) * 255 / white).astype(np.uint8))
+
+
 def _rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I;16"):  # Converting would clip 16-bit greys to white.
-        image = image.convert("I").point(lambda value: value * (1 / 257)).convert("L")
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("RGB")

@@ -4,7 +4,7 @@ import hashlib
 import json
 import pickle
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 from vlmeval.errors import VlmevalError, first_line, some
+from vlmeval.models.files import unchanged
 
 Weights = dict[str, torch.Tensor]
 
@@ -45,7 +46,8 @@ class _Settings:
 
 
 def read_checkpoint(path: Path) -> Saved:
-    stored = _read_safely(path)
+    with unchanged([path]):
+        stored = _read_safely(path)
     if not isinstance(stored, Mapping):
         stored = {}
     if _is_state_dict(stored):
@@ -65,11 +67,12 @@ def read_checkpoint(path: Path) -> Saved:
     )
 
 
-def read_shards(files: Iterable[Path]) -> Weights:
+def read_shards(files: Sequence[Path]) -> Weights:
     """The tensors of a model that may be saved in several files."""
     weights: Weights = {}
-    for file in files:
-        weights |= read_checkpoint(file).weights
+    with unchanged(files):
+        for file in files:
+            weights |= read_checkpoint(file).weights
     return weights
 
 
@@ -153,7 +156,8 @@ def _read_safely(path: Path) -> Any:
 
     try:
         if path.suffix == ".safetensors":
-            return load_file(path)
+            # These tensors are views of the file, and would change with it.
+            return {name: tensor.clone() for name, tensor in load_file(path).items()}
         with torch.serialization.safe_globals(_stand_ins(path)):
             return torch.load(path, "cpu", weights_only=True)
     except Exception as error:

@@ -98,6 +98,23 @@ def read_config(file: Path) -> dict[str, Any]:
         raise VlmevalError(f"{file} is not valid JSON: {error}.") from error
 
 
+@contextlib.contextmanager
+def unchanged(files: Iterable[Path]) -> Iterator[None]:
+    """Refuse files that are written while the block reads them, as a trainer's are. Their hash would be another's."""
+    before = {file: _version(file) for file in files}
+    yield
+    if changed := [str(file) for file, version in before.items() if _version(file) != version]:
+        raise VlmevalError(f"{some(changed)} changed while it was being loaded. If it is being written, try again.")
+
+
+def _version(file: Path) -> tuple[int, ...] | None:
+    try:
+        found = file.stat()
+    except OSError:
+        return None
+    return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+
+
 def hash_files(files: Iterable[Path]) -> str:
     digest = hashlib.sha256()
     for file in files:

@@ -13,7 +13,7 @@ from vlmeval.models import adapters, code, loaded
 from vlmeval.models.backend import ModelInfo
 from vlmeval.models.checkpoints import hash_tensors
 from vlmeval.models.failures import explain
-from vlmeval.models.files import hash_files, locate, weight_files
+from vlmeval.models.files import hash_files, locate, unchanged, weight_files
 from vlmeval.models.loaded import LoadedModel
 from vlmeval.models.minimind import upstream
 from vlmeval.models.minimind.tokenizer import check_export, is_minimind
@@ -28,6 +28,11 @@ _FLOAT32_UP_TO = 2_500_000_000  # Bytes of weights. On a GPU a larger model keep
 def load_folder(folder: Path, name: str, source: str, options: LoadOptions) -> LoadedModel:
     _refuse_minimind_options(options)
     files = weight_files(folder)
+    with unchanged([*files, *folder.glob("*config.json")]):  # We hash them, and transformers reads them again.
+        return _load(folder, files, name, source, options)
+
+
+def _load(folder: Path, files: list[Path], name: str, source: str, options: LoadOptions) -> LoadedModel:
     adapter = adapters.named_adapter(options)
     config = _config(folder, options)
     sees = _sees(config)
@@ -142,7 +147,11 @@ def _network(folder: Path, config: Any, sees: bool, size: int, options: LoadOpti
     except Exception as error:
         raise VlmevalError(f"The model in {folder} cannot be loaded: {explain(error)}") from error
     _refuse_if_not_as_saved(folder, config, report)
-    return network if device == loaded.SPLIT else network.to(device)
+    network = network if device == loaded.SPLIT else network.to(device)
+    for tensor in (*network.parameters(), *network.buffers()):
+        if tensor.device.type == "cpu":  # It may be a view of the file, and would change with it.
+            tensor.data = tensor.data.clone()
+    return network
 
 
 def _refuse_if_not_as_saved(folder: Path, config: Any, report: dict[str, Any]) -> None:

@@ -18,7 +18,7 @@ from vlmeval.errors import ItemError, VlmevalError, refuse_all
 from vlmeval.models.backend import Backend, ModelInfo
 from vlmeval.models.opening import open_model
 from vlmeval.options import ModelOptions
-from vlmeval.records import Message, Picture, Request, Response
+from vlmeval.records import Message, Picture, Request, Response, hashed_content, with_digest
 from vlmeval.runs import sharding
 
 _ROUND_SECONDS = 15.0
@@ -164,9 +164,10 @@ def _with_bytes(requests: list[Request]) -> list[Request]:
 def _in_memory(picture: Picture) -> Picture:
     """A picture that can be pickled. An unreadable one carries its error, so that only its own items fail."""
     try:
-        return Picture(picture.name, functools.partial(bytes, picture.read()))
+        read = functools.partial(bytes, hashed_content(picture))
     except (OSError, ItemError) as error:
-        return Picture(picture.name, functools.partial(_fail, error))
+        read = functools.partial(_fail, error)
+    return with_digest(Picture(picture.name, read), picture.digest)
 
 
 def _fail(error: Exception) -> bytes:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from vlmeval.data.pictures import thumbnail
 from vlmeval.errors import ItemError, VlmevalError, first_line
-from vlmeval.records import Progress, Request, Response
+from vlmeval.records import Progress, Request, Response, hashed_content
 from vlmeval.runs.jobs import Job
 from vlmeval.runs.planning import Plan
 from vlmeval.store.files import write_file
@@ -95,4 +95,4 @@ def _keep_pictures(plan: Plan, folder: RunFolder) -> None:
             if number < MAX_THUMBNAILS and not folder.picture_path(digest).exists():
                 write_file(folder.picture_path(digest), thumbnail(picture))
             if plan.header.judged:
-                write_file(folder.picture_path(digest, "original"), picture.read())
+                write_file(folder.picture_path(digest, "original"), hashed_content(picture))

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from vlmeval.errors import VlmevalError
-from vlmeval.records import Conversation, Message, Picture, Sample, dumps, with_tuples
+from vlmeval.records import Conversation, Message, Picture, Sample, dumps, with_digest, with_tuples
 from vlmeval.store.files import read_json, read_lines, read_record, write_file, write_lines, write_record
 from vlmeval.store.format import FORMAT, ItemKeys, Manifest, RunResults, SampleLine, TaskHeader, TaskResult
 
@@ -103,9 +103,8 @@ class RunFolder:
         return tuple(messages)
 
     def _picture(self, digest: str) -> Picture:
-        picture = Picture(digest, self.picture_path(digest, "original").read_bytes)
-        vars(picture)["digest"] = digest  # The original is kept only for a judge, so it cannot be hashed again.
-        return picture
+        # The original is kept only for a judge, so it cannot be hashed again.
+        return with_digest(Picture(digest, self.picture_path(digest, "original").read_bytes), digest)
 
     def remove_answers(self, name: str) -> None:
         self.journal_path(name).unlink(missing_ok=True)

@@ -23,7 +23,7 @@ from vlmeval.models.checkpoints import (
     read_shards,
     unwrap,
 )
-from vlmeval.models.files import hash_files, weight_files
+from vlmeval.models.files import weight_files
 from vlmeval.models.loaded import LoadedModel
 from vlmeval.models.minimind import language, tokenizer, upstream, vision
 from vlmeval.models.minimind.layout import Layout, detect
@@ -216,10 +216,7 @@ def _take(weights: Weights, prefix: str) -> Weights:
 def _hash_eyes(eyes: vision.MiniMindEyes) -> dict[str, str]:
     # Only transformers 4 has this prefix, and the hash must not depend on the version.
     tower = {name.removeprefix("vision_model."): tensor for name, tensor in eyes.encoder.state_dict().items()}
-    return {
-        "encoder": hash_tensors(tower),
-        "processor": hash_files([eyes.origin / "preprocessor_config.json"]),
-    }
+    return {"encoder": hash_tensors(tower), "processor": eyes.processor_hash}
 
 
 def _describe_eyes(eyes: vision.MiniMindEyes, from_checkpoint: bool) -> dict[str, str]:

@@ -12,7 +12,7 @@ from torch import nn
 
 from vlmeval.errors import VlmevalError, first_line, some
 from vlmeval.models.checkpoints import UnfitTensors, Weights, read_shards
-from vlmeval.models.files import locate, weight_files
+from vlmeval.models.files import hash_files, locate, unchanged, weight_files
 from vlmeval.models.minimind.layout import V1, Layout
 from vlmeval.models.processors import reconfigure
 from vlmeval.options import LoadOptions
@@ -63,6 +63,7 @@ class MiniMindEyes:
     variant: Variant
     origin: Path
     image_processor: Any
+    processor_hash: str
     encoder: Any
     projector: nn.Module
     marker: str = MARKER
@@ -105,9 +106,12 @@ def load_eyes(
         raise VlmevalError("This is a minimind-v-v1 checkpoint (2024), whose encoder and prompt are not supported.")
     candidates, module, inputs = _projector(projector, layout.width)
     folder = _folder(candidates, homes, options)
+    processor_file = folder / "preprocessor_config.json"
     try:
         stored = json.loads((folder / "config.json").read_bytes())
-        preprocessing = json.loads((folder / "preprocessor_config.json").read_bytes())
+        with unchanged([processor_file]):
+            preprocessing = json.loads(processor_file.read_bytes())
+            processor_hash = hash_files([processor_file])
     except (OSError, ValueError) as error:
         raise VlmevalError(f"The vision encoder in {folder} is incomplete: {first_line(error)}.") from error
     variant, config = _match(candidates, stored, inputs, folder)
@@ -118,7 +122,7 @@ def load_eyes(
         encoder = read_shards(weight_files(folder))
     network = _encoder(_stock(f"{family}VisionModel"), config, encoder, folder)
     image_processor = reconfigure(image_processor, dict(options.processor))
-    return MiniMindEyes(variant, folder, image_processor, network, module)
+    return MiniMindEyes(variant, folder, image_processor, processor_hash, network, module)
 
 
 def _match(

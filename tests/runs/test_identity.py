@@ -1,0 +1,54 @@
+"""What was hashed is what was used, although a trainer may overwrite its files at any time."""
+
+from pathlib import Path
+
+import pytest
+
+import vlmeval
+from vlmeval import VlmevalError, api
+from vlmeval.models import stock
+from vlmeval.models.checkpoints import hash_tensors, read_checkpoint
+from vlmeval.models.opening import open_model
+from vlmeval.settings import Settings
+
+import making
+from harness import ask, in_order, rank
+from making import read_jsonl
+
+
+def scribble(file):
+    """In place, as `cp` does."""
+    with file.open("r+b") as stream:
+        stream.seek(file.stat().st_size // 8 * 4)
+        stream.write(b"\x3f" * (file.stat().st_size // 8 * 4))
+
+
+def test_a_picture_that_is_replaced_during_a_run_fails_its_items(vlm, tmp_path, monkeypatch):
+    file, run_task = making.picture_questions(tmp_path), api.run_task
+
+    def replacing(*arguments):
+        Path("red.png").write_bytes(making.png("pink"))
+        run_task(*arguments)
+
+    monkeypatch.setattr(api, "run_task", replacing)
+    vlmeval.evaluate(vlm, file, max_new_tokens=1, out="run")
+    errors = [line.get("error", "") for line in read_jsonl("run/samples/pictures.jsonl")]
+    assert ["red.png changed during the run" in error for error in errors] == [True] * 2 + [False] * 5
+
+
+def test_weights_that_are_replaced_between_hashing_and_loading_are_refused(tmp_path, monkeypatch):
+    folder, network = making.stock_model(tmp_path / "model"), stock._network
+    monkeypatch.setattr(stock, "_network", lambda *given: scribble(folder / "model.safetensors") or network(*given))
+    with pytest.raises(VlmevalError, match="changed while it was being loaded"):
+        ask(folder)
+
+
+def test_weights_that_are_overwritten_after_loading_change_nothing(tmp_path):
+    folder = making.stock_model(tmp_path / "model")
+    request = rank("Is it", " so")
+    expected = ask(folder, request)
+    weights = read_checkpoint(folder / "model.safetensors").weights
+    before = hash_tensors(weights)
+    with open_model(folder, Settings()) as backend:
+        scribble(folder / "model.safetensors")
+        assert in_order(backend, [request]) == expected and hash_tensors(weights) == before
