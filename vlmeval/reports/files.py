@@ -42,7 +42,8 @@ def publish_tables(sections: Mapping[str, Table], warnings: Sequence[Notice], pa
 
 def _markdown_blocks(results: RunResults) -> Iterator[str]:
     yield f"## {markdown(results.model.name)}"
-    yield markdown(f"{tables.model_sentence(results.model)}. Evaluated with vlmeval {results.environment.vlmeval}.")
+    described = tables.model_sentence(results.model, results.tasks.values())
+    yield markdown(f"{described}. Evaluated with vlmeval {results.environment.vlmeval}.")
     yield from map(markdown, results.model.notices)
     yield as_markdown(tables.overview_table(results.tasks))
     for name, task in results.tasks.items():
@@ -63,6 +64,8 @@ def _task_blocks(name: str, task: TaskResult) -> Iterator[str]:
     for control, finding in task.by_control.items():
         yield markdown(finding.verdict)
         yield as_markdown(tables.control_table(task, control))
+    if settings := tables.settings_sentence(task):
+        yield markdown(settings)
     yield markdown(f"Signature: {task.signature}")
 
 

@@ -1,7 +1,7 @@
 """The rows and sentences that the terminal, Markdown and HTML reports all show."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -227,7 +227,20 @@ def counts_sentence(task: TaskResult) -> str:
     return ", ".join(parts)
 
 
-def model_sentence(model: ModelRecord) -> str:
+def settings_sentence(task: TaskResult) -> str:
+    """The options that changed the model's answers, as in `Settings: dtype float32, processor max_pixels=50176.`"""
+    parts = []
+    for name, value in task.settings.items():
+        if name not in ("template", "config"):  # Those come from the model's files.
+            shown = " ".join(f"{key}={one}" for key, one in value.items()) if isinstance(value, dict) else value
+            parts.append(f"{name} {shown}")
+    return f"Settings: {', '.join(parts)}." if parts else ""
+
+
+def model_sentence(model: ModelRecord, tasks: Iterable[TaskResult] = ()) -> str:
+    """A folder's tasks may have run in different precisions, and then it names them all."""
     kind = model.fact("generation") or model.fact("class") or model.fact("format")
     size = f"{model.fact('parameters') / 1e6:,.1f}M parameters" if model.fact("parameters") else ""
-    return ", ".join(filter(None, [kind, size, model.setting("dtype"), f"id {model.identity[:8]}"]))
+    dtypes = [task.settings.get("dtype") for task in tasks] or [model.setting("dtype")]
+    precision = " and ".join(filter(None, dict.fromkeys(dtypes)))
+    return ", ".join(filter(None, [kind, size, precision, f"id {model.identity[:8]}"]))

@@ -57,7 +57,7 @@ def show_results(folder: Path, results: RunResults) -> None:
     for name, task in results.tasks.items():
         _show_task(name, task)
     say()
-    say(f"{results.model.name}: {tables.model_sentence(results.model)}", "bold")
+    say(f"{results.model.name}: {tables.model_sentence(results.model, results.tasks.values())}", "bold")
     show_warnings(results.model.notices)
     show_table(tables.overview_table(results.tasks))
     say()
