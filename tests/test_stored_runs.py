@@ -7,7 +7,9 @@ from pathlib import Path
 
 import pytest
 
+import making
 import released
+from harness import task
 from making import read_json, read_jsonl
 
 STORED = Path(__file__).with_name("stored")
@@ -68,9 +70,11 @@ def journals(folder):
 
 
 def keys(folder):
-    return {
-        file.name: {line["key"] for line in read_jsonl(file)} for file in folder.glob("journal/*/*.responses.jsonl")
-    }
+    """Of the model's answers. A review's key now covers what it shows, and a stored one is adopted."""
+    items = [item for file in folder.glob("journal/*/*.items.jsonl") for item in read_jsonl(file)]
+    reviews = {key for item in items for key in item.get("reviews", {}).values()}
+    files = folder.glob("journal/*/*.responses.jsonl")
+    return {file.name: {line["key"] for line in read_jsonl(file)} - reviews for file in files}
 
 
 @pytest.mark.parametrize("stored", FOLDERS, ids=lambda folder: folder.name)
@@ -102,8 +106,8 @@ def test_it_resumes_with_no_work_and_compares_with_a_new_run(cli, name, inputs, 
     assert compared.status == 0 and "left out" not in compared.said
     tasks = read_json("both/comparison.json")["tasks"]
     assert list(tasks) == read_json(stored / "journal/run.json")["tasks"]
-    for task in tasks.values():
-        assert task["pairs"][0]["rows"][0]["difference"]["value"] == pytest.approx(0, abs=1e-4)
+    for compared_task in tasks.values():
+        assert compared_task["pairs"][0]["rows"][0]["difference"]["value"] == pytest.approx(0, abs=1e-4)
 
 
 def test_an_unfinished_folder_opens_compares_and_resumes(cli, inputs, model_calls):
@@ -131,3 +135,14 @@ def test_a_judges_verdicts_resume_with_no_work(cli, inputs, model_calls):
     assert cli(*released.COMMANDS["judged"], "--out", "judged").status == 0
     assert not model_calls and journals(Path("judged")) == journals(stored)
     assert_kept(read_json(stored / "judge.json"), read_json("judged/judge.json"))
+
+
+def test_a_stored_folder_takes_changed_items(cli, inputs, model_calls):
+    shutil.copytree(inputs, ".", dirs_exist_ok=True)
+    shutil.copytree(STORED / "baa0118/graded", "run")
+    conversations = [{"prompt": [f"First {n}", "Second"], "category": "math", "reference": ["R", "S"]} for n in (0, 1)]
+    conversations[1]["reference"][1] = "Corrected"
+    making.copy_of(Path("data"), task("mt_bench").sources[0], conversations)
+    assert "1 altered" in cli(*released.COMMANDS["graded"], "--out", "run").said
+    [review] = model_calls
+    assert "Corrected" in review.messages[0].text

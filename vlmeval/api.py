@@ -10,19 +10,18 @@ from typing import Any
 import msgspec
 
 from vlmeval import catalog
-from vlmeval.analysis.publishing import publish
+from vlmeval.analysis.publishing import choose_metric, publish, publish_the_rest
 from vlmeval.catalog import TaskName
 from vlmeval.data.predictions import read_predictions
 from vlmeval.errors import VlmevalError
 from vlmeval.models.backend import Backend
 from vlmeval.models.opening import JUDGE_KEY, open_model
 from vlmeval.reports.files import write_reports
-from vlmeval.reports.progress import showing_progress
+from vlmeval.reports.progress import announce, showing_progress
 from vlmeval.results import Results, public_results
 from vlmeval.runs import planning
-from vlmeval.runs.admission import admit
+from vlmeval.runs.admission import Admitted, admit, conclude
 from vlmeval.runs.checking import check_options, check_requests
-from vlmeval.runs.planning import Plan
 from vlmeval.runs.provenance import describe_model, describe_predictions
 from vlmeval.runs.runner import Worker, run_task
 from vlmeval.runs.sandbox import Sandbox
@@ -76,6 +75,7 @@ class Workload:
     def __init__(self, names: Sequence[TaskName], settings: Settings) -> None:
         self.settings = settings
         self._named = select_all(catalog.resolve(names, settings), settings)
+        self.inputs = _files_among(names)
         self._defaults: dict[bool, list[Selection]] = {}
         self.sandbox = _sandbox(self._named, settings)
         if self._named:
@@ -99,6 +99,7 @@ def run(
     progress: bool,
     within: Path = Path("runs"),
     spread: Callable[[Backend], Backend] = lambda backend: backend,
+    ends_command: bool = True,
 ) -> Finished:
     """With no `out`, the folder is named after the model, `within` another. `spread` adds torchrun's workers."""
     settings = workload.settings
@@ -117,8 +118,11 @@ def run(
 
         folder = RunFolder(out or default_path(within, backend.info.name, backend.info.identity))
         with locked(folder.path):
-            admit(folder, describe_model(backend.info), plans, settings.overwrite)
-            return _carry_out(plans, {**workload.sandbox, **backends}, folder, progress)
+            admitted = admit(folder, describe_model(backend.info), plans, settings.overwrite, workload.inputs)
+            finished = _carry_out(admitted, {**workload.sandbox, **backends}, folder, progress)
+            if ends_command:
+                conclude(folder, finished.results.tasks)
+    return finished
 
 
 def score(name: TaskName, predictions: Path, settings: Settings, out: Path, progress: bool = True) -> Finished:
@@ -136,28 +140,42 @@ def score(name: TaskName, predictions: Path, settings: Settings, out: Path, prog
 
     folder = RunFolder(out)
     with locked(folder.path):
-        admit(folder, describe_predictions(predictions, replies), [plan], settings.overwrite)
+        inputs = _files_among([name, predictions])
+        admitted = admit(folder, describe_predictions(predictions, replies), [plan], settings.overwrite, inputs)
         with Journal(folder.journal_path(plan.name)) as journal:
             for key, response in responses.items():
                 if key not in journal.responses:
                     journal.add(key, response)
-        return _carry_out([plan], workers, folder, progress)
+        finished = _carry_out(admitted, workers, folder, progress)
+        conclude(folder, [plan.name])
+    return finished
 
 
-def rebuild(path: Path) -> Finished:
-    """Score a run's journal again, and write its reports."""
+def rebuild(path: Path, metric: str | None = None) -> Finished:
+    """Score a run's journal again, by another `metric` if one is given, and write its reports."""
     folder = RunFolder.open(path)
     with locked(folder.path):
+        if metric:
+            announce(choose_metric(folder, metric))
         results = publish(folder, dict.fromkeys(folder.manifest().tasks))
         write_reports(folder, results)
     return Finished(folder, results)
 
 
-def _carry_out(plans: Sequence[Plan], workers: Mapping[str, Worker], folder: RunFolder, progress: bool) -> Finished:
+def _files_among(names: Iterable[TaskName]) -> list[Path]:
+    paths = [Path(name).expanduser() for name in names if isinstance(name, str | os.PathLike)]
+    return [path for path in paths if os.path.isfile(path)]
+
+
+def _carry_out(admitted: Admitted, workers: Mapping[str, Worker], folder: RunFolder, progress: bool) -> Finished:
+    plans = admitted.plans
+    if progress:
+        announce(admitted.notices)
     with showing_progress({plan.name: len(plan.jobs) for plan in plans}, progress) as advance:
         for plan in plans:
             run_task(plan, workers, folder, advance)
             results = publish(folder, {plan.name: plan.scorer})  # Each task is safe on disk as it ends.
+    results = publish_the_rest(folder, results)
     write_reports(folder, results)
     ran = {plan.name: results.tasks[plan.name] for plan in plans}
     return Finished(folder, msgspec.structs.replace(results, tasks=ran))

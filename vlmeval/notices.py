@@ -100,6 +100,7 @@ OWN_PROMPT_UNUSED = Kind(
 OTHER_SHEETS = Kind("other-sheets", "The sheet {sheet} was read, and not {others}. --sheet chooses.")
 OWN_METRIC = Kind("own-metric", "--metric {metric} cannot apply to this file, so it keeps its own. {reason}")
 METRIC_UNUSED = Kind("metric-unused", "--metric {metric} is for your own data files, so this task keeps its own.")
+KEEPS_METRIC = Kind("keeps-metric", "--metric {metric} cannot apply to {task}, which keeps its own. {reason}")
 SAME_PROMPT = Kind(
     "same-prompt", "Every item has the same prompt and no picture, yet their answers differ. A column may be missing."
 )
@@ -113,6 +114,16 @@ UNPLACED_PICTURES = Kind(
 PREDICTIONS_MISSING = Kind("predictions-missing", "Predictions are missing for {count} of {total} ids: {ids}.")
 PREDICTIONS_UNKNOWN = Kind(
     "predictions-unknown", "Predictions for {count} ids that the task does not have were left out: {ids}."
+)
+
+# What a folder held already
+ITEMS_CHANGED = Kind(
+    "items-changed",
+    "The items of {task} have changed: {new:,} new, {altered:,} altered, {gone:,} gone. "
+    "{reused:,} of the {total:,} answers are reused.",
+)
+OVERWRITE_RESUMED = Kind(
+    "overwrite-resumed", "An unfinished --overwrite has cleared {task} already, so its answers since then are kept."
 )
 
 # A run on part of a benchmark. The first three are the reasons that the others give.
@@ -129,6 +140,7 @@ ANSWERS_MISSING = Kind(
     "answers-missing", "{cause} {count:,} of {total:,} answers are missing; the same command resumes it."
 )
 NOT_INSTALLED = Kind("not-installed", "Version {version} of the task {task} is not installed.")
+OWN_SCORER = Kind("own-scorer", "It was scored by a program's own scorer, which only that program has.")
 SCORING_FAILED = Kind("scoring-failed", "Scoring failed: {error}.")
 ALL_FAILED = Kind("all-failed", "Every item failed. The first: {error}")
 
@@ -190,6 +202,7 @@ COMMONEST_ANSWER = Kind("commonest-answer", "guessing each category's commonest 
 
 # Comparing runs
 LEFT_OUT = Kind("left-out", "{task} is left out for {run}. {reason}")
+MODEL_LEFT_OUT = Kind("model-left-out", "{model} is left out: {error}")
 NOTHING_ANSWERED = Kind("nothing-answered", "Every item failed.")
 RUN_DIFFERENTLY = Kind("run-differently", "{task} was run differently for {first} and {second} ({changes}).")
 COMPARED_ANYWAY = Kind("compared-anyway", "Compared although their signatures differ: {difference}")

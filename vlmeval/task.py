@@ -95,6 +95,8 @@ class FileTask(Task):
 
     columns: Mapping[str, str] = field(default_factory=dict, hash=False)
     """What each of the file's columns was used as."""
+    prompt: str = ""
+    """`--prompt`, which its samples hold already."""
     first_rows_only: bool = False
     """The file is large, and was read only as far as `--limit` needs."""
     unfit_metric: str = ""

@@ -97,7 +97,11 @@ def test_data_is_downloaded_and_copied_for_offline_use(tmp_path):
     (root / "haonan-li/cmmlu/cmmlu_v1_0_1.zip").write_bytes(archive.getvalue())
     with hub(root, asked) as url:
         done = command(url, "download", "pope", "cmmlu_anatomy", "--data-root", "copy")
-    assert done.returncode == 0, done.stderr
+        mine = Path("mine/haonan-li/cmmlu/cmmlu_v1_0_1.zip")
+        mine.parent.mkdir(parents=True)
+        mine.write_bytes(b"mine")
+        assert "was kept" in command(url, "download", "cmmlu_anatomy", "--data-root", "mine").stdout
+    assert done.returncode == 0 and mine.read_bytes() == b"mine", done.stderr
     assert "default/train.parquet" not in asked
     assert [sample.pictures[0].read() for sample in select(task("pope"), Settings(data_root="copy")).samples] == [
         making.png()

@@ -115,3 +115,28 @@ def test_few_pictures_are_not_taken_for_no_difference(cli, tmp_path, pictures, v
     assert "items pictures score" in said and f"a 200 {pictures} 20.0%" in said
     for page in ("both/comparison.html", "a/report.html", "a/report.md"):
         assert f"200 items on {pictures} pictures" in Path(page).read_text(encoding="utf-8")
+
+
+def test_a_sweep_goes_on_past_what_it_cannot_run(cli, llm, tmp_path):
+    shutil.copytree(llm.parents[1] / "model", tmp_path / "model")
+    for step in (1000, 200, 30):
+        torch.save(making.minimind_weights(seed=step), f"step{step}.pth")
+    Path("step500.pth").write_bytes(Path("step30.pth").read_bytes()[:5000])
+    torch.save({"model.layers.0.self_attn.q_proj.lora.A.weight": torch.zeros(2, 32)}, "lora_medical.pth")
+    task = ["--task", making.choice_questions(tmp_path)]
+    outcome = cli("sweep", *sorted(Path().glob("*.pth")), *task, "--out", "sweep")
+    compared = read_json("sweep/comparison.json")
+    assert outcome.status == 1 and compared["steps"] == [30, 200, 1000]
+    assert [note.partition(":")[0] for note in compared["notes"]] == [
+        "lora_medical.pth is left out",
+        "step500.pth is left out",
+    ]
+    assert "nothing to compare" in cli("sweep", "step30.pth", "step500.pth", *task).said
+
+
+@pytest.mark.parametrize(
+    ("stray", "message"), [("q.csv", "--task q.csv"), ("piqa", "--task piqa"), ("gone.pth", "does not exist")]
+)
+def test_a_sweep_checks_its_arguments_first(cli, llm, model_calls, stray, message):
+    outcome = cli("sweep", llm, llm, stray)
+    assert outcome.status == 2 and message in outcome.said and not model_calls

@@ -52,3 +52,13 @@ def test_weights_that_are_overwritten_after_loading_change_nothing(tmp_path):
     with open_model(folder, Settings()) as backend:
         scribble(folder / "model.safetensors")
         assert in_order(backend, [request]) == expected and hash_tensors(weights) == before
+
+
+def test_each_task_is_reported_with_its_own_settings(vlm, tmp_path):
+    vlmeval.evaluate(vlm, making.choice_questions(tmp_path), out="run")
+    options = {"dtype": "bfloat16", "processor": {"resample": 0}, "max_new_tokens": 1}
+    vlmeval.evaluate(vlm, making.picture_questions(tmp_path), out="run", **options)
+    heading, first, second = Path("run/report.md").read_text(encoding="utf-8").split("### ")
+    assert "float32 and bfloat16" in heading and "Settings: dtype float32." in first
+    assert "Settings: dtype bfloat16, processor resample=0." in second
+    assert making.read_json("run/results.json")["model"]["settings"] == {"dtype": "float32"}

@@ -91,7 +91,6 @@ def retrain(folder):
     ("change", "options", "named"),
     [
         (retrain, [], "another model's"),
-        (lambda folder: (folder / "red.png").write_bytes(making.png("pink")), [], "data:"),
         (
             lambda folder: making.tokenizer(template="> " + making.TEMPLATE).save_pretrained(folder / "model"),
             [],

@@ -8,8 +8,17 @@ from statistics import NormalDist
 from msgspec.structs import asdict, replace
 
 from vlmeval import notices
+from vlmeval.analysis import rescoring
 from vlmeval.analysis.figures import by_category, clusters, difference, figure, tallies, tally
-from vlmeval.analysis.lineup import Run, aligned, check_alike, open_runs, task_names
+from vlmeval.analysis.lineup import (
+    Run,
+    aligned,
+    check_alike,
+    open_runs,
+    refuse_different_metrics,
+    scored_alike,
+    task_names,
+)
 from vlmeval.analysis.scored import Scored
 from vlmeval.analysis.steps import training_steps
 from vlmeval.errors import VlmevalError, suggestion
@@ -40,7 +49,11 @@ def compare(
     if len(paths) < 2:
         raise VlmevalError("Name at least two run folders to compare.")
     runs = open_runs(paths, only)
-    found = check_alike(runs, allow_different)
+    found: list[Notice] = []
+    if metric in rescoring.METRICS:
+        runs, found = scored_alike(runs, str(metric))
+    refuse_different_metrics(runs)
+    found += check_alike(runs, allow_different)
     if metric:
         _require_metric(metric, runs)
     tasks = {}
@@ -67,9 +80,9 @@ def compare(
 
 
 def _require_metric(name: str, runs: Sequence[Run]) -> None:
-    scorers = [scored.scorer for run in runs for scored in run.tasks.values()]
-    known = {metric.name for scorer in scorers for metric in scorer.metrics}
-    if name not in known:
+    tasks = [scored for run in runs for scored in run.tasks.values()]
+    known = {metric.name for task in tasks for metric in task.scorer.metrics}
+    if name not in known | {task.header.rescored_by for task in tasks}:
         raise VlmevalError(f"No task of these runs has the metric {name}.{suggestion(name, known)}")
 
 
@@ -102,9 +115,7 @@ def _metrics(name: str, runs: Sequence[Run], wanted: str | None) -> list[Metric]
     common = set.intersection(*names_by_run)
     metrics = [metric for metric in runs[0].tasks[name].scorer.metrics if metric.name in common]
     if not metrics:
-        raise VlmevalError(
-            f"The runs scored {name} by different metrics. Run it again with one --metric; no model work is lost."
-        )
+        raise VlmevalError(f"The runs scored {name} in different ways, and have no metric of it in common.")
     # A figure for each token means nothing across tokenizers.
     tokenizers = {run.model.hashes.get("tokenizer") for run in runs}
     if "bits_per_byte" in common and len(tokenizers) > 1:

@@ -1,12 +1,13 @@
 """Line several runs up to be compared or judged: label them, check their signatures, and match their items."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from vlmeval import notices
+from vlmeval.analysis import rescoring
 from vlmeval.analysis.scored import Scored, Unscorable, score_task
-from vlmeval.errors import refuse_all
+from vlmeval.errors import VlmevalError, refuse_all
 from vlmeval.notices import Notice
 from vlmeval.runs.admission import differences
 from vlmeval.store.folder import RunFolder
@@ -56,6 +57,47 @@ def _open(label: str, folder: RunFolder, only: Collection[str]) -> Run:
 
 def task_names(runs: Sequence[Run]) -> list[str]:
     return list(dict.fromkeys(name for run in runs for name in run.tasks))
+
+
+def scored_alike(runs: Sequence[Run], metric: str) -> tuple[list[Run], list[Notice]]:
+    """The runs, with their replies scored again by `metric` wherever they do not all give it in one way."""
+    runs = [replace(run, tasks=dict(run.tasks)) for run in runs]
+    found = []
+    for name in task_names(runs):
+        having = [run for run in runs if name in run.tasks]
+        tasks = [run.tasks[name] for run in having]
+        all_give_it = all(metric in [own.name for own in task.scorer.metrics] for task in tasks)
+        if all_give_it and not _differing_metrics(tasks):
+            continue
+        reasons = [rescoring.why_not(task.header, task.samples, metric) for task in tasks]
+        if reason := next(filter(None, reasons), ""):
+            found.append(notices.KEEPS_METRIC(task=name, metric=metric, reason=reason))
+            continue
+        for run in having:
+            run.tasks[name] = score_task(run.folder, name, metric=metric)
+    return runs, found
+
+
+def _differing_metrics(tasks: Sequence[Scored]) -> list[str]:
+    headers = [task.header for task in tasks if task.header.from_file and task.header.protocol.has_replies]
+    metrics = dict.fromkeys(map(rescoring.metric_of, headers))
+    return list(metrics) if len(metrics) > 1 else []
+
+
+def refuse_different_metrics(runs: Sequence[Run]) -> None:
+    """Two metrics may each give a figure of one name, as `cer` gives `exact_match`, and mean different things by it."""
+    for name in task_names(runs):
+        tasks = [run.tasks[name] for run in runs if name in run.tasks]
+        if metrics := _differing_metrics(tasks):
+            fitting = [
+                metric
+                for metric in rescoring.METRICS
+                if metric in metrics and not any(rescoring.why_not(task.header, task.samples, metric) for task in tasks)
+            ]
+            remedy = "Run it again with one --metric."
+            if fitting:
+                remedy = f"Pass --metric {' or --metric '.join(fitting)} to score their replies alike."
+            raise VlmevalError(f"The runs scored {name} by different metrics ({', '.join(metrics)}). {remedy}")
 
 
 def check_alike(runs: Sequence[Run], allow_different: bool) -> list[Notice]:

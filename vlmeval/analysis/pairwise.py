@@ -81,15 +81,19 @@ def _ask(matches: Sequence[Match], backend: Backend, out: Path, overwrite: bool,
 
     marker = out / "journal" / "judge.json"
     log = out / "journal" / "verdicts.jsonl"
+    overwriting = out / "journal" / "vlmeval-overwriting"  # While it is there, the same command does not start again.
     identity = dumps([backend.info.identity, backend.info.template, backend.info.settings])
     with locked(out):
-        if overwrite:
-            log.unlink(missing_ok=True)
-        elif marker.exists() and read_json(marker) != identity:
+        another_judge = marker.exists() and read_json(marker) != identity
+        if another_judge and not overwrite:
             raise VlmevalError(f"{out} holds another judge's verdicts. Choose another --out, or pass --overwrite.")
+        if overwrite and (another_judge or not overwriting.exists()):
+            log.unlink(missing_ok=True)
+            write_file(overwriting, "")
         write_file(marker, dumps(identity))
         with Journal(log) as journal:
             run_jobs(jobs, {"judge": backend}, journal, lambda done: progress("judging", done, len(jobs)))
+        overwriting.unlink(missing_ok=True)
     return [(journal.responses[straight.key], journal.responses[swapped.key]) for straight, swapped in requests]
 
 

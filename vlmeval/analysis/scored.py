@@ -1,11 +1,13 @@
 """Read a task's journal back, and score it."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from vlmeval import catalog, notices
+from vlmeval.analysis import rescoring
 from vlmeval.notices import Notice
 from vlmeval.records import Response, Sample
 from vlmeval.scoring.likelihood import ranked
@@ -13,8 +15,9 @@ from vlmeval.scoring.metrics import Score, Scorer
 from vlmeval.scoring.named import stored_scorer
 from vlmeval.scoring.replies import REPLIES
 from vlmeval.scoring.sampling import with_samples
+from vlmeval.scoring.statistics import Tally
 from vlmeval.store.folder import Item, RunFolder
-from vlmeval.store.format import TaskHeader
+from vlmeval.store.format import TaskHeader, TaskResult
 from vlmeval.store.journal import read_journal
 from vlmeval.task import Task
 
@@ -70,26 +73,32 @@ class Scored:
         )
 
 
-def score_task(folder: RunFolder, name: str, scorer: Scorer | None = None) -> Scored:
-    """By `scorer`, or else by the one that the folder names."""
+def score_task(folder: RunFolder, name: str, scorer: Scorer | None = None, metric: str = "") -> Scored:
+    """By `scorer`, or by one of `rescoring.METRICS`, or else as the folder says."""
     header = folder.header(name)
     items = folder.items(name)
     journal = read_journal(folder.journal_path(name))
     _require_answers(header, items, journal)
+    samples = [item.sample for item in items]
+    responses = [_with_sampled(item, journal) for item in items]
 
-    scorer = scorer or _find_scorer(header)
+    if metric := metric or header.rescored_by:
+        header, samples, scorer = rescoring.rescored(header, samples, metric)
+    is_sure = True
+    if scorer is None:
+        scorer, is_sure = _find_scorer(header)
     if header.ranked_replies:
         scorer = ranked(scorer)
     if drawn := len(items[0].keys.sampled):
         scorer = with_samples(scorer, drawn, verified=header.protocol.verifier is not None)
+    if not is_sure and not _gives_stored_figures(scorer, samples, responses, folder.task_results().get(name)):
+        raise ScorerMissing(notices.OWN_SCORER())
 
-    samples = [item.sample for item in items]
     controls = {}
     for control in dict.fromkeys(control for item in items for control in item.keys.by_control):
         keys = [item.keys.by_control.get(control, item.keys.key) for item in items]
-        responses = [_response(item, key, journal) for item, key in zip(items, keys, strict=True)]
-        controls[control] = Scored(header, scorer, samples, responses, scorer.score_all(samples, responses))
-    responses = [_with_sampled(item, journal) for item in items]
+        without = [_response(item, key, journal) for item, key in zip(items, keys, strict=True)]
+        controls[control] = Scored(header, scorer, samples, without, scorer.score_all(samples, without))
     return Scored(header, scorer, samples, responses, scorer.score_all(samples, responses), controls)
 
 
@@ -100,13 +109,37 @@ def _require_answers(header: TaskHeader, items: Sequence[Item], journal: Mapping
         raise Unscorable(notices.ANSWERS_MISSING(cause=cause, count=missing, total=len(keys)))
 
 
-def _find_scorer(header: TaskHeader) -> Scorer:
-    if header.scorer and (named := stored_scorer(header.scorer, header.scorer_options)):
-        return named
+def _find_scorer(header: TaskHeader) -> tuple[Scorer, bool]:
+    """The scorer, and whether it is surely the one that ran.
+
+    A folder with no `scorer_from` may hold a program's own scorer under the name of ours, or its own task under a
+    benchmark's. Only the summary then shows that the task was ours.
+    """
+    if header.scorer_from == "program":
+        raise ScorerMissing(notices.OWN_SCORER())
     task = catalog.registered().get(header.name)
-    if isinstance(task, Task) and not header.scorer and task.version == header.protocol.version:
-        return task.scorer
+    if isinstance(task, Task) and task.version == header.protocol.version and header.scorer_from != "name":
+        is_that_task = task.summary == header.summary and task.scorer.name == header.scorer
+        if header.scorer_from == "pack" or is_that_task:
+            return task.scorer, True
+    if header.scorer and (named := stored_scorer(header.scorer, header.scorer_options)):
+        from_yaml = str(header.summary).startswith("An lm-eval ")
+        return named, header.scorer_from == "name" or header.from_file or from_yaml
     raise ScorerMissing(notices.NOT_INSTALLED(version=header.protocol.version, task=header.name))
+
+
+def _gives_stored_figures(
+    scorer: Scorer, samples: Sequence[Sample], responses: Sequence[Response], stored: TaskResult | None
+) -> bool:
+    if stored is None:
+        return True  # Nothing speaks against it.
+    figures = {name: figure.value for name, figure in stored.metrics.items() if figure.value is not None}
+    try:
+        counted = Tally.of(scorer.score_all(samples, responses), [""] * len(samples))
+        found = {metric.name: counted.value(metric.compute) for metric in scorer.metrics}
+        return all(math.isclose(found[name], value, abs_tol=1e-9) for name, value in figures.items())
+    except Exception:  # It was not made for these items.
+        return False
 
 
 def _with_sampled(item: Item, journal: Mapping[str, Response]) -> Response:

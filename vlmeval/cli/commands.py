@@ -87,14 +87,16 @@ def smoke(
     from vlmeval.reports import smoke as report
     from vlmeval.reports.progress import showing_progress
     from vlmeval.store.folder import RunFolder, default_path
+    from vlmeval.store.owning import claim_smoke_test
 
     pictures = testing.find_pictures(images)
     if out and RunFolder(out).manifest_path.exists():
         raise VlmevalError(f"{out} holds a run's scores, and a smoke test is kept apart. Choose another --out.")
     with open_model(model, settings) as backend, showing_progress({"smoke test": 0}) as progress:
         pictures = pictures if images or backend.info.sees else []
-        outcome = testing.smoke(backend, pictures, ask, settings, progress)
         folder = out or default_path(Path("runs"), f"smoke-{backend.info.name}", backend.info.identity)
+        claim_smoke_test(folder)
+        outcome = testing.smoke(backend, pictures, ask, settings, progress)
     report.write(outcome, pictures, folder)
     report.show(outcome, folder)
     raise typer.Exit(0 if all(check.passed for check in outcome.checks) else FAILED)
@@ -104,12 +106,15 @@ def smoke(
 def compare(
     runs: Annotated[list[Path], typer.Argument(metavar="RUN", help="Run folders. Each is set against the first.")],
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Also write Markdown, HTML and JSON here.")] = None,
-    metric: Annotated[str | None, typer.Option(metavar="NAME", help="Compare this, where a task has it.")] = None,
+    metric: Annotated[str | None, typer.Option(metavar="NAME", help="Compare this, or score again by it.")] = None,
     allow_different: AllowDifferent = False,
 ) -> None:
     """Say whether one run beats another, item by item."""
     from vlmeval.analysis import comparison
+    from vlmeval.store.owning import claim_comparison
 
+    if out:
+        claim_comparison(out)
     _show_comparison(comparison.compare(runs, metric, allow_different), out)
 
 
@@ -133,26 +138,11 @@ def sweep(
     settings: Settings,
 ) -> None:
     """Evaluate several checkpoints, and plot them over training."""
-    import msgspec
+    from vlmeval import sweeping
 
-    from vlmeval import api
-    from vlmeval.analysis import comparison
-    from vlmeval.analysis.steps import in_training_order
-    from vlmeval.reports.terminal import say
-
-    if len(models) < 2:
-        raise VlmevalError("A sweep needs at least two checkpoints. For one, use `vlmeval run`.")
-    workload = api.Workload(task or [], settings)
-    runs = []
-    for model in in_training_order(models):
-        say(model, "bold")
-        runs.append(api.run(model, workload, None, progress=True, within=out))
-    folders = [finished.folder.path for finished in runs]
-    names = {name for finished in runs for name in finished.results.tasks}
-    # A base and a chat checkpoint differ in their template. That is shown, and must not waste the runs.
-    compared = comparison.compare(folders, allow_different=True, only=names)
-    _show_comparison(msgspec.structs.replace(compared, sweep=True), out)
-    raise typer.Exit(0 if all(finished.ok for finished in runs) else FAILED)
+    compared, all_ok = sweeping.sweep(models, task or [], settings, out)
+    _show_comparison(compared, out)
+    raise typer.Exit(0 if all_ok else FAILED)
 
 
 @app.command()
@@ -174,16 +164,20 @@ def score(
 def report(
     run: Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")],
     lm_eval: Annotated[Path | None, typer.Option(metavar="FILE", help="Also export lm-eval's results.json.")] = None,
+    metric: Annotated[str | None, typer.Option(metavar="NAME", help="Score your own files' replies by this.")] = None,
 ) -> None:
     """Rebuild a run's scores and reports from its journal."""
     from vlmeval import api
     from vlmeval.analysis.lm_eval import lm_eval_results
     from vlmeval.records import dumps
     from vlmeval.store.files import write_file
+    from vlmeval.store.owning import claim_lm_eval_export
 
     if lm_eval and lm_eval.resolve() == (run / "results.json").resolve():
         raise VlmevalError(f"{lm_eval} is the run's own results file. Give --lm-eval another name.")
-    finished = api.rebuild(run)
+    if lm_eval:
+        claim_lm_eval_export(lm_eval)
+    finished = api.rebuild(run, metric)
     if lm_eval:
         write_file(lm_eval, dumps(lm_eval_results(finished.folder, finished.results), indent=1) + "\n")
     _finish(finished)
@@ -204,7 +198,9 @@ def judge(
     from vlmeval.models.opening import JUDGE_KEY, open_model
     from vlmeval.reports import verdicts
     from vlmeval.reports.progress import showing_progress
+    from vlmeval.store.owning import claim_judgement
 
+    claim_judgement(out)
     contest = contests.read_contest(sources, allow_different)
     with open_model(model, settings, JUDGE_KEY) as backend, showing_progress({"judging": 0}) as progress:
         outcome = pairwise.judge(contest, backend, out, settings.overwrite, progress)
@@ -230,7 +226,9 @@ def contamination(
     from vlmeval.reports import contamination as report
     from vlmeval.runs.checking import check_options
     from vlmeval.runs.selection import select_all
+    from vlmeval.store.owning import claim_contamination
 
+    claim_contamination(out)
     if not corpus and (run or not model):
         raise VlmevalError("Name the training data with --corpus" + ("." if run else ", or a model with --model."))
     files = corpus_files(corpus or [])
@@ -281,7 +279,8 @@ def download(
             sources += task.shots.sources
     for source in dict.fromkeys(sources):
         print(describe(source), flush=True)
-        copy_source(source, data_root)
+        if not copy_source(source, data_root):
+            print("  Its file is there already, and was kept.")
     print(f"Done. Use it with --data-root {data_root}")
 
 

@@ -4,6 +4,7 @@ import contextlib
 import os
 import warnings
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from vlmeval.models.backend import Backend
@@ -18,14 +19,14 @@ JUDGE_KEY = "VLMEVAL_JUDGE_API_KEY"
 @contextlib.contextmanager
 def open_model(model: Any, options: ModelOptions, key_variable: str = MODEL_KEY) -> Iterator[Backend]:
     """`model` is a URL, a path, a hub id or a live model. A live one is as it was when the block ends."""
-    if isinstance(model, str) and model.startswith(("http://", "https://")):
+    if _is_address(model):
         from vlmeval.models.server import open_server
 
         with open_server(model, options, key_variable) as server:
             yield server
         return
     # A wrong path is reported before the seconds that it takes to import torch.
-    path = locate(str(model), code=options.trust_remote_code) if isinstance(model, str | os.PathLike) else None
+    path = path_of(model, options)
 
     from vlmeval.models import loaders
     from vlmeval.models.local.backend import LocalBackend, undisturbed
@@ -33,6 +34,16 @@ def open_model(model: Any, options: ModelOptions, key_variable: str = MODEL_KEY)
     with _quiet(), undisturbed(None if path else model), contextlib.ExitStack() as lifetime:
         loaded = loaders.load_path(path, str(model), options, lifetime) if path else loaders.load_live(model, options)
         yield LocalBackend(loaded, options)
+
+
+def path_of(model: Any, options: ModelOptions) -> Path | None:
+    """Where its files are, once they are downloaded. A server and a live model have none."""
+    has_files = isinstance(model, str | os.PathLike) and not _is_address(model)
+    return locate(str(model), code=options.trust_remote_code) if has_files else None
+
+
+def _is_address(model: Any) -> bool:
+    return isinstance(model, str) and model.startswith(("http://", "https://"))
 
 
 @contextlib.contextmanager

@@ -98,9 +98,9 @@ def show(comparison: Comparison) -> None:
 def write(comparison: Comparison, folder: Path) -> None:
     helpers = {"label": label, "smallest_gap": smallest_gap, "row_name": row_name, "key": KEY, "max_flips": MAX_FLIPS}
     page = html.render("comparison.html", comparison=comparison, pictures=_thumbnails(comparison), **helpers)
+    write_record(folder / "comparison.json", comparison)
     write_file(folder / "comparison.html", page)
     write_file(folder / "comparison.md", "\n\n".join(_markdown_blocks(comparison)) + "\n")
-    write_record(folder / "comparison.json", comparison)
 
 
 def _thumbnails(comparison: Comparison) -> dict[str, str]:

@@ -3,12 +3,13 @@
 import contextlib
 import datetime
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 from vlmeval import records
+from vlmeval.notices import Notice
 from vlmeval.reports.wording import printable
 
 _LOG_SECONDS = 30
@@ -40,6 +41,13 @@ def showing_progress(totals: Mapping[str, int], enabled: bool = True) -> Iterato
 
     with bar if console.is_terminal else contextlib.nullcontext():
         yield advance
+
+
+def announce(found: Iterable[Notice]) -> None:
+    """What concerns this command alone, and so stands beside its progress and not in its results."""
+    console = Console(stderr=True, markup=False, highlight=False)
+    for notice in found:
+        console.print(printable(notice), style="yellow")
 
 
 def _clock(seconds: float) -> str:

@@ -1,85 +1,175 @@
-"""Decide whether a run may go into a folder, and what of the folder's earlier work stays."""
+"""Decide whether a run may go into a folder, and what of the folder's earlier work stays.
+
+The writes here are ordered so that a crash between any two leaves a folder on which the same command carries on.
+"""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
+from vlmeval import notices
 from vlmeval.errors import VlmevalError
+from vlmeval.notices import Notice
 from vlmeval.records import dumps
+from vlmeval.runs.carrying_on import what_changed, with_stored_reviews
 from vlmeval.runs.planning import Plan
 from vlmeval.runs.provenance import describe_environment
+from vlmeval.store.files import Damaged
 from vlmeval.store.folder import REPORTS, RunFolder
 from vlmeval.store.format import FORMAT, Manifest, ModelRecord, TaskHeader
+from vlmeval.store.owning import refuse_foreign
 
 _REMEDY = "Choose another --out, or pass --overwrite to replace them."
+_OF_THE_ITEMS = ("data", "prompt", "limit")
+"""The fields of a signature that change with the items. The others say how they are asked."""
 
 
-def admit(folder: RunFolder, model: ModelRecord, plans: Sequence[Plan], overwrite: bool) -> None:
-    """Record what is about to run, unless the folder holds something else."""
-    listed, replaced = _stored_tasks(folder, model, plans, overwrite)
-    kept = [name for name in listed if name not in replaced]
-    kept_results = {name: result for name, result in folder.task_results().items() if name in kept}
+@dataclass(frozen=True)
+class Admitted:
+    plans: list[Plan]
+    notices: list[Notice]
+    """About the folder's earlier work. They are no part of the results, which are those of a clean run."""
 
-    folder.remove_reports()  # No score may outlive the answers that it came from.
-    for name in replaced:
-        folder.remove_answers(name)
-    if not listed:
-        folder.remove_tasks()
 
+def admit(
+    folder: RunFolder, model: ModelRecord, plans: Sequence[Plan], overwrite: bool, inputs: Collection[Path]
+) -> Admitted:
+    """Record what is about to run, unless the folder holds something else. `inputs` are the user's files."""
+    own_tasks = folder.own_tasks()
+    _refuse_others_files(folder, own_tasks, plans, inputs)
+    manifest = _manifest_of(model, folder, own_tasks, overwrite) or _begin(folder, model, own_tasks or set())
+    earlier = {plan.name: header for plan in plans if (header := _resumable(folder, manifest, plan, overwrite))}
+
+    plans = [with_stored_reviews(folder, plan) if plan.name in earlier else plan for plan in plans]
+    cleared = [plan.name for plan in plans if plan.name not in earlier]
+    changed = [plan for plan in plans if plan.name in earlier and _items_differ(earlier[plan.name], plan.header)]
+    found = [what_changed(folder, plan) for plan in changed]
+    if overwrite:
+        found += [notices.OVERWRITE_RESUMED(task=name) for name in earlier]
+
+    folder.withdraw_results([*cleared, *(plan.name for plan in changed)])
+    for name in cleared:
+        folder.journal_path(name).unlink(missing_ok=True)
     for plan in plans:
-        execution = folder.header(plan.name).execution if plan.name in kept else None
+        execution = earlier[plan.name].execution if plan.name in earlier else None
         folder.write_items(plan.name, plan.items)
         folder.write_header(replace(plan.header, execution=execution))
-    names = list(dict.fromkeys([*listed, *(plan.name for plan in plans)]))
-    folder.write_manifest(Manifest(format=FORMAT, model=model, environment=describe_environment(), tasks=names))
-    folder.write_results(kept_results)
+    folder.write_manifest(_listing(manifest, model, [plan.name for plan in plans], overwrite))
+    folder.write_results(folder.task_results())
+    return Admitted(plans, found)
 
 
-def _stored_tasks(
-    folder: RunFolder, model: ModelRecord, plans: Sequence[Plan], overwrite: bool
-) -> tuple[list[str], list[str]]:
-    """The stored tasks that stay listed, and those whose answers must go."""
-    stored = _manifest(folder, overwrite)
-    if stored is None:
-        return [], []
-    if stored.model.identity != model.identity:
-        if not overwrite:
-            other = f"{stored.model.name}, {stored.model.identity[:8]}"
-            raise VlmevalError(f"{folder.path} holds another model's results ({other}). {_REMEDY}")
-        return [], stored.tasks
-    again = [plan for plan in plans if plan.name in stored.tasks]
-    if overwrite:
-        return stored.tasks, [plan.name for plan in again]
-    for plan in again:
-        if changes := _changes(folder.header(plan.name), plan.header):
-            raise VlmevalError(f"{folder.path} holds {plan.name} results under another protocol ({changes}). {_REMEDY}")
-    return stored.tasks, []
+def conclude(folder: RunFolder, names: Collection[str]) -> None:
+    """A command has ended, so `--overwrite` clears its tasks again. One that broke off is still to be resumed."""
+    manifest = folder.manifest()
+    unfinished = [name for name in manifest.overwriting if name not in names or folder.header(name).failure]
+    if unfinished != manifest.overwriting:
+        folder.write_manifest(replace(manifest, overwriting=unfinished))
 
 
-def _manifest(folder: RunFolder, overwrite: bool) -> Manifest | None:
-    if not folder.manifest_path.exists():
-        if not overwrite and any((folder.path / name).exists() for name in (*REPORTS, "smoke.json")):
-            raise VlmevalError(f"{folder.path} holds files that are not a run's. {_REMEDY}")
+def _refuse_others_files(
+    folder: RunFolder, own_tasks: set[str] | None, plans: Sequence[Plan], inputs: Collection[Path]
+) -> None:
+    general = [folder.manifest_path, *(folder.path / name for name in REPORTS)]
+    new_tasks = [plan.name for plan in plans if plan.name not in (own_tasks or ())]
+    of_new_tasks = [file for name in new_tasks for file in folder.task_files(name)]
+    refuse_foreign(of_new_tasks if own_tasks is not None else [*general, *of_new_tasks])
+
+    ours = [*general, *(file for name in own_tasks or () for file in folder.task_files(name))]
+    for given in inputs:
+        if any(file.exists() and file.samefile(given) for file in ours):
+            raise VlmevalError(f"{given} is an input, and this run would replace it. Choose another --out.")
+
+
+def _manifest_of(model: ModelRecord, folder: RunFolder, own_tasks: set[str] | None, overwrite: bool) -> Manifest | None:
+    """The folder's, if it is this model's. Whatever else is there may go only under `--overwrite`."""
+    if folder.manifest_path.exists():
+        try:
+            stored = folder.manifest()
+        except VlmevalError:
+            if overwrite:
+                return None
+            raise
+        if stored.model.identity == model.identity:
+            return stored
+        held = f"another model's results ({stored.model.name}, {stored.model.identity[:8]})"
+    elif own_tasks is not None:
+        held = "results that have lost their journal/run.json"
+    elif (folder.path / "smoke.json").exists():
+        held = "files that are not a run's"
+    else:
+        return None
+    if not overwrite:
+        raise VlmevalError(f"{folder.path} holds {held}. {_REMEDY}")
+    return None
+
+
+def _begin(folder: RunFolder, model: ModelRecord, own_tasks: set[str]) -> Manifest:
+    """Make the folder this model's. Another's answers go first, so that they never stand under its name."""
+    folder.withdraw_results(own_tasks)
+    for name in own_tasks:
+        folder.journal_path(name).unlink(missing_ok=True)
+    manifest = Manifest(format=FORMAT, model=model, environment=describe_environment(), tasks=[])
+    folder.write_manifest(manifest)
+    for name in own_tasks:
+        folder.remove_task(name)
+    return manifest
+
+
+def _resumable(folder: RunFolder, manifest: Manifest, plan: Plan, overwrite: bool) -> TaskHeader | None:
+    """The task's stored header, if its answers stay."""
+    if plan.name not in manifest.tasks or not folder.has_answers(plan.name):
+        return None
+    if overwrite and plan.name not in manifest.overwriting:
         return None
     try:
-        return folder.manifest()
-    except VlmevalError:
-        if not overwrite:
-            raise
-        return None
+        header = folder.header(plan.name)
+    except (Damaged, FileNotFoundError):
+        if overwrite:
+            return None
+        raise
+    changes = _changes_in_asking(header, plan.header)
+    if changes and not overwrite:
+        raise VlmevalError(f"{folder.path} holds {plan.name} results under another protocol ({changes}). {_REMEDY}")
+    return None if changes else header
 
 
-def _changes(before: TaskHeader, now: TaskHeader) -> str:
-    signature = now.protocol
-    # A reviewer may be added to finished replies.
-    if before.protocol.judge is None:
-        signature = replace(signature, judge=None)
-    if before.protocol.verifier is None:
-        signature = replace(signature, verifier=None)
-    as_read_back = json.loads(dumps(signature.written() | now.settings))  # With lists for tuples.
-    return differences(before.protocol.written() | before.settings, as_read_back)
+def _listing(manifest: Manifest, model: ModelRecord, names: Sequence[str], overwrite: bool) -> Manifest:
+    others_remain = bool(set(manifest.tasks) - set(names))
+    if others_remain and _as_read_back(model.settings) != manifest.model.settings:
+        model = manifest.model  # It describes those tasks. Each task records its own settings too.
+    return Manifest(
+        format=FORMAT,
+        model=model,
+        environment=describe_environment(),
+        tasks=list(dict.fromkeys([*manifest.tasks, *names])),
+        overwriting=list(dict.fromkeys([*manifest.overwriting, *names])) if overwrite else manifest.overwriting,
+    )
+
+
+def _items_differ(before: TaskHeader, now: TaskHeader) -> bool:
+    return any(getattr(before.protocol, name) != getattr(now.protocol, name) for name in _OF_THE_ITEMS)
+
+
+def _changes_in_asking(before: TaskHeader, now: TaskHeader) -> str:
+    def way_of_asking(header: TaskHeader) -> dict[str, Any]:
+        signature = {name: value for name, value in header.protocol.written().items() if name not in _OF_THE_ITEMS}
+        for role in ("judge", "verifier"):
+            if getattr(before.protocol, role) is None:  # A reviewer may be added to finished replies.
+                signature.pop(role, None)
+        asking = {} if before.asking is None else header.asking or {}
+        return dict(_as_read_back(signature | asking | header.settings))
+
+    return differences(way_of_asking(before), way_of_asking(now))
+
+
+def _as_read_back(value: Any) -> Any:
+    """With lists for tuples."""
+    return json.loads(dumps(value))
 
 
 def differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> str:

@@ -152,8 +152,14 @@ class JobBuilder:
             # A server scores plain text only.
             return replace(judging.verify_request(turns, texts), chat=reviewer.chat and not reviewer.remote)
 
-        key = content_hash([worker, reply_key, sample.id], 24)
-        self.jobs[key] = Job(worker, make, (*(turn.key for turn in earlier), reply_key))
+        # The key covers all that the reviewer is shown, so a corrected reference is reviewed again.
+        needs = (*(turn.key for turn in earlier), reply_key)
+        if worker == "sandbox":  # Its program may take anything from the sample.
+            shown = content_hash(replace(sample, id="", cluster="", categories={}), 24)
+        else:
+            shown = make(*[Response()] * len(needs)).key
+        key = content_hash([worker, shown, needs], 24)
+        self.jobs[key] = Job(worker, make, needs)
         return key
 
 

@@ -4,20 +4,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from vlmeval import notices
+from vlmeval import catalog, notices
 from vlmeval.data.predictions import Predictions
 from vlmeval.errors import VlmevalError
 from vlmeval.models.backend import ModelInfo
 from vlmeval.notices import Notice, sentences
 from vlmeval.options import AskOptions
-from vlmeval.records import Request, Response, content_hash
+from vlmeval.records import Request, Response, Sample, content_hash
 from vlmeval.runs.jobs import SAMPLING_TEMPERATURE, Job, JobBuilder
 from vlmeval.runs.selection import Selection
 from vlmeval.scoring import judging
-from vlmeval.scoring.metrics import Scorer
+from vlmeval.scoring.metrics import Scorer, is_as_named
 from vlmeval.store.folder import Item
 from vlmeval.store.format import ItemKeys, Signature, TaskHeader
-from vlmeval.task import FileTask
+from vlmeval.task import FileTask, Task
 
 _USUAL_TRAINING_LENGTH = 2048
 _ROOM_TO_THINK = 1024  # Tokens, beyond the task's limit on a reply.
@@ -48,7 +48,7 @@ def plan(selection: Selection, model: ModelInfo, options: AskOptions, reviewers:
     rolling = common.kind == "rolling"
     signature = Signature(
         version=selection.task.version,
-        data=_data_hash(selection),
+        data=data_hash(selection.samples),
         split=selection.split,
         prompt=content_hash(builder.prompt_hashes, 8),
         shots=selection.shots,
@@ -95,7 +95,7 @@ def plan_predictions(selection: Selection, predictions: Predictions) -> tuple[Pl
 
     signature = Signature(
         version=selection.task.version,
-        data=_data_hash(selection),
+        data=data_hash(selection.samples),
         split=selection.split,
         method="predictions",
         limit=selection.limit or "none",
@@ -108,12 +108,14 @@ def _header(
     selection: Selection, signature: Signature, settings: dict[str, Any], notes: Sequence[Notice]
 ) -> TaskHeader:
     task = selection.task
+    scorer_from = _scorer_from(task)
     return TaskHeader(
         name=task.name,
         summary=task.summary,
         citation=task.citation,
-        scorer=task.scorer.name,
-        scorer_options=dict(task.scorer.options),
+        scorer=task.scorer.name if scorer_from == "name" else "",
+        scorer_options=dict(task.scorer.options) if scorer_from == "name" else {},
+        scorer_from=scorer_from,
         ranked_replies=selection.method != task.method,
         judged=task.judged,
         size=task.size,
@@ -121,6 +123,7 @@ def _header(
         subtask_prefix=task.part_of or task.name,
         protocol=signature,
         settings=settings,
+        asking=selection.asking,
         partial=sentences(selection.partial),
         partial_reasons=list(selection.partial),
         notes=sentences(notes),
@@ -129,8 +132,15 @@ def _header(
     )
 
 
-def _data_hash(selection: Selection) -> str:
-    return content_hash([content_hash(sample) for sample in selection.samples], 8)
+def _scorer_from(task: Task) -> Literal["name", "pack", "program"]:
+    if is_as_named(task.scorer):
+        return "name"
+    installed = catalog.registered().get(task.name)
+    return "pack" if isinstance(installed, Task) and installed.scorer is task.scorer else "program"
+
+
+def data_hash(samples: Sequence[Sample]) -> str:
+    return content_hash([content_hash(sample) for sample in samples], 8)
 
 
 def _uses_chat(selection: Selection, model: ModelInfo, options: AskOptions) -> bool:

@@ -1,5 +1,6 @@
 """What ran, and where, as it goes on record."""
 
+import functools
 import platform
 from importlib import metadata
 from pathlib import Path
@@ -35,6 +36,7 @@ def describe_predictions(file: Path, predictions: Predictions) -> ModelRecord:
     return ModelRecord(name=file.stem, identity=content_hash(predictions.by_id, 16), source=str(file), warnings=[])
 
 
+@functools.cache
 def describe_environment() -> Environment:
     return Environment(
         vlmeval=__version__,

@@ -94,5 +94,5 @@ def _keep_pictures(plan: Plan, folder: RunFolder) -> None:
         with contextlib.suppress(ItemError, FileNotFoundError):  # Its item has failed, and says why.
             if number < MAX_THUMBNAILS and not folder.picture_path(digest).exists():
                 write_file(folder.picture_path(digest), thumbnail(picture))
-            if plan.header.judged:
+            if plan.header.judged and not folder.picture_path(digest, "original").exists():
                 write_file(folder.picture_path(digest, "original"), hashed_content(picture))

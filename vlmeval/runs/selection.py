@@ -12,7 +12,7 @@ from vlmeval.data.sources import NotInCopy, read_source
 from vlmeval.errors import VlmevalError, first_line, refuse_all, some
 from vlmeval.notices import Notice
 from vlmeval.options import ItemOptions
-from vlmeval.records import PICTURE_MARK, Sample
+from vlmeval.records import PICTURE_MARK, Sample, content_hash
 from vlmeval.runs.examples import draw_examples
 from vlmeval.task import FileTask, Shots, Source, Task
 
@@ -31,6 +31,8 @@ class Selection:
     """Why these are not all of the benchmark's items."""
     split: str = "all"
     notes: tuple[Notice, ...] = ()
+    asking: dict[str, str | int] = field(default_factory=dict)
+    """The options that changed its prompts, and that the signature does not name."""
 
 
 def select_all(tasks: Sequence[Task], options: ItemOptions, need_pictures: bool = True) -> list[Selection]:
@@ -81,7 +83,17 @@ def select(task: Task, options: ItemOptions, need_pictures: bool = True) -> Sele
         tuple(partial),
         _split(task, options),
         notes,
+        _asking(task, shots, options),
     )
+
+
+def _asking(task: Task, shots: int, options: ItemOptions) -> dict[str, str | int]:
+    asking: dict[str, str | int] = {}
+    if isinstance(task, FileTask) and task.prompt:
+        asking["prompt"] = content_hash(task.prompt, 8)
+    if shots and task.shots and task.shots.draw.startswith("random"):
+        asking["seed"] = options.seed
+    return asking
 
 
 def _split(task: Task, options: ItemOptions) -> str:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from vlmeval.records import Response, Sample
-from vlmeval.scoring.metrics import Metric, Score, Scorer, Totals
+from vlmeval.scoring.metrics import Metric, Score, Scorer, Totals, named
 
 Options = Mapping[str, Any]
 MATCH_OPTIONS = ("ignore_case", "ignore_punctuation", "ignore_numbers", "regexes_to_ignore")
@@ -66,7 +66,7 @@ def exact_match(pipelines: list[dict[str, Any]], options: Options) -> Scorer:
         return Score({name: int(fold(answer) in golds) for name, answer in answers.items()}, read)
 
     metrics = tuple(Metric.mean(metric_name("exact_match", pipeline)) for pipeline in pipelines)
-    return Scorer(score, metrics, name=MATCH, options={"pipelines": pipelines, "matching": options})
+    return named(Scorer(score, metrics), MATCH, {"pipelines": pipelines, "matching": options})
 
 
 def unweighted(scorer: Scorer) -> Scorer:
@@ -88,9 +88,5 @@ def unweighted(scorer: Scorer) -> Scorer:
 
     by_item = [replace(metric, name=f"{metric.name}_by_item") for metric in rates]
     others = [metric for metric in scorer.metrics if metric not in rates]
-    return Scorer(
-        score,
-        (*map(by_subject, rates), *by_item, *others),
-        name=UNWEIGHTED,
-        options={"name": scorer.name, "options": scorer.options},
-    )
+    metrics = (*map(by_subject, rates), *by_item, *others)
+    return named(Scorer(score, metrics), UNWEIGHTED, {"name": scorer.name, "options": scorer.options})

@@ -66,6 +66,8 @@ class Scorer:
     """What the scorer of that name was made with, as JSON values."""
     marked_by: str | None = None
     """The metric whose count, from 0 to 1, says how right an item is; "" if none does. By default the headline."""
+    _as_named: bool = field(default=False, init=False, repr=False, compare=False)
+    """`dataclasses.replace` copies the name, but not this."""
 
     def score_all(self, samples: Sequence[Sample], responses: Sequence[Response]) -> list[Score]:
         scores = [self.score(sample, response) for sample, response in zip(samples, responses, strict=True)]
@@ -130,6 +132,17 @@ class Scorer:
 
 
 OFFICIAL = "official_"
+
+
+def named(scorer: Scorer, name: str, options: Mapping[str, Any] | None = None) -> Scorer:
+    """The scorer, marked as the one that `stored_scorer` makes of this name and these options."""
+    marked = replace(scorer, name=name, options=options or {})
+    object.__setattr__(marked, "_as_named", True)
+    return marked
+
+
+def is_as_named(scorer: Scorer) -> bool:
+    return scorer._as_named
 
 
 def _is_share_of_items(metric: Metric) -> bool:

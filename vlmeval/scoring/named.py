@@ -6,7 +6,7 @@ from typing import Any
 
 from vlmeval.errors import VlmevalError, suggestion
 from vlmeval.scoring import captions, closed, filters, judging, likelihood, losses, open_ended, replies, structured, vqa
-from vlmeval.scoring.metrics import Scorer
+from vlmeval.scoring.metrics import Scorer, named
 from vlmeval.scoring.open_ended import Rule, by_rule
 
 
@@ -53,7 +53,7 @@ def among_labels(name: str, labels: int) -> Scorer:
     """A scorer of replies, with the chance level of guessing one of so many labels."""
     [metric] = NAMED[name].metrics
     with_chance = replace(metric, chance=lambda _: 1 / labels)
-    return replace(NAMED[name], metrics=(with_chance,), name=_LABELS, options={"name": name, "labels": labels})
+    return named(replace(NAMED[name], metrics=(with_chance,)), _LABELS, {"name": name, "labels": labels})
 
 
 def scorer(name: str, read: closed.Reader | None = None) -> Scorer:
@@ -61,7 +61,7 @@ def scorer(name: str, read: closed.Reader | None = None) -> Scorer:
     if name not in NAMED:
         raise VlmevalError(f"There is no scorer {name!r}.{suggestion(name, NAMED)} There are: {', '.join(NAMED)}.")
     if read is None:
-        return replace(NAMED[name], name=name)
+        return named(NAMED[name], name)
     if name not in _WITH_READER:
         raise VlmevalError(f"Only {' and '.join(_WITH_READER)} take a reader; {name} does not.")
     return _WITH_READER[name](read)

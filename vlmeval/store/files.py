@@ -11,16 +11,21 @@ import msgspec
 from vlmeval.errors import VlmevalError
 from vlmeval.records import dumps
 from vlmeval.store.format import Record
+from vlmeval.store.owning import refuse_foreign
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Record)
+
+
+class Damaged(VlmevalError):
+    """A file of ours is not as we wrote it."""
 
 
 def write_file(path: Path, content: str | bytes | Iterable[str]) -> None:
     """A crash or a full disk leaves the old file."""
     parts = [content] if isinstance(content, str | bytes) else content
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(path.name + ".partial")
+    partial = path.with_name(f".{path.name}.vlmeval-partial")  # No name that a user's file could have.
     try:
         with partial.open("wb") as file:
             for part in parts:
@@ -56,28 +61,31 @@ def _naming_damage(path: Path) -> Iterator[None]:
     try:
         yield
     except (ValueError, msgspec.ValidationError) as error:
-        raise VlmevalError(
+        raise Damaged(
             f"{path} is damaged, or from a newer vlmeval ({error}). Upgrade, or run again with --overwrite."
         ) from error
 
 
-def read_lines(path: Path, make: Callable[[Any], T]) -> Iterator[T]:
-    """What `make` makes of each line's JSON."""
+def read_lines(path: Path, make: Callable[[bytes], T]) -> Iterator[T]:
+    """What `make` makes of each line."""
     with path.open("rb") as lines:
         for number, line in enumerate(lines, 1):
             try:
-                yield make(json.loads(line))
+                yield make(line)
             except (ValueError, TypeError, KeyError, msgspec.ValidationError) as error:
-                raise VlmevalError(f"{path}, line {number} is damaged. Run the same command again.") from error
+                raise Damaged(f"{path}, line {number} is damaged. Run the same command again.") from error
 
 
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
     from filelock import FileLock, Timeout
 
+    lock_file = folder / ".lock"
+    if lock_file.is_file() and lock_file.stat().st_size:  # Ours is empty, and taking it would empty this one.
+        refuse_foreign([lock_file])
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(folder / ".lock").acquire(timeout=0)
+        lock = FileLock(lock_file).acquire(timeout=0)
     except Timeout as error:
         raise VlmevalError(f"Another run is writing {folder}. Wait for it, or choose another --out.") from error
     except OSError as error:

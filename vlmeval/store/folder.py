@@ -1,9 +1,10 @@
 """Where each record of a run folder lies, and how it is read and written."""
 
 import contextlib
+import hashlib
+import json
 import re
-import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,19 @@ from typing import Any
 import msgspec
 
 from vlmeval.errors import VlmevalError
-from vlmeval.records import Conversation, Message, Picture, Sample, dumps, with_digest, with_tuples
-from vlmeval.store.files import read_json, read_lines, read_record, write_file, write_lines, write_record
-from vlmeval.store.format import FORMAT, ItemKeys, Manifest, RunResults, SampleLine, TaskHeader, TaskResult
+from vlmeval.records import Conversation, Message, Picture, Sample, content_hash, dumps, with_digest, with_tuples
+from vlmeval.store.files import Damaged, read_json, read_lines, read_record, write_file, write_lines, write_record
+from vlmeval.store.format import (
+    FORMAT,
+    ItemKeys,
+    Manifest,
+    ModelRecord,
+    Record,
+    RunResults,
+    SampleLine,
+    TaskHeader,
+    TaskResult,
+)
 
 REPORTS = ("results.json", "report.html", "report.md", "scores.csv")
 
@@ -22,6 +33,12 @@ REPORTS = ("results.json", "report.html", "report.md", "scores.csv")
 class Item:
     sample: Sample
     keys: ItemKeys
+
+
+def _sample_hash(line: bytes) -> str:
+    """`content_hash` of the line's sample, from its text. Read back, it would have lists where it had tuples."""
+    text = line[len(b'{"sample": ') : line.rindex(b', "key": ')]
+    return hashlib.sha256(text).hexdigest()[:12]
 
 
 def default_path(within: Path, name: str, identity: str) -> Path:
@@ -77,7 +94,18 @@ class RunFolder:
         write_record(self._task_file(header.name, "json"), header)
 
     def items(self, name: str) -> list[Item]:
-        return list(read_lines(self._task_file(name, "items.jsonl"), self._item))
+        """All of them, as their header's signature describes them. Fewer would give a believable wrong score."""
+        path = self._task_file(name, "items.jsonl")
+        hashes = []
+
+        def item(line: bytes) -> Item:
+            hashes.append(_sample_hash(line))
+            return self._item(json.loads(line))
+
+        items = list(read_lines(path, item)) if path.exists() else []
+        if content_hash(hashes, 8) != self.header(name).protocol.data:
+            raise Damaged(f"{path} does not hold the items that were run. The run's own command restores it.")
+        return items
 
     def write_items(self, name: str, items: Iterable[Item]) -> None:
         lines = (dumps({"sample": item.sample, **item.keys.written()}) + "\n" for item in items)
@@ -106,13 +134,12 @@ class RunFolder:
         # The original is kept only for a judge, so it cannot be hashed again.
         return with_digest(Picture(digest, self.picture_path(digest, "original").read_bytes), digest)
 
-    def remove_answers(self, name: str) -> None:
-        self.journal_path(name).unlink(missing_ok=True)
-        self.samples_path(name).unlink(missing_ok=True)
+    def has_answers(self, name: str) -> bool:
+        return self.journal_path(name).is_file() and self.journal_path(name).stat().st_size > 0
 
-    def remove_tasks(self) -> None:
-        for inner in ("tasks", "pictures"):
-            shutil.rmtree(self.path / "journal" / inner, ignore_errors=True)
+    def remove_task(self, name: str) -> None:
+        for file in reversed(self.task_files(name)):  # Its items go last, as they show that the rest is ours.
+            file.unlink(missing_ok=True)
 
     # What derives from it
 
@@ -137,11 +164,46 @@ class RunFolder:
         return results
 
     def sample_lines(self, name: str) -> Iterator[SampleLine]:
-        return read_lines(self.samples_path(name), lambda line: msgspec.convert(line, SampleLine))
+        return read_lines(self.samples_path(name), lambda line: msgspec.convert(json.loads(line), SampleLine))
 
     def write_sample_lines(self, name: str, lines: Iterable[SampleLine]) -> None:
         write_lines(self.samples_path(name), lines)
 
-    def remove_reports(self) -> None:
-        for report in REPORTS:
-            (self.path / report).unlink(missing_ok=True)
+    def withdraw_results(self, names: Collection[str]) -> None:
+        """No score may outlive the items and answers that it came from. The other tasks' scores stay."""
+        stored = self.task_results()
+        kept = {name: result for name, result in stored.items() if name not in names}
+        if len(kept) < len(stored) or not kept:
+            for report in REPORTS[1:]:
+                (self.path / report).unlink(missing_ok=True)
+            if kept:
+                self.write_results(kept)
+            else:
+                (self.path / "results.json").unlink(missing_ok=True)
+        for name in names:
+            self.samples_path(name).unlink(missing_ok=True)
+
+    # Whose files they are
+
+    def task_files(self, name: str) -> list[Path]:
+        in_journal = [self._task_file(name, kind) for kind in ("items.jsonl", "json", "responses.jsonl")]
+        return [*in_journal, self.samples_path(name)]
+
+    def own_tasks(self) -> set[str] | None:
+        """The tasks whose files we wrote, also where the manifest is lost. None if nothing here is a run's."""
+        items = self.path.glob("journal/tasks/*.items.jsonl")
+        names = {file.name.removesuffix(".items.jsonl") for file in items}
+        is_a_run = bool(names)
+        for path in (self.manifest_path, self.path / "results.json"):
+            with contextlib.suppress(OSError, Damaged):
+                names.update(read_record(path, _Listing).tasks)
+                is_a_run = True
+        return names if is_a_run else None
+
+
+class _Listing(Record, frozen=True, kw_only=True):
+    """Enough of the manifest, or of results.json, to know it for ours."""
+
+    format: int
+    model: ModelRecord
+    tasks: list[str] | dict[str, Any]

@@ -94,6 +94,8 @@ class Manifest(Record, frozen=True, kw_only=True):
     model: ModelRecord
     environment: Environment
     tasks: list[str]
+    overwriting: list[str] = []
+    """The tasks that an unfinished `--overwrite` has cleared already. The same command does not clear them again."""
 
 
 # journal/tasks/NAME.json
@@ -139,6 +141,10 @@ class TaskHeader(Record, frozen=True, kw_only=True):
     scorer: str | None
     """Empty for a task's own scorer, which then comes from the installed task."""
     scorer_options: dict[str, Any] = {}
+    scorer_from: Literal["name", "pack", "program"] | None = None
+    """Where the scorer can be found again; a program's cannot. None in a folder that does not say."""
+    rescored_by: str = ""
+    """The metric that `report --metric` has put in the scorer's place."""
     ranked_replies: bool
     """The task reads replies, and `--method rank` ranked its choices instead."""
     judged: Given
@@ -148,6 +154,8 @@ class TaskHeader(Record, frozen=True, kw_only=True):
     protocol: Signature
     settings: dict[str, Any]
     """The model's, where they change its answers."""
+    asking: dict[str, Any] | None = None
+    """The options that the signature shows only as other items or prompts. None in a folder that does not say."""
     partial: list[str]
     partial_reasons: list[Notice] = []
     notes: list[str]
@@ -165,6 +173,11 @@ class TaskHeader(Record, frozen=True, kw_only=True):
             name, options = _split_scorer_name(self.scorer)
             force_setattr(self, "scorer", name)
             force_setattr(self, "scorer_options", options)
+
+    @property
+    def from_file(self) -> bool:
+        """It is a user's data file. Every release has said so in its summary."""
+        return str(self.summary).startswith("Your file ")
 
 
 def _split_scorer_name(stored: str) -> tuple[str, dict[str, Any]]:

@@ -36,7 +36,7 @@ def own_task(path: Path, options: FileOptions, need_pictures: bool = True) -> Fi
         task = _compile(path, table, replace(options, metric=None), need_pictures)
         note = notices.OWN_METRIC(metric=str(options.metric), reason=str(reason))
         task = replace(task, notes=(*task.notes, note), unfit_metric=f"{path}: {reason}")
-    return replace(task, first_rows_only=head is not None)
+    return replace(task, prompt=options.prompt or "", first_rows_only=head is not None)
 
 
 def _head(path: Path, options: FileOptions) -> Table | None:

@@ -13,7 +13,7 @@ from vlmeval.records import Message, Response
 from vlmeval.scoring.structured import as_call, read_json
 
 NO_SCORE = "none"
-_WHOLE_TEXTS = ("cer", "caption", "judge")
+WHOLE_TEXTS = ("cer", "caption", "judge")
 """Their answers are running text, in which `|` separates nothing."""
 _BETWEEN_KEYWORDS = re.compile(
     r"[，、；;\n]"
@@ -83,7 +83,7 @@ def references(file: OwnFile, row: TableRow, scorer: str, reply: Message | None)
             else items(file.columns.cell(row, "answers"))
         )
     else:
-        found = _alternatives(file, row, split=scorer not in _WHOLE_TEXTS)
+        found = _alternatives(file, row, split=scorer not in WHOLE_TEXTS)
     answers = tuple(filter(None, map(_json_text if scorer == "json" else text, found)))
     if not answers and scorer == "all_keywords":
         raise CellError("gt is empty, so any reply would be right. Take the row out, or pass --column answer=")
@@ -103,11 +103,11 @@ def _alternatives(file: OwnFile, row: TableRow, split: bool) -> list[Any]:
         # JSON and Parquet have real lists, so a text in them is only a text.
         has_lists = file.path.suffix.lower() in (*JSON_SUFFIXES, ".parquet") or file.table.labels
         has_choices = file.columns.has("choices", "a")
-        listed = _listed_in(cell) if split and isinstance(cell, str) and not (has_lists or has_choices) else [cell]
+        listed = listed_in(cell) if split and isinstance(cell, str) and not (has_lists or has_choices) else [cell]
     return [one.get("answer", one) if isinstance(one, dict) else one for one in listed]  # VQAv2 has dicts.
 
 
-def _listed_in(cell: str) -> list[Any]:
+def listed_in(cell: str) -> list[Any]:
     """`cat|kitten` and `["cat", "kitten"]` are lists. `|x|`, `ls | wc`, `P(A|B)` and `[1, 2]` are answers."""
     if re.match(r"""\s*\[\s*["']""", cell):
         return items(cell, split=False)

@@ -5,15 +5,15 @@ from dataclasses import replace
 
 from vlmeval import notices
 from vlmeval.data.columns import CellError, text
-from vlmeval.data.own import answers, turns
+from vlmeval.data.own import answers, labels, turns
 from vlmeval.data.own.choices import choice_task, read_choices
 from vlmeval.data.own.roles import LABELS
 from vlmeval.data.own.rows import OwnFile, UnfitMetric
 from vlmeval.data.tables import TableRow
 from vlmeval.errors import VlmevalError
 from vlmeval.records import Conversation, Message, Sample
-from vlmeval.scoring.named import among_labels, scorer
-from vlmeval.scoring.reading import bare, is_chinese, read_yes_no
+from vlmeval.scoring.named import scorer
+from vlmeval.scoring.reading import is_chinese
 from vlmeval.scoring.structured import TOOL_CALL
 from vlmeval.task import FileTask
 
@@ -21,8 +21,6 @@ _SHORT_REPLY, _LONG_REPLY = 64, 256
 _NEW_TOKENS = {"cer": 128, "judge": 512} | dict.fromkeys(
     ("keywords", "all_keywords", "json", "json_valid", "tool_calls", answers.NO_SCORE), _LONG_REPLY
 )
-_MOST_LABELS = 20
-_LONGEST_LABEL = 30  # Characters.
 
 
 def questions(file: OwnFile, in_turns: bool) -> FileTask:
@@ -136,58 +134,21 @@ def _open_task(file: OwnFile, samples: list[Sample], name: str, new_tokens: int)
     if name == "acc":
         raise UnfitMetric("It has no choices, so it has no acc.")
     ranking = file.options.method == "rank"
-    said = [_yes_or_no(sample) for sample in samples]
-    if not file.options.metric and samples and all(said) and name == "exact_match" and (ranking or file.from_kit):
+    all_yes_or_no = samples and all(map(labels.yes_or_no, samples))
+    if not file.options.metric and all_yes_or_no and name == "exact_match" and (ranking or file.from_kit):
         name = "yes_no"
     if name == "yes_no":
-        samples = _as_yes_no(file, samples, said)
-    scoring = scorer(name)
-    labels = _labels(samples) if name in ("exact_match", "contains") else ()
-    if labels and ranking:
-        closed = [_as_choice(sample, labels) for sample in samples]
+        _require_yes_or_no(file, samples)
+        samples = [labels.as_yes_no(sample) for sample in samples]
+    if ranking and (choices := labels.labels(name, samples)):
+        closed = [labels.as_choice(sample, choices) for sample in samples]
         return file.task(closed, scorer("acc_norm"), method="rank", as_reply=True)
-    if labels:
-        scoring = among_labels(name, len(labels))
+    scoring = labels.scorer_for(name, samples)
     return file.task(samples, scoring, max_new_tokens=new_tokens, as_reply=True, judged=name == "judge")
 
 
-def _yes_or_no(sample: Sample) -> str | None:
-    """What the reference says, if it is a bare yes or no. A longer one may merely begin so: `No entry`."""
-    if sample.references and len(sample.references[0]) < 8:
-        return read_yes_no(sample.references[0])
-    return None
-
-
-def _as_yes_no(file: OwnFile, samples: list[Sample], said: list[str | None]) -> list[Sample]:
-    if said.count(None) > len(said) / 2:  # A few others are slips, and are refused by their lines.
+def _require_yes_or_no(file: OwnFile, samples: list[Sample]) -> None:
+    others = [sample for sample in samples if labels.yes_or_no(sample) is None]
+    if len(others) > len(samples) / 2:  # A few others are slips, and are refused by their lines.
         raise UnfitMetric("Its answers are not yes or no.")
-    closed = []
-    for sample, answer in zip(samples, said, strict=True):
-        if answer is None:
-            file.problems.append(f"{file.places[sample.id]}: the answer is not yes or no.")
-        choices = ("是", "否") if is_chinese(sample.prompt) else ("yes", "no")
-        closed.append(replace(sample, choices=choices, gold=1 if answer == "no" else 0))
-    return closed
-
-
-def _labels(samples: list[Sample]) -> tuple[str, ...]:
-    """The answers, if they are a few labels that recur. Otherwise none.
-
-    A sheet that mixes kinds of question has few answers too, but no model picks among "yes", "3" and "red".
-    """
-    if any(len(sample.references) != 1 for sample in samples):
-        return ()
-    labels: dict[str, str] = {}
-    for sample in samples:
-        labels.setdefault(bare(sample.references[0]), sample.references[0])
-    few = 2 <= len(labels) <= _MOST_LABELS and len(samples) >= 1.5 * len(labels)
-    if not few or max(map(len, labels)) > _LONGEST_LABEL:
-        return ()
-    kinds = {(label.lstrip("-").isdigit(), label in ("yes", "no", "是", "否", "有", "没有")) for label in labels}
-    languages = {is_chinese(label) for label in labels}
-    return tuple(labels.values()) if len(kinds) == 1 and len(languages) == 1 else ()
-
-
-def _as_choice(sample: Sample, labels: tuple[str, ...]) -> Sample:
-    gold = [bare(label) for label in labels].index(bare(sample.references[0]))
-    return replace(sample, references=(), choices=labels, gold=gold)
+    file.problems.extend(f"{file.places[sample.id]}: the answer is not yes or no." for sample in others)

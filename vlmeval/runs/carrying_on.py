@@ -1,0 +1,76 @@
+"""Carry on with a task that a folder holds already, although its items may have changed."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import msgspec
+
+from vlmeval import notices
+from vlmeval.notices import Notice
+from vlmeval.records import Sample, content_hash
+from vlmeval.runs.planning import Plan
+from vlmeval.store.files import Damaged
+from vlmeval.store.folder import Item, RunFolder
+from vlmeval.store.journal import read_journal
+
+
+def what_changed(folder: RunFolder, plan: Plan) -> Notice:
+    before = [item.sample for item in _stored_items(folder, plan.name)]
+    now = [item.sample for item in plan.items]
+    left = _unmatched(before, now)
+    come = _unmatched(now, before)
+    answered = {key for key, response in read_journal(folder.journal_path(plan.name)).items() if not response.error}
+    return notices.ITEMS_CHANGED(
+        task=plan.name,
+        new=len(come - left),
+        altered=len(come & left),
+        gone=len(left - come),
+        reused=len(answered & plan.jobs.keys()),
+        total=len(plan.jobs),
+    )
+
+
+def _unmatched(samples: Sequence[Sample], others: Sequence[Sample]) -> set[str]:
+    """The ids of those that have no equal among the others. A row that has only moved, and so has a new id, has one."""
+
+    def content(sample: Sample) -> str:
+        return content_hash(replace(sample, id="", cluster=""))
+
+    spare = Counter(map(content, others))
+    unmatched = set()
+    for sample in samples:
+        key = content(sample)
+        spare[key] -= 1
+        if spare[key] < 0:
+            unmatched.add(sample.id)
+    return unmatched
+
+
+def with_stored_reviews(folder: RunFolder, plan: Plan) -> Plan:
+    """Some folders file a review under its item's id, not under what it shows. It stays good while the item does."""
+    if not any(item.keys.reviews for item in plan.items):
+        return plan
+    stored: dict[str, str] = {}
+    for item in _stored_items(folder, plan.name):
+        stored |= dict.fromkeys(item.keys.reviews.values(), content_hash(item.sample))
+    renamed = {}
+    for item in plan.items:
+        for reply, key in item.keys.reviews.items():
+            by_id = content_hash([plan.jobs[key].worker, reply, item.sample.id], 24)
+            if by_id in stored and stored[by_id] == content_hash(item.sample):
+                renamed[key] = by_id
+
+    def with_stored_keys(item: Item) -> Item:
+        reviews = {reply: renamed.get(key, key) for reply, key in item.keys.reviews.items()}
+        return Item(item.sample, msgspec.structs.replace(item.keys, reviews=reviews))
+
+    jobs = {renamed.get(key, key): job for key, job in plan.jobs.items()}
+    return replace(plan, items=list(map(with_stored_keys, plan.items)), jobs=jobs)
+
+
+def _stored_items(folder: RunFolder, name: str) -> list[Item]:
+    try:
+        return folder.items(name)
+    except Damaged:  # They are about to be written again.
+        return []

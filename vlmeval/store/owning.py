@@ -1,0 +1,61 @@
+"""No file that we did not write is ever replaced, even under `--overwrite`. Commands check that before they work.
+
+Each command has one file by whose content it knows its own output. It writes that one first.
+"""
+
+import json
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from vlmeval.errors import VlmevalError, some
+
+
+def refuse_foreign(paths: Iterable[Path], remedy: str = "choose another --out") -> None:
+    """None of these is known to be ours, so none may exist."""
+    if found := [str(path) for path in paths if os.path.lexists(path)]:
+        raise VlmevalError(f"{some(found)} would be replaced, and vlmeval did not write it. Move it, or {remedy}.")
+
+
+def claim_comparison(folder: Path) -> None:
+    if not _has_keys(_content(folder / "comparison.json"), "runs", "steps", "notes", "tasks"):
+        refuse_foreign(folder / f"comparison.{kind}" for kind in ("json", "md", "html"))
+
+
+def claim_smoke_test(folder: Path) -> None:
+    if not _has_keys(_content(folder / "smoke.json"), "notice", "model", "checks", "replies"):
+        refuse_foreign([folder / "smoke.json", folder / "smoke.html"])
+
+
+def claim_contamination(folder: Path) -> None:
+    if not _has_keys(_content(folder / "contamination.jsonl"), "id", "flagged", "text", "evidence"):
+        refuse_foreign([folder / "contamination.jsonl", folder / "contamination.md"])
+
+
+def claim_judgement(folder: Path) -> None:
+    if not isinstance(_content(folder / "journal" / "judge.json"), str):  # It holds the judge's identity.
+        refuse_foreign(
+            folder / name for name in ("journal/judge.json", "journal/verdicts.jsonl", "judge.json", "judge.md")
+        )
+
+
+def claim_lm_eval_export(file: Path) -> None:
+    """lm-eval's own results have the same keys, but name another model type."""
+    content = _content(file)
+    is_ours = _has_keys(content, "config") and _has_keys(content["config"], "model")
+    if not (is_ours and content["config"]["model"] == "vlmeval"):
+        refuse_foreign([file], "give --lm-eval another name")
+
+
+def _content(path: Path) -> Any:
+    """Its JSON, or that of its first line. None if it has none."""
+    try:
+        with path.open("rb") as file:
+            return json.loads(file.readline() if path.suffix == ".jsonl" else file.read())
+    except (OSError, ValueError):
+        return None
+
+
+def _has_keys(content: Any, *keys: str) -> bool:
+    return isinstance(content, dict) and content.keys() >= set(keys)
