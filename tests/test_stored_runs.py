@@ -61,7 +61,11 @@ def assert_same_results(old, new):
 def filled_cells(folder):
     with (folder / "scores.csv").open(encoding="utf-8-sig", newline="") as file:
         rows = list(csv.DictReader(file))
-    return [{row["metric"]: {column: cell for column, cell in row.items() if cell}} for row in rows]
+    cells = {}
+    for row in rows:
+        place = "/".join(row[column] for column in ("task", "axis", "category", "metric"))
+        cells[place] = {column: cell for column, cell in row.items() if cell}
+    return cells
 
 
 def journals(folder):

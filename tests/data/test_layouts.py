@@ -11,6 +11,7 @@ import vlmeval
 from vlmeval import VlmevalError, catalog
 from vlmeval.data import own
 from vlmeval.records import Message
+from vlmeval.scoring.named import DEFAULT
 from vlmeval.settings import Settings
 
 import making
@@ -168,6 +169,7 @@ def test_a_large_training_file_is_read_only_as_far_as_the_limit(llm, monkeypatch
 def test_the_metric_follows_from_the_columns(row, options, scorer, references):
     task = compiled([row], **options)
     expected = ('[{"name": "f", "arguments": {"x": 1}}]',) if references is None else references
+    scorer = DEFAULT if scorer == "exact_match" and "metric" not in options else scorer
     assert (task.scorer.name, next(iter(task.samples())).references) == (scorer, expected)
 
 

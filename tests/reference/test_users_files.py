@@ -8,6 +8,7 @@ import transformers
 
 import vlmeval
 from vlmeval import catalog
+from vlmeval.scoring.named import DEFAULT
 from vlmeval.settings import Settings
 
 from harness import one, values
@@ -78,18 +79,18 @@ def context(sample):
 
 CASES = {
     **dict.fromkeys(
-        ["alpaca", "chat-conversations", "chat-messages", "chat-one-row"], ({"method": "generate"}, "exact_match")
+        ["alpaca", "chat-conversations", "chat-messages", "chat-one-row"], ({"method": "generate"}, DEFAULT)
     ),
     **dict.fromkeys(["labels", "text-and-label"], ({"method": "rank"}, "acc_norm")),
     **dict.fromkeys(["preference-flat", "preference-turns"], ({}, "preference")),
     "chat-tools-gt": ({}, "all_keywords"),
-    "chat-with-answer": ({}, "exact_match"),
+    "chat-with-answer": ({}, DEFAULT),
     "choices-with-own-prompt": ({"columns": {"conversations": "conversations"}}, "choice"),
     "json-gold": ({}, "json"),
     "keywords": ({}, "keywords"),
     "prompts-only": ({}, "none"),
     "query-gold": ({}, "acc_norm"),
-    "with-documents": ({"prompt": "{documents}\n{question}"}, "exact_match"),
+    "with-documents": ({"prompt": "{documents}\n{question}"}, DEFAULT),
 }
 
 
@@ -128,11 +129,11 @@ def test_a_forks_file_is_read_as_expected(shared, case):
 @pytest.mark.parametrize("file", ["img.csv", "embedded.xlsx"])
 def test_a_sheets_pictures_are_shown(shared, file):
     model = shared / "data/minimind/minimind3v-shapes/out/sft_vlm_64.pth"
-    assert list(vlmeval.evaluate(model, shared / "cases/faults/no-pictures" / file).flat().values()) == [1]
+    assert list(vlmeval.evaluate(model, shared / "cases/faults/no-pictures" / file).flat().values()) == [1, 1]
 
 
 @pytest.mark.parametrize(("case", "file"), [("answer-list", "q.csv"), ("xlsx-shown", "q.xlsx")])
 def test_a_cell_is_read_as_the_user_sees_it(shared, cli, case, file):
     folder = shared / "cases/faults" / case
     cli("score", folder / file, "--predictions", folder / "p.csv", "--out", "run")
-    assert values(read_json("run/results.json")["tasks"]["q"]) == {"exact_match": 1}
+    assert values(read_json("run/results.json")["tasks"]["q"]) == {"exact_match": 1, "match": 1}

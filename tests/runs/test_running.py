@@ -263,7 +263,7 @@ def test_predictions_are_joined_by_id(cli, tmp_path):
         tmp_path / "q.jsonl", [{"id": n, "question": "Q", "answer": f"a{n}", "image": "gone.png"} for n in (1, 2, 3)]
     )
     entry = scored(file, {3: "a3", 1: "a1", 9: "a2"}, tmp_path / "run")
-    assert values(entry) == pytest.approx({"exact_match": 2 / 3}) and entry["counts"]["error"] == 1
+    assert values(entry) == pytest.approx({"exact_match": 2 / 3, "match": 2 / 3}) and entry["counts"]["error"] == 1
     assert "missing for 1 of 3 ids: 2." in " ".join(entry["warnings"]) and "left out: 9." in " ".join(entry["warnings"])
     making.jsonl(tmp_path / "twice.jsonl", [{"id": 1, "prediction": "a"}] * 2)
     assert (
@@ -304,6 +304,7 @@ def test_majority_vote_and_best_of_n(tmp_path):
     expected = {
         "exact_match,flexible-extract": 1,
         "exact_match,strict-match": 0,
+        "match": 1,
         "majority_vote": 0,
         "best_of_n": 1,
         "pass@1": 0.25,

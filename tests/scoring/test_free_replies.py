@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vlmeval import Response, Sample, scorer
-from vlmeval.scoring.reading import read_several
+from vlmeval.scoring.reading.letters import read_several
 from vlmeval.scoring.replies import loops
 
 from harness import figures, one
@@ -101,7 +101,7 @@ def test_no_reply_crashes_them(pieces):
     ],
 )
 def test_several_letters(reply, read):
-    assert read_several(reply, ["x", "y", "z", "w"]) == read
+    assert read_several(reply, ["x", "y", "z", "w"]).answer == read
 
 
 @pytest.mark.parametrize(

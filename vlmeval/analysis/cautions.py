@@ -9,7 +9,7 @@ from vlmeval.analysis.scored import Scored
 from vlmeval.controls import CONTROLS
 from vlmeval.notices import Notice
 from vlmeval.scoring.likelihood import best
-from vlmeval.scoring.reading import bare
+from vlmeval.scoring.reading.text import bare
 from vlmeval.scoring.structured import TOOL_CALL
 from vlmeval.store.format import Figure, headline
 

@@ -25,7 +25,7 @@ from vlmeval.errors import VlmevalError, suggestion
 from vlmeval.notices import Notice, sentences
 from vlmeval.runs.admission import differences
 from vlmeval.scoring.likelihood import best
-from vlmeval.scoring.metrics import Metric
+from vlmeval.scoring.metrics import Metric, Score
 from vlmeval.scoring.statistics import Z_95, Z_POWER, holm, least_p
 from vlmeval.store.outputs import (
     SAME,
@@ -40,7 +40,8 @@ from vlmeval.store.outputs import (
     Verdict,
 )
 
-_ALSO = ("acc_norm", "gold_prob", "margin", "ended", "loops")  # On a small model these move sooner than the headline.
+# On a small model these move sooner than the headline.
+_ALSO = ("acc_norm", "match", "gold_prob", "margin", "ended", "loops")
 
 
 def compare(
@@ -138,13 +139,17 @@ def _pair(name: str, base: Run, other: Run, metrics: Sequence[Metric]) -> Compar
     if not before.samples:
         return None
     main, *further = metrics
-    if all(score.counts.get("acc") == score.counts.get("acc_norm") for score in before.scores + after.scores):
-        further = [metric for metric in further if metric.name != "acc_norm"]  # It would be the same test twice.
+    further = [metric for metric in further if not _is_same_test(main, metric, before.scores + after.scores)]
     rows = [_row(metric, before, after, before.everything) for metric in (main, *further)]
     for axis, categories in by_category(before.samples).items():
         for category, members in categories.items():
             rows.append(replace(_row(main, before, after, members), axis=axis, category=category))
     return ComparedPair(base=base.label, run=other.label, rows=rows, flips=list(_flips(before, after)))
+
+
+def _is_same_test(one: Metric, other: Metric, scores: Sequence[Score]) -> bool:
+    """As `acc_norm` is with `acc` on letters. Testing both would only weaken the correction."""
+    return all(one.name in score.counts and score.counts[one.name] == score.counts.get(other.name) for score in scores)
 
 
 def _row(metric: Metric, before: Scored, after: Scored, members: Sequence[int]) -> ComparedRow:

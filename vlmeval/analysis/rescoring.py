@@ -10,9 +10,10 @@ from vlmeval.data.own.answers import WHOLE_TEXTS, listed_in
 from vlmeval.records import Sample
 from vlmeval.runs.planning import data_hash
 from vlmeval.scoring.metrics import Scorer
+from vlmeval.scoring.named import DEFAULT
 from vlmeval.store.format import TaskHeader
 
-METRICS = ("exact_match", "contains", "vqa_accuracy", "anls", "relaxed_accuracy", "cer", "yes_no", "caption")
+METRICS = ("match", "exact_match", "contains", "vqa_accuracy", "anls", "relaxed_accuracy", "cer", "yes_no", "caption")
 """Those that need only a reply and its references. The others take columns that a run does not store."""
 
 
@@ -22,7 +23,8 @@ def metric_of(header: TaskHeader) -> str:
 
 
 def _as_run(header: TaskHeader) -> str:
-    return str(header.scorer_options.get("name") or header.scorer)  # The scorer of labels wraps another.
+    name = str(header.scorer_options.get("name") or header.scorer)  # The scorer of labels wraps another.
+    return "exact_match" if name == DEFAULT else name
 
 
 def why_not(header: TaskHeader, samples: Sequence[Sample], metric: str) -> str:

@@ -47,8 +47,8 @@ CODE: _Table = {
     "unsafe_no_sandbox": (bool, "--unsafe-no-sandbox", "", "Where there is no sandbox, run the code without one."),
 }
 OWN_DATA: _Table = {
-    "metric": (str, "--metric", "NAME", "exact_match, contains, keywords, json, tool_calls, loss, vqa_accuracy, anls, "
-               "relaxed_accuracy, cer, yes_no, caption or judge."),
+    "metric": (str, "--metric", "NAME", "match, exact_match, contains, keywords, json, tool_calls, loss, "
+               "vqa_accuracy, anls, relaxed_accuracy, cer, yes_no, caption or judge."),
     "columns": (list[str], "--column", "ROLE=NAME", "Use another column, as in question=review, or none: image="),
     "categories": (list[str], "--category", "NAME", "Also report by this column."),
     "prompt": (str, "--prompt", "TEXT", "Added after the question, or a template with {question}."),

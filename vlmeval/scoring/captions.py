@@ -11,7 +11,7 @@ from typing import Any
 
 from vlmeval.records import Response, Sample
 from vlmeval.scoring.metrics import Metric, Score, Scorer, Totals
-from vlmeval.scoring.reading import tidy
+from vlmeval.scoring.reading.text import tidy
 
 _WORD = r"[^\W_\u3400-\u9fff]+"
 _TOKEN = re.compile(

@@ -5,7 +5,11 @@ from dataclasses import replace
 
 from vlmeval.records import Response, Sample
 from vlmeval.scoring.metrics import Metric, Score, Scorer
-from vlmeval.scoring.reading import read_choice, read_mention, read_number, read_several, read_yes_no
+from vlmeval.scoring.reading.letters import read_choice, read_several
+from vlmeval.scoring.reading.numbers import read_number
+from vlmeval.scoring.reading.phrases import read_mention
+from vlmeval.scoring.reading.result import NOTHING, Reading
+from vlmeval.scoring.reading.yes_no import as_yes_or_no, read_yes_no
 
 Reader = Callable[[Sample, str], str | None]
 """Takes a sample and its reply, and gives the answer, or None if there is none to be read."""
@@ -19,51 +23,68 @@ _YES_NO_METRICS = (
 )
 
 
-def yes_no(read: Reader = lambda sample, reply: read_yes_no(reply, sample.prompt)) -> Scorer:
+def _as_reading(read: Reader) -> Callable[[Sample, str], Reading]:
+    """A task's own rule says nothing of where it found the answer."""
+    return lambda sample, reply: Reading(read(sample, reply), "")
+
+
+def _read_yes_no(sample: Sample, reply: str) -> Reading:
+    return read_yes_no(reply, sample.prompt)
+
+
+def yes_no(own_rule: Reader | None = None) -> Scorer:
     """Yes is the positive class. An unparsed reply is wrong, and still counts against recall."""
+    read = _as_reading(own_rule) if own_rule else _read_yes_no
 
     def score(sample: Sample, response: Response) -> Score:
-        gold = read_yes_no(sample.answers[0])
-        answer = None if response.error else read(sample, response.reply)
+        gold = read_yes_no(sample.answers[0], sample.prompt).answer
+        reading = NOTHING if response.error else read(sample, response.reply)
+        answer = reading.answer
         counts = {
             "accuracy": answer is not None and answer == gold,
             "said_yes": answer == "yes",
             "gold_yes": gold == "yes",
             "true_yes": answer == gold == "yes",
         }
-        return Score({name: int(value) for name, value in counts.items()} | {"chance": 0.5}, answer)
+        return Score({name: int(value) for name, value in counts.items()} | {"chance": 0.5}, answer, reading)
 
     return Scorer(score, _YES_NO_METRICS)
 
 
-def _read_letter(sample: Sample, reply: str) -> str | None:
-    index = read_choice(reply, sample.extra.get("options") or [""] * len(sample.choices))
-    return None if index is None else sample.choices[index]
+def _read_letter(sample: Sample, reply: str) -> Reading:
+    reading = read_choice(reply, sample.extra.get("options") or [""] * len(sample.choices), sample.prompt)
+    return replace(reading, answer=reading.answer and sample.choices[ord(reading.answer) - ord("A")])
 
 
-def _read_word(sample: Sample, reply: str) -> str | None:
+def _read_word(sample: Sample, reply: str) -> Reading:
     """The choice that a reply names. `extra["spellings"]` may list other ways to say each."""
-    if all(map(read_yes_no, sample.choices)):
-        said = read_yes_no(reply, sample.prompt)
-        return next((choice for choice in sample.choices if read_yes_no(choice) == said), None)
+    meanings = {as_yes_or_no(choice): choice for choice in sample.choices}
+    if None not in meanings:
+        reading = read_yes_no(reply, sample.prompt)
+        return replace(reading, answer=meanings.get(reading.answer))
     if all(map(str.isdigit, sample.choices)):
-        return read_number(reply)
-    index = read_mention(reply, sample.extra.get("spellings") or [(choice,) for choice in sample.choices])
-    return None if index is None else sample.choices[index]
+        return read_number(reply, sample.prompt)
+    spellings = sample.extra.get("spellings") or [(choice,) for choice in sample.choices]
+    reading = read_mention(reply, spellings, sample.prompt)
+    return replace(reading, answer=reading.answer and sample.choices[int(reading.answer)])
 
 
-def choice(read: Reader = _read_letter) -> Scorer:
+def choice(own_rule: Reader | None = None) -> Scorer:
     """The choices are letters, and `extra["options"]` holds their texts."""
+    return _among_choices(_as_reading(own_rule) if own_rule else _read_letter)
 
+
+def _among_choices(read: Callable[[Sample, str], Reading]) -> Scorer:
     def score(sample: Sample, response: Response) -> Score:
         assert sample.gold is not None
-        answer = None if response.error else read(sample, response.reply)
-        return Score({"acc": int(answer == sample.choices[sample.gold]), "chance": 1 / len(sample.choices)}, answer)
+        reading = NOTHING if response.error else read(sample, response.reply)
+        counts = {"acc": int(reading.answer == sample.choices[sample.gold]), "chance": 1 / len(sample.choices)}
+        return Score(counts, reading.answer, reading)
 
     return Scorer(score, (Metric.mean("acc", chance="chance"),))
 
 
-ONE_OF = choice(_read_word)
+ONE_OF = _among_choices(_read_word)
 _ROTATED = choice().with_groups("circular_acc")
 CIRCULAR = replace(_ROTATED, metrics=_ROTATED.metrics[::-1], marked_by="acc")
 """A question counts only if it is answered rightly in every rotation of its options."""
@@ -72,8 +93,9 @@ CIRCULAR = replace(_ROTATED, metrics=_ROTATED.metrics[::-1], marked_by="acc")
 def _score_several(sample: Sample, response: Response) -> Score:
     """The reference is the letters of all the right options, as in `AC`, and the reply must give just those."""
     options = sample.extra["options"]
-    answer = read_several(response.reply, options)
-    return Score({"acc": int(answer == sample.references[0]), "chance": 1 / (2 ** len(options) - 1)}, answer)
+    reading = read_several(response.reply, options, sample.prompt)
+    counts = {"acc": int(reading.answer == sample.references[0]), "chance": 1 / (2 ** len(options) - 1)}
+    return Score(counts, reading.answer, reading)
 
 
 SEVERAL = Scorer(_score_several, (Metric.mean("acc", chance="chance"),))

@@ -5,7 +5,19 @@ from dataclasses import replace
 from typing import Any
 
 from vlmeval.errors import VlmevalError, suggestion
-from vlmeval.scoring import captions, closed, filters, judging, likelihood, losses, open_ended, replies, structured, vqa
+from vlmeval.scoring import (
+    captions,
+    closed,
+    filters,
+    judging,
+    likelihood,
+    losses,
+    matching,
+    open_ended,
+    replies,
+    structured,
+    vqa,
+)
 from vlmeval.scoring.metrics import Scorer, named
 from vlmeval.scoring.open_ended import Rule, by_rule
 
@@ -14,6 +26,9 @@ def _beside_official(metric: str, careful: Rule, official: Rule) -> Scorer:
     return by_rule(metric, careful).with_official(by_rule(metric, official, published=True))
 
 
+DEFAULT = "exact_match_and_match"
+"""For a user's file of open answers, where no metric is asked for."""
+_EXACT_MATCH = by_rule("exact_match", open_ended.exact_match)
 NAMED = {
     "acc": likelihood.ACC,
     "acc_norm": likelihood.ACC_NORM,
@@ -26,8 +41,10 @@ NAMED = {
     "circular": closed.CIRCULAR,
     "one_of": closed.ONE_OF,
     "several": closed.SEVERAL,
-    "exact_match": by_rule("exact_match", open_ended.exact_match),
-    "contains": by_rule("contains", open_ended.contains),
+    "exact_match": _EXACT_MATCH,
+    DEFAULT: matching.with_match(_EXACT_MATCH),
+    "contains": open_ended.CONTAINS,
+    "match": matching.MATCH,
     "keywords": open_ended.KEYWORDS,
     "all_keywords": open_ended.ALL_KEYWORDS,
     "json": structured.JSON,
@@ -51,9 +68,8 @@ _WITH_READER = {"yes_no": closed.yes_no, "choice": closed.choice}
 
 def among_labels(name: str, labels: int) -> Scorer:
     """A scorer of replies, with the chance level of guessing one of so many labels."""
-    [metric] = NAMED[name].metrics
-    with_chance = replace(metric, chance=lambda _: 1 / labels)
-    return named(replace(NAMED[name], metrics=(with_chance,)), _LABELS, {"name": name, "labels": labels})
+    with_chance = tuple(replace(metric, chance=lambda _: 1 / labels) for metric in NAMED[name].metrics)
+    return named(replace(NAMED[name], metrics=with_chance), _LABELS, {"name": name, "labels": labels})
 
 
 def scorer(name: str, read: closed.Reader | None = None) -> Scorer:

@@ -5,7 +5,11 @@ from collections.abc import Callable
 
 from vlmeval.records import Response, Sample
 from vlmeval.scoring.metrics import Metric, Score, Scorer
-from vlmeval.scoring.reading import bare, mentions, read_number, read_yes_no, short_answer, transcript
+from vlmeval.scoring.reading.numbers import read_number
+from vlmeval.scoring.reading.phrases import contained, has_keyword
+from vlmeval.scoring.reading.result import Reading
+from vlmeval.scoring.reading.text import bare, short_answer, transcript
+from vlmeval.scoring.reading.yes_no import read_yes_no
 
 Rule = Callable[[Sample, str], float]
 
@@ -25,13 +29,18 @@ def exact_match(sample: Sample, reply: str) -> float:
     return any(bare(reply) == bare(answer) for answer in sample.answers)
 
 
-def contains(sample: Sample, reply: str) -> float:
-    return any(mentions(reply, bare(answer)) for answer in sample.answers)
+def _score_contains(sample: Sample, response: Response) -> Score:
+    span = contained(response.reply, sample.answers, sample.prompt)
+    answer = response.reply.strip() or None
+    return Score({"contains": float(span is not None)}, answer, span and Reading(answer, "mentioned", span))
+
+
+CONTAINS = Scorer(_score_contains, (Metric.mean("contains"),))
 
 
 def _score_keywords(sample: Sample, response: Response) -> Score:
     """Every reference is wanted, where in other scorers any one will do."""
-    found = [word for word in sample.references if mentions(response.reply, bare(word))]
+    found = [word for word in sample.references if has_keyword(response.reply, word)]
     counts = {
         "keywords": len(found) / len(sample.references),
         "all_keywords": int(len(found) == len(sample.references)),
@@ -80,17 +89,17 @@ def official_relaxed_accuracy(sample: Sample, reply: str) -> float:
 
 def relaxed_accuracy(sample: Sample, reply: str) -> float:
     """Within 5% for a number, however it is dressed (`$1,200.`, `42%`, `three`). A year must be exact."""
-    said = read_number(reply)
+    said = read_number(reply, sample.prompt).answer
 
     def matches(answer: str) -> bool:
         gold = short_answer(answer)
         if short_answer(reply).removeprefix("the ") == gold.removeprefix("the "):
             return True
         if gold in ("yes", "no"):
-            return read_yes_no(reply, sample.prompt) == gold
+            return read_yes_no(reply, sample.prompt).answer == gold
         if gold.startswith("[") and gold.endswith("]"):
             return _listed(short_answer(reply)) == _listed(gold)
-        wanted = read_number(gold) if re.fullmatch(r"[$€£¥]?-?[\d,.]+ ?%?", gold) else None
+        wanted = read_number(gold).answer if re.fullmatch(r"[$€£¥]?-?[\d,.]+ ?%?", gold) else None
         if said is None or wanted is None:
             return False
         asks_for_year = re.search(r"\b(?:years?|when)\b|年", sample.prompt.lower())

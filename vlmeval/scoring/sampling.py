@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from vlmeval.records import Response, Sample
 from vlmeval.scoring.likelihood import best, probabilities
 from vlmeval.scoring.metrics import Metric, Score, Scorer
-from vlmeval.scoring.reading import bare
+from vlmeval.scoring.reading.text import bare
 
 
 def pass_at_k(drawn: int, right: int, k: int) -> float:

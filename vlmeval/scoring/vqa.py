@@ -1,14 +1,19 @@
 """VQA accuracy: agreement with ten people's answers, after the VQA authors' normalisation."""
 
+import functools
 import re
 from collections import Counter
 from collections.abc import Sequence
 
 from vlmeval.records import Sample
-from vlmeval.scoring.reading import NUMBER_WORDS, read_number, read_yes_no, short_answer, tidy
+from vlmeval.scoring.reading.numbers import as_number, read_number
+from vlmeval.scoring.reading.text import short_answer, tidy
+from vlmeval.scoring.reading.words import ANY, ENGLISH_NUMBERS, pattern
+from vlmeval.scoring.reading.yes_no import read_yes_no
 
 _PUNCTUATION = ';/[]"{}()=+\\_-><@`,?!'
-_DIGITS = {word: digits for word, digits in NUMBER_WORDS.items() if int(digits) <= 10} | {"none": "0"}
+_DIGITS = {word: str(value) for word, value in ENGLISH_NUMBERS.items() if value <= 10} | {"none": "0"}
+_HOW_MANY = pattern(ANY.asks_how_many)
 _ARTICLES = ("a", "an", "the")
 _CONTRACTED = {
     "n't": "ai are ca could did does do had has have is might must need ought sha should was were wo would",
@@ -76,13 +81,19 @@ def official_evalai(sample: Sample, reply: str) -> float:
 
 
 def careful(sample: Sample, reply: str) -> float:
-    """As the published rule, but it also reads Chinese punctuation, and a yes, no or count put in a sentence."""
-    references = [normalise(tidy(answer).replace("。", ".")) for answer in sample.answers]
-    answer = normalise(short_answer(reply))
+    """As the published rule, but it keeps a minus sign, and reads Chinese and a yes, no or count put in a sentence."""
+    references = [_carefully(tidy(answer).replace("。", ".")) for answer in sample.answers]
+    answer = _carefully(short_answer(reply))
     if answer not in references:
         usual = Counter(references).most_common(1)[0][0]
         if usual in ("yes", "no"):
-            answer = read_yes_no(reply, sample.prompt) or answer
-        elif usual.isdigit() and re.search("how many|多少|几", sample.prompt.lower()):
-            answer = read_number(reply) or answer
+            answer = read_yes_no(reply, sample.prompt).answer or answer
+        elif usual.isdigit() and _HOW_MANY.search(sample.prompt):
+            answer = read_number(reply, sample.prompt).answer or answer
     return _agreement(answer, references)
+
+
+@functools.lru_cache(maxsize=1 << 16)  # Ten people give each answer, and mostly the same few.
+def _carefully(answer: str) -> str:
+    signed = re.sub(r"(?<![\w-])-(?=\.?\d)", "minus ", answer)
+    return as_number(answer) or normalise(signed)

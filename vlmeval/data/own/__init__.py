@@ -17,8 +17,8 @@ from vlmeval.options import FileOptions
 from vlmeval.task import FileTask
 
 METRICS = (
-    *("acc", "exact_match", "contains", "keywords", "json", "tool_calls", "loss", "vqa_accuracy", "anls"),
-    *("relaxed_accuracy", "cer", "yes_no", "caption", "judge"),
+    *("acc", "match", "exact_match", "contains", "keywords", "json", "tool_calls", "loss", "vqa_accuracy"),
+    *("anls", "relaxed_accuracy", "cer", "yes_no", "caption", "judge"),
 )
 LARGE = 32 << 20
 """Bytes. Under `--limit`, a training file beyond this is read no further than the limit."""

@@ -10,7 +10,7 @@ from vlmeval.data.own.rows import OwnFile, UnfitMetric
 from vlmeval.data.tables import TableRow
 from vlmeval.records import Sample
 from vlmeval.scoring.named import scorer
-from vlmeval.scoring.reading import is_chinese
+from vlmeval.scoring.reading.text import is_chinese
 from vlmeval.task import FileTask
 
 _ROTATION = 1_000_000  # VLMEvalKit adds this to a question's index for each rotation of its options.

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from vlmeval.records import Sample
 from vlmeval.scoring.metrics import Scorer
-from vlmeval.scoring.named import among_labels, scorer
-from vlmeval.scoring.reading import bare, is_chinese, read_yes_no
+from vlmeval.scoring.named import DEFAULT, among_labels, scorer
+from vlmeval.scoring.reading.text import bare, is_chinese
+from vlmeval.scoring.reading.yes_no import read_yes_no
 
 _MOST_LABELS = 20
 _LONGEST_LABEL = 30  # Characters.
@@ -15,7 +16,7 @@ _LONGEST_LABEL = 30  # Characters.
 def yes_or_no(sample: Sample) -> str | None:
     """What the reference says, if it is a bare yes or no. A longer one may merely begin so: `No entry`."""
     if sample.references and len(sample.references[0]) < 8:
-        return read_yes_no(sample.references[0])
+        return read_yes_no(sample.references[0]).answer
     return None
 
 
@@ -35,7 +36,9 @@ def labels(metric: str, samples: Sequence[Sample]) -> tuple[str, ...]:
 
     A sheet that mixes kinds of question has few answers too, but no model picks among "yes", "3" and "red".
     """
-    if metric not in ("exact_match", "contains") or any(len(sample.references) != 1 for sample in samples):
+    if metric not in (DEFAULT, "exact_match", "contains", "match") or any(
+        len(sample.references) != 1 for sample in samples
+    ):
         return ()
     found: dict[str, str] = {}
     for sample in samples:

@@ -12,8 +12,8 @@ from vlmeval.data.own.rows import OwnFile, UnfitMetric
 from vlmeval.data.tables import TableRow
 from vlmeval.errors import VlmevalError
 from vlmeval.records import Conversation, Message, Sample
-from vlmeval.scoring.named import scorer
-from vlmeval.scoring.reading import is_chinese
+from vlmeval.scoring.named import DEFAULT, scorer
+from vlmeval.scoring.reading.text import is_chinese
 from vlmeval.scoring.structured import TOOL_CALL
 from vlmeval.task import FileTask
 
@@ -143,7 +143,7 @@ def _open_task(file: OwnFile, samples: list[Sample], name: str, new_tokens: int)
     if ranking and (choices := labels.labels(name, samples)):
         closed = [labels.as_choice(sample, choices) for sample in samples]
         return file.task(closed, scorer("acc_norm"), method="rank", as_reply=True)
-    scoring = labels.scorer_for(name, samples)
+    scoring = labels.scorer_for(DEFAULT if name == "exact_match" and not file.options.metric else name, samples)
     return file.task(samples, scoring, max_new_tokens=new_tokens, as_reply=True, judged=name == "judge")
 
 

@@ -1,0 +1,84 @@
+"""`match`, for sheets that mix kinds of question: each reply is read by the kind of its right answer."""
+
+import re
+from dataclasses import replace
+from string import ascii_uppercase
+
+from vlmeval.records import Response, Sample
+from vlmeval.scoring.metrics import Metric, Score, Scorer
+from vlmeval.scoring.reading.letters import letters_in, read_choice, read_several
+from vlmeval.scoring.reading.numbers import as_number, read_number
+from vlmeval.scoring.reading.phrases import read_phrase
+from vlmeval.scoring.reading.result import NOTHING, Reading
+from vlmeval.scoring.reading.text import bare, fold
+from vlmeval.scoring.reading.yes_no import as_yes_or_no, read_yes_no
+
+_OPTION_LABEL = re.compile(r"(?<![A-Za-z])\(?([A-Z])[.):、] ?")
+
+
+def _score(sample: Sample, response: Response) -> Score:
+    reply = response.reply.strip()
+    if response.error or not reply:
+        return Score({"match": 0}, None, NOTHING)
+    outcomes = [_read(sample.prompt, answer, response) for answer in sample.answers]
+    reading, is_right = next((outcome for outcome in outcomes if outcome[1]), outcomes[0])
+    if not is_right and bare(reply) in map(bare, sample.answers):
+        reading, is_right = Reading(reply, "opening"), True
+    return Score({"match": int(is_right)}, reading.answer, reading)
+
+
+def _read(question: str, answer: str, response: Response) -> tuple[Reading, bool]:
+    """The reply as an answer of this one's kind, and whether it is this one."""
+    reply = response.reply
+    options = _options_in(question)
+    if wanted := as_yes_or_no(answer, question):
+        reading = read_yes_no(reply, question)
+    elif wanted := as_number(answer):
+        reading = read_number(reply, question, finished=not response.cut_off)
+        # "42%" answers a question whose answer is 42, and the other way round.
+        return reading, (reading.answer or "").rstrip("%") == wanted.rstrip("%")
+    elif options and (wanted := letters_in(answer, len(options))):
+        read = read_choice if len(wanted) == 1 else read_several
+        reading = read(reply, options, question)
+    else:
+        return _read_words(question, answer, reply)
+    return reading, reading.answer == wanted
+
+
+def _read_words(question: str, answer: str, reply: str) -> tuple[Reading, bool]:
+    if answer in tuple(ascii_uppercase):  # Its options are elsewhere, as in the picture.
+        reading = read_choice(reply, [""] * len(ascii_uppercase), question)
+        if reading != NOTHING or answer in "AI":  # As words, these two are in most sentences.
+            return reading, reading.answer == answer
+    reading = read_phrase(reply, answer, question)
+    if reading.answer is None:  # Any other text is an answer too, only a wrong one.
+        return replace(reading, answer=reply.strip()), False
+    return reading, True
+
+
+def _options_in(question: str) -> list[str]:
+    """The texts after A, B, C and so on, where the question lists them."""
+    text = fold(question)
+    labels: list[re.Match[str]] = []
+    for label in _OPTION_LABEL.finditer(text):
+        if label[1] == "A" and len(labels) < 2:
+            labels = [label]
+        elif labels and ord(label[1]) == ord(labels[-1][1]) + 1:
+            labels.append(label)
+    if len(labels) < 2:
+        return []
+    ends = [*(label.start() for label in labels[1:]), len(text)]
+    return [text[label.end() : end].partition("\n")[0].strip(" ,;") for label, end in zip(labels, ends, strict=True)]
+
+
+MATCH = Scorer(_score, (Metric.mean("match"),))
+
+
+def with_match(scorer: Scorer) -> Scorer:
+    """`match` beside a scorer's own figures. The reply still counts as read, whatever `match` makes of it."""
+
+    def score(sample: Sample, response: Response) -> Score:
+        matched = _score(sample, response)
+        return replace(scorer.score(sample, response).adding(matched.counts), reading=matched.reading)
+
+    return Scorer(score, scorer.metrics + MATCH.metrics)

@@ -1,0 +1,166 @@
+"""The first step: remove a reply's markup, and cut away what is not its answer."""
+
+import bisect
+import functools
+import re
+from dataclasses import dataclass
+
+from vlmeval.records import PICTURE_MARK
+from vlmeval.scoring.reading.text import CJK, fold
+from vlmeval.scoring.reading.words import ANY, pattern
+
+_REPEATS = 3
+_SHORTEST_LOOP = 20  # Characters, for all of its repeats together. "No, no, no." is not a loop.
+
+_MARKUP = (
+    r"(?<![\d)*])(?<![\d)] )\*{1,3}|\*{1,3}(?!\*| ?[\d($])"  # Emphasis, but not the star of 3 * 4.
+    r"|(?<![A-Za-z0-9])_{1,3}|_{1,3}(?![A-Za-z0-9])|[`$\r\u200b\ufeff]"
+    r"|\\[()\[\],;!]|\\(?=[%$])|\\(?:text|math)(?:bf|rm|it)?(?=\{)|\\(?:left|right)(?![a-z])|\{(?=,\})|(?<=\{,)\}"
+    r"|</?(?:b|i|u|p|em|strong|span|code|eoe)>|<<[^<>]{0,60}>>"
+)
+_EDITS = re.compile(rf"(?P<markup>{_MARKUP})|(?P<space>\s{{2,}}|[^\S\n ])|.[\u0300-\u036f]+|[^\x00-\x7f{CJK}。、]")
+_END_OF_TURN = re.compile(r"</s>|<\|\w{1,20}\|>|<eo[as]>|</answer>")
+_GREETINGS = pattern(rf"(?:[\s#>]*{ANY.greeting}(?: ?(?:[,!:。\n]|\.(?!\d))+|$))*\s*")
+_NEXT_QUESTION = pattern(rf"(?:^|(?<=[\n.!。]))[ #【\[]{{0,5}}{ANY.question_label} ?\d{{0,3}} ?[:】\]] ?")
+_STUTTER = re.compile(r"([^\W\d]{1,4}?)\1+(?=\1(?:[\n.。!<]|\s*\Z))")
+"""All but the last of `CCCCCC`."""
+
+
+@dataclass(frozen=True)
+class Passage:
+    """The part of a reply that may hold its answer, folded and without markup."""
+
+    text: str
+    question: str
+    """Folded too. Empty if it is not known."""
+    _start: int
+    _edits: list[tuple[int, int]]
+    """After each edit: the place in the cleaned reply, and in the reply itself."""
+
+    def place_in_reply(self, start: int, end: int) -> tuple[int, int]:
+        def place(at: int) -> int:
+            at += self._start
+            cleaned, original = self._edits[bisect.bisect_right(self._edits, at, key=lambda edit: edit[0]) - 1]
+            return original + at - cleaned
+
+        return place(start), place(end - 1) + 1
+
+
+def whole(reply: str) -> Passage:
+    """Without its markup, and with nothing cut."""
+    text, edits = _clean(reply)
+    return Passage(text, "", 0, edits)
+
+
+def cut(reply: str, question: str) -> Passage:
+    text, edits = _clean(reply)
+    question = _clean_question(question)
+    start = _skip(_STUTTER, text, _after_opening(text, question))
+    end = len(text)
+    if found := _END_OF_TURN.search(text, start + 1):
+        end = found.start()
+    for found in _NEXT_QUESTION.finditer(text, start, end):
+        if _after_echo(text, found.end(), question) == found.end():  # A reply may restate the real one as it reasons.
+            end = found.start()
+            break
+    return Passage(_without_loop(text[start:end]), question, start, edits)
+
+
+def asked(question: str) -> str:
+    """The sentence that asks, without the options and instructions around it."""
+    first, mark, _ = question.partition("?")
+    return re.split(r"\n|[.。!] ?(?=\D)", first)[-1].strip() if mark else question.partition("\n")[0]
+
+
+def _clean(reply: str) -> tuple[str, list[tuple[int, int]]]:
+    parts = []
+    edits = [(0, 0)]
+    for found in _EDITS.finditer(reply):
+        cleaned, original = edits[-1]
+        kept = reply[original : found.start()]
+        if found["markup"]:
+            replacement = ""
+        elif found["space"]:
+            replacement = "\n" if "\n" in found[0] else " "
+        else:
+            replacement = fold(found[0])
+        parts += [kept, replacement]
+        edits.append((cleaned + len(kept) + len(replacement), found.end()))
+    return "".join(parts) + reply[edits[-1][1] :], edits
+
+
+@functools.lru_cache(maxsize=64)
+def _clean_question(question: str) -> str:
+    text = _clean(question.replace(PICTURE_MARK, ""))[0].strip()
+    label = _NEXT_QUESTION.match(text)
+    return text[label.end() :] if label else text
+
+
+def _after_opening(text: str, question: str) -> int:
+    """Where the reply begins to answer: after its greetings, and after the question if it says that again."""
+    start = _skip(_GREETINGS, text, 0)
+    label = _NEXT_QUESTION.match(text[start:])
+    after_label = start + label.end() if label else start
+    after_echo = _after_echo(text, after_label, question)
+    if after_echo > after_label or not question:
+        start = after_echo
+    elif label:
+        return len(text)  # It asks a question of its own, and has answered none.
+    return _skip(_GREETINGS, text, start)
+
+
+def _after_echo(text: str, start: int, question: str) -> int:
+    """Past those lines of the question that the text repeats from here."""
+    for line in (asked(question) + "?", *question.splitlines()):
+        words = line.rstrip("? ")
+        if words and text[start : start + len(words)].casefold() == words.casefold():
+            end = _skip(re.compile(r"[?\s]*"), text, start + len(words))
+            is_option = re.match(r"\(?[A-Z][.):、]", line)  # To repeat one is to choose it.
+            # 图中有猫 is no echo of 图中有猫? but its answer, and 3 + 4 = 7 is none of 3 + 4.
+            ends_alike = "?" in text[start + len(words) : end] or words.endswith(("吗", ".", "。"))
+            if ends_alike and not is_option:
+                start = end
+    return start
+
+
+def _skip(what: re.Pattern[str], text: str, start: int) -> int:
+    found = what.match(text, start)
+    return found.end() if found else start
+
+
+def _without_loop(text: str) -> str:
+    """With a stretch that repeats to the end said only once: `12, 12, 12, 1` is then no rival of 12."""
+    text = text.rstrip()
+    length, period = _loop(text)
+    if not length or text[-period:].isdigit():  # A long number is no loop.
+        return text
+    # Up to the end of a word, so that the cut makes no new one.
+    end = len(text) - length + period
+    return text[: _skip(re.compile(r"[A-Za-z0-9]*"), text, end) if re.search(r"\W", text[-period:]) else end]
+
+
+def loops(text: str) -> bool:
+    """Whether the text ends in one stretch that is said three times or more, the last perhaps cut short."""
+    return _loop(text.rstrip())[0] > 0
+
+
+def _loop(text: str) -> tuple[int, int]:
+    """The length of the longest such ending, and of its stretch. Both are 0 if there is none."""
+    # Read backwards, a loop is a beginning that overlaps itself. "abcabcab" begins and ends with "abcab", so it
+    # repeats every 8 - 5 = 3 letters. Knuth, Morris and Pratt's table gives that overlap for each beginning.
+    backwards = text.rstrip("\ufffd")[::-1]  # A token limit may cut a character in two.
+    if len(backwards) < _SHORTEST_LOOP:
+        return 0, 0
+    overlaps = [0] * len(backwards)
+    longest = (0, 0)
+    for end in range(1, len(backwards)):
+        overlap = overlaps[end - 1]
+        while overlap and backwards[end] != backwards[overlap]:
+            overlap = overlaps[overlap - 1]
+        if backwards[end] == backwards[overlap]:
+            overlap += 1
+        overlaps[end] = overlap
+        length = end + 1
+        if length >= max(_SHORTEST_LOOP, _REPEATS * (length - overlap)):
+            longest = (length + len(text) - len(backwards), length - overlap)
+    return longest

@@ -1,0 +1,177 @@
+"""Read which lettered option a reply chooses, by its letter or else by its text."""
+
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from string import ascii_uppercase
+
+from vlmeval.scoring.reading.cutting import Passage, cut, whole
+from vlmeval.scoring.reading.deciding import (
+    CLOSERS,
+    SENTENCE_END,
+    STANDS_ALONE,
+    Candidate,
+    Standing,
+    affirmed,
+    decide,
+    text_before,
+)
+from vlmeval.scoring.reading.phrases import among
+from vlmeval.scoring.reading.result import NOTHING, Reading
+from vlmeval.scoring.reading.text import bare, short_answer, tidy
+from vlmeval.scoring.reading.words import ANY, CHINESE, pattern
+
+_LETTER = re.compile(r"(?<![A-Za-z0-9\\_^∠△°'])(?<![A-Za-z0-9]-)([A-Za-z])(?![A-Za-z0-9'_^♯♭#]|-[A-Za-z0-9]|\.[a-z]\.)")
+_AFTER_LETTER = pattern(rf"(?:{CLOSERS}{CHINESE.option})?")
+_BEFORE_TEXT = re.compile(r"""[)\]}]?[.:,、-]? ?[-("“]? ?""")
+_ARTICLE = pattern(rf"[AI] (?!is\b|or\b|and\b|would\b be|{ANY.reason})[a-z]")
+_CALLED_AN_OPTION = pattern(rf"{ANY.option} ?[(\[]?\Z")
+_LABEL = re.compile(r"[.):、] ?\S")
+_IT_IS = pattern(r"\b(?:it is|it's) \Z")
+_IS = pattern(rf"(?:\b(?:is|be|so)|[是为]|(?:^|{SENTENCE_END})\W{{0,4}}),? ?[(\[\"“]?\Z")
+_ENDS_SENTENCE = re.compile(rf"{CLOSERS}(?:\Z|{SENTENCE_END})")
+_IS_THE = pattern(r"(?:\b(?:is|are|be)(?: an?| the| option)?|[是为](?:选项)?) ?\(?\Z")
+_CONCLUDES = pattern(ANY.concludes)
+_EARLY = 200  # Characters.
+_CAPITALS = re.compile(r"(?<![A-Za-z])[A-Z]+(?![a-z])")
+_ENTRY = re.compile(r"(?<![A-Za-z])([A-Z])(?:[.:)] ?(?=\S)|、(?![A-Z])|(?=\n))|(?<=\n)([A-Z])\Z")
+_OPENS_LINE = re.compile(r"(?:^|\n)\W{0,4}\Z")
+
+
+def read_choice(reply: str, options: Sequence[str], question: str = "") -> Reading:
+    """The answer is the option's letter. An option's text may be empty, if it is not known."""
+    passage = cut(reply, question)
+    letters = ascii_uppercase[: len(options)]
+    # An option's very text stands over any letter in it, as in "Vitamin A", unless it is itself a letter.
+    for part in (whole(reply), passage):
+        said = short_answer(part.text)
+        same = [letter for letter, option in zip(letters, options, strict=False) if option and bare(option) == said]
+        if len(same) == 1 and said.upper() not in tuple(letters):
+            return Reading(same[0], "opening", part.place_in_reply(0, len(part.text)))
+
+    texts = {letter: whole(option).text.strip().rstrip(".。") for letter, option in zip(letters, options, strict=False)}
+    by_letter = _weighed(passage.text, _letters(passage.text, texts))
+    reading = _decide(passage, by_letter)
+    if reading.answer and reading.step not in ("declared", "labelled") and _contradicts(passage, by_letter, texts):
+        return Reading(None, "rivals")
+    if reading.answer or reading.step == "rivals":
+        return reading
+
+    # The texts that stand with a letter have had their say.
+    taken = {at for one in by_letter if one.end - one.start > 1 for at in range(one.start, one.end)}
+    spellings = {letter: [text] for letter, text in texts.items()}
+    by_text = _weighed(passage.text, [one for one in among(passage, spellings) if one.start not in taken])
+    fallback = _decide(passage, sorted([*by_letter, *by_text], key=lambda one: one.start))
+    return reading if fallback == NOTHING else fallback
+
+
+def _decide(passage: Passage, candidates: Sequence[Candidate]) -> Reading:
+    """An option that is only named deep in some working has not been chosen."""
+    reading = decide(passage, candidates)
+    is_named_early = any(one.start < _EARLY and one.standing for one in candidates if one.value == reading.answer)
+    return NOTHING if reading.step == "mentioned" and not is_named_early else reading
+
+
+def _weighed(text: str, candidates: Sequence[Candidate]) -> list[Candidate]:
+    """A reply that weighs all options puts its own first, as "It must be a horse", or after a "so"."""
+    weighed = []
+    for one in candidates:
+        *earlier, sentence = re.split(SENTENCE_END, text_before(text, one.start))
+        if one.standing and _CONCLUDES.search(sentence) and _IS_THE.search(sentence):
+            one = replace(one, standing=Standing.CONCLUDED)
+        elif one.standing and not earlier and one.start < _EARLY and _IS_THE.search(sentence):
+            one = replace(one, standing=Standing.STATED)
+        weighed.append(one)
+    return weighed
+
+
+def _letters(text: str, options: dict[str, str]) -> list[Candidate]:
+    found = list(_find(text, options))
+    # An entry of a list of the options, or of a walk through them, chooses nothing. The next letter follows it.
+    entries = [one for one, is_entry in found if is_entry]
+    listed = set()
+    for first, second in itertools.pairwise(entries):
+        if ord(second.value) == ord(first.value) + 1 or (second.value > first.value and second.start - first.end < 3):
+            listed |= {first.start, second.start}
+    return [
+        replace(one, standing=Standing.INCIDENTAL, can_open=False) if one.start in listed else one for one, _ in found
+    ]
+
+
+def _find(text: str, options: dict[str, str]) -> Iterator[tuple[Candidate, bool]]:
+    """Each letter, with its option's text if that follows, and whether it looks like an entry of a list."""
+    passed = 0
+    for found in _LETTER.finditer(text):
+        letter = found[1].upper()
+        start, end = found.span()
+        if letter not in options or start < passed or _ARTICLE.match(text, start):
+            continue
+        before = text_before(text, start)
+        in_brackets = before.endswith("(") and text.startswith(")", end)
+        if found[1].islower() and not (in_brackets or _ENDS_SENTENCE.match(text, end)):
+            continue
+        if in_brackets and re.search(r"[A-Za-z]\(\Z", before):  # The argument of P(A).
+            continue
+        text_end = _end_of_option(text, end, options[letter])
+        suffix = _AFTER_LETTER.match(text, end)
+        passed = text_end or (suffix.end() if suffix else end)
+        is_called_option = bool(_CALLED_AN_OPTION.search(before)) or (not text_end and passed > end)
+        is_label = _LABEL.match(text, end)
+        is_given = (is_called_option or _IS.search(before)) and _ENDS_SENTENCE.match(text, passed)
+        is_given = is_given or (_IT_IS.search(before) and STANDS_ALONE.match(text, passed))
+        is_marked = in_brackets or text_end or (is_label and _OPENS_LINE.search(before))
+        standing = Standing.INCIDENTAL
+        if found[1].isupper() and (is_given or is_marked):
+            standing = Standing.STATED if is_given else Standing.MENTIONED
+        is_entry = text_end or is_label or ((in_brackets or is_called_option) and not is_given)
+        yield Candidate(letter, start, passed, standing), bool(is_entry)
+
+
+def _end_of_option(text: str, after_letter: int, option: str) -> int | None:
+    between = _BEFORE_TEXT.match(text, after_letter)
+    start = between.end() if between else after_letter
+    end = start + len(option)
+    is_there = option and text[start:end].casefold() == option.casefold()
+    return end if is_there and not re.match(r"[A-Za-z0-9]{2}", text[end - 1 : end + 1]) else None
+
+
+def _contradicts(passage: Passage, letters: Sequence[Candidate], options: dict[str, str]) -> bool:
+    """Whether a letter stands with another option's text, as in "A: No" where A is Yes."""
+    text = passage.text
+    for one in affirmed(passage, letters)[0][:1]:
+        if one.end - one.start == 1:
+            ends = [_end_of_option(text, one.end, option) for option in options.values()]
+            return any(end and _ENDS_SENTENCE.match(text, end) for end in ends)
+    return False
+
+
+def letters_in(text: str, count: int) -> str | None:
+    """The letters of a text that is only a list of them, sorted: `C, A` and `A和C` are both `AC`."""
+    letters = re.sub(r"\band\b|[\s,;、/|&+和与及()\[\]\"']", "", tidy(text)).rstrip(".。")
+    known = set(ascii_uppercase[:count])
+    return "".join(sorted(letters)) if letters and set(letters) <= known and len(set(letters)) == len(letters) else None
+
+
+def read_several(reply: str, options: Sequence[str], question: str = "") -> Reading:
+    """The letters that a reply gives where several options may be right, sorted."""
+    passage = cut(reply, question)
+    text = passage.text
+    last = ascii_uppercase[min(len(options), 26) - 1]
+    group = rf"\(?[A-{last}]{{1,{len(options)}}}\)?(?![A-Za-z0-9])"
+    entries = list(_ENTRY.finditer(text))
+    written_out = letters_in("".join(entry[1] or entry[2] for entry in entries), len(options))
+    candidates = []
+    # Options that are written out are the answer, unless more letters follow. Then they were only listed.
+    if len(entries) > 1 and written_out and not _CAPITALS.search(text, entries[-1].end()):
+        candidates.append(Candidate(written_out, entries[0].start(), entries[-1].end()))
+    else:
+        for found in re.finditer(rf"(?<![A-Za-z0-9]){group}(?:(?:[ ,;、/|&+和与及]|and){{1,6}}{group}){{0,25}}", text):
+            if (listed := letters_in(found[0], len(options))) and STANDS_ALONE.match(text, found.end()):
+                can_open = len(entries) < 2 or len(listed) > 1
+                candidates.append(Candidate(listed, *found.span(), Standing.INCIDENTAL, can_open=can_open))
+    reading = decide(passage, candidates)
+    # In a sentence, one option can be read. With a second letter there, it is unclear which are meant.
+    if reading == NOTHING and len(_CAPITALS.findall(text)) <= 1:
+        return read_choice(reply, options, question)
+    return reading

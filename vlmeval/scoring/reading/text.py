@@ -1,0 +1,84 @@
+"""Plain forms of a text, and of a short answer."""
+
+import functools
+import re
+import unicodedata
+
+from vlmeval.scoring.reading.words import ANY, pattern
+
+CJK = "\u3400-\u9fff"
+RAISED = "⁰¹²³⁴-⁹⁺⁻¼-¾"
+"""Superscripts and fractions. Folded, 10² would be 102."""
+
+_CHINESE = re.compile(f"[{CJK}]")
+_NOT_RAISED = re.compile(f"[^{RAISED}]+")
+_LEAD = pattern(
+    r"^(?:(?:the )?(?:correct |right |final |best )?(?:answer|option|choice)(?: is|:)"
+    r"|(?:正确)?答案(?:是|为|:)|【答案】|回答:)[: ]*"
+)
+_QUOTED = re.compile('["“]([^"“”]+)["”]')
+_PRESENTS = pattern(r"\b(?:text|words?|letters?|numbers?|written|reads|says)\b|图[中片].{0,80}(?:文字|写)")
+
+
+def fold(text: str) -> str:
+    """Full-width forms as ASCII, and one form of each accent, apostrophe and minus."""
+    if text.isascii():
+        return text
+    folded = _NOT_RAISED.sub(lambda found: unicodedata.normalize("NFKC", found[0]), text)
+    return folded.replace("’", "'").replace("−", "-")
+
+
+def tidy(text: str) -> str:
+    """Folded, without Markdown emphasis, and with single spaces."""
+    return " ".join(fold(text).replace("**", "").replace("`", "").split())
+
+
+def is_chinese(text: str) -> bool:
+    return _CHINESE.search(text) is not None
+
+
+def bare(text: str) -> str:
+    """A short answer without its case, outer space and final punctuation."""
+    tidied = tidy(text)
+    return tidied.casefold().rstrip(" .,;:!?。、…") or tidied
+
+
+def short_answer(reply: str) -> str:
+    """A reply without its lead-in (`The answer is`), quotes and final punctuation."""
+    text = _LEAD.sub("", bare(reply))
+    quoted = re.fullmatch(r"""["“'](.+?)[.。]?["”']""", text)
+    return quoted[1] if quoted else text
+
+
+def transcript(reply: str) -> str:
+    """The text that a reply says it has read, in the first sentence that quotes one: `The word is "EXIT".`"""
+    text = tidy(reply)
+    text = text.removeprefix('"') if text.count('"') % 2 else text  # A quotation that was opened and never closed.
+    found = _QUOTED.search(text)
+    if found is None:
+        return reply
+    before = re.split("[.。]", text[: found.start()])[-1]
+    after = re.split("[.。]", text[found.end() :])[0]
+    if found.start() == 0 and text[found.end() :] in ("", ".", "。"):
+        return found[1]
+    if not _PRESENTS.search(f"{before} {after}"):
+        return reply
+    rivals = [] if found[1].endswith((".", "。")) else _QUOTED.findall(after)
+    return found[1] if set(map(bare, rivals)) <= {bare(found[1])} else reply
+
+
+@functools.lru_cache(maxsize=8)
+def chinese_words(text: str) -> list[tuple[int, int]]:
+    """For each character, where its word begins and ends. 熊猫 is one word, and 黑 and 狗 may be two."""
+    import rjieba
+
+    spans: list[tuple[int, int]] = []
+    # Only by its dictionary: guessing at unknown words would join a name to its neighbours.
+    for word in rjieba.cut(re.sub(f"[^{CJK}]", ",", text), hmm=False):
+        spans += [(len(spans), len(spans) + len(word))] * len(word)
+    return spans
+
+
+def is_caption(reply: str) -> bool:
+    """Whether it opens as the description of a picture does."""
+    return pattern(ANY.caption).match(tidy(reply)) is not None

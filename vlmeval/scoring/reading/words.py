@@ -1,0 +1,190 @@
+"""Each language's words for the steps of reading. A field is a regular expression, matched without regard to case."""
+
+import re
+from dataclasses import dataclass, fields
+
+
+@dataclass(frozen=True)
+class Words:
+    # What is cut
+    greeting: str
+    question_label: str
+    """Before a colon, it opens a question."""
+
+    # What stands before a candidate
+    answer_label: str
+    """A field that is there for the answer."""
+    declares: str
+    option: str
+    """A word for an option, which may also follow its letter."""
+    denies: str
+    """Denies just what follows it."""
+    negates: str
+    """Denies what follows within a few words."""
+    supposes: str
+    """Makes the rest of its clause no claim."""
+    doubts: str
+    concludes: str
+
+    # What stands after it, or between two
+    approves: str
+    rejects: str
+    reason: str
+    either: str
+    both: str
+    all_are: str
+    """Shows that a list, and not its last member alone, is the subject."""
+
+    # Questions
+    asks_for_the_wrong_one: str
+    asks_how_many: str
+
+    # Numbers
+    there_are: str
+    nothing: str
+    """Says that a count is zero."""
+    no_amount: str
+    """A number after it is a bound, a whole or a name."""
+    counter: str
+    """A word that follows a count, and adds nothing to it."""
+
+    # Yes and no
+    yes: str
+    no: str
+    yes_alone: str
+    """Says yes only as a clause of its own."""
+    no_alone: str
+    negation: str
+    verb: str
+    filler: str
+    """Says nothing of what a question is about."""
+    describer: str
+    """Before a noun, it leaves it the same thing."""
+    goes_on: str
+    """After a noun, it says more of it, where another noun would make it something else."""
+
+    # Replies that were not read
+    caption: str
+
+
+_BE = r"(?:is|are|was|(?:would|should|will|must|may|might|could) be|(?:seems|appears) to be)"
+_SURELY = r"(?: (?:therefore|thus|then|also|indeed|clearly|definitely|actually|probably|(?:most )?likely))?"
+_RIGHT = r"(?:correct|right|best|final|closest|true|appropriate|most \w+)"
+
+ENGLISH = Words(
+    greeting=r"hello|hi|hey|sure|ok(?:ay)?|well|certainly|of course|thanks|thank you|(?:good|great) question"
+    r"|(?:i can|i'd be happy to|happy to) help(?: you)?(?: with that)?|let me see|assistant",
+    question_label=r"question|q|hint|user|human|problem",
+    answer_label=r"(?:(?:^|[\n.] ?)[-#> ]*(?:correct |the )?|final )answer ?:|final answer is|<answer>|\\boxed ?\{"
+    r"|\"answer\" ?:|(?:^|\n| )####",
+    declares=rf"\banswers?(?: (?:option|choice|letter)| (?:to|for|of)(?: [\w']+){{1,4}}| here)?"
+    rf"(?: {_BE}{_SURELY}| ?[:=])"
+    rf"|\b{_RIGHT} (?:option|choice)s?(?: \w+){{0,3}}?(?: {_BE}{_SURELY}|:)"
+    rf"|(?:\bthe |\bmy |^)(?:option|choice)(?: letter)?(?: {_BE}{_SURELY}|:)"
+    rf"|\b{_RIGHT} (?:one|letter|statement|response) {_BE}|\bi(?: would| will|'d|'ll)? (?:choose|pick|select|go with)",
+    option=r"\b(?:options?|choices?|letter)\b",
+    denies=r"(?:\bnot|n't|\bcannot|\bnever|\bneither|\bnor|\brather than|\binstead of|\beliminates?|\brules? out)"
+    r"(?: (?:be|choose|pick|select))?(?: (?:an?|the|any))?",
+    negates=r"(?:\bnot(?! only| just)|n't|\bcannot|\bnever)(?: (?!but\b|so\b|and\b|it\b)[\w']+){0,3}"
+    r"|\b(?:no|without)(?: (?!it\b|its\b)\w+)?",
+    supposes=r"\b(?:if|whether|unless|suppose|assuming)\b|(?:\bnot|n't) (?:think|believe|know|sure|say)\b",
+    doubts=r"\b(?:not sure|unsure|unclear|no idea|no way to|maybe|perhaps|possibly|might)\b|(?:\bnot|n't) know\b"
+    r"|\b(?:cannot|can't|can not|(?:unable|impossible|not possible|hard|difficult) to) (?:\w+ly )?"
+    r"(?:tell|say|determine|answer|be det)",
+    concludes=r"\b(?:so|therefore|thus|hence|in total|altogether|in conclusion|a total of)\b",
+    approves=rf"{_BE}{_SURELY} (?:the )?(?:{_RIGHT}(?! angle| tri)|answer)\b|(?:fits|matches) best",
+    rejects=rf"{_BE}{_SURELY}(?: both| all)? (?:wrong|incorrect|false|ruled out|eliminated)\b"
+    rf"|(?:is|are|can|could|would)(?: ?not|n't|'t)(?: be)? (?:the |an? )?(?:{_RIGHT}|answer|it)\b",
+    reason=r"\b(?:because|since|as)\b",
+    either=r"\b(?:or|nor|to)\b|[/~–-]",
+    both=r"\band\b|[,&]",
+    all_are=r"\b(?:are|were|both|all)\b",
+    asks_for_the_wrong_one=r"\b(?:incorrect|false|wrong|except|not (?:true|correct))\b",
+    asks_how_many=r"\b(?:how many|number of)\b",
+    there_are=r"\b(?:there(?: are| is| were| was|'s)|i (?:can )?(?:see|count))"
+    r"(?: only| exactly| just| a total of)?",
+    nothing=r"^none\b|\bthere (?:are|is) (?:none|no)\b",
+    no_amount=r"\b(?:than|at least|at most|above|below|over|under|exceed(?:s|ing)?|up to|out of(?: the)?|of the"
+    r"|step|figure|fig\.|table)",
+    counter=r"\b(?:dollars?|times)\b",
+    yes=r"(?:yes|yeah|yep)\b",
+    no=r"(?:no|nope)\b(?![ -](?:idea|way to|doubt|matter|longer|problem)|\. ?\d)",
+    yes_alone=r"true|correct",
+    no_alone=r"false|incorrect|not really|not|none",
+    negation=r"\b(?:no|not|never|without|cannot|zero|0)\b|n't\b",
+    verb=r"\b(?:is|are|was|were|has|have|does|do|no|not|shows?|contains?|see)\b|n't\b|'s\b",
+    filler=r"\b(?:(?:is|are|was|were|does|do|did)(?:n't)?|can(?:not|'t)?|there(?:'s)?|it(?:'s)?|an?|the|any|this|that"
+    r"|in|of|image|imange|picture|photo|no|not|zero|0|i|you|see|shows?|contains?|visible|present|indeed)\b",
+    describer=r"\b(?:one|two|three|four|five|six|seven|eight|nine|ten|[1-9]\d*|some|several|many|small|little|large|big"
+    r"|young|old|black|white|red|green|blue|yellow|brown|gr[ae]y)\b",
+    goes_on=r"\b(?:[a-z]{2,}ing|on|at|near|next|by|with|under|behind|beside|inside|which|who|parked|placed|located)\b",
+    caption=r"(?:in )?(?:the|this) (?:image|picture|photo\w*|scene)\b|(?:this is |there (?:is|are) )?(?:an?|two|some) ",
+)
+
+CHINESE = Words(
+    greeting=r"[你您]好|好的|好问题|嗯|当然|谢谢(?:[你您]的?(?:提问|问题))?|没问题|让我看看|助手",
+    question_label=r"问题?|题目|提问|用户|下一题",
+    answer_label=r"[【\[](?:正确|参考)?答案[】\]]|(?:^|[\n。] ?)[-#> ]*(?:正确|参考)?答案 ?:|最终答案[是为:]",
+    declares=r"(?:答案|回答|(?:正确|合适|恰当|符合题意|最佳)的?(?:选项|选择|一项)|正确的|符合题意的)"
+    r"(?:应该|应当|应|就|只能|可能|大概)?[是为选:]|(?:^|\n)答:|(?<![不能可])(?:应该|应当)?选择?(?!项)",
+    option=r"选项|项",
+    denies=r"(?:不(?:[会能]|可能|应该?)?(?:是|为|选择?|等于)?|[并而绝]非|没有?|排除)(?:一[个只张条辆])?",
+    negates=r"(?:不(?:是|在|像|算|属于|存在|包含)|没有|[没未][看见发]|看不[到见])[^\W而但是]{0,4}",
+    supposes=r"如果|假如|假设|是否|是不是|有没有|不(?:认为|觉得)",
+    doubts=r"不知道|不确定|不清楚|看不清|无法(?:\w{0,2}(?:确定|判断|回答|得知|识别|看))|不能确定|(?<!不)可能|也许|不一定|难说",
+    concludes=r"所以|因此|因而|综上|总共|一共|总计|共有|故",
+    approves=r"(?:才?是|为)?(?:正确|对的|答案|最?符合题[意目]|最(?:合适|恰当|符合|佳)|当选)",
+    rejects=r"[都均也]?(?:是|为)?(?:错误|错的|错(?!\w)|不对|不正确|不是(?:正确|答案|对的)|不符合|不合题意|不选|排除)",
+    reason=r"因为|由于",
+    either=r"或者?|还是|[到至、]",
+    both=r"以及|[和与及]",
+    all_are=r"[都均]",
+    asks_for_the_wrong_one=r"错误|不正确|不对|有误|不(?:恰当|合理|准确)",
+    asks_how_many=r"多少|几(?!何|乎)",
+    there_are=r"(?<!没)有|共|看到了?",
+    nothing=r"一[个只]也没有|^没有|(?<=[中里上])并?没有",
+    no_amount=r"[大小高低多少]于|超过|至少|至多|不到|第|步骤|图(?!\w)|星期|周",
+    counter=r"[个只条张辆本位名人头匹朵棵颗根支把块件座台架艘片双对种类次层排行列杯瓶盏扇枚幅面间道份岁元]",
+    yes=r"是的|对的(?!\w)",
+    no=r"不是的",
+    yes_alone=r"[是对有]的?|正确|存在|没错",
+    no_alone=r"否|不是?的?|不对|没有?|无|错误?|错的|不存在|不正确|并非如此|不是这样的?",
+    negation=r"没|不|并非|未",
+    verb=r"[有是在不没会能]|可以|看到",
+    filler=r"请问|[我你]|这[张幅]|图片|图像|照片|画面|图|并|确实|存在|任何|可以看到|看到|[中里上的吗有是没不否这]|一[个只辆张条]",
+    describer=r"[一二两三四五六七八九十几\d]+[个只辆张条位名头匹]|一些|很多|[黑白红绿蓝黄灰棕花]色?|[小大老深浅]",
+    goes_on=r"正?在|[坐躺站趴停放]",
+    caption=r"这[是张幅]|图[中片像]|画面|照片|在这",
+)
+
+MODAL_VERBS = ("可以 能够 能 可能 行", "会", "需要 要 用 必须 应该", "在", "算", "属于")
+"""Chinese says yes by repeating the question's verb. Those of one entry stand for each other."""
+EMPHASIS = r"当然|确实|肯定|绝对|完全|并|[也都还]"
+"""Before such a verb."""
+AFFIXES = (r"[是有在的和为写着]|[一两三四五六七八九十]+[个只条张辆]", r"[们子儿咪色形市省县的上里中内字边面侧方]")
+"""What may share a Chinese word with a phrase, before it and after it. So may a `describer` before it."""
+
+ENGLISH_NUMBERS = {
+    word: value
+    for words, values in (
+        ("zero one two three four five six seven eight nine ten eleven twelve", range(13)),
+        ("thirteen fourteen fifteen sixteen seventeen eighteen nineteen", range(13, 20)),
+        ("twenty thirty forty fifty sixty seventy eighty ninety", range(20, 100, 10)),
+    )
+    for word, value in zip(words.split(), values, strict=True)
+}
+ENGLISH_SCALES = {"hundred": 100, "thousand": 1000, "million": 10**6, "dozen": 12}
+
+
+def _in_any_language(name: str) -> str:
+    # `\b` would find no edge between a Latin word and a Chinese character, which is a letter too.
+    english = re.sub(r"(?<!\\)\\b", r"(?a:\\b)", getattr(ENGLISH, name))
+    return f"(?:{english}|{getattr(CHINESE, name)})"
+
+
+ANY = Words(**{field.name: _in_any_language(field.name) for field in fields(Words)})
+"""Replies mix their languages, so every step takes the words of all."""
+
+
+def pattern(expression: str) -> re.Pattern[str]:
+    return re.compile(expression, re.IGNORECASE)

@@ -1,0 +1,127 @@
+"""Read a yes or a no: said outright, by repeating the question's verb, or by restating the question."""
+
+import functools
+import re
+from collections.abc import Iterator
+
+from vlmeval.scoring.reading.cutting import Passage, asked, cut
+from vlmeval.scoring.reading.deciding import CLAUSE_END, CLOSERS, Candidate, Standing, decide
+from vlmeval.scoring.reading.result import Reading
+from vlmeval.scoring.reading.text import CJK, is_chinese
+from vlmeval.scoring.reading.words import ANY, EMPHASIS, MODAL_VERBS, pattern
+
+_ENDS = rf"(?={CLOSERS}(?:\Z|{CLAUSE_END}|[(、/~…]|[—–-] |{ANY.either}|{ANY.reason})| (?![A-Za-z0-9]))"
+_ENDS_HERE = pattern(_ENDS)
+_CLAUSE = pattern(rf"(?: ?(?:but|and) |但是?|而且)?((?:(?!{CLAUSE_END}| but | and |但|而且).)+)")
+_OPENS_CLAUSE = pattern(rf"(?:^|{CLAUSE_END}|\bso|所以|因此)\W{{0,4}}\Z")
+_FILLER = pattern(ANY.filler)
+_NEGATION = pattern(ANY.negation)
+_VERB = pattern(ANY.verb)
+_DOUBTED = pattern(ANY.doubts)
+_NO_CLAIM = pattern(rf"{ANY.doubts}|{ANY.supposes}|吗 ?\Z")
+_DESCRIBERS = pattern(f"(?:{ANY.describer} ?){{0,4}}")
+_GOES_ON = pattern(ANY.goes_on)
+_VERB_OR_NOT = re.compile(rf"([{CJK}]{{1,2}})[不没](?=\1)")  # 有没有 and 会不会 ask, and deny nothing.
+
+
+def read_yes_no(reply: str, question: str = "") -> Reading:
+    """`yes` or `no`. A caption about something else is neither."""
+    passage = cut(reply, question)
+    outright = decide(passage, list(_said_outright(passage)))
+    if outright.answer or outright.step == "rivals":
+        return outright
+    restated = decide(passage, list(_restated(passage)))
+    if restated.answer is None and _DOUBTED.search(passage.text):
+        return Reading(None, "unsure")
+    return restated
+
+
+def as_yes_or_no(answer: str, question: str = "") -> str | None:
+    """What a short text says, if it is a yes or a no and nothing else. `No entry` is neither."""
+    passage = cut(answer, question)
+    text = passage.text.rstrip(".。!")
+    found = next(_said_outright(passage), None)
+    return found.value if found and (found.start, found.end) == (0, len(text)) else None
+
+
+def _said_outright(passage: Passage) -> Iterator[Candidate]:
+    text = passage.text
+    first_word = re.search(r"\w", text)
+    for found in _words_for(asked(passage.question)).finditer(text):
+        value = "no" if found["no"] or found["no_alone"] else "yes"
+        is_plain = found["yes"] or found["no"]
+        is_clear = is_plain or (is_chinese(found[0]) and len(found[0]) > 1)  # Unlike "correct" or 对, in mid-reply.
+        if is_plain and first_word and found.start() == first_word.start():
+            standing = Standing.OPENING  # Also with no comma after it: "Yes there is".
+        elif not _ENDS_HERE.match(text, found.end()):
+            continue
+        elif is_clear and _OPENS_CLAUSE.search(text, max(found.start() - 8, 0), found.start()):
+            standing = Standing.MENTIONED
+        else:
+            standing = Standing.INCIDENTAL
+        yield Candidate(value, *found.span(), standing)
+
+
+@functools.lru_cache(maxsize=256)
+def _words_for(question: str) -> re.Pattern[str]:
+    return _words_with(_verbs_of(question))
+
+
+@functools.lru_cache(maxsize=256)
+def _words_with(verbs: str) -> re.Pattern[str]:
+    yes, no = ANY.yes_alone, ANY.no_alone
+    if verbs:
+        yes += f"|(?:{verbs})的?"
+        no += f"|[不没]太?(?:{verbs})的?"
+    alone = rf"(?:{EMPHASIS})?(?:(?P<no_alone>{no})|(?P<yes_alone>{yes}))[啊呀哦了]?{_ENDS}"
+    return pattern(rf"(?<![A-Za-z])(?:(?P<no>{ANY.no})|(?P<yes>{ANY.yes})|{alone})")
+
+
+def _verbs_of(question: str) -> str:
+    """Those that answer a Chinese question if they are said alone: 会 or 不会 to 鸟会飞吗. Its nouns do not."""
+    if not is_chinese(question):
+        return ""
+    import rjieba
+
+    words = rjieba.tag(re.sub(f"[^{CJK}]", ",", question[-200:]), hmm=False)
+    verbs = {word for word, part_of_speech in words if part_of_speech in ("v", "a", "ad", "an")}
+    for entry in MODAL_VERBS:
+        if any(verb in question for verb in entry.split()):
+            verbs |= set(entry.split())
+    verbs = {verb for verb in verbs if not _NEGATION.match(verb)} - {"知道", "确定", "清楚", "可能"}
+    return "|".join(sorted(verbs, key=lambda verb: (-len(verb), verb)))
+
+
+def _restated(passage: Passage) -> Iterator[Candidate]:
+    question = _VERB_OR_NOT.sub("", asked(passage.question))
+    if is_chinese(question):
+        question = question.rpartition(",")[2]
+    subject = _content(question)
+    if not subject or _NEGATION.search(question):
+        return
+    for clause in _CLAUSE.finditer(passage.text):
+        words = clause[1]
+        before, found, after = f" {_content(words)} ".partition(f" {subject} ")
+        # A bare "Dog." is no statement.
+        if not found or not _VERB.search(words) or _NO_CLAIM.search(words):
+            continue
+        negations = len(_NEGATION.findall(words))
+        if not (before + after).strip():
+            value = {0: "yes", 1: "no"}.get(negations)
+        else:
+            # "A black dog on a sofa" is a dog, and "a hot dog" is not. But "no black dog" leaves it open.
+            is_that_thing = _DESCRIBERS.fullmatch(_joined(before)) and (not after or _GOES_ON.match(_joined(after)))
+            value = "yes" if is_that_thing and not negations else None
+        if value:
+            start = clause.end() - len(words.lstrip())
+            yield Candidate(value, start, clause.end(), Standing.RESTATED, can_rise=False)
+
+
+def _content(text: str) -> str:
+    """The words that say what it is about, a Chinese character as a word, and a plural as its singular."""
+    words = re.findall(rf"[{CJK}]|[^\W{CJK}]+", _FILLER.sub(" ", text.casefold()))
+    return " ".join(re.sub(r"(?<=[sxh])es$|(?<=\w\w[^su])s$", "", word) for word in words)
+
+
+def _joined(content: str) -> str:
+    return re.sub(rf"(?<=[{CJK}\d]) (?=[{CJK}])", "", content.strip())
