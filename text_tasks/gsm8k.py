@@ -1,15 +1,16 @@
-"""GSM8K: school maths problems, scored on the final number by lm-eval's two rules."""
+"""GSM8K: school maths problems, scored on the final number by lm-eval's two rules, and by our reading of it."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from vlmeval import Metric, Response, Sample, Score, Scorer, Shots, Source, Task
+from vlmeval import Metric, Response, Sample, Score, Scorer, Shots, Source, Task, scorer
 
 SOURCE = Source("openai/gsm8k", "main", columns=("question", "answer"))
 FLEXIBLE = "exact_match,flexible-extract"
 STRICT = "exact_match,strict-match"
+_MATCH = scorer("match")
 
 
 def samples(rows: list[dict[str, Any]]) -> Iterator[Sample]:
@@ -28,7 +29,8 @@ def score(sample: Sample, response: Response) -> Score:
     strict = marked[0] if marked else None
     flexible = numbers[-1] if numbers else None
     gold = _number(sample.references[0])
-    counts = {FLEXIBLE: int(flexible == gold), STRICT: int(strict == gold)}
+    counts: dict[str, float] = {FLEXIBLE: int(flexible == gold), STRICT: int(strict == gold)}
+    counts |= _MATCH.score(replace(sample, references=(gold,)), response).counts
     # The flexible pattern also matches `...`, which is no answer.
     return Score(counts, flexible if flexible and flexible.strip(".") else None)
 
@@ -38,7 +40,7 @@ TASK = Task(
     "School maths word problems",
     (SOURCE,),
     samples,
-    Scorer(score, (Metric.mean(FLEXIBLE), Metric.mean(STRICT))),
+    Scorer(score, (Metric.mean(FLEXIBLE), Metric.mean(STRICT), *_MATCH.metrics)),
     size=1319,
     max_new_tokens=256,
     stops=("Question:", "</s>", "<|im_end|>"),

@@ -3,13 +3,14 @@
 import ast
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from vision_tasks.common import LETTER, SHORT, Rows, lettered, listing, lmms
 from vlmeval import Picture, Response, Sample, Score, Scorer, Task, scorer
 
 _CHOICE = scorer("choice")
-_CONTAINS = scorer("contains")
+_MATCH = scorer("match")
 _IMAGES = [f"image_{number}" for number in range(1, 8)]
 
 
@@ -45,8 +46,14 @@ def samples(rows: Rows) -> Iterator[Sample]:
 def score(sample: Sample, response: Response) -> Score:
     if sample.choices:
         return _CHOICE.score(sample, response)
-    found = _CONTAINS.score(sample, response)
-    return Score({"acc": found.counts["contains"]}, found.answer)
+    found = _MATCH.score(sample, response)
+    is_close = _rounded(found.answer) in {_rounded(answer) for answer in sample.references} - {None, 0}
+    return replace(found, counts={"acc": int(bool(found.counts["match"]) or is_close)})
+
+
+def _rounded(number: str | None) -> float | None:
+    """The authors compare numbers to two decimals. That would make all small ones 0, so those must be exact."""
+    return round(float(number), 2) if number and re.fullmatch(r"-?\d*\.?\d+", number) else None
 
 
 TASK = Task(

@@ -41,6 +41,7 @@ def test_same_prompts_and_scores(shared, name, file, shots):
     theirs = vlmeval.evaluate(
         model, Path(installed.origin).parent / f"tasks/{file}.yaml", out="theirs", **options
     ).flat()
+    ours.pop("gsm8k/match", None)  # Our own reading, beside lm-eval's.
     assert theirs == pytest.approx(ours, rel=1e-5)
     prompts = [
         {line["id"]: line["prompt"] for line in read_jsonl(f"{run}/samples/{name}.jsonl")} for run in ("ours", "theirs")

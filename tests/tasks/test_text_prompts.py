@@ -205,4 +205,4 @@ def test_gsm8k_shows_five_worked_examples(llm, tmp_path):
 def test_gsm8k_has_a_strict_and_a_flexible_reading(reply, strict, flexible, tmp_path):
     making.copy_of(tmp_path, task("gsm8k").sources[0], [{"question": "Q", "answer": "3 * 400\n#### 1,200"}])
     found = values(scored("gsm8k", {0: reply}, tmp_path / "run", data_root=tmp_path, shots=0))
-    assert found == {"exact_match,strict-match": strict, "exact_match,flexible-extract": flexible}
+    assert (found["exact_match,strict-match"], found["exact_match,flexible-extract"]) == (strict, flexible)
