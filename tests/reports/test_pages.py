@@ -41,6 +41,8 @@ def test_the_item_browser(run, tmp_path, cli):
     if not chromium:
         pytest.skip("chromium is not on the PATH")
     scored(tmp_path / "q.jsonl", dict.fromkeys(range(90), "good"), tmp_path / "other")
+    marked = dict.fromkeys(range(89), '😀 It is good. <img src=x onerror="window.hacked = 1">') | {89: ""}
+    scored(tmp_path / "q.jsonl", marked, tmp_path / "marked", metric="match")
     cli("compare", run, "other", "--out", "both")
     with playwright.sync_playwright() as driver:
         page = driver.chromium.launch(executable_path=chromium).new_page(
@@ -62,6 +64,10 @@ def test_the_item_browser(run, tmp_path, cli):
         assert page.inner_text("#found") == "6 of 90 items"
         page.fill("[name=search]", "HACKED")
         assert page.locator(".item").count() == 1 and "<script>window.hacked = 1</script>" in page.inner_text(".item")
+        page.goto((tmp_path / "marked/report.html").as_uri())
+        assert page.inner_text("mark") == "good" and "😀 It is good. <img" in page.inner_text(".item")
+        page.select_option("[name=verdict]", "unparsed: empty")
+        assert page.inner_text("#found") == "1 of 90 items"
         for file in (None, Path("both/comparison.html").resolve()):
             if file:
                 page.goto(file.as_uri())

@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec.structs import asdict
 
+from vlmeval.analysis import unread
 from vlmeval.analysis.figures import finite
 from vlmeval.analysis.scored import Scored
 from vlmeval.records import Response
@@ -16,6 +17,15 @@ def status(response: Response, score: Score) -> Literal["ok", "unparsed", "error
     if response.error:
         return "error"
     return "unparsed" if score.answer is None else "ok"
+
+
+def unread_cause(scored: Scored, index: int) -> str:
+    """Empty if the reply was read. Where a judge's verdict was not, the reply is not to blame."""
+    response, score = scored.responses[index], scored.scores[index]
+    is_reply = scored.header.protocol.has_replies and not (response.review and scored.header.judged)
+    if is_reply and status(response, score) == "unparsed":
+        return unread.cause(scored.samples[index], response, score)
+    return ""
 
 
 def sample_lines(scored: Scored) -> Iterator[SampleLine]:
@@ -42,11 +52,15 @@ def sample_lines(scored: Scored) -> Iterator[SampleLine]:
 def _outcome(scored: Scored, index: int) -> Outcome:
     response, score = scored.responses[index], scored.scores[index]
     by_likelihood = not scored.header.protocol.has_replies
+    reading = None if by_likelihood else score.reading
     return Outcome(
         status=status(response, score),
         loglikelihoods=response.loglikelihoods if by_likelihood else None,
         response=None if by_likelihood else response.text,
         answer=score.answer or "",
+        span=_in_text(response, reading.span) if reading and reading.span else None,
+        step=reading.step if reading and reading.span else "",
+        unread=unread_cause(scored, index),
         error=response.error,
         cut_off=response.cut_off,
         truncated=response.truncated,
@@ -54,3 +68,10 @@ def _outcome(scored: Scored, index: int) -> Outcome:
         sampled=[one.text for one in response.sampled],
         scores={name: finite(count) for name, count in score.counts.items()},
     )
+
+
+def _in_text(response: Response, span: tuple[int, int]) -> tuple[int, int]:
+    """From a place in the reply to one in the whole text, which has the thinking before it."""
+    thinking, end_mark, _ = response.text.rpartition("</think>")
+    offset = response.text.index(response.reply, len(thinking + end_mark))
+    return span[0] + offset, span[1] + offset

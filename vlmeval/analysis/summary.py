@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from vlmeval import notices
 from vlmeval.analysis import cautions, controls
 from vlmeval.analysis.figures import by_category, clusters, figure, tally
-from vlmeval.analysis.sample_lines import status
+from vlmeval.analysis.sample_lines import status, unread_cause
 from vlmeval.analysis.scored import Scored
 from vlmeval.notices import Notice, sentences
 from vlmeval.scoring.likelihood import best
@@ -40,6 +40,7 @@ def task_result(scored: Scored) -> TaskResult:
         clusters=clusters(scored, scored.everything),
         metrics=metrics,
         replies=_figures(scored.described(), scored.everything) if header.protocol.has_replies else {},
+        unread=dict(Counter(filter(None, (unread_cause(scored, index) for index in scored.everything))).most_common()),
         controls=controls.findings(scored, metrics) if metrics else {},
         categories=categories,
         confusion=_confusion(scored),

@@ -68,7 +68,10 @@ def _item(line: SampleLine) -> dict[str, Any]:
         "score": _score(line),
         "question": _shortened(line.question or line.prompt),
         "reply": None if line.response is None else _shortened(line.response),
+        "marked": _marked(line),
         "read": line.answer if read_differs else None,
+        "step": line.step or None,
+        "unread": line.unread or None,
         "references": [_shortened(text) for text in dict.fromkeys(line.references)],
         "choices": _choices(line),
         "categories": _categories(line),
@@ -80,6 +83,14 @@ def _item(line: SampleLine) -> dict[str, Any]:
         "review": line.review or None,
     }
     return {key: value for key, value in item.items() if value is not None}
+
+
+def _marked(line: SampleLine) -> list[str] | None:
+    """The reply before, in and after the span that was read. JavaScript counts characters in another way."""
+    if line.span is None or line.response is None or line.response[slice(*line.span)] == line.response.strip():
+        return None
+    start, end = line.span
+    return [_shortened(text) for text in (line.response[:start], line.response[start:end], line.response[end:])]
 
 
 def _verdict(line: SampleLine) -> str:
@@ -95,6 +106,8 @@ def _verdict(line: SampleLine) -> str:
 def _score(line: SampleLine) -> str:
     if line.mark is not None and 0 < line.mark < 1:
         return f"{line.mark:.2f}"
+    if line.mark == 0 and line.scores.get("match"):
+        return "right by match"
     if "right_tokens" in line.scores and (tokens := line.scores["tokens"]):
         return f"loss {-(line.scores['loglikelihood'] or 0) / tokens:.3g} over {tokens:,.0f} tokens"
     shown = {name: line.scores.get(name) for name in ("cider", "grade", "loglikelihood")}

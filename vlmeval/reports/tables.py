@@ -49,12 +49,13 @@ def figure_cells(figure: Figure | None) -> list[str]:
 
 
 def overview(tasks: Mapping[str, TaskResult]) -> list[tuple[str, TaskResult, str]]:
-    """Each task's headline metric, and `acc_norm` too where it differs, since published tables often quote that."""
+    """Each task's headline, and where they differ `acc_norm`, which published tables often quote, and `match`."""
     rows = []
     for name, task in tasks.items():
         rows.append((name, task, task.headline))
-        if "acc_norm" in task.metrics and task.metrics["acc_norm"] != task.metrics.get("acc"):
-            rows.append((name, task, "acc_norm"))
+        for metric in ("acc_norm", "match"):
+            if metric in task.metrics and task.metrics[metric] != task.metrics[task.headline]:
+                rows.append((name, task, metric))
     return rows
 
 
@@ -203,13 +204,20 @@ def replies_sentence(task: TaskResult) -> str:
     return f"Replies: {', '.join(parts)}." if parts else ""
 
 
+def unread_sentence(task: TaskResult) -> str:
+    causes = ", ".join(f"{cause} {count:,}" for cause, count in task.unread.items())
+    return f"Unread replies: {causes}." if causes else ""
+
+
 def columns_sentence(task: TaskResult) -> str:
     uses = [column if column.casefold() == use else f"{column} ({use})" for column, use in task.columns.items()]
     return f"Columns: {', '.join(uses)}." if uses else ""
 
 
 def remarks(task: TaskResult) -> list[str]:
-    return list(filter(None, [spread_sentence(task), replies_sentence(task), columns_sentence(task)]))
+    return list(
+        filter(None, [spread_sentence(task), replies_sentence(task), unread_sentence(task), columns_sentence(task)])
+    )
 
 
 def counts_sentence(task: TaskResult) -> str:

@@ -320,6 +320,8 @@ class TaskResult(Record, frozen=True, kw_only=True):
     """Empty if the task failed, or has no score."""
     replies: dict[str, Figure] = {}
     """What its replies are like: `reply_length`, `ended` and `loops`."""
+    unread: dict[str, int] = {}
+    """How many could not be read, by cause."""
     blind: ControlFinding | None = None
     controls: dict[str, ControlFinding] = {}
     categories: dict[str, dict[str, CategoryResult]]
@@ -369,6 +371,12 @@ class Outcome(Record, frozen=True, kw_only=True):
     response: str | None = None
     answer: str = ""
     """What was read from the reply."""
+    span: tuple[int, int] | None = None
+    """Where that stands in `response`, in characters."""
+    step: str = ""
+    """The step of reading that decided."""
+    unread: str = ""
+    """Why nothing could be read."""
     error: str = ""
     cut_off: bool = False
     truncated: bool = False

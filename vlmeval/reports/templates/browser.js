@@ -25,6 +25,13 @@ function line(label, text) {
   return text === undefined ? "" : element("p", "line", element("span", "label", label), element("span", "text", text || "(empty)"));
 }
 
+function reply(item) {
+  if (!item.marked) return line("Reply", item.reply);
+  const [before, read, after] = item.marked;
+  const mark = Object.assign(element("mark", "", read), { title: `Read as the answer: ${item.step}` });
+  return element("p", "line", element("span", "label", "Reply"), element("span", "text", before, mark, after));
+}
+
 function choice(item, [text, probability], index) {
   const bar = element("span", "bar", element("i", "fill"));
   bar.firstChild.style.width = `${probability * 100}%`;
@@ -37,7 +44,8 @@ function card(item) {
     Object.assign(new Image(), { src: data.pictures[digest], alt: "The item's picture" }));
   const answers = item.choices
     ? item.choices.map((pair, index) => choice(item, pair, index))
-    : [line("Reply", item.reply), line("Read as", item.read), line("Reference", item.references.join(" | ") || undefined)];
+    : [reply(item), line("Read as", item.read && [item.read, item.step && `(${item.step})`].filter(Boolean).join(" ")),
+      line("Not read", item.unread), line("Reference", item.references.join(" | ") || undefined)];
   const about = [item.id, ...item.categories, item.score, item.cut_off && "cut off"].filter(Boolean).join(" · ");
   const body = element("div", "body",
     element("p", "muted", element("span", `tag ${item.verdict.split(" ")[0]}`, item.verdict), " ", about),
@@ -57,7 +65,7 @@ function filter() {
   const text = (item) => item.text ??= [item.id, item.question, item.reply, item.references, item.choices?.map((pair) => pair[0])].join("\n").toLowerCase();
   matching = items.filter((item) =>
     (!category.value || item.categories.includes(category.value))
-    && (!verdict.value || item.verdict === verdict.value)
+    && (!verdict.value || [item.verdict, `unparsed: ${item.unread}`].includes(verdict.value))
     && (!words || text(item).includes(words)));
   document.getElementById("found").textContent = `${matching.length} of ${items.length} items`;
   list.replaceChildren();
@@ -67,7 +75,8 @@ function filter() {
 function openTask() {
   const items = tasks.get(task.value);
   fill(category, items.flatMap((item) => item.categories).sort(), "All");
-  fill(verdict, ["right", "wrong", "unparsed", ...items.map((item) => item.verdict)], "All");
+  const causes = items.filter((item) => item.unread).map((item) => `unparsed: ${item.unread}`);
+  fill(verdict, ["right", "wrong", "unparsed", ...causes.sort(), ...items.map((item) => item.verdict)], "All");
   filter();
 }
 
