@@ -122,8 +122,14 @@ ITEMS_CHANGED = Kind(
     "The items of {task} have changed: {new:,} new, {altered:,} altered, {gone:,} gone. "
     "{reused:,} of the {total:,} answers are reused.",
 )
+PROMPTS_CHANGED = Kind(
+    "prompts-changed",
+    "The items of {task} are the same, but their order or prompts have changed. "
+    "{reused:,} of the {total:,} answers are reused.",
+)
 OVERWRITE_RESUMED = Kind(
-    "overwrite-resumed", "An unfinished --overwrite has cleared {task} already, so its answers since then are kept."
+    "overwrite-resumed",
+    "This resumes an unfinished --overwrite, and its answers since then are kept. To start afresh, delete {folder}.",
 )
 
 # A run on part of a benchmark. The first three are the reasons that the others give.
@@ -187,8 +193,7 @@ EVIDENCE_UNUSED = Kind(
 )
 EVIDENCE_UNTESTED = Kind(
     "evidence-untested",
-    "Too few {kind} to tell whether the model uses the {evidence}: there are {count}, and it takes at least 6. "
-    "It scores {score} without it.",
+    "Too few {kind} to tell whether the model uses the {evidence}. It scores {score} without it.",
 )
 EVIDENCE_HARMS = Kind("evidence-harms", "The model does better without the {evidence}: {score}.")
 EVIDENCE_USED = Kind("evidence-used", "The model uses the {evidence}: without it {metric} goes to {score}.")
@@ -206,6 +211,10 @@ MODEL_LEFT_OUT = Kind("model-left-out", "{model} is left out: {error}")
 NOTHING_ANSWERED = Kind("nothing-answered", "Every item failed.")
 RUN_DIFFERENTLY = Kind("run-differently", "{task} was run differently for {first} and {second} ({changes}).")
 COMPARED_ANYWAY = Kind("compared-anyway", "Compared although their signatures differ: {difference}")
+LIMITS_DIFFER = Kind(
+    "limits-differ",
+    "{task}: {count} replies of {run} were cut off at {limit} tokens, where another run's metric allowed {longest}.",
+)
 FAILED_IN_RUN = Kind("failed-in-run", "{count} items of {task} failed for {run}, and count as wrong.")
 SETTINGS_DIFFER = Kind("settings-differ", "{task}: {first} and {second} also differ in their settings ({changes}).")
 

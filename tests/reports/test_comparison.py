@@ -140,3 +140,16 @@ def test_a_sweep_goes_on_past_what_it_cannot_run(cli, llm, tmp_path):
 def test_a_sweep_checks_its_arguments_first(cli, llm, model_calls, stray, message):
     outcome = cli("sweep", llm, llm, stray)
     assert outcome.status == 2 and message in outcome.said and not model_calls
+
+
+def test_clusters_that_cannot_change_do_not_make_up_for_too_few(cli, tmp_path):
+    rows = [{"image": f"{n % 5}.png", "question": f"{n}?", "answer": "yes"} for n in range(200)]
+    file = making.jsonl(tmp_path / "q.jsonl", [*rows, {"question": "Text?", "answer": "yes"}])
+    for name, right in (("a", 40), ("b", 180)):
+        scored(file, {n: "yes" if n < right else "no" for n in range(201)}, tmp_path / name)
+    assert "exact_match too few groups to tell" in cli("compare", "a", "b").said
+
+    file = making.jsonl(file, [{"question": f"{n}?", "answer": "yes" if n < 4 else "no"} for n in range(200)])
+    for name in ("yes", "no"):
+        scored(file, dict.fromkeys(range(200), name), tmp_path / name, metric="yes_no")
+    assert "recall too few items to tell" in cli("compare", "no", "yes", "--metric", "recall").said

@@ -54,9 +54,10 @@ def test_a_verdict_needs_six_pictures(vlm, tmp_path, pictures, verdict):
     for number in range(pictures):
         Path(f"{number}.png").write_bytes(making.png(size=(9 + number, 9)))
     rows = [{"image": f"{n % pictures}.png", "question": f"{n}?", "answer": "never said"} for n in range(12)]
-    entry = vlmeval.evaluate(vlm, making.jsonl(tmp_path / "q.jsonl", rows), blind=True, max_new_tokens=1).tasks["q"]
+    file = making.jsonl(tmp_path / "q.jsonl", [*rows, {"question": "No picture?", "answer": "never said"}])
+    entry = vlmeval.evaluate(vlm, file, blind=True, max_new_tokens=1).tasks["q"]
     assert entry["blind"]["verdict"].startswith(verdict)
     assert entry["clusters"] == {
-        "count": pictures,
-        "kind": "pictures",
+        "count": pictures + 1,
+        "kind": "groups",
     }

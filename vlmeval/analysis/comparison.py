@@ -26,7 +26,7 @@ from vlmeval.notices import Notice, sentences
 from vlmeval.runs.admission import differences
 from vlmeval.scoring.likelihood import best
 from vlmeval.scoring.metrics import Metric, Score
-from vlmeval.scoring.statistics import Z_95, Z_POWER, holm, least_p
+from vlmeval.scoring.statistics import Z_95, Z_POWER, holm
 from vlmeval.store.outputs import (
     SAME,
     TOO_FEW,
@@ -190,7 +190,7 @@ def _corrected(row: ComparedRow, p: float, tests: int) -> ComparedRow:
     """`p` is corrected already. To stand out on its own, the row had to reach 0.05 over `tests`."""
     verdict = _direction(row) if p < 0.05 else SAME
     detectable = row.difference.detectable
-    if verdict == SAME and least_p(row.clusters.count) * tests >= 0.05:
+    if verdict == SAME and (row.difference.least_p or 0) * tests >= 0.05:
         verdict = TOO_FEW[row.clusters.kind]
         detectable = None
     if detectable:
@@ -198,6 +198,8 @@ def _corrected(row: ComparedRow, p: float, tests: int) -> ComparedRow:
         threshold = NormalDist().inv_cdf(1 - 0.025 / tests)
         largest = 1 if row.after.percent else math.inf
         detectable = min(detectable * (threshold + Z_POWER) / (Z_95 + Z_POWER), largest)
+        if verdict == SAME:  # The gap that was seen has just gone undetected.
+            detectable = max(detectable, abs(row.difference.value or 0))
     return replace(row, difference=replace(row.difference, detectable=detectable), corrected_p=p, verdict=verdict)
 
 

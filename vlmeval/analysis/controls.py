@@ -30,7 +30,8 @@ def findings(scored: Scored, metrics: dict[str, Figure]) -> dict[str, ControlFin
     found = {}
     for name, result in results(scored, headline(metrics), scored.everything).items():
         guess = metrics[result.metric].chance or _constant_guess(scored.controls[name])
-        verdict = _verdict(CONTROLS[name], result, guess, clusters(scored, scored.everything))
+        altered = [index for index in scored.everything if CONTROLS[name].applies(scored.samples[index])]
+        verdict = _verdict(CONTROLS[name], result, guess, clusters(scored, altered))
         found[name] = ControlFinding(
             metric=result.metric,
             without=result.without,
@@ -56,14 +57,14 @@ def _constant_guess(scored: Scored) -> float | None:
     return finite(counted.value(scored.scorer.metrics[0].compute))
 
 
-def _verdict(control: Control, result: ControlResult, guess: float | None, parts: Clusters) -> Notice:
+def _verdict(control: Control, result: ControlResult, guess: float | None, altered: Clusters) -> Notice:
     without, gain = result.without, result.gain
     if gain.value is None or gain.p is None or without.value is None:
         return notices.CONTROL_NOT_MEASURED(control=control.label)
     score = shown(without.value, without.percent)
     lower_is_better = without.higher_is_better is False
-    if least_p(parts.count) >= 0.05:
-        return notices.EVIDENCE_UNTESTED(kind=parts.kind, count=parts.count, evidence=control.evidence, score=score)
+    if gain.p >= 0.05 and max(least_p(altered.count), gain.least_p or 0) >= 0.05:
+        return notices.EVIDENCE_UNTESTED(kind=altered.kind, evidence=control.evidence, score=score)
     if gain.p >= 0.05:
         return notices.EVIDENCE_UNUSED(evidence=control.evidence, score=score)
     if (gain.value > 0) == lower_is_better:

@@ -67,6 +67,7 @@ def difference(metric: Metric, before: Tally, after: Tally) -> Difference:
         high=finite(found.high),
         p=finite(found.p),
         detectable=finite(found.detectable),
+        least_p=finite(found.least_p),
     )
 
 

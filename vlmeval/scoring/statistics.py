@@ -67,6 +67,8 @@ class Difference(Estimate):
     p: float
     detectable: float
     """The true gap that these items would show four times out of five."""
+    least_p: float
+    """The least that p could have been, given how few clusters the gap can rest on."""
 
 
 def count_names(scores: Sequence[Score]) -> list[str]:
@@ -119,28 +121,33 @@ def difference(metric: Metric, before: Tally, after: Tally, seed: int = 0) -> Di
     """
     gap = after.value(metric.compute) - before.value(metric.compute)
     if not math.isfinite(gap):
-        return Difference(math.nan, math.nan, math.nan, math.nan, math.nan)
+        return Difference(*[math.nan] * 6)
     p = _swap_test(metric, before, after, seed)
     clusters = _bearing_clusters(metric, before, after)
     margin = _margin(after.without_each(metric.compute) - before.without_each(metric.compute), clusters)
-    too_few = least_p(len(before.rows)) >= 0.05
-    if metric.kind != "rate":
-        return Difference(gap, gap - margin, gap + margin, p, math.inf if too_few else _detectable(margin))
+    detectable = _detectable(margin)
+    limit = math.inf
+    if metric.kind == "rate":
+        limit = metric.top
+        if math.isnan(margin) or margin <= 1e-9:
+            # Seeing no spread does not rule out flips: allow for the share that this many clusters could hide. That is
+            # the share at which (1 - share) ** clusters, the chance of seeing none, falls to the interval's tail.
+            margin = limit * (1 - _TAIL ** (1 / max(clusters, 1)))
+        items = before.value(lambda totals: totals["n"]) * max(clusters, 1) / len(before.rows)
+        detectable = max(_detectable(margin), limit * _FLIPS_TO_DETECT / items)
 
-    if math.isnan(margin) or margin <= 1e-9:
-        # Seeing no spread does not rule out flips: allow for the share that this many clusters could hide. That is
-        # the share at which (1 - share) ** clusters, the chance of seeing none, falls to the interval's tail.
-        margin = metric.top * (1 - _TAIL ** (1 / max(clusters, 1)))
-    low = max(gap - margin, -metric.top)
-    high = min(gap + margin, metric.top)
-    items = before.value(lambda totals: totals["n"]) * max(clusters, 1) / len(before.rows)
-    detectable = max(_detectable(margin), metric.top * _FLIPS_TO_DETECT / items)
-    return Difference(gap, low, high, p, metric.top if too_few else min(detectable, metric.top))
+    if abs(gap) > detectable:  # So large a gap is missed only where it rests on few clusters, among others that stay.
+        clusters = len(_changes(before, after, _columns_read(metric, before, after)))
+    if least_p(clusters) >= 0.05:
+        detectable = math.inf
+    low = max(gap - margin, -limit)
+    high = min(gap + margin, limit)
+    return Difference(gap, low, high, p, min(detectable, limit), least_p(clusters))
 
 
 def least_p(clusters: int) -> float:
     """The paired test's p if every cluster changes the same way. With five it is 1/16, which is still over 0.05."""
-    return 2.0 ** (1 - clusters)
+    return min(2.0 ** (1 - clusters), 1.0)
 
 
 def _detectable(margin: float) -> float:
@@ -197,8 +204,7 @@ def _swap_test(metric: Metric, before: Tally, after: Tally, seed: int) -> float:
 
     # Clusters that changed alike are one kind, so the cost does not grow with the items. Accuracy on independent
     # items has two kinds, mended and broken, and all that matters of a swap is how many it takes of each.
-    changes = np.nan_to_num(after.rows - before.rows)[:, columns]
-    changes = changes[changes.any(axis=1)]
+    changes = _changes(before, after, columns)
     if not len(changes):
         return 1.0
     kinds, sizes = np.unique(changes, axis=0, return_counts=True)
@@ -207,6 +213,13 @@ def _swap_test(metric: Metric, before: Tally, after: Tally, seed: int) -> float:
         return min(1.0, float(chances[as_large(taken @ kinds)].sum()))
     count = sum(int(as_large(taken @ kinds).sum()) for taken in _random_swaps(sizes, seed))
     return (count + 1) / (SWAPS + 1)  # What was observed is one of the ways too, so p is never 0.
+
+
+def _changes(before: Tally, after: Tally, columns: list[int]) -> np.ndarray:
+    """A row for each cluster that changed in these columns."""
+    changes = np.nan_to_num(after.rows - before.rows)[:, columns]
+    changed: np.ndarray = changes[changes.any(axis=1)]
+    return changed
 
 
 def _every_swap(sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

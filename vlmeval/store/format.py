@@ -95,7 +95,7 @@ class Manifest(Record, frozen=True, kw_only=True):
     environment: Environment
     tasks: list[str]
     overwriting: list[str] = []
-    """The tasks that an unfinished `--overwrite` has cleared already. The same command does not clear them again."""
+    """The tasks of an unfinished `--overwrite`, which has cleared them. The same command does not clear them again."""
 
 
 # journal/tasks/NAME.json
@@ -245,6 +245,8 @@ class Difference(Interval, frozen=True, kw_only=True):
     p: float | None
     detectable: float | None
     """The true gap that these items would show four times out of five."""
+    least_p: float | None = None
+    """The least that p could have been on so few clusters."""
 
 
 class Clusters(Record, frozen=True, kw_only=True):
