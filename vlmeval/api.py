@@ -121,7 +121,7 @@ def run(
             admitted = admit(folder, describe_model(backend.info), plans, settings.overwrite, workload.inputs)
             finished = _carry_out(admitted, {**workload.sandbox, **backends}, folder, progress)
             if ends_command:
-                conclude(folder, finished.results.tasks)
+                conclude(folder)
     return finished
 
 
@@ -147,7 +147,7 @@ def score(name: TaskName, predictions: Path, settings: Settings, out: Path, prog
                 if key not in journal.responses:
                     journal.add(key, response)
         finished = _carry_out(admitted, workers, folder, progress)
-        conclude(folder, [plan.name])
+        conclude(folder)
     return finished
 
 
@@ -169,8 +169,7 @@ def _files_among(names: Iterable[TaskName]) -> list[Path]:
 
 def _carry_out(admitted: Admitted, workers: Mapping[str, Worker], folder: RunFolder, progress: bool) -> Finished:
     plans = admitted.plans
-    if progress:
-        announce(admitted.notices)
+    announce(admitted.notices)
     with showing_progress({plan.name: len(plan.jobs) for plan in plans}, progress) as advance:
         for plan in plans:
             run_task(plan, workers, folder, advance)

@@ -40,7 +40,7 @@ def sweep(models: Sequence[str], tasks: Sequence[str], settings: Settings, out: 
             show_warnings(left_out[-1:])
     for finished in runs.values():
         with locked(finished.folder.path):
-            conclude(finished.folder, finished.results.tasks)
+            conclude(finished.folder)
     if len(models) - len(left_out) < 2:
         refuse_all(["Fewer than two checkpoints could be run, so there is nothing to compare.", *sentences(left_out)])
 

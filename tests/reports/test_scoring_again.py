@@ -12,7 +12,7 @@ from vlmeval import Sample, Score, Task, scorer
 import making
 from harness import assert_same_run, scored, task, values
 from making import read_json
-from serving import chat_server
+from serving import chat_server, completion
 
 ALWAYS_RIGHT = replace(scorer("exact_match"), score=lambda *_: Score({"exact_match": 1}, "x"))
 
@@ -38,6 +38,8 @@ def test_a_programs_own_scores_stand(cli, name, own, released):
     assert cli("report", "run").status == 0
     assert values(read_json("run/results.json")["tasks"][name]) == {"exact_match": 1}
     assert f"{name} is left out" in cli("compare", "run", "run").said
+    Path("run/results.json").unlink()
+    assert cli("report", "run").status == 1 and not read_json("run/results.json")["tasks"][name]["metrics"]
 
 
 def test_a_programs_task_with_a_scorer_of_ours_is_scored_again(cli):
@@ -98,5 +100,17 @@ def test_a_metric_that_cannot_apply_is_refused(cli):
     assert "Did you mean contains?" in cli("report", "run", "--metric", "contain").said
     scored("builtin-ocr", {"0": "a"}, Path("builtin"))
     assert "its own scoring rule" in cli("report", "builtin", "--metric", "cer").said
-    replies("whole", "cer", answers=("cat|kitten", "a", "b", "c"))
-    assert "may be lists" in cli("report", "whole", "--metric", "contains").said
+    Path("t.csv").write_text("question,answer\nWhat?,cat|kitten\n", encoding="utf-8")
+    for first, then in (("cer", "contains"), ("contains", "cer")):
+        scored("t.csv", {0: "cat"}, Path(first), metric=first)
+        assert "may be lists" in cli("report", first, "--metric", then).said
+
+
+def test_a_metrics_own_limit_on_replies_does_not_keep_runs_apart(cli):
+    making.jsonl(Path("q.jsonl"), [{"question": "Q", "answer": "a"}])
+    with chat_server(lambda *_: completion("a", "length")) as url:
+        cli("run", url, "q.jsonl", "--out", "a")
+        cli("run", url, "q.jsonl", "--out", "b", "--metric", "cer")
+        assert "pass --max-new-tokens 64" in cli("run", url, "q.jsonl", "--out", "a", "--metric", "cer").said
+    compared = cli("compare", "a", "b", "--metric", "cer")
+    assert compared.status == 0 and "1 replies of a were cut off at 64 tokens" in compared.said

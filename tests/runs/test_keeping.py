@@ -1,6 +1,7 @@
 """No answer is thrown away, and no file of the user's is replaced."""
 
 import errno
+import json
 import shutil
 from pathlib import Path
 
@@ -95,6 +96,30 @@ def test_an_interrupted_overwrite_resumes(cli, llm, monkeypatch, model_calls):
     assert cli(*command).status == 0 and len(model_calls) == 1 + 4  # It had ended, so this one begins again.
 
 
+def test_an_overwrite_resumes_only_as_the_next_command(cli, llm, monkeypatch, model_calls):
+    options = ["--max-new-tokens", 1, "--out", "run"]
+    interrupting(monkeypatch, after=5)
+    assert cli("run", llm, questions("a.jsonl"), questions("b.jsonl"), *options, "--overwrite").status == 130
+    cli("run", llm, "b.jsonl", *options)
+    model_calls.clear()
+    assert cli("run", llm, "a.jsonl", "b.jsonl", *options, "--overwrite").status == 0 and len(model_calls) == 8
+
+
+def test_answers_to_a_picture_that_was_shown_white_are_not_reused(cli, vlm, model_calls):
+    Path("deep.ppm").write_bytes(b"P5 1 1 65535\n\x80\x00")
+    Path("plain.ppm").write_bytes(b"P5 1 1 255\n\x80")
+    making.jsonl(
+        Path("q.jsonl"), [{"image": f"{name}.ppm", "question": "?", "answer": "a"} for name in ("deep", "plain")]
+    )
+    command = ["run", vlm, "q.jsonl", "--max-new-tokens", 1, "--out", "run"]
+    cli(*command)
+    header = Path("run/journal/tasks/q.json")
+    header.write_text(json.dumps(read_json(header) | {"asking": None}), encoding="utf-8")  # As the first release's.
+    model_calls.clear()
+    assert cli(*command).status == cli(*command).status == 0
+    assert [request.pictures[0].name for request in model_calls] == ["deep.ppm"]
+
+
 def test_an_interrupted_overwrite_of_a_sweep_resumes(cli, llm, tmp_path, monkeypatch, model_calls):
     other = making.clone(tmp_path, making.minimind_weights(seed=1))
     command = ["sweep", llm, other, "--task", questions(), "--max-new-tokens", 1, "--overwrite"]
@@ -152,7 +177,7 @@ def test_a_file_in_the_way_is_refused_even_under_overwrite(cli, llm, name):
     mine = questions(f"o/{name}", 1)
     before = mine.read_bytes()
     refused = cli("run", llm, questions(), "--out", "o", "--overwrite")
-    assert refused.status == 2 and "vlmeval did not write it" in refused.said and mine.read_bytes() == before
+    assert refused.status == 2 and "not known to be vlmeval's" in refused.said and mine.read_bytes() == before
 
 
 def test_files_beside_ours_stay_when_another_model_takes_the_folder(cli, llm, vlm):
@@ -164,12 +189,13 @@ def test_files_beside_ours_stay_when_another_model_takes_the_folder(cli, llm, vl
     assert before.items() <= files_in("o").items() and not list(Path("o").rglob("a.*"))
 
 
-@pytest.mark.parametrize("lost", ["journal", "journal/run.json"])
-def test_a_folder_that_has_lost_its_manifest_is_still_ours(cli, llm, lost, model_calls):
+@pytest.mark.parametrize("lost", ["journal/run.json", "journal/tasks/q.json"])
+def test_a_folder_that_has_lost_a_record_is_still_ours(cli, llm, lost, model_calls):
     command = ["run", llm, questions(), "--out", "run", "--max-new-tokens", 1]
     cli(*command)
     Path("run", lost).rename("elsewhere")
-    assert "lost their journal/run.json" in cli(*command).said
+    refused = cli(*command)
+    assert refused.status == 2 and Path(lost).name in refused.said and "--overwrite" in refused.said
     assert cli(*command, "--overwrite").status == 0 and len(model_calls) == 8
 
 
@@ -191,6 +217,6 @@ def test_every_command_replaces_its_own_files_and_no_others(cli, llm, command, n
     arguments = [llm if word == "MODEL" else word for word in command.split()]
     mine = questions(f"o/{name}", 1)
     before = files_in("o")
-    assert "vlmeval did not write it" in cli(*arguments).said and files_in("o") == before
+    assert "not known to be vlmeval's" in cli(*arguments).said and files_in("o") == before
     mine.unlink()
     assert [cli(*arguments).status, cli(*arguments).status] == [0, 0] and mine.exists()

@@ -1,8 +1,11 @@
 """Line several runs up to be compared or judged: label them, check their signatures, and match their items."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+
+import msgspec
 
 from vlmeval import notices
 from vlmeval.analysis import rescoring
@@ -75,7 +78,26 @@ def scored_alike(runs: Sequence[Run], metric: str) -> tuple[list[Run], list[Noti
             continue
         for run in having:
             run.tasks[name] = score_task(run.folder, name, metric=metric)
+        if _differing_metrics(tasks):
+            found += _allow_own_limits(name, having)
     return runs, found
+
+
+def _allow_own_limits(name: str, runs: Sequence[Run]) -> list[Notice]:
+    """A metric sets the limit on a reply too. Give the runs one in their signatures, and say where it mattered."""
+    matches = [re.fullmatch(r"greedy,(\d+)", run.tasks[name].header.protocol.decoding or "") for run in runs]
+    limits = [int(match[1]) for match in matches if match]
+    if len(limits) < len(runs):
+        return []
+    found = []
+    for run, limit in zip(runs, limits, strict=True):
+        scored = run.tasks[name]
+        count = sum(response.cut_off for response in scored.responses)
+        if count and limit < max(limits):
+            found.append(notices.LIMITS_DIFFER(task=name, count=count, run=run.label, limit=limit, longest=max(limits)))
+        signature = msgspec.structs.replace(scored.header.protocol, decoding=f"greedy,{max(limits)}")
+        run.tasks[name] = replace(scored, header=msgspec.structs.replace(scored.header, protocol=signature))
+    return found
 
 
 def _differing_metrics(tasks: Sequence[Scored]) -> list[str]:

@@ -40,7 +40,7 @@ def publish_the_rest(folder: RunFolder, results: RunResults) -> RunResults:
     """Score the tasks that the folder lists and `results` lacks, as after results.json was lost."""
     for name in folder.manifest().tasks:
         if name not in results.tasks:
-            with contextlib.suppress(Damaged, FileNotFoundError):  # Its own command restores it.
+            with contextlib.suppress(Damaged):  # Its own command restores it.
                 results = publish(folder, {name: None})
     return results
 

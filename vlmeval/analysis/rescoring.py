@@ -7,6 +7,7 @@ import msgspec
 
 from vlmeval.data.own import labels
 from vlmeval.data.own.answers import WHOLE_TEXTS, listed_in
+from vlmeval.data.tables import JSON_SUFFIXES
 from vlmeval.records import Sample
 from vlmeval.runs.planning import data_hash
 from vlmeval.scoring.metrics import Scorer
@@ -38,10 +39,16 @@ def why_not(header: TaskHeader, samples: Sequence[Sample], metric: str) -> str:
         return f"Its answers were read for {original}, and not as plain texts."
     if metric == "yes_no" and not all(map(labels.yes_or_no, samples)):
         return "Its answers are not all yes or no."
-    if original in WHOLE_TEXTS and metric not in WHOLE_TEXTS:
-        references = [reference for sample in samples for reference in sample.references]
-        if any(len(listed_in(reference)) > 1 for reference in references):
-            return f"Under {original} its answers were read whole, and some may be lists."
+    return _list_trouble(header, samples, original, metric)
+
+
+def _list_trouble(header: TaskHeader, samples: Sequence[Sample], original: str, metric: str) -> str:
+    """In a table, `a|b` is two answers to some metrics and one to others. A run keeps only its own reading."""
+    if (original in WHOLE_TEXTS) == (metric in WHOLE_TEXTS) or header.summary.endswith((*JSON_SUFFIXES, ".parquet")):
+        return ""
+    answers = [sample.references if metric in WHOLE_TEXTS else listed_in(sample.references[0]) for sample in samples]
+    if any(len(listed) > 1 for listed in answers):
+        return f"Some of its answers may be lists, which {original} and {metric} read in different ways."
     return ""
 
 

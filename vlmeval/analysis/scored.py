@@ -1,25 +1,22 @@
 """Read a task's journal back, and score it."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from vlmeval import catalog, notices
+from vlmeval import notices
 from vlmeval.analysis import rescoring
+from vlmeval.analysis.scorers import find_scorer, gives_stored_scores
 from vlmeval.notices import Notice
 from vlmeval.records import Response, Sample
 from vlmeval.scoring.likelihood import ranked
 from vlmeval.scoring.metrics import Score, Scorer
-from vlmeval.scoring.named import stored_scorer
 from vlmeval.scoring.replies import REPLIES
 from vlmeval.scoring.sampling import with_samples
-from vlmeval.scoring.statistics import Tally
 from vlmeval.store.folder import Item, RunFolder
-from vlmeval.store.format import TaskHeader, TaskResult
+from vlmeval.store.format import TaskHeader
 from vlmeval.store.journal import read_journal
-from vlmeval.task import Task
 
 
 class Unscorable(Exception):
@@ -86,12 +83,15 @@ def score_task(folder: RunFolder, name: str, scorer: Scorer | None = None, metri
         header, samples, scorer = rescoring.rescored(header, samples, metric)
     is_sure = True
     if scorer is None:
-        scorer, is_sure = _find_scorer(header)
+        scorer, is_sure = find_scorer(header)
+    if scorer is None:
+        not_installed = notices.NOT_INSTALLED(version=header.protocol.version, task=name)
+        raise ScorerMissing(notices.OWN_SCORER() if header.scorer_from == "program" else not_installed)
     if header.ranked_replies:
         scorer = ranked(scorer)
     if drawn := len(items[0].keys.sampled):
         scorer = with_samples(scorer, drawn, verified=header.protocol.verifier is not None)
-    if not is_sure and not _gives_stored_figures(scorer, samples, responses, folder.task_results().get(name)):
+    if not is_sure and not gives_stored_scores(scorer, samples, responses, folder, name):
         raise ScorerMissing(notices.OWN_SCORER())
 
     controls = {}
@@ -107,39 +107,6 @@ def _require_answers(header: TaskHeader, items: Sequence[Item], journal: Mapping
     if missing := len(keys - journal.keys()):
         cause = header.failure or notices.UNFINISHED()
         raise Unscorable(notices.ANSWERS_MISSING(cause=cause, count=missing, total=len(keys)))
-
-
-def _find_scorer(header: TaskHeader) -> tuple[Scorer, bool]:
-    """The scorer, and whether it is surely the one that ran.
-
-    A folder with no `scorer_from` may hold a program's own scorer under the name of ours, or its own task under a
-    benchmark's. Only the summary then shows that the task was ours.
-    """
-    if header.scorer_from == "program":
-        raise ScorerMissing(notices.OWN_SCORER())
-    task = catalog.registered().get(header.name)
-    if isinstance(task, Task) and task.version == header.protocol.version and header.scorer_from != "name":
-        is_that_task = task.summary == header.summary and task.scorer.name == header.scorer
-        if header.scorer_from == "pack" or is_that_task:
-            return task.scorer, True
-    if header.scorer and (named := stored_scorer(header.scorer, header.scorer_options)):
-        from_yaml = str(header.summary).startswith("An lm-eval ")
-        return named, header.scorer_from == "name" or header.from_file or from_yaml
-    raise ScorerMissing(notices.NOT_INSTALLED(version=header.protocol.version, task=header.name))
-
-
-def _gives_stored_figures(
-    scorer: Scorer, samples: Sequence[Sample], responses: Sequence[Response], stored: TaskResult | None
-) -> bool:
-    if stored is None:
-        return True  # Nothing speaks against it.
-    figures = {name: figure.value for name, figure in stored.metrics.items() if figure.value is not None}
-    try:
-        counted = Tally.of(scorer.score_all(samples, responses), [""] * len(samples))
-        found = {metric.name: counted.value(metric.compute) for metric in scorer.metrics}
-        return all(math.isclose(found[name], value, abs_tol=1e-9) for name, value in figures.items())
-    except Exception:  # It was not made for these items.
-        return False
 
 
 def _with_sampled(item: Item, journal: Mapping[str, Response]) -> Response:

@@ -279,8 +279,8 @@ def download(
             sources += task.shots.sources
     for source in dict.fromkeys(sources):
         print(describe(source), flush=True)
-        if not copy_source(source, data_root):
-            print("  Its file is there already, and was kept.")
+        for kept in copy_source(source, data_root):
+            print(f"  {kept} was there already, and was kept. Delete it to get the published one.")
     print(f"Done. Use it with --data-root {data_root}")
 
 

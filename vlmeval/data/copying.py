@@ -1,5 +1,6 @@
 """Copy a task's data into a data root, for a machine without internet."""
 
+import filecmp
 import functools
 import shutil
 from collections.abc import Callable
@@ -12,34 +13,34 @@ from vlmeval.records import Picture
 from vlmeval.task import Source
 
 
-def copy_source(source: Source, root: Path) -> bool:
-    """Whether it was copied. A file that is there already may be the user's, and is kept."""
+def copy_source(source: Source, root: Path) -> list[Path]:
+    """A file that is there already may be the user's, and is kept. Gives those that may not be as published."""
     rows = read_source(source, None)  # Reading it checks its columns.
     folder = root / source.repo
     if source.archive or source.url or source.links:
-        copied = _create(folder / (source.archive or source.file), functools.partial(_copy_file, source))
+        target = folder / (source.archive or source.file)
+        published = hub.download(source)
+        _create(target, functools.partial(shutil.copyfile, published))
+        doubtful = [] if filecmp.cmp(published, target, shallow=False) else [target]
     else:
-        copied = _create(folder / source.config / f"{source.split}.parquet", functools.partial(_copy_split, source))
+        target = folder / source.config / f"{source.split}.parquet"
+        doubtful = [target] if target.exists() else []
+        _create(target, functools.partial(_copy_split, source))
     if source.links:
         for row in rows:
             picture = row[source.pictures[0]]
             _create(folder / "images" / picture.name, functools.partial(_copy_picture, picture))
-    return copied
+    return doubtful
 
 
-def _create(target: Path, write: Callable[[Path], None]) -> bool:
-    """Whole or not at all, so that a file that exists is complete."""
+def _create(target: Path, write: Callable[[Path], object]) -> None:
+    """Whole or not at all."""
     if target.exists():
-        return False
+        return
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f".{target.name}.vlmeval-partial")
     write(partial)
     partial.replace(target)
-    return True
-
-
-def _copy_file(source: Source, target: Path) -> None:
-    shutil.copyfile(hub.download(source), target)
 
 
 def _copy_split(source: Source, target: Path) -> None:

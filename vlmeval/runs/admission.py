@@ -4,6 +4,7 @@ The writes here are ordered so that a crash between any two leaves a folder on w
 """
 
 import json
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +16,7 @@ from vlmeval import notices
 from vlmeval.errors import VlmevalError
 from vlmeval.notices import Notice
 from vlmeval.records import dumps
-from vlmeval.runs.carrying_on import what_changed, with_stored_reviews
+from vlmeval.runs.carrying_on import drop_answers_to_clipped_pictures, what_changed, with_stored_reviews
 from vlmeval.runs.planning import Plan
 from vlmeval.runs.provenance import describe_environment
 from vlmeval.store.files import Damaged
@@ -42,33 +43,37 @@ def admit(
     own_tasks = folder.own_tasks()
     _refuse_others_files(folder, own_tasks, plans, inputs)
     manifest = _manifest_of(model, folder, own_tasks, overwrite) or _begin(folder, model, own_tasks or set())
-    earlier = {plan.name: header for plan in plans if (header := _resumable(folder, manifest, plan, overwrite))}
+    names = [plan.name for plan in plans]
+    earlier = {}
+    if not overwrite or manifest.overwriting == names:
+        earlier = {plan.name: header for plan in plans if (header := _resumable(folder, manifest, plan, overwrite))}
 
     plans = [with_stored_reviews(folder, plan) if plan.name in earlier else plan for plan in plans]
     cleared = [plan.name for plan in plans if plan.name not in earlier]
     changed = [plan for plan in plans if plan.name in earlier and _items_differ(earlier[plan.name], plan.header)]
     found = [what_changed(folder, plan) for plan in changed]
-    if overwrite:
-        found += [notices.OVERWRITE_RESUMED(task=name) for name in earlier]
+    if overwrite and earlier:
+        found.append(notices.OVERWRITE_RESUMED(folder=str(folder.path)))
 
     folder.withdraw_results([*cleared, *(plan.name for plan in changed)])
     for name in cleared:
         folder.journal_path(name).unlink(missing_ok=True)
     for plan in plans:
+        if plan.name in earlier and earlier[plan.name].asking is None and plan.header.protocol.method != "predictions":
+            drop_answers_to_clipped_pictures(folder, plan)
         execution = earlier[plan.name].execution if plan.name in earlier else None
         folder.write_items(plan.name, plan.items)
         folder.write_header(replace(plan.header, execution=execution))
-    folder.write_manifest(_listing(manifest, model, [plan.name for plan in plans], overwrite))
+    folder.write_manifest(_listing(manifest, model, names, overwrite))
     folder.write_results(folder.task_results())
     return Admitted(plans, found)
 
 
-def conclude(folder: RunFolder, names: Collection[str]) -> None:
-    """A command has ended, so `--overwrite` clears its tasks again. One that broke off is still to be resumed."""
+def conclude(folder: RunFolder) -> None:
+    """A command has ended, so `--overwrite` clears its tasks again, unless one broke off and is still to be resumed."""
     manifest = folder.manifest()
-    unfinished = [name for name in manifest.overwriting if name not in names or folder.header(name).failure]
-    if unfinished != manifest.overwriting:
-        folder.write_manifest(replace(manifest, overwriting=unfinished))
+    if manifest.overwriting and not any(folder.header(name).failure for name in manifest.overwriting):
+        folder.write_manifest(replace(manifest, overwriting=[]))
 
 
 def _refuse_others_files(
@@ -124,17 +129,18 @@ def _resumable(folder: RunFolder, manifest: Manifest, plan: Plan, overwrite: boo
     """The task's stored header, if its answers stay."""
     if plan.name not in manifest.tasks or not folder.has_answers(plan.name):
         return None
-    if overwrite and plan.name not in manifest.overwriting:
-        return None
     try:
         header = folder.header(plan.name)
-    except (Damaged, FileNotFoundError):
+    except Damaged:
         if overwrite:
             return None
         raise
     changes = _changes_in_asking(header, plan.header)
     if changes and not overwrite:
-        raise VlmevalError(f"{folder.path} holds {plan.name} results under another protocol ({changes}). {_REMEDY}")
+        remedy = _REMEDY
+        if limit := re.fullmatch(r"decoding: greedy,(\d+) against greedy,\d+", changes):  # A metric sets its default.
+            remedy = f"To use them, pass --max-new-tokens {limit[1]}. Or choose another --out or --overwrite."
+        raise VlmevalError(f"{folder.path} holds {plan.name} results under another protocol ({changes}). {remedy}")
     return None if changes else header
 
 
@@ -147,7 +153,7 @@ def _listing(manifest: Manifest, model: ModelRecord, names: Sequence[str], overw
         model=model,
         environment=describe_environment(),
         tasks=list(dict.fromkeys([*manifest.tasks, *names])),
-        overwriting=list(dict.fromkeys([*manifest.overwriting, *names])) if overwrite else manifest.overwriting,
+        overwriting=list(names) if overwrite else [],
     )
 
 

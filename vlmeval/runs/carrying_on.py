@@ -7,12 +7,13 @@ from dataclasses import replace
 import msgspec
 
 from vlmeval import notices
+from vlmeval.data.pictures import is_deep_ppm_or_tiff
 from vlmeval.notices import Notice
-from vlmeval.records import Sample, content_hash
+from vlmeval.records import Response, Sample, content_hash
 from vlmeval.runs.planning import Plan
 from vlmeval.store.files import Damaged
 from vlmeval.store.folder import Item, RunFolder
-from vlmeval.store.journal import read_journal
+from vlmeval.store.journal import Journal, read_journal
 
 
 def what_changed(folder: RunFolder, plan: Plan) -> Notice:
@@ -21,14 +22,11 @@ def what_changed(folder: RunFolder, plan: Plan) -> Notice:
     left = _unmatched(before, now)
     come = _unmatched(now, before)
     answered = {key for key, response in read_journal(folder.journal_path(plan.name)).items() if not response.error}
-    return notices.ITEMS_CHANGED(
-        task=plan.name,
-        new=len(come - left),
-        altered=len(come & left),
-        gone=len(left - come),
-        reused=len(answered & plan.jobs.keys()),
-        total=len(plan.jobs),
-    )
+    reuse = {"reused": len(answered & plan.jobs.keys()), "total": len(plan.jobs)}
+    if not left and not come:
+        return notices.PROMPTS_CHANGED(task=plan.name, **reuse)
+    counts = {"new": len(come - left), "altered": len(come & left), "gone": len(left - come)}
+    return notices.ITEMS_CHANGED(task=plan.name, **counts, **reuse)
 
 
 def _unmatched(samples: Sequence[Sample], others: Sequence[Sample]) -> set[str]:
@@ -67,6 +65,17 @@ def with_stored_reviews(folder: RunFolder, plan: Plan) -> Plan:
 
     jobs = {renamed.get(key, key): job for key, job in plan.jobs.items()}
     return replace(plan, items=list(map(with_stored_keys, plan.items)), jobs=jobs)
+
+
+def drop_answers_to_clipped_pictures(folder: RunFolder, plan: Plan) -> None:
+    """A folder that records no `asking` showed the model such a picture as white or black."""
+    pictures = {picture.digest: picture for item in plan.items for picture in item.sample.pictures}
+    clipped = {digest for digest, picture in pictures.items() if is_deep_ppm_or_tiff(picture)}
+    items = [item for item in plan.items if any(picture.digest in clipped for picture in item.sample.pictures)]
+    if items:
+        with Journal(folder.journal_path(plan.name)) as journal:
+            for key in {key for item in items for key in item.keys.all()} & journal.responses.keys():
+                journal.add(key, Response(error="Its picture was not read rightly."))  # So it is asked again.
 
 
 def _stored_items(folder: RunFolder, name: str) -> list[Item]:

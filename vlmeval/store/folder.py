@@ -18,8 +18,6 @@ from vlmeval.store.format import (
     FORMAT,
     ItemKeys,
     Manifest,
-    ModelRecord,
-    Record,
     RunResults,
     SampleLine,
     TaskHeader,
@@ -88,7 +86,10 @@ class RunFolder:
         write_record(self.manifest_path, manifest)
 
     def header(self, name: str) -> TaskHeader:
-        return read_record(self._task_file(name, "json"), TaskHeader)
+        path = self._task_file(name, "json")
+        if not path.exists():
+            raise Damaged(f"{path} is missing, so nothing says how its answers were asked for. Run with --overwrite.")
+        return read_record(path, TaskHeader)
 
     def write_header(self, header: TaskHeader) -> None:
         write_record(self._task_file(header.name, "json"), header)
@@ -193,17 +194,6 @@ class RunFolder:
         """The tasks whose files we wrote, also where the manifest is lost. None if nothing here is a run's."""
         items = self.path.glob("journal/tasks/*.items.jsonl")
         names = {file.name.removesuffix(".items.jsonl") for file in items}
-        is_a_run = bool(names)
-        for path in (self.manifest_path, self.path / "results.json"):
-            with contextlib.suppress(OSError, Damaged):
-                names.update(read_record(path, _Listing).tasks)
-                is_a_run = True
-        return names if is_a_run else None
-
-
-class _Listing(Record, frozen=True, kw_only=True):
-    """Enough of the manifest, or of results.json, to know it for ours."""
-
-    format: int
-    model: ModelRecord
-    tasks: list[str] | dict[str, Any]
+        with contextlib.suppress(OSError, VlmevalError):
+            return names | set(self.manifest().tasks)
+        return names or None

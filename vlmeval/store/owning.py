@@ -15,7 +15,7 @@ from vlmeval.errors import VlmevalError, some
 def refuse_foreign(paths: Iterable[Path], remedy: str = "choose another --out") -> None:
     """None of these is known to be ours, so none may exist."""
     if found := [str(path) for path in paths if os.path.lexists(path)]:
-        raise VlmevalError(f"{some(found)} would be replaced, and vlmeval did not write it. Move it, or {remedy}.")
+        raise VlmevalError(f"{some(found)} would be replaced, and is not known to be vlmeval's. Move it, or {remedy}.")
 
 
 def claim_comparison(folder: Path) -> None:
