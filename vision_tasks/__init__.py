@@ -36,6 +36,7 @@ TASKS: tuple[Task | Suite, ...] = (
     vsr.TASK,
     coco_caption.TASK,
     Suite("builtin-vision", "The built-in vision diagnostics", ("builtin-scenes", "builtin-ocr"), default_for="vision"),
+    Suite("builtin-likelihood", "Their closed questions, ranked", ("builtin-ranked",), default_for="vision"),
     Suite("vqa", "Visual question answering", ("vqav2", "okvqa", "textvqa", "vizwiz", "gqa")),
     Suite("ocr", "Text, documents and charts", ("ocrbench", "textvqa", "docvqa", "chartqa")),
     Suite("hallucination", "Seeing what is not there", ("pope", "chair", "hallusionbench", "mme")),

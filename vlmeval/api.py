@@ -12,6 +12,7 @@ import msgspec
 from vlmeval import catalog
 from vlmeval.analysis.publishing import choose_metric, publish, publish_the_rest
 from vlmeval.catalog import TaskName
+from vlmeval.controls import WRONG_PICTURE
 from vlmeval.data.predictions import read_predictions
 from vlmeval.errors import VlmevalError
 from vlmeval.models.backend import Backend
@@ -31,6 +32,7 @@ from vlmeval.store.files import locked
 from vlmeval.store.folder import RunFolder, default_path
 from vlmeval.store.format import RunResults
 from vlmeval.store.journal import Journal
+from vlmeval.task import Task
 
 __all__ = ["Finished", "Results", "Workload", "evaluate", "rebuild", "run", "score"]
 
@@ -87,9 +89,21 @@ class Workload:
             return self._named
         if sees not in self._defaults:
             tasks = catalog.resolve(catalog.default_names(sees), self.settings)
+            if self.settings.method:  # Every closed question is then asked in that way, and once is enough.
+                tasks = [task for task in tasks if not _is_ranked_twin(task, tasks)]
             self._defaults[sees] = select_all(tasks, self.settings)
             check_options(self._defaults[sees], self.settings.given())
         return self._defaults[sees]
+
+    def asking(self, sees: bool) -> Settings:
+        """With no task named, the first question is whether the model looks at its picture."""
+        if self._named or not sees:
+            return self.settings
+        return replace(self.settings, controls=(*self.settings.controls, WRONG_PICTURE.name))
+
+
+def _is_ranked_twin(task: Task, tasks: Sequence[Task]) -> bool:
+    return task.method == "rank" and any(other.samples is task.samples and other.method != "rank" for other in tasks)
 
 
 def run(
@@ -112,7 +126,8 @@ def run(
                 reviewers[role] = stack.enter_context(open_model(source, settings.for_reviewer(), JUDGE_KEY))
 
         reviewer_infos = {role: reviewer.info for role, reviewer in reviewers.items()}
-        plans = [planning.plan(selection, backend.info, settings, reviewer_infos) for selection in selections]
+        asking = workload.asking(backend.info.sees)
+        plans = [planning.plan(selection, backend.info, asking, reviewer_infos) for selection in selections]
         backends = {"model": backend, **reviewers}
         check_requests(plans, backends)
 

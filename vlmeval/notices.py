@@ -181,8 +181,26 @@ CONSTANT_PLACE = Kind("constant-place", "The answer is nearly constant: {count} 
 # The figures
 AT_CHANCE = Kind("at-chance", "{metric} is no different from chance ({chance}): its interval includes it.")
 BELOW_CHANCE = Kind("below-chance", "{metric} is below chance ({chance}).")
+NOT_ABOVE_BASELINE = Kind("not-above-baseline", "{metric} is not shown to beat a rule that knows nothing ({baseline}).")
+BASELINE = Kind("baseline", "{score}: {rule}")
 ONE_CLUSTER = Kind("one-cluster", "There is one document or picture only, which is too few for an interval.")
 NOT_MEASURED = Kind("not-measured", "Not measured: {metrics}. It needs {needs}.")
+
+# The rules that know nothing. A code is a figure's `baseline_rule`, and `-rule`.
+Kind("chance-rule", "guessing at random")
+Kind("commonest-answer-rule", "always the commonest answer")
+Kind("commonest-answer-by-category-rule", "always the category's commonest answer")
+Kind("commonest-position-rule", "always the commonest position")
+Kind("commonest-position-by-category-rule", "always the category's commonest position")
+Kind("longest-choice-rule", "always the longest choice")
+Kind("shortest-choice-rule", "always the shortest choice")
+Kind("empty-reply-rule", "always an empty reply")
+Kind("uniform-model-rule", "a model to which all tokens are equally likely")
+
+
+def rule(baseline_rule: str | None) -> Notice:
+    return Notice(f"{baseline_rule or 'chance'}-rule")
+
 
 # A control's verdict. `evidence` is what the control takes away, such as "picture".
 CONTROL_FAILED = Kind("control-failed", "{count} items failed in the {control} control, and count as wrong there.")
@@ -200,10 +218,15 @@ EVIDENCE_USED = Kind("evidence-used", "The model uses the {evidence}: without it
 EVIDENCE_USED_DOWN_TO = Kind(
     "evidence-used-down-to", "The model uses the {evidence}: without it {metric} goes to {score}, {standing} ({level})."
 )
-STILL_ABOVE = Kind("still-above", "still above chance")
-NOW_ABOUT = Kind("now-about", "about chance")
-NOW_BELOW = Kind("now-below", "below chance")
-COMMONEST_ANSWER = Kind("commonest-answer", "guessing each category's commonest answer gives {score}")
+STILL_ABOVE = Kind("still-above", "still above the baseline")
+NOW_ABOUT = Kind("now-about", "about the baseline")
+NOW_BELOW = Kind("now-below", "below the baseline")
+Kind("commonest-answer", "guessing each category's commonest answer gives {score}")  # Only in stored results.
+FOLLOWS = Kind(
+    "follows",
+    "With the options rotated, the answer follows its text in {text} of the items and keeps its letter in {letter}. "
+    "A random answer would do each in {chance}.",
+)
 
 # Comparing runs
 LEFT_OUT = Kind("left-out", "{task} is left out for {run}. {reason}")

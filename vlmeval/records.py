@@ -179,9 +179,9 @@ class Response:
     sampled: tuple["Response", ...] = ()
     """The replies drawn under `--samples`, beside this greedy one."""
     token_counts: tuple[int, ...] = ()
-    """For each log-likelihood of a loss, how many tokens it covers."""
+    """For each log-likelihood of a choice or a loss, how many tokens it covers."""
     greedy_counts: tuple[int, ...] = ()
-    """How many of those were the model's first choice."""
+    """For a loss, how many of those were the model's first choice."""
     byte_counts: tuple[int, ...] = ()
     """The length of their text, without the tokens that end it."""
     left_out: tuple[str, ...] = ()

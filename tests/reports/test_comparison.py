@@ -53,7 +53,7 @@ def test_three_runs_show_their_gaps(cli, tmp_path):
         run_with(range(9), "c", tmp_path, task="other"),
     )
     assert cli("compare", *runs, "--out", "all").said.count("not measured") == 3
-    assert "Above chance" in Path("all/comparison.html").read_text(encoding="utf-8")
+    assert "Above the baseline" in Path("all/comparison.html").read_text(encoding="utf-8")
     assert "no items in common" in cli("compare", "a", "c").said
 
 

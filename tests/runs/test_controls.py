@@ -32,7 +32,9 @@ def test_a_new_control_is_one_record(tmp_path, monkeypatch):
     def has_hint(sample):
         return "Hint:" in sample.prompt
 
-    control = Control("no-hint", without_hint, has_hint, "hinted tasks", "hint", "hintless", "Does it read the hint?")
+    control = Control(
+        "no-hint", has_hint, "hinted tasks", "hint", "hintless", "Does it read the hint?", change=without_hint
+    )
     monkeypatch.setitem(CONTROLS, control.name, control)
     rows = [{"question": f"Word {n}? Hint: w{n}", "answer": f"w{n}", "category": "ab"[n % 2]} for n in range(20)]
     with chat_server(lambda text, _: text.partition("Hint: ")[2] or "none") as url:

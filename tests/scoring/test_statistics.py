@@ -128,6 +128,16 @@ def test_sampled_swaps_agree_with_scipy_whichever_run_comes_first():
     assert found == difference(ACC, tally(after), tally(before)).p == pytest.approx(exact, abs=0.01)
 
 
+def test_many_clusters_of_different_sizes_agree_with_scipy():
+    before, after = np.random.default_rng(5).lognormal(0, 1.5, (2, 900))
+    drawn = stats.permutation_test([after - before], np.mean, permutation_type="samples", random_state=0).pvalue
+    assert (
+        0.02
+        < difference(Metric.mean("acc", kind="number"), tally(before), tally(after)).p
+        == pytest.approx(drawn, abs=0.02)
+    )
+
+
 def test_f1_is_as_unsure_as_its_few_positives():
     negatives = [[(0, 0)]] * 199
     found = estimate(YES_NO["f1"], yes_no_tally([[(1, 1)], *negatives]))

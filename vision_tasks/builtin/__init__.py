@@ -1,6 +1,7 @@
 """The built-in vision tasks: drawn diagnostics that need no download. They are not a public benchmark."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -47,7 +48,15 @@ def _task(kind: str, summary: str, scoring: str, skills: int) -> Task:
     )
 
 
+_SCENES = _task("scenes", "Drawn shapes, counts, places and charts", "one_of", skills=7)
 TASKS = (
-    _task("scenes", "Drawn shapes, counts, places and charts", "one_of", skills=7),
+    _SCENES,
+    replace(
+        _SCENES,
+        name="builtin-ranked",
+        summary="The questions of builtin-scenes, by the likeliest answer",
+        method="rank",
+        scorer=scorer("acc"),
+    ),
     _task("ocr", "Drawn words, digits and Chinese", "contains", skills=3),
 )

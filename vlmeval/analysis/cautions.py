@@ -89,6 +89,20 @@ def about_headline(metrics: dict[str, Figure]) -> Iterator[Notice]:
         yield notices.AT_CHANCE(metric=name, chance=shown(figure.chance, figure.percent))
 
 
+def about_baselines(metrics: dict[str, Figure]) -> Iterator[Notice]:
+    """Where a score does not beat its baseline, and has not been said to be at chance already."""
+    for name, figure in metrics.items():
+        at_chance = figure.chance and figure.low is not None and figure.low <= figure.chance
+        is_worth_saying = name == headline(metrics) or figure.value != metrics[headline(metrics)].value
+        if figure.baseline is not None and not figure.beats_baseline and not at_chance and is_worth_saying:
+            yield notices.NOT_ABOVE_BASELINE(metric=name, baseline=baseline_of(figure))
+
+
+def baseline_of(figure: Figure) -> Notice:
+    """As in `26.3%, always the commonest answer`."""
+    return notices.BASELINE(score=shown(figure.level or 0, figure.percent), rule=notices.rule(figure.baseline_rule))
+
+
 def about_controls(scored: Scored) -> Iterator[Notice]:
     for name, control in scored.controls.items():
         if control.failures:

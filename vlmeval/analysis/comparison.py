@@ -8,7 +8,7 @@ from statistics import NormalDist
 from msgspec.structs import asdict, replace
 
 from vlmeval import notices
-from vlmeval.analysis import rescoring
+from vlmeval.analysis import baselines, rescoring
 from vlmeval.analysis.figures import by_category, clusters, difference, figure, tallies, tally
 from vlmeval.analysis.lineup import (
     Run,
@@ -130,6 +130,8 @@ def _metrics(name: str, runs: Sequence[Run], wanted: str | None) -> list[Metric]
 
 def _score(metric: Metric, scored: Scored) -> RunScore:
     whole = figure(metric, tally(scored, scored.everything))
+    guesser = baselines.strongest(metric, baselines.guessers(scored))
+    whole = baselines.held_against(whole, metric, scored, guesser, scored.everything)
     parts = clusters(scored, scored.everything)
     return RunScore(**asdict(whole), n=len(scored.samples), clusters=parts, partial=bool(scored.header.partial))
 

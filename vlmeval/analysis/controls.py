@@ -1,17 +1,23 @@
 """What a control shows: the paired gain from having the evidence, and a verdict on it."""
 
-from collections import Counter, defaultdict
 from collections.abc import Sequence
 
+from msgspec.structs import asdict
+
 from vlmeval import notices
-from vlmeval.analysis.cautions import shown
-from vlmeval.analysis.figures import clusters, difference, figure, finite, tallies
+from vlmeval.analysis.cautions import baseline_of, shown
+from vlmeval.analysis.figures import clusters, difference, figure, tallies
 from vlmeval.analysis.scored import Scored
-from vlmeval.controls import CONTROLS, Control
+from vlmeval.controls import CONTROLS, ROTATED, Control
 from vlmeval.notices import Notice
-from vlmeval.records import Response
+from vlmeval.scoring.metrics import Metric, Score
 from vlmeval.scoring.statistics import Tally, least_p
 from vlmeval.store.format import Clusters, ControlFinding, ControlResult, Figure, headline
+
+_FOLLOWING = (
+    Metric.mean("follows_text", chance="chance"),
+    Metric.mean("follows_letter", chance="chance", higher_is_better=None),
+)
 
 
 def results(scored: Scored, metric_name: str, members: Sequence[int]) -> dict[str, ControlResult]:
@@ -21,43 +27,46 @@ def results(scored: Scored, metric_name: str, members: Sequence[int]) -> dict[st
     for name, control in scored.controls.items():
         with_evidence, without = tallies([scored, control], members)
         gain = difference(metric, without, with_evidence)
-        found[name] = ControlResult(metric=metric_name, without=figure(metric, without), gain=gain)
+        following = _following(scored, control, members) if name == ROTATED.name else {}
+        found[name] = ControlResult(metric=metric_name, without=figure(metric, without), gain=gain, **following)
     return found
+
+
+def _following(scored: Scored, rotated: Scored, members: Sequence[int]) -> dict[str, Figure]:
+    """Each option has moved to the next letter. An answer that is unread either time follows neither."""
+    turned = [index for index in members if ROTATED.applies(scored.samples[index])]
+    scores = []
+    for index in turned:
+        count = len(scored.samples[index].choices)
+        before, after = _picked(scored, index), _picked(rotated, index)
+        moved = None if before is None or after is None else (after - before) % count
+        scores.append(Score({"follows_text": moved == 1, "follows_letter": moved == 0, "chance": 1 / count}, ""))
+    counted = Tally.of(scores, [scored.samples[index].cluster for index in turned])
+    return {metric.name: figure(metric, counted) for metric in _FOLLOWING} if turned else {}
+
+
+def _picked(scored: Scored, index: int) -> int | None:
+    choices, answer = scored.samples[index].choices, scored.scores[index].answer
+    return choices.index(answer) if answer in choices else None
 
 
 def findings(scored: Scored, metrics: dict[str, Figure]) -> dict[str, ControlFinding]:
     """Each control's result on the whole task, with its verdict."""
     found = {}
     for name, result in results(scored, headline(metrics), scored.everything).items():
-        guess = metrics[result.metric].chance or _constant_guess(scored.controls[name])
+        own = metrics[result.metric]
         altered = [index for index in scored.everything if CONTROLS[name].applies(scored.samples[index])]
-        verdict = _verdict(CONTROLS[name], result, guess, clusters(scored, altered))
-        found[name] = ControlFinding(
-            metric=result.metric,
-            without=result.without,
-            gain=result.gain,
-            guess=guess,
-            verdict=str(verdict),
-            notice=verdict,
-        )
+        verdict = _verdict(CONTROLS[name], result, own, clusters(scored, altered))
+        guess = own.chance or own.baseline
+        found[name] = ControlFinding(**asdict(result), guess=guess, verdict=str(verdict), notice=verdict)
     return found
 
 
-def _constant_guess(scored: Scored) -> float | None:
-    """Where there is no chance level: the score of always giving each category's commonest answer."""
-    axis = next(iter(scored.samples[0].categories), "")
-    answers: dict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
-    for sample in scored.samples:
-        answers[sample.categories_on(axis)].update(sample.answers)
-    if scored.header.protocol.method != "generate" or not all(answers.values()):
-        return None
-    commonest = {category: counted.most_common(1)[0][0] for category, counted in answers.items()}
-    guesses = [Response(text=commonest[sample.categories_on(axis)]) for sample in scored.samples]
-    counted = Tally.of(scored.scorer.score_all(scored.samples, guesses), [""] * len(guesses))
-    return finite(counted.value(scored.scorer.metrics[0].compute))
-
-
-def _verdict(control: Control, result: ControlResult, guess: float | None, altered: Clusters) -> Notice:
+def _verdict(control: Control, result: ControlResult, own: Figure, altered: Clusters) -> Notice:
+    if (text := result.follows_text) and (letter := result.follows_letter):
+        shares = {"text": text.value, "letter": letter.value, "chance": text.chance}
+        return notices.FOLLOWS(**{name: shown(share or 0, percent=True) for name, share in shares.items()})
+    guess = own.level
     without, gain = result.without, result.gain
     if gain.value is None or gain.p is None or without.value is None:
         return notices.CONTROL_NOT_MEASURED(control=control.label)
@@ -78,8 +87,6 @@ def _verdict(control: Control, result: ControlResult, guess: float | None, alter
         standing = notices.NOW_BELOW()
     else:
         standing = notices.NOW_ABOUT()
-    guessing = shown(guess, without.percent)
-    level = guessing if without.chance else notices.COMMONEST_ANSWER(score=guessing)
     return notices.EVIDENCE_USED_DOWN_TO(
-        evidence=control.evidence, metric=result.metric, score=score, standing=standing, level=level
+        evidence=control.evidence, metric=result.metric, score=score, standing=standing, level=baseline_of(own)
     )

@@ -8,6 +8,7 @@ import numpy as np
 from vlmeval import notices
 from vlmeval.analysis import rescoring
 from vlmeval.analysis.scorers import find_scorer, gives_stored_scores
+from vlmeval.controls import CONTROLS
 from vlmeval.notices import Notice
 from vlmeval.records import Response, Sample
 from vlmeval.scoring.likelihood import ranked
@@ -42,6 +43,8 @@ class Scored:
     scores: list[Score]
     controls: dict[str, "Scored"] = field(default_factory=dict)
     """The same items under each control, by its name."""
+    vocabulary: int | None = None
+    """How many tokens the model has."""
 
     @property
     def everything(self) -> range:
@@ -61,12 +64,12 @@ class Scored:
 
     def only(self, members: Sequence[int]) -> "Scored":
         """These items in this order, without the controls."""
-        return Scored(
-            self.header,
-            self.scorer,
-            [self.samples[index] for index in members],
-            [self.responses[index] for index in members],
-            [self.scores[index] for index in members],
+        return replace(
+            self,
+            samples=[self.samples[index] for index in members],
+            responses=[self.responses[index] for index in members],
+            scores=[self.scores[index] for index in members],
+            controls={},
         )
 
 
@@ -98,8 +101,10 @@ def score_task(folder: RunFolder, name: str, scorer: Scorer | None = None, metri
     for control in dict.fromkeys(control for item in items for control in item.keys.by_control):
         keys = [item.keys.by_control.get(control, item.keys.key) for item in items]
         without = [_response(item, key, journal) for item, key in zip(items, keys, strict=True)]
-        controls[control] = Scored(header, scorer, samples, without, scorer.score_all(samples, without))
-    return Scored(header, scorer, samples, responses, scorer.score_all(samples, responses), controls)
+        as_asked = [CONTROLS[control].as_scored(sample) for sample in samples]
+        controls[control] = Scored(header, scorer, as_asked, without, scorer.score_all(as_asked, without))
+    scores = scorer.score_all(samples, responses)
+    return Scored(header, scorer, samples, responses, scores, controls, folder.manifest().model.fact("vocabulary"))
 
 
 def _require_answers(header: TaskHeader, items: Sequence[Item], journal: Mapping[str, Response]) -> None:
@@ -123,7 +128,10 @@ def _response(item: Item, key: str, journal: Mapping[str, Response]) -> Response
     if item.keys.choice_indices and not response.error:
         summed = np.full(len(item.sample.choices), -np.inf)
         np.logaddexp.at(summed, list(item.keys.choice_indices), response.loglikelihoods)
-        response = replace(response, loglikelihoods=tuple(summed.tolist()), greedy=())
+        spellings = sorted(zip(response.token_counts, item.keys.choice_indices, strict=False), reverse=True)
+        fewest_tokens = {choice: count for count, choice in spellings}
+        token_counts = tuple(count for _, count in sorted(fewest_tokens.items()))
+        response = replace(response, loglikelihoods=tuple(summed.tolist()), greedy=(), token_counts=token_counts)
     if key in item.keys.reviews:
         review = journal[item.keys.reviews[key]]
         response = replace(response, review=review, error=response.error or review.error)

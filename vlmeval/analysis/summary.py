@@ -6,13 +6,16 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from vlmeval import notices
-from vlmeval.analysis import cautions, controls
+from vlmeval.analysis import baselines, cautions, controls
 from vlmeval.analysis.figures import by_category, clusters, figure, tally
 from vlmeval.analysis.sample_lines import status, unread_cause
 from vlmeval.analysis.scored import Scored
 from vlmeval.notices import Notice, sentences
 from vlmeval.scoring.likelihood import best
+from vlmeval.scoring.metrics import Metric
 from vlmeval.store.format import CategoryResult, Counts, Figure, TaskHeader, TaskResult, headline
+
+_Strongest = dict[Metric, baselines.Guesser | None]
 
 
 def failed_result(header: TaskHeader, items: int, reason: Notice) -> TaskResult:
@@ -24,17 +27,22 @@ def task_result(scored: Scored) -> TaskResult:
     if scored.failures == len(scored.samples):
         return failed_result(header, len(scored.samples), notices.ALL_FAILED(error=scored.responses[0].error))
     metrics = _figures(scored, scored.everything)
+    rivals = baselines.guessers(scored)
+    held = [metric for metric in scored.scorer.metrics if metric.name in (headline(metrics), *baselines.WITH_BASELINE)]
+    strongest = {metric: baselines.strongest(metric, rivals) for metric in held}
+    metrics = _with_baselines(metrics, scored, strongest, scored.everything)
     found = [
         *(notices.PARTIAL(reason=reason) for reason in header.partial_reasons),
         *cautions.about_items(scored),
         *cautions.about_headline(metrics),
+        *cautions.about_baselines(metrics),
         *cautions.about_controls(scored),
         *cautions.about_unmeasured(metrics),
         *header.notices,
     ]
     categories = {}
     for axis, parts in by_category(scored.samples if metrics else ()).items():
-        categories[axis] = {name: _category(scored, members) for name, members in parts.items()}
+        categories[axis] = {name: _category(scored, strongest, members) for name, members in parts.items()}
     return replace(
         _result(header, len(scored.samples), _counts(scored), found),
         clusters=clusters(scored, scored.everything),
@@ -84,8 +92,20 @@ def _figures(scored: Scored, members: Sequence[int]) -> dict[str, Figure]:
     return {metric.name: figure(metric, counted) for metric in scored.scorer.metrics}
 
 
-def _category(scored: Scored, members: Sequence[int]) -> CategoryResult:
-    measured = {name: found for name, found in _figures(scored, members).items() if found.value is not None}
+def _with_baselines(
+    figures: dict[str, Figure], scored: Scored, strongest: _Strongest, members: Sequence[int]
+) -> dict[str, Figure]:
+    held = {
+        metric.name: baselines.held_against(figures[metric.name], metric, scored, guesser, members)
+        for metric, guesser in strongest.items()
+    }
+    return figures | held
+
+
+def _category(scored: Scored, strongest: _Strongest, members: Sequence[int]) -> CategoryResult:
+    """It is held against the whole task's rule. Its own best would be whichever was lucky there."""
+    figures = _with_baselines(_figures(scored, members), scored, strongest, members)
+    measured = {name: found for name, found in figures.items() if found.value is not None}
     under_controls = controls.results(scored, headline(measured), members) if measured else {}
     return CategoryResult(n=len(members), clusters=clusters(scored, members), metrics=measured, controls=under_controls)
 

@@ -1,5 +1,6 @@
 """The one place where pictures are decoded."""
 
+import functools
 import io
 import warnings
 
@@ -10,6 +11,7 @@ from vlmeval.errors import ItemError, first_line
 from vlmeval.records import Picture, hashed_content
 
 MAX_PIXELS = 170_000_000  # Above a 150-megapixel medium-format photograph, and below Pillow's own refusal.
+_SAME_SHADE = 12  # Of 255. Saving a picture again moves a patch's mean by less.
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "AVIF")
 SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".ppm", ".avif")
 
@@ -48,6 +50,22 @@ def _deep_white(image: Image.Image) -> int | None:
             f"its 32-bit values run from {least:g} to {greatest:g}, and nothing says which is white. Save it as a PNG"
         )
     return None
+
+
+def are_alike(one: Picture, other: Picture) -> bool:
+    """Whether they are one picture, though perhaps saved in another format or size."""
+    if one.digest == other.digest:
+        return True
+    try:
+        first, second = _miniature(one), _miniature(other)
+    except ItemError:
+        return False
+    return bool(np.abs(first - second).max() <= _SAME_SHADE)
+
+
+@functools.lru_cache(maxsize=4096)
+def _miniature(picture: Picture) -> np.ndarray:
+    return np.asarray(open_picture(picture, at_least=128).resize((32, 32), Image.Resampling.BOX), dtype=np.int16)
 
 
 def is_deep_ppm_or_tiff(picture: Picture) -> bool:

@@ -191,7 +191,7 @@ class ServerBackend:
         if not all(map(math.isfinite, totals)):
             raise ItemError("The server's log-probabilities are not finite.")
         greedy = tuple(all(flag for _, flag in tail) for tail in tails)
-        return Response(prompt, loglikelihoods=totals, greedy=greedy)
+        return Response(prompt, loglikelihoods=totals, greedy=greedy, token_counts=tuple(map(len, tails)))
 
     def _echo(self, text: str, attempts: int = ATTEMPTS) -> list[tuple[float, bool]]:
         """For each token of the text, its log-probability and whether it was the likeliest. The first has none."""

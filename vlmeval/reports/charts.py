@@ -36,7 +36,7 @@ class Point:
 @dataclass(frozen=True)
 class Line:
     points: list[Point]
-    chance: float | None
+    baseline: float | None
     bottom: float
     top: float
     percent: bool
@@ -49,7 +49,7 @@ def scale(figures: Sequence[Figure | None]) -> float:
         return 1.0
     if tops := [figure.top for figure in known if figure.top]:
         return float(max(tops))
-    largest = max(value or 0 for figure in known for value in (figure.value, figure.high, figure.chance))
+    largest = max(value or 0 for figure in known for value in (figure.value, figure.high, figure.level))
     return 1.08 * largest or 1.0
 
 
@@ -83,19 +83,21 @@ def reach(rows: Sequence[ComparedRow]) -> float:
 
 
 def standing(figure: Figure | None) -> str:
-    """`clear` of chance, at `chance`, or `plain` where there is no chance level."""
+    """`clear` of its baseline, at `chance`, or `plain` where it has none."""
+    if figure and figure.beats_baseline is not None:
+        return "clear" if figure.beats_baseline else "chance"
     if figure is None or not figure.chance or figure.low is None:
         return "plain"
     return "clear" if figure.low > figure.chance else "chance"
 
 
-def above_chance(figure: Figure | None) -> Interval | None:
-    """A rate on the scale where chance is 0 and a perfect score is 1. With no chance level, it is unchanged."""
-    if figure is None or not figure.percent or not figure.higher_is_better:
+def above_baseline(figure: Figure | None) -> Interval | None:
+    """A rate on the scale where the baseline is 0 and a perfect score is 1. With no baseline, it is unchanged."""
+    if figure is None or not figure.percent or not figure.higher_is_better or figure.level == 1:
         return None
     if figure.value is None or figure.low is None or figure.high is None:
         return None
-    level = figure.chance or 0.0
+    level = figure.level or 0.0
     value, low, high = ((end - level) / (1 - level) for end in (figure.value, figure.low, figure.high))
     return Interval(value=value, low=low, high=high)
 
@@ -105,7 +107,9 @@ def line(scores: Sequence[RunScore | None], steps: Sequence[int] | None) -> Line
     known = [(run, score, score.value) for run, score in enumerate(scores) if score and score.value is not None]
     if len(known) < 2:
         return None
-    drawn = [end for _, s, _ in known for end in (s.value, s.low, s.high, s.chance) if end is not None]
+    first = known[0][1]
+    level = first.level if first.percent else None  # A uniform model's loss would flatten the curve.
+    drawn = [end for _, s, _ in known for end in (s.value, s.low, s.high, level) if end is not None]
     bottom = min(drawn)
     top = max(drawn) if max(drawn) > bottom else bottom + 1
     xs = steps or range(len(scores))
@@ -119,6 +123,5 @@ def line(scores: Sequence[RunScore | None], steps: Sequence[int] | None) -> Line
         low = value if score.low is None else score.low
         high = value if score.high is None else score.high
         points.append(Point(run, x, height(value), height(low), height(high)))
-    first = known[0][1]
-    chance = height(first.chance) if first.chance else None
-    return Line(sorted(points, key=lambda point: point.x), chance, bottom, top, first.percent)
+    baseline = None if level is None else height(level)
+    return Line(sorted(points, key=lambda point: point.x), baseline, bottom, top, first.percent)

@@ -7,7 +7,7 @@ from pathlib import Path
 from vlmeval.errors import some
 from vlmeval.reports import html, terminal, wording
 from vlmeval.reports.files import as_markdown
-from vlmeval.reports.tables import Table, figure_cells, with_counts
+from vlmeval.reports.tables import Table, figure_cells, figure_titles, with_counts
 from vlmeval.reports.wording import markdown
 from vlmeval.store.files import write_file, write_record
 from vlmeval.store.folder import RunFolder
@@ -38,7 +38,7 @@ def scores_table(comparison: Comparison) -> Table:
         captions = iter([label(name, task), wording.metric_label(task.metric, task.scores[1])])
         for run, score in zip(comparison.runs, task.scores, strict=True):
             rows.append([next(captions, ""), run.label, *figure_cells(score)])
-    table = Table(["task", "run", "score", "95% interval", "chance"], rows, text_columns=2)
+    table = Table(["task", "run", *figure_titles()], rows, text_columns=2)
     return with_counts(table, [score for task in comparison.tasks.values() for score in task.scores])
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from vlmeval.reports import terminal
 from vlmeval.reports.files import publish_tables
-from vlmeval.reports.tables import Table, figure_cells
+from vlmeval.reports.tables import Table, figure_cells, figure_titles
 from vlmeval.store.files import write_lines
 from vlmeval.store.outputs import Contamination
 
@@ -27,7 +27,7 @@ def _sections(found: Contamination) -> Iterator[tuple[str, Table]]:
         yield title, Table(["found in the corpus", "items"], rows)
     if found.scores:
         rows = [[name, f"{part.n:,}", *figure_cells(part.figure)] for name, part in found.scores.items()]
-        yield "The run's score", Table(["items", "count", found.metric, "95% interval", "chance"], rows)
+        yield "The run's score", Table(["items", "count", *figure_titles(found.metric)], rows)
     if flagged:
         rows = []
         for item in flagged[:_SHOWN]:

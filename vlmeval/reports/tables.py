@@ -1,6 +1,7 @@
 """The rows and sentences that the terminal, Markdown and HTML reports all show."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -11,6 +12,7 @@ from vlmeval.reports import wording
 from vlmeval.scoring.metrics import OFFICIAL
 from vlmeval.store.format import CategoryResult, Clusters, Figure, ModelRecord, RunResults, TaskResult
 
+CLUSTER_TITLES = ("pictures", "groups", "clusters")
 _ABOUT_REPLIES = {"reply_length": " characters", "ended": "% ended by themselves", "loops": "% loop"}
 
 
@@ -44,8 +46,12 @@ def with_counts(table: Table, parts: Sequence[Counted | None]) -> Table:
     return Table([*table.header[:at], *titles, *table.header[at:]], rows, at)
 
 
+def figure_titles(score: str = "score") -> list[str]:
+    return [score, "95% interval", "baseline", "beats it"]
+
+
 def figure_cells(figure: Figure | None) -> list[str]:
-    return [wording.score(figure), wording.interval(figure), wording.chance(figure)]
+    return [wording.score(figure), wording.interval(figure), wording.baseline(figure), wording.beats(figure)]
 
 
 def overview(tasks: Mapping[str, TaskResult]) -> list[tuple[str, TaskResult, str]]:
@@ -94,16 +100,19 @@ def overview_table(tasks: Mapping[str, TaskResult]) -> Table:
     for name, task, metric in overview(tasks):
         figure = task.metrics.get(metric)
         label = wording.metric_label(metric, figure)
-        cells = [wording.NO_SCORE, "", ""] if task.unscored else figure_cells(figure)
+        cells = [wording.NO_SCORE, "", "", ""] if task.unscored else figure_cells(figure)
         rows.append([task_label(name, task), label, *cells])
-    table = Table(["task", "metric", "score", "95% interval", "chance"], rows, text_columns=2)
+    table = Table(["task", "metric", *figure_titles()], rows, text_columns=2)
     return with_counts(table, [task for _, task, _ in overview(tasks)])
 
 
 def _distinct_metrics(task: TaskResult) -> dict[str, Figure]:
     """All metrics, less the published rule's if it gives just what our reading gives."""
     ours = {name: figure for name, figure in task.metrics.items() if not name.startswith(OFFICIAL)}
-    agree = all(figure == ours.get(name.removeprefix(OFFICIAL)) for name, figure in task.metrics.items())
+    pairs = [(figure, ours.get(name.removeprefix(OFFICIAL))) for name, figure in task.metrics.items()]
+    agree = all(
+        own and (figure.value, figure.low, figure.high) == (own.value, own.low, own.high) for figure, own in pairs
+    )
     return ours if agree else task.metrics
 
 
@@ -111,7 +120,7 @@ def metrics_table(task: TaskResult) -> Table:
     rows = []
     for name, figure in _distinct_metrics(task).items():
         rows.append([wording.metric_label(name, figure), *figure_cells(figure)])
-    return Table(["metric", "score", "95% interval", "chance"], rows)
+    return Table(["metric", *figure_titles()], rows)
 
 
 def weakest_first(task: TaskResult, axis: str) -> list[tuple[str, CategoryResult, Figure | None]]:
@@ -132,7 +141,7 @@ def _strength(figure: Figure | None) -> float:
 def category_table(task: TaskResult, axis: str) -> Table:
     categories = weakest_first(task, axis)
     rows = [[name, *figure_cells(figure)] for name, _, figure in categories]
-    table = Table([axis, task.headline, "95% interval", "chance"], rows)
+    table = Table([axis, *figure_titles(task.headline)], rows)
     return with_counts(table, [part for _, part, _ in categories])
 
 
@@ -164,12 +173,13 @@ def control_table(task: TaskResult, control_name: str) -> Table:
             with_evidence = part.metrics[result.metric]
             gain = wording.gap(result.gain, with_evidence.percent)
             rows.append([name, f"{part.n:,}", wording.score(with_evidence), wording.score(result.without), gain])
+            if task.by_control[control_name].follows_text:
+                rows[-1].append(wording.score(result.follows_text) if result.follows_text else "")
     control = CONTROLS[control_name]
     lower_is_better = task.by_control[control_name].without.higher_is_better is False
     change = "change" if lower_is_better else "gain"  # A rise in a loss is no gain.
-    return Table(
-        [f"{control.label} control", "items", control.evidence, control.name, f"{change} (95% interval)"], rows
-    )
+    header = [f"{control.label} control", "items", "as given", control.name, f"{change} (95% interval)"]
+    return Table([*header, "follows text"][: len(rows[0])], rows)
 
 
 def _answers_given(task: TaskResult) -> dict[str, int]:
@@ -204,6 +214,20 @@ def replies_sentence(task: TaskResult) -> str:
     return f"Replies: {', '.join(parts)}." if parts else ""
 
 
+def baseline_sentence(task: TaskResult) -> str:
+    """As in `The baseline is always the longest choice for acc. Chance is 25.0%.`"""
+    by_rule = defaultdict(list)
+    for name, figure in task.metrics.items():
+        if figure.baseline_rule:
+            by_rule[figure.baseline_rule].append(name)
+    if not by_rule:
+        return ""
+    rules = [f"{notices.rule(rule)} for {' and '.join(names)}" for rule, names in by_rule.items()]
+    first = task.metrics[task.headline]
+    chance = f" Chance is {wording.chance(first)}." if first.chance and first.chance != first.baseline else ""
+    return f"The baseline is {'; '.join(rules)}.{chance}"
+
+
 def unread_sentence(task: TaskResult) -> str:
     causes = ", ".join(f"{cause} {count:,}" for cause, count in task.unread.items())
     return f"Unread replies: {causes}." if causes else ""
@@ -216,7 +240,16 @@ def columns_sentence(task: TaskResult) -> str:
 
 def remarks(task: TaskResult) -> list[str]:
     return list(
-        filter(None, [spread_sentence(task), replies_sentence(task), unread_sentence(task), columns_sentence(task)])
+        filter(
+            None,
+            [
+                baseline_sentence(task),
+                spread_sentence(task),
+                replies_sentence(task),
+                unread_sentence(task),
+                columns_sentence(task),
+            ],
+        )
     )
 
 

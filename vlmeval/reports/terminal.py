@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table as RichTable
@@ -31,10 +32,16 @@ def say_path(label: str, path: object) -> None:
 def show_table(table: Table, most: int | None = None) -> None:
     rows = table.rows
     if most and len(rows) > most:
-        gap = [f"({len(rows) - 10} more in the report)"] + [""] * (len(table.header) - 1)
-        rows = [*rows[:5], gap, *rows[-5:]]
-    shown = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, padding=(0, 1, 0, 0))
+        omitted = [f"({len(rows) - 10} more in the report)"] + [""] * (len(table.header) - 1)
+        rows = [*rows[:5], omitted, *rows[-5:]]
+    console = Console(highlight=False)
     used = [at for at in range(len(table.header)) if any(row[at] for row in rows)]
+    # Before names are broken, the gaps shrink, and then the count of clusters goes. Each task's heading has it too.
+    gap = 2 if _least_width(table.header, rows, used, gap=2) <= console.width else 1
+    if _least_width(table.header, rows, used, gap) > console.width:
+        used = [at for at in used if at < table.text_columns or table.header[at] not in tables.CLUSTER_TITLES]
+    padding = (0, gap - 1, 0, 0)
+    shown = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, padding=padding)
     for at in used:
         words = at < table.text_columns
         wraps = at == 0 or (words and max(len(row[at]) for row in rows) > 24)
@@ -42,10 +49,19 @@ def show_table(table: Table, most: int | None = None) -> None:
         shown.add_column(title, justify="left" if words else "right", no_wrap=not wraps, overflow="fold")
     for row in rows:
         shown.add_row(*(Text(printable(row[at])) for at in used))
-    console = Console(highlight=False)
     with console.capture() as drawn:
         console.print(Padding(shown, (1, 0, 0, 2), expand=False))
     print(*(line.rstrip() for line in drawn.get().splitlines()), sep="\n")
+
+
+def _least_width(header: list[str], rows: list[list[str]], columns: list[int], gap: int) -> int:
+    """With the indent, and with the first column wrapped at its spaces."""
+    widths = []
+    for at in columns:
+        cells = [row[at] for row in (header, *rows)]
+        unbroken = [word for cell in cells for word in cell.split()] if at == 0 else cells
+        widths.append(max(map(cell_len, unbroken), default=0))
+    return 2 + sum(widths) + gap * (len(columns) - 1)
 
 
 def show_warnings(warnings: Iterable[Notice]) -> None:

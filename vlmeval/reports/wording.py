@@ -37,8 +37,17 @@ def interval(figure: Figure | None) -> str:
     return f"{number(figure.low, figure.percent)} to {number(figure.high, figure.percent)}"
 
 
-def chance(figure: Figure | None) -> str:
-    return _with_unit(figure.chance, figure.percent) if figure and figure.chance else ""
+def chance(figure: Figure) -> str:
+    return _with_unit(figure.chance, figure.percent) if figure.chance else ""
+
+
+def baseline(figure: Figure | None) -> str:
+    """Or chance, for a figure that has none."""
+    return "" if figure is None or figure.level is None else _with_unit(figure.level, figure.percent)
+
+
+def beats(figure: Figure | None) -> str:
+    return "" if figure is None or figure.beats_baseline is None else ("no", "yes")[figure.beats_baseline]
 
 
 def gap(difference: Interval, percent: bool) -> str:

@@ -16,7 +16,12 @@ from vlmeval import notices
 from vlmeval.errors import VlmevalError
 from vlmeval.notices import Notice
 from vlmeval.records import dumps
-from vlmeval.runs.carrying_on import drop_answers_to_clipped_pictures, what_changed, with_stored_reviews
+from vlmeval.runs.carrying_on import (
+    drop_answers_to_clipped_pictures,
+    what_changed,
+    with_stored_controls,
+    with_stored_reviews,
+)
 from vlmeval.runs.planning import Plan
 from vlmeval.runs.provenance import describe_environment
 from vlmeval.store.files import Damaged
@@ -48,7 +53,7 @@ def admit(
     if not overwrite or manifest.overwriting == names:
         earlier = {plan.name: header for plan in plans if (header := _resumable(folder, manifest, plan, overwrite))}
 
-    plans = [with_stored_reviews(folder, plan) if plan.name in earlier else plan for plan in plans]
+    plans = [_carried_on(folder, plan, earlier[plan.name]) if plan.name in earlier else plan for plan in plans]
     cleared = [plan.name for plan in plans if plan.name not in earlier]
     changed = [plan for plan in plans if plan.name in earlier and _items_differ(earlier[plan.name], plan.header)]
     found = [what_changed(folder, plan) for plan in changed]
@@ -142,6 +147,11 @@ def _resumable(folder: RunFolder, manifest: Manifest, plan: Plan, overwrite: boo
             remedy = f"To use them, pass --max-new-tokens {limit[1]}. Or choose another --out or --overwrite."
         raise VlmevalError(f"{folder.path} holds {plan.name} results under another protocol ({changes}). {remedy}")
     return None if changes else header
+
+
+def _carried_on(folder: RunFolder, plan: Plan, before: TaskHeader) -> Plan:
+    plan = with_stored_reviews(folder, plan)
+    return with_stored_controls(folder, plan) if before.protocol == plan.header.protocol else plan
 
 
 def _listing(manifest: Manifest, model: ModelRecord, names: Sequence[str], overwrite: bool) -> Manifest:

@@ -13,6 +13,7 @@ from vlmeval.records import Response, Sample, content_hash
 from vlmeval.runs.planning import Plan
 from vlmeval.store.files import Damaged
 from vlmeval.store.folder import Item, RunFolder
+from vlmeval.store.format import ItemKeys
 from vlmeval.store.journal import Journal, read_journal
 
 
@@ -65,6 +66,36 @@ def with_stored_reviews(folder: RunFolder, plan: Plan) -> Plan:
 
     jobs = {renamed.get(key, key): job for key, job in plan.jobs.items()}
     return replace(plan, items=list(map(with_stored_keys, plan.items)), jobs=jobs)
+
+
+def with_stored_controls(folder: RunFolder, plan: Plan) -> Plan:
+    """A control that has been run to its end stays in the results, though this command does not name it."""
+    stored = _stored_items(folder, plan.name)
+    asked_for = {name for item in plan.items for name in item.keys.by_control}
+    others = {name for item in stored for name in item.keys.by_control} - asked_for
+    if not others or [item.keys.key for item in stored] != [item.keys.key for item in plan.items]:
+        return plan
+
+    def keys_under(name: str, item: Item) -> set[str]:
+        key = item.keys.by_control.get(name)
+        return {key, item.keys.reviews.get(key, key)} if key else set()
+
+    answered = {key for key, response in read_journal(folder.journal_path(plan.name)).items() if not response.error}
+    finished = {name for name in others if all(keys_under(name, item) <= answered for item in stored)}
+
+    def merged(item: Item, old: Item) -> Item:
+        controls = {name: key for name, key in old.keys.by_control.items() if name in finished}
+        reviews = {reply: key for reply, key in old.keys.reviews.items() if reply in controls.values()}
+        keys = ItemKeys(
+            key=item.keys.key,
+            controls=controls | item.keys.by_control,
+            sampled=item.keys.sampled,
+            reviews=reviews | item.keys.reviews,
+            choice_indices=item.keys.choice_indices,
+        )
+        return Item(item.sample, keys)
+
+    return replace(plan, items=list(map(merged, plan.items, stored)))
 
 
 def drop_answers_to_clipped_pictures(folder: RunFolder, plan: Plan) -> None:

@@ -46,6 +46,9 @@ class JobBuilder:
         self._task = selection.task
         self._options = options
         self._reviewers = reviewers
+        self._controls = [
+            (control, control.alter(selection.everything, options.seed)) for control in chosen_controls(options)
+        ]
         self._conversations: dict[tuple[str, str], tuple[_Turn, ...]] = {}
         """For an item's id and a control's name, or "" for none: the turns up to and including that item."""
         self.jobs: dict[str, Job] = {}
@@ -60,9 +63,9 @@ class JobBuilder:
         reviews = self.add_reviews(sample, [key], earlier)
 
         controls = {}
-        for control in chosen_controls(self._options):
+        for control, alter in self._controls:
             # The whole conversation goes without the evidence, so the earlier replies cannot pass it on.
-            changed = control.change(request) if control.applies(sample) else request
+            changed = control.change(self._pose(alter(sample), common)[0]) if control.applies(sample) else request
             control_key = self._take_turn(sample, changed, control.name)
             if control_key != key or control.applies(sample):
                 controls[control.name] = control_key

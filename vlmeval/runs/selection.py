@@ -31,6 +31,8 @@ class Selection:
     """Why these are not all of the benchmark's items."""
     split: str = "all"
     notes: tuple[Notice, ...] = ()
+    everything: Sequence[Sample] = ()
+    """Also those that the limit left out."""
     asking: dict[str, str | int] = field(default_factory=dict)
     """The options that changed its prompts, and that the signature does not name."""
 
@@ -83,6 +85,7 @@ def select(task: Task, options: ItemOptions, need_pictures: bool = True) -> Sele
         tuple(partial),
         _split(task, options),
         notes,
+        everything,
         _asking(task, shots, options),
     )
 

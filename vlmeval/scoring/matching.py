@@ -1,19 +1,16 @@
 """`match`, for sheets that mix kinds of question: each reply is read by the kind of its right answer."""
 
-import re
 from dataclasses import replace
 from string import ascii_uppercase
 
 from vlmeval.records import Response, Sample
 from vlmeval.scoring.metrics import Metric, Score, Scorer
-from vlmeval.scoring.reading.letters import letters_in, read_choice, read_several
+from vlmeval.scoring.reading.letters import letters_in, listed_options, read_choice, read_several
 from vlmeval.scoring.reading.numbers import as_number, read_number
 from vlmeval.scoring.reading.phrases import read_phrase
 from vlmeval.scoring.reading.result import NOTHING, Reading
-from vlmeval.scoring.reading.text import bare, fold
+from vlmeval.scoring.reading.text import bare
 from vlmeval.scoring.reading.yes_no import as_yes_or_no, read_yes_no
-
-_OPTION_LABEL = re.compile(r"(?<![A-Za-z])\(?([A-Z])[.):、] ?")
 
 
 def _score(sample: Sample, response: Response) -> Score:
@@ -30,7 +27,7 @@ def _score(sample: Sample, response: Response) -> Score:
 def _read(question: str, answer: str, response: Response) -> tuple[Reading, bool]:
     """The reply as an answer of this one's kind, and whether it is this one."""
     reply = response.reply
-    options = _options_in(question)
+    options = [question[option.text] for option in listed_options(question)]
     if wanted := as_yes_or_no(answer, question):
         reading = read_yes_no(reply, question)
     elif wanted := as_number(answer):
@@ -54,21 +51,6 @@ def _read_words(question: str, answer: str, reply: str) -> tuple[Reading, bool]:
     if reading.answer is None:  # Any other text is an answer too, only a wrong one.
         return replace(reading, answer=reply.strip()), False
     return reading, True
-
-
-def _options_in(question: str) -> list[str]:
-    """The texts after A, B, C and so on, where the question lists them."""
-    text = fold(question)
-    labels: list[re.Match[str]] = []
-    for label in _OPTION_LABEL.finditer(text):
-        if label[1] == "A" and len(labels) < 2:
-            labels = [label]
-        elif labels and ord(label[1]) == ord(labels[-1][1]) + 1:
-            labels.append(label)
-    if len(labels) < 2:
-        return []
-    ends = [*(label.start() for label in labels[1:]), len(text)]
-    return [text[label.end() : end].partition("\n")[0].strip(" ,;") for label, end in zip(labels, ends, strict=True)]
 
 
 MATCH = Scorer(_score, (Metric.mean("match"),))

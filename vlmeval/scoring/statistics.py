@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,7 +19,7 @@ _TAIL = 0.025  # What a 95% interval leaves out on each side.
 _FLIPS_TO_DETECT = 8  # No test reaches p < 0.05 on fewer than six flips, and it takes about eight expected to see six.
 
 SWAPS = 20_000
-_DRAWS_AT_ONCE = 4_000_000  # Bounds the memory that sampled swaps take.
+_DRAWN_KINDS = 200
 
 
 @dataclass(frozen=True)
@@ -211,7 +211,7 @@ def _swap_test(metric: Metric, before: Tally, after: Tally, seed: int) -> float:
     if np.log(sizes + 1).sum() <= math.log(SWAPS):
         taken, chances = _every_swap(sizes)
         return min(1.0, float(chances[as_large(taken @ kinds)].sum()))
-    count = sum(int(as_large(taken @ kinds).sum()) for taken in _random_swaps(sizes, seed))
+    count = int(as_large(_random_swaps(kinds, sizes, seed)).sum())
     return (count + 1) / (SWAPS + 1)  # What was observed is one of the ways too, so p is never 0.
 
 
@@ -229,12 +229,22 @@ def _every_swap(sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return taken, np.exp(log_ways.sum(1) - sizes.sum() * math.log(2))
 
 
-def _random_swaps(sizes: np.ndarray, seed: int) -> Iterator[np.ndarray]:
-    """`SWAPS` such rows drawn at random, in batches."""
+def _random_swaps(kinds: np.ndarray, sizes: np.ndarray, seed: int) -> np.ndarray:
+    """The summed changes of `SWAPS` random swaps.
+
+    With a loss, every cluster is a kind of its own. Only the weightiest are then drawn one by one. The rest are many
+    and small, so their sum is drawn from the normal distribution with its mean and covariance.
+    """
     random = np.random.default_rng(seed)
-    step = max(1, min(SWAPS, _DRAWS_AT_ONCE // len(sizes)))
-    for start in range(0, SWAPS, step):
-        yield random.binomial(sizes, 0.5, (min(step, SWAPS - start), len(sizes)))
+    squares = kinds**2 * sizes[:, None]
+    weights = (squares / np.maximum(squares.sum(0), 1e-300)).max(1)
+    heavy, light = np.split(np.argsort(-weights, kind="stable"), [_DRAWN_KINDS])
+    moved: np.ndarray = random.binomial(sizes[heavy], 0.5, (SWAPS, len(heavy))) @ kinds[heavy]
+    if len(light):
+        mean = sizes[light] @ kinds[light] / 2
+        covariance = (kinds[light].T * sizes[light]) @ kinds[light] / 4
+        moved += random.multivariate_normal(mean, covariance, SWAPS, check_valid="ignore")
+    return moved
 
 
 def _columns_read(metric: Metric, *tallies: Tally) -> list[int]:

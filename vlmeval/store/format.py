@@ -239,6 +239,15 @@ class Figure(Interval, frozen=True, kw_only=True):
     """A rate's greatest value, if that is not 1."""
     needs: Given = ""
     """What it would have taken to measure it."""
+    baseline: float | None = None
+    """The best that a rule which knows nothing scores on these items."""
+    baseline_rule: str | None = None
+    beats_baseline: bool | None = None
+
+    @property
+    def level(self) -> float | None:
+        """What the value is held against."""
+        return self.chance if self.baseline is None else self.baseline
 
 
 class Difference(Interval, frozen=True, kw_only=True):
@@ -261,6 +270,10 @@ class ControlResult(Record, frozen=True, kw_only=True):
     without: Figure
     """The score with the evidence taken away."""
     gain: Difference
+    follows_text: Figure | None = None
+    """With the options rotated: how often the answer moves with its text."""
+    follows_letter: Figure | None = None
+    """How often it stays on its letter."""
 
 
 class ControlFinding(ControlResult, frozen=True, kw_only=True):

@@ -52,7 +52,12 @@ class Work:
             return Response(self.prompt, loglikelihoods=(sum(totals),), tokens=tokens)
         greedy = tuple(right == len(logprobs) for logprobs, right in results)
         return Response(
-            self.prompt, loglikelihoods=totals, greedy=greedy, truncated=self.truncated, left_out=self.left_out
+            self.prompt,
+            loglikelihoods=totals,
+            greedy=greedy,
+            truncated=self.truncated,
+            token_counts=tuple(span.scored for span in self.spans),
+            left_out=self.left_out,
         )
 
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from string import ascii_uppercase
+from typing import NamedTuple
 
 from vlmeval.scoring.reading.cutting import Passage, cut, whole
 from vlmeval.scoring.reading.deciding import (
@@ -36,6 +37,7 @@ _CONCLUDES = pattern(ANY.concludes)
 _EARLY = 200  # Characters.
 _CAPITALS = re.compile(r"(?<![A-Za-z])[A-Z]+(?![a-z])")
 _ENTRY = re.compile(r"(?<![A-Za-z])([A-Z])(?:[.:)] ?(?=\S)|、(?![A-Z])|(?=\n))|(?<=\n)([A-Z])\Z")
+_OPTION_LABELS = [re.compile(rf"{before}[(（]?([A-Z])[.):、．：）] ?") for before in ("(?m)^", "(?<![A-Za-z])")]
 _OPENS_LINE = re.compile(r"(?:^|\n)\W{0,4}\Z")
 
 
@@ -144,6 +146,34 @@ def _contradicts(passage: Passage, letters: Sequence[Candidate], options: dict[s
             ends = [_end_of_option(text, one.end, option) for option in options.values()]
             return any(end and _ENDS_SENTENCE.match(text, end) for end in ends)
     return False
+
+
+class ListedOption(NamedTuple):
+    start: int
+    """Of its label."""
+    text: slice
+
+
+def listed_options(question: str) -> list[ListedOption]:
+    """Where a question lists options under A, B, C and so on: one on each line, or else all on one."""
+    for label in _OPTION_LABELS:
+        run: list[re.Match[str]] = []
+        longest: list[re.Match[str]] = []
+        for found in label.finditer(question):
+            if found[1] == "A":
+                run = [found]
+            elif run and ord(found[1]) == ord(run[-1][1]) + 1:
+                run = [*run, found]
+            longest = run if len(run) >= len(longest) else longest
+        if len(longest) > 1:
+            last_line_end = question.find("\n", longest[-1].end())
+            ends = [*(found.start() for found in longest[1:]), len(question) if last_line_end < 0 else last_line_end]
+            texts = [question[found.end() : end].rstrip(" ,;，；\n") for found, end in zip(longest, ends, strict=True)]
+            return [
+                ListedOption(found.start(), slice(found.end(), found.end() + len(text)))
+                for found, text in zip(longest, texts, strict=True)
+            ]
+    return []
 
 
 def letters_in(text: str, count: int) -> str | None:

@@ -1,0 +1,124 @@
+"""Rules that answer a task without reading its questions. docs/scores.md explains them.
+
+A rule gives a response to each item, as a model does. So the task's own scorer scores it, whatever its metric.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from scipy.special import bdtrc
+
+from vlmeval.records import Response, Sample
+from vlmeval.scoring.metrics import Scorer
+from vlmeval.scoring.reading.text import bare, is_chinese
+
+CHANCE = "chance"
+_BY_CATEGORY = "-by-category"
+_NEVER = -1e6  # As a log-likelihood. It is finite, so that the scorer's other figures can still be computed.
+_FALSE_HABITS = 0.1
+"""About how many categories of a task may, by luck alone, seem to have a commonest answer of their own."""
+
+T = TypeVar("T", bound=Hashable)
+Rule = tuple[str, list[Response]]
+
+
+def for_choices(samples: Sequence[Sample], ranked: bool) -> Iterator[Rule]:
+    """Each rule picks one of an item's choices."""
+
+    def responses(picks: Sequence[int]) -> list[Response]:
+        if not ranked:
+            return [Response(text=sample.choices[pick]) for sample, pick in zip(samples, picks, strict=True)]
+        return [
+            Response(loglikelihoods=tuple(0.0 if at == pick else _NEVER for at in range(len(sample.choices))))
+            for sample, pick in zip(samples, picks, strict=True)
+        ]
+
+    suffix, places = _commonest(samples, [[sample.gold or 0] for sample in samples], kinds_differ=False)
+    positions = [min(place, len(sample.choices) - 1) for sample, place in zip(samples, places, strict=True)]
+    right = [sample.choices[sample.gold or 0] for sample in samples]
+    if len(set(right)) <= len(right) / 2:  # The answers recur, as letters, colours, or yes and no do.
+        are_letters = all(len(answer) == 1 and answer.isupper() for answer in right)
+        answer_suffix, answers = _commonest(samples, [[answer] for answer in right], kinds_differ=not are_letters)
+        picks = [
+            sample.choices.index(answer) if answer in sample.choices else position
+            for sample, answer, position in zip(samples, answers, positions, strict=True)
+        ]
+        yield f"commonest-answer{answer_suffix}", responses(picks)
+    yield f"commonest-position{suffix}", responses(positions)
+
+    lengths = [[len(text) for text in _texts_of_choices(sample)] for sample in samples]
+    if any(len(set(of_item)) > 1 for of_item in lengths):
+        yield "longest-choice", responses([of_item.index(max(of_item)) for of_item in lengths])
+        yield "shortest-choice", responses([of_item.index(min(of_item)) for of_item in lengths])
+
+
+def _texts_of_choices(sample: Sample) -> Sequence[str]:
+    options = sample.extra.get("options")
+    return options if options and len(options) == len(sample.choices) else sample.choices
+
+
+def for_open_answers(samples: Sequence[Sample], scorer: Scorer) -> Iterator[Rule]:
+    if all(sample.answers for sample in samples):
+        spelt: dict[str, str] = {}
+        answers = [[spelt.setdefault(bare(answer), answer) for answer in sample.answers] for sample in samples]
+        if len(spelt) == len(samples):  # No two are alike, so they may be worked solutions, each with its answer.
+            answers = [[scorer.score(one, Response(text=one.answers[0])).answer or ""] for one in samples]
+        suffix, guesses = _commonest(samples, answers, kinds_differ=True)
+        yield f"commonest-answer{suffix}", [Response(text=guess) for guess in guesses]
+    if scorer.metrics[0].higher_is_better is False:  # Saying nothing makes few errors.
+        yield "empty-reply", [Response()] * len(samples)
+
+
+def uniform_model(responses: Sequence[Response], vocabulary: int | None) -> Iterator[Rule]:
+    """Every token is as likely as any other, so a text's likelihood depends only on its count of tokens."""
+    answered = [response for response in responses if not response.error]
+    is_ranking = all(len(response.loglikelihoods) > 1 for response in answered)
+    if not all(response.token_counts or response.tokens for response in answered) or not (vocabulary or is_ranking):
+        return
+    per_token = -math.log(vocabulary or 2)  # The order of choices is the same for any size.
+
+    def uniform(response: Response) -> Response:
+        counts = response.token_counts or (response.tokens,)
+        return replace(
+            response,
+            loglikelihoods=tuple(count * per_token for count in counts),
+            greedy=(False,) * len(counts),
+            greedy_counts=(0,) * len(counts),
+        )
+
+    yield "uniform-model", [response if response.error else uniform(response) for response in responses]
+
+
+def _commonest(samples: Sequence[Sample], answers: Sequence[Sequence[T]], kinds_differ: bool) -> tuple[str, list[T]]:
+    """A guess for each item, from each item's right answers. The text is for the rule's name.
+
+    Each category's own commonest answer would flatter the rule: among 20 random letters, one is right 35% of the time.
+    So a category gets its own only where that is clearly better than the whole task's, or, if `kinds_differ`, where
+    the whole task's is never right and the questions are plainly of another kind.
+    """
+    overall = Counter(answer for of_item in answers for answer in of_item).most_common(1)[0][0]
+    best, most_gained = [overall] * len(samples), 0
+    for categories in _ways_to_divide(samples, by_language=kinds_differ):
+        counted: dict[Hashable, Counter[T]] = defaultdict(Counter)
+        for category, of_item in zip(categories, answers, strict=True):
+            counted[category].update(dict.fromkeys(of_item, 1))
+        own: dict[Hashable, T] = {}
+        for category, counts in counted.items():
+            answer, hits = counts.most_common(1)[0]
+            by_luck = bdtrc(hits - 1, hits + counts[overall], 0.5)  # The chance of so many heads, or more.
+            if by_luck < _FALSE_HABITS / len(counted) or (kinds_differ and hits > 1 and not counts[overall]):
+                own[category] = answer
+        gained = sum(counted[category][answer] - counted[category][overall] for category, answer in own.items())
+        if gained > most_gained:
+            best, most_gained = [own.get(category, overall) for category in categories], gained
+    return _BY_CATEGORY if most_gained else "", best
+
+
+def _ways_to_divide(samples: Sequence[Sample], by_language: bool) -> Iterator[list[Hashable]]:
+    """Each item's category, on each axis. Any model answers 是 where another question's answer is yes."""
+    languages = [by_language and is_chinese(sample.prompt) for sample in samples]
+    for axis in dict.fromkeys(["", *(axis for sample in samples for axis in sample.categories)]):
+        yield [(sample.categories_on(axis), language) for sample, language in zip(samples, languages, strict=True)]
