@@ -30,9 +30,9 @@ def score(sample: Sample, response: Response) -> Score:
     flexible = numbers[-1] if numbers else None
     gold = _number(sample.references[0])
     counts: dict[str, float] = {FLEXIBLE: int(flexible == gold), STRICT: int(strict == gold)}
-    counts |= _MATCH.score(replace(sample, references=(gold,)), response).counts
+    ours = _MATCH.score(replace(sample, references=(gold,)), response)
     # The flexible pattern also matches `...`, which is no answer.
-    return Score(counts, flexible if flexible and flexible.strip(".") else None)
+    return replace(ours.adding(counts), answer=flexible if flexible and flexible.strip(".") else ours.answer)
 
 
 TASK = Task(

@@ -9,7 +9,7 @@ from typing import Any
 from vlmeval import Metric, Response, Sample, Score, Scorer, Source, Task
 
 _COLUMNS = ("task_id", "prompt", "canonical_solution", "test", "entry_point")
-_CODE_AT_MARGIN = re.compile(r"(?:def|class|import) \w|from [\w.]+ import |[@)\]}]|\w+ = ")
+_CODE_AT_MARGIN = re.compile(r"(?:def|class|import) \w|from [\w.]+ import |[@)\]}]|\w+(?:: [\w\[\], ]+)? = ")
 
 
 def samples(rows: list[dict[str, Any]]) -> Iterator[Sample]:
@@ -29,10 +29,11 @@ def _without_prose(sample: Sample, reply: str) -> str:
     name = sample.extra["tests"].rpartition("check(")[2].removesuffix(")")
     if not re.search(rf"(?m)^def {re.escape(name)}\(", reply) or _is_python(sample.prompt + reply):
         return reply
-    kept = []
+    kept: list[str] = []
     in_code = False
     for line in reply.splitlines():
-        if line[:1].strip():  # An indented or empty line belongs to what came before it.
+        in_docstring = "\n".join(kept).count('"""') % 2
+        if line[:1].strip() not in ("", "#") and not in_docstring:  # Any other line belongs to what came before it.
             in_code = bool(_CODE_AT_MARGIN.match(line))
         if in_code:
             kept.append(line)

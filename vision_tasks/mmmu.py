@@ -1,6 +1,7 @@
 """MMMU: college questions with up to seven pictures. The authors' parser guesses at random, so it is not given."""
 
 import ast
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -47,13 +48,15 @@ def score(sample: Sample, response: Response) -> Score:
     if sample.choices:
         return _CHOICE.score(sample, response)
     found = _MATCH.score(sample, response)
-    is_close = _rounded(found.answer) in {_rounded(answer) for answer in sample.references} - {None, 0}
+    is_close = any(_is_close(found.answer or "", answer) for answer in sample.references)
     return replace(found, counts={"acc": int(bool(found.counts["match"]) or is_close)})
 
 
-def _rounded(number: str | None) -> float | None:
-    """The authors compare numbers to two decimals. That would make all small ones 0, so those must be exact."""
-    return round(float(number), 2) if number and re.fullmatch(r"-?\d*\.?\d+", number) else None
+def _is_close(said: str, answer: str) -> bool:
+    """The authors compare numbers to two decimals. That would make all small ones alike, so they must be within 2%."""
+    if not all(re.fullmatch(r"-?\d*\.?\d+", number) for number in (said, answer)):
+        return False
+    return round(float(said), 2) == round(float(answer), 2) and math.isclose(float(said), float(answer), rel_tol=0.02)
 
 
 TASK = Task(

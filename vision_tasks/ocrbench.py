@@ -7,7 +7,7 @@ from vision_tasks.common import Rows, question, right_if
 from vlmeval import Response, Sample, Source, Task, scorer
 
 _COLUMNS = ("dataset", "question", "question_type", "answer")
-_CONTAINS = scorer("contains")
+_CONTAINS = scorer("verbatim")
 
 
 def samples(rows: Rows) -> Iterator[Sample]:

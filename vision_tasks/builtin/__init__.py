@@ -58,5 +58,5 @@ TASKS = (
         method="rank",
         scorer=scorer("acc"),
     ),
-    _task("ocr", "Drawn words, digits and Chinese", "contains", skills=3),
+    _task("ocr", "Drawn words, digits and Chinese", "verbatim", skills=3),
 )

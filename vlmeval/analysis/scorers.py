@@ -23,13 +23,18 @@ def find_scorer(header: TaskHeader) -> tuple[Scorer | None, bool]:
         return None, False
     task = catalog.registered().get(header.name)
     if isinstance(task, Task) and task.version == header.protocol.version and header.scorer_from != "name":
-        is_that_task = task.summary == header.summary and task.scorer.name == header.scorer
+        is_that_task = task.summary == header.summary and header.scorer in _names_of(task.scorer)
         if header.scorer_from == "pack" or is_that_task:
             return task.scorer, True
     if header.scorer and (named := stored_scorer(header.scorer, header.scorer_options)):
         from_yaml = str(header.summary).startswith("An lm-eval ")
         return named, header.scorer_from == "name" or header.from_file or from_yaml
     return None, False
+
+
+def _names_of(scorer: Scorer) -> tuple[str, ...]:
+    """`contains` once read a text as `verbatim` does."""
+    return (scorer.name, "contains") if scorer.name == "verbatim" else (scorer.name,)
 
 
 def gives_stored_scores(

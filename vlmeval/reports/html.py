@@ -10,7 +10,7 @@ from typing import Any
 import jinja2
 
 from vlmeval.controls import CONTROLS
-from vlmeval.records import dumps
+from vlmeval.records import Response, dumps
 from vlmeval.reports import charts, tables, wording
 from vlmeval.scoring.likelihood import probabilities
 from vlmeval.store.folder import RunFolder
@@ -61,7 +61,7 @@ def _item(line: SampleLine) -> dict[str, Any]:
     controls = []
     for name, outcome in line.by_control.items():
         controls.append([CONTROLS[name].label.capitalize(), _shortened(outcome.response or outcome.answer)])
-    read_differs = line.answer and line.answer.strip() != (line.response or "").strip()
+    read_differs = line.answer and line.answer.strip() != Response(text=line.response or "").reply.strip()
     item = {
         "id": line.id,
         "verdict": _verdict(line),

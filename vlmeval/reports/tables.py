@@ -230,7 +230,8 @@ def baseline_sentence(task: TaskResult) -> str:
 
 def unread_sentence(task: TaskResult) -> str:
     causes = ", ".join(f"{cause} {count:,}" for cause, count in task.unread.items())
-    return f"Unread replies: {causes}." if causes else ""
+    by_match_alone = sum(task.unread.values()) > task.counts.unparsed
+    return f"Unread {'by match' if by_match_alone else 'replies'}: {causes}." if causes else ""
 
 
 def columns_sentence(task: TaskResult) -> str:

@@ -1,12 +1,14 @@
 """`match`, for sheets that mix kinds of question: each reply is read by the kind of its right answer."""
 
+import re
 from dataclasses import replace
 from string import ascii_uppercase
 
 from vlmeval.records import Response, Sample
 from vlmeval.scoring.metrics import Metric, Score, Scorer
 from vlmeval.scoring.reading.letters import letters_in, listed_options, read_choice, read_several
-from vlmeval.scoring.reading.numbers import as_number, read_number
+from vlmeval.scoring.reading.numbers import read_number
+from vlmeval.scoring.reading.numerals import as_number
 from vlmeval.scoring.reading.phrases import read_phrase
 from vlmeval.scoring.reading.result import NOTHING, Reading
 from vlmeval.scoring.reading.text import bare
@@ -28,7 +30,11 @@ def _read(question: str, answer: str, response: Response) -> tuple[Reading, bool
     """The reply as an answer of this one's kind, and whether it is this one."""
     reply = response.reply
     options = [question[option.text] for option in listed_options(question)]
-    if wanted := as_yes_or_no(answer, question):
+    same_text = [ascii_uppercase[at] for at, option in enumerate(options) if bare(option) == bare(answer)]
+    if len(same_text) == 1 and not letters_in(answer, len(options)):
+        wanted: str | None = same_text[0]
+        reading = read_choice(reply, options, question)
+    elif wanted := as_yes_or_no(answer, question):
         reading = read_yes_no(reply, question)
     elif wanted := as_number(answer):
         reading = read_number(reply, question, finished=not response.cut_off)
@@ -45,11 +51,12 @@ def _read(question: str, answer: str, response: Response) -> tuple[Reading, bool
 def _read_words(question: str, answer: str, reply: str) -> tuple[Reading, bool]:
     if answer in tuple(ascii_uppercase):  # Its options are elsewhere, as in the picture.
         reading = read_choice(reply, [""] * len(ascii_uppercase), question)
-        if reading != NOTHING or answer in "AI":  # As words, these two are in most sentences.
+        may_be_a_word = answer in "AI" and not re.search(rf"[a-z] {answer}\b(?! (?:am|think|see))", reply)
+        if reading != NOTHING or may_be_a_word:
             return reading, reading.answer == answer
     reading = read_phrase(reply, answer, question)
-    if reading.answer is None:  # Any other text is an answer too, only a wrong one.
-        return replace(reading, answer=reply.strip()), False
+    if reading.answer != answer:  # Any other text is an answer too, only a wrong one.
+        return replace(reading, answer=reading.answer or reply.strip()), False
     return reading, True
 
 

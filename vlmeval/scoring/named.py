@@ -44,6 +44,7 @@ NAMED = {
     "exact_match": _EXACT_MATCH,
     DEFAULT: matching.with_match(_EXACT_MATCH),
     "contains": open_ended.CONTAINS,
+    "verbatim": open_ended.VERBATIM,
     "match": matching.MATCH,
     "keywords": open_ended.KEYWORDS,
     "all_keywords": open_ended.ALL_KEYWORDS,

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from vlmeval.records import Response, Sample
 from vlmeval.scoring.metrics import Metric, Score, Scorer
 from vlmeval.scoring.reading.numbers import read_number
-from vlmeval.scoring.reading.phrases import contained, has_keyword
+from vlmeval.scoring.reading.phrases import contained, has_keyword, verbatim
 from vlmeval.scoring.reading.result import Reading
 from vlmeval.scoring.reading.text import bare, short_answer, transcript
 from vlmeval.scoring.reading.yes_no import read_yes_no
@@ -29,13 +29,17 @@ def exact_match(sample: Sample, reply: str) -> float:
     return any(bare(reply) == bare(answer) for answer in sample.answers)
 
 
-def _score_contains(sample: Sample, response: Response) -> Score:
-    span = contained(response.reply, sample.answers, sample.prompt)
-    answer = response.reply.strip() or None
-    return Score({"contains": float(span is not None)}, answer, span and Reading(answer, "mentioned", span))
+def _containing(find: Callable[[Sample, str], tuple[int, int] | None]) -> Scorer:
+    def score(sample: Sample, response: Response) -> Score:
+        span = find(sample, response.reply)
+        answer = response.reply.strip() or None
+        return Score({"contains": float(span is not None)}, answer, span and Reading(answer, "mentioned", span))
+
+    return Scorer(score, (Metric.mean("contains"),))
 
 
-CONTAINS = Scorer(_score_contains, (Metric.mean("contains"),))
+CONTAINS = _containing(lambda sample, reply: contained(reply, sample.answers, sample.prompt))
+VERBATIM = _containing(lambda sample, reply: verbatim(reply, sample.answers))
 
 
 def _score_keywords(sample: Sample, response: Response) -> Score:

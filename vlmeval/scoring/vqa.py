@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from vlmeval.records import Sample
-from vlmeval.scoring.reading.numbers import as_number, read_number
+from vlmeval.scoring.reading.numbers import read_number
+from vlmeval.scoring.reading.numerals import as_number
 from vlmeval.scoring.reading.text import short_answer, tidy
 from vlmeval.scoring.reading.words import ANY, ENGLISH_NUMBERS, pattern
 from vlmeval.scoring.reading.yes_no import read_yes_no
@@ -96,4 +97,5 @@ def careful(sample: Sample, reply: str) -> float:
 @functools.lru_cache(maxsize=1 << 16)  # Ten people give each answer, and mostly the same few.
 def _carefully(answer: str) -> str:
     signed = re.sub(r"(?<![\w-])-(?=\.?\d)", "minus ", answer)
-    return as_number(answer) or normalise(signed)
+    number = None if re.search(r"[./]\d", answer) else as_number(answer)  # 9/11 and 3.10 need be no amounts.
+    return number or normalise(signed)

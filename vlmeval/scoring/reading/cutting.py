@@ -3,13 +3,16 @@
 import bisect
 import functools
 import re
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from vlmeval.records import PICTURE_MARK
-from vlmeval.scoring.reading.text import CJK, fold
+from vlmeval.scoring.reading.result import NOTHING, Reading
+from vlmeval.scoring.reading.text import CJK, content_words, fold
 from vlmeval.scoring.reading.words import ANY, pattern
 
 _REPEATS = 3
+_MOST_PASSAGES = 4
 _SHORTEST_LOOP = 20  # Characters, for all of its repeats together. "No, no, no." is not a loop.
 
 _MARKUP = (
@@ -21,7 +24,14 @@ _MARKUP = (
 _EDITS = re.compile(rf"(?P<markup>{_MARKUP})|(?P<space>\s{{2,}}|[^\S\n ])|.[\u0300-\u036f]+|[^\x00-\x7f{CJK}。、]")
 _END_OF_TURN = re.compile(r"</s>|<\|\w{1,20}\|>|<eo[as]>|</answer>")
 _GREETINGS = pattern(rf"(?:[\s#>]*{ANY.greeting}(?: ?(?:[,!:。\n]|\.(?!\d))+|$))*\s*")
-_NEXT_QUESTION = pattern(rf"(?:^|(?<=[\n.!。]))[ #【\[]{{0,5}}{ANY.question_label} ?\d{{0,3}} ?[:】\]] ?")
+_QUESTION_LABEL = rf"[ #【\[]{{0,5}}{ANY.question_label} ?\d{{0,3}} ?[:】\]]"
+_LABEL_HERE = pattern(f"(?P<label>{_QUESTION_LABEL})")
+_ASKING = re.compile(r"\?|\( ?\)")
+_NEXT_QUESTION = pattern(
+    rf"(?P<label>(?:^|(?<=[\n.!。])|(?= (?-i:Question):)){_QUESTION_LABEL})"
+    # With no label, a line that asks is known by the options or the answer after it.
+    r"|(?<=\n)[^\n]{2,300}(?:\?|\( ?\))(?=\n(?:\(?A[.):、]|answer ?:|答案?:))"
+)
 _STUTTER = re.compile(r"([^\W\d]{1,4}?)\1+(?=\1(?:[\n.。!<]|\s*\Z))")
 """All but the last of `CCCCCC`."""
 
@@ -52,18 +62,41 @@ def whole(reply: str) -> Passage:
     return Passage(text, "", 0, edits)
 
 
-def cut(reply: str, question: str) -> Passage:
+def read_answer(reply: str, question: str, read: Callable[[Passage], Reading]) -> Reading:
+    """What `read` finds before any next question. If it finds nothing, that may only be the real one again."""
+    for passage in _passages(reply, _clean_question(question)):
+        reading = read(passage)
+        if reading != NOTHING:
+            return reading
+    return NOTHING
+
+
+def _passages(reply: str, question: str) -> Iterator[Passage]:
     text, edits = _clean(reply)
-    question = _clean_question(question)
-    start = _skip(_STUTTER, text, _after_opening(text, question))
-    end = len(text)
-    if found := _END_OF_TURN.search(text, start + 1):
-        end = found.start()
-    for found in _NEXT_QUESTION.finditer(text, start, end):
-        if _after_echo(text, found.end(), question) == found.end():  # A reply may restate the real one as it reasons.
-            end = found.start()
-            break
-    return Passage(_without_loop(text[start:end]), question, start, edits)
+    start = _skip(_GREETINGS, text, 0)
+    turn_end = _END_OF_TURN.search(text, start + 1)
+    end = turn_end.start() if turn_end else len(text)
+    for _ in range(_MOST_PASSAGES):
+        start = _skip(_GREETINGS, text, _after_echo(text, start, question))
+        start = _skip(_STUTTER, text, start)
+        found = _LABEL_HERE.match(text, start, end) or _NEXT_QUESTION.search(text, start, end)
+        yield Passage(_without_loop(text[start : found.start() if found else end]), question, start, edits)
+        if found is None:
+            return
+        start = found.end("label") if found["label"] else found.start()
+        start = _skip(re.compile(r"\s*"), text, start)
+        line = text[start:end].partition("\n")[0]
+        if _ASKING.search(line):
+            if not _is_about(line, question):
+                return
+            start += len(line) if line.endswith(("?", ")")) else len(line.partition("?")[0]) + 1
+
+
+def _is_about(line: str, question: str) -> bool:
+    """Whether a question in the reply is the real one, in other words. If that is not known, it may be."""
+    own = set(content_words(pattern(ANY.question_word).sub(" ", line.partition("?")[0])))
+    shared = own & set(content_words(question))
+    return not question or 2 * len(shared) >= len(own) > 0
 
 
 def asked(question: str) -> str:
@@ -92,21 +125,8 @@ def _clean(reply: str) -> tuple[str, list[tuple[int, int]]]:
 @functools.lru_cache(maxsize=64)
 def _clean_question(question: str) -> str:
     text = _clean(question.replace(PICTURE_MARK, ""))[0].strip()
-    label = _NEXT_QUESTION.match(text)
-    return text[label.end() :] if label else text
-
-
-def _after_opening(text: str, question: str) -> int:
-    """Where the reply begins to answer: after its greetings, and after the question if it says that again."""
-    start = _skip(_GREETINGS, text, 0)
-    label = _NEXT_QUESTION.match(text[start:])
-    after_label = start + label.end() if label else start
-    after_echo = _after_echo(text, after_label, question)
-    if after_echo > after_label or not question:
-        start = after_echo
-    elif label:
-        return len(text)  # It asks a question of its own, and has answered none.
-    return _skip(_GREETINGS, text, start)
+    label = _LABEL_HERE.match(text)
+    return text[label.end() :].lstrip() if label else text
 
 
 def _after_echo(text: str, start: int, question: str) -> int:

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
-from vlmeval.scoring.reading.cutting import Passage
+from vlmeval.scoring.reading.cutting import Passage, asked
 from vlmeval.scoring.reading.result import Reading
+from vlmeval.scoring.reading.text import content_words
 from vlmeval.scoring.reading.words import ANY, pattern
 
 _REACH = 90  # Characters looked at on each side of a candidate. It keeps the time linear.
@@ -41,7 +42,7 @@ class Candidate:
 CLAUSE_END = r"[,;:!?。\n]|\.(?!\d)"
 SENTENCE_END = r"[!?。\n]|\.(?!\d)"
 CLOSERS = r"""[ )\]}"'”」】]{0,6}"""
-STANDS_ALONE = pattern(rf"{CLOSERS}(?:\Z|{CLAUSE_END}|[(、]|{ANY.reason})")
+STANDS_ALONE = pattern(rf"{CLOSERS}(?:\Z|{CLAUSE_END}|[(、…~☀-➿\U0001f300-\U0001faff]|[—–-] |[吧啊呀哦]|{ANY.reason})")
 
 _OPENERS = r"""[\s:(\[{"'“「【]{0,8}"""
 _UP_TO_IT = rf"{_OPENERS}(?:(?:{ANY.option}|an?|the){_OPENERS})?\Z"
@@ -51,9 +52,11 @@ _DENIED = pattern(ANY.denies + _UP_TO_IT)
 _NEGATED = pattern(ANY.negates + _UP_TO_IT)
 _OPENING = pattern(rf"\W*(?:{ANY.option}\W*)?")
 _APPROVED = pattern(CLOSERS + ANY.approves)
-_REJECTED = pattern(rf"{CLOSERS}[:,-]? ?{ANY.rejects}")
+_REJECTED = pattern(rf"{CLOSERS}[:,-]? ?{ANY.rejects}|{CLOSERS}[.,。]? ?{ANY.retracts}")
+_IS_NOT = pattern(rf"{CLOSERS}(?:(?:is|are|was|were)(?: not|n't)|并?不是)((?:(?!{CLAUSE_END}).)*)")
 _SUPPOSED = pattern(ANY.supposes)
 _DOUBTED = pattern(ANY.doubts)
+_CONCLUDES = pattern(rf"(?:^|[,;:]|\band)\W{{0,3}}{ANY.concludes}")
 _ASKS = pattern(rf"(?:(?!{CLAUSE_END}).)*(?:\?|吗)")
 _EITHER = pattern(rf"{CLOSERS},? ?{ANY.either}{_UP_TO_IT}")
 _BOTH = pattern(rf"{CLOSERS},? ?{ANY.both}{_UP_TO_IT}")
@@ -68,6 +71,8 @@ def decide(passage: Passage, candidates: Sequence[Candidate]) -> Reading:
         return Reading(None, failure)
     highest = max(candidate.standing for candidate in standing)
     first, *others = [candidate for candidate in standing if candidate.standing == highest]
+    # What is declared after a label may correct it.
+    others += [one for one in standing if one.standing == Standing.DECLARED and one.start > first.start]
     if any(other.value != first.value for other in others):
         return Reading(None, "rivals")
     return Reading(first.value, highest.name.lower(), passage.place_in_reply(first.start, first.end))
@@ -76,23 +81,26 @@ def decide(passage: Passage, candidates: Sequence[Candidate]) -> Reading:
 def affirmed(
     passage: Passage, candidates: Sequence[Candidate], claims_only: bool = True
 ) -> tuple[list[Candidate], str]:
-    """Those that the reply stands by, each with its standing. If there are none, the text says why."""
+    """Those that the reply stands by, each with its standing. If there are none, the text says why.
+
+    Without `claims_only`, all stand that are not denied outright.
+    """
     text = passage.text
-    # To "Which is wrong?", neither "C is wrong" nor "A is correct" means what it otherwise would.
-    verdicts_count = not _ASKS_FOR_THE_WRONG_ONE.search(passage.question)
+    # To "Which is wrong?", "C is wrong" chooses C, and "A is correct" does not choose A.
+    inverted = bool(_ASKS_FOR_THE_WRONG_ONE.search(asked(passage.question)))
     kept: list[Candidate] = []
     last_denial: dict[str, int] = {}
     failure = "nothing"
     for listed in _lists(text, candidates):
         start, end = listed[0].start, listed[-1].end
         before, after = text_before(text, start), text[end : end + _REACH]
-        standing = _standing(listed, before, after, verdicts_count)
-        if _DENIED.search(before) or (verdicts_count and _REJECTED.match(after)):
+        standing = _standing(listed, before, after, inverted)
+        if _DENIED.search(before) or (not inverted and _is_rejected(after, passage.question)):
             last_denial |= dict.fromkeys((candidate.value for candidate in listed), start)
             failure = "denied"
         elif standing == Standing.INCIDENTAL:
             continue
-        elif standing < Standing.OPENING and _NEGATED.search(before):
+        elif claims_only and standing < Standing.OPENING and _NEGATED.search(before):
             failure = "denied"
         elif claims_only and _is_no_claim(before, after, standing):
             failure = "unsure"
@@ -110,6 +118,11 @@ def affirmed(
 def text_before(text: str, start: int) -> str:
     """Within reach. If more precedes it, it opens with a mark, so that its start is not taken for the text's."""
     return text[:start] if start <= _REACH else f"…{text[start - _REACH : start]}"
+
+
+def concludes(text: str, start: int) -> bool:
+    """Whether a clause of this sentence has opened with "so" or the like."""
+    return _CONCLUDES.search(re.split(SENTENCE_END, text_before(text, start))[-1]) is not None
 
 
 def is_declaring(text: str, start: int) -> bool:
@@ -132,13 +145,15 @@ def _lists(text: str, candidates: Sequence[Candidate]) -> Iterator[list[Candidat
 
 def _are_joined(text: str, first: Candidate, second: Candidate) -> bool:
     between = text[first.end : min(second.start, first.end + _REACH)]
-    if _EITHER.match(between):
+    opens_line = text[first.start - 1 : first.start] in ("", "\n")
+    are_lines = between == "\n" and opens_line and text[second.end : second.end + 1] in ("", "\n")
+    if _EITHER.match(between) or (are_lines and first.can_open):
         return True
     # In "It is C, A is wrong" the comma ends a clause.
     return bool(_BOTH.match(between) and _LIST_GOES_ON.match(text, second.end))
 
 
-def _standing(listed: Sequence[Candidate], before: str, after: str, verdicts_count: bool) -> Standing:
+def _standing(listed: Sequence[Candidate], before: str, after: str, inverted: bool) -> Standing:
     own = max(candidate.standing for candidate in listed)
     if not listed[0].can_rise:
         return own
@@ -149,14 +164,24 @@ def _standing(listed: Sequence[Candidate], before: str, after: str, verdicts_cou
     is_first = not before.startswith("…") and _OPENING.fullmatch(before)
     if is_first and listed[0].can_open and STANDS_ALONE.match(after):
         return Standing.OPENING
-    if verdicts_count and _APPROVED.match(after):
-        return max(own, Standing.APPROVED)
-    return own
+    if inverted:
+        return max(own, Standing.STATED) if _REJECTED.match(after) else own
+    return max(own, Standing.APPROVED) if _APPROVED.match(after) else own
+
+
+def _is_rejected(after: str, question: str) -> bool:
+    """As in "is wrong", or in "is not the capital" where the capital was asked for."""
+    if _REJECTED.match(after):
+        return True
+    is_not = _IS_NOT.match(after)
+    said = set(content_words(is_not[1])) if is_not else set()
+    return bool(said) and said <= set(content_words(asked(question)))
 
 
 def _is_no_claim(before: str, after: str, standing: Standing) -> bool:
     """It is asked, supposed or doubted. "The answer is probably C" is still an answer."""
     clause = re.split(CLAUSE_END, before.rstrip(": "))[-1]
-    if _SUPPOSED.search(clause) or _ASKS.match(after):
+    is_asked = after.startswith(("?", "吗")) if standing >= Standing.OPENING else _ASKS.match(after)
+    if _SUPPOSED.search(clause) or is_asked:
         return True
     return standing < Standing.OPENING and bool(_DOUBTED.search(re.split(SENTENCE_END, before)[-1]))

@@ -7,7 +7,7 @@ from dataclasses import replace
 from string import ascii_uppercase
 from typing import NamedTuple
 
-from vlmeval.scoring.reading.cutting import Passage, cut, whole
+from vlmeval.scoring.reading.cutting import Passage, read_answer, whole
 from vlmeval.scoring.reading.deciding import (
     CLOSERS,
     SENTENCE_END,
@@ -15,6 +15,7 @@ from vlmeval.scoring.reading.deciding import (
     Candidate,
     Standing,
     affirmed,
+    concludes,
     decide,
     text_before,
 )
@@ -23,7 +24,9 @@ from vlmeval.scoring.reading.result import NOTHING, Reading
 from vlmeval.scoring.reading.text import bare, short_answer, tidy
 from vlmeval.scoring.reading.words import ANY, CHINESE, pattern
 
-_LETTER = re.compile(r"(?<![A-Za-z0-9\\_^∠△°'])(?<![A-Za-z0-9]-)([A-Za-z])(?![A-Za-z0-9'_^♯♭#]|-[A-Za-z0-9]|\.[a-z]\.)")
+_LETTER = re.compile(
+    r"(?<![A-Za-z0-9\\_^∠△°'])(?<![A-Za-z0-9]-)([A-Za-z])(?![A-Za-z0-9'_^♯♭#]|\+\+|-[A-Za-z0-9]|\.[a-z]\.)"
+)
 _AFTER_LETTER = pattern(rf"(?:{CLOSERS}{CHINESE.option})?")
 _BEFORE_TEXT = re.compile(r"""[)\]}]?[.:,、-]? ?[-("“]? ?""")
 _ARTICLE = pattern(rf"[AI] (?!is\b|or\b|and\b|would\b be|{ANY.reason})[a-z]")
@@ -33,7 +36,7 @@ _IT_IS = pattern(r"\b(?:it is|it's) \Z")
 _IS = pattern(rf"(?:\b(?:is|be|so)|[是为]|(?:^|{SENTENCE_END})\W{{0,4}}),? ?[(\[\"“]?\Z")
 _ENDS_SENTENCE = re.compile(rf"{CLOSERS}(?:\Z|{SENTENCE_END})")
 _IS_THE = pattern(r"(?:\b(?:is|are|be)(?: an?| the| option)?|[是为](?:选项)?) ?\(?\Z")
-_CONCLUDES = pattern(ANY.concludes)
+_ENDS_LIST = pattern(f"{STANDS_ALONE.pattern}| ?[都均]?{ANY.approves}")
 _EARLY = 200  # Characters.
 _CAPITALS = re.compile(r"(?<![A-Za-z])[A-Z]+(?![a-z])")
 _ENTRY = re.compile(r"(?<![A-Za-z])([A-Z])(?:[.:)] ?(?=\S)|、(?![A-Z])|(?=\n))|(?<=\n)([A-Z])\Z")
@@ -43,29 +46,40 @@ _OPENS_LINE = re.compile(r"(?:^|\n)\W{0,4}\Z")
 
 def read_choice(reply: str, options: Sequence[str], question: str = "") -> Reading:
     """The answer is the option's letter. An option's text may be empty, if it is not known."""
-    passage = cut(reply, question)
-    letters = ascii_uppercase[: len(options)]
-    # An option's very text stands over any letter in it, as in "Vitamin A", unless it is itself a letter.
-    for part in (whole(reply), passage):
-        said = short_answer(part.text)
-        same = [letter for letter, option in zip(letters, options, strict=False) if option and bare(option) == said]
-        if len(same) == 1 and said.upper() not in tuple(letters):
-            return Reading(same[0], "opening", part.place_in_reply(0, len(part.text)))
+    by_letter = dict(zip(ascii_uppercase, options, strict=False))
+    # Before anything is cut, since an option may look like a greeting or a loop.
+    return _by_very_text(whole(reply), by_letter) or read_answer(reply, question, lambda part: _read(part, by_letter))
 
-    texts = {letter: whole(option).text.strip().rstrip(".。") for letter, option in zip(letters, options, strict=False)}
-    by_letter = _weighed(passage.text, _letters(passage.text, texts))
-    reading = _decide(passage, by_letter)
-    if reading.answer and reading.step not in ("declared", "labelled") and _contradicts(passage, by_letter, texts):
-        return Reading(None, "rivals")
-    if reading.answer or reading.step == "rivals":
+
+def _by_very_text(passage: Passage, options: dict[str, str]) -> Reading | None:
+    """An option's very text stands over any letter in it, as in "Vitamin A", unless it is itself a letter."""
+    said = short_answer(passage.text)
+    same = [letter for letter, option in options.items() if option and bare(option) == said]
+    if len(same) == 1 and said.upper() not in options:
+        return Reading(same[0], "opening", passage.place_in_reply(0, len(passage.text)))
+    return None
+
+
+def _read(passage: Passage, options: dict[str, str]) -> Reading:
+    if reading := _by_very_text(passage, options):
         return reading
+    texts = {letter: whole(option).text.strip().rstrip(".。") for letter, option in options.items()}
+    letters = _weighed(passage.text, _letters(passage.text, texts))
+    by_letter = _decide(passage, letters)
+    if by_letter.step in ("declared", "labelled", "rivals"):
+        return by_letter
 
     # The texts that stand with a letter have had their say.
-    taken = {at for one in by_letter if one.end - one.start > 1 for at in range(one.start, one.end)}
+    taken = {at for one in letters if one.end - one.start > 1 for at in range(one.start, one.end)}
     spellings = {letter: [text] for letter, text in texts.items()}
-    by_text = _weighed(passage.text, [one for one in among(passage, spellings) if one.start not in taken])
-    fallback = _decide(passage, sorted([*by_letter, *by_text], key=lambda one: one.start))
-    return reading if fallback == NOTHING else fallback
+    named = _weighed(passage.text, [one for one in among(passage, spellings) if one.start not in taken])
+    if by_letter.answer is None:
+        by_either = _decide(passage, sorted([*letters, *named], key=lambda one: one.start))
+        return by_letter if by_either == NOTHING else by_either
+    by_text = _decide(passage, named)
+    if by_text.answer not in (None, by_letter.answer) and by_text.step in ("declared", "labelled"):
+        return by_text
+    return Reading(None, "rivals") if _is_contradicted(passage, letters, named) else by_letter
 
 
 def _decide(passage: Passage, candidates: Sequence[Candidate]) -> Reading:
@@ -80,7 +94,7 @@ def _weighed(text: str, candidates: Sequence[Candidate]) -> list[Candidate]:
     weighed = []
     for one in candidates:
         *earlier, sentence = re.split(SENTENCE_END, text_before(text, one.start))
-        if one.standing and _CONCLUDES.search(sentence) and _IS_THE.search(sentence):
+        if one.standing and concludes(text, one.start) and _IS_THE.search(sentence):
             one = replace(one, standing=Standing.CONCLUDED)
         elif one.standing and not earlier and one.start < _EARLY and _IS_THE.search(sentence):
             one = replace(one, standing=Standing.STATED)
@@ -138,13 +152,18 @@ def _end_of_option(text: str, after_letter: int, option: str) -> int | None:
     return end if is_there and not re.match(r"[A-Za-z0-9]{2}", text[end - 1 : end + 1]) else None
 
 
-def _contradicts(passage: Passage, letters: Sequence[Candidate], options: dict[str, str]) -> bool:
-    """Whether a letter stands with another option's text, as in "A: No" where A is Yes."""
+def _is_contradicted(passage: Passage, letters: Sequence[Candidate], named: Sequence[Candidate]) -> bool:
+    """Whether a letter stands with another option, as in "A: No" where A is Yes. It may only have meant "Answer:"."""
     text = passage.text
-    for one in affirmed(passage, letters)[0][:1]:
-        if one.end - one.start == 1:
-            ends = [_end_of_option(text, one.end, option) for option in options.values()]
-            return any(end and _ENDS_SENTENCE.match(text, end) for end in ends)
+    first = affirmed(passage, letters)[0][0]
+    if first.end - first.start > 1:  # It has its own text.
+        return False
+    for other in (*letters, *named):
+        if other.value != first.value and first.end <= other.start < first.end + _EARLY:
+            between = text[first.end : other.start]
+            follows = _BEFORE_TEXT.fullmatch(between) or (first.value == "A" and re.fullmatch(r":[^.。\n]*", between))
+            if follows and _ENDS_SENTENCE.match(text, other.end):
+                return True
     return False
 
 
@@ -185,7 +204,10 @@ def letters_in(text: str, count: int) -> str | None:
 
 def read_several(reply: str, options: Sequence[str], question: str = "") -> Reading:
     """The letters that a reply gives where several options may be right, sorted."""
-    passage = cut(reply, question)
+    return read_answer(reply, question, lambda passage: _read_several(passage, options))
+
+
+def _read_several(passage: Passage, options: Sequence[str]) -> Reading:
     text = passage.text
     last = ascii_uppercase[min(len(options), 26) - 1]
     group = rf"\(?[A-{last}]{{1,{len(options)}}}\)?(?![A-Za-z0-9])"
@@ -197,11 +219,11 @@ def read_several(reply: str, options: Sequence[str], question: str = "") -> Read
         candidates.append(Candidate(written_out, entries[0].start(), entries[-1].end()))
     else:
         for found in re.finditer(rf"(?<![A-Za-z0-9]){group}(?:(?:[ ,;、/|&+和与及]|and){{1,6}}{group}){{0,25}}", text):
-            if (listed := letters_in(found[0], len(options))) and STANDS_ALONE.match(text, found.end()):
+            if (listed := letters_in(found[0], len(options))) and _ENDS_LIST.match(text, found.end()):
                 can_open = len(entries) < 2 or len(listed) > 1
                 candidates.append(Candidate(listed, *found.span(), Standing.INCIDENTAL, can_open=can_open))
     reading = decide(passage, candidates)
     # In a sentence, one option can be read. With a second letter there, it is unclear which are meant.
     if reading == NOTHING and len(_CAPITALS.findall(text)) <= 1:
-        return read_choice(reply, options, question)
+        return _read(passage, dict(zip(ascii_uppercase, options, strict=False)))
     return reading

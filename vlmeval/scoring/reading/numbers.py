@@ -1,182 +1,125 @@
-"""Find numbers, in digits or in words, and read the one that a reply gives."""
+"""Read the number that a reply gives, among the others that it holds."""
 
-import bisect
-import functools
 import re
 from collections.abc import Iterator
-from dataclasses import replace
-from decimal import Decimal
+from dataclasses import dataclass, replace
 
-from vlmeval.scoring.reading.cutting import Passage, asked, cut, whole
-from vlmeval.scoring.reading.deciding import (
-    CLAUSE_END,
-    SENTENCE_END,
-    Candidate,
-    Standing,
-    decide,
-)
+from vlmeval.scoring.reading import numerals
+from vlmeval.scoring.reading.cutting import Passage, asked, read_answer
+from vlmeval.scoring.reading.deciding import CLAUSE_END, SENTENCE_END, Candidate, Standing, concludes, decide
 from vlmeval.scoring.reading.result import Reading
-from vlmeval.scoring.reading.text import CJK, RAISED, chinese_words
-from vlmeval.scoring.reading.words import ANY, CHINESE, ENGLISH_NUMBERS, ENGLISH_SCALES, pattern
+from vlmeval.scoring.reading.text import CJK, chinese_words, is_whole_word, singular
+from vlmeval.scoring.reading.words import ANY, CHINESE, pattern
 
-_NUMERALS = "零〇一二两三四五六七八九十百千万亿"
-_DECIMAL = r"(?:[0-9]{1,3}(?:,[0-9]{3}){1,9}(?![0-9])|[0-9]{1,40})(?:\.[0-9]{1,40})?|\.[0-9]{1,40}"
-_WORD = "|".join(sorted([*ENGLISH_NUMBERS, *ENGLISH_SCALES], key=len, reverse=True))
-_NUMBER = pattern(
-    # Not the 2 of H2O or of x^2, the 847 of A-847, the 3 of 3rd, or the 10 of 10².
-    rf"(?<![a-z0-9.^_\\])(?<![a-z]-)(?<![\^_]\{{)(?P<sign>-|负|minus |negative )?[¥€£]?"
-    rf"(?:(?P<digits>{_DECIMAL})(?:/(?P<below>[0-9]{{1,20}}))?(?![0-9{RAISED}^]|\.[0-9]|(?:st|nd|rd|th)\b)"
-    r"(?P<scale>[万亿])?"
-    r"|\\[dt]?frac ?\{ ?(?P<over>[0-9]{1,20}) ?\} ?\{ ?(?P<under>[0-9]{1,20}) ?\}"
-    rf"|(?P<english>(?:{_WORD})(?:(?:[ -]|(?<=hundred) and )(?:{_WORD})){{0,8}})(?![a-z]))"
-    r"(?P<percent> ?%| percent\b)?"
-    rf"|(?P<share>百分之)?(?P<chinese>负?[{_NUMERALS}]{{1,20}}(?:点[{_NUMERALS[:12]}]{{1,20}})?)"
-)
-_COUNTER = pattern(f" ?{ANY.counter}")
-_NO_AMOUNT = pattern(rf"{ANY.no_amount} ?\Z")
+_NO_AMOUNT = pattern(rf"({ANY.no_amount}) ?\Z")
 _THERE_ARE = pattern(rf"{ANY.there_are} ?\Z")
-_CONCLUDES = pattern(ANY.concludes)
+_AND = pattern(r"(?:\band|[和与及]) ?\Z")
+_IS = pattern(r"(?:\b(?:is|are)|[是为有]) ?\Z")
+_IN_TOTAL = pattern(ANY.in_total)
 _NOTHING = pattern(ANY.nothing)
-_HOW_MANY = pattern(rf"{ANY.asks_how_many}(?: ?{CHINESE.counter}| of the| different)? ?([a-z]+|[{CJK}]*)")
-_OPERATOR = r"(?:[-+*/×÷]|x|\\times|\\div|\\cdot)"
-_SUM = pattern(rf"\d\)? ?(?:[a-z]{{1,12}} )?{_OPERATOR} ?\(?\d[^=\n]{{0,60}}=")
-_BEFORE_EQUALS = pattern(rf"(?:(?!{CLAUSE_END})[^=]|,(?=\d)){{0,60}}=")
-_LAST_WORD = pattern(rf"(?:[a-z]+ |[{CJK}]{{2}})\Z")
+_PRONOUN = pattern(ANY.pronoun)
+_NO_NOUN = pattern(rf" ?(?:\Z|{ANY.goes_on}|{ANY.in_total}|(?:in|is|are|more|left)\b)")
+_HOW_MANY = pattern(rf"{ANY.asks_how_many}(?: ?({CHINESE.counter})| of the| different)? ?([a-z]+|[{CJK}]*)")
+_EXPRESSION = pattern(rf"[\d.]{{1,20}}(?: ?{ANY.operator} ?[\d.]{{1,20}}){{1,9}}")
+_SUM = pattern(rf"\d\)? ?(?:[a-z]{{1,12}} )?{ANY.operator} ?\(?\d[^=\n]{{0,60}}?{ANY.equals}")
+_BEFORE_EQUALS = pattern(rf"(?:(?!{CLAUSE_END})[^=]|,(?=\d)){{0,60}}?{ANY.equals}")
+_AFTER_EQUALS = pattern(rf"{ANY.equals} ?\Z")
 _ENUMERATION = re.compile(r"(?m)^ ?(\d{1,2})[.)、](?: |(?=[^\d\s]))")
+
+
+@dataclass(frozen=True)
+class _Counting:
+    """What a question asks how many of. 几只猫 has the counter 只 and the noun 猫."""
+
+    counter: str
+    noun: str
 
 
 def read_number(reply: str, question: str = "", finished: bool = True) -> Reading:
     """In digits, as `1200`, `-0.5` or `42%`. The last sum of a reply that is not `finished` is no result."""
-    passage = cut(reply, question)
+    return read_answer(reply, question, lambda passage: _read(passage, finished))
+
+
+def _read(passage: Passage, finished: bool) -> Reading:
     text = passage.text
-    counting = _HOW_MANY.search(asked(passage.question))
-    noun = _stem(counting[1]) if counting else ""
-    amounts = list(_amounts(passage))
-    candidates = [
-        _weighed(text, one, following, noun) for one, following in zip(amounts, [*amounts[1:], None], strict=False)
-    ]
-    candidates = _with_conclusion(text, candidates, finished)
-    if counting and not any(one.standing for one in candidates):
-        candidates = sorted([*candidates, *_zeros(text, noun)], key=lambda one: one.start)
+    counting = _counting(asked(passage.question))
+    candidates = _weighed(text, list(_amounts(passage)), counting)
+    if counting:
+        candidates = sorted([*candidates, *_zeros(text, counting)], key=lambda one: one.start)
+    candidates = _without_the_questions_own(candidates, passage.question)
+    if result := _result_of_the_questions_sum(passage, candidates):
+        candidates = _raised(candidates, [result])
+    elif _SUM.search(text) and not finished:
+        candidates = [replace(one, standing=Standing.INCIDENTAL) for one in candidates]
+    else:
+        candidates = _raised(candidates, _conclusion(text, candidates))
     return decide(passage, candidates)
 
 
-@functools.lru_cache(maxsize=4096)
-def as_number(answer: str) -> str | None:
-    """The number that a short text is, all of it: `1,000`, `three`, 两只. A code such as 007 is none."""
-    text = whole(answer).text.strip().rstrip(".。")
-    found = next(find(text), None) if len(text) < 60 else None
-    if found is None or (found.start, found.end) != (0, len(text)) or re.match(r"0\d", text):
+def _counting(question: str) -> _Counting | None:
+    found = _HOW_MANY.search(question)
+    if found is None:
         return None
-    return found.value
-
-
-def continues_numeral(text: str, start: int) -> bool:
-    return start > 0 and text[start] in _NUMERALS and text[start - 1] in f"{_NUMERALS}第负"
-
-
-def find(text: str) -> Iterator[Candidate]:
-    """Every number. "One" and 一个 are as often a pronoun or an article, and so are incidental."""
-    for found in _NUMBER.finditer(text):
-        value = _chinese_value(text, found) if found["chinese"] else _value(found)
-        if value is None:
-            continue
-        written = format(value.normalize() + 0, "f") + ("%" if found["percent"] or found["share"] else "")
-        counter = _COUNTER.match(text, found.end())
-        end = counter.end() if counter else found.end()
-        standing = Standing.INCIDENTAL if found[0].lower() in ("one", "一") else Standing.MENTIONED
-        yield Candidate(written, found.start(), end, standing)
-
-
-def _value(found: re.Match[str]) -> Decimal | None:
-    if found["english"]:
-        value = _english_value(found["english"])
-    else:
-        value = Decimal((found["digits"] or found["over"]).replace(",", ""))
-        value *= {"万": 10**4, "亿": 10**8}.get(found["scale"], 1)
-    if divisor := found["below"] or found["under"]:
-        value = round(value / int(divisor), 6) if value is not None and int(divisor) and value < 10**12 else None
-    return -value if value and found["sign"] else value
-
-
-def _english_value(words: str) -> Decimal | None:
-    """None for "one two three", which is no one number, and for the "million" of "3 million"."""
-    total = group = 0
-    for word in re.split(r" and |[ -]", words.lower()):
-        if word in ENGLISH_NUMBERS:
-            value = ENGLISH_NUMBERS[word]
-            if group % (10 if value < 10 else 100) or 10 <= group % 100 < 20:
-                return None
-            group += value
-        elif not group:
-            return None
-        elif ENGLISH_SCALES[word] < 1000:
-            group *= ENGLISH_SCALES[word]
-        else:
-            total += group * ENGLISH_SCALES[word]
-            group = 0
-    return Decimal(total + group)
-
-
-def _chinese_value(text: str, found: re.Match[str]) -> Decimal | None:
-    """None for a numeral within another word, as in 三角形, 一起 and 统一."""
-    import cn2an
-
-    words = chinese_words(text)
-    before = text[words[found.start()][0] : found.start()]
-    after = text[found.end() : words[found.end() - 1][1]]
-    numeral = found["chinese"]
-    is_range = re.fullmatch("[一二两三四五六七八九]{2}", numeral)  # 三四个 is "three or four".
-    if before not in ("", "有", "共", "是") or (after and not _COUNTER.fullmatch(after)) or is_range:
-        return None
-    if numeral[0] in "百千万亿" or numeral == "千万":  # 万一 and 千万 are adverbs.
-        return None
-    try:
-        return Decimal(str(cn2an.cn2an(numeral, "normal")))
-    except (ValueError, KeyError, IndexError):
-        return None
+    counter, noun = found[1] or "", found[2]
+    if noun.isascii():
+        return _Counting(counter, singular(noun.lower()))
+    noun = re.split("在|是|的$|[呢吗]", noun)[0]
+    return _Counting(counter, noun and noun[chinese_words(noun)[-1][0] :])  # Its last word, as in 红色的圆形.
 
 
 def _amounts(passage: Passage) -> Iterator[Candidate]:
-    """The numbers, less those that number a list, set a bound, or only repeat the question."""
+    """The numbers, less those that number a list, set a bound or name a step."""
     text = passage.text
-    markers = {found.start(1) for found in _ENUMERATION.finditer(text)}
+    markers = {marker.start(1) for marker in _ENUMERATION.finditer(text)}
     question = passage.question.casefold()
-    for one in find(text):
-        before = text[max(one.start - 20, 0) : one.start]
-        last_word = _LAST_WORD.search(before)
-        quoted = last_word and re.escape((last_word[0] + text[one.start : one.end]).casefold())
-        is_copula = last_word and last_word[0].endswith(("is ", "are ", "是", "为", "有"))
-        is_echo = quoted and not is_copula and re.search(rf"(?<![a-z]){quoted}(?![.,]?\d)", question)
-        if not (_NO_AMOUNT.search(before) or is_echo or (len(markers) > 1 and one.start in markers)):
+    found = list(numerals.find(text))
+    for one in found:
+        word = _NO_AMOUNT.search(text, max(one.start - 20, 0), one.start)
+        is_asked_for = word and any(form.format(word[1].casefold()) in question for form in ("which {}", "{}几"))
+        is_marker = one.start in markers and (len(markers) > 1 or (one.value == "1" and len(found) > 1))
+        if (is_asked_for or not word) and not is_marker:
             yield one
 
 
-def _weighed(text: str, one: Candidate, following: Candidate | None, noun: str) -> Candidate:
-    if _BEFORE_EQUALS.match(text, one.end):
-        return replace(one, standing=Standing.INCIDENTAL, can_rise=False)  # It goes into a sum.
-    until = min(following.start if following else len(text), one.end + 40)
-    rest_of_clause, *later = re.split(CLAUSE_END, text[one.end : until])
-    is_stated = _THERE_ARE.search(text, max(one.start - 30, 0), one.start)
-    is_article = one.standing == Standing.INCIDENTAL
-    standing = one.standing
-    if is_article and text[one.start - 1 : one.start] in tuple("是这那"):  # 这是一张猫的照片 counts nothing.
-        return one
-    if _names(rest_of_clause, noun) and not rest_of_clause.startswith(" of "):
-        standing = Standing.RESTATED if is_stated else Standing.COUNTED
-    elif is_stated and not (is_article and noun and rest_of_clause.strip()):  # 有一个人 counts no cats.
-        standing = Standing.STATED
-    # "Answer: 5 cats eat 2 fish each" goes on to work it out.
-    goes_on = following and following.start == until and not later and len(rest_of_clause.split()) > 1
-    return replace(one, standing=standing, can_rise=not goes_on)
+def _weighed(text: str, amounts: list[Candidate], counting: _Counting | None) -> list[Candidate]:
+    weighed: list[Candidate] = []
+    is_stated = False
+    for one, following in zip(amounts, [*amounts[1:], None], strict=False):
+        before = text[max(one.start - 60, 0) : one.start]
+        until = min(following.start if following else len(text), one.end + 40)
+        after, *later = re.split(CLAUSE_END, text[one.end : until])
+        goes_on_from_last = bool(weighed and _AND.search(before))
+        is_stated = bool(_THERE_ARE.search(before)) or (is_stated and goes_on_from_last)
+        if _BEFORE_EQUALS.match(text, one.end):  # It goes into a sum.
+            weighed.append(replace(one, standing=Standing.INCIDENTAL, can_rise=False))
+            continue
+        if one.standing == Standing.INCIDENTAL and not _counts_one(text, one, after, counting):
+            standing = Standing.INCIDENTAL
+        elif counting and _names(after, counting.noun):
+            standing = Standing.RESTATED if is_stated else Standing.COUNTED
+        elif counting and _IS.search(before) and _NO_NOUN.match(after) and _is_subject(before, counting.noun):
+            standing = Standing.RESTATED  # "The number of cats is 3."
+        elif goes_on_from_last and _NO_NOUN.match(after):
+            standing = max(weighed[-1].standing, Standing.MENTIONED)  # "2 cats on the left and 1 on the right."
+        else:
+            standing = Standing.STATED if is_stated else Standing.MENTIONED
+        # "Answer: 5 cats eat 2 fish each" goes on to work it out.
+        goes_on = following and following.start == until and not later and len(after.split()) > 1
+        weighed.append(replace(one, standing=standing, can_rise=not goes_on))
+    return weighed
 
 
-def _stem(noun: str) -> str:
-    """What names the thing that is counted. In Chinese that is the last word, as in 红色的圆形."""
-    if noun.isascii():
-        return re.sub(r"(?:ies|es|s)$", "", noun.lower())
-    noun = re.split("在|是|的(?=$)|[呢吗]", noun)[0]
-    return noun[chinese_words(noun)[-1][0] :] if noun else ""
+def _counts_one(text: str, one: Candidate, after: str, counting: _Counting | None) -> bool:
+    """Whether a "one" or a 一 is a number here, and no pronoun or article."""
+    around = text[max(one.start - 25, 0) : one.end + 9]
+    if text[one.start] != "一":
+        return not _PRONOUN.search(around) and (counting is not None or bool(_NO_NOUN.match(after)))
+    counter = text[one.start + 1 : one.end]
+    if _PRONOUN.search(text, max(one.start - 2, 0), one.start + 1) and counter in ("张", "幅", "个", ""):
+        return False  # 这是一张猫的照片
+    if counting and (_names(after, counting.noun) or counter == counting.counter not in ("", "个", "张")):
+        return True
+    return bool(counter) and not after.strip()  # 有一个人 counts no cats.
 
 
 def _names(words: str, noun: str) -> bool:
@@ -184,36 +127,90 @@ def _names(words: str, noun: str) -> bool:
     if not noun:
         return False
     if noun.isascii():
-        return any(word.startswith(noun) for word in words.lower().split()[:3])
-    return noun in re.split("[和与在]", words)[0][: len(noun) + 5]
+        return noun in map(singular, re.findall("[a-z]+", words.lower())[:3])
+    words = re.split("[和与在]", words)[0][: len(noun) + 5]
+    start = words.find(noun)
+    return start >= 0 and is_whole_word(words, start, start + len(noun))
 
 
-def _with_conclusion(text: str, candidates: list[Candidate], finished: bool) -> list[Candidate]:
-    """Raise what the last sentence with a number says, if it says "so" or ends some arithmetic."""
-    results = [one for one in candidates if one.standing > Standing.INCIDENTAL]
-    if not results:
-        return candidates
-    ends = [0, *(found.end() for found in re.finditer(SENTENCE_END, text))]
-    start = ends[bisect.bisect_right(ends, results[-1].start) - 1]
-    sentence = text[start : results[-1].start]
-    cues = [found.end() for found in _CONCLUDES.finditer(sentence)]
-    has_sums = _SUM.search(text) is not None
-    if has_sums and not finished:
-        return [replace(one, standing=Standing.INCIDENTAL) for one in candidates]
-    if not (cues or has_sums):
-        return candidates
-    start += max([*cues[:1], sentence.rfind("=") + 1])
-    in_conclusion = [one for one in results if one.start >= start]
-    first_after_equals = in_conclusion[:1] if text[start - 1 : start] == "=" else []
-    highest = max((one.standing for one in in_conclusion), default=0)
-    raised = first_after_equals or [one for one in in_conclusion if one.standing == highest]
-    starts = {one.start for one in raised}
-    return [replace(one, standing=Standing.CONCLUDED) if one.start in starts else one for one in candidates]
+def _is_subject(before: str, noun: str) -> bool:
+    clause = re.split(CLAUSE_END, before)[-1].lower()
+    return bool(noun) and (noun in map(singular, clause.split()) if noun.isascii() else noun in clause)
 
 
-def _zeros(text: str, noun: str) -> Iterator[Candidate]:
+def _zeros(text: str, counting: _Counting) -> Iterator[Candidate]:
     """A count may be given as "There are no cats", or as 没有."""
     for found in _NOTHING.finditer(text):
-        rest_of_clause = re.split(CLAUSE_END, text[found.end() : found.end() + 40])[0]
-        if not rest_of_clause.strip() or _names(rest_of_clause, noun):
+        after = re.split(CLAUSE_END, text[found.end() : found.end() + 40])[0]
+        is_of_all = len(after.split()) < 2 or re.search(r"(?:in|on) (?:the|this) \w+$", after)
+        if not after.strip() or (_names(after, counting.noun) and is_of_all):
             yield Candidate("0", found.start(), found.end(), Standing.RESTATED)
+
+
+def _without_the_questions_own(candidates: list[Candidate], question: str) -> list[Candidate]:
+    """In "The sum of 7 and 5 is 12", only 12 is new. A number of the question still counts if it is plainly stated."""
+    given = {one.value for one in numerals.find(question)}
+    if not any(one.standing and one.value not in given for one in candidates):
+        return candidates
+    return [
+        replace(one, standing=Standing.INCIDENTAL) if one.value in given and one.standing <= Standing.STATED else one
+        for one in candidates
+    ]
+
+
+def _result_of_the_questions_sum(passage: Passage, candidates: list[Candidate]) -> Candidate | None:
+    """To "What is 7 + 5?", the 12 of "7 + 5 = 12", whatever sums follow."""
+    asked_sums = _EXPRESSION.findall(passage.question)
+    is_all_it_asks = len(asked_sums) == 1 and len(passage.question.partition("\n")[0]) < len(asked_sums[0]) + 30
+    if not is_all_it_asks:
+        return None
+    wanted = asked_sums[0].rstrip(".").replace(" ", "")
+    for one in candidates:
+        before = passage.text[max(one.start - 60, 0) : one.start]
+        sums = _EXPRESSION.findall(before)
+        if one.can_rise and _AFTER_EQUALS.search(before) and sums and sums[-1].replace(" ", "") == wanted:
+            return one
+    return None
+
+
+def _conclusion(text: str, candidates: list[Candidate]) -> list[Candidate]:
+    """What the last sentence with a number says, if it draws a conclusion or ends some arithmetic."""
+    results = [one for one in candidates if one.standing or (one.can_rise and _follows_equals(text, one))]
+    if not results:
+        return []
+    start = max((found.end() for found in re.finditer(SENTENCE_END, text[: results[-1].start + 1])), default=0)
+    in_sentence = [one for one in results if one.start >= start] or results[-1:]
+    if after_equals := [one for one in in_sentence if _follows_equals(text, one)]:
+        return after_equals[-1:] if _SUM.search(text) else []
+
+    def clause_of(one: Candidate) -> str:
+        before = re.split(CLAUSE_END, text[max(start, one.start - 40) : one.start])[-1]
+        return before + re.split(CLAUSE_END, text[one.start : one.end + 25])[0]
+
+    def is_drawn(one: Candidate) -> bool:
+        return concludes(text, one.start) or bool(_IN_TOTAL.search(clause_of(one)))
+
+    drawn = [one for one in in_sentence if is_drawn(one)]
+    if _SUM.search(text):
+        drawn = drawn or in_sentence
+    elif any(one.standing >= Standing.COUNTED for one in results):
+        # In "There are 3 cats, so the 2 dogs are outnumbered", it concludes nothing of the cats.
+        drawn = [one for one in drawn if one.standing >= Standing.COUNTED or _has_no_noun(text, one)]
+    totals = [
+        one for one in drawn if _IN_TOTAL.search(re.split(CLAUSE_END, text[max(0, one.start - 14) : one.start])[-1])
+    ]
+    highest = max((one.standing for one in drawn), default=0)
+    return totals[-1:] or [one for one in drawn if one.standing == highest]
+
+
+def _follows_equals(text: str, one: Candidate) -> bool:
+    return _AFTER_EQUALS.search(text, max(one.start - 12, 0), one.start) is not None
+
+
+def _has_no_noun(text: str, one: Candidate) -> bool:
+    return _NO_NOUN.match(re.split(CLAUSE_END, text[one.end : one.end + 40])[0]) is not None
+
+
+def _raised(candidates: list[Candidate], chosen: list[Candidate]) -> list[Candidate]:
+    starts = {one.start for one in chosen}
+    return [replace(one, standing=Standing.CONCLUDED) if one.start in starts else one for one in candidates]

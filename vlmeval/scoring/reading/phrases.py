@@ -5,34 +5,50 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from vlmeval.scoring.reading import numbers
-from vlmeval.scoring.reading.cutting import Passage, cut, whole
+from vlmeval.scoring.reading import numbers, numerals
+from vlmeval.scoring.reading.cutting import Passage, asked, read_answer, whole
 from vlmeval.scoring.reading.deciding import CLOSERS, SENTENCE_END, Candidate, Standing, affirmed, decide
 from vlmeval.scoring.reading.result import Reading
-from vlmeval.scoring.reading.text import CJK, RAISED, bare, chinese_words, is_chinese
-from vlmeval.scoring.reading.words import AFFIXES, ANY, CHINESE, pattern
-from vlmeval.scoring.reading.yes_no import read_yes_no
+from vlmeval.scoring.reading.text import CJK, RAISED, bare, chinese_words, is_chinese, is_whole_word
+from vlmeval.scoring.reading.words import ANY, pattern
+from vlmeval.scoring.reading.yes_no import as_yes_or_no, read_yes_no
 
 _LETTER = rf"[^\W\d_{CJK}]"
-_PREFIX = re.compile(f"(?:{CHINESE.describer}|{AFFIXES[0]}){{0,2}}")
-_SUFFIX = re.compile(f"{AFFIXES[1]}?")
-_DECLARATION = pattern(rf"(?:{ANY.answer_label}|\banswer is|答案[是为])\W*((?:(?!{SENTENCE_END}).){{1,200}})")
-_OR_BEFORE = pattern(r"(?:\bor|或者?|还是) ?(?:an? |the )?\Z")
-_OR_AFTER = pattern(rf"{CLOSERS}(?:or\b|或|还是)")
+_SHORT_OPENING = re.compile(rf"([A-Za-z]{{3,20}}|[{CJK}]{{1,3}})(?:[.。]|\n)")
+_GREETING = pattern(ANY.greeting)
+_OFFERS = r"(?:,? or (?:(?:an?|the|to|on|in|at) ){0,2}|还是|或者?|[和与])"
+_OFFERED_AFTER = pattern(rf"{_OFFERS}(\w)")
+_OFFERED_BEFORE = pattern(rf"(\w){_OFFERS}\Z")
+_DECLARATION = pattern(
+    rf"(?:{ANY.answer_label}|\banswer is|答案[是为])\W*((?:[DM][rs]s?\.|(?!{SENTENCE_END}).){{1,200}})"
+)
+_OR_BEFORE = pattern(r"(?:\bor|或者?|还是|、|(?:^|, )\w+, \w+,) ?(?:an? |the )?\Z")
+_OR_AFTER = pattern(rf"{CLOSERS}(?:or\b|或|还是|、|, \w+, \w+)")
 
 
 def read_mention(reply: str, spellings: Sequence[Sequence[str]], question: str = "") -> Reading:
     """Which of several answers a reply gives, in any of its spellings. The answer is its index."""
-    passage = cut(reply, question)
-    return decide(passage, among(passage, {str(index): words for index, words in enumerate(spellings)}))
+    by_index = {str(index): words for index, words in enumerate(spellings)}
+    return read_answer(reply, question, lambda passage: decide(passage, among(passage, by_index)))
 
 
 def read_phrase(reply: str, phrase: str, question: str = "") -> Reading:
     """Whether a reply gives this as its answer, where the wrong answers are not known."""
-    passage = cut(reply, question)
+    if _GREETING.fullmatch(phrase):  # It would be cut.
+        return _read_phrase(whole(reply), phrase)
+    return read_answer(reply, question, lambda passage: _read_phrase(passage, phrase))
+
+
+def _read_phrase(passage: Passage, phrase: str) -> Reading:
     text = passage.text
     plurals = [f"{phrase}s", f"{phrase}es"] if re.search(r"[a-z]{3}\Z", phrase) else []
-    candidates = among(passage, {phrase: [phrase, *plurals]})
+    spellings = [phrase, *plurals, re.sub("(?<=.)色$", "", phrase)]
+    rivals = _offered_beside(phrase, asked(passage.question))
+    # In "Blue. The sign is red.", the first word is the answer.
+    opening = _SHORT_OPENING.match(text)
+    if opening and not among(whole(opening[1]), {"": spellings}) and not as_yes_or_no(opening[1]):
+        rivals.append(opening[1])
+    candidates = among(passage, {phrase: spellings} | {rival: [rival] for rival in rivals})
     if declared := [found.span(1) for found in _DECLARATION.finditer(text)]:
         start, end = declared[-1]
         candidates = [
@@ -40,9 +56,33 @@ def read_phrase(reply: str, phrase: str, question: str = "") -> Reading:
             for one in candidates
         ]
     for one in candidates:
-        if _OR_BEFORE.search(text, max(one.start - 12, 0), one.start) or _OR_AFTER.match(text, one.end):
+        if _OR_BEFORE.search(text, max(one.start - 24, 0), one.start) or _OR_AFTER.match(text, one.end):
             return Reading(None, "rivals")
     return decide(passage, candidates)
+
+
+def _offered_beside(phrase: str, question: str) -> list[str]:
+    """The word that the question offers instead of it: the moon, of "the sun or the moon"."""
+    rivals = []
+    for start, end in _spans(question, _as_sought(phrase)):
+        places = []
+        if found := _OFFERED_AFTER.match(question, end):
+            places.append(found.start(1))
+        if found := _OFFERED_BEFORE.search(question[:start]):
+            places.append(found.end(1) - 1)
+        for place in places:
+            if is_chinese(question[place]):
+                rivals.append(question[slice(*chinese_words(question)[place])])
+            else:
+                rivals += [word[0] for word in re.finditer(r"\w+", question) if word.start() <= place < word.end()]
+    return [rival for rival in rivals if rival.casefold() not in phrase.casefold()]
+
+
+def verbatim(reply: str, phrases: Sequence[str]) -> tuple[int, int] | None:
+    """Where one of these stands as it is written. In a text that was read out, NO SMOKING denies nothing."""
+    passage = whole(reply)
+    spans = [span for phrase in phrases for span in _spans(passage.text, _as_sought(phrase))]
+    return passage.place_in_reply(*min(spans)) if spans else None
 
 
 def contained(reply: str, phrases: Sequence[str], question: str = "") -> tuple[int, int] | None:
@@ -54,22 +94,24 @@ def contained(reply: str, phrases: Sequence[str], question: str = "") -> tuple[i
         phrases = [phrase for phrase in phrases if phrase not in ("是", "有")]
     passage = whole(reply)
     candidates = among(passage, {"": phrases})
-    if values := set(filter(None, map(numbers.as_number, phrases))):
+    if values := set(filter(None, map(numerals.as_number, phrases))):
         as_count = numbers.read_number(reply, question)
         if as_count.answer in values:
             return as_count.span
-        same = [one for one in numbers.find(passage.text) if one.value in values and one.standing > Standing.INCIDENTAL]
+        same = [
+            one for one in numerals.find(passage.text) if one.value in values and one.standing > Standing.INCIDENTAL
+        ]
         candidates = sorted([*candidates, *same], key=lambda one: one.start)
     standing, _ = affirmed(passage, candidates, claims_only=False)
     return passage.place_in_reply(standing[0].start, standing[0].end) if standing else None
 
 
 def has_keyword(reply: str, keyword: str) -> bool:
-    """A keyword may be denied, as in 不要熬夜, and a Chinese one may be part of a longer word: 运动 of 体育运动."""
+    """A keyword may be denied, as in 不要熬夜, and a Chinese one may be any part of a word: 油 of 油炸."""
     text = whole(reply).text
     keyword = _as_sought(keyword)
-    may_be_part = len(keyword) > 1 and numbers.as_number(keyword) is None
-    return any(may_be_part or _is_whole_word(text, *span) for span in _spans(text, keyword))
+    anywhere = numerals.as_number(keyword) is None
+    return any(is_whole_word(text, *span, anywhere) for span in _spans(text, keyword))
 
 
 def among(passage: Passage, spellings: Mapping[str, Sequence[str]]) -> list[Candidate]:
@@ -80,7 +122,7 @@ def among(passage: Passage, spellings: Mapping[str, Sequence[str]]) -> list[Cand
         for value, words in spellings.items()
         for word in words
         for span in _spans(text, _as_sought(word))
-        if _is_whole_word(text, *span)
+        if is_whole_word(text, *span)
     ]
     longest_first = sorted(found, key=lambda one: (one.start, -one.end))
     kept: list[Candidate] = []
@@ -100,7 +142,9 @@ def _spans(text: str, phrase: str) -> Iterator[tuple[int, int]]:
     if not phrase:
         return
     before = _edge(phrase[0], r"(?<!\d)(?<!\d[.,])(?<!(?<![A-Za-z0-9])-)", f"(?<!{_LETTER})")
-    after = _edge(phrase[-1], rf"(?:\.0+)?(?![.,]?\d|[{RAISED}])", f"(?!{_LETTER})")
+    after = _edge(phrase[-1], rf"(?:\.0+)?(?![.,]?\d|[{RAISED}])", rf"(?!{_LETTER}|\+\+|#)")
+    if re.search(r"\d[A-Za-z]+\Z", phrase):  # H2O is not in H2O2.
+        after += r"(?!\d)"
     # "5 kg" is "5kg", but "a part" is not "apart".
     pieces = re.findall(rf"\d+|{_LETTER}+|\S", phrase)
     body = re.escape(pieces[0])
@@ -115,16 +159,3 @@ def _edge(character: str, for_digit: str, for_letter: str) -> str:
     if character.isdecimal():
         return for_digit
     return for_letter if re.match(_LETTER, character) else ""
-
-
-def _is_whole_word(text: str, start: int, end: int) -> bool:
-    """For Chinese, which has no spaces. 小猫 and 猫咪 are still a 猫, but 十三 is no 三."""
-    if not is_chinese(text[start:end]):
-        return True
-    word_start, word_end = chinese_words(text)[start]
-    if word_end < end:
-        # It spans several words. Where its edges then fall inside one, the dictionary has more likely erred.
-        return not numbers.continues_numeral(text, start)
-    prefix, suffix = text[word_start:start], text[end:word_end]
-    is_affixed = _PREFIX.fullmatch(prefix) and _SUFFIX.fullmatch(suffix)
-    return bool(is_affixed) and not numbers.continues_numeral(text, start)

@@ -4,7 +4,7 @@ import functools
 import re
 import unicodedata
 
-from vlmeval.scoring.reading.words import ANY, pattern
+from vlmeval.scoring.reading.words import ANY, NOT_A_KIND_OF_ITS_END, SINGULARS, SUFFIXES, pattern
 
 CJK = "\u3400-\u9fff"
 RAISED = "⁰¹²³⁴-⁹⁺⁻¼-¾"
@@ -16,6 +16,9 @@ _LEAD = pattern(
     r"^(?:(?:the )?(?:correct |right |final |best )?(?:answer|option|choice)(?: is|:)"
     r"|(?:正确)?答案(?:是|为|:)|【答案】|回答:)[: ]*"
 )
+NUMERALS = "零〇一二两三四五六七八九十百千万亿"
+
+_FILLER = pattern(ANY.filler)
 _QUOTED = re.compile('["“]([^"“”]+)["”]')
 _PRESENTS = pattern(r"\b(?:text|words?|letters?|numbers?|written|reads|says)\b|图[中片].{0,80}(?:文字|写)")
 
@@ -77,6 +80,37 @@ def chinese_words(text: str) -> list[tuple[int, int]]:
     for word in rjieba.cut(re.sub(f"[^{CJK}]", ",", text), hmm=False):
         spans += [(len(spans), len(spans) + len(word))] * len(word)
     return spans
+
+
+def is_whole_word(text: str, start: int, end: int, anywhere: bool = False) -> bool:
+    """For Chinese, which has no spaces. 小猫 and 猫咪 are still a 猫, but 熊猫 and 猫头鹰 are not, and 十三 is no 三.
+
+    With `anywhere` it may also begin a longer word, as the 油 of 油炸 does.
+    """
+    if not is_chinese(text[start:end]):
+        return True
+    word_start, word_end = chinese_words(text)[start]
+    before, after = text[word_start:start], text[end:word_end]
+    if text[start] in NUMERALS and (before or text[start - 1 : start] in tuple(f"{NUMERALS}第负")):
+        return before in ("有", "是", "共")
+    # Where it spans several words and its edges fall inside them, the dictionary has more likely erred.
+    if word_end < end or not (before or after):
+        return True
+    if text[word_start:word_end] in NOT_A_KIND_OF_ITS_END or before.endswith(tuple("不没无非")):
+        return False
+    is_doubled = after == text[start:end]
+    return anywhere or is_doubled or re.fullmatch(f"{SUFFIXES}?", after) is not None
+
+
+def content_words(text: str) -> list[str]:
+    """Those that say what it is about: a Chinese character as a word, and a plural as its singular."""
+    return list(map(singular, re.findall(rf"[{CJK}]|[^\W{CJK}]+", _FILLER.sub(" ", text.casefold()))))
+
+
+def singular(word: str) -> str:
+    """Near enough to compare two words by."""
+    stem = re.sub(r"(?<=[sxh])es$|(?<=\w\w[^su])s$", "", word)
+    return SINGULARS.get(word) or re.sub(r"(?<=\w\w)(?:ie|y)$", "", stem)
 
 
 def is_caption(reply: str) -> bool:

@@ -25,10 +25,14 @@ class Words:
     """Makes the rest of its clause no claim."""
     doubts: str
     concludes: str
+    """Opens a clause."""
+    in_total: str
 
     # What stands after it, or between two
     approves: str
     rejects: str
+    retracts: str
+    """Takes back what has just been said."""
     reason: str
     either: str
     both: str
@@ -38,6 +42,7 @@ class Words:
     # Questions
     asks_for_the_wrong_one: str
     asks_how_many: str
+    question_word: str
 
     # Numbers
     there_are: str
@@ -47,6 +52,13 @@ class Words:
     """A number after it is a bound, a whole or a name."""
     counter: str
     """A word that follows a count, and adds nothing to it."""
+
+    unit: str
+    """It may share a word with its numeral too, but it matters: 三天 is not 三年."""
+    pronoun: str
+    """A "one" that counts nothing."""
+    operator: str
+    equals: str
 
     # Yes and no
     yes: str
@@ -72,12 +84,12 @@ _SURELY = r"(?: (?:therefore|thus|then|also|indeed|clearly|definitely|actually|p
 _RIGHT = r"(?:correct|right|best|final|closest|true|appropriate|most \w+)"
 
 ENGLISH = Words(
-    greeting=r"hello|hi|hey|sure|ok(?:ay)?|well|certainly|of course|thanks|thank you|(?:good|great) question"
+    greeting=r"hello|hi|hey|hmm+|sure|ok(?:ay)?|well|certainly|of course|thanks|thank you|(?:good|great) question"
     r"|(?:i can|i'd be happy to|happy to) help(?: you)?(?: with that)?|let me see|assistant",
     question_label=r"question|q|hint|user|human|problem",
     answer_label=r"(?:(?:^|[\n.] ?)[-#> ]*(?:correct |the )?|final )answer ?:|final answer is|<answer>|\\boxed ?\{"
     r"|\"answer\" ?:|(?:^|\n| )####",
-    declares=rf"\banswers?(?: (?:option|choice|letter)| (?:to|for|of)(?: [\w']+){{1,4}}| here)?"
+    declares=rf"\b(?:answers?|result)(?: (?:option|choice|letter)| (?:to|for|of)(?: [\w']+){{1,4}}| here)?"
     rf"(?: {_BE}{_SURELY}| ?[:=])"
     rf"|\b{_RIGHT} (?:option|choice)s?(?: \w+){{0,3}}?(?: {_BE}{_SURELY}|:)"
     rf"|(?:\bthe |\bmy |^)(?:option|choice)(?: letter)?(?: {_BE}{_SURELY}|:)"
@@ -86,29 +98,38 @@ ENGLISH = Words(
     denies=r"(?:\bnot|n't|\bcannot|\bnever|\bneither|\bnor|\brather than|\binstead of|\beliminates?|\brules? out)"
     r"(?: (?:be|choose|pick|select))?(?: (?:an?|the|any))?",
     negates=r"(?:\bnot(?! only| just)|n't|\bcannot|\bnever)(?: (?!but\b|so\b|and\b|it\b)[\w']+){0,3}"
-    r"|\b(?:no|without)(?: (?!it\b|its\b)\w+)?",
-    supposes=r"\b(?:if|whether|unless|suppose|assuming)\b|(?:\bnot|n't) (?:think|believe|know|sure|say)\b",
+    r"|\b(?:no|without)(?: (?!it\b|its\b)\w+)?|\bthan",
+    supposes=r"\b(?:if(?! i | you )|whether|unless|suppose|assuming)\b|(?:\bnot|n't) (?:think|believe|know|sure|say)\b"
+    r"|\b(?:people|some|many|others|might|may) (?:think|say|guess|choose)\b",
     doubts=r"\b(?:not sure|unsure|unclear|no idea|no way to|maybe|perhaps|possibly|might)\b|(?:\bnot|n't) know\b"
     r"|\b(?:cannot|can't|can not|(?:unable|impossible|not possible|hard|difficult) to) (?:\w+ly )?"
     r"(?:tell|say|determine|answer|be det)",
-    concludes=r"\b(?:so|therefore|thus|hence|in total|altogether|in conclusion|a total of)\b",
-    approves=rf"{_BE}{_SURELY} (?:the )?(?:{_RIGHT}(?! angle| tri)|answer)\b|(?:fits|matches) best",
+    concludes=r"\b(?:so|therefore|thus|hence|in conclusion|(?:that|which|this) (?:makes|gives|leaves))\b",
+    in_total=r"\b(?:in total|altogether|a total of)\b",
+    approves=rf"{_BE}{_SURELY} (?:the |my )?(?:{_RIGHT}(?! angle| tri)|answer)\b|(?:fits|matches) best",
     rejects=rf"{_BE}{_SURELY}(?: both| all)? (?:wrong|incorrect|false|ruled out|eliminated)\b"
     rf"|(?:is|are|can|could|would)(?: ?not|n't|'t)(?: be)? (?:the |an? )?(?:{_RIGHT}|answer|it)\b",
+    retracts=r"no,? wait|wait,? no|scratch that",
     reason=r"\b(?:because|since|as)\b",
     either=r"\b(?:or|nor|to)\b|[/~–-]",
     both=r"\band\b|[,&]",
     all_are=r"\b(?:are|were|both|all)\b",
     asks_for_the_wrong_one=r"\b(?:incorrect|false|wrong|except|not (?:true|correct))\b",
     asks_how_many=r"\b(?:how many|number of)\b",
+    question_word=r"\b(?:which|what|who|where|when|why|how|many|much|one|following)\b",
     there_are=r"\b(?:there(?: are| is| were| was|'s)|i (?:can )?(?:see|count))"
     r"(?: only| exactly| just| a total of)?",
     nothing=r"^none\b|\bthere (?:are|is) (?:none|no)\b",
     no_amount=r"\b(?:than|at least|at most|above|below|over|under|exceed(?:s|ing)?|up to|out of(?: the)?|of the"
     r"|step|figure|fig\.|table)",
-    counter=r"\b(?:dollars?|times)\b",
+    counter=r"\b(?:dollars?|times)\b(?! \d)",
+    unit=r"(?!)",
+    pronoun=r"\b(?:the|this|that|no|each|every|any|which|other|another|some|an?)(?: [a-z]+)? one\b"
+    r"|\bone (?:of|another|can)\b",
+    operator=r"[-+*/×÷]|\\times|\\div|\\cdot|\b(?:x|plus|minus|times|divided by)\b",
+    equals=r"=|\bequals?(?: to)?\b",
     yes=r"(?:yes|yeah|yep)\b",
-    no=r"(?:no|nope)\b(?![ -](?:idea|way to|doubt|matter|longer|problem)|\. ?\d)",
+    no=r"(?:no|nope)\b(?![ -](?!(?:there|it|its|the|this|that|i|he|she|they|because|not|no|or|and)\b)[a-z]|\. ?\d)",
     yes_alone=r"true|correct",
     no_alone=r"false|incorrect|not really|not|none",
     negation=r"\b(?:no|not|never|without|cannot|zero|0)\b|n't\b",
@@ -117,7 +138,7 @@ ENGLISH = Words(
     r"|in|of|image|imange|picture|photo|no|not|zero|0|i|you|see|shows?|contains?|visible|present|indeed)\b",
     describer=r"\b(?:one|two|three|four|five|six|seven|eight|nine|ten|[1-9]\d*|some|several|many|small|little|large|big"
     r"|young|old|black|white|red|green|blue|yellow|brown|gr[ae]y)\b",
-    goes_on=r"\b(?:[a-z]{2,}ing|on|at|near|next|by|with|under|behind|beside|inside|which|who|parked|placed|located)\b",
+    goes_on=r"\b(?:(?!paint|draw|build|carv|cloth)[a-z]{2,}ing|on|at|near|next|by|with|under|behind|beside|inside|which|who|parked|placed|located)\b",
     caption=r"(?:in )?(?:the|this) (?:image|picture|photo\w*|scene)\b|(?:this is |there (?:is|are) )?(?:an?|two|some) ",
 )
 
@@ -129,22 +150,29 @@ CHINESE = Words(
     r"(?:应该|应当|应|就|只能|可能|大概)?[是为选:]|(?:^|\n)答:|(?<![不能可])(?:应该|应当)?选择?(?!项)",
     option=r"选项|项",
     denies=r"(?:不(?:[会能]|可能|应该?)?(?:是|为|选择?|等于)?|[并而绝]非|没有?|排除)(?:一[个只张条辆])?",
-    negates=r"(?:不(?:是|在|像|算|属于|存在|包含)|没有|[没未][看见发]|看不[到见])[^\W而但是]{0,4}",
-    supposes=r"如果|假如|假设|是否|是不是|有没有|不(?:认为|觉得)",
+    negates=r"(?:不(?:是|在|像|算|属于|存在|包含)|没有|[没未][看见发]|看不[到见])[^\W而但是]{0,4}|比",
+    supposes=r"如果|假如|假设|是否|是不是|有没有|不(?:认为|觉得)|有的?人(?=[选认说觉])",
     doubts=r"不知道|不确定|不清楚|看不清|无法(?:\w{0,2}(?:确定|判断|回答|得知|识别|看))|不能确定|(?<!不)可能|也许|不一定|难说",
-    concludes=r"所以|因此|因而|综上|总共|一共|总计|共有|故",
-    approves=r"(?:才?是|为)?(?:正确|对的|答案|最?符合题[意目]|最(?:合适|恰当|符合|佳)|当选)",
+    concludes=r"所以|因此|因而|综上|故(?![事障意乡宫])",
+    in_total=r"[总一]共|[总合]计|(?<!\w)共(?![同和享产])",
+    approves=r"(?:才?是|为)?(?:正确|对的|对(?!\w)|答案|最?符合题[意目]|最(?:合适|恰当|符合|佳)|当选)",
     rejects=r"[都均也]?(?:是|为)?(?:错误|错的|错(?!\w)|不对|不正确|不是(?:正确|答案|对的)|不符合|不合题意|不选|排除)",
+    retracts=r"等等,? ?不对|说错了",
     reason=r"因为|由于",
     either=r"或者?|还是|[到至、]",
     both=r"以及|[和与及]",
     all_are=r"[都均]",
     asks_for_the_wrong_one=r"错误|不正确|不对|有误|不(?:恰当|合理|准确)",
     asks_how_many=r"多少|几(?!何|乎)",
+    question_word=r"什么|下列|以下|多少|[哪几][个只项种些]?",
     there_are=r"(?<!没)有|共|看到了?",
-    nothing=r"一[个只]也没有|^没有|(?<=[中里上])并?没有",
-    no_amount=r"[大小高低多少]于|超过|至少|至多|不到|第|步骤|图(?!\w)|星期|周",
+    nothing=r"一[个只][也都]没有|^没有|(?<=[中里上])并?没有",
+    no_amount=r"[大小高低多少]于|超过|至少|至多|不到|第|步骤|图(?!\w)",
     counter=r"[个只条张辆本位名人头匹朵棵颗根支把块件座台架艘片双对种类次层排行列杯瓶盏扇枚幅面间道份岁元]",
+    unit=r"分钟|小时|公[斤里分]|厘米|千克|[天年月周季倍度点秒米克斤升吨页岁]",
+    pronoun=r"[这那每]是?一",
+    operator=r"[加减]上?去?|[乘除]以?",
+    equals=r"等于",
     yes=r"是的|对的(?!\w)",
     no=r"不是的",
     yes_alone=r"[是对有]的?|正确|存在|没错",
@@ -153,7 +181,7 @@ CHINESE = Words(
     verb=r"[有是在不没会能]|可以|看到",
     filler=r"请问|[我你]|这[张幅]|图片|图像|照片|画面|图|并|确实|存在|任何|可以看到|看到|[中里上的吗有是没不否这]|一[个只辆张条]",
     describer=r"[一二两三四五六七八九十几\d]+[个只辆张条位名头匹]|一些|很多|[黑白红绿蓝黄灰棕花]色?|[小大老深浅]",
-    goes_on=r"正?在|[坐躺站趴停放]",
+    goes_on=r"正?在|[坐躺站趴停放和与及]",
     caption=r"这[是张幅]|图[中片像]|画面|照片|在这",
 )
 
@@ -161,8 +189,19 @@ MODAL_VERBS = ("可以 能够 能 可能 行", "会", "需要 要 用 必须 应
 """Chinese says yes by repeating the question's verb. Those of one entry stand for each other."""
 EMPHASIS = r"当然|确实|肯定|绝对|完全|并|[也都还]"
 """Before such a verb."""
-AFFIXES = (r"[是有在的和为写着]|[一两三四五六七八九十]+[个只条张辆]", r"[们子儿咪色形市省县的上里中内字边面侧方]")
-"""What may share a Chinese word with a phrase, before it and after it. So may a `describer` before it."""
+SUFFIXES = r"[们子儿咪朵色形市省县的上里中内字边面侧方]"
+"""After a Chinese word, these leave it the same thing: 猫咪, 红色, 北京市."""
+_MISLEADING_COMPOUNDS = """
+    熊猫 大熊猫 小熊猫 龙猫 热狗 走狗 河马 斑马 海马 罗马 宝马 木马 蜗牛 海牛 天牛 犀牛 吹牛 袋鼠 松鼠 壁虎
+    马虎 长颈鹿 鲸鱼 鳄鱼 鱿鱼 章鱼 墨鱼 甲鱼 木鱼 海狮 海豹 海象 对象 现象 印象 形象 想象 气象 抽象 田鸡
+    企鹅 恐龙 沙龙 雪花 棉花 烟花 火花 浪花 爆米花 秘书 证书 风车 水车 刹车 停车 地球 月球 眼球 全球 墨水
+    香水 胶水 薪水 风水 口水 雪人 机器人 稻草人 电脑 粉红 粉红色 橙红色 紫红色 黄绿色 蓝绿色 长方形 椭圆 椭圆形
+    半圆 半圆形 明星 卫星 火星 土豆 所有 拥有 只有 但是 还是 可是 于是 总是 现在 正在 机会 社会 可能 功能
+    绝对 相对 反对 如果 结果 效果 开口 人口 出口 入口 东西 左右 上下 多少 大小 玉米 马上
+"""
+NOT_A_KIND_OF_ITS_END = frozenset(_MISLEADING_COMPOUNDS.split())
+"""A Chinese compound is mostly a kind of its last part, as 汽车 is a 车 and 金鱼 a 鱼. These common ones are not."""
+SINGULARS = {"people": "person", "men": "man", "women": "woman", "children": "child", "mice": "mouse", "feet": "foot"}
 
 ENGLISH_NUMBERS = {
     word: value

@@ -4,21 +4,21 @@ import functools
 import re
 from collections.abc import Iterator
 
-from vlmeval.scoring.reading.cutting import Passage, asked, cut
-from vlmeval.scoring.reading.deciding import CLAUSE_END, CLOSERS, Candidate, Standing, decide
+from vlmeval.scoring.reading.cutting import Passage, asked, read_answer
+from vlmeval.scoring.reading.deciding import CLAUSE_END, CLOSERS, Candidate, Standing, decide, is_declaring
 from vlmeval.scoring.reading.result import Reading
-from vlmeval.scoring.reading.text import CJK, is_chinese
+from vlmeval.scoring.reading.text import CJK, bare, content_words, fold, is_chinese
 from vlmeval.scoring.reading.words import ANY, EMPHASIS, MODAL_VERBS, pattern
 
 _ENDS = rf"(?={CLOSERS}(?:\Z|{CLAUSE_END}|[(、/~…]|[—–-] |{ANY.either}|{ANY.reason})| (?![A-Za-z0-9]))"
 _ENDS_HERE = pattern(_ENDS)
 _CLAUSE = pattern(rf"(?: ?(?:but|and) |但是?|而且)?((?:(?!{CLAUSE_END}| but | and |但|而且).)+)")
 _OPENS_CLAUSE = pattern(rf"(?:^|{CLAUSE_END}|\bso|所以|因此)\W{{0,4}}\Z")
-_FILLER = pattern(ANY.filler)
+_ADJECTIVE = re.compile(rf"(?<=[个只条辆张有])(?:(?![个只条辆张一])[{CJK}]){{1,4}}的")
 _NEGATION = pattern(ANY.negation)
 _VERB = pattern(ANY.verb)
 _DOUBTED = pattern(ANY.doubts)
-_NO_CLAIM = pattern(rf"{ANY.doubts}|{ANY.supposes}|吗 ?\Z")
+_NO_CLAIM = pattern(rf"{ANY.doubts}|{ANY.supposes}|^ ?(?:is|are|does|do) (?!not)|吗 ?\Z")
 _DESCRIBERS = pattern(f"(?:{ANY.describer} ?){{0,4}}")
 _GOES_ON = pattern(ANY.goes_on)
 _VERB_OR_NOT = re.compile(rf"([{CJK}]{{1,2}})[不没](?=\1)")  # 有没有 and 会不会 ask, and deny nothing.
@@ -26,11 +26,16 @@ _VERB_OR_NOT = re.compile(rf"([{CJK}]{{1,2}})[不没](?=\1)")  # 有没有 and �
 
 def read_yes_no(reply: str, question: str = "") -> Reading:
     """`yes` or `no`. A caption about something else is neither."""
-    passage = cut(reply, question)
+    return read_answer(reply, question, _read)
+
+
+def _read(passage: Passage) -> Reading:
     outright = decide(passage, list(_said_outright(passage)))
-    if outright.answer or outright.step == "rivals":
+    if outright.step in ("rivals", "declared", "labelled"):
         return outright
     restated = decide(passage, list(_restated(passage)))
+    if outright.answer:  # 是的，图中没有猫 says both.
+        return outright if restated.answer in (None, outright.answer) else Reading(None, "rivals")
     if restated.answer is None and _DOUBTED.search(passage.text):
         return Reading(None, "unsure")
     return restated
@@ -38,20 +43,23 @@ def read_yes_no(reply: str, question: str = "") -> Reading:
 
 def as_yes_or_no(answer: str, question: str = "") -> str | None:
     """What a short text says, if it is a yes or a no and nothing else. `No entry` is neither."""
-    passage = cut(answer, question)
-    text = passage.text.rstrip(".。!")
-    found = next(_said_outright(passage), None)
-    return found.value if found and (found.start, found.end) == (0, len(text)) else None
+    text = bare(answer)
+    found = _words_for(asked(fold(question))).fullmatch(text)
+    return _meaning(found) if found else None
+
+
+def _meaning(found: re.Match[str]) -> str:
+    return "no" if found["no"] or found["no_alone"] else "yes"
 
 
 def _said_outright(passage: Passage) -> Iterator[Candidate]:
     text = passage.text
     first_word = re.search(r"\w", text)
     for found in _words_for(asked(passage.question)).finditer(text):
-        value = "no" if found["no"] or found["no_alone"] else "yes"
         is_plain = found["yes"] or found["no"]
         is_clear = is_plain or (is_chinese(found[0]) and len(found[0]) > 1)  # Unlike "correct" or 对, in mid-reply.
-        if is_plain and first_word and found.start() == first_word.start():
+        is_first = first_word and found.start() == first_word.start()
+        if is_plain and (is_first or is_declaring(text, found.start())):
             standing = Standing.OPENING  # Also with no comma after it: "Yes there is".
         elif not _ENDS_HERE.match(text, found.end()):
             continue
@@ -59,7 +67,7 @@ def _said_outright(passage: Passage) -> Iterator[Candidate]:
             standing = Standing.MENTIONED
         else:
             standing = Standing.INCIDENTAL
-        yield Candidate(value, *found.span(), standing)
+        yield Candidate(_meaning(found), *found.span(), standing)
 
 
 @functools.lru_cache(maxsize=256)
@@ -102,6 +110,8 @@ def _restated(passage: Passage) -> Iterator[Candidate]:
     for clause in _CLAUSE.finditer(passage.text):
         words = clause[1]
         before, found, after = f" {_content(words)} ".partition(f" {subject} ")
+        if before.strip():  # 一只可爱的猫 is a 猫.
+            before = _content(_ADJECTIVE.sub("小", words)).rpartition(subject)[0] or before
         # A bare "Dog." is no statement.
         if not found or not _VERB.search(words) or _NO_CLAIM.search(words):
             continue
@@ -118,9 +128,7 @@ def _restated(passage: Passage) -> Iterator[Candidate]:
 
 
 def _content(text: str) -> str:
-    """The words that say what it is about, a Chinese character as a word, and a plural as its singular."""
-    words = re.findall(rf"[{CJK}]|[^\W{CJK}]+", _FILLER.sub(" ", text.casefold()))
-    return " ".join(re.sub(r"(?<=[sxh])es$|(?<=\w\w[^su])s$", "", word) for word in words)
+    return " ".join(content_words(text))
 
 
 def _joined(content: str) -> str:
