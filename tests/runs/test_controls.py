@@ -4,8 +4,10 @@ from pathlib import Path
 import pytest
 
 import vlmeval
-from vlmeval import VlmevalError
-from vlmeval.controls import CONTROLS, Control
+from vlmeval import Sample, VlmevalError
+from vlmeval.controls import CONTROLS, NO_QUESTION, ROTATED, Control
+from vlmeval.models.local import preparing
+from vlmeval.models.minimind.vision import MiniMindEyes
 
 import making
 from harness import assert_same_run
@@ -63,3 +65,113 @@ def test_a_verdict_needs_six_pictures(vlm, tmp_path, pictures, verdict):
         "count": pictures + 1,
         "kind": "groups",
     }
+
+
+def coloured(count=12):
+    """Two questions on each picture, and a copy of the first picture in another format."""
+    colours = [(20 * n, 255 - 20 * n, 0) for n in range(count // 2)]
+    for number, colour in enumerate(colours):
+        Path(f"{number}.png").write_bytes(making.png(colour))
+    Path("copy.bmp").write_bytes(making.png(colours[0], format="BMP"))
+    names = [f"{n // 2}.png" for n in range(count)] + ["copy.bmp"]
+    return making.jsonl(
+        Path("q.jsonl"), [{"image": name, "question": f"Q{n}", "answer": "a"} for n, name in enumerate(names)]
+    )
+
+
+def wrong_pictures(vlm, model_calls, **options):
+    model_calls.clear()
+    vlmeval.evaluate(vlm, "q.jsonl", controls="wrong-picture", max_new_tokens=1, overwrite=True, **options)
+    shown = {}
+    for request in model_calls:  # An item's own request comes first.
+        shown.setdefault(request.messages[0].text, []).append(request.pictures[0].name)
+    return shown
+
+
+def test_the_wrong_picture_is_seeded_and_never_the_items_own(vlm, model_calls):
+    coloured()
+    shown = wrong_pictures(vlm, model_calls)
+    assert all(own != wrong and {own, wrong} != {"0.png", "copy.bmp"} for own, wrong in shown.values())
+    assert len(shown) == 13 and shown["Q2"] == shown["Q3"]
+    assert wrong_pictures(vlm, model_calls, limit=3).items() <= shown.items()
+    assert wrong_pictures(vlm, model_calls, seed=7) != shown
+
+
+def test_no_picture_is_encoded_twice(vlm, monkeypatch):
+    encoded, encode = [], MiniMindEyes.encode
+    monkeypatch.setattr(MiniMindEyes, "encode", lambda eyes, image: encoded.append(1) or encode(eyes, image))
+    monkeypatch.setattr(preparing, "_FEATURE_BYTES", 0)
+    vlmeval.evaluate(vlm, coloured(), max_new_tokens=1, out="a")
+    alone = len(encoded)
+    vlmeval.evaluate(vlm, "q.jsonl", max_new_tokens=1, controls="wrong-picture", out="b")
+    assert len(encoded) == 2 * alone
+
+
+def test_one_picture_has_no_wrong_one(cli, vlm, tmp_path):
+    outcome = cli("run", vlm, making.picture_questions(tmp_path, 2), "--control", "wrong-picture")
+    assert outcome.status == 2 and "another item with another picture" in outcome.said
+
+
+def test_controls_are_added_to_a_finished_run_one_by_one(vlm, model_calls):
+    turns = [{"role": "user", "content": "<image>\nWhat is it?"}, {"role": "assistant", "content": "A field."}]
+    coloured()
+    file = making.jsonl(Path("c.jsonl"), [{"conversations": turns, "image": f"{n}.png"} for n in range(3)])
+    vlmeval.evaluate(vlm, file, out="run")
+    for name in ("wrong-picture", "no-question", "blank"):
+        entry = vlmeval.evaluate(vlm, file, controls=name, out="run").tasks["c"]
+    assert entry["controls"].keys() == {"wrong-picture", "no-question"} and entry["blind"]["metric"] == "loss"
+    # Each wrong picture's request is another item's own, and the three blank ones are alike.
+    assert len(model_calls) == 3 + 0 + 3 + 1 and model_calls[3].messages[0].text == ""
+    assert entry["controls"]["no-question"]["gain"]["value"] != 0
+
+
+@pytest.mark.parametrize(
+    ("prompts", "kept"),
+    [
+        (["Question: Why?\nAnswer:", "Question: How?\nIn what way?\nAnswer:"], "Answer:"),
+        (["Is it red?\nAnswer briefly.", "Is it red?\nAnswer briefly."], "Answer briefly."),
+        (["Hint: x\n哪个？\nA. 猫\nB. 狗\n答案：", "?"], "A. 猫\nB. 狗\n答案："),
+        (["A man is", "A dog is"], ""),
+    ],
+)
+def test_what_stays_without_the_question(prompts, kept):
+    samples = [Sample(str(n), prompt, ("a",)) for n, prompt in enumerate(prompts)]
+    assert NO_QUESTION.alter(samples, 0)(samples[0]).prompt == kept
+
+
+@pytest.mark.parametrize(
+    ("prompt", "turned"),
+    [
+        ("Q\nA. cat\nB. hen\nC. ox\nAnswer:", "Q\nA. ox\nB. cat\nC. hen\nAnswer:"),
+        ("Is A. right?\nOptions: A: cat, B: hen, C: ox\nGo.", "Is A. right?\nOptions: A: ox, B: cat, C: hen\nGo."),
+        ("Q\nA. cat\nB. hen\nC. All of the above", None),
+    ],
+)
+def test_rotating(prompt, turned):
+    after = ROTATED.as_scored(Sample("0", prompt, choices=tuple("ABC"), gold=2))
+    assert (after.prompt, after.gold) == ((turned, 0) if turned else (prompt, 2))
+
+
+@pytest.mark.parametrize(
+    ("reply", "text", "letter", "gain"),
+    [(lambda prompt, _: prompt[prompt.index(". right") - 1], 1, 0, 0), (lambda *_: "A", 0, 1, 1)],
+)
+def test_rotation_shows_whether_the_answer_follows_its_text(reply, text, letter, gain):
+    rows = [{"question": f"Q{n}", "choices": ["right", "x", "y"], "answer": "A", "category": "c"} for n in range(8)]
+    with chat_server(lambda prompt, body: reply(prompt, body) if "right" in prompt else "") as url:
+        file = making.jsonl(Path("q.jsonl"), rows)
+        entry = vlmeval.evaluate(url, file, method="generate", controls="rotated", out="run").tasks["q"]
+    for found in (entry["controls"]["rotated"], entry["categories"]["category"]["c"]["controls"]["rotated"]):
+        assert [found[name]["value"] for name in ("follows_text", "follows_letter", "gain")] == [text, letter, gain]
+    assert f"follows its text in {text:.1%}" in Path("run/report.md").read_text(encoding="utf-8")
+
+
+def test_a_model_that_ignores_its_picture_gains_under_neither_control(tmp_path):
+    weights = making.minimind_weights() | {name: tensor * 0 for name, tensor in making.projector().items()}
+    model = making.clone(tmp_path, weights, name="sft_vlm_32.pth")
+    making.encoder(tmp_path / "model/siglip2-base-p32-256-ve")
+    entry = vlmeval.evaluate(model, "builtin-ranked", blind=True, controls="wrong-picture", limit=42).tasks[
+        "builtin-ranked"
+    ]
+    for control in (entry["blind"], entry["controls"]["wrong-picture"]):
+        assert control["gain"]["value"] == 0 and control["verdict"].startswith("No sign")

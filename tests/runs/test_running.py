@@ -50,9 +50,10 @@ def test_the_run_folder(cli, vlm, tmp_path):
 def test_with_no_task_the_suite_fits_the_model(llm, vlm):
     assert list(vlmeval.evaluate(llm, limit=2).tasks) == ["builtin-pairs", "builtin-prose"]
     results = vlmeval.evaluate(vlm, limit=2)
-    assert (
-        len(results.tasks) == 4 and results.ok and {entry["status"] for entry in results.tasks.values()} == {"partial"}
-    )
+    assert results.ok and {entry["status"] for entry in results.tasks.values()} == {"partial"}
+    looked_at = {name: entry["protocol"]["method"] for name, entry in results.tasks.items() if "controls" in entry}
+    assert looked_at == {"builtin-scenes": "generate", "builtin-ocr": "generate", "builtin-ranked": "rank"}
+    assert len(results.tasks) == 5 and len(vlmeval.evaluate(vlm, limit=2, method="rank", out="ranked").tasks) == 4
 
 
 def test_a_limit_spreads_over_categories_and_is_marked(cli, llm, tmp_path):

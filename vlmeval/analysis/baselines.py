@@ -28,9 +28,9 @@ def guessers(scored: Scored) -> list[Guesser]:
     found = []
     # A program's own scorer may be unable to take a response that no model gave. It then has fewer rules.
     with contextlib.suppress(Exception):
-        for rule, responses in _rules(scored):
-            scores = scored.scorer.score_all(scored.samples, responses)
-            found.append(Guesser(rule, replace(scored, responses=responses, scores=scores, controls={})))
+        for rule in _rules(scored):
+            scores = rule.scores(scored.scorer, scored.samples)
+            found.append(Guesser(rule.name, replace(scored, responses=rule.responses, scores=scores, controls={})))
     return found
 
 

@@ -6,13 +6,13 @@ A rule gives a response to each item, as a model does. So the task's own scorer 
 import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from scipy.special import bdtrc
 
 from vlmeval.records import Response, Sample
-from vlmeval.scoring.metrics import Scorer
+from vlmeval.scoring.metrics import Score, Scorer
 from vlmeval.scoring.reading.text import bare, is_chinese
 
 CHANCE = "chance"
@@ -22,19 +22,32 @@ _FALSE_HABITS = 0.1
 """About how many categories of a task may, by luck alone, seem to have a commonest answer of their own."""
 
 T = TypeVar("T", bound=Hashable)
-Rule = tuple[str, list[Response]]
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    responses: list[Response]
+    ties: dict[int, list[Response]] = field(default_factory=dict)
+    """For an item on which the rule cannot decide, by its index: all that it might give."""
+
+    def scores(self, scorer: Scorer, samples: Sequence[Sample]) -> list[Score]:
+        """A tie earns the mean of its responses, unless items are scored together. Then the first stands."""
+        scores = scorer.score_all(samples, self.responses)
+        for index, tied in ({} if scorer.finish else self.ties).items():
+            each = [scorer.score(samples[index], response).counts for response in tied]
+            mean = {name: sum(counts.get(name, 0) for counts in each) / len(each) for name in each[0]}
+            scores[index] = replace(scores[index], counts=mean)
+        return scores
 
 
 def for_choices(samples: Sequence[Sample], ranked: bool) -> Iterator[Rule]:
     """Each rule picks one of an item's choices."""
 
-    def responses(picks: Sequence[int]) -> list[Response]:
-        if not ranked:
-            return [Response(text=sample.choices[pick]) for sample, pick in zip(samples, picks, strict=True)]
-        return [
-            Response(loglikelihoods=tuple(0.0 if at == pick else _NEVER for at in range(len(sample.choices))))
-            for sample, pick in zip(samples, picks, strict=True)
-        ]
+    def picking(sample: Sample, pick: int) -> Response:
+        if ranked:
+            return Response(loglikelihoods=tuple(0.0 if at == pick else _NEVER for at in range(len(sample.choices))))
+        return Response(text=sample.choices[pick])
 
     suffix, places = _commonest(samples, [[sample.gold or 0] for sample in samples], kinds_differ=False)
     positions = [min(place, len(sample.choices) - 1) for sample, place in zip(samples, places, strict=True)]
@@ -46,13 +59,18 @@ def for_choices(samples: Sequence[Sample], ranked: bool) -> Iterator[Rule]:
             sample.choices.index(answer) if answer in sample.choices else position
             for sample, answer, position in zip(samples, answers, positions, strict=True)
         ]
-        yield f"commonest-answer{answer_suffix}", responses(picks)
-    yield f"commonest-position{suffix}", responses(positions)
+        yield Rule(f"commonest-answer{answer_suffix}", list(map(picking, samples, picks)))
+    yield Rule(f"commonest-position{suffix}", list(map(picking, samples, positions)))
 
     lengths = [[len(text) for text in _texts_of_choices(sample)] for sample in samples]
     if any(len(set(of_item)) > 1 for of_item in lengths):
-        yield "longest-choice", responses([of_item.index(max(of_item)) for of_item in lengths])
-        yield "shortest-choice", responses([of_item.index(min(of_item)) for of_item in lengths])
+        for name, extreme in (("longest-choice", max), ("shortest-choice", min)):
+            fitting = [
+                [picking(sample, at) for at, length in enumerate(of_item) if length == extreme(of_item)]
+                for sample, of_item in zip(samples, lengths, strict=True)
+            ]
+            ties = {index: responses for index, responses in enumerate(fitting) if len(responses) > 1}
+            yield Rule(name, [responses[0] for responses in fitting], ties)
 
 
 def _texts_of_choices(sample: Sample) -> Sequence[str]:
@@ -67,9 +85,9 @@ def for_open_answers(samples: Sequence[Sample], scorer: Scorer) -> Iterator[Rule
         if len(spelt) == len(samples):  # No two are alike, so they may be worked solutions, each with its answer.
             answers = [[scorer.score(one, Response(text=one.answers[0])).answer or ""] for one in samples]
         suffix, guesses = _commonest(samples, answers, kinds_differ=True)
-        yield f"commonest-answer{suffix}", [Response(text=guess) for guess in guesses]
+        yield Rule(f"commonest-answer{suffix}", [Response(text=guess) for guess in guesses])
     if scorer.metrics[0].higher_is_better is False:  # Saying nothing makes few errors.
-        yield "empty-reply", [Response()] * len(samples)
+        yield Rule("empty-reply", [Response()] * len(samples))
 
 
 def uniform_model(responses: Sequence[Response], vocabulary: int | None) -> Iterator[Rule]:
@@ -89,7 +107,7 @@ def uniform_model(responses: Sequence[Response], vocabulary: int | None) -> Iter
             greedy_counts=(0,) * len(counts),
         )
 
-    yield "uniform-model", [response if response.error else uniform(response) for response in responses]
+    yield Rule("uniform-model", [response if response.error else uniform(response) for response in responses])
 
 
 def _commonest(samples: Sequence[Sample], answers: Sequence[Sequence[T]], kinds_differ: bool) -> tuple[str, list[T]]:

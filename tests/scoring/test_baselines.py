@@ -1,0 +1,96 @@
+"""A score is held against the best rule that reads no question."""
+
+import math
+import random
+from pathlib import Path
+
+import pytest
+from scipy import stats
+
+import vlmeval
+from vlmeval import Sample
+from vlmeval.scoring import guessing
+
+import making
+from harness import scored
+from making import read_json
+
+
+def entry_for(rows, replies, **options):
+    file = making.jsonl(Path("q.jsonl"), [{"question": f"Question {n}?"} | row for n, row in enumerate(rows)])
+    return scored(file, dict(enumerate(replies)), Path("run"), overwrite=True, **options)
+
+
+def baseline(figure):
+    return figure["baseline_rule"], pytest.approx(figure["baseline"]), figure["beats_baseline"]
+
+
+@pytest.mark.parametrize("gained", [0, 5, 6, 12])
+def test_the_verdict_is_mcnemars_against_the_commonest_answer(gained):
+    answers = ["yes"] * 28 + ["no"] * 12
+    replies = ["yes"] * (40 - gained) + ["no"] * gained
+    figure = entry_for([{"answer": answer} for answer in answers], replies)["metrics"]["exact_match"]
+    beats = bool(gained) and stats.binomtest(gained, gained).pvalue < 0.05
+    assert baseline(figure) == ("commonest-answer", 0.7, beats) and figure["chance"] == 0.5
+    page = Path("run/report.html").read_text(encoding="utf-8")
+    assert ('class="bar clear"' in page) == beats and "always the commonest answer" in page
+
+
+def test_each_kind_of_question_has_its_own_commonest_answer():
+    rows = [{"answer": answer, "category": "count"} for answer in "2223"]
+    rows += [{"answer": answer, "category": "colour"} for answer in ["red"] * 5 + ["blue"]]
+    entry = entry_for(rows, ["2"] * 10)
+    assert baseline(entry["metrics"]["exact_match"]) == ("commonest-answer-by-category", 0.8, False)
+    assert entry["categories"]["category"]["count"]["metrics"]["exact_match"]["baseline"] == 0.75
+
+
+def test_small_categories_do_not_flatter_the_rule():
+    draws = random.Random(0)
+    samples = [
+        Sample(str(n), "", choices=tuple("ABCD"), gold=draws.randrange(4), categories={"subject": str(n % 50)})
+        for n in range(1000)
+    ]
+    responses = next(guessing.for_choices(samples, ranked=False)).responses
+    assert sum(one.text == sample.answers[0] for one, sample in zip(responses, samples, strict=True)) < 290
+
+
+def test_an_error_rate_is_held_against_saying_nothing():
+    rows = [{"answer": word} for word in ("a", "b", "c", "d", "e", "f", "g", "a very long text")]
+    assert baseline(entry_for(rows, ["zzzzzzzz"] * 8, metric="cer")["metrics"]["cer"])[1:] == (0.9, False)
+
+
+def test_the_longest_choice(llm):
+    rows = [
+        {"question": f"Q{n}", "choices": ["a", f"long {n}"][:: (-1) ** n], "answer": f"long {n}"} for n in range(20)
+    ]
+    rows.append({"question": "A tie", "choices": ["x", "y"], "answer": "y"})
+    metrics = vlmeval.evaluate(llm, making.jsonl(Path("q.jsonl"), rows)).tasks["q"]["metrics"]
+    assert baseline(metrics["acc"]) == ("longest-choice", 20.5 / 21, False)
+    assert "baseline" not in metrics["gold_prob"]
+
+
+def test_a_uniform_model_counts_tokens(cli, llm):
+    # The made tokenizer has a token for each byte, so a Chinese character costs three.
+    rows = [{"question": f"Q{n}", "choices": ["ab", "猫狗"][:: (-1) ** n], "answer": "ab"} for n in range(20)]
+    rows = [
+        row | {"choices": [f"{choice}{n}" for choice in row["choices"]], "answer": f"ab{n}"}
+        for n, row in enumerate(rows)
+    ]
+    texts = making.jsonl(Path("t.jsonl"), [{"text": f"Text {n}."} for n in range(9)])
+    tasks = vlmeval.evaluate(llm, [making.jsonl(Path("q.jsonl"), rows), texts], out="run").tasks
+    assert baseline(tasks["q"]["metrics"]["acc"]) == ("uniform-model", 1, False)
+    assert baseline(tasks["t"]["metrics"]["bits_per_byte"])[:2] == ("uniform-model", math.log2(making.VOCABULARY))
+    loss = vlmeval.evaluate(llm, texts, metric="loss").tasks["t"]["metrics"]["loss"]
+    assert loss["baseline"] == pytest.approx(math.log(making.VOCABULARY))
+
+    journal = Path("run/journal/tasks/q.responses.jsonl")  # The first release counted no choice's tokens.
+    making.jsonl(journal, [line | {"token_counts": []} for line in making.read_jsonl(journal)])
+    cli("report", "run")
+    assert read_json("run/results.json")["tasks"]["q"]["metrics"]["acc"]["baseline_rule"] == "chance"
+
+
+def test_worked_solutions_are_counted_by_their_answers(tmp_path):
+    rows = [{"question": f"Q{n}", "answer": f"Working {n}\n#### {max(n, 2)}"} for n in range(4)]
+    making.copy_of(tmp_path, vlmeval.catalog.registered()["gsm8k"].sources[0], rows[::-1])
+    entry = scored("gsm8k", dict.fromkeys(range(4), "9"), Path("run"), data_root=tmp_path, shots=0)
+    assert entry["metrics"]["exact_match,flexible-extract"]["baseline"] == 0.75
