@@ -19,7 +19,8 @@ def isolated(tmp_path, monkeypatch, request):
     """Each test works in its own folder, and only those marked `downloads` may reach the hub."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("COLUMNS", "80")
-    monkeypatch.delenv("VLMEVAL_TRACEBACK", raising=False)
+    for variable in ("VLMEVAL_TRACEBACK", "VLMEVAL_LANG"):
+        monkeypatch.delenv(variable, raising=False)
     if not request.node.get_closest_marker("downloads"):
         monkeypatch.setenv("HF_HUB_OFFLINE", "1")
         for module in ("vlmeval.models.files", "vlmeval.data.hub", "vlmeval.data.sources"):

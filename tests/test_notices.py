@@ -33,11 +33,11 @@ def test_results_hold_codes_beside_their_sentences(tmp_path):
 
 
 def test_logic_goes_by_the_code_and_not_by_the_wording(llm):
-    note = "Partial: this is {a task's} own note."
+    note = "1 of 1 items failed, and count as wrong. The first is {a task's}: own note."
     task = Task("mine", "", (), lambda: [Sample(id, "Q", ("a",)) for id in "01"], scorer("contains"), notes=(note,))
     vlmeval.evaluate(llm, task, limit=1, max_new_tokens=1, out="run")
-    overview = Path("run/report.html").read_text(encoding="utf-8").partition('<section id="task-0">')[0]
-    assert "own note" in overview and "only some of the items" in overview and "--limit kept" not in overview
+    overview, _, rest = Path("run/report.html").read_text(encoding="utf-8").partition('<section id="task-0">')
+    assert all(routine in rest and routine not in overview for routine in ("own note", "--limit kept"))
 
 
 def test_an_old_folders_sentences_still_show(cli):

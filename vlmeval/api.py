@@ -9,21 +9,22 @@ from typing import Any
 
 import msgspec
 
-from vlmeval import catalog
+from vlmeval import catalog, repeating
 from vlmeval.analysis.publishing import choose_metric, publish, publish_the_rest
 from vlmeval.catalog import TaskName
 from vlmeval.controls import WRONG_PICTURE
 from vlmeval.data.predictions import read_predictions
 from vlmeval.errors import VlmevalError
+from vlmeval.languages import speaking
 from vlmeval.models.backend import Backend
 from vlmeval.models.opening import JUDGE_KEY, open_model
 from vlmeval.reports.files import write_reports
 from vlmeval.reports.progress import announce, showing_progress
 from vlmeval.results import Results, public_results
 from vlmeval.runs import planning
-from vlmeval.runs.admission import Admitted, admit, conclude
+from vlmeval.runs.admission import Admitted, Order, admit, conclude
 from vlmeval.runs.checking import check_options, check_requests
-from vlmeval.runs.provenance import describe_model, describe_predictions
+from vlmeval.runs.provenance import describe_command, describe_model, describe_predictions
 from vlmeval.runs.runner import Worker, run_task
 from vlmeval.runs.sandbox import Sandbox
 from vlmeval.runs.selection import Selection, select_all
@@ -52,8 +53,9 @@ def evaluate(
     `limit=100, chat=False`. Raises `VlmevalError` if the work is refused.
     """
     names = [tasks] if isinstance(tasks, str | os.PathLike) or not isinstance(tasks, Iterable) else list(tasks)
-    workload = Workload(names, settings_from(options))
-    return run(model, workload, None if out is None else Path(out), progress).public()
+    settings = settings_from(options)
+    with speaking(settings.lang):
+        return run(model, Workload(names, settings), None if out is None else Path(out), progress).public()
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ class Workload:
     def __init__(self, names: Sequence[TaskName], settings: Settings) -> None:
         self.settings = settings
         self._named = select_all(catalog.resolve(names, settings), settings)
-        self.inputs = _files_among(names)
+        self.names = names
         self._defaults: dict[bool, list[Selection]] = {}
         self.sandbox = _sandbox(self._named, settings)
         if self._named:
@@ -114,6 +116,7 @@ def run(
     within: Path = Path("runs"),
     spread: Callable[[Backend], Backend] = lambda backend: backend,
     ends_command: bool = True,
+    label: str | None = None,
 ) -> Finished:
     """With no `out`, the folder is named after the model, `within` another. `spread` adds torchrun's workers."""
     settings = workload.settings
@@ -133,7 +136,9 @@ def run(
 
         folder = RunFolder(out or default_path(within, backend.info.name, backend.info.identity))
         with locked(folder.path):
-            admitted = admit(folder, describe_model(backend.info), plans, settings.overwrite, workload.inputs)
+            repeating.claim(folder.path)
+            admitted = admit(folder, describe_model(backend.info), plans, _order(workload.names, settings, label))
+            repeating.write(folder.path, workload.names, settings)
             finished = _carry_out(admitted, {**workload.sandbox, **backends}, folder, progress)
             if ends_command:
                 conclude(folder)
@@ -155,8 +160,8 @@ def score(name: TaskName, predictions: Path, settings: Settings, out: Path, prog
 
     folder = RunFolder(out)
     with locked(folder.path):
-        inputs = _files_among([name, predictions])
-        admitted = admit(folder, describe_predictions(predictions, replies), [plan], settings.overwrite, inputs)
+        order = _order([name, predictions], settings)
+        admitted = admit(folder, describe_predictions(predictions, replies), [plan], order)
         with Journal(folder.journal_path(plan.name)) as journal:
             for key, response in responses.items():
                 if key not in journal.responses:
@@ -177,9 +182,10 @@ def rebuild(path: Path, metric: str | None = None) -> Finished:
     return Finished(folder, results)
 
 
-def _files_among(names: Iterable[TaskName]) -> list[Path]:
+def _order(names: Iterable[TaskName], settings: Settings, label: str | None = None) -> Order:
     paths = [Path(name).expanduser() for name in names if isinstance(name, str | os.PathLike)]
-    return [path for path in paths if os.path.isfile(path)]
+    inputs = [path for path in paths if os.path.isfile(path)]
+    return Order(describe_command(), inputs, settings.overwrite, label or settings.label)
 
 
 def _carry_out(admitted: Admitted, workers: Mapping[str, Worker], folder: RunFolder, progress: bool) -> Finished:

@@ -10,6 +10,10 @@ class VlmevalError(Exception):
     """The work was refused, for a reason that the user can mend."""
 
 
+class Unreadable(VlmevalError):
+    """A model's file is cut short or changing, as it is while a trainer writes it."""
+
+
 class ItemError(Exception):
     """One item cannot be answered. The run records why and goes on."""
 

@@ -1,7 +1,7 @@
 """What a run has to say beside its numbers. A notice is a code with arguments, and this is the list of them.
 
-To add one, define it here and call it where it arises: `TIED(count=3, total=10)`. Run folders store codes and
-arguments, so the wording may change, but a released code keeps its name and its arguments.
+To add one, define it here, translate it in `languages/zh.toml`, and call it where it arises: `TIED(count=3, total=10)`.
+Run folders store codes and arguments, so the wording may change, but a released code keeps its name and arguments.
 """
 
 from collections.abc import Iterable
@@ -138,7 +138,6 @@ LIMITED = Kind("limited", "--limit kept {count:,} of {total:,} items")
 FIRST_ROWS = Kind("first-rows", "--limit kept the first {count:,} items, and the rest of the file was not read")
 PARTIAL = Kind("partial", "Partial: {reason}.")
 RUN_IS_PARTIAL = Kind("run-is-partial", "The run is partial: {reason}.")
-PARTIAL_IN_BRIEF = Kind("partial-in-brief", "Partial: only some of the items were run.")
 
 # A task with no score
 UNFINISHED = Kind("unfinished", "The run did not finish.")
@@ -234,6 +233,10 @@ MODEL_LEFT_OUT = Kind("model-left-out", "{model} is left out: {error}")
 NOTHING_ANSWERED = Kind("nothing-answered", "Every item failed.")
 RUN_DIFFERENTLY = Kind("run-differently", "{task} was run differently for {first} and {second} ({changes}).")
 COMPARED_ANYWAY = Kind("compared-anyway", "Compared although their signatures differ: {difference}")
+STEPS_ASSUMED = Kind(
+    "steps-assumed",
+    "Resume files count steps within an epoch. An epoch is taken as {steps:,} steps, the most in any file.",
+)
 LIMITS_DIFFER = Kind(
     "limits-differ",
     "{task}: {count} replies of {run} were cut off at {limit} tokens, where another run's metric allowed {longest}.",

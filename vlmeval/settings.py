@@ -28,6 +28,8 @@ class Settings(FileOptions, ItemOptions, AskOptions, ModelOptions):
     run_code: bool = False
     unsafe_no_sandbox: bool = False
     overwrite: bool = False
+    label: str | None = None
+    lang: str | None = None
 
     def __post_init__(self) -> None:
         for name, allowed in _ALLOWED.items():

@@ -73,7 +73,7 @@ def test_thinking_needs_a_switch_and_gets_room(llm, files):
         vlmeval.evaluate(llm, files[1], thinking=True)
     bodies = []
     with chat_server(lambda _, body: bodies.append(body) or "<think>a</think>b") as url:
-        assert vlmeval.evaluate(url, files[0], thinking=True).flat() == {"open/exact_match": 0}
+        assert vlmeval.evaluate(url, files[0], thinking=True).flat()["open/exact_match"] == 0
     assert (bodies[-1]["max_tokens"], bodies[-1]["chat_template_kwargs"]) == (64 + 1024, {"enable_thinking": True})
 
 

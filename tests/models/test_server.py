@@ -116,7 +116,7 @@ def test_a_server_that_divides_by_the_temperature_is_asked_with_a_tiny_top_p(cli
     with chat_server(
         lambda _, body: (500, b"inf") if body["temperature"] == 0 else "fine" * (body["top_p"] < 1e-6)
     ) as url:
-        assert vlmeval.evaluate(url, questions("a")).flat() == {"q/exact_match": 1}
+        assert vlmeval.evaluate(url, questions("a")).flat()["q/exact_match"] == 1
 
 
 def echoing(text, body):

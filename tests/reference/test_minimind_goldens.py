@@ -90,7 +90,7 @@ def test_the_trained_checkpoints(shared, tmp_path):
         replies = {line["id"]: line["response"].strip() for line in read_jsonl(out / "samples/questions.jsonl")}
         assert replies == run["results"]["plain"]["answers"]
     assert task["blind"]["without"]["value"] < 0.3
-    assert "about chance" in (out / "report.html").read_text(encoding="utf-8")
+    assert "about the baseline" in (out / "report.html").read_text(encoding="utf-8")
 
     def verdicts(*runs):
         rows = compare([tmp_path / run for run in runs]).tasks["questions"].pairs[0].rows

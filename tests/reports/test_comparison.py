@@ -14,8 +14,9 @@ from making import read_json
 
 
 def run_with(right, name, tmp_path, task="q", **options):
-    file = making.jsonl(tmp_path / f"{task}.jsonl", [{"question": f"{n}?", "answer": "yes"} for n in range(50)])
-    scored(file, {n: "yes" if n in right else "no" for n in range(50)}, tmp_path / name, metric="yes_no", **options)
+    answers = ["yes", "no"] * 26
+    file = making.jsonl(tmp_path / f"{task}.jsonl", [{"question": f"{n}?", "answer": answers[n]} for n in range(50)])
+    scored(file, {n: answers[n + (n not in right)] for n in range(50)}, tmp_path / name, metric="yes_no", **options)
     return name
 
 
@@ -79,7 +80,7 @@ def test_a_sweep_plots_checkpoints_over_steps(cli, llm, tmp_path):
         "sweep", *sorted(tmp_path.glob("*.pth")), "--task", making.choice_questions(tmp_path), "--out", "sweep"
     )
     assert outcome.status == 0 and read_json("sweep/comparison.json")["steps"] == [30, 200, 1000]
-    assert Path("sweep/comparison.html").read_text(encoding="utf-8").count("<circle") == 3
+    assert Path("sweep/comparison.html").read_text(encoding="utf-8").count("<circle") == 2 * 3  # In each language.
 
 
 @pytest.mark.parametrize(("options", "tasks"), [(["--task", "choices.jsonl"], 1), (["--limit", 2], 2)])

@@ -1,8 +1,13 @@
 import csv
+import re
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
+from PIL import Image
+
+import vlmeval
 
 import making
 from harness import scored
@@ -36,40 +41,176 @@ def test_text_stays_text(run, cli):
     assert "\x1b" not in shown and "[red]" in shown.replace("\n", "").replace(" ", "")
 
 
-def test_the_item_browser(run, tmp_path, cli):
+@pytest.fixture(scope="module")
+def browser():
     playwright, chromium = pytest.importorskip("playwright.sync_api"), shutil.which("chromium")
     if not chromium:
         pytest.skip("chromium is not on the PATH")
-    scored(tmp_path / "q.jsonl", dict.fromkeys(range(90), "good"), tmp_path / "other")
-    marked = dict.fromkeys(range(89), '😀 It is good. <img src=x onerror="window.hacked = 1">') | {89: ""}
-    scored(tmp_path / "q.jsonl", marked, tmp_path / "marked", metric="match")
-    cli("compare", run, "other", "--out", "both")
     with playwright.sync_playwright() as driver:
-        page = driver.chromium.launch(executable_path=chromium).new_page(
-            viewport={"width": 390, "height": 800}, offline=True
-        )
-        errors = []
-        page.on("pageerror", errors.append)
-        page.goto((run / "report.html").as_uri())
-        assert (page.inner_text("#found"), page.locator(".item").count()) == ("90 of 90 items", 30)
-        page.click("#more")
-        assert (
-            page.locator(".item").count() == 60
-            and page.locator(".item img").first.evaluate("image => image.naturalWidth") == 40
-        )
-        for verdict, count in (("right", 54), ("unparsed", 18), ("wrong", 18)):
-            page.select_option("[name=verdict]", verdict)
-            assert page.inner_text("#found") == f"{count} of 90 items"
-        page.select_option("[name=category]", "category: 中文")
-        assert page.inner_text("#found") == "6 of 90 items"
-        page.fill("[name=search]", "HACKED")
-        assert page.locator(".item").count() == 1 and "<script>window.hacked = 1</script>" in page.inner_text(".item")
-        page.goto((tmp_path / "marked/report.html").as_uri())
-        assert page.inner_text("mark") == "good" and "😀 It is good. <img" in page.inner_text(".item")
-        page.select_option("[name=verdict]", "unparsed: empty")
-        assert page.inner_text("#found") == "1 of 90 items"
-        for file in (None, Path("both/comparison.html").resolve()):
-            if file:
-                page.goto(file.as_uri())
-            assert page.evaluate("window.hacked") is None and not errors
-            assert page.evaluate("document.documentElement.scrollWidth") <= 390
+        yield driver.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def opened(browser):
+    """Opens a file on a phone. No page may raise an error, run a reply, or be wider than the screen."""
+    pages, errors = [], []
+
+    def open_page(file, **options):
+        pages.append(browser.new_page(viewport={"width": 390, "height": 800}, offline=True, **options))
+        pages[-1].on("pageerror", errors.append)
+        pages[-1].goto(Path(file).resolve().as_uri())
+        return pages[-1]
+
+    yield open_page
+    for page in pages:
+        assert page.evaluate("window.hacked") is None and not errors
+        assert page.evaluate("document.documentElement.scrollWidth") <= 390
+        page.close()
+
+
+def options_of(page, name):
+    return page.locator(f"[name={name}] option").all_inner_texts()
+
+
+def test_the_filters_count_what_the_samples_hold(run, opened):
+    lines = making.read_jsonl(run / "samples/q.jsonl")
+    right = sum(line["scores"]["exact_match"] == 1 for line in lines)
+    unread = sum(line["status"] == "unparsed" for line in lines)
+    page = opened(run / "report.html")
+    assert (page.inner_text("#found"), page.locator(".item").count()) == ("90 of 90 items", 30)
+    page.click("#more")
+    assert page.locator(".item").count() == 60
+    for verdict, count in (("right", right), ("unparsed", unread), ("wrong", 90 - right)):
+        assert f"{verdict} ({count})" in options_of(page, "verdict")
+        page.select_option("[name=verdict]", verdict)
+        assert page.inner_text("#found") == f"{count} of 90 items"
+    page.select_option("[name=category]", "category: 中文")
+    assert page.inner_text("#found") == "12 of 90 items" and "wrong (12)" in options_of(page, "verdict")
+    page.fill("[name=search]", "HACKED ")
+    assert page.locator(".item").count() == 1 and "<script>window.hacked = 1</script>" in page.inner_text(".item")
+
+
+def test_the_filtered_items_are_saved_as_csv(run, opened):
+    page = opened(run / "report.html")
+    page.select_option("[name=verdict]", "right")
+    page.select_option("[name=category]", "category: 中文")
+    with page.expect_download() as download:
+        page.click("#save")
+    with open(download.value.path(), encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert [row["id"] for row in rows] == [str(n) for n in range(1, 90, 3) if n % 5 in (0, 2, 3)]
+    assert {(row["categories"], row["reply"]) for row in rows} == {("category: 中文", "good")}
+
+
+def test_a_picture_is_enlarged_and_a_missing_one_is_noted(run, opened, cli):
+    page = opened(run / "report.html")
+    page.locator(".item img").first.click()
+    assert page.locator("#enlarged img").bounding_box()["width"] > 300
+    for picture in (run / "journal/pictures").iterdir():
+        picture.unlink()
+    cli("report", run)
+    assert "does not hold this item's picture" in opened(run / "report.html").inner_text(".item")
+
+
+def test_what_was_read_is_marked(run, opened):
+    marked = dict.fromkeys(range(89), '😀 It is good. <img src=x onerror="window.hacked = 1">') | {89: ""}
+    scored(Path("q.jsonl"), marked, Path("marked"), metric="match")
+    page = opened("marked/report.html")
+    assert page.inner_text("mark") == "good" and "😀 It is good. <img" in page.inner_text(".item")
+    page.select_option("[name=verdict]", "unparsed: empty")
+    assert page.inner_text("#found") == "1 of 90 items"
+
+
+def test_a_page_opens_in_the_browsers_language_and_switches(run, opened):
+    page = opened(run / "report.html", locale="zh-CN")
+    assert "95% 置信区间" in page.inner_text("main") and "interval" not in page.inner_text("main")
+    assert page.inner_text("#found") == "90 题，共 90 题"
+    page.click("#language")
+    assert "95% interval" in page.inner_text("main") and "区间" not in page.inner_text("main")
+    assert page.inner_text("#found") == "90 of 90 items"
+
+
+def test_a_comparison_browses_every_flipped_item(run, opened, cli):
+    scored(Path("q.jsonl"), dict.fromkeys(range(90), "good") | {0: "bad"}, Path("other"))
+    cli("compare", run, "other", "--out", "both")
+    page = opened("both/comparison.html")
+    assert options_of(page, "verdict") == ["All (37)", "broken (1)", "fixed (36)"]
+    page.select_option("[name=category]", "category: 中文")
+    assert page.inner_text("#found") == "12 of 37 items"
+
+
+@pytest.fixture
+def ranked(llm):
+    """Two tasks. The first has so many subjects that their table is folded."""
+    subjects = ["high_school_physics", *(f"subject_{letter}{other}" for letter in "abcde" for other in "uvwxyz")]
+    choices = ["x", "a far longer and so far less likely choice"]
+    rows = [{"question": f"Q{n}", "choices": choices, "answer": "x", "category": subjects[n % 31]} for n in range(62)]
+    vlmeval.evaluate(llm, [making.jsonl(Path("exam.jsonl"), rows), making.choice_questions(Path())], out="ranked")
+    return Path("ranked/report.html")
+
+
+def test_every_fill_lies_inside_its_track(ranked, opened):
+    page = opened(ranked)
+    boxes = page.eval_on_selector_all(
+        ".fill", "fills => fills.map(fill => [fill, fill.parentNode].map(one => one.getBoundingClientRect().toJSON()))"
+    )
+    drawn = [(fill, track) for fill, track in boxes if track["width"]]
+    assert len(drawn) > 60
+    assert all(track["left"] - 1 <= fill["left"] and fill["right"] <= track["right"] + 1 for fill, track in drawn)
+    share = page.locator(".share").first
+    assert share.inner_text() == "100.0%" and share.bounding_box()["height"] < 25
+    assert share.bounding_box()["x"] >= page.locator(".choice .fill").first.evaluate(
+        "f => f.getBoundingClientRect().right"
+    )
+
+
+def test_search_takes_words_and_back_keeps_the_list_with_its_filters(ranked, opened):
+    page = opened(ranked)
+    page.fill("[name=search]", "high school physics ")
+    assert page.inner_text("#found") == "2 of 62 items"
+    page.fill("[name=search]", "")
+    page.select_option("[name=task]", "choices")
+    page.goto("about:blank")
+    page.go_back()
+    page.wait_for_timeout(100)
+    total = {"exam": 62, "choices": 7}[page.input_value("[name=task]")]
+    assert page.inner_text("#found") == f"{total} of {total} items"
+
+
+def test_a_printed_page_keeps_its_bars_and_categories(ranked, opened):
+    if not shutil.which("pdftotext"):
+        pytest.skip("poppler's pdftotext is not on the PATH")
+    opened(ranked).pdf(path="page.pdf")  # Without backgrounds, as a browser prints by default.
+    text = subprocess.run(["pdftotext", "page.pdf", "-"], capture_output=True, text=True, check=True).stdout
+    assert text.count("subject_") >= 30 and "Q17" not in text
+    subprocess.run(["pdftoppm", "-png", "-r", "60", "-singlefile", "page.pdf", "page"], check=True)
+    colours = {colour: count for count, colour in Image.open("page.png").convert("RGB").getcolors(1 << 20)}
+    assert colours.get((0xC5, 0xCA, 0xD3), 0) > 1000  # The fill of a score that does not beat its baseline.
+
+
+def test_a_wide_table_says_that_it_scrolls(run, opened, cli):
+    for name in "abcd":
+        shutil.copy("q.jsonl", f"task_{name}.jsonl")
+        scored(Path(f"task_{name}.jsonl"), dict.fromkeys(range(90), "good"), Path(name))
+    cli("compare", run, run, *"abcd", "--out", "all")
+    page = opened("all/comparison.html")
+    assert "Scroll sideways" in page.inner_text("main")
+    page.set_viewport_size({"width": 1200, "height": 800})
+    page.wait_for_function("() => !document.querySelector('main').innerText.includes('Scroll sideways')")
+    page.set_viewport_size({"width": 390, "height": 800})
+
+
+def test_the_first_screen_names_categories_and_no_report_holds_a_local_path(llm, ranked):
+    rows = [{"question": f"{n}?", "answer": f"w{n}", "category": ("easy", "hard")[n % 2]} for n in range(40)]
+    scored(making.jsonl(Path("q.jsonl"), rows), {n: "?" if n % 2 else f"w{n}" for n in range(40)}, Path("run"))
+    overview = Path("run/report.html").read_text(encoding="utf-8").partition("<h2>")[0]
+    assert "It is best at easy (100.0%)" in overview and "guessing, at hard (0.0%)" in overview
+    for report in (ranked, ranked.with_suffix(".md")):
+        text = report.read_text(encoding="utf-8")
+        assert llm.parents[1].name not in text and Path.cwd().name not in text
+
+
+def test_numbered_categories_are_in_their_order():
+    rows = [{"question": f"{n}?", "answer": "a", "category": f"level {level}"} for n, level in enumerate([2, 10, 1])]
+    scored(making.jsonl(Path("q.jsonl"), rows), {0: "b", 1: "a", 2: "a"}, Path("run"))
+    assert re.findall(r"\| level (\d+)", Path("run/report.md").read_text(encoding="utf-8")) == ["1", "2", "10"]

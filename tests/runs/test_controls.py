@@ -50,7 +50,7 @@ def test_a_new_control_is_one_record(tmp_path, monkeypatch):
     assert read_jsonl("run/samples/q.jsonl")[0]["controls"]["no-hint"]["response"] == "none"
     assert "hintless control" in Path("run/report.md").read_text(encoding="utf-8")
     page = Path("run/report.html").read_text(encoding="utf-8")
-    assert "Does it read the hint?" in page and '["Hintless", "none"]' in page
+    assert "Does it read the hint?" in page and '["hintless", "none"]' in page
 
 
 @pytest.mark.parametrize(("pictures", "verdict"), [(5, "Too few pictures to tell"), (6, "No sign")])

@@ -22,7 +22,7 @@ def checks(cli, model, *options):
 def test_a_sound_model_passes_and_gets_no_score(cli, vlm, llm):
     assert checks(cli, llm) == (4, []) and checks(cli, vlm) == (6, [])
     assert sorted(file.name for file in Path("smoke").iterdir()) == ["smoke.html", "smoke.json"]
-    assert Path("smoke/smoke.html").read_text(encoding="utf-8").count("<img") == 6
+    assert Path("smoke/smoke.html").read_text(encoding="utf-8").count("<img src") == 2 * 6  # In each language.
     refused = cli("compare", "smoke", "smoke", "--allow-different")
     assert refused.status == 2 and "smoke test" in refused.said
 
@@ -105,3 +105,14 @@ def test_own_pictures(cli, vlm, llm, tmp_path):
     (tmp_path / "bad.jpg").write_bytes(b"no")
     assert checks(cli, vlm, "--images", tmp_path)[1] == ["Every prompt is answered"]
     assert "text-only" in cli("smoke", llm, "--images", tmp_path).err
+
+
+def test_pictures_whose_names_differ_in_case_are_shown_apart(cli, vlm):
+    Path("own").mkdir()
+    Path("own/Cat.png").write_bytes(making.png("red"))
+    Path("own/cat.png").write_bytes(b"no picture")
+    if len(list(Path("own").iterdir())) == 1:
+        pytest.skip("this file system ignores case")
+    cli("smoke", vlm, "--images", "own", "--max-new-tokens", 2, "--out", "smoke")
+    page = Path("smoke/smoke.html").read_text(encoding="utf-8")
+    assert "<h3>Cat.png</h3>" in page and "<h3>cat.png</h3>" in page and 'class="failure"' in page

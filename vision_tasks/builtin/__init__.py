@@ -54,7 +54,7 @@ TASKS = (
     replace(
         _SCENES,
         name="builtin-ranked",
-        summary="The questions of builtin-scenes, by the likeliest answer",
+        summary="builtin-scenes, by the likeliest answer",
         method="rank",
         scorer=scorer("acc"),
     ),

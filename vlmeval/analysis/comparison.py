@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from statistics import NormalDist
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from vlmeval import notices
-from vlmeval.analysis import baselines, rescoring
-from vlmeval.analysis.figures import by_category, clusters, difference, figure, tallies, tally
+from vlmeval.analysis import rescoring
+from vlmeval.analysis.figures import by_category, clusters, difference, figure, tallies
 from vlmeval.analysis.lineup import (
     Run,
     aligned,
@@ -20,6 +20,7 @@ from vlmeval.analysis.lineup import (
     task_names,
 )
 from vlmeval.analysis.scored import Scored
+from vlmeval.analysis.standings import standings
 from vlmeval.analysis.steps import training_steps
 from vlmeval.errors import VlmevalError, suggestion
 from vlmeval.notices import Notice, sentences
@@ -36,7 +37,6 @@ from vlmeval.store.outputs import (
     ComparedTask,
     Comparison,
     Flip,
-    RunScore,
     Verdict,
 )
 
@@ -45,11 +45,14 @@ _ALSO = ("acc_norm", "match", "gold_prob", "margin", "ended", "loops")
 
 
 def compare(
-    paths: Sequence[Path], metric: str | None = None, allow_different: bool = False, only: Collection[str] = ()
+    paths: Sequence[Path],
+    metric: str | None = None,
+    allow_different: bool = False,
+    only: Collection[str] = (),
+    labels: Sequence[str] = (),
+    is_sweep: bool = False,
 ) -> Comparison:
-    if len(paths) < 2:
-        raise VlmevalError("Name at least two run folders to compare.")
-    runs = open_runs(paths, only)
+    runs = open_runs(paths, only, labels)
     found: list[Notice] = []
     if metric in rescoring.METRICS:
         runs, found = scored_alike(runs, str(metric))
@@ -71,13 +74,32 @@ def compare(
     for pair in pairs:
         pair.rows[:] = [next(completed) for _ in pair.rows]
 
+    if is_sweep:
+        tasks = _with_last_changes(tasks, runs)
+    steps, about_steps = training_steps([run.model for run in runs])
+    found += about_steps
+
     return Comparison(
         runs=[ComparedRun(label=run.label, folder=str(run.folder.path), model=run.model) for run in runs],
-        steps=training_steps([run.model for run in runs]),
+        steps=steps,
         notes=sentences(found),
         notices=found,
         tasks=tasks,
+        sweep=is_sweep,
     )
+
+
+def _with_last_changes(tasks: dict[str, ComparedTask], runs: Sequence[Run]) -> dict[str, ComparedTask]:
+    """Is training still helping? These tests are a family of their own, with one for each task."""
+    rows = {}
+    for name, task in tasks.items():
+        if len(runs) > 1 and all(name in run.tasks for run in runs[-2:]):
+            before, after = aligned(runs[-2].tasks[name], runs[-1].tasks[name])
+            metric = next(metric for metric in after.scorer.metrics if metric.name == task.metric)
+            if before.samples:
+                rows[name] = _row(metric, before, after, before.everything)
+    completed = dict(zip(rows, with_verdicts(list(rows.values())), strict=True))
+    return {name: replace(task, last_change=completed.get(name)) for name, task in tasks.items()}
 
 
 def _require_metric(name: str, runs: Sequence[Run]) -> None:
@@ -91,11 +113,13 @@ def _task(name: str, runs: Sequence[Run], wanted: str | None) -> ComparedTask:
     having = [run for run in runs if name in run.tasks]
     metrics = _metrics(name, having, wanted)
     pairs = [_pair(name, having[0], run, metrics) for run in having[1:]]
+    whole, *categories = standings(metrics[0], [run.tasks.get(name) for run in runs])
     return ComparedTask(
         metric=metrics[0].name,
         model_judged=any(run.tasks[name].header.protocol.judge for run in having),
-        scores=[_score(metrics[0], run.tasks[name]) if name in run.tasks else None for run in runs],
+        scores=whole.scores,
         pairs=[pair for pair in pairs if pair],
+        categories=categories,
     )
 
 
@@ -126,14 +150,6 @@ def _metrics(name: str, runs: Sequence[Run], wanted: str | None) -> list[Metric]
     if wanted not in common:
         return [metrics[0], *(metric for metric in metrics[1:] if metric.name in _ALSO)]
     return [metric for metric in metrics if metric.name == wanted]
-
-
-def _score(metric: Metric, scored: Scored) -> RunScore:
-    whole = figure(metric, tally(scored, scored.everything))
-    guesser = baselines.strongest(metric, baselines.guessers(scored))
-    whole = baselines.held_against(whole, metric, scored, guesser, scored.everything)
-    parts = clusters(scored, scored.everything)
-    return RunScore(**asdict(whole), n=len(scored.samples), clusters=parts, partial=bool(scored.header.partial))
 
 
 def _pair(name: str, base: Run, other: Run, metrics: Sequence[Metric]) -> ComparedPair | None:
@@ -227,6 +243,7 @@ def _flips(before: Scored, after: Scored) -> Iterator[Flip]:
             before=_answer(before, index),
             after=_answer(after, index),
             pictures=[picture.digest for picture in sample.pictures],
+            categories=dict(sample.categories),
         )
 
 

@@ -64,8 +64,8 @@ def findings(scored: Scored, metrics: dict[str, Figure]) -> dict[str, ControlFin
 
 def _verdict(control: Control, result: ControlResult, own: Figure, altered: Clusters) -> Notice:
     if (text := result.follows_text) and (letter := result.follows_letter):
-        shares = {"text": text.value, "letter": letter.value, "chance": text.chance}
-        return notices.FOLLOWS(**{name: shown(share or 0, percent=True) for name, share in shares.items()})
+        by_text, by_letter, chance = (shown(share or 0, True) for share in (text.value, letter.value, text.chance))
+        return notices.FOLLOWS(text=by_text, letter=by_letter, chance=chance)
     guess = own.level
     without, gain = result.without, result.gain
     if gain.value is None or gain.p is None or without.value is None:

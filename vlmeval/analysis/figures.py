@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from vlmeval.analysis.scored import Scored
+from vlmeval.ordering import are_numbered, number_in
 from vlmeval.records import Sample
 from vlmeval.scoring import statistics
 from vlmeval.scoring.metrics import Metric
@@ -19,6 +20,9 @@ def by_category(samples: Sequence[Sample]) -> dict[str, dict[str, list[int]]]:
         for axis in sample.categories:
             for category in dict.fromkeys(sample.categories_on(axis)):
                 axes[axis][category].append(index)
+    for axis, categories in axes.items():
+        if are_numbered(categories):
+            axes[axis] = dict(sorted(categories.items(), key=lambda category: number_in(category[0]) or 0))
     return dict(axes)
 
 

@@ -10,6 +10,7 @@ import msgspec
 from vlmeval import notices
 from vlmeval.analysis import rescoring
 from vlmeval.analysis.scored import Scored, Unscorable, score_task
+from vlmeval.analysis.steps import training_steps
 from vlmeval.errors import VlmevalError, refuse_all
 from vlmeval.notices import Notice
 from vlmeval.runs.admission import differences
@@ -26,18 +27,45 @@ class Run:
     left_out: list[Notice]
 
 
-def open_runs(paths: Sequence[Path], only: Collection[str] = ()) -> list[Run]:
+def open_runs(paths: Sequence[Path], only: Collection[str] = (), labels: Sequence[str] = ()) -> list[Run]:
     """With each task that can be scored, or with `only` those."""
+    check_labels(labels, len(paths))
     folders = [RunFolder.open(path) for path in paths]
-    return [_open(label, folder, only) for label, folder in zip(_labels(folders), folders, strict=True)]
+    return [_open(label, folder, only) for label, folder in zip(labels or _labels(folders), folders, strict=True)]
+
+
+def check_labels(labels: Sequence[str], runs: int) -> None:
+    if labels and (len(labels) != runs or len(set(filter(str.strip, labels))) != runs):
+        raise VlmevalError(f"Give --label once for each of the {runs} runs, with a name of its own.")
 
 
 def _labels(folders: Sequence[RunFolder]) -> list[str]:
-    """The first kind of name that tells the runs apart."""
-    by_model = [folder.manifest().model.name for folder in folders]
+    """Their own, or else the first kind of name that tells the runs apart."""
+    manifests = [folder.manifest() for folder in folders]
+    models = [manifest.model for manifest in manifests]
+    by_model = [model.name for model in models]
+    # A folder that we named ends in a hash, which says nothing to a reader.
     by_folder = [folder.path.resolve().name for folder in folders]
-    by_number = [f"{name} #{number}" for number, name in enumerate(by_model, 1)]
-    return next(labels for labels in (by_model, by_folder, by_number) if len(set(labels)) == len(labels))
+    are_ours = all(name.endswith(model.identity[:8]) for name, model in zip(by_folder, models, strict=True))
+    steps, _ = training_steps(models)
+    kinds = [
+        by_model,
+        by_model if are_ours else by_folder,
+        _differing_parts([model.source for model in models]),
+        [f"step {step}" for step in steps] if steps else by_model,
+    ]
+    for names in kinds:
+        labels = [manifest.label or name for manifest, name in zip(manifests, names, strict=True)]
+        if len(set(labels)) == len(labels):
+            return labels
+    return [f"{manifest.label or manifest.model.name} #{number}" for number, manifest in enumerate(manifests, 1)]
+
+
+def _differing_parts(sources: Sequence[str]) -> list[str]:
+    """`out/step200/sft_vlm.pth` and `out/step400/sft_vlm.pth` give `step200` and `step400`."""
+    paths = [re.split(r"[/\\]", source) for source in sources]
+    shared = set.intersection(*map(set, paths))
+    return ["/".join([part for part in parts if part not in shared][-2:]) or parts[-1] for parts in paths]
 
 
 def _open(label: str, folder: RunFolder, only: Collection[str]) -> Run:
@@ -48,7 +76,7 @@ def _open(label: str, folder: RunFolder, only: Collection[str]) -> Run:
         if only and name not in only:
             continue
         try:
-            scored = score_task(folder, name)
+            scored = score_task(folder, name, reuse=True)
             if scored.failures == len(scored.samples):
                 raise Unscorable(notices.NOTHING_ANSWERED())
             # Prompts alone have no score, so what their replies are like is compared instead.

@@ -1,22 +1,23 @@
 """Read a task's journal back, and score it."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from vlmeval import notices
-from vlmeval.analysis import rescoring
+from vlmeval.analysis import rescoring, stamps
 from vlmeval.analysis.scorers import find_scorer, gives_stored_scores
 from vlmeval.controls import CONTROLS
 from vlmeval.notices import Notice
 from vlmeval.records import Response, Sample
-from vlmeval.scoring.likelihood import ranked
+from vlmeval.scoring.likelihood import PERPLEXITY_OF_ANY_LANGUAGE, ranked
 from vlmeval.scoring.metrics import Score, Scorer
 from vlmeval.scoring.replies import REPLIES
 from vlmeval.scoring.sampling import with_samples
 from vlmeval.store.folder import Item, RunFolder
-from vlmeval.store.format import TaskHeader
+from vlmeval.store.format import TaskHeader, TaskResult
 from vlmeval.store.journal import read_journal
 
 
@@ -45,6 +46,8 @@ class Scored:
     """The same items under each control, by its name."""
     vocabulary: int | None = None
     """How many tokens the model has."""
+    stored: TaskResult | None = None
+    """Its entry in results.json, if the scores were read back and not computed."""
 
     @property
     def everything(self) -> range:
@@ -60,7 +63,7 @@ class Scored:
         if self.header.protocol.method == "predictions":  # Nothing says how those ended.
             metrics = tuple(metric for metric in metrics if metric.name != "ended")
         scores = REPLIES.score_all(self.samples, self.responses)
-        return replace(self, scorer=replace(REPLIES, metrics=metrics), scores=scores, controls={})
+        return replace(self, scorer=replace(REPLIES, metrics=metrics), scores=scores, controls={}, stored=None)
 
     def only(self, members: Sequence[int]) -> "Scored":
         """These items in this order, without the controls."""
@@ -70,11 +73,17 @@ class Scored:
             responses=[self.responses[index] for index in members],
             scores=[self.scores[index] for index in members],
             controls={},
+            stored=None,
         )
 
 
-def score_task(folder: RunFolder, name: str, scorer: Scorer | None = None, metric: str = "") -> Scored:
-    """By `scorer`, or by one of `rescoring.METRICS`, or else as the folder says."""
+def score_task(
+    folder: RunFolder, name: str, scorer: Scorer | None = None, metric: str = "", reuse: bool = False
+) -> Scored:
+    """By `scorer`, or by one of `rescoring.METRICS`, or else as the folder says.
+
+    With `reuse`, stored scores that are still valid are read back, without their controls.
+    """
     header = folder.header(name)
     items = folder.items(name)
     journal = read_journal(folder.journal_path(name))
@@ -90,10 +99,14 @@ def score_task(folder: RunFolder, name: str, scorer: Scorer | None = None, metri
     if scorer is None:
         not_installed = notices.NOT_INSTALLED(version=header.protocol.version, task=name)
         raise ScorerMissing(notices.OWN_SCORER() if header.scorer_from == "program" else not_installed)
+    if header.from_file and header.scorer == "perplexity":
+        scorer = PERPLEXITY_OF_ANY_LANGUAGE
     if header.ranked_replies:
         scorer = ranked(scorer)
     if drawn := len(items[0].keys.sampled):
         scorer = with_samples(scorer, drawn, verified=header.protocol.verifier is not None)
+    if reuse and (stored := stamps.still_valid(folder, name, scorer)):
+        return Scored(header, scorer, samples, responses, _stored_scores(folder, name), stored=stored)
     if not is_sure and not gives_stored_scores(scorer, samples, responses, folder, name):
         raise ScorerMissing(notices.OWN_SCORER())
 
@@ -105,6 +118,14 @@ def score_task(folder: RunFolder, name: str, scorer: Scorer | None = None, metri
         controls[control] = Scored(header, scorer, as_asked, without, scorer.score_all(as_asked, without))
     scores = scorer.score_all(samples, responses)
     return Scored(header, scorer, samples, responses, scores, controls, folder.manifest().model.fact("vocabulary"))
+
+
+def _stored_scores(folder: RunFolder, name: str) -> list[Score]:
+    scores = []
+    for line in folder.sample_lines(name):
+        counts = {count: math.nan if value is None else value for count, value in line.scores.items()}
+        scores.append(Score(counts, line.answer if line.status == "ok" else None))
+    return scores
 
 
 def _require_answers(header: TaskHeader, items: Sequence[Item], journal: Mapping[str, Response]) -> None:

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from vlmeval import notices
+from vlmeval.notices import Notice
 from vlmeval.store.format import ModelRecord
 
 _NUMBER = re.compile(r"(?i)((?:step|checkpoint|ckpt|iter)[a-z]*[-_=]?)?(\d+)")
@@ -10,13 +12,19 @@ _NUMBER = re.compile(r"(?i)((?:step|checkpoint|ckpt|iter)[a-z]*[-_=]?)?(\d+)")
 _MINIMIND_WIDTHS = {512, 640, 768, 1024}
 
 
-def training_steps(models: Sequence[ModelRecord]) -> list[int] | None:
+def training_steps(models: Sequence[ModelRecord]) -> tuple[list[int] | None, list[Notice]]:
     """From resume files, or else from the one number that differs among the checkpoints' paths."""
     steps = [model.fact("step") for model in models]
-    one_epoch = len({model.fact("epoch") for model in models}) == 1  # MiniMind counts steps within an epoch.
-    if one_epoch and None not in steps and len(set(steps)) == len(steps):
-        return steps
-    return steps_in([model.source for model in models])
+    epochs = [model.fact("epoch") or 0 for model in models]
+    if None in steps or len(set(zip(epochs, steps, strict=True))) < len(models):
+        return steps_in([model.source for model in models]), []
+    if len(set(epochs)) == 1:
+        return steps, []
+    # MiniMind counts steps within an epoch, and stores no epoch's length. Its last step is saved, so the most is it.
+    length = max(steps)
+    return [epoch * length + step for epoch, step in zip(epochs, steps, strict=True)], [
+        notices.STEPS_ASSUMED(steps=length)
+    ]
 
 
 def in_training_order(sources: Sequence[str]) -> list[str]:

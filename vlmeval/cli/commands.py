@@ -7,7 +7,21 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from vlmeval.cli import FAILED
-from vlmeval.cli.options import ASKING, CODE, DATA, MODEL, OVERWRITE, OWN_DATA, RUNNING, SAMPLING, only, with_settings
+from vlmeval.cli.options import (
+    ASKING,
+    CODE,
+    CONFIG,
+    DATA,
+    LABEL,
+    LANGUAGE,
+    MODEL,
+    OVERWRITE,
+    OWN_DATA,
+    RUNNING,
+    SAMPLING,
+    only,
+    with_settings,
+)
 from vlmeval.errors import VlmevalError
 from vlmeval.settings import Settings
 from vlmeval.task import Source
@@ -15,7 +29,6 @@ from vlmeval.version import __version__
 
 if TYPE_CHECKING:
     from vlmeval.api import Finished
-    from vlmeval.store.outputs import Comparison
 
 app = typer.Typer(
     help="Evaluate small language and vision-language models.",
@@ -33,7 +46,9 @@ AllowDifferent = Annotated[bool, typer.Option("--allow-different", help="Go on e
 Out = Annotated[Path, typer.Option(metavar="DIR", help="The folder to write.")]
 OptionalOut = Annotated[Path | None, typer.Option(metavar="DIR", help="The folder to write. Default: under runs/.")]
 
-_RUN_OPTIONS = with_settings(DATA | ASKING | OWN_DATA | MODEL | SAMPLING | CODE | RUNNING | OVERWRITE)
+Labels = Annotated[list[str] | None, typer.Option("--label", metavar="NAME", help="One for each, in their order.")]
+
+_RUN_OPTIONS = CONFIG | DATA | ASKING | OWN_DATA | MODEL | SAMPLING | CODE | RUNNING | OVERWRITE | LANGUAGE
 
 
 def _print_version(asked: bool) -> None:
@@ -57,7 +72,7 @@ def _finish(finished: "Finished") -> None:
 
 
 @app.command()
-@_RUN_OPTIONS
+@with_settings(_RUN_OPTIONS | LABEL)
 def run(model: Model, tasks: Tasks = None, out: OptionalOut = None, *, settings: Settings) -> None:
     """Evaluate a model. With no task, run the built-in suite."""
     from vlmeval import api
@@ -72,7 +87,7 @@ def run(model: Model, tasks: Tasks = None, out: OptionalOut = None, *, settings:
 
 
 @app.command()
-@with_settings(only(ASKING, "chat", "bos", "max_new_tokens") | MODEL | RUNNING)
+@with_settings(only(ASKING, "chat", "bos", "max_new_tokens") | MODEL | RUNNING | LANGUAGE)
 def smoke(
     model: Model,
     images: Annotated[Path | None, typer.Option(metavar="DIR", help="Your own pictures.")] = None,
@@ -103,50 +118,51 @@ def smoke(
 
 
 @app.command()
+@with_settings(LANGUAGE)
 def compare(
     runs: Annotated[list[Path], typer.Argument(metavar="RUN", help="Run folders. Each is set against the first.")],
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Also write Markdown, HTML and JSON here.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Also write pages, tables and figures.")] = None,
     metric: Annotated[str | None, typer.Option(metavar="NAME", help="Compare this, or score again by it.")] = None,
     allow_different: AllowDifferent = False,
+    labels: Labels = None,
+    *,
+    settings: Settings,
 ) -> None:
     """Say whether one run beats another, item by item."""
     from vlmeval.analysis import comparison
+    from vlmeval.reports import comparison as report
     from vlmeval.store.owning import claim_comparison
 
+    if len(runs) < 2:
+        raise VlmevalError("Name at least two run folders to compare.")
     if out:
         claim_comparison(out)
-    _show_comparison(comparison.compare(runs, metric, allow_different), out)
-
-
-def _show_comparison(comparison: "Comparison", out: Path | None) -> None:
-    from vlmeval.reports import comparison as report
-    from vlmeval.reports.terminal import say_path
-
-    report.show(comparison)
-    if out:
-        report.write(comparison, out)
-        say_path("Report:", out / "comparison.html")
+    report.publish(comparison.compare(runs, metric, allow_different, labels=labels or ()), out)
 
 
 @app.command()
-@_RUN_OPTIONS
+@with_settings(_RUN_OPTIONS)
 def sweep(
-    models: Annotated[list[str], typer.Argument(metavar="MODEL", help="Checkpoints, in training order.")],
-    task: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Repeat for more. Default: built-in.")] = None,
+    models: Annotated[list[str] | None, typer.Argument(metavar="MODEL", help="Checkpoints, in training order.")] = None,
+    tasks: Annotated[list[str] | None, typer.Option("--task", metavar="NAME", help="Repeat for more.")] = None,
     out: Out = Path("runs"),
+    watch: Annotated[Path | None, typer.Option(metavar="FILE", help="Evaluate each new version, until Ctrl-C.")] = None,
+    labels: Labels = None,
     *,
     settings: Settings,
 ) -> None:
     """Evaluate several checkpoints, and plot them over training."""
     from vlmeval import sweeping
 
-    compared, all_ok = sweeping.sweep(models, task or [], settings, out)
-    _show_comparison(compared, out)
-    raise typer.Exit(0 if all_ok else FAILED)
+    if watch and (models or labels):
+        raise VlmevalError("--watch follows one file. Leave out the other checkpoints and --label.")
+    if watch:
+        sweeping.watch(watch, tasks or [], settings, out)
+    raise typer.Exit(0 if sweeping.sweep(models or [], tasks or [], settings, out, labels or []) else FAILED)
 
 
 @app.command()
-@with_settings(DATA | OWN_DATA | CODE | OVERWRITE)
+@with_settings(DATA | OWN_DATA | CODE | OVERWRITE | LABEL | LANGUAGE)
 def score(
     task: OneTask,
     predictions: Annotated[Path, typer.Option(metavar="FILE", help="A table with `id` and `prediction`.")],
@@ -161,10 +177,13 @@ def score(
 
 
 @app.command()
+@with_settings(LANGUAGE)
 def report(
     run: Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")],
     lm_eval: Annotated[Path | None, typer.Option(metavar="FILE", help="Also export lm-eval's results.json.")] = None,
     metric: Annotated[str | None, typer.Option(metavar="NAME", help="Score your own files' replies by this.")] = None,
+    *,
+    settings: Settings,
 ) -> None:
     """Rebuild a run's scores and reports from its journal."""
     from vlmeval import api
@@ -184,7 +203,7 @@ def report(
 
 
 @app.command()
-@with_settings(only(MODEL, "device", "dtype", "trust_remote_code") | RUNNING | OVERWRITE)
+@with_settings(only(MODEL, "device", "dtype", "trust_remote_code") | RUNNING | OVERWRITE | LANGUAGE)
 def judge(
     sources: Annotated[list[Path], typer.Argument(metavar="RUN", help="Runs, or a file of human-labelled pairs.")],
     model: Annotated[str, typer.Option("--judge", metavar="MODEL", help="The judge.")],
@@ -209,7 +228,7 @@ def judge(
 
 
 @app.command()
-@with_settings(DATA | OWN_DATA | only(ASKING, "seed") | MODEL)
+@with_settings(DATA | OWN_DATA | only(ASKING, "seed") | MODEL | LANGUAGE)
 def contamination(
     task: OneTask,
     out: Out,

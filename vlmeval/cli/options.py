@@ -11,6 +11,7 @@ import typer
 
 from vlmeval.controls import CONTROLS
 from vlmeval.errors import VlmevalError
+from vlmeval.languages import speaking
 from vlmeval.options import flag_of
 from vlmeval.settings import Settings
 
@@ -75,6 +76,9 @@ RUNNING: _Table = {
     "timeout": (float, "--timeout", "SECONDS", "For a server's reply. Default: 120."),
 }
 OVERWRITE: _Table = {"overwrite": (bool, "--overwrite", "", "Replace the results that the folder holds.")}
+LABEL: _Table = {"label": (str, "--label", "NAME", "What reports and comparisons call this run.")}
+CONFIG: _Table = {"config": (Path, "--config", "FILE", "Take tasks and options from a run.toml. Flags override it.")}
+LANGUAGE: _Table = {"lang": (str, "--lang", "en|zh", "Of the results. Default: VLMEVAL_LANG, or English.")}
 
 
 def with_settings(table: _Table) -> Callable[[Callable[..., None]], Callable[..., None]]:
@@ -85,7 +89,15 @@ def with_settings(table: _Table) -> Callable[[Callable[..., None]], Callable[...
         def wrapper(**arguments: Any) -> None:
             given = {name: arguments.pop(name) for name in table}
             chosen = {name: _value(name, value) for name, value in given.items() if value is not None}
-            command(**arguments, settings=Settings(**chosen))
+            if "config" in chosen:
+                from vlmeval import repeating
+
+                tasks, stored = repeating.read(chosen.pop("config"))
+                chosen = stored | chosen
+                arguments["tasks"] = arguments["tasks"] or tasks
+            settings = Settings(**chosen)
+            with speaking(settings.lang):
+                command(**arguments, settings=settings)
 
         # typer reads a command's options from its signature.
         own = [p for p in inspect.signature(command).parameters.values() if p.name != "settings"]

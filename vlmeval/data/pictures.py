@@ -2,6 +2,7 @@
 
 import functools
 import io
+import math
 import warnings
 
 import numpy as np
@@ -98,8 +99,10 @@ def encode(image: Image.Image, format: str = "PNG", **options: int) -> bytes:
 
 
 def thumbnail(picture: Picture, side: int = 224) -> bytes:
+    """It has about the area of a square with that side, so that a line of text keeps its height."""
     image = open_picture(picture, at_least=side)
-    image.thumbnail((side, side))
+    scale = min(side / math.sqrt(image.width * image.height), 4 * side / max(image.size))
+    image.thumbnail((max(image.width * scale, 1), max(image.height * scale, 1)))
     return encode(image, "JPEG", quality=70)
 
 

@@ -7,13 +7,14 @@ from typing import Any
 
 from vlmeval.data.pictures import BLANK, SUFFIXES
 from vlmeval.errors import NOT_FINITE, ItemError, VlmevalError, first_line
+from vlmeval.languages import english
 from vlmeval.models.backend import Backend
 from vlmeval.options import AskOptions
 from vlmeval.records import Message, Picture, Progress, Request, Response
 from vlmeval.runs.provenance import describe_model
 from vlmeval.store.outputs import Check, Smoke, SmokeReply
 
-NOTICE = "This is a smoke test, not a benchmark. It shows that the model runs, and gives no score."
+NOTICE = english("This is a smoke test, not a benchmark. It shows that the model runs, and gives no score.")
 _ABOUT_PICTURES = ("Describe this image.", "请描述这张图中的主要物体和场景。")
 _CHAT = (
     "Why is the sky blue?",
@@ -84,69 +85,82 @@ def _checks(backend: Backend, pairs: list[tuple[Request, Response]]) -> Iterator
         if request.pictures:
             yield from _picture_checks(backend, request)
         yield _finite_logits(errors, bool(answered))
-    yield Check("Every prompt is answered", not errors, errors[0] if errors else f"All {len(pairs)} were.")
+    yield Check(
+        english("Every prompt is answered"),
+        not errors,
+        errors[0] if errors else english("All {count} were.", count=len(pairs)),
+    )
     yield _input_matters(backend, request, response)
     yield _repeats(backend, request, response)
 
 
 def _finite_logits(errors: Sequence[str], any_answered: bool) -> Check:
-    name = "Logits are finite"
+    name = english("Logits are finite")
     if NOT_FINITE in errors:
         return Check(name, False, NOT_FINITE)
-    return Check(name, any_answered, "At every step of every reply." if any_answered else "No prompt could be run.")
+    return Check(
+        name,
+        any_answered,
+        english("At every step of every reply.") if any_answered else english("No prompt could be run."),
+    )
 
 
 def _repeats(backend: Backend, request: Request, response: Response) -> Check:
-    name = "A repeat gives the same reply"
+    name = english("A repeat gives the same reply")
     again = _ask(backend, request)
     if again.error or again.text != response.text:
-        return Check(name, False, again.error or f"It gave {again.text!r}.")
-    return Check(name, True, "Word for word.")
+        return Check(name, False, again.error or english("It gave {reply}.", reply=repr(again.text)))
+    return Check(name, True, english("Word for word."))
 
 
 def _picture_checks(backend: Any, request: Request) -> Iterator[Check]:
     from vlmeval.models.local.sight import sight
 
-    names = ("Encoder and projector are loaded", "Placeholders match features")
+    names = (english("Encoder and projector are loaded"), english("Placeholders match features"))
     try:
         seen = sight(backend.prompter, request)
     except (ItemError, ValueError, RuntimeError) as error:
         yield from (Check(name, False, f"{first_line(error)}.") for name in names)
         return
     if not seen.finite:
-        yield Check(names[0], False, "The picture's features are not finite.")
+        yield Check(names[0], False, english("The picture's features are not finite."))
     elif not seen.spread > 0:
-        yield Check(names[0], False, "The picture's features are all alike.")
+        yield Check(names[0], False, english("The picture's features are all alike."))
     else:
-        yield Check(names[0], True, "Every tensor was found, and a picture gives finite, varied features.")
-    counted = f"The prompt has {seen.placeholders} places for {seen.features} features."
+        yield Check(names[0], True, english("Every tensor was found, and a picture gives finite, varied features."))
+    counted = english(
+        "The prompt has {places} places for {features} features.", places=seen.placeholders, features=seen.features
+    )
     yield Check(names[1], seen.placeholders == seen.features > 0, counted)
 
 
 def _input_matters(backend: Backend, request: Request, response: Response) -> Check:
     message = request.messages[0]
     if message.pictures:
-        name = "The picture changes the output"
-        changed = "a blank picture"
+        name = english("The picture changes the output")
+        changed = english("a blank picture")
         other = replace(message, pictures=(BLANK,))
     else:
-        name = "The prompt changes the output"
-        changed = "another prompt"
+        name = english("The prompt changes the output")
+        changed = english("another prompt")
         other = replace(message, text="Seven green stones")
     # Likelihoods show an effect that is too small to change a greedy reply.
     scoring = replace(request, kind="loglikelihood", continuations=("This is a test.",), max_new_tokens=0)
     if backend.cannot(scoring):
         second = _ask(backend, replace(request, messages=(other,)))
         differs = not second.error and not response.error and second.text != response.text
-        return Check(
-            name, differs, second.error or f"With {changed} the reply {'changes' if differs else 'is the same'}."
-        )
+        changes = english("With {evidence} the reply changes.", evidence=changed)
+        stays = english("With {evidence} the reply is the same.", evidence=changed)
+        return Check(name, differs, second.error or (changes if differs else stays))
     first = _ask(backend, scoring)
     second = _ask(backend, replace(scoring, messages=(other,)))
     if first.error or second.error:
         return Check(name, False, first.error or second.error)
     moved = abs(first.loglikelihoods[0] - second.loglikelihoods[0])
-    return Check(name, moved > 1e-3, f"With {changed}, a sentence's log-likelihood moves by {moved:.3f}.")
+    reason = english(
+        "With {evidence}, a sentence's log-likelihood moves by {moved:.3f}.", evidence=changed, moved=moved
+    )
+    return Check(name, moved > 1e-3, reason)
 
 
 def _ask(backend: Backend, request: Request) -> Response:

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from vlmeval.errors import VlmevalError, first_line, some
+from vlmeval.errors import Unreadable, VlmevalError, first_line, some
 from vlmeval.models.files import unchanged
 
 Weights = dict[str, torch.Tensor]
@@ -168,7 +168,7 @@ def _read_safely(path: Path) -> Any:
                 "Save the weights alone, with torch.save(model.state_dict(), ...)."
             ) from error
         cause = "it is not a PyTorch file" if isinstance(error, pickle.UnpicklingError) else first_line(error)[:120]
-        raise VlmevalError(f"{path} cannot be read: {cause}. If it is still being written, try again.") from error
+        raise Unreadable(f"{path} cannot be read: {cause}. If it is still being written, try again.") from error
 
 
 def _stand_ins(path: Path) -> list[Any]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from vlmeval.data.network import hub_trouble
-from vlmeval.errors import VlmevalError, first_line, some, suggestion
+from vlmeval.errors import Unreadable, VlmevalError, first_line, some, suggestion
 
 SMALL_FILES = ("*.json", "*.txt", "*.jinja", "*.model", "*.tiktoken")
 RAW_SUFFIXES = (".pth", ".pt", ".bin", ".safetensors")
@@ -101,13 +101,14 @@ def read_config(file: Path) -> dict[str, Any]:
 @contextlib.contextmanager
 def unchanged(files: Iterable[Path]) -> Iterator[None]:
     """Refuse files that are written while the block reads them, as a trainer's are. Their hash would be another's."""
-    before = {file: _version(file) for file in files}
+    before = {file: version_of(file) for file in files}
     yield
-    if changed := [str(file) for file, version in before.items() if _version(file) != version]:
-        raise VlmevalError(f"{some(changed)} changed while it was being loaded. If it is being written, try again.")
+    if changed := [str(file) for file, version in before.items() if version_of(file) != version]:
+        raise Unreadable(f"{some(changed)} changed while it was being loaded. If it is being written, try again.")
 
 
-def _version(file: Path) -> tuple[int, ...] | None:
+def version_of(file: Path) -> tuple[int, ...] | None:
+    """It changes whenever the file is written. None if there is no such file."""
     try:
         found = file.stat()
     except OSError:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from vlmeval.store.format import Figure, Interval
 from vlmeval.store.outputs import ComparedRow, RunScore
 
+_LABEL_WIDTH = 14
+
 
 @dataclass(frozen=True)
 class Stretch:
@@ -40,6 +42,15 @@ class Line:
     bottom: float
     top: float
     percent: bool
+
+    @property
+    def labelled(self) -> list[Point]:
+        """The first, the last, and those between that leave their neighbours room."""
+        kept = [self.points[-1]]
+        for point in reversed(self.points[:-1]):
+            if kept[-1].x - point.x >= _LABEL_WIDTH and (point.x == 0 or point.x >= _LABEL_WIDTH):
+                kept.append(point)
+        return kept[::-1]
 
 
 def scale(figures: Sequence[Figure | None]) -> float:

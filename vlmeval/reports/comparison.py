@@ -4,30 +4,81 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from vlmeval.errors import some
-from vlmeval.reports import html, terminal, wording
-from vlmeval.reports.files import as_markdown
+from msgspec.structs import replace
+
+from vlmeval.languages import listed, retold, told, tr
+from vlmeval.reports import browsing, figures, html, model_table, terminal, wording
+from vlmeval.reports.files import as_markdown, bullets, document, explanations
+from vlmeval.reports.model_table import label
 from vlmeval.reports.tables import Table, figure_cells, figure_titles, with_counts
 from vlmeval.reports.wording import markdown
 from vlmeval.store.files import write_file, write_record
 from vlmeval.store.folder import RunFolder
 from vlmeval.store.outputs import SAME, TOO_FEW, ComparedPair, ComparedRow, ComparedTask, Comparison
+from vlmeval.store.owning import claim_comparison
 
-MAX_FLIPS = 300  # Shown for each pair. comparison.json has them all.
 _MANY_ROWS = 20
-KEY = (
-    "Differences are paired on items, with 95% intervals. p is corrected for the number of comparisons. "
-    "Where there is no detectable difference, gap is the smallest that these items would usually show."
-)
+_IDS_IN_MARKDOWN = 300  # comparison.json has them all.
 
 
-def label(name: str, task: ComparedTask) -> str:
-    tags = []
-    if any(score and score.partial for score in task.scores):
-        tags.append("partial")
-    if task.model_judged:
-        tags.append("model-judged")
-    return wording.tagged(name, tags)
+def key() -> str:
+    return tr(
+        "Differences are paired on items, with 95% intervals. p is corrected for the number of comparisons. "
+        "Where there is no detectable difference, gap is the smallest that these items would usually show."
+    )
+
+
+def why_undecided(rows: Sequence[ComparedRow]) -> str:
+    """For an interval that leaves out zero beside a verdict that finds nothing."""
+    if not any(map(seems_to_differ, rows)):
+        return ""
+    return tr(
+        "* Its interval leaves out zero, but it is for that row alone. The verdict is stricter: among many comparisons "
+        "some intervals do so by luck, and on few changed items the exact test has the last word."
+    )
+
+
+def seems_to_differ(row: ComparedRow) -> bool:
+    low, high = row.difference.low, row.difference.high
+    return row.verdict in (SAME, *TOO_FEW.values()) and low is not None and high is not None and not low <= 0 <= high
+
+
+def verdict(row: ComparedRow) -> str:
+    return retold(row.verdict) + ("*" if seems_to_differ(row) else "")
+
+
+def progress(comparison: Comparison, name: str, task: ComparedTask) -> str:
+    """Which checkpoint of a sweep is best, and whether the last is better than the one before."""
+    marks = [(run.label, score.mark) for run, score in zip(comparison.runs, task.scores, strict=True) if score]
+    best = listed(run for run, mark in marks if mark == "best")
+    tied = listed(run for run, mark in marks if mark == "tied")
+    sentences = []
+    if best:
+        sentences.append(tr("The best is {runs}.", runs=best))
+    if tied:
+        sentences.append(tr("Not distinguishable from it: {runs}.", runs=tied))
+    if row := task.last_change:
+        last, before = comparison.runs[-1].label, comparison.runs[-2].label
+        gap = wording.gap(row.difference, row.after.percent)
+        sentences.append(
+            tr(
+                "The last, {last}, against {before}: {verdict}, {gap}.",
+                last=last,
+                before=before,
+                verdict=retold(row.verdict),
+                gap=gap,
+            )
+        )
+    return tr("{name}: {text}", name=label(name, task), text=tr(" ").join(sentences)) if sentences else ""
+
+
+def summary(comparison: Comparison) -> list[str]:
+    sentences = [progress(comparison, name, task) for name, task in comparison.tasks.items()]
+    return list(filter(None, sentences)) if comparison.sweep else []
+
+
+def title(name: str, task: ComparedTask, pair: ComparedPair) -> str:
+    return tr("{task}: {run} against {base}", task=label(name, task), run=pair.run, base=pair.base)
 
 
 def scores_table(comparison: Comparison) -> Table:
@@ -35,10 +86,10 @@ def scores_table(comparison: Comparison) -> Table:
     rows = []
     for name, task in comparison.tasks.items():
         # The first column holds the task's name, and under it the metric's.
-        captions = iter([label(name, task), wording.metric_label(task.metric, task.scores[1])])
+        captions = iter([label(name, task), wording.metric_label(task.metric, next(filter(None, task.scores)))])
         for run, score in zip(comparison.runs, task.scores, strict=True):
             rows.append([next(captions, ""), run.label, *figure_cells(score)])
-    table = Table(["task", "run", *figure_titles()], rows, text_columns=2)
+    table = Table([tr("task"), tr("run"), *figure_titles()], rows, text_columns=2)
     return with_counts(table, [score for task in comparison.tasks.values() for score in task.scores])
 
 
@@ -57,8 +108,8 @@ def pair_table(pair: ComparedPair, shown: Sequence[ComparedRow]) -> Table:
     rows = []
     for row in shown:
         gap = wording.gap(row.difference, row.after.percent)
-        rows.append([row_name(pair, row), row.verdict, gap, wording.p_value(row.corrected_p), smallest_gap(row)])
-    return Table(["", "verdict", "difference", "p", "gap"], rows, text_columns=2)
+        rows.append([row_name(pair, row), verdict(row), gap, wording.p_value(row.corrected_p), smallest_gap(row)])
+    return Table(["", tr("verdict"), tr("difference"), "p", tr("gap")], rows, text_columns=2)
 
 
 def row_name(pair: ComparedPair, row: ComparedRow) -> str:
@@ -68,59 +119,91 @@ def row_name(pair: ComparedPair, row: ComparedRow) -> str:
     return f"{row.axis}: {row.category}" if len(axes) > 1 else str(row.category)
 
 
-def flips_sentence(pair: ComparedPair, listed: int) -> str:
+def flips_sentence(pair: ComparedPair, most: int) -> str:
     parts = []
     for change in ("fixed", "broken"):
-        if ids := [flip.id for flip in pair.flips if flip.change == change]:
-            parts.append(f"{change.capitalize()}: {len(ids)} ({some(ids, listed)}).")
-    return " ".join(parts)
+        ids = [flip.id for flip in pair.flips if flip.change == change]
+        shown = listed(ids[:most]) + (tr(" and {count} more", count=len(ids) - most) if len(ids) > most else "")
+        if ids and change == "fixed":
+            parts.append(tr("Fixed: {count} ({ids}).", count=len(ids), ids=shown))
+        elif ids:
+            parts.append(tr("Broken: {count} ({ids}).", count=len(ids), ids=shown))
+    return tr(" ").join(parts)
 
 
-def show(comparison: Comparison) -> None:
+def publish(comparison: Comparison, folder: Path | None) -> None:
+    _show(comparison)
+    if folder:
+        _write(comparison, folder)
+        terminal.say_path(tr("Report:"), folder / "comparison.html")
+
+
+def _show(comparison: Comparison) -> None:
     terminal.show_table(scores_table(comparison))
+    terminal.say()
+    terminal.explain_metrics((task.metric for task in comparison.tasks.values()), set())
+    shown = []
     for name, task in comparison.tasks.items():
         for pair in task.pairs:
             terminal.say()
-            terminal.say(f"{label(name, task)}: {pair.run} against {pair.base}", "bold")
+            terminal.say(title(name, task, pair), "bold")
             rows = _notable_rows(pair)
+            shown += rows
             terminal.show_table(pair_table(pair, rows))
             terminal.say()
             hidden = Counter(row.verdict for row in pair.rows) - Counter(row.verdict for row in rows)
-            for verdict, count in hidden.items():
-                terminal.say(f"{count} more categories: {verdict}.", indent=2)
+            for kind, count in hidden.items():
+                terminal.say(tr("{count} more categories: {verdict}.", count=count, verdict=retold(kind)), indent=2)
             if pair.flips:
                 terminal.say(flips_sentence(pair, 3), indent=2)
     terminal.say()
-    terminal.say(KEY, "dim")
+    for note in filter(None, (key(), why_undecided(shown))):
+        terminal.say(note, "dim")
     terminal.show_warnings(comparison.notices)
+    for sentence in summary(comparison):
+        terminal.say(sentence, "bold")
 
 
-def write(comparison: Comparison, folder: Path) -> None:
-    helpers = {"label": label, "smallest_gap": smallest_gap, "row_name": row_name, "key": KEY, "max_flips": MAX_FLIPS}
-    page = html.render("comparison.html", comparison=comparison, pictures=_thumbnails(comparison), **helpers)
-    write_record(folder / "comparison.json", comparison)
-    write_file(folder / "comparison.html", page)
-    write_file(folder / "comparison.md", "\n\n".join(_markdown_blocks(comparison)) + "\n")
+def _write(comparison: Comparison, folder: Path) -> None:
+    files: dict[str, str | bytes] = {
+        "table.md": model_table.as_markdown(comparison),
+        "table.csv": model_table.as_csv(comparison),
+        "table.tex": model_table.as_latex(comparison),
+    }
+    files |= {f"figures/{name}": content for name, content in figures.draw(comparison).items()}
+    for outdated in set(claim_comparison(folder, files)) - files.keys():
+        (folder / outdated).unlink(missing_ok=True)
+    write_record(folder / "comparison.json", replace(comparison, files=list(files)))
+    files |= {"comparison.html": _page(comparison), "comparison.md": document(_markdown_blocks(comparison))}
+    for name, content in files.items():
+        write_file(folder / name, content)
 
 
-def _thumbnails(comparison: Comparison) -> dict[str, str]:
-    """Of the flipped items that are shown, from whichever run has them."""
-    pairs = [pair for task in comparison.tasks.values() for pair in task.pairs]
-    flips = [flip for pair in pairs for flip in pair.flips[:MAX_FLIPS]]
-    digests = {digest for flip in flips for digest in flip.pictures}
-    pictures: dict[str, str] = {}
-    for run in comparison.runs:
-        pictures |= html.thumbnails(RunFolder(Path(run.folder)), digests - pictures.keys())
-    return pictures
+def _page(comparison: Comparison) -> str:
+    lists = {}
+    for name, task in comparison.tasks.items():
+        for pair in filter(lambda pair: pair.flips, task.pairs):
+            lists[list_name(name, pair)] = list(map(browsing.of_flip, pair.flips[: browsing.MAX_ITEMS]))
+    items = browsing.data(lists, [RunFolder(Path(run.folder)) for run in comparison.runs]) if lists else ""
+    helpers = (key, label, list_name, row_name, smallest_gap, summary, verdict, why_undecided)
+    by_name = {helper.__name__: helper for helper in helpers}
+    runs = ", ".join(run.label for run in comparison.runs)
+    return html.render("comparison.html", runs, items, comparison=comparison, **by_name)
+
+
+def list_name(name: str, pair: ComparedPair) -> str:
+    return f"{name}: {pair.base} → {pair.run}"
 
 
 def _markdown_blocks(comparison: Comparison) -> Iterator[str]:
-    yield "## Comparison"
-    yield from (f"- {markdown(notice)}" for notice in comparison.notices)
+    yield f"## {tr('Comparison')}"
+    yield bullets([*summary(comparison), *map(told, comparison.notices)])
     yield as_markdown(scores_table(comparison))
-    yield KEY
+    yield explanations(task.metric for task in comparison.tasks.values())
+    yield key()
     for name, task in comparison.tasks.items():
         for pair in task.pairs:
-            yield "### " + markdown(f"{label(name, task)}: {pair.run} against {pair.base}")
+            yield f"### {markdown(title(name, task, pair))}"
             yield as_markdown(pair_table(pair, pair.rows))
-            yield markdown(flips_sentence(pair, MAX_FLIPS))
+            yield markdown(why_undecided(pair.rows))
+            yield markdown(flips_sentence(pair, _IDS_IN_MARKDOWN))

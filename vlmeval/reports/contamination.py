@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from vlmeval.languages import retold, tr
 from vlmeval.reports import terminal
 from vlmeval.reports.files import publish_tables
 from vlmeval.reports.tables import Table, figure_cells, figure_titles
@@ -10,31 +11,43 @@ from vlmeval.store.files import write_lines
 from vlmeval.store.outputs import Contamination
 
 _SHOWN = 10
-_TESTS = {"ngram": "13 words in a row", "substring": "50 characters, or a whole short item", "picture": "a picture"}
 
 
 def publish(found: Contamination, folder: Path) -> None:
     write_lines(folder / "contamination.jsonl", found.items)
     publish_tables(dict(_sections(found)), found.notices, folder / "contamination.md")
-    terminal.say_path("Every item:", folder / "contamination.jsonl")
+    terminal.say_path(tr("Every item:"), folder / "contamination.jsonl")
 
 
 def _sections(found: Contamination) -> Iterator[tuple[str, Table]]:
     flagged = [item for item in found.items if item.flagged]
     if found.searched:
-        rows = [[about, f"{sum(test in item.evidence for item in flagged):,}"] for test, about in _TESTS.items()]
-        title = f"{found.task}: {len(flagged):,} of {len(found.items):,} items are flagged"
-        yield title, Table(["found in the corpus", "items"], rows)
+        tests = {
+            "ngram": tr("13 words in a row"),
+            "substring": tr("50 characters, or a whole short item"),
+            "picture": tr("a picture"),
+        }
+        rows = [[about, f"{sum(test in item.evidence for item in flagged):,}"] for test, about in tests.items()]
+        title = tr(
+            "{task}: {count:,} of {total:,} items are flagged",
+            task=found.task,
+            count=len(flagged),
+            total=len(found.items),
+        )
+        yield title, Table([tr("found in the corpus"), tr("items")], rows)
     if found.scores:
-        rows = [[name, f"{part.n:,}", *figure_cells(part.figure)] for name, part in found.scores.items()]
-        yield "The run's score", Table(["items", "count", *figure_titles(found.metric)], rows)
+        rows = [[retold(name), f"{part.n:,}", *figure_cells(part.figure)] for name, part in found.scores.items()]
+        yield tr("The run's score"), Table(["", tr("items"), *figure_titles(found.metric)], rows)
     if flagged:
         rows = []
         for item in flagged[:_SHOWN]:
             evidence = next(iter(item.evidence.values()))
-            rows.append([item.id, f"{evidence.place}: {(evidence.passage or 'a near-duplicate')[:160]}"])
-        yield f"Matching passages (the first {len(rows)})", Table(["id", "where"], rows, text_columns=2)
+            rows.append([item.id, f"{evidence.place}: {(evidence.passage or tr('a near-duplicate'))[:160]}"])
+        yield (
+            tr("Matching passages (the first {count})", count=len(rows)),
+            Table(["id", tr("where")], rows, text_columns=2),
+        )
     if suspects := [(item.min_k, item) for item in found.items if isinstance(item.min_k, float)]:
         suspects.sort(key=lambda suspect: -suspect[0])
         rows = [[item.id, item.text[:50], f"{min_k:.2f}"] for min_k, item in suspects[:_SHOWN]]
-        yield "Most suspect by Min-K% Prob", Table(["id", "text", "min-k"], rows, text_columns=2)
+        yield tr("Most suspect by Min-K% Prob"), Table(["id", tr("text"), "min-k"], rows, text_columns=2)

@@ -5,12 +5,14 @@ import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from vlmeval.languages import told, tr
 from vlmeval.notices import Notice
-from vlmeval.reports import tables, terminal
+from vlmeval.reports import highlights, remarks, tables, terminal
+from vlmeval.reports.explanations import explain
 from vlmeval.reports.html import run_page
 from vlmeval.reports.rows import COLUMNS, score_rows
 from vlmeval.reports.tables import Table
-from vlmeval.reports.wording import markdown, markdown_table, printable
+from vlmeval.reports.wording import markdown, markdown_table, printable, without_folders
 from vlmeval.store.files import write_file
 from vlmeval.store.folder import RunFolder
 from vlmeval.store.format import RunResults, TaskResult
@@ -19,9 +21,13 @@ _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
 
 def write_reports(folder: RunFolder, results: RunResults) -> None:
-    write_file(folder.path / "report.md", "\n\n".join(_markdown_blocks(results)) + "\n")
+    write_file(folder.path / "report.md", document(_markdown_blocks(results)))
     write_file(folder.path / "scores.csv", spreadsheet([*COLUMNS, "unit"], _csv_rows(results)))
     write_file(folder.path / "report.html", run_page(folder, results))
+
+
+def document(blocks: Iterable[str]) -> str:
+    return "\n\n".join(filter(None, blocks)) + "\n"
 
 
 def as_markdown(table: Table) -> str:
@@ -31,7 +37,7 @@ def as_markdown(table: Table) -> str:
 def publish_tables(sections: Mapping[str, Table], warnings: Sequence[Notice], path: Path) -> None:
     """Show titled tables and warnings, and write the same as Markdown."""
     blocks = [f"### {markdown(title)}\n\n{as_markdown(table)}" for title, table in sections.items()]
-    write_file(path, "\n\n".join([*blocks, *(f"- {markdown(warning)}" for warning in warnings)]) + "\n")
+    write_file(path, document([*blocks, bullets(map(told, warnings))]))
     for title, table in sections.items():
         terminal.say()
         terminal.say(title, "bold")
@@ -40,11 +46,23 @@ def publish_tables(sections: Mapping[str, Table], warnings: Sequence[Notice], pa
     terminal.show_warnings(warnings)
 
 
+def bullets(lines: Iterable[str]) -> str:
+    return "\n".join(f"- {markdown(without_folders(line))}" for line in lines)
+
+
+def explanations(metrics: Iterable[str]) -> str:
+    lines = {metric: explain(metric) for metric in metrics}
+    return bullets(tr("{name}: {text}", name=metric, text=line) for metric, line in lines.items() if line)
+
+
 def _markdown_blocks(results: RunResults) -> Iterator[str]:
-    yield f"## {markdown(results.model.name)}"
-    described = tables.model_sentence(results.model, results.tasks.values())
-    yield markdown(f"{described}. Evaluated with vlmeval {results.environment.vlmeval}.")
-    yield from map(markdown, results.model.notices)
+    yield f"## {markdown(results.name)}"
+    described = remarks.model(results.model, results.tasks.values())
+    yield markdown(
+        tr("{model}. Evaluated with vlmeval {version}.", model=described, version=results.environment.vlmeval)
+    )
+    yield bullets(map(told, results.model.notices))
+    yield markdown(tr(" ").join(highlights.sentences(results)))
     yield as_markdown(tables.overview_table(results.tasks))
     for name, task in results.tasks.items():
         yield from _task_blocks(name, task)
@@ -52,21 +70,20 @@ def _markdown_blocks(results: RunResults) -> Iterator[str]:
 
 def _task_blocks(name: str, task: TaskResult) -> Iterator[str]:
     yield f"### {markdown(tables.task_label(name, task))}"
-    yield markdown(" ".join([f"{task.summary}: {tables.counts_sentence(task)}.", *tables.remarks(task)]))
-    if task.notices:
-        yield "\n".join(f"- {markdown(notice)}" for notice in task.notices)
+    yield markdown(tr(" ").join([remarks.heading(task), *remarks.on_the_task(task)]))
+    yield bullets(map(told, task.notices))
     if task.metrics:
         yield as_markdown(tables.metrics_table(task))
+        yield explanations(tables.distinct_metrics(task))
     for axis in task.categories:
         yield as_markdown(tables.category_table(task, axis))
         if details := tables.category_details(task, axis):
             yield as_markdown(details)
     for control, finding in task.by_control.items():
-        yield markdown(finding.verdict)
+        yield markdown(remarks.verdict(finding))
         yield as_markdown(tables.control_table(task, control))
-    if settings := tables.settings_sentence(task):
-        yield markdown(settings)
-    yield markdown(f"Signature: {task.signature}")
+    yield markdown(remarks.settings(task))
+    yield markdown(tr("Signature: {signature}", signature=task.signature))
 
 
 def _csv_rows(results: RunResults) -> Iterator[list[object]]:

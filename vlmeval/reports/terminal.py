@@ -1,5 +1,6 @@
 """Results on a terminal or in a log, readable at 80 columns."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -10,10 +11,13 @@ from rich.padding import Padding
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from vlmeval.languages import told, tr
 from vlmeval.notices import Notice
-from vlmeval.reports import tables
+from vlmeval.reports import highlights, remarks, tables
+from vlmeval.reports.explanations import explain
 from vlmeval.reports.tables import Table
 from vlmeval.reports.wording import printable
+from vlmeval.scoring.reading.text import is_chinese
 from vlmeval.store.format import RunResults, TaskResult
 
 _MOST_ROWS = 16
@@ -21,8 +25,20 @@ _MOST_ROWS = 16
 
 def say(text: object = "", style: str = "", indent: int = 0) -> None:
     console = Console(highlight=False)
-    for line in Text(printable(text)).wrap(console, console.width - indent):
-        console.print(Text(" " * indent + line.plain.rstrip(), style))
+    for line in _wrapped(printable(text), console, console.width - indent):
+        console.print(Text(" " * indent + line.rstrip(), style))
+
+
+def _wrapped(text: str, console: Console, width: int) -> list[str]:
+    """Chinese may break after any character. Rich breaks only at spaces, which would leave its lines half empty."""
+    if not is_chinese(text):
+        return [line.plain for line in Text(text).wrap(console, width, overflow="fold")]
+    lines = [""]
+    for piece in re.findall(r"(?:[!-~]{1,60}|.)[，。；：、）]* *|\n", text):
+        if piece == "\n" or cell_len(lines[-1] + piece.rstrip()) > width:
+            lines.append("")
+        lines[-1] += piece.strip("\n")
+    return lines
 
 
 def say_path(label: str, path: object) -> None:
@@ -32,14 +48,14 @@ def say_path(label: str, path: object) -> None:
 def show_table(table: Table, most: int | None = None) -> None:
     rows = table.rows
     if most and len(rows) > most:
-        omitted = [f"({len(rows) - 10} more in the report)"] + [""] * (len(table.header) - 1)
+        omitted = [tr("({count} more in the report)", count=len(rows) - 10)] + [""] * (len(table.header) - 1)
         rows = [*rows[:5], omitted, *rows[-5:]]
     console = Console(highlight=False)
     used = [at for at in range(len(table.header)) if any(row[at] for row in rows)]
     # Before names are broken, the gaps shrink, and then the count of clusters goes. Each task's heading has it too.
     gap = 2 if _least_width(table.header, rows, used, gap=2) <= console.width else 1
     if _least_width(table.header, rows, used, gap) > console.width:
-        used = [at for at in used if at < table.text_columns or table.header[at] not in tables.CLUSTER_TITLES]
+        used = [at for at in used if at != table.optional]
     padding = (0, gap - 1, 0, 0)
     shown = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, padding=padding)
     for at in used:
@@ -66,23 +82,36 @@ def _least_width(header: list[str], rows: list[list[str]], columns: list[int], g
 
 def show_warnings(warnings: Iterable[Notice]) -> None:
     for warning in warnings:
-        say(f"! {warning}", "yellow", indent=2)
+        say(f"! {told(warning)}", "yellow", indent=2)
+
+
+def explain_metrics(metrics: Iterable[str], explained: set[str]) -> None:
+    """Each one once in a command. `explained` is added to."""
+    lines = {metric: explain(metric) for metric in metrics if metric not in explained}
+    for metric, line in lines.items():
+        if line:
+            say(tr("{name}: {text}", name=metric, text=line), "dim", indent=2)
+    explained.update(lines)
 
 
 def show_results(folder: Path, results: RunResults) -> None:
+    explained: set[str] = set()
     for name, task in results.tasks.items():
-        _show_task(name, task)
+        _show_task(name, task, explained)
     say()
-    say(f"{results.model.name}: {tables.model_sentence(results.model, results.tasks.values())}", "bold")
+    say(tr("{name}: {text}", name=results.name, text=remarks.model(results.model, results.tasks.values())), "bold")
     show_warnings(results.model.notices)
     show_table(tables.overview_table(results.tasks))
     say()
-    say_path("Report:", folder / "report.html")
+    if sentences := highlights.sentences(results):
+        say(tr(" ").join(sentences), indent=2)
+        say()
+    say_path(tr("Report:"), folder / "report.html")
 
 
-def _show_task(name: str, task: TaskResult) -> None:
+def _show_task(name: str, task: TaskResult, explained: set[str]) -> None:
     say()
-    say(f"{tables.task_label(name, task)}: {tables.counts_sentence(task)}", "bold")
+    say(tr("{name}: {text}", name=tables.task_label(name, task), text=remarks.counts(task)), "bold")
     if task.metrics:
         show_table(tables.metrics_table(task))
     for axis in task.categories:
@@ -91,9 +120,8 @@ def _show_task(name: str, task: TaskResult) -> None:
             show_table(details)
     for control in task.by_control:
         show_table(tables.control_table(task, control), 2 * _MOST_ROWS)
-    remarks = [*tables.verdicts(task), *tables.remarks(task)]
-    if remarks or task.notices:
-        say()
-    for remark in remarks:
+    say()
+    explain_metrics(tables.distinct_metrics(task), explained)
+    for remark in (*map(remarks.verdict, task.by_control.values()), *remarks.on_the_task(task)):
         say(remark, indent=2)
     show_warnings(task.notices)

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from vlmeval.languages import retold, tr
 from vlmeval.reports import terminal, wording
 from vlmeval.reports.files import publish_tables
 from vlmeval.reports.tables import Table
@@ -12,25 +13,30 @@ from vlmeval.store.outputs import JudgedPair, Judgement
 def publish(judgement: Judgement, folder: Path) -> None:
     sections: dict[str, Table] = {}
     for pair in judgement.pairs:
-        title = f"{pair.task}: {pair.second} against {pair.first} (model-judged)"
-        table = sections.setdefault(title, Table(["", "items", "wins", "ties", "losses", "share", "95% interval"], []))
+        title = tr("{task}: {run} against {base} (model-judged)", task=pair.task, run=pair.second, base=pair.first)
+        header = ["", tr("items"), tr("wins"), tr("ties"), tr("losses"), tr("share"), tr("95% interval")]
+        table = sections.setdefault(title, Table(header, []))
         table.rows.append(_pair_row(pair))
     if judgement.ratings:
         ranked = sorted(judgement.ratings.items(), key=lambda item: -(item[1].value or 0))
-        rows = [[name, f"{rating.value:.0f}", f"{rating.low:.0f} to {rating.high:.0f}"] for name, rating in ranked]
-        sections["Bradley-Terry ratings (model-judged)"] = Table(["run", "rating", "95% interval"], rows)
+        rows = [
+            [name, f"{rating.value:.0f}", wording.span(f"{rating.low:.0f}", f"{rating.high:.0f}")]
+            for name, rating in ranked
+        ]
+        header = [tr("run"), tr("rating"), tr("95% interval")]
+        sections[tr("Bradley-Terry ratings (model-judged)")] = Table(header, rows)
     rows = []
     for name, figure in judgement.faults.items():
-        rows.append([name.replace("_", " "), wording.score(figure), wording.interval(figure)])
-    sections[f"The judge, {judgement.judge.name}"] = Table(["", "share", "95% interval"], rows)
+        rows.append([retold(name.replace("_", " ")), wording.score(figure), wording.interval(figure)])
+    sections[tr("The judge, {name}", name=judgement.judge.name)] = Table(["", tr("share"), tr("95% interval")], rows)
 
     write_record(folder / "judge.json", judgement)
     publish_tables(sections, judgement.notices, folder / "judge.md")
-    terminal.say_path("Verdicts:", folder / "judge.json")
+    terminal.say_path(tr("Verdicts:"), folder / "judge.json")
 
 
 def _pair_row(pair: JudgedPair) -> list[str]:
     """As the second player sees it."""
     counts = [f"{(share.value or 0) * pair.n:.0f}" for share in (pair.second_wins, pair.ties, pair.first_wins)]
     share = pair.second_share
-    return [pair.category or "all", str(pair.n), *counts, wording.score(share), wording.interval(share)]
+    return [pair.category or tr("all"), str(pair.n), *counts, wording.score(share), wording.interval(share)]

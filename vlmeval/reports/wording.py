@@ -3,10 +3,10 @@
 import re
 from collections.abc import Sequence
 
+from vlmeval.languages import listed, tr
 from vlmeval.store.format import Clusters, Figure, Interval
 
-NOT_MEASURED = "not measured"
-NO_SCORE = "no score"
+_FOLDERS = re.compile(r"""(?<![^\s("'=：（，])(?:[A-Za-z]:\\|~?/)(?:[^/\\\n:,;()"']+[/\\])+""")
 
 
 def number(value: float | None, percent: bool, sign: str = "") -> str:
@@ -27,14 +27,18 @@ def _with_unit(value: float, percent: bool) -> str:
 
 def score(figure: Figure | None) -> str:
     if figure is None or figure.value is None:
-        return NOT_MEASURED
+        return tr("not measured")
     return _with_unit(figure.value, figure.percent)
 
 
 def interval(figure: Figure | None) -> str:
     if figure is None or figure.low is None:
         return ""
-    return f"{number(figure.low, figure.percent)} to {number(figure.high, figure.percent)}"
+    return span(number(figure.low, figure.percent), number(figure.high, figure.percent))
+
+
+def span(low: str, high: str) -> str:
+    return tr("{low} to {high}", low=low, high=high)
 
 
 def chance(figure: Figure) -> str:
@@ -47,14 +51,14 @@ def baseline(figure: Figure | None) -> str:
 
 
 def beats(figure: Figure | None) -> str:
-    return "" if figure is None or figure.beats_baseline is None else ("no", "yes")[figure.beats_baseline]
+    return "" if figure is None or figure.beats_baseline is None else (tr("no"), tr("yes"))[figure.beats_baseline]
 
 
 def gap(difference: Interval, percent: bool) -> str:
     value, low, high = (number(end, percent, "+") for end in (difference.value, difference.low, difference.high))
     if not value:
-        return NOT_MEASURED
-    return f"{value} ({low} to {high})" if low else value
+        return tr("not measured")
+    return tagged(value, [span(low, high)]) if low else value
 
 
 def p_value(p: float | None) -> str:
@@ -65,14 +69,14 @@ def p_value(p: float | None) -> str:
 
 def items(count: int, clusters: Clusters | None) -> str:
     """As in `100 items on 6 pictures`. Where each item is a cluster, once is enough."""
+    counted = tr("1 item") if count == 1 else tr("{count:,} items", count=count)
     if clusters is None or clusters.count == count:
-        return _counted(count, "items")
-    preposition = "on" if clusters.kind == "pictures" else "in"
-    return f"{_counted(count, 'items')} {preposition} {_counted(clusters.count, clusters.kind)}"
-
-
-def _counted(count: int, plural: str) -> str:
-    return f"1 {plural.removesuffix('s')}" if count == 1 else f"{count:,} {plural}"
+        return counted
+    if clusters.kind == "pictures":
+        parts = tr("1 picture") if clusters.count == 1 else tr("{count:,} pictures", count=clusters.count)
+        return tr("{items} on {pictures}", items=counted, pictures=parts)
+    parts = tr("1 group") if clusters.count == 1 else tr("{count:,} groups", count=clusters.count)
+    return tr("{items} in {groups}", items=counted, groups=parts)
 
 
 def metric_label(name: str, figure: Figure | None) -> str:
@@ -80,7 +84,16 @@ def metric_label(name: str, figure: Figure | None) -> str:
 
 
 def tagged(name: str, tags: Sequence[str]) -> str:
-    return f"{name} ({', '.join(tags)})" if tags else name
+    return tr("{name} ({tags})", name=name, tags=listed(tags)) if tags else name
+
+
+def answer_label(label: str) -> str:
+    return {"yes": tr("yes"), "no": tr("no"), "unparsed": tr("unparsed")}.get(label, label)
+
+
+def without_folders(text: object) -> str:
+    """For what is sent to others: `/home/li/minimind/out/x.pth` is `…/x.pth`."""
+    return _FOLDERS.sub("…/", str(text))
 
 
 def printable(text: object) -> str:

@@ -7,6 +7,7 @@ import json
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ from vlmeval.runs.planning import Plan
 from vlmeval.runs.provenance import describe_environment
 from vlmeval.store.files import Damaged
 from vlmeval.store.folder import REPORTS, RunFolder
-from vlmeval.store.format import FORMAT, Manifest, ModelRecord, TaskHeader
+from vlmeval.store.format import FORMAT, Invocation, Manifest, ModelRecord, TaskHeader
 from vlmeval.store.owning import refuse_foreign
 
 _REMEDY = "Choose another --out, or pass --overwrite to replace them."
@@ -41,12 +42,22 @@ class Admitted:
     """About the folder's earlier work. They are no part of the results, which are those of a clean run."""
 
 
-def admit(
-    folder: RunFolder, model: ModelRecord, plans: Sequence[Plan], overwrite: bool, inputs: Collection[Path]
-) -> Admitted:
-    """Record what is about to run, unless the folder holds something else. `inputs` are the user's files."""
+@dataclass(frozen=True)
+class Order:
+    """What a command wants of the folder."""
+
+    command: str
+    inputs: Collection[Path]
+    """The user's files."""
+    overwrite: bool
+    label: str | None
+
+
+def admit(folder: RunFolder, model: ModelRecord, plans: Sequence[Plan], order: Order) -> Admitted:
+    """Record what is about to run, unless the folder holds something else."""
+    overwrite = order.overwrite
     own_tasks = folder.own_tasks()
-    _refuse_others_files(folder, own_tasks, plans, inputs)
+    _refuse_others_files(folder, own_tasks, plans, order.inputs)
     manifest = _manifest_of(model, folder, own_tasks, overwrite) or _begin(folder, model, own_tasks or set())
     names = [plan.name for plan in plans]
     earlier = {}
@@ -69,7 +80,7 @@ def admit(
         execution = earlier[plan.name].execution if plan.name in earlier else None
         folder.write_items(plan.name, plan.items)
         folder.write_header(replace(plan.header, execution=execution))
-    folder.write_manifest(_listing(manifest, model, names, overwrite))
+    folder.write_manifest(_listing(manifest, model, names, order))
     folder.write_results(folder.task_results())
     return Admitted(plans, found)
 
@@ -154,7 +165,11 @@ def _carried_on(folder: RunFolder, plan: Plan, before: TaskHeader) -> Plan:
     return with_stored_controls(folder, plan) if before.protocol == plan.header.protocol else plan
 
 
-def _listing(manifest: Manifest, model: ModelRecord, names: Sequence[str], overwrite: bool) -> Manifest:
+def _listing(manifest: Manifest, model: ModelRecord, names: Sequence[str], order: Order) -> Manifest:
+    history = manifest.history
+    if order.overwrite or not history or history[-1].command != order.command:
+        now = datetime.now().astimezone().isoformat(timespec="seconds")
+        history = [*history, Invocation(date=now, command=order.command)]
     others_remain = bool(set(manifest.tasks) - set(names))
     if others_remain and _as_read_back(model.settings) != manifest.model.settings:
         model = manifest.model  # It describes those tasks. Each task records its own settings too.
@@ -163,7 +178,9 @@ def _listing(manifest: Manifest, model: ModelRecord, names: Sequence[str], overw
         model=model,
         environment=describe_environment(),
         tasks=list(dict.fromkeys([*manifest.tasks, *names])),
-        overwriting=list(names) if overwrite else [],
+        label=order.label or manifest.label,
+        history=history,
+        overwriting=list(names) if order.overwrite else [],
     )
 
 

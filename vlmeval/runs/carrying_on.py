@@ -23,11 +23,11 @@ def what_changed(folder: RunFolder, plan: Plan) -> Notice:
     left = _unmatched(before, now)
     come = _unmatched(now, before)
     answered = {key for key, response in read_journal(folder.journal_path(plan.name)).items() if not response.error}
-    reuse = {"reused": len(answered & plan.jobs.keys()), "total": len(plan.jobs)}
+    reused, total = len(answered & plan.jobs.keys()), len(plan.jobs)
     if not left and not come:
-        return notices.PROMPTS_CHANGED(task=plan.name, **reuse)
-    counts = {"new": len(come - left), "altered": len(come & left), "gone": len(left - come)}
-    return notices.ITEMS_CHANGED(task=plan.name, **counts, **reuse)
+        return notices.PROMPTS_CHANGED(task=plan.name, reused=reused, total=total)
+    new, altered, gone = len(come - left), len(come & left), len(left - come)
+    return notices.ITEMS_CHANGED(task=plan.name, new=new, altered=altered, gone=gone, reused=reused, total=total)
 
 
 def _unmatched(samples: Sequence[Sample], others: Sequence[Sample]) -> set[str]:

@@ -1,6 +1,7 @@
 """The one runner: hand each job to its worker, and journal the response."""
 
 import contextlib
+import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -18,6 +19,7 @@ from vlmeval.store.folder import RunFolder
 from vlmeval.store.journal import Journal
 
 MAX_THUMBNAILS = 2000  # For each task; more would make the report too large to send.
+_THUMBNAIL_PIXELS = 150_000_000  # For each task, about 20 MB. The fewer its pictures, the larger each can be.
 
 
 class Worker(Protocol):
@@ -90,9 +92,10 @@ def _execution(plan: Plan, workers: Mapping[str, Worker]) -> dict[str, Any]:
 def _keep_pictures(plan: Plan, folder: RunFolder) -> None:
     """Thumbnails for the report, and the originals if a judge may need them later."""
     pictures = {picture.digest: picture for item in plan.items for picture in item.sample.pictures}
+    side = min(800, int(math.sqrt(_THUMBNAIL_PIXELS / min(len(pictures) or 1, MAX_THUMBNAILS))))
     for number, (digest, picture) in enumerate(pictures.items()):
         with contextlib.suppress(ItemError, FileNotFoundError):  # Its item has failed, and says why.
             if number < MAX_THUMBNAILS and not folder.picture_path(digest).exists():
-                write_file(folder.picture_path(digest), thumbnail(picture))
+                write_file(folder.picture_path(digest), thumbnail(picture, side))
             if plan.header.judged and not folder.picture_path(digest, "original").exists():
                 write_file(folder.picture_path(digest, "original"), hashed_content(picture))

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from vlmeval.records import Response, Sample
 from vlmeval.scoring.metrics import OFFICIAL, Metric, Score, Scorer
+from vlmeval.scoring.reading.text import CJK
 
 _LN2 = math.log(2)
 _GOLD_METRICS = (
@@ -98,3 +99,21 @@ PERPLEXITY = Scorer(
     ),
     marked_by="",
 )
+
+
+def _score_any_document(sample: Sample, response: Response) -> Score:
+    """A Chinese paragraph is one word between spaces, and its perplexity would be some 1e+92."""
+    score = _score_document(sample, response)
+    has_words = len(re.findall(f"[{CJK}]", sample.prompt)) <= 5 * score.counts["words"]
+    return score if has_words else score.adding({"words": math.nan})
+
+
+PERPLEXITY_OF_ANY_LANGUAGE = replace(
+    PERPLEXITY,
+    score=_score_any_document,
+    metrics=tuple(
+        replace(metric, needs="spaces between words") if metric.name == "word_perplexity" else metric
+        for metric in PERPLEXITY.metrics
+    ),
+)
+"""For a user's file. A task of lm-eval's keeps lm-eval's figure."""

@@ -16,6 +16,7 @@ from vlmeval.records import Conversation, Message, Picture, Sample, content_hash
 from vlmeval.store.files import Damaged, read_json, read_lines, read_record, write_file, write_lines, write_record
 from vlmeval.store.format import (
     FORMAT,
+    Invocation,
     ItemKeys,
     Manifest,
     RunResults,
@@ -67,6 +68,9 @@ class RunFolder:
 
     def samples_path(self, name: str) -> Path:
         return self.path / "samples" / f"{name}.jsonl"
+
+    def stamp_path(self, name: str) -> Path:
+        return self._task_file(name, "scored")
 
     def picture_path(self, digest: str, kind: str = "jpg") -> Path:
         return self.path / "journal" / "pictures" / f"{Path(digest).name}.{kind}"
@@ -160,7 +164,16 @@ class RunFolder:
         """Of those tasks that the manifest lists, in its order."""
         manifest = self.manifest()
         listed = {name: tasks[name] for name in manifest.tasks if name in tasks}
-        results = RunResults(format=FORMAT, model=manifest.model, environment=manifest.environment, tasks=listed)
+        latest = manifest.history[-1] if manifest.history else Invocation(date="", command="")
+        results = RunResults(
+            format=FORMAT,
+            model=manifest.model,
+            environment=manifest.environment,
+            tasks=listed,
+            label=manifest.label,
+            date=latest.date,
+            command=latest.command,
+        )
         write_record(self.path / "results.json", results)
         return results
 
@@ -187,7 +200,7 @@ class RunFolder:
     # Whose files they are
 
     def task_files(self, name: str) -> list[Path]:
-        in_journal = [self._task_file(name, kind) for kind in ("items.jsonl", "json", "responses.jsonl")]
+        in_journal = [self._task_file(name, kind) for kind in ("items.jsonl", "json", "responses.jsonl", "scored")]
         return [*in_journal, self.samples_path(name)]
 
     def own_tasks(self) -> set[str] | None:

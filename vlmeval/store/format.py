@@ -89,11 +89,20 @@ class Environment(Record, frozen=True, kw_only=True):
     platform: str
 
 
+class Invocation(Record, frozen=True, kw_only=True):
+    date: str
+    """When it began, in ISO 8601 with the offset from UTC."""
+    command: str
+
+
 class Manifest(Record, frozen=True, kw_only=True):
     format: int
     model: ModelRecord
     environment: Environment
     tasks: list[str]
+    label: str = ""
+    history: list[Invocation] = []
+    """Each command that has run in the folder, when it was first given."""
     overwriting: list[str] = []
     """The tasks of an unfinished `--overwrite`, which has cleared them. The same command does not clear them again."""
 
@@ -373,6 +382,14 @@ class RunResults(Record, frozen=True, kw_only=True):
     model: ModelRecord
     environment: Environment
     tasks: dict[str, TaskResult]
+    label: str = ""
+    date: str = ""
+    """Of the latest command."""
+    command: str = ""
+
+    @property
+    def name(self) -> str:
+        return self.label or self.model.name
 
 
 # samples/NAME.jsonl

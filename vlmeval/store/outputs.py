@@ -1,6 +1,6 @@
 """What the commands other than `run` write. As in a run folder, keys are only added."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import UNSET, UnsetType
 
@@ -38,6 +38,16 @@ class RunScore(Figure, frozen=True, kw_only=True):
     n: int
     clusters: Clusters
     partial: bool
+    mark: str = ""
+    """`best`, or `tied` if it cannot be told from the best."""
+
+
+class Standings(Record, frozen=True, kw_only=True):
+    """Each run's score in one category."""
+
+    axis: str
+    category: str
+    scores: list[RunScore | None]
 
 
 class ComparedRow(Record, frozen=True, kw_only=True):
@@ -63,6 +73,7 @@ class Flip(Record, frozen=True, kw_only=True):
     before: str
     after: str
     pictures: list[str]
+    categories: dict[str, Any] = {}
 
 
 class ComparedPair(Record, frozen=True, kw_only=True):
@@ -78,6 +89,15 @@ class ComparedTask(Record, frozen=True, kw_only=True):
     scores: list[RunScore | None]
     """One for each run; None where it lacks the task."""
     pairs: list[ComparedPair]
+    categories: list[Standings] = []
+    last_change: ComparedRow | None = None
+    """In a sweep: the last checkpoint against the one before it."""
+
+    def by_axis(self) -> dict[str, list[Standings]]:
+        axes: dict[str, list[Standings]] = {}
+        for part in self.categories:
+            axes.setdefault(part.axis, []).append(part)
+        return axes
 
 
 class Comparison(Record, frozen=True, kw_only=True):
@@ -87,6 +107,8 @@ class Comparison(Record, frozen=True, kw_only=True):
     notices: list[Notice] = []
     tasks: dict[str, ComparedTask]
     sweep: bool = False
+    files: list[str] = []
+    """The tables and figures that were written with it."""
 
 
 # judge.json

@@ -5,6 +5,7 @@ Each command has one file by whose content it knows its own output. It writes th
 
 import json
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -18,9 +19,15 @@ def refuse_foreign(paths: Iterable[Path], remedy: str = "choose another --out") 
         raise VlmevalError(f"{some(found)} would be replaced, and is not known to be vlmeval's. Move it, or {remedy}.")
 
 
-def claim_comparison(folder: Path) -> None:
-    if not _has_keys(_content(folder / "comparison.json"), "runs", "steps", "notes", "tasks"):
+def claim_comparison(folder: Path, names: Iterable[str] = ("table.md", "table.csv", "table.tex")) -> list[str]:
+    """`names` are its files beside comparison.*. Gives those that the last comparison there wrote."""
+    content = _content(folder / "comparison.json")
+    if not _has_keys(content, "runs", "steps", "notes", "tasks"):
         refuse_foreign(folder / f"comparison.{kind}" for kind in ("json", "md", "html"))
+        content = {}
+    ours = [name for name in content.get("files", []) if re.fullmatch(r"table\.\w+|figures/[\w.+-]+", str(name))]
+    refuse_foreign(folder / name for name in names if name not in ours)
+    return ours
 
 
 def claim_smoke_test(folder: Path) -> None:

@@ -18,6 +18,7 @@ from vlmeval.data.lm_eval.config import (
     with_includes,
 )
 from vlmeval.errors import VlmevalError, first_line, suggestion
+from vlmeval.languages import english
 from vlmeval.options import FileOptions
 from vlmeval.records import Response, Sample
 from vlmeval.scoring import filters
@@ -114,7 +115,7 @@ def _joined(group: Config, members: list[Task]) -> Task:
     return replace(
         first,
         name=name,
-        summary=f"An lm-eval group of {len(members)} tasks",
+        summary=english("An lm-eval group of {count} tasks", count=len(members)),
         **items,
         scorer=first.scorer if _by_size(group) else filters.unweighted(first.scorer),
         shots=first.shots and replace(first.shots, **examples),
@@ -160,7 +161,7 @@ def _task(config: Config, folder: Path, options: FileOptions) -> Task:
     until = decoding.get("until", config.get("fewshot_delimiter", "\n\n"))
     return Task(
         str(config["task"]),
-        "An lm-eval task",
+        english("An lm-eval task"),
         sources,
         _maker(config, split, folder, options),
         _scorer(config, kind, options),

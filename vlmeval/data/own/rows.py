@@ -13,6 +13,7 @@ from vlmeval.data.columns import LETTERS, CellError, items, text
 from vlmeval.data.own.roles import ROLES, Columns, is_empty
 from vlmeval.data.tables import Table, TableRow, column_key
 from vlmeval.errors import refuse_all
+from vlmeval.languages import english
 from vlmeval.notices import Notice
 from vlmeval.options import FileOptions
 from vlmeval.records import Picture, Sample
@@ -52,9 +53,8 @@ class OwnFile:
 
     def task(self, samples: list[Sample], scorer: Scorer, **fields: Any) -> FileTask:
         refuse_all(self.problems)
-        return FileTask(
-            self.path.stem, f"Your file {self.path.name}", (), lambda: samples, scorer, from_file=True, **fields
-        )
+        summary = english("Your file {name}", name=self.path.name)
+        return FileTask(self.path.stem, summary, (), lambda: samples, scorer, from_file=True, **fields)
 
     def samples(self, make: Callable[[str, TableRow], Sample]) -> list[Sample]:
         """`make` takes an item's id and row. A row that is at fault gives no item, and is added to `problems`."""

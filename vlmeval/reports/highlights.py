@@ -1,0 +1,88 @@
+"""What a reader should learn first: what the model is good and bad at, and whether it uses the picture."""
+
+from collections import defaultdict
+
+from vlmeval import notices
+from vlmeval.controls import BLIND, WRONG_PICTURE
+from vlmeval.languages import listed, told, tr
+from vlmeval.reports import tables, wording
+from vlmeval.store.format import Figure, RunResults, TaskResult
+
+_NAMED = 3
+_SERIOUS = (
+    *(notices.FAILED, notices.ALL_FAILED, notices.ANSWERS_MISSING, notices.SCORING_FAILED, notices.NOT_INSTALLED),
+    *(notices.UNREAD, notices.UNREAD_BUT_CLOSED, notices.TRUNCATED, notices.NO_PLACE, notices.SAME_PROMPT),
+    *(notices.CONSTANT_ANSWER, notices.CONSTANT_PLACE, notices.PREDICTIONS_MISSING, notices.OWN_SCORER),
+)
+"""They change what a score means. The other notices stand with their tasks."""
+ON_THE_PICTURE = {
+    notices.EVIDENCE_USED.code: "It uses the picture on {tasks}.",
+    notices.EVIDENCE_USED_DOWN_TO.code: "It uses the picture on {tasks}.",
+    notices.EVIDENCE_UNUSED.code: "There is no sign that it uses the picture on {tasks}.",
+    notices.EVIDENCE_HARMS.code: "It does better without the right picture on {tasks}.",
+    notices.EVIDENCE_UNTESTED.code: "There are too few pictures to tell whether it uses them on {tasks}.",
+}
+
+
+def sentences(results: RunResults) -> list[str]:
+    tasks = {name: task for name, task in results.tasks.items() if task.metrics}
+    return list(filter(None, [*_against_baselines(tasks), *_categories(tasks), *_picture(tasks)]))
+
+
+def _best_figure(task: TaskResult) -> Figure:
+    """A model that answers in sentences fails `exact_match`, and may still know the answers."""
+    return task.metrics.get("match") or task.metrics[task.headline]
+
+
+def _against_baselines(tasks: dict[str, TaskResult]) -> list[str]:
+    verdicts = {name: _best_figure(task).beats_baseline for name, task in tasks.items()}
+    above = listed(name for name, beats in verdicts.items() if beats)
+    others = listed(name for name, beats in verdicts.items() if beats is False)
+    if not above:
+        return [others and tr("It is not shown to beat a rule that knows nothing on {tasks}.", tasks=others)]
+    return [
+        tr("It beats a rule that knows nothing on {tasks}.", tasks=above),
+        others and tr("It is not shown to beat such a rule on {tasks}.", tasks=others),
+    ]
+
+
+def _categories(tasks: dict[str, TaskResult]) -> list[str]:
+    """Of each task's first axis. One category in forty beats its baseline by luck, so its task must do so too."""
+    strong = []
+    weak = []
+    for name, task in tasks.items():
+        parts = tables.weakest_first(task, next(iter(task.categories))) if task.categories else []
+        for category, _, figure in parts if len(parts) > 1 else ():
+            if figure and figure.percent and figure.value is not None and figure.level is not None:
+                place = [name] if len(tasks) > 1 else []
+                entry = (figure.value - figure.level, wording.tagged(category, [*place, wording.score(figure)]))
+                if figure.beats_baseline and _best_figure(task).beats_baseline:
+                    strong.append(entry)
+                elif not figure.beats_baseline:
+                    weak.append(entry)
+    best = listed(label for _, label in sorted(strong, reverse=True)[:_NAMED])
+    worst = listed(label for _, label in sorted(weak)[:_NAMED])
+    return [
+        best and tr("It is best at {categories}.", categories=best),
+        worst and tr("It is weakest, and not shown to beat guessing, at {categories}.", categories=worst),
+    ]
+
+
+def _picture(tasks: dict[str, TaskResult]) -> list[str]:
+    by_sentence = defaultdict(list)
+    for name, task in tasks.items():
+        finding = task.by_control.get(WRONG_PICTURE.name) or task.by_control.get(BLIND.name)
+        if finding and finding.notice and finding.notice.code in ON_THE_PICTURE:
+            by_sentence[ON_THE_PICTURE[finding.notice.code]].append(name)
+    return [tr(sentence, tasks=listed(names)) for sentence, names in by_sentence.items()]
+
+
+def serious_warnings(results: RunResults) -> dict[str, list[str]]:
+    """Each once, with what it is about."""
+    serious = {kind.code for kind in _SERIOUS}
+    about = {told(notice): [results.name] for notice in results.model.notices if notice.code != notices.SERVER.code}
+    for name, task in results.tasks.items():
+        for notice in task.notices:
+            if notice.code in serious:
+                about.setdefault(told(notice), []).append(name)
+    return about
