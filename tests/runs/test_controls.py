@@ -2,10 +2,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from PIL import Image, ImageDraw
 
 import vlmeval
-from vlmeval import Sample, VlmevalError
+from vlmeval import Picture, Sample, VlmevalError
 from vlmeval.controls import CONTROLS, NO_QUESTION, ROTATED, Control
+from vlmeval.data.pictures import are_alike, encode
 from vlmeval.models.local import preparing
 from vlmeval.models.minimind.vision import MiniMindEyes
 
@@ -130,13 +132,47 @@ def test_controls_are_added_to_a_finished_run_one_by_one(vlm, model_calls):
     [
         (["Question: Why?\nAnswer:", "Question: How?\nIn what way?\nAnswer:"], "Answer:"),
         (["Is it red?\nAnswer briefly.", "Is it red?\nAnswer briefly."], "Answer briefly."),
-        (["Hint: x\n哪个？\nA. 猫\nB. 狗\n答案：", "?"], "A. 猫\nB. 狗\n答案："),
+        (["Hint: x\n哪个？\nA. 猫\nB. 狗\n答案：", "?\n答案："], "A. 猫\nB. 狗\n答案："),
         (["A man is", "A dog is"], ""),
+        (["A. red\nB. blue\nWhich is blood?", "?"], "A. red\nB. blue"),
+        (["Box A: 3 pens. Box B: 7 pens. Which has more?", "?"], "A: 3 pens. Box B: 7 pens"),
     ],
 )
 def test_what_stays_without_the_question(prompts, kept):
-    samples = [Sample(str(n), prompt, ("a",)) for n, prompt in enumerate(prompts)]
+    samples = [Sample(str(n), prompt, ("A",)) for n, prompt in enumerate(prompts)]
     assert NO_QUESTION.alter(samples, 0)(samples[0]).prompt == kept
+
+
+def test_letters_that_are_not_the_answers_are_part_of_the_question():
+    sample = Sample("0", "Box A: 38 apples. Box B: 7 apples. How many in all?", ("45",))
+    assert NO_QUESTION.alter([sample], 0)(sample).prompt == ""
+
+
+def test_a_question_with_no_reference_has_the_control_and_a_document_has_not(cli, llm):
+    texts = making.jsonl(Path("t.jsonl"), [{"text": "A text."}])
+    questions = making.jsonl(Path("q.jsonl"), [{"question": "Why?"}])
+    options = ["--control", "no-question", "--out", "run"]
+    assert "is for tasks that ask questions" in cli("run", llm, texts, *options).said
+    cli("run", llm, texts, questions, "--max-new-tokens", 1, *options)
+    assert [("controls" in read_jsonl(f"run/samples/{name}.jsonl")[0]) for name in "tq"] == [False, True]
+
+
+@pytest.mark.parametrize(("longer", "verdict"), [(0, "The no-question control could not be measured"), (8, "No sign")])
+def test_a_refused_control_is_no_evidence(longer, verdict):
+    rows = [{"question": f"Q{n}?" + "\nBe brief." * (n < longer), "answer": "yes"} for n in range(20)]
+
+    with chat_server(lambda text, _: "yes" if text else (400, {"error": "empty"})) as url:
+        entry = vlmeval.evaluate(url, making.jsonl(Path("q.jsonl"), rows), controls="no-question").tasks["q"]
+    assert entry["controls"]["no-question"]["verdict"].startswith(verdict)
+
+
+def test_documents_that_differ_in_a_digit_are_no_copies():
+    def invoice(total, format):
+        page = Image.new("RGB", (1240, 1754), "white")
+        ImageDraw.Draw(page).text((900, 1500), f"Total: {total}", "black", font_size=24)
+        return Picture("invoice", lambda: encode(page, format))
+
+    assert not are_alike(invoice(31, "PNG"), invoice(37, "PNG")) and are_alike(invoice(31, "PNG"), invoice(31, "JPEG"))
 
 
 @pytest.mark.parametrize(
@@ -144,7 +180,8 @@ def test_what_stays_without_the_question(prompts, kept):
     [
         ("Q\nA. cat\nB. hen\nC. ox\nAnswer:", "Q\nA. ox\nB. cat\nC. hen\nAnswer:"),
         ("Is A. right?\nOptions: A: cat, B: hen, C: ox\nGo.", "Is A. right?\nOptions: A: ox, B: cat, C: hen\nGo."),
-        ("Q\nA. cat\nB. hen\nC. All of the above", None),
+        ("Q A. cat B. hen C. ox. Answer with a letter.", None),
+        *((f"Q\nA. cat\nB. hen\nC. {last}", None) for last in ("None of these", "Both (a) and (b)", "其他选项都不对")),
     ],
 )
 def test_rotating(prompt, turned):
@@ -164,6 +201,13 @@ def test_rotation_shows_whether_the_answer_follows_its_text(reply, text, letter,
     for found in (entry["controls"]["rotated"], entry["categories"]["category"]["c"]["controls"]["rotated"]):
         assert [found[name]["value"] for name in ("follows_text", "follows_letter", "gain")] == [text, letter, gain]
     assert f"follows its text in {text:.1%}" in Path("run/report.md").read_text(encoding="utf-8")
+
+
+def test_unread_replies_follow_nothing():
+    rows = [{"question": f"Q{n}", "choices": ["right", "x", "y"], "answer": "A"} for n in range(8)]
+    with chat_server(lambda *_: "Hm.") as url:
+        results = vlmeval.evaluate(url, making.jsonl(Path("q.jsonl"), rows), method="generate", controls="rotated")
+    assert results.tasks["q"]["controls"]["rotated"]["verdict"] == "The rotation control could not be measured."
 
 
 def test_a_model_that_ignores_its_picture_gains_under_neither_control(tmp_path):

@@ -25,24 +25,31 @@ def results(scored: Scored, metric_name: str, members: Sequence[int]) -> dict[st
     metric = next(metric for metric in scored.scorer.metrics if metric.name == metric_name)
     found = {}
     for name, control in scored.controls.items():
-        with_evidence, without = tallies([scored, control], members)
+        with_evidence, without = tallies([scored, control], _answered(scored, control, members))
         gain = difference(metric, without, with_evidence)
         following = _following(scored, control, members) if name == ROTATED.name else {}
         found[name] = ControlResult(metric=metric_name, without=figure(metric, without), gain=gain, **following)
     return found
 
 
+def _answered(scored: Scored, control: Scored, members: Sequence[int]) -> list[int]:
+    """A server that refuses an empty question has not shown that its model needs the question."""
+    return [index for index in members if scored.responses[index].error or not control.responses[index].error]
+
+
 def _following(scored: Scored, rotated: Scored, members: Sequence[int]) -> dict[str, Figure]:
-    """Each option has moved to the next letter. An answer that is unread either time follows neither."""
-    turned = [index for index in members if ROTATED.applies(scored.samples[index])]
+    """Each option has moved to the next letter. Only the items whose answer was read both times count."""
     scores = []
-    for index in turned:
-        count = len(scored.samples[index].choices)
+    groups = []
+    for index in members:
+        sample = scored.samples[index]
         before, after = _picked(scored, index), _picked(rotated, index)
-        moved = None if before is None or after is None else (after - before) % count
-        scores.append(Score({"follows_text": moved == 1, "follows_letter": moved == 0, "chance": 1 / count}, ""))
-    counted = Tally.of(scores, [scored.samples[index].cluster for index in turned])
-    return {metric.name: figure(metric, counted) for metric in _FOLLOWING} if turned else {}
+        if before is not None and after is not None and ROTATED.applies(sample):
+            count = len(sample.choices)
+            moved = (after - before) % count
+            scores.append(Score({"follows_text": moved == 1, "follows_letter": moved == 0, "chance": 1 / count}, ""))
+            groups.append(sample.cluster)
+    return {metric.name: figure(metric, Tally.of(scores, groups)) for metric in _FOLLOWING} if scores else {}
 
 
 def _picked(scored: Scored, index: int) -> int | None:
@@ -55,9 +62,10 @@ def findings(scored: Scored, metrics: dict[str, Figure]) -> dict[str, ControlFin
     found = {}
     for name, result in results(scored, headline(metrics), scored.everything).items():
         own = metrics[result.metric]
-        altered = [index for index in scored.everything if CONTROLS[name].applies(scored.samples[index])]
+        answered = _answered(scored, scored.controls[name], scored.everything)
+        altered = [index for index in answered if CONTROLS[name].applies(scored.samples[index])]
         verdict = _verdict(CONTROLS[name], result, own, clusters(scored, altered))
-        guess = own.chance or own.baseline
+        guess = own.chance or own.baseline  # As in the first release. The verdict goes by the baseline.
         found[name] = ControlFinding(**asdict(result), guess=guess, verdict=str(verdict), notice=verdict)
     return found
 
@@ -68,7 +76,7 @@ def _verdict(control: Control, result: ControlResult, own: Figure, altered: Clus
         return notices.FOLLOWS(text=by_text, letter=by_letter, chance=chance)
     guess = own.level
     without, gain = result.without, result.gain
-    if gain.value is None or gain.p is None or without.value is None:
+    if control is ROTATED or gain.value is None or gain.p is None or without.value is None:
         return notices.CONTROL_NOT_MEASURED(control=control.label)
     score = shown(without.value, without.percent)
     lower_is_better = without.higher_is_better is False

@@ -58,7 +58,7 @@ WRONG_PICTURE = Control(
 )
 NO_QUESTION = Control(
     "no-question",
-    questions.has_question,
+    lambda sample: True,
     needs="tasks that ask questions",
     evidence="question",
     label="no-question",
@@ -68,7 +68,7 @@ NO_QUESTION = Control(
 ROTATED = Control(
     "rotated",
     questions.can_rotate,
-    needs="questions that list their options under letters",
+    needs="lettered choices with one right answer (in your own file, option columns and --method generate)",
     evidence="given order",
     label="rotation",
     question="Does its answer follow the text, or the letter?",
@@ -76,6 +76,11 @@ ROTATED = Control(
     as_scored=questions.rotated,
 )
 CONTROLS = {control.name: control for control in [BLIND, WRONG_PICTURE, NO_QUESTION, ROTATED]}
+
+
+def asks_questions(method: str) -> bool:
+    """A document has nothing to take away."""
+    return method not in ("perplexity", "text_loss")
 
 
 def chosen_controls(options: AskOptions) -> list[Control]:

@@ -8,18 +8,17 @@ from dataclasses import replace
 from string import ascii_uppercase
 
 from vlmeval.records import PICTURE_MARK, Message, Sample
-from vlmeval.scoring.reading.letters import listed_options
+from vlmeval.scoring.reading.letters import ListedOption, letters_in, listed_options
+from vlmeval.scoring.reading.text import bare
 
 _USUAL = 0.25
 """A line that this share of the items has is part of the task's template."""
 _NAMES_OTHERS = re.compile(
-    r"(?i:\b(?:all|none|both|neither|any) of the above)|以上|上述|\b[A-E] ?(?:and|or|和|或|、) ?[A-E]\b"
+    r"(?i:\b(?:all|none|both|neither|any|either) (?:of )?(?:the )?(?:above|these|them|other|option|choice|answer))"
+    r"|\b[A-E]\)?,? ?(?:and|or|nor|&|和|与|或|、) ?\(?[A-E]\b|\([a-e]\),? (?:and|or|nor) \([a-e]\)"
+    r"|(?i:\b(?:both|neither) [a-e] (?:and|nor) [a-e]\b)|以上|上述|选项|[都均]不?(?:对|正确)"
 )
-
-
-def has_question(sample: Sample) -> bool:
-    """A document has none."""
-    return bool(sample.answers or sample.pictures or sample.conversation)
+_SENTENCE_BREAK = re.compile(r"[.?!] +(?=[A-Z])|[。？！](?=.)")
 
 
 def removing_question(everything: Sequence[Sample], seed: int) -> Callable[[Sample], Sample]:
@@ -28,36 +27,58 @@ def removing_question(everything: Sequence[Sample], seed: int) -> Callable[[Samp
     least = max(2, _USUAL * len(everything))
     template = {line for line, count in counted.items() if count >= least and not re.search("[?？]", line)}
 
-    def without_question(text: str, pictures: int) -> str:
-        options = listed_options(text)
-        if options:
-            kept = text[options[0].start :]
-        else:
-            closing = itertools.takewhile(template.__contains__, reversed(text.split("\n")[1:]))
-            kept = "\n".join(reversed(list(closing)))
+    def without_question(text: str, pictures: int, answers: Sequence[str]) -> str:
+        options = _answer_options(text, answers)
+        after = text[options.stop :] if options else text
+        closing = itertools.takewhile(template.__contains__, reversed(after.split("\n")[1:]))
+        kept = "\n".join([*([text[options]] if options else []), *reversed(list(closing))])
         if PICTURE_MARK not in kept:  # Without marks, the pictures stand before the text.
             return kept
         return PICTURE_MARK * (pictures - kept.count(PICTURE_MARK)) + kept
 
     def alter_turn(turn: Message) -> Message:
-        return replace(turn, text=without_question(turn.text, len(turn.pictures))) if turn.role == "user" else turn
+        return replace(turn, text=without_question(turn.text, len(turn.pictures), ())) if turn.role == "user" else turn
 
     def alter(sample: Sample) -> Sample:
         if conversation := sample.conversation:
             return replace(sample, conversation=replace(conversation, turns=tuple(map(alter_turn, conversation.turns))))
-        return replace(sample, prompt=without_question(sample.prompt, len(sample.pictures)), lead_in="")
+        prompt = without_question(sample.prompt, len(sample.pictures), sample.answers)
+        return replace(sample, prompt=prompt, lead_in="")
 
     return alter
 
 
+def _answer_options(text: str, answers: Sequence[str]) -> slice | None:
+    """Where the options stand, if the answer is one of them. `Box A: 3 pens. Box B: 7. How many?` has none."""
+    options = listed_options(text)
+    if not options:
+        return None
+    texts = {bare(text[option.text]) for option in options}
+    if answers:
+        are_options = any(letters_in(answer, len(options)) or bare(answer) in texts for answer in answers)
+    else:
+        are_options = "\n" in text[options[0].start : options[-1].start]
+    return slice(options[0].start, _end_of(options, text)) if are_options else None
+
+
+def _end_of(options: Sequence[ListedOption], text: str) -> int:
+    """Options on one line may have a sentence after them, which `listed_options` takes for part of the last."""
+    last = options[-1].text
+    are_on_one_line = "\n" not in text[options[-2].start : last.start]
+    found = _SENTENCE_BREAK.search(text, last.start, last.stop) if are_on_one_line else None
+    return found.start() if found else int(last.stop)
+
+
 def can_rotate(sample: Sample) -> bool:
-    """Not where an option speaks of the others, or holds a picture, which would stay where it was."""
+    """Not where an option speaks of the others, or holds a picture, or where the last one's end is unclear."""
     count = len(sample.choices)
     if count < 2 or tuple(sample.choices) != tuple(ascii_uppercase[:count]) or sample.conversation:
         return False
     options = listed_options(sample.prompt)
+    if len(options) != count or _end_of(options, sample.prompt) != options[-1].text.stop:
+        return False
     texts = [sample.prompt[option.text] for option in options]
-    return len(options) == count and not any(_NAMES_OTHERS.search(text) or PICTURE_MARK in text for text in texts)
+    return not any(_NAMES_OTHERS.search(text) or PICTURE_MARK in text for text in texts)
 
 
 def rotated(sample: Sample) -> Sample:

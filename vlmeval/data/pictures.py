@@ -6,13 +6,14 @@ import math
 import warnings
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageChops, ImageOps
 
 from vlmeval.errors import ItemError, first_line
 from vlmeval.records import Picture, hashed_content
 
 MAX_PIXELS = 170_000_000  # Above a 150-megapixel medium-format photograph, and below Pillow's own refusal.
 _SAME_SHADE = 12  # Of 255. Saving a picture again moves a patch's mean by less.
+_OTHER_INK = 128  # Nor does it move one pixel by this much.
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "AVIF")
 SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".ppm", ".avif")
 
@@ -61,7 +62,13 @@ def are_alike(one: Picture, other: Picture) -> bool:
         first, second = _miniature(one), _miniature(other)
     except ItemError:
         return False
-    return bool(np.abs(first - second).max() <= _SAME_SHADE)
+    return bool(np.abs(first - second).max() <= _SAME_SHADE) and not _differ_in_detail(one, other)
+
+
+def _differ_in_detail(one: Picture, other: Picture) -> bool:
+    """Two invoices differ only in a few digits. A resized copy cannot be held against its original so closely."""
+    first, second = (open_picture(picture).convert("L") for picture in (one, other))
+    return first.size == second.size and _extremes(ImageChops.difference(first, second))[1] > _OTHER_INK
 
 
 @functools.lru_cache(maxsize=4096)

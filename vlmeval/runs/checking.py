@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from vlmeval.controls import BLIND, CONTROLS, Control
+from vlmeval.controls import BLIND, CONTROLS, Control, asks_questions
 from vlmeval.errors import refuse_all
 from vlmeval.models.backend import Backend
 from vlmeval.options import flag_of
@@ -18,7 +18,7 @@ def check_options(selections: Sequence[Selection], given: Mapping[str, Any]) -> 
     tasks = [selection.task for selection in selections]
 
     def use_of(control: Control) -> tuple[bool, str]:
-        samples = (sample for selection in selections for sample in selection.samples)
+        samples = (sample for one in selections if asks_questions(one.method) for sample in one.samples)
         return any(map(control.applies, samples)), control.needs
 
     closed = "tasks whose answers are a closed set (choices, or yes and no)"

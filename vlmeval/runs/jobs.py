@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from vlmeval.controls import chosen_controls
+from vlmeval.controls import asks_questions, chosen_controls
 from vlmeval.models.backend import ModelInfo
 from vlmeval.options import AskOptions
 from vlmeval.records import Message, Request, Response, Sample, content_hash
@@ -46,9 +46,8 @@ class JobBuilder:
         self._task = selection.task
         self._options = options
         self._reviewers = reviewers
-        self._controls = [
-            (control, control.alter(selection.everything, options.seed)) for control in chosen_controls(options)
-        ]
+        controls = chosen_controls(options) if asks_questions(selection.method) else []
+        self._controls = [(control, control.alter(selection.everything, options.seed)) for control in controls]
         self._conversations: dict[tuple[str, str], tuple[_Turn, ...]] = {}
         """For an item's id and a control's name, or "" for none: the turns up to and including that item."""
         self.jobs: dict[str, Job] = {}
