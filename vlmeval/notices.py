@@ -191,6 +191,7 @@ Kind("commonest-answer-rule", "always the commonest answer")
 Kind("commonest-answer-by-category-rule", "always the category's commonest answer")
 Kind("commonest-position-rule", "always the commonest position")
 Kind("commonest-position-by-category-rule", "always the category's commonest position")
+Kind("commonest-reply-rule", "always the model's own commonest reply")
 Kind("longest-choice-rule", "always the longest choice")
 Kind("shortest-choice-rule", "always the shortest choice")
 Kind("empty-reply-rule", "always an empty reply")
@@ -202,7 +203,7 @@ def rule(baseline_rule: str | None) -> Notice:
 
 
 # A control's verdict. `evidence` is what the control takes away, such as "picture".
-CONTROL_FAILED = Kind("control-failed", "{count} items failed in the {control} control, and count as wrong there.")
+CONTROL_FAILED = Kind("control-failed", "{count} items failed in the {control} control, and are left out of it.")
 CONTROL_NOT_MEASURED = Kind("control-not-measured", "The {control} control could not be measured.")
 EVIDENCE_UNUSED = Kind(
     "evidence-unused",

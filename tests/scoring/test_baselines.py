@@ -10,6 +10,8 @@ from scipy import stats
 import vlmeval
 from vlmeval import Sample
 from vlmeval.scoring import guessing
+from vlmeval.scoring.metrics import Metric, Score
+from vlmeval.scoring.statistics import Tally, is_better_than
 
 import making
 from harness import scored
@@ -94,3 +96,38 @@ def test_worked_solutions_are_counted_by_their_answers(tmp_path):
     making.copy_of(tmp_path, vlmeval.catalog.registered()["gsm8k"].sources[0], rows[::-1])
     entry = scored("gsm8k", dict.fromkeys(range(4), "9"), Path("run"), data_root=tmp_path, shots=0)
     assert entry["metrics"]["exact_match,flexible-extract"]["baseline"] == 0.75
+
+
+@pytest.mark.parametrize(("right", "items"), [(2, 2), (3, 3), (3, 4), (4, 4), (9, 20), (10, 20)])
+def test_chance_is_beaten_by_the_binomial_tail(right, items):
+    metric = Metric.mean("acc")
+    tally = Tally.of([Score({"acc": n < right}, "") for n in range(items)], list(map(str, range(items))))
+    assert is_better_than(0.25, metric, tally) == (stats.binom.sf(right - 1, items, 0.25) < 0.025)
+
+
+def test_a_rule_borrows_the_wording_that_a_task_wants():
+    making.jsonl(Path("d.jsonl"), [{"q": f"Q{n}", "a": "yes" if n % 4 else "no"} for n in range(40)])
+    Path("t.yaml").write_text(
+        "task: t\ndataset_path: json\ndataset_kwargs: {data_files: {test: d.jsonl}}\ntest_split: test\n"
+        "output_type: generate_until\ndoc_to_text: q\ndoc_to_target: a\nmetric_list: [{metric: exact_match}]\n"
+        "filter_list: [{name: f, filter: [{function: regex, regex_pattern: 'answer is (yes|no)'}]}]\n",
+        encoding="utf-8",
+    )
+    replies = {n: f"So {n}: the answer is {'yes' if n < 20 else 'no'}" for n in range(40)}
+    figure = scored(Path("t.yaml"), replies, Path("run"))["metrics"]["exact_match,f"]
+    assert baseline(figure) == ("commonest-answer", 0.75, False)
+
+
+def test_a_reply_that_holds_every_answer_beats_nothing():
+    rows = [{"answer": colour} for colour in ["red", "blue", "green", "black"] * 10]
+    figure = entry_for(rows, ["red blue green black"] * 40, metric="contains")["metrics"]["contains"]
+    assert baseline(figure) == ("commonest-reply", 1, False)
+
+
+@pytest.mark.parametrize(
+    ("answers", "level"),
+    [(["yes", "yes", "no", "2", "2", "3", "red", "red", "blue"], 6 / 9), (["yes", "yes", "no", "maybe"], 2 / 4)],
+)
+def test_a_sheet_with_no_categories_is_divided_by_its_kinds_of_answer(answers, level):
+    rows = [{"answer": answer} for answer in answers * 10]
+    assert entry_for(rows, ["?"] * len(rows))["metrics"]["exact_match"]["baseline"] == pytest.approx(level)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
-from vlmeval.analysis.figures import tallies
+from vlmeval.analysis.figures import tallies, tally
 from vlmeval.analysis.scored import Scored
 from vlmeval.scoring import guessing, statistics
 from vlmeval.scoring.metrics import Metric
@@ -26,25 +26,29 @@ class Guesser:
 def guessers(scored: Scored) -> list[Guesser]:
     """The rules that fit the task, and that its journal allows."""
     found = []
-    # A program's own scorer may be unable to take a response that no model gave. It then has fewer rules.
-    with contextlib.suppress(Exception):
-        for rule in _rules(scored):
-            scores = rule.scores(scored.scorer, scored.samples)
-            found.append(Guesser(rule.name, replace(scored, responses=rule.responses, scores=scores, controls={})))
+    for rules in _families(scored):
+        # A program's own scorer may be unable to take a response that no model gave. It then has fewer rules.
+        with contextlib.suppress(Exception):
+            for rule in rules:
+                scores = rule.scores(scored.scorer, scored.samples)
+                found.append(Guesser(rule.name, replace(scored, responses=rule.responses, scores=scores, controls={})))
     return found
 
 
-def _rules(scored: Scored) -> Iterator[guessing.Rule]:
+def _families(scored: Scored) -> Iterator[Iterator[guessing.Rule]]:
     protocol = scored.header.protocol
     is_closed = all(len(sample.choices) > 1 for sample in scored.samples)
     if scored.header.judged or not scored.scorer.metrics:  # Only a judge could score a rule's replies.
         return
     if is_closed and protocol.method != "preference":  # A pair's first is the chosen one, and no model sees that.
-        yield from guessing.for_choices(scored.samples, ranked=not protocol.has_replies)
+        yield guessing.for_choices(scored.samples, ranked=not protocol.has_replies)
     if not protocol.has_replies:
-        yield from guessing.uniform_model(scored.responses, scored.vocabulary)
-    elif not is_closed:
-        yield from guessing.for_open_answers(scored.samples, scored.scorer)
+        yield guessing.uniform_model(scored.responses, scored.vocabulary)
+        return
+    if not is_closed:
+        right = [bool(scored.scorer.is_right(score)) for score in scored.scores]
+        yield guessing.for_open_answers(scored.samples, scored.scorer, scored.responses, right)
+    yield guessing.commonest_reply(scored.responses)
 
 
 def strongest(metric: Metric, rivals: Sequence[Guesser]) -> Guesser | None:
@@ -62,8 +66,7 @@ def held_against(
         return figure
     guessed = _value(metric, guesser.scored, members) if guesser else math.nan
     # Chance has no items to pair with, and needs none: it does not vary.
-    end = figure.low if metric.higher_is_better else figure.high
-    beats_chance = not figure.chance or (end is not None and _toward_better(metric, end - figure.chance) > 0)
+    beats_chance = not figure.chance or statistics.is_better_than(figure.chance, metric, tally(scored, members))
     if figure.chance and not _toward_better(metric, guessed - figure.chance) > 1e-12:
         return _with(figure, figure.chance, guessing.CHANCE, beats_chance)
     if guesser is None or not math.isfinite(guessed):

@@ -3,6 +3,7 @@
 A rule gives a response to each item, as a model does. So the task's own scorer scores it, whatever its metric.
 """
 
+import functools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
@@ -13,7 +14,9 @@ from scipy.special import bdtrc
 
 from vlmeval.records import Response, Sample
 from vlmeval.scoring.metrics import Score, Scorer
+from vlmeval.scoring.reading.numerals import as_number
 from vlmeval.scoring.reading.text import bare, is_chinese
+from vlmeval.scoring.reading.yes_no import as_yes_or_no
 
 CHANCE = "chance"
 _BY_CATEGORY = "-by-category"
@@ -78,16 +81,36 @@ def _texts_of_choices(sample: Sample) -> Sequence[str]:
     return options if options and len(options) == len(sample.choices) else sample.choices
 
 
-def for_open_answers(samples: Sequence[Sample], scorer: Scorer) -> Iterator[Rule]:
+def for_open_answers(
+    samples: Sequence[Sample], scorer: Scorer, responses: Sequence[Response], right: Sequence[bool]
+) -> Iterator[Rule]:
+    """`responses` are the model's, and `right` says which of them are."""
     if all(sample.answers for sample in samples):
         spelt: dict[str, str] = {}
         answers = [[spelt.setdefault(bare(answer), answer) for answer in sample.answers] for sample in samples]
         if len(spelt) == len(samples):  # No two are alike, so they may be worked solutions, each with its answer.
             answers = [[scorer.score(one, Response(text=one.answers[0])).answer or ""] for one in samples]
         suffix, guesses = _commonest(samples, answers, kinds_differ=True)
-        yield Rule(f"commonest-answer{suffix}", [Response(text=guess) for guess in guesses])
+
+        @functools.cache
+        def worded(guess: str) -> Response:
+            """A task may take `The answer is yes` and not `yes`. The rule then borrows the model's words."""
+            plain = Response(text=guess)
+            for sample, of_item, response, is_right in zip(samples, answers, responses, right, strict=True):
+                if is_right and set(of_item) == {guess}:
+                    return plain if scorer.is_right(scorer.score(sample, plain)) else Response(text=response.text)
+            return plain
+
+        yield Rule(f"commonest-answer{suffix}", list(map(worded, guesses)))
     if scorer.metrics[0].higher_is_better is False:  # Saying nothing makes few errors.
         yield Rule("empty-reply", [Response()] * len(samples))
+
+
+def commonest_reply(responses: Sequence[Response]) -> Iterator[Rule]:
+    """One reply can hold several answers, or many items' keywords. So a model that never varies is its own rule."""
+    [(text, count)] = Counter(response.text for response in responses).most_common(1)
+    if count > 1:
+        yield Rule("commonest-reply", [Response(text=text)] * len(responses))
 
 
 def uniform_model(responses: Sequence[Response], vocabulary: int | None) -> Iterator[Rule]:
@@ -119,7 +142,7 @@ def _commonest(samples: Sequence[Sample], answers: Sequence[Sequence[T]], kinds_
     """
     overall = Counter(answer for of_item in answers for answer in of_item).most_common(1)[0][0]
     best, most_gained = [overall] * len(samples), 0
-    for categories in _ways_to_divide(samples, by_language=kinds_differ):
+    for categories in _ways_to_divide(samples, kinds_differ):
         counted: dict[Hashable, Counter[T]] = defaultdict(Counter)
         for category, of_item in zip(categories, answers, strict=True):
             counted[category].update(dict.fromkeys(of_item, 1))
@@ -135,8 +158,31 @@ def _commonest(samples: Sequence[Sample], answers: Sequence[Sequence[T]], kinds_
     return _BY_CATEGORY if most_gained else "", best
 
 
-def _ways_to_divide(samples: Sequence[Sample], by_language: bool) -> Iterator[list[Hashable]]:
+def _ways_to_divide(samples: Sequence[Sample], kinds_differ: bool) -> Iterator[list[Hashable]]:
     """Each item's category, on each axis. Any model answers 是 where another question's answer is yes."""
-    languages = [by_language and is_chinese(sample.prompt) for sample in samples]
+    languages = [kinds_differ and is_chinese(sample.prompt) for sample in samples]
     for axis in dict.fromkeys(["", *(axis for sample in samples for axis in sample.categories)]):
         yield [(sample.categories_on(axis), language) for sample, language in zip(samples, languages, strict=True)]
+    if kinds_differ:
+        yield list(zip(_kinds_of_answer(samples), languages, strict=True))
+
+
+def _kinds_of_answer(samples: Sequence[Sample]) -> list[str]:
+    """A question shows whether it wants yes or no, a number, a letter or words, though its sheet has no category.
+
+    A kind with one answer, as the `maybe` beside yes and no, would give that answer away. It joins the largest kind.
+    """
+    answers = [sample.answers[0] for sample in samples]
+    kind_of = {answer: _kind(answer) for answer in set(answers)}
+    variety = Counter(kind for kind, _ in {(kind, bare(answer)) for answer, kind in kind_of.items()})
+    kinds = [kind_of[answer] for answer in answers]
+    largest = Counter(kinds).most_common(1)[0][0]
+    return [kind if variety[kind] > 1 else largest for kind in kinds]
+
+
+def _kind(answer: str) -> str:
+    if as_yes_or_no(answer, ""):
+        return "yes or no"
+    if as_number(answer):
+        return "number"
+    return "letter" if len(answer) == 1 and answer.isupper() else "words"

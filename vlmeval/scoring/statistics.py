@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import gammaln, stdtrit
+from scipy.special import betainc, gammaln, stdtrit
 
 from vlmeval.scoring.metrics import Metric, Score, Totals
 
@@ -80,20 +80,41 @@ def estimate(metric: Metric, tally: Tally) -> Estimate:
     value = tally.value(metric.compute)
     if not math.isfinite(value):
         return Estimate(math.nan, math.nan, math.nan)
+    if metric.kind == "rate":
+        low, high = _wilson(*_rate_and_trials(metric, tally))
+        return Estimate(value, low * metric.top, high * metric.top)
     jackknife = tally.without_each(metric.compute)
     bearing = _bearing_clusters(metric, tally)
-    if metric.kind == "rate":
-        rate = min(max(value / metric.top, 0.0), 1.0)
-        trials = tally.apply(lambda totals: totals[metric.trials], tally.rows)
-        worth = _independent_trials(rate, _variance(jackknife / metric.top), trials, bearing)
-        low, high = _wilson(rate, worth)
-        return Estimate(value, low * metric.top, high * metric.top)
     if metric.kind == "log":
         factor = math.exp(min(_margin(np.log(jackknife), bearing), 100))
         return Estimate(value, value / factor, value * factor)
     margin = _margin(jackknife, bearing)
     least, greatest = _bounds(metric, value)
     return Estimate(value, max(value - margin, least), min(value + margin, greatest))
+
+
+def _rate_and_trials(metric: Metric, tally: Tally) -> tuple[float, float]:
+    """From 0 to 1, and how many independent trials it is worth."""
+    rate = min(max(tally.value(metric.compute) / metric.top, 0.0), 1.0)
+    variance = _variance(tally.without_each(metric.compute) / metric.top)
+    trials = tally.apply(lambda totals: totals[metric.trials], tally.rows)
+    return rate, _independent_trials(rate, variance, trials, _bearing_clusters(metric, tally))
+
+
+def is_better_than(level: float, metric: Metric, tally: Tally) -> bool:
+    """Whether luck alone, at that level, would do so well less than one time in forty.
+
+    A rate takes the binomial tail too. Wilson's interval for 2 right of 2 leaves out 25%, yet that is one try in 16.
+    """
+    found = estimate(metric, tally)
+    is_clear = found.low > level if metric.higher_is_better else found.high < level
+    if not is_clear or metric.kind != "rate":
+        return is_clear
+    rate, trials = _rate_and_trials(metric, tally)
+    luck = level / metric.top
+    if not metric.higher_is_better:
+        rate, luck = 1 - rate, 1 - luck
+    return bool(betainc(rate * trials, (1 - rate) * trials + 1, luck) < _TAIL)
 
 
 def _bounds(metric: Metric, value: float) -> tuple[float, float]:
