@@ -107,3 +107,8 @@ def told(notice: Notice) -> str:
 
 def listed(parts: Iterable[str]) -> str:
     return tr(", ").join(parts)
+
+
+def enumerated(names: Iterable[str]) -> str:
+    """Chinese has a comma of its own for a list of names."""
+    return "、".join(names) if current() == "zh" else listed(names)

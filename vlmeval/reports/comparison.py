@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from vlmeval.languages import listed, retold, told, tr
+from vlmeval.languages import enumerated, retold, told, tr
 from vlmeval.reports import browsing, figures, html, model_table, terminal, wording
 from vlmeval.reports.files import as_markdown, bullets, document, explanations
 from vlmeval.reports.model_table import label
@@ -50,8 +50,8 @@ def verdict(row: ComparedRow) -> str:
 def progress(comparison: Comparison, name: str, task: ComparedTask) -> str:
     """Which checkpoint of a sweep is best, and whether the last is better than the one before."""
     marks = [(run.label, score.mark) for run, score in zip(comparison.runs, task.scores, strict=True) if score]
-    best = listed(run for run, mark in marks if mark == "best")
-    tied = listed(run for run, mark in marks if mark == "tied")
+    best = enumerated(run for run, mark in marks if mark == "best")
+    tied = enumerated(run for run, mark in marks if mark == "tied")
     sentences = []
     if best:
         sentences.append(tr("The best is {runs}.", runs=best))
@@ -123,7 +123,7 @@ def flips_sentence(pair: ComparedPair, most: int) -> str:
     parts = []
     for change in ("fixed", "broken"):
         ids = [flip.id for flip in pair.flips if flip.change == change]
-        shown = listed(ids[:most]) + (tr(" and {count} more", count=len(ids) - most) if len(ids) > most else "")
+        shown = enumerated(ids[:most]) + (tr(" and {count} more", count=len(ids) - most) if len(ids) > most else "")
         if ids and change == "fixed":
             parts.append(tr("Fixed: {count} ({ids}).", count=len(ids), ids=shown))
         elif ids:

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from vlmeval import notices
 from vlmeval.controls import BLIND, WRONG_PICTURE
-from vlmeval.languages import listed, told, tr
+from vlmeval.languages import enumerated, told, tr
 from vlmeval.reports import tables, wording
 from vlmeval.store.format import Figure, RunResults, TaskResult
 
@@ -36,8 +36,8 @@ def _best_figure(task: TaskResult) -> Figure:
 
 def _against_baselines(tasks: dict[str, TaskResult]) -> list[str]:
     verdicts = {name: _best_figure(task).beats_baseline for name, task in tasks.items()}
-    above = listed(name for name, beats in verdicts.items() if beats)
-    others = listed(name for name, beats in verdicts.items() if beats is False)
+    above = enumerated(name for name, beats in verdicts.items() if beats)
+    others = enumerated(name for name, beats in verdicts.items() if beats is False)
     if not above:
         return [others and tr("It is not shown to beat a rule that knows nothing on {tasks}.", tasks=others)]
     return [
@@ -60,8 +60,8 @@ def _categories(tasks: dict[str, TaskResult]) -> list[str]:
                     strong.append(entry)
                 elif not figure.beats_baseline:
                     weak.append(entry)
-    best = listed(label for _, label in sorted(strong, reverse=True)[:_NAMED])
-    worst = listed(label for _, label in sorted(weak)[:_NAMED])
+    best = enumerated(label for _, label in sorted(strong, reverse=True)[:_NAMED])
+    worst = enumerated(label for _, label in sorted(weak)[:_NAMED])
     return [
         best and tr("It is best at {categories}.", categories=best),
         worst and tr("It is weakest, and not shown to beat guessing, at {categories}.", categories=worst),
@@ -74,7 +74,7 @@ def _picture(tasks: dict[str, TaskResult]) -> list[str]:
         finding = task.by_control.get(WRONG_PICTURE.name) or task.by_control.get(BLIND.name)
         if finding and finding.notice and finding.notice.code in ON_THE_PICTURE:
             by_sentence[ON_THE_PICTURE[finding.notice.code]].append(name)
-    return [tr(sentence, tasks=listed(names)) for sentence, names in by_sentence.items()]
+    return [tr(sentence, tasks=enumerated(names)) for sentence, names in by_sentence.items()]
 
 
 def serious_warnings(results: RunResults) -> dict[str, list[str]]:

@@ -164,7 +164,7 @@ def _latex_table(grid: Grid) -> str:
     lines = [
         r"\begin{table}[htbp]",
         r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
-        rf"\caption{{{_latex(grid.caption)}}}",
+        rf"\caption{{{_latex(grid.caption)}}}\smallskip",
         rf"\begin{{tabular}}{{l{'r' * (len(grid.header) - 1)}}}",
         r"\toprule",
         " & ".join(map(_latex_title, grid.header)) + r" \\",

@@ -34,7 +34,7 @@ def _wrapped(text: str, console: Console, width: int) -> list[str]:
     if not is_chinese(text):
         return [line.plain for line in Text(text).wrap(console, width, overflow="fold")]
     lines = [""]
-    for piece in re.findall(r"(?:[!-~]{1,60}|.)[，。；：、）]* *|\n", text):
+    for piece in re.findall(r"[（“]?(?:[!-~]{1,60}|.)[，。；：、）”]* *|\n", text):
         if piece == "\n" or cell_len(lines[-1] + piece.rstrip()) > width:
             lines.append("")
         lines[-1] += piece.strip("\n")
