@@ -4,7 +4,6 @@ import json
 from dataclasses import replace
 
 import pytest
-import torch
 
 import vlmeval
 from vlmeval import Sample, Task, VlmevalError, scorer
@@ -100,7 +99,7 @@ def test_a_stop_inside_a_think_block_ends_nothing(llm, text, kept):
     reply = Reply(Work(generate("?", 99, stops=("\n", "Q:")), "?", (Span((5,)),)), model, "")
     for token in model.tokenizer.encode(text):
         if not reply.done:
-            reply.choose(torch.eye(making.VOCABULARY)[token])
+            reply.add(token)
     assert reply.response().text == kept
 
 

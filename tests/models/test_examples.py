@@ -98,10 +98,8 @@ class Scripted(Reply):
         super().__init__(Work(generate(prompt, len(script)), prompt, (Span(ids(prompt)),)), model, "")
         self.script = ids(script)
 
-    def choose(self, logits):
-        forced = torch.zeros_like(logits)
-        forced[self.script[len(self.ids)]] = 1
-        return super().choose(forced)
+    def add(self, token):
+        super().add(self.script[len(self.ids)])
 
 
 def test_generation(model):

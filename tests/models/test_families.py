@@ -103,6 +103,25 @@ def test_a_family_ranks_generates_and_takes_a_loss_as_transformers_does(folder_o
     assert len(totals) == len(scenes)  # The picture counts.
 
 
+@pytest.mark.parametrize("family", ["qwen2_5_vl", "qwen3_vl", "internvl", "llava_onevision", "lfm2_vl"])
+def test_questions_on_one_picture_share_its_encoding(folder_of, family):
+    questions = [f"Is there a {thing}?" for thing in ("cat", "dog", "long bridge")]
+    shown = [(picture(*RED),), (picture(*BLUE),), ()]
+    requests = [rank(text, "yes", "no way", pictures=one, chat=True) for one in shown for text in questions]
+    requests += [generate(text, 5, one, True) for one in shown for text in questions]
+    with open_model(folder_of(family), Settings()) as backend:
+        if family == "lfm2_vl" and OLD_TRANSFORMERS:
+            pytest.skip("in transformers 4 its cache takes one token at a time")
+        assert backend.execution()["path"].startswith("branched")
+        passes = []
+        backend.model.network.register_forward_pre_hook(lambda *given: passes.append(given[2]), with_kwargs=True)
+        answers = in_order(backend, requests)
+    assert sum("pixel_values" in one for one in passes) == 2 * 2  # Once to rank, and once to generate.
+    for ours, plain in zip(answers, ask(folder_of(family), *requests, plain=True), strict=True):
+        assert not ours.error and ours.text == plain.text
+        assert ours.loglikelihoods == pytest.approx(plain.loglikelihoods, abs=1e-3)
+
+
 @pytest.mark.parametrize("pictures", [(), (picture(),)], ids=["text", "picture"])
 def test_paligemma_never_sees_the_tokens_that_it_is_to_predict(folder_of, pictures):
     question = (Message("user", QUESTION, pictures),)

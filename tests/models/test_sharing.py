@@ -8,10 +8,13 @@ import torch
 import transformers
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from torch.overrides import TorchFunctionMode
 
-from vlmeval.models.local import eligibility, onednn
+from vlmeval.models.local import eligibility, logits, onednn
 from vlmeval.models.local.backend import LocalBackend
+from vlmeval.models.local.branching import BranchingPath
 from vlmeval.models.local.fast import FastPath
+from vlmeval.models.local.pacing import Pace, Sizes, is_out_of_memory
 from vlmeval.models.local.preparing import decoder_of
 from vlmeval.models.opening import open_model
 from vlmeval.records import Message, Request
@@ -52,7 +55,7 @@ def agree(fast, plain):
 
 def check(folder, requests, path):
     with open_model(folder, Settings()) as backend:
-        backend._pack = 16
+        backend._pace = Pace(Sizes(16, 4096, 256))
         assert backend.execution()["path"].startswith(path), backend.execution()
         answers = in_order(backend, requests)
     agree(answers, ask(folder, *requests, plain=True))
@@ -70,28 +73,63 @@ def test_text_families_that_share(tmp_path, family):
     [
         ("mistral", {"sliding_window": 12}),
         ("qwen2", {"use_sliding_window": True, "sliding_window": 12, "max_window_layers": 1}),
-        ("llama", {"rope_scaling": {"rope_type": "dynamic", "factor": 2.0}}),
-        ("gemma2", {}),
-        ("bloom", {}),
-        ("mamba", {"state_size": 4}),
-        ("lfm2", {"layer_types": ["conv", "full_attention"]}),
+        ("gemma2", {"sliding_window": 12, "final_logit_softcapping": 2.0}),
+        ("gemma3_text", {"sliding_window": 12}),
+        ("phi3", {}),
     ],
 )
-def test_other_architectures_take_the_plain_path(tmp_path, family, options):
-    check(making.stock_model(tmp_path, family, **options), TEXT, "plain: ")
+def test_other_architectures_branch_their_own_cache(tmp_path, family, options):
+    check(making.stock_model(tmp_path, family, **options), TEXT, "branched: ")
+
+
+@pytest.mark.parametrize(
+    ("family", "options"),
+    [("bloom", {}), ("mamba", {"state_size": 4}), ("lfm2", {"layer_types": ["conv", "full_attention"]})],
+)
+def test_a_trial_decides_for_caches_that_work_in_some_versions(tmp_path, family, options):
+    check(making.stock_model(tmp_path, family, **options), TEXT, ("branched: ", "plain: a trial"))
+
+
+def test_positions_that_depend_on_the_length_share_nothing(tmp_path):
+    check(making.stock_model(tmp_path, rope_scaling={"rope_type": "dynamic", "factor": 2.0}), TEXT, "plain: ")
+
+
+def test_a_long_window_is_scored_in_parts_with_the_models_own_cap(tmp_path, monkeypatch):
+    folder = making.stock_model(tmp_path, "gemma2", final_logit_softcapping=2.0)
+    whole = ask(folder, *TEXT, plain=True)
+    monkeypatch.setattr(logits, "_MOST_VALUES", 3 * making.VOCABULARY)
+    for plain in (True, False):
+        with open_model(folder, Settings(plain=plain)) as backend:
+            rows = []
+            backend.model.network.lm_head.register_forward_hook(
+                lambda *given, rows=rows: rows.append(given[2].shape[1])
+            )
+            agree(in_order(backend, TEXT), whole)
+        assert max(rows) == 3
 
 
 @pytest.mark.parametrize("family", [*eligibility.VISION_FAMILIES, "gemma3"])
 def test_vision_families(tmp_path, family):
     folder = making.stock_vlm(tmp_path, family)
     assert making.read_json(folder / "config.json")["model_type"] == family
-    answers = check(folder, VISION, "shared" if family in eligibility.VISION_FAMILIES else "plain: ")
+    answers = check(folder, VISION, "shared" if family in eligibility.VISION_FAMILIES else "branched: ")
     assert len({answer.loglikelihoods for answer in answers[6:9]}) == 3  # Each sees its own pictures.
 
 
 def test_a_fault_in_sharing_is_caught_by_the_trial(llm, monkeypatch):
     monkeypatch.setattr("vlmeval.models.local.tree.Tree.sees", lambda self, nodes, others: others <= nodes[:, None])
-    check(llm, TEXT, "plain: a trial")
+    check(llm, TEXT, "branched: a trial")
+
+
+def test_the_trial_tests_decoding_too(llm, monkeypatch):
+    forward = FastPath._forward
+
+    def shifted_while_decoding(self, tokens, positions, features, step):
+        return forward(self, tokens, positions + (step.wanted is None), features, step)
+
+    monkeypatch.setattr(FastPath, "_forward", shifted_while_decoding)
+    monkeypatch.setattr(BranchingPath, "_branch", lambda self, trunk, rows: None)
+    check(llm, TEXT, "plain: a trial of sharing disagreed")
 
 
 @pytest.fixture(scope="module")
@@ -121,7 +159,7 @@ REQUESTS = st.one_of(
 )
 def test_any_order_batch_size_and_mix_of_lengths(loaded, calls, batch_size, pack):
     fast, plain = LocalBackend(loaded, Settings(batch_size=batch_size)), LocalBackend(loaded, Settings(plain=True))
-    fast._pack = pack
+    fast._pace = Pace(Sizes(pack, 4096, batch_size))
     for requests in calls:
         agree(in_order(fast, requests), in_order(plain, requests))
 
@@ -155,6 +193,7 @@ def test_finished_rows_stop_costing(loaded):
 
 def test_running_out_of_memory_loses_no_item(loaded, monkeypatch):
     backend, forward = LocalBackend(loaded, Settings()), FastPath._forward
+    full = backend._pace.sizes
 
     def small(self, tokens, *rest):
         if len(tokens) > 50:
@@ -164,7 +203,42 @@ def test_running_out_of_memory_loses_no_item(loaded, monkeypatch):
     monkeypatch.setattr(FastPath, "_forward", small)
     requests = [*TEXT, rank("long " * 100, "a", "b")]
     agree(in_order(backend, requests), in_order(LocalBackend(loaded, Settings(plain=True)), requests))
-    assert "48 tokens" in backend.execution()["batch"]
+    assert backend._pace.sizes.pack < full.pack
+
+
+def test_one_oversized_item_slows_only_the_next_few_batches(loaded, monkeypatch):
+    backend, forward = LocalBackend(loaded, Settings(batch_size=4)), FastPath._forward
+    before = backend.execution()
+
+    def short(self, tokens, positions, *rest):
+        if positions.max() > 100:
+            raise RuntimeError("DefaultCPUAllocator: not enough memory: you tried to allocate 9 bytes.")
+        return forward(self, tokens, positions, *rest)
+
+    monkeypatch.setattr(FastPath, "_forward", short)
+    answers = in_order(backend, [rank("a" * 200, "a", "b"), *(rank(f"b{n}", "a", "b") for n in range(30))])
+    assert [bool(answer.error) for answer in answers] == [True] + [False] * 30 and backend.execution() == before
+    assert is_out_of_memory(RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`"))
+
+
+class Reads(TorchFunctionMode):
+    """Counts the calls that would make a GPU wait."""
+
+    count = 0
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        reading = ("item", "tolist", "cpu", "nonzero", "__bool__", "__int__", "__float__", "__index__")
+        self.count += function.__name__ in reading
+        return function(*args, **kwargs or {})
+
+
+@pytest.mark.parametrize("temperature", [0.0, 1.0])
+def test_the_device_is_read_once_a_step(loaded, temperature):
+    backend = LocalBackend(replace(loaded, stop_ids=frozenset()), Settings())
+    backend.execution()
+    with Reads() as reads:
+        in_order(backend, [generate(f"Q{n}", 10, temperature=temperature, seed=n) for n in range(8)])
+    assert reads.count == 10
 
 
 @pytest.mark.parametrize("make", [lambda text: rank(text, "a", "b"), generate])

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -12,9 +13,11 @@ from vlmeval.errors import ItemError, first_line
 from vlmeval.models.backend import ModelInfo
 from vlmeval.models.loaded import LoadedModel
 from vlmeval.models.local import onednn
-from vlmeval.models.local.eligibility import has_own_code, why_not_fast
+from vlmeval.models.local.branching import BranchingPath
+from vlmeval.models.local.eligibility import Sharing, choose_path, has_own_code
 from vlmeval.models.local.fast import FastPath
 from vlmeval.models.local.own import OwnPath
+from vlmeval.models.local.pacing import Pace, Sizes, is_out_of_memory
 from vlmeval.models.local.plain import PlainPath
 from vlmeval.models.local.preparing import Preparer, StockEyes
 from vlmeval.models.local.prompts import Prompter
@@ -26,6 +29,7 @@ from vlmeval.options import BackendOptions
 from vlmeval.records import Request, Response
 
 _PICTURES_PER_BATCH = 8  # Answers reach the journal a batch at a time, and pictures are slow.
+_BRANCHES_PER_BATCH = 32  # So are replies that are written one after another.
 
 
 @dataclass
@@ -45,7 +49,7 @@ class _Batch:
 
 
 class LocalBackend:
-    """Answers with a model in this process, by the fast path if that is known to be exact for it."""
+    """Answers with a model in this process, by the fastest path that is known to be exact for it."""
 
     def __init__(self, model: LoadedModel, options: BackendOptions) -> None:
         twin = model.find_twin() if model.find_twin and not options.plain else None
@@ -55,13 +59,8 @@ class LocalBackend:
         self.model = model
         self.prompter = Prompter(model, options.bos)
         self._options = options
-        on_cpu = model.network.device.type == "cpu"
-        self._pack = 384 if on_cpu else 2048
-        """The most tokens in a pass. A pack must fill the matrix units, yet attention in it grows with its square."""
-        self._nodes = 4096 if on_cpu else 16384
-        """A batch is closed once its tree is this large."""
-        self._rows = options.batch_size or 256
-        """The most requests in a batch."""
+        pack, nodes = (384, 4096) if model.network.device.type == "cpu" else (2048, 16384)
+        self._pace = Pace(Sizes(pack, nodes, options.batch_size or 256))
         self._onednn = False
 
     @functools.cached_property
@@ -86,16 +85,17 @@ class LocalBackend:
         return ""
 
     def execution(self) -> dict[str, Any]:
-        shared = not self._why_plain
+        batch = f"up to {self._most_requests} requests, {self._pace.sizes.pack} tokens a pass"
         return {
             "device": str(self.model.network.device),
             "path": self._describe_path(),
-            "batch": f"up to {self._rows} requests, {self._pack} tokens a pass" if shared else "1 request",
+            "batch": batch if self._sharing else "1 request",
             "onednn": self._onednn,
         }
 
     def _describe_path(self) -> str:
-        path = f"plain: {self._why_plain}" if self._why_plain else "shared"
+        sharing, reason = self._choice
+        path = "shared" if sharing is FastPath else f"{'branched' if sharing else 'plain'}: {reason}"
         if self._original:
             length = tried_length(self.model)
             return f"{path}, in a stock class that agreed with the model's own code over {length} tokens"
@@ -119,11 +119,17 @@ class LocalBackend:
         if batch.works:
             yield from self._run(batch.works)
 
+    @property
+    def _most_requests(self) -> int:
+        most = {FastPath: math.inf, BranchingPath: _BRANCHES_PER_BATCH, None: 1}[self._sharing]
+        return int(min(self._pace.sizes.rows, most))
+
     def _has_room(self, batch: _Batch, request: Request) -> bool:
         if not batch.works:
             return True
-        most_requests = 1 if self._why_plain else self._rows
-        if len(batch.works) >= most_requests or batch.nodes >= self._nodes:
+        if len(batch.works) >= self._most_requests or batch.nodes >= self._pace.sizes.nodes:
+            return False
+        if self._sharing is BranchingPath and batch.pictures != _digests(request):
             return False
         if len(batch.pictures | _digests(request)) > _PICTURES_PER_BATCH:
             return False
@@ -131,28 +137,29 @@ class LocalBackend:
         batch_generates = batch.works[0].request.kind == "generate"
         return batch_generates == (request.kind == "generate")
 
-    def _run(self, batch: list[Work]) -> Iterator[tuple[Request, Response]]:
+    def _run(self, batch: list[Work], retry: Sizes | None = None) -> Iterator[tuple[Request, Response]]:
         """Answer a batch. If memory runs out it is tried in halves, and an item that fails is tried alone."""
-        shrunk = False
+        sizes = retry or self._pace.sizes
+        ran_out = False
         try:
             with torch.inference_mode():
-                responses = self._respond(batch)
+                responses = self._respond(batch, sizes.pack)
         except Exception as error:
             responses = [_failure(error, work.prompt) for work in batch]
-            if _out_of_memory(error):
-                shrunk = self._shrink()
+            ran_out = is_out_of_memory(error)
+        if not retry:
+            self._pace.note(ran_out)
         # Retries wait until here: within `except`, the traceback keeps the failed pass's tensors alive.
         if any(response.error for response in responses):
             self._release()
-        if shrunk:
+        if ran_out and self._sharing and sizes.pack > 1:
             middle = len(batch) // 2
-            for half in (batch[:middle], batch[middle:]):
-                if half:
-                    yield from self._run(half)
+            for half in filter(None, (batch[:middle], batch[middle:])):
+                yield from self._run(half, sizes.halved())
             return
         for work, response in zip(batch, responses, strict=True):
             if response.error and len(batch) > 1:  # A NaN spreads to the other items of its pass, so try it alone.
-                yield from self._run([work])
+                yield from self._run([work], sizes)
             else:
                 yield work.request, response
 
@@ -162,16 +169,18 @@ class LocalBackend:
         try:
             return self._prepare(request)
         except Exception as error:
-            if not _out_of_memory(error):
+            if not is_out_of_memory(error):
                 raise
         self._release()  # The vision encoder may fit without the last batch's keys and values.
         return self._prepare(request)
 
     def _release(self) -> None:
-        if isinstance(self._path, FastPath):
+        if isinstance(self._path, FastPath | BranchingPath):
             self._path.forget()
 
-    def _respond(self, batch: list[Work]) -> list[Response]:
+    def _respond(self, batch: list[Work], pack: int) -> list[Response]:
+        if isinstance(self._path, FastPath | BranchingPath):
+            self._path.pack = pack
         if batch[0].request.kind != "generate":
             predictions = self._path.score(batch)
             return [work.scored(results) for work, results in zip(batch, predictions, strict=True)]
@@ -179,38 +188,31 @@ class LocalBackend:
         self._path.generate(replies)
         return [reply.response() for reply in replies]
 
-    def _shrink(self) -> bool:
-        """Halve the passes and batches for the rest of the run. Says whether they could be made smaller."""
-        if not isinstance(self._path, FastPath) or self._pack == 1:
-            return False
-        self._pack //= 2
-        self._path.pack = self._pack
-        self._nodes //= 2
-        self._rows = max(self._rows // 2, 1)
-        return True
-
     @functools.cached_property
-    def _why_plain(self) -> str:
-        """The reason for the plain path, or an empty string for the fast one.
+    def _choice(self) -> tuple[Sharing | None, str]:
+        """Finding out runs the model, so it waits until it is needed.
 
-        Finding out runs the model, so it waits until it is needed. A model that passes is also switched to oneDNN if
-        that helps, unless it is the caller's.
+        A model that may share is also switched to oneDNN if that helps, unless it is the caller's.
         """
         if self._options.plain:
-            return "asked for"
+            return None, "asked for"
         with torch.inference_mode():
-            reason = why_not_fast(self.model)
-            if not reason and not self.model.borrowed:
+            sharing, reason = choose_path(self.prompter)
+            if sharing and not self.model.borrowed:
                 self._onednn = onednn.accelerate(self.model.network, *self.model.encoders)
-        return reason
+        return sharing, reason
+
+    @property
+    def _sharing(self) -> Sharing | None:
+        return self._choice[0]
 
     @functools.cached_property
-    def _path(self) -> PlainPath | FastPath | OwnPath:
+    def _path(self) -> PlainPath | BranchingPath | FastPath | OwnPath:
         network = self.model.network
         if isinstance(network, OwnForward):
             return OwnPath(network)
-        if not self._why_plain:
-            return FastPath(self.model, self._pack)
+        if self._sharing:
+            return self._sharing(self.model, self._pace.sizes.pack)
         if has_own_code(network) and not self.info.sees:
             return OwnPath(OwnForward(network, self.info.context))
         return PlainPath(self.model)
@@ -218,10 +220,9 @@ class LocalBackend:
     @functools.cached_property
     def _prepare(self) -> Preparer:
         eyes = self.model.eyes
-        # On the plain path a stock VLM places its own pictures, so that it can serve as the oracle.
-        if not self._why_plain and self.model.processor:
+        if self._sharing is FastPath and self.model.processor:  # Otherwise a stock VLM places its own pictures.
             eyes = eyes or StockEyes(self.model)
-        return Preparer(self.prompter, eyes)
+        return Preparer(self.prompter, eyes, sharing=bool(self._sharing))
 
 
 def _like_with_like(requests: Sequence[Request]) -> list[Request]:
@@ -253,12 +254,6 @@ def _new_nodes(work: Work, previous: Work | None) -> int:
         nodes += len(span.ids) - common_length(neighbour, span.ids)
         neighbour = span.ids
     return nodes
-
-
-def _out_of_memory(error: Exception) -> bool:
-    """On the CPU and on MPS it is a plain RuntimeError, known only by its words."""
-    text = str(error).lower()
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or "out of memory" in text or "allocate mem" in text
 
 
 def _failure(error: Exception, prompt: str = "") -> Response:

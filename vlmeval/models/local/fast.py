@@ -14,9 +14,11 @@ import torch
 
 from vlmeval.models.loaded import LoadedModel
 from vlmeval.models.local.attention import Memory, Step, tree_attention
+from vlmeval.models.local.choosing import Choose, choose_tokens
+from vlmeval.models.local.logits import look_up
 from vlmeval.models.local.preparing import Features, decoder_of
 from vlmeval.models.local.tree import Tree, common_length, grow
-from vlmeval.models.local.work import Prediction, Reply, Work, embed
+from vlmeval.models.local.work import Prediction, Reply, Work, by_work, embed
 
 _COMPACT_BELOW = 0.75
 """Generation frees the slots of finished replies once less than this share of the memory is still needed."""
@@ -53,22 +55,11 @@ class FastPath:
         if not spans:
             return [[] for _ in batch]
         tree = grow([span.ids[:-1] for span in spans], [span.scored for span in spans])
-        nodes = np.array([node for tail in tree.tails for node in tail])
-        targets = np.array([token for span in spans for token in span.ids[-span.scored :]])
+        wanted, places = np.unique([node for tail in tree.tails for node in tail], return_inverse=True)
+        parts = (logits for _, logits in self._walk(tree, wanted, _features(batch), keep_all=False))
+        return by_work(batch, look_up(parts, places, spans))
 
-        logprobs = np.zeros(len(nodes))
-        greedy = np.zeros(len(nodes), bool)
-        # Logits are as wide as the vocabulary, so each pack's look-ups are made at once and its logits let go.
-        for computed, logits in self._walk(tree, np.unique(nodes), _features(batch), keep_all=False):
-            asked = np.flatnonzero((nodes >= computed[0]) & (nodes <= computed[-1]))
-            rows = np.searchsorted(computed, nodes[asked])
-            table = logits.log_softmax(1)
-            logprobs[asked] = table[rows, targets[asked]].cpu().numpy()
-            likeliest = table.argmax(1).cpu().numpy()
-            greedy[asked] = likeliest[rows] == targets[asked]
-        return _predictions(batch, logprobs, greedy)
-
-    def generate(self, replies: Sequence[Reply]) -> None:
+    def generate(self, replies: Sequence[Reply], choose: Choose = choose_tokens) -> None:
         """Write all the replies to their ends, side by side.
 
         The prompts are walked as a tree, which gives each reply its first token. From then on, one pass takes the
@@ -85,7 +76,7 @@ class FastPath:
         """
         tree = grow([reply.work.spans[0].ids for reply in replies], [1] * len(replies))
         prompt_ends = np.array([tail[0] for tail in tree.tails])
-        self._choose_first_tokens(replies, tree, prompt_ends)
+        self._choose_first_tokens(replies, tree, prompt_ends, choose)
 
         visible = tree.sees(prompt_ends, np.arange(len(tree.tokens)))
         # The slots of the tree's last prompt outlive its reply, as the next batch may begin like it.
@@ -109,18 +100,18 @@ class FastPath:
             kept = np.pad(kept, (0, len(live)))
             latest = [reply.ids[-1] for reply in live]
             logits = self._forward(latest, positions, {}, Step(self._memory, first_free_slot, visible))
-            for reply, row_logits in zip(live, logits, strict=True):
-                reply.choose(row_logits)
+            choose(live, logits)
         self._memory.keep(np.flatnonzero(kept))
         self._remembered = last_prompt
 
-    def _choose_first_tokens(self, replies: Sequence[Reply], tree: Tree, prompt_ends: np.ndarray) -> None:
+    def _choose_first_tokens(
+        self, replies: Sequence[Reply], tree: Tree, prompt_ends: np.ndarray, choose: Choose
+    ) -> None:
         """Run the prompts, leaving node i in slot i. Replies to the same prompt choose from the same logits."""
         features = _features([reply.work for reply in replies])
         for computed, logits in self._walk(tree, np.unique(prompt_ends), features, keep_all=True):
-            for index in np.flatnonzero(np.isin(prompt_ends, computed)).tolist():
-                row = np.searchsorted(computed, prompt_ends[index])
-                replies[index].choose(logits[row])
+            ready = np.flatnonzero(np.isin(prompt_ends, computed))
+            choose([replies[index] for index in ready.tolist()], logits[np.searchsorted(computed, prompt_ends[ready])])
 
     def _walk(
         self, tree: Tree, wanted: np.ndarray, features: Features, keep_all: bool
@@ -190,20 +181,6 @@ class FastPath:
 
 def _features(batch: Sequence[Work]) -> Features:
     return {token: row for work in batch for token, row in work.features.items()}
-
-
-def _predictions(batch: Sequence[Work], logprobs: np.ndarray, greedy: np.ndarray) -> list[list[Prediction]]:
-    """Deal the arrays, which have an entry for each scored token of the batch, back to the works and their spans."""
-    results = []
-    start = 0
-    for work in batch:
-        predictions = []
-        for span in work.spans:
-            end = start + span.scored
-            predictions.append((logprobs[start:end].tolist(), int(greedy[start:end].sum())))
-            start = end
-        results.append(predictions)
-    return results
 
 
 @contextlib.contextmanager

@@ -12,6 +12,7 @@ from vlmeval.data.pictures import open_picture
 from vlmeval.errors import ItemError
 from vlmeval.models.loaded import Eyes, LoadedModel
 from vlmeval.models.local.plain import is_prefix_lm
+from vlmeval.models.local.processing import Inputs, PicturesProcessor, process
 from vlmeval.models.local.prompts import Prompter, left_out
 from vlmeval.models.local.transcripts import ScoredTurn, Transcriber
 from vlmeval.models.local.work import LossWork, Span, Work, fit, windows
@@ -19,7 +20,6 @@ from vlmeval.models.own.forward import OwnForward
 from vlmeval.records import Picture, Request
 
 Features = dict[int, torch.Tensor]
-Inputs = dict[str, torch.Tensor]
 
 _FEATURE_BYTES = 64 << 20
 """About how much memory the features of recent pictures may take."""
@@ -43,7 +43,7 @@ class StockEyes:
         return str(self.model.processor.image_token)
 
     def __call__(self, image: Image.Image) -> torch.Tensor:
-        return self.embeddings(_process(self.model, self.marker, [image], special=False))
+        return self.embeddings(process(self.model, self.marker, [image], special=False))
 
     def embeddings(self, inputs: Inputs) -> torch.Tensor:
         """What the language model would be given for these inputs: a row for each token, pictures in place."""
@@ -69,12 +69,6 @@ def decoder_of(network: Any) -> Any:
     return base
 
 
-def _process(model: LoadedModel, text: str, images: list[Image.Image], special: bool) -> Inputs:
-    """A stock processor's output for one prompt, on the network's device and in its precision."""
-    inputs = model.processor(text=[text], images=[images], add_special_tokens=special, return_tensors="pt")
-    return dict(inputs.to(model.network.device, model.network.dtype))
-
-
 def _bytes(text: str) -> int:
     return len(text.encode(errors="replace"))
 
@@ -86,13 +80,16 @@ class Preparer:
     picture. If a picture has three features, `7 <marker> 8` becomes `7 -1 -2 -3 8`, and the next picture gets
     `-4 -5 -6`. So prompts about one picture merge in the token tree, and prompts about two part where they should.
 
-    Without `eyes`, the processor's output goes to the network whole.
+    Without `eyes`, the processor's output goes to the network whole. With `sharing`, prompts that follow one another
+    and have the same pictures share its work on them.
     """
 
-    def __init__(self, prompter: Prompter, eyes: Eyes | None) -> None:
+    def __init__(self, prompter: Prompter, eyes: Eyes | None, sharing: bool = False) -> None:
         self._prompter = prompter
         self._model = prompter.model
         self._eyes = eyes
+        self._sharing = sharing
+        self._latest: PicturesProcessor | None = None
         self._transcriber = Transcriber(prompter)
         self._seen: OrderedDict[str, Features] = OrderedDict()
         """The features of recent pictures by digest, the one least recently used first."""
@@ -195,13 +192,20 @@ class Preparer:
             placed, found = self._place(ids, pictures, self._eyes)
             features.update(found)
             return placed, {}
-        images = [open_picture(picture) for picture in pictures]
         if isinstance(network := self._model.network, OwnForward):
             marker = self._marker_id(ids, len(pictures))
             widened = [each for token in ids for each in (network.placeholders if token == marker else [token])]
-            return widened, network.picture_inputs(images)
-        inputs = _process(self._model, text, images, self._prompter.wants_special_tokens(text))
+            return widened, network.picture_inputs([open_picture(picture) for picture in pictures])
+        inputs = self._process(text, pictures)
         return inputs["input_ids"][0].tolist(), inputs  # The processor has widened each marker to its placeholders.
+
+    def _process(self, text: str, pictures: tuple[Picture, ...]) -> Inputs:
+        special = self._prompter.wants_special_tokens(text)
+        if not self._sharing:
+            return process(self._model, text, [open_picture(picture) for picture in pictures], special)
+        if not self._latest or self._latest.digests != [picture.digest for picture in pictures]:
+            self._latest = PicturesProcessor(self._model, pictures)
+        return self._latest(text, special)
 
     def _tokenise(self, request: Request, prompt: str) -> tuple[str, list[int], list[list[int]]]:
         """The context, its tokens, and the tails to score after it. A prompt to generate from has one empty tail."""

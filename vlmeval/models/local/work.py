@@ -1,8 +1,9 @@
-"""A request as tokens. Both ways of running the network take it in this form."""
+"""A request as tokens. Every way of running the network takes it in this form."""
 
+import itertools
 import math
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import torch
@@ -92,20 +93,10 @@ class LossWork(Work):
         )
 
 
-def predict(spans: Sequence[Span], logprobs_of: Callable[[Span], torch.Tensor]) -> list[Prediction]:
-    """`logprobs_of` gives a row for each scored token of a span, and a column for each token of the vocabulary."""
-    results = []
-    last_read = None
-    for span in spans:
-        read = (span.ids[:-1], span.scored)
-        if read != last_read:  # One-token choices read the same input.
-            logprobs = logprobs_of(span)
-            last_read = read
-        targets = torch.tensor(span.ids[-span.scored :], device=logprobs.device)
-        picked = logprobs.gather(1, targets[:, None])[:, 0]
-        greedy = int((logprobs.argmax(1) == targets).sum())
-        results.append((picked.tolist(), greedy))
-    return results
+def by_work(batch: Sequence[Work], predictions: Iterable[Prediction]) -> list[list[Prediction]]:
+    """Deal the predictions for all of a batch's spans back to its works."""
+    remaining = iter(predictions)
+    return [list(itertools.islice(remaining, len(work.spans))) for work in batch]
 
 
 def windows(ids: list[int], prefix_id: int, window: int, stride: int) -> Iterator[Span]:
@@ -142,8 +133,8 @@ def embed(model: LoadedModel, ids: Sequence[int], features: dict[int, torch.Tens
     table = model.network.get_input_embeddings()
     tokens = torch.tensor(ids, device=table.weight.device)
     rows: torch.Tensor = table(tokens.clamp(min=0))
-    if seen := [features[token] for token in ids if token < 0]:
-        rows[tokens < 0] = torch.stack(seen).to(rows)
+    if places := [at for at, token in enumerate(ids) if token < 0]:
+        rows[places] = torch.stack([features[ids[at]] for at in places]).to(rows)
     return rows[None]
 
 
@@ -159,35 +150,23 @@ class Reply:
         self._lead = lead
         # Without it, thinking that is cut off would pass for an answer.
         self._opened = open_think_block(work.prompt) if work.request.chat else ""
-        self._random = random.Random(work.request.seed)  # Its own, so that the rest of the batch changes no draw.
+        self.random = random.Random(work.request.seed)  # Its own, so that the rest of the batch changes no draw.
         self._cut_off = False
         self._failed = False
 
-    def choose(self, logits: torch.Tensor) -> int:
-        """Pick the next token from its logits, add it unless it is an end token, and see whether the reply is done."""
+    def add(self, token: int | None) -> None:
+        """Add it unless it is an end token, and see whether the reply is done. None stands for logits with a NaN."""
         request = self.work.request
-        highest, best = logits.max(0)
-        if not math.isfinite(highest):
-            self._failed = True
+        if token is None or token in self._model.stop_ids:
+            self._failed = token is None
             self.done = True
-            return int(best)
-        token = self._sample(logits) if request.temperature else int(best)
-        if token in self._model.stop_ids:
-            self.done = True
-            return token
+            return
         self.ids.append(token)
         # A stop may straddle tokens, so it is looked for in the whole text.
         text = self._text() if request.stops else ""
         stopped = before_stop(text, request.stops) != text
         self._cut_off = not stopped and len(self.ids) >= request.max_new_tokens
         self.done = stopped or self._cut_off
-        return token
-
-    def _sample(self, logits: torch.Tensor) -> int:
-        """One uniform draw against the cumulative probabilities. It is made on the CPU, alike for every device."""
-        probabilities = (logits.cpu().double() / self.work.request.temperature).softmax(0)
-        token = int(torch.searchsorted(probabilities.cumsum(0), self._random.random()))
-        return min(token, len(logits) - 1)  # Rounding can leave the total just short of the draw.
 
     def response(self) -> Response:
         if self._failed:
