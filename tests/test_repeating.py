@@ -35,6 +35,7 @@ def test_a_run_is_repeated_on_another_model_from_another_folder(cli, llm, tmp_pa
         ("run-code = true", "pass --run-code"),
         ('model_class = "x.py:X"', "pass --model-class"),
         ("overwrite = true", "pass --overwrite"),
+        ('judge = "http://127.0.0.1:9/v1"', "Pass --judge"),
         ("limt = 3", "limit"),
         ('limit = "many"', "limit cannot be 'many'"),
         ("limit = ", "not valid TOML"),
@@ -44,6 +45,16 @@ def test_a_file_gives_no_consent_and_its_slips_are_named(cli, llm, model_calls, 
     Path("run.toml").write_text(text, encoding="utf-8")
     outcome = cli("run", llm, "--config", "run.toml")
     assert outcome.status == 2 and message in outcome.said and not model_calls
+
+
+def test_the_users_own_lines_and_the_built_in_tasks_stay(cli, llm, tmp_path):
+    cli("run", llm, "--limit", 2, "--out", "a")
+    file = Path("a/run.toml")
+    file.write_text(file.read_text(encoding="utf-8") + 'label = "mine" # Why.\n', encoding="utf-8")
+    cli("run", llm, "--config", file, "--out", "a")
+    assert "# Why." in file.read_text(encoding="utf-8")
+    cli("run", llm, making.choice_questions(tmp_path), "--limit", 2, "--out", "a")
+    assert all(word in file.read_text(encoding="utf-8") for word in ("builtin-pairs", "choices.jsonl", "mine"))
 
 
 def test_no_key_is_stored(cli, monkeypatch):

@@ -138,7 +138,8 @@ def run(
         with locked(folder.path):
             repeating.claim(folder.path)
             admitted = admit(folder, describe_model(backend.info), plans, _order(workload.names, settings, label))
-            repeating.write(folder.path, workload.names, settings)
+            names = workload.names or [plan.name for plan in plans]
+            repeating.write(folder.path, names, asking)
             finished = _carry_out(admitted, {**workload.sandbox, **backends}, folder, progress)
             if ends_command:
                 conclude(folder)

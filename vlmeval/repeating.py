@@ -1,7 +1,7 @@
 """run.toml: a run's tasks and options, with which `--config` repeats it on another model."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -19,17 +19,8 @@ FILE = "run.toml"
 _HEADER = "# Written by vlmeval. Repeat it on another model: vlmeval run MODEL --config run.toml\n"
 _CONSENTS = ("trust_remote_code", "run_code", "unsafe_no_sandbox", "model_class", "overwrite")
 """A file may come from anyone, so it can allow neither running code nor discarding answers."""
-_OF_THIS_RUN = (
-    "tokenizer",
-    "vision_encoder",
-    "lora",
-    "lora_scale",
-    "model_config",
-    "assume",
-    "device",
-    "label",
-    "lang",
-)
+_OF_THIS_RUN: tuple[str, ...] = ("tokenizer", "vision_encoder", "lora", "lora_scale", "model_config", "assume")
+_OF_THIS_RUN += ("device", "batch_size", "label", "lang")
 """They belong to the model or the machine. They are not written, but a file of the user's may set them."""
 _PATHS = ("data_root", "judge", "verifier", "tokenizer", "vision_encoder", "lora")
 _TYPES: dict[str, Any] = {spec.name: spec.type for spec in fields(Settings)} | dict.fromkeys(_PATHS, str)
@@ -44,7 +35,7 @@ def write(folder: Path, tasks: Sequence[object], settings: Settings) -> None:
     """Tasks that earlier commands ran with the same options stay listed. A program's own task cannot be."""
     path = folder / FILE
     names = [_lasting(task) for task in tasks if isinstance(task, str | os.PathLike)]
-    if tasks and not names:
+    if not names:
         return
     usual = Settings()
     options = {}
@@ -58,14 +49,15 @@ def write(folder: Path, tasks: Sequence[object], settings: Settings) -> None:
         return
     before = _table(path) if path.exists() else {}
     earlier = before.pop("tasks", [])
-    if names and before == written:
+    users = {key: before.pop(key) for key in list(before) if key.replace("-", "_") in _OF_THIS_RUN}
+    if before == written:
         names = list(dict.fromkeys([*earlier, *names]))
-    if (earlier, before) != (names, written) or not path.exists():  # The user's comments in it stay.
-        write_file(path, _HEADER + msgspec.toml.encode({"tasks": names, **written}).decode())
+    if (earlier, before) != (names, written):  # Otherwise the user's comments in it stay.
+        write_file(path, _HEADER + msgspec.toml.encode({"tasks": names, **users, **written}).decode())
 
 
-def read(path: Path) -> tuple[list[str], dict[str, Any]]:
-    """Its tasks and its options."""
+def read(path: Path, given: Mapping[str, Any]) -> tuple[list[str], dict[str, Any]]:
+    """Its tasks, and its options with those `given` on the command line in their place."""
     table = _table(path)
     types = _TYPES | {"tasks": list[str]}
     options: dict[str, Any] = {}
@@ -80,7 +72,12 @@ def read(path: Path) -> tuple[list[str], dict[str, Any]]:
         except msgspec.ValidationError as error:
             raise VlmevalError(f"{path}: {key} cannot be {value!r} ({error}).") from error
     tasks = [_found(name, path.parent) for name in options.pop("tasks", [])]
-    return tasks, {name: _found(value, path.parent) if name in _PATHS else value for name, value in options.items()}
+    for name in options.keys() & {"judge", "verifier"} - given.keys():
+        if "://" in options[name]:  # It would be sent the user's key, and the replies.
+            raise VlmevalError(f"{path} names a server, which a file cannot. Pass {flag_of(name)} {options[name]}")
+    found = {name: _found(value, path.parent) if name in _PATHS else value for name, value in options.items()}
+    merged = {name: found[name] | value for name, value in given.items() if isinstance(found.get(name), dict)}
+    return tasks, {**found, **given, **merged}
 
 
 def _table(path: Path) -> dict[str, Any]:

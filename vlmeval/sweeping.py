@@ -67,7 +67,7 @@ def watch(file: Path, tasks: Sequence[str], settings: Settings, out: Path) -> No
         raise VlmevalError(f"--watch takes a checkpoint file in a folder that exists, and {file} is none.")
     claim_comparison(out)
     workload = api.Workload(tasks, settings)
-    source = str(file.absolute())
+    source = os.path.abspath(file)
     done = None
     while True:
         say(tr("Waiting for a new version of {file}. Ctrl-C ends this.", file=file), "dim")

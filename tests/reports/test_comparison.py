@@ -95,6 +95,7 @@ def test_a_sweep_prepares_its_tasks_once(cli, llm, tmp_path, monkeypatch, option
 def test_a_width_or_a_version_is_not_taken_for_a_step():
     for names in (["sft_512.pth", "sft_768.pth"], ["v1/a.pth", "v2/a.pth"], ["early.pth", "late.pth"]):
         assert steps_in(names) is None
+    assert steps_in(["rank128.pth", "rank256.pth"], is_sweep=False) is None
 
 
 def on_pictures(pictures, right, name, tmp_path):

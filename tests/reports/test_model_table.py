@@ -43,6 +43,18 @@ def test_the_best_is_marked_and_so_are_those_that_cannot_be_told_from_it(cli, ru
     assert "| count | **83.3** [66.4, 92.7] |" in markdown and "| baseline | 1.7 |" in markdown
 
 
+def test_a_table_says_where_runs_were_unlike_or_too_small_to_tell(cli, runs):
+    scored(Path("q.jsonl"), {n: f"w{n}" for n in range(60)}, Path("all right"))
+    for name, replies in (("two", {0: "w0", 1: "w1"}), ("none", {0: "?", 1: "?"})):
+        scored(Path("q.jsonl"), replies, Path(name), limit=2)
+    cli("compare", "two", "all right", "a", "none", "--allow-different", "--out", "all")
+    marks = [score.get("mark", "") for score in read_json("all/comparison.json")["tasks"]["q"]["scores"]]
+    assert marks == ["best", "best", "", "untested"]
+    for table in ("all/table.md", "all/table.tex"):
+        text = Path(table).read_text(encoding="utf-8")
+        assert "signatures differ" in text and "two 2 items" in text
+
+
 def test_labels_are_given_in_order(cli, runs):
     cli("compare", "a", "b", "--label", "new", "--label", "old", "--out", "all")
     assert [run["label"] for run in read_json("all/comparison.json")["runs"]] == ["new", "old"]
@@ -53,13 +65,16 @@ def test_labels_are_given_in_order(cli, runs):
 def test_the_latex_compiles_and_keeps_text_as_text(cli, runs, language):
     if not shutil.which("xelatex") or not shutil.which("pdftotext"):
         pytest.skip("xelatex and pdftotext are not on the PATH")
-    cli("compare", *runs, "--out", "all", "--lang", language)
+    cli("compare", *runs, *runs, *(f"--label=SFT-lr3e-4-ep{n}" for n in range(6)), "--out", "all", "--lang", language)
     Path("thesis.tex").write_text(
-        r"\documentclass{ctexart}\usepackage{booktabs}\begin{document}\input{all/table}\end{document}", encoding="utf-8"
+        r"\documentclass[12pt,a4paper]{ctexart}\usepackage[margin=25mm]{geometry}"
+        r"\usepackage{booktabs}\begin{document}\input{all/table}\end{document}",
+        encoding="utf-8",
     )
     subprocess.run(["xelatex", "-halt-on-error", "thesis"], check=True, capture_output=True, stdin=subprocess.DEVNULL)
     text = subprocess.run(["pdftotext", "thesis.pdf", "-"], check=True, capture_output=True, encoding="utf-8").stdout
     assert "83.3" in text and r"\input{nothing}" in text and "50%" in text
+    assert "Overfull" not in Path("thesis.log").read_text(encoding="utf-8", errors="replace")
 
 
 def test_figures_have_their_chinese_without_a_system_font(cli, runs, monkeypatch):

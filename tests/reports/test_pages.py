@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 import vlmeval
+from vlmeval.reports import wording
 
 import making
 from harness import scored
@@ -124,7 +125,7 @@ def test_what_was_read_is_marked(run, opened):
 def test_a_page_opens_in_the_browsers_language_and_switches(run, opened):
     page = opened(run / "report.html", locale="zh-CN")
     assert "95% 置信区间" in page.inner_text("main") and "interval" not in page.inner_text("main")
-    assert page.inner_text("#found") == "90 题，共 90 题"
+    assert page.inner_text("#found") == "筛选出 90 题，共 90 题"
     page.click("#language")
     assert "95% interval" in page.inner_text("main") and "区间" not in page.inner_text("main")
     assert page.inner_text("#found") == "90 of 90 items"
@@ -208,6 +209,20 @@ def test_the_first_screen_names_categories_and_no_report_holds_a_local_path(llm,
     for report in (ranked, ranked.with_suffix(".md")):
         text = report.read_text(encoding="utf-8")
         assert llm.parents[1].name not in text and Path.cwd().name not in text
+
+
+def test_the_first_screen_goes_by_match_where_replies_are_sentences():
+    rows = [{"question": f"{n}?", "answer": f"w{n}", "category": ("easy", "hard")[n % 2]} for n in range(40)]
+    replies = {n: "?" if n % 2 else f"It is w{n}." for n in range(40)}
+    scored(making.jsonl(Path("q.jsonl"), rows), replies, Path("run"))
+    assert "It is best at easy (match 100.0%)" in Path("run/report.md").read_text(encoding="utf-8")
+
+
+def test_a_shared_command_loses_only_its_folders():
+    command = "vlmeval run '/home/li/论文 (最终)/a.pth' piqa ../../li/q.csv --lora=/x/y.pth --out runs/a"
+    shown = "vlmeval run …/a.pth piqa …/q.csv --lora=…/y.pth --out runs/a"
+    assert wording.without_folders(wording.shareable_command(command)) == shown
+    assert wording.without_folders("/home/my work (2)/a.png and /tmp/b.png") == "…/a.png and …/b.png"
 
 
 def test_numbered_categories_are_in_their_order():

@@ -76,7 +76,7 @@ def compare(
 
     if is_sweep:
         tasks = _with_last_changes(tasks, runs)
-    steps, about_steps = training_steps([run.model for run in runs])
+    steps, about_steps = training_steps([run.model for run in runs], is_sweep)
     found += about_steps
 
     return Comparison(

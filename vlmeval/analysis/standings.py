@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from msgspec.structs import asdict, replace
 
@@ -18,6 +19,11 @@ Place = tuple[str, str]
 WHOLE: Place = ("", "")
 
 
+class Test(NamedTuple):
+    p: float
+    least_p: float
+
+
 def standings(metric: Metric, runs: Sequence[Scored | None]) -> list[Standings]:
     """The whole task comes first. A run that lacks the task is None."""
     scores = [_scores(metric, run) if run else {} for run in runs]
@@ -29,17 +35,17 @@ def standings(metric: Metric, runs: Sequence[Scored | None]) -> list[Standings]:
         pair = list(aligned(one, other))
         return pair, _places(pair[0])
 
-    def p_value(place: Place, first: int, second: int) -> float:
+    def test(place: Place, first: int, second: int) -> Test:
         pair, places = paired(first, second)
         if not places.get(place):
-            return 1.0
+            return Test(1.0, 1.0)
         before, after = tallies(pair, places[place])
-        p = statistics.difference(metric, before, after).p
-        return p if p <= 1 else 1.0  # NaN is no evidence.
+        found = statistics.difference(metric, before, after)
+        return Test(found.p, found.least_p) if found.p <= 1 else Test(1.0, 1.0)  # NaN is no evidence.
 
     rows = []
     for place in dict.fromkeys(place for of_run in scores for place in of_run):
-        cells = _marked([of_run.get(place) for of_run in scores], functools.partial(p_value, place))
+        cells = _marked([of_run.get(place) for of_run in scores], functools.partial(test, place))
         rows.append(Standings(axis=place[0], category=place[1], scores=cells))
     return rows
 
@@ -67,7 +73,7 @@ def _scores(metric: Metric, scored: Scored) -> dict[Place, RunScore]:
     return scores
 
 
-def _marked(cells: list[RunScore | None], p_value: Callable[[int, int], float]) -> list[RunScore | None]:
+def _marked(cells: list[RunScore | None], test: Callable[[int, int], Test]) -> list[RunScore | None]:
     """Each other run is tested against the best, and Holm's method corrects for their number."""
     values = {
         at: cell.value if cell.higher_is_better else -cell.value
@@ -79,6 +85,9 @@ def _marked(cells: list[RunScore | None], p_value: Callable[[int, int], float]) 
     top = max(values.values())
     best = [at for at, value in values.items() if value == top]
     others = [at for at in values if at not in best]
-    corrected = statistics.holm([p_value(best[0], at) for at in others])
-    marks = dict.fromkeys(best, "best") | {at: "tied" for at, p in zip(others, corrected, strict=True) if p >= 0.05}
+    tests = [min(test(one, at) for one in best) for at in others]  # To lose to any of the best is to lose.
+    marks = dict.fromkeys(best, "best")
+    for at, found, p in zip(others, tests, statistics.holm([found.p for found in tests]), strict=True):
+        if p >= 0.05:
+            marks[at] = "untested" if found.least_p * len(others) >= 0.05 else "tied"
     return [replace(cell, mark=marks[at]) if cell and at in marks else cell for at, cell in enumerate(cells)]

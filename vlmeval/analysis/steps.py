@@ -12,12 +12,12 @@ _NUMBER = re.compile(r"(?i)((?:step|checkpoint|ckpt|iter)[a-z]*[-_=]?)?(\d+)")
 _MINIMIND_WIDTHS = {512, 640, 768, 1024}
 
 
-def training_steps(models: Sequence[ModelRecord]) -> tuple[list[int] | None, list[Notice]]:
+def training_steps(models: Sequence[ModelRecord], is_sweep: bool = True) -> tuple[list[int] | None, list[Notice]]:
     """From resume files, or else from the one number that differs among the checkpoints' paths."""
     steps = [model.fact("step") for model in models]
     epochs = [model.fact("epoch") or 0 for model in models]
     if None in steps or len(set(zip(epochs, steps, strict=True))) < len(models):
-        return steps_in([model.source for model in models]), []
+        return steps_in([model.source for model in models], is_sweep), []
     if len(set(epochs)) == 1:
         return steps, []
     # MiniMind counts steps within an epoch, and stores no epoch's length. Its last step is saved, so the most is it.
@@ -35,7 +35,7 @@ def in_training_order(sources: Sequence[str]) -> list[str]:
     return [source for _, source in sorted(zip(steps, sources, strict=True))]
 
 
-def steps_in(sources: Sequence[str]) -> list[int] | None:
+def steps_in(sources: Sequence[str], is_sweep: bool = True) -> list[int] | None:
     """`out/step200_768.pth` and `out/step400_768.pth` give 200 and 400."""
     if len({re.sub(r"\d+", "0", source) for source in sources}) > 1:
         return None  # They differ in more than their numbers.
@@ -45,5 +45,6 @@ def steps_in(sources: Sequence[str]) -> list[int] | None:
         return None
     steps = [int(digits) for _, digits in varying[0]]
     called_a_step = varying[0][0][0]
-    # An unnamed number counts if it is too long to be a version, and is not the model's width.
-    return steps if called_a_step or (max(steps) >= 100 and not set(steps) <= _MINIMIND_WIDTHS) else None
+    # In a sweep an unnamed number counts, if it is too long to be a version and is not the model's width.
+    may_be_a_step = is_sweep and max(steps) >= 100 and not set(steps) <= _MINIMIND_WIDTHS
+    return steps if called_a_step or may_be_a_step else None

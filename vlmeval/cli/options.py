@@ -92,8 +92,8 @@ def with_settings(table: _Table) -> Callable[[Callable[..., None]], Callable[...
             if "config" in chosen:
                 from vlmeval import repeating
 
-                tasks, stored = repeating.read(chosen.pop("config"))
-                chosen = stored | chosen
+                file = chosen.pop("config")
+                tasks, chosen = repeating.read(file, chosen)
                 arguments["tasks"] = arguments["tasks"] or tasks
             settings = Settings(**chosen)
             with speaking(settings.lang):

@@ -52,11 +52,14 @@ def progress(comparison: Comparison, name: str, task: ComparedTask) -> str:
     marks = [(run.label, score.mark) for run, score in zip(comparison.runs, task.scores, strict=True) if score]
     best = enumerated(run for run, mark in marks if mark == "best")
     tied = enumerated(run for run, mark in marks if mark == "tied")
+    untested = enumerated(run for run, mark in marks if mark == "untested")
     sentences = []
     if best:
         sentences.append(tr("The best is {runs}.", runs=best))
     if tied:
         sentences.append(tr("Not distinguishable from it: {runs}.", runs=tied))
+    if untested:
+        sentences.append(tr("Too few items to tell from it: {runs}.", runs=untested))
     if row := task.last_change:
         last, before = comparison.runs[-1].label, comparison.runs[-2].label
         gap = wording.gap(row.difference, row.after.percent)
@@ -65,7 +68,7 @@ def progress(comparison: Comparison, name: str, task: ComparedTask) -> str:
                 "The last, {last}, against {before}: {verdict}, {gap}.",
                 last=last,
                 before=before,
-                verdict=retold(row.verdict),
+                verdict=verdict(row),
                 gap=gap,
             )
         )
@@ -74,6 +77,7 @@ def progress(comparison: Comparison, name: str, task: ComparedTask) -> str:
 
 def summary(comparison: Comparison) -> list[str]:
     sentences = [progress(comparison, name, task) for name, task in comparison.tasks.items()]
+    sentences.append(why_undecided([task.last_change for task in comparison.tasks.values() if task.last_change]))
     return list(filter(None, sentences)) if comparison.sweep else []
 
 
@@ -188,7 +192,7 @@ def _page(comparison: Comparison) -> str:
     helpers = (key, label, list_name, row_name, smallest_gap, summary, verdict, why_undecided)
     by_name = {helper.__name__: helper for helper in helpers}
     runs = ", ".join(run.label for run in comparison.runs)
-    return html.render("comparison.html", runs, items, comparison=comparison, **by_name)
+    return html.render("comparison.html", runs, items, comparison=comparison, signs=model_table.SIGNS, **by_name)
 
 
 def list_name(name: str, pair: ComparedPair) -> str:

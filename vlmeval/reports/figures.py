@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from vlmeval.languages import tr
-from vlmeval.reports.model_table import label, metric_of
+from vlmeval.reports.model_table import label, metric_of, were_unlike
 from vlmeval.reports.wording import printable
 from vlmeval.store.outputs import ComparedTask, Comparison, RunScore, Standings
 
@@ -64,25 +64,31 @@ def _figures(comparison: Comparison) -> Iterator[tuple[str, Any]]:
     for name, task in comparison.tasks.items():
         if not any(score and score.value is not None for score in task.scores):
             continue
-        if comparison.sweep or comparison.steps:
-            yield name, _curve(name, task, comparison.steps, runs)
+        title = _title(name, task, comparison)
+        if comparison.sweep:
+            yield name, _curve(title, task, comparison.steps, runs)
         else:
-            yield name, _bars(name, task, runs)
+            yield name, _bars(title, task, runs)
         for axis, parts in task.by_axis().items():
             if 1 < len(parts) <= _MOST_CATEGORIES:
-                yield f"{name}-by-{axis}", _by_category(name, task, axis, parts, runs)
+                yield f"{name}-by-{axis}", _by_category(title, task, axis, parts, runs)
 
 
-def _axes(name: str, task: ComparedTask, height: float) -> Any:
+def _title(name: str, task: ComparedTask, comparison: Comparison) -> str:
+    title = _short(label(name, task), 60)
+    return f"{title}\n{tr('The runs were not all asked in the same way.')}" if were_unlike(name, comparison) else title
+
+
+def _axes(title: str, height: float) -> Any:
     from matplotlib.figure import Figure
 
     axes = Figure(figsize=(_WIDTH, height), layout="constrained").add_subplot()
-    axes.set_title(_short(label(name, task), 60))
+    axes.set_title(title)
     return axes
 
 
-def _bars(name: str, task: ComparedTask, runs: Sequence[str]) -> Any:
-    axes = _axes(name, task, 1.5 + 0.32 * len(runs))
+def _bars(title: str, task: ComparedTask, runs: Sequence[str]) -> Any:
+    axes = _axes(title, 1.5 + 0.32 * len(runs))
     rows, values, errors = _points(task.scores)
     colours = [_COLOURS[row % len(_COLOURS)] for row in rows]
     axes.barh(rows, values, xerr=errors, color=colours, height=0.6, alpha=0.85, error_kw={"capsize": 3, "lw": 1})
@@ -95,10 +101,10 @@ def _bars(name: str, task: ComparedTask, runs: Sequence[str]) -> Any:
     return axes.figure
 
 
-def _curve(name: str, task: ComparedTask, steps: Sequence[int] | None, runs: Sequence[str]) -> Any:
+def _curve(title: str, task: ComparedTask, steps: Sequence[int] | None, runs: Sequence[str]) -> Any:
     from matplotlib.ticker import MaxNLocator
 
-    axes = _axes(name, task, 3.4)
+    axes = _axes(title, 3.4)
     places = steps or range(1, len(runs) + 1)
     in_order = sorted(range(len(runs)), key=places.__getitem__)
     rows, values, errors = _points([task.scores[at] for at in in_order])
@@ -114,8 +120,8 @@ def _curve(name: str, task: ComparedTask, steps: Sequence[int] | None, runs: Seq
     return axes.figure
 
 
-def _by_category(name: str, task: ComparedTask, axis: str, parts: Sequence[Standings], runs: Sequence[str]) -> Any:
-    axes = _axes(name, task, 1.7 + len(parts) * min(0.12 + 0.09 * len(runs), 1))
+def _by_category(title: str, task: ComparedTask, axis: str, parts: Sequence[Standings], runs: Sequence[str]) -> Any:
+    axes = _axes(title, 1.7 + len(parts) * min(0.12 + 0.09 * len(runs), 1))
     for at, run in enumerate(runs):
         rows, values, errors = _points([part.scores[at] for part in parts])
         shift = 0.7 * ((at + 0.5) / len(runs) - 0.5)

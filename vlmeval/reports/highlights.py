@@ -5,7 +5,7 @@ from collections import defaultdict
 from vlmeval import notices
 from vlmeval.controls import BLIND, WRONG_PICTURE
 from vlmeval.languages import enumerated, told, tr
-from vlmeval.reports import tables, wording
+from vlmeval.reports import wording
 from vlmeval.store.format import Figure, RunResults, TaskResult
 
 _NAMED = 3
@@ -29,9 +29,13 @@ def sentences(results: RunResults) -> list[str]:
     return list(filter(None, [*_against_baselines(tasks), *_categories(tasks), *_picture(tasks)]))
 
 
-def _best_figure(task: TaskResult) -> Figure:
+def _telling_metric(task: TaskResult) -> str:
     """A model that answers in sentences fails `exact_match`, and may still know the answers."""
-    return task.metrics.get("match") or task.metrics[task.headline]
+    return "match" if "match" in task.metrics else task.headline
+
+
+def _best_figure(task: TaskResult) -> Figure:
+    return task.metrics[_telling_metric(task)]
 
 
 def _against_baselines(tasks: dict[str, TaskResult]) -> list[str]:
@@ -51,15 +55,22 @@ def _categories(tasks: dict[str, TaskResult]) -> list[str]:
     strong = []
     weak = []
     for name, task in tasks.items():
-        parts = tables.weakest_first(task, next(iter(task.categories))) if task.categories else []
-        for category, _, figure in parts if len(parts) > 1 else ():
+        parts = next(iter(task.categories.values()), {})
+        metric = _telling_metric(task)
+        for category, part in parts.items() if len(parts) > 1 else ():
+            figure = part.metrics.get(metric)
             if figure and figure.percent and figure.value is not None and figure.level is not None:
                 place = [name] if len(tasks) > 1 else []
-                entry = (figure.value - figure.level, wording.tagged(category, [*place, wording.score(figure)]))
+                score = (
+                    wording.score(figure)
+                    if figure == part.metrics.get(task.headline)
+                    else f"{metric} {wording.score(figure)}"
+                )
+                entry = wording.tagged(category, [*place, score])
                 if figure.beats_baseline and _best_figure(task).beats_baseline:
-                    strong.append(entry)
+                    strong.append((figure.value, entry))
                 elif not figure.beats_baseline:
-                    weak.append(entry)
+                    weak.append((figure.value - figure.level, entry))
     best = enumerated(label for _, label in sorted(strong, reverse=True)[:_NAMED])
     worst = enumerated(label for _, label in sorted(weak)[:_NAMED])
     return [

@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from vlmeval.languages import tr
+from rich.cells import cell_len
+
+from vlmeval.languages import listed, told, tr
+from vlmeval.notices import COMPARED_ANYWAY, Notice
 from vlmeval.reports import wording
-from vlmeval.reports.files import document, explanations, spreadsheet
+from vlmeval.reports.files import bullets, document, explanations, spreadsheet
 from vlmeval.reports.wording import markdown, printable
 from vlmeval.store.outputs import ComparedTask, Comparison, RunScore, Standings
 
@@ -14,7 +17,9 @@ _CSV_COLUMNS = (
     *("task", "axis", "category", "metric", "run", "n", "value", "low", "high"),
     *("baseline", "beats_baseline", "mark", "unit", "status"),
 )
-_LATEX_COLUMNS, _LATEX_ROWS = 4, 36  # What fits an A4 page. A larger table is written in parts.
+SIGNS = {"tied": "†", "untested": "‡"}
+_LATEX_WIDTH, _LATEX_ROWS = 76, 36  # Characters and lines that fit an A4 page. A larger table is written in parts.
+_LATEX_CELL = 17  # A figure with its interval.
 _LATEX_ESCAPES = {character: rf"\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -25,6 +30,8 @@ _LATEX_ESCAPES = {character: rf"\{character}" for character in "&%$#_{}"} | {
     "[": "{[}",  # At the start of a row it would be an argument of the line break before it.
     "*": "{*}",
     "↓": r"$\downarrow$",
+    "†": r"$\dagger$",
+    "‡": r"$\ddagger$",
 }
 
 Cell = RunScore | str | None
@@ -36,23 +43,53 @@ class Grid:
     header: list[str]
     rows: list[tuple[str, list[Cell]]]
     """Each with its name."""
-    last_row_apart: bool = False
+    by_task: bool = False
+    """The baseline is then its last row, and otherwise its last column."""
+    notes: Sequence[str] = ()
 
 
 def key() -> str:
     return tr(
-        "Bold is the best. † is not distinguishable from it, by a paired test at 5%. In brackets is the 95% interval. "
-        "The baseline is the best rule that knows nothing."
+        "Bold is the best. † is not distinguishable from it, by a paired test at 5%, and ‡ has too few items "
+        "to tell. In brackets is the 95% interval. The baseline is the best rule that knows nothing."
     )
 
 
 def label(name: str, task: ComparedTask) -> str:
+    return wording.tagged(name, _tags(task))
+
+
+def _tags(task: ComparedTask) -> list[str]:
     tags = []
     if any(score and score.partial for score in task.scores):
         tags.append(tr("partial"))
     if task.model_judged:
         tags.append(tr("model-judged"))
-    return wording.tagged(name, tags)
+    return tags
+
+
+def _notices_about(name: str, comparison: Comparison) -> list[Notice]:
+    """A notice may quote another, which names the task."""
+    return [
+        notice
+        for notice in comparison.notices
+        for one in (notice, *notice.arguments.values())
+        if isinstance(one, Notice) and one.arguments.get("task") == name
+    ]
+
+
+def were_unlike(name: str, comparison: Comparison) -> bool:
+    return any(notice.code == COMPARED_ANYWAY.code for notice in _notices_about(name, comparison))
+
+
+def _notes(name: str, comparison: Comparison) -> list[str]:
+    """What a table must not travel without."""
+    scores = zip(comparison.runs, comparison.tasks[name].scores, strict=True)
+    counts = {run.label: wording.items(score.n, score.clusters) for run, score in scores if score}
+    distinct = set(counts.values())
+    sizes = distinct if len(distinct) == 1 else [f"{run} {count}" for run, count in counts.items()]
+    warnings = [wording.without_folders(told(notice)) for notice in _notices_about(name, comparison)]
+    return [tr("{summary}: {counts}.", summary=name, counts=listed(sizes)), *warnings]
 
 
 def metric_of(task: ComparedTask) -> str:
@@ -64,18 +101,24 @@ def metric_of(task: ComparedTask) -> str:
 def grids(comparison: Comparison) -> Iterator[Grid]:
     labels = [run.label for run in comparison.runs]
     tasks = comparison.tasks
-    titles = [f"{label(name, task)}\n{metric_of(task)}" for name, task in tasks.items()]
+    titles = ["\n".join([name, *(f"({tag})" for tag in _tags(task)), metric_of(task)]) for name, task in tasks.items()]
     rows: list[tuple[str, list[Cell]]] = [
         (run, [task.scores[at] for task in tasks.values()]) for at, run in enumerate(labels)
     ]
     rows.append((tr("baseline"), [_baseline(task.scores) for task in tasks.values()]))
-    yield Grid(tr("Models by task"), [tr("model"), *titles], rows, last_row_apart=True)
+    yield Grid(
+        tr("Models by task"),
+        [tr("model"), *titles],
+        rows,
+        True,
+        [note for name in tasks for note in _notes(name, comparison)],
+    )
 
     for name, task in tasks.items():
         for axis, parts in task.by_axis().items():
             caption = tr("{task}: {metric} by {axis}", task=label(name, task), metric=metric_of(task), axis=axis)
             rows = [(part.category, [*part.scores, _baseline(part.scores)]) for part in parts]
-            yield Grid(caption, [axis, *labels, tr("baseline")], rows)
+            yield Grid(caption, [axis, *labels, tr("baseline")], rows, notes=_notes(name, comparison)[1:])
 
 
 def _baseline(scores: Sequence[RunScore | None]) -> str:
@@ -101,16 +144,16 @@ def as_markdown(comparison: Comparison) -> str:
         rule = ["---", *["--:"] * (len(header) - 1)]
         rows = [[markdown(name), *map(_markdown_cell, cells)] for name, cells in grid.rows]
         table = "\n".join(f"| {' | '.join(line)} |" for line in (header, rule, *rows))
-        blocks += [f"### {markdown(grid.caption)}", table]
+        blocks += [f"### {markdown(grid.caption)}", table, bullets(grid.notes)]
     metrics = [task.metric for task in comparison.tasks.values()]
-    return document([*blocks[:2], markdown(key()), explanations(metrics), *blocks[2:]])
+    return document([*blocks[:3], markdown(key()), explanations(metrics), *blocks[3:]])
 
 
 def _markdown_cell(cell: Cell) -> str:
     if not isinstance(cell, RunScore):
         return cell or "–"
     value, interval = _parts(cell)
-    marked = {"best": f"**{value}**", "tied": f"{value}†"}.get(cell.mark, value)
+    marked = f"**{value}**" if cell.mark == "best" else value + SIGNS.get(cell.mark, "")
     return f"{marked} {interval}".strip()
 
 
@@ -144,22 +187,41 @@ def as_latex(comparison: Comparison) -> str:
     blocks = [
         r"% Needs \usepackage{booktabs}. With Chinese in it, use \usepackage{ctex} too, and compile with xelatex."
     ]
-    for grid in grids(comparison):
-        for first_column in range(0, len(grid.header) - 1, _LATEX_COLUMNS):
-            for first_row in range(0, len(grid.rows), _LATEX_ROWS):
-                columns = slice(first_column, first_column + _LATEX_COLUMNS)
-                rows = [(name, cells[columns]) for name, cells in grid.rows[first_row : first_row + _LATEX_ROWS]]
-                is_last = first_row + _LATEX_ROWS >= len(grid.rows)
-                part = Grid(
-                    grid.caption, [grid.header[0], *grid.header[1:][columns]], rows, grid.last_row_apart and is_last
-                )
-                blocks.append(_latex_table(part))
-    return document(blocks)
+    return document([*blocks, *(_latex_table(part) for grid in grids(comparison) for part in _pages(grid))])
+
+
+def _pages(grid: Grid) -> Iterator[Grid]:
+    """Each part has the names and the baseline."""
+    rows, baseline_row = (grid.rows[:-1], grid.rows[-1:]) if grid.by_task else (grid.rows, [])
+    caption = grid.caption
+    for columns in _fitting_columns(grid):
+        header = [grid.header[0], *(grid.header[1 + at] for at in columns)]
+        for first in range(0, len(rows), _LATEX_ROWS):
+            shown = [*rows[first : first + _LATEX_ROWS], *baseline_row]
+            narrowed = [(name, [cells[at] for at in columns]) for name, cells in shown]
+            yield replace(grid, caption=caption, header=header, rows=narrowed)
+            caption = wording.tagged(grid.caption, [tr("continued")])
+
+
+def _fitting_columns(grid: Grid) -> Iterator[list[int]]:
+    widths = [max(_LATEX_CELL, *map(cell_len, title.split("\n"))) for title in grid.header[1:]]
+    room = _LATEX_WIDTH - max(cell_len(name) for name, _ in grid.rows)
+    baseline_column = []
+    if not grid.by_task:
+        baseline_column = [len(widths) - 1]
+        room -= widths.pop() // 2  # It has no interval.
+    columns: list[int] = []
+    for at, width in enumerate(widths):
+        if columns and sum(widths[one] for one in columns) + width > room:
+            yield columns + baseline_column
+            columns = []
+        columns.append(at)
+    yield columns + baseline_column
 
 
 def _latex_table(grid: Grid) -> str:
     rows = [" & ".join([_latex(name), *map(_latex_cell, cells)]) + r" \\" for name, cells in grid.rows]
-    if grid.last_row_apart:
+    if grid.by_task:
         rows.insert(-1, r"\midrule")
     lines = [
         r"\begin{table}[htbp]",
@@ -172,7 +234,7 @@ def _latex_table(grid: Grid) -> str:
         *rows,
         r"\bottomrule",
         r"\end{tabular}",
-        rf"\par\smallskip{{\scriptsize {_latex(key())}\par}}",
+        rf"\par\smallskip{{\scriptsize {_latex(' '.join([key(), *grid.notes]))}\par}}",
         r"\end{table}",
     ]
     return "\n".join(lines)
@@ -187,7 +249,8 @@ def _latex_cell(cell: Cell) -> str:
     if not isinstance(cell, RunScore):
         return _latex(cell or "–")
     value, interval = (_latex(part).replace("-", "$-$") if "–" not in part else "--" for part in _parts(cell))
-    marked = {"best": rf"\textbf{{{value}}}", "tied": rf"{value}$^\dagger$"}.get(cell.mark, value)
+    sign = rf"\textsuperscript{{{_latex(SIGNS[cell.mark])}}}" if cell.mark in SIGNS else ""
+    marked = rf"\textbf{{{value}}}" if cell.mark == "best" else value + sign
     return rf"{marked}\,{{\tiny {interval}}}" if interval else marked
 
 
@@ -195,4 +258,4 @@ def _latex(text: str) -> str:
     """Other people's text stays text."""
     line = " ".join(printable(text).split())
     escaped = re.sub("|".join(map(re.escape, _LATEX_ESCAPES)), lambda found: _LATEX_ESCAPES[found[0]], line)
-    return escaped.replace("–", "--").replace("†", r"$\dagger$")
+    return escaped.replace("–", "--")

@@ -74,7 +74,7 @@ def task_tags(task: TaskResult) -> list[str]:
 
 
 def task_label(name: str, task: TaskResult) -> str:
-    return wording.tagged(name, task_tags(task))
+    return wording.tagged(name, task_tags(task)).replace("（", " （", 1)  # A narrow table breaks at the space.
 
 
 def overview_table(tasks: Mapping[str, TaskResult]) -> Table:

@@ -1,12 +1,13 @@
 """How figures and other people's text are written, the same in every report."""
 
 import re
+import shlex
 from collections.abc import Sequence
 
 from vlmeval.languages import listed, tr
 from vlmeval.store.format import Clusters, Figure, Interval
 
-_FOLDERS = re.compile(r"""(?<![^\s("'=：（，])(?:[A-Za-z]:\\|~?/)(?:[^/\\\n:,;()"']+[/\\])+""")
+_FOLDERS = re.compile(r"""(?<![^\s("'=：（，])(?:[A-Za-z]:\\|~?/|\.\./)(?:[^/\\\n:,;"']*[^/\\\s:,;"'][/\\])+""")
 
 
 def number(value: float | None, percent: bool, sign: str = "") -> str:
@@ -94,6 +95,25 @@ def answer_label(label: str) -> str:
 def without_folders(text: object) -> str:
     """For what is sent to others: `/home/li/minimind/out/x.pth` is `…/x.pth`."""
     return _FOLDERS.sub("…/", str(text))
+
+
+def shareable_path(path: str) -> str:
+    """For a text that may be one whole path, with any character in it."""
+    parts = re.split(r"[/\\]", path.rstrip("/\\"))
+    is_local = re.match(r"[~/\\]|[A-Za-z]:[/\\]|\.\.", path) and len(parts) > 1
+    return f"…/{parts[-1]}" if is_local else path
+
+
+def shareable_command(command: str) -> str:
+    try:
+        arguments = [
+            argument.partition("=") if argument.startswith("--") else ("", "", argument)
+            for argument in shlex.split(command)
+        ]
+    except ValueError:
+        return command
+    shortened = (flag + equals + shareable_path(value) for flag, equals, value in arguments)
+    return " ".join(shlex.quote(argument) if " " in argument else argument for argument in shortened)
 
 
 def printable(text: object) -> str:

@@ -39,7 +39,7 @@ class RunScore(Figure, frozen=True, kw_only=True):
     clusters: Clusters
     partial: bool
     mark: str = ""
-    """`best`, or `tied` if it cannot be told from the best."""
+    """`best`; `tied` if it cannot be told from the best; or `untested` if no result on so few items could be."""
 
 
 class Standings(Record, frozen=True, kw_only=True):
