@@ -65,7 +65,9 @@ def check(folder, requests, path):
 @pytest.mark.parametrize("family", eligibility.TEXT_FAMILIES)
 def test_text_families_that_share(tmp_path, family):
     own_attention = family == "qwen2_moe" and transformers.__version__.startswith("4.")
-    check(making.stock_model(tmp_path, family, **OPTIONS.get(family, {})), TEXT, "plain" if own_attention else "shared")
+    check(
+        making.stock_model(tmp_path, family, **OPTIONS.get(family, {})), TEXT, "branched" if own_attention else "shared"
+    )
 
 
 @pytest.mark.parametrize(

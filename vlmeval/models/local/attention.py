@@ -4,6 +4,7 @@ It keeps the keys and values itself, a slot for each node, so it depends on no v
 """
 
 import contextlib
+import math
 from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ import numpy as np
 import torch
 
 _NAME = "vlmeval_tree"
+_TILE_ROWS = 64
 
 
 class Memory:
@@ -56,6 +58,16 @@ class Memory:
                 held[:, :, settled : len(slots)] = held.index_select(2, moved.to(held.device))
 
 
+@dataclass(frozen=True)
+class Tile:
+    """Some of a pass's tokens, and the slots that any of them sees."""
+
+    rows: slice
+    slots: slice | torch.Tensor
+    mask: torch.Tensor
+    """To add to attention scores. It is stacked once for each query head of a group."""
+
+
 @dataclass
 class Step:
     """One forward pass: where its tokens go in the memory, and what each may look at."""
@@ -69,16 +81,30 @@ class Step:
     """The slots that are read; by default all of them."""
     wanted: np.ndarray | None = None
     """The new tokens whose output is needed; by default all of them."""
-    masks: dict[torch.device, torch.Tensor] = field(default_factory=dict)
+    tiled: dict[torch.device, list[Tile]] = field(default_factory=dict)
     """Made by the first layer on each device, and used again by the rest."""
 
-    def mask(self, like: torch.Tensor, repeats: int) -> torch.Tensor:
-        """`visible` as a mask to add to attention scores, stacked once for each query head of a group."""
-        if like.device not in self.masks:
-            hidden = torch.from_numpy(~self.visible).to(like.device)
-            mask = torch.zeros_like(hidden, dtype=like.dtype).masked_fill_(hidden, -torch.inf)
-            self.masks[like.device] = mask.repeat(repeats, 1)
-        return self.masks[like.device]
+    def tiles(self, like: torch.Tensor, repeats: int) -> list[Tile]:
+        """Neighbours in a tree see much the same few slots, so a CPU saves most of the work by taking them in tiles.
+
+        A GPU would spend more on starting each tile than it saves, and takes the whole pass as one.
+        """
+        if like.device not in self.tiled:
+            count = len(self.visible)
+            height = math.ceil(count / math.ceil(count / _TILE_ROWS)) if like.is_cpu else count
+            self.tiled[like.device] = [
+                self._tile(slice(at, at + height), like, repeats) for at in range(0, count, height)
+            ]
+        return self.tiled[like.device]
+
+    def _tile(self, rows: slice, like: torch.Tensor, repeats: int) -> Tile:
+        columns = np.flatnonzero(self.visible[rows].any(0))
+        hidden = torch.from_numpy(~self.visible[rows][:, columns]).to(like.device)
+        mask = torch.zeros_like(hidden, dtype=like.dtype).masked_fill_(hidden, -torch.inf).repeat(repeats, 1)
+        slots = columns if self.slots is None else self.slots[columns]
+        if slots[-1] - slots[0] + 1 == len(slots):  # As in one long text. They need not be copied.
+            return Tile(rows, slice(int(slots[0]), int(slots[-1]) + 1), mask)
+        return Tile(rows, torch.from_numpy(slots).to(like.device), mask)
 
 
 _STEP: ContextVar[Step] = ContextVar("step")
@@ -91,19 +117,20 @@ def _attend(
     """What each layer calls in place of its own attention. The step's mask replaces the one that the model made."""
     step = _STEP.get()
     held = step.memory.write(module.layer_idx, step.start, key[0], value[0])
-    if step.slots is not None:
-        held = held.index_select(2, torch.from_numpy(step.slots).to(held.device))
     _, heads, count, size = query.shape
     groups = heads // key.shape[1]
-    # Query heads that share a key head become more rows of it, so keys and values are not copied.
-    output = torch.nn.functional.scaled_dot_product_attention(
-        query.reshape(1, -1, groups * count, size),
-        held[None, 0],
-        held[None, 1],
-        attn_mask=step.mask(query, groups),
-        scale=options.get("scaling"),
-    )
-    return output.reshape(1, heads, count, size).transpose(1, 2).contiguous(), None
+    output = query.new_empty(1, count, heads, size)
+    for tile in step.tiles(query, groups):
+        seen = held[:, :, tile.slots] if isinstance(tile.slots, slice) else held.index_select(2, tile.slots)
+        # Query heads that share a key head become more rows of it, so keys and values are not copied.
+        parts = [query[:, :, tile.rows].reshape(1, key.shape[1], -1, size), seen[None, 0], seen[None, 1]]
+        if query.is_mps:  # Its attention has given wrong results on views.
+            parts = [part.contiguous() for part in parts]
+        attended = torch.nn.functional.scaled_dot_product_attention(
+            parts[0], parts[1], parts[2], attn_mask=tile.mask, scale=options.get("scaling")
+        )
+        output[0, tile.rows] = attended.reshape(heads, -1, size).transpose(0, 1)
+    return output, None
 
 
 @contextlib.contextmanager
@@ -117,7 +144,7 @@ def tree_attention(decoder: Any, step: Step) -> Iterator[None]:
     decoder.config._attn_implementation = _NAME
     try:
         yield
-        if not step.masks:  # No layer called `_attend`, so the branches saw one another.
+        if not step.tiled:  # No layer called `_attend`, so the branches saw one another.
             raise NotImplementedError("this model does not use transformers' attention interface")
     finally:
         decoder.config._attn_implementation = own

@@ -85,12 +85,13 @@ class BranchingPath:
                     self._plain.generate([reply], choose)
                     continue
                 cache = self._branch(self._trunk(family), rows=1)
-                unread = reply.work.spans[0].ids[family.length :]
+                read = family.length
                 while not reply.done:
-                    output = self._network(**self._going_on([unread], cache), **self._last_only())
+                    unread = (*reply.work.spans[0].ids, *reply.ids)[read:]
+                    output = self._network(**self._going_on([unread], cache, read), **self._last_only())
                     choose([reply], output.logits[:, -1].float())
                     cache = output[self._cache_name]
-                    unread = tuple(reply.ids[-1:])
+                    read += len(unread)
 
     def _families(self, batch: Sequence[Work]) -> list[_Family]:
         families: list[_Family] = []
@@ -151,7 +152,7 @@ class BranchingPath:
             rows = [row_of[branch] for branch, _ in places if branch in row_of]
             columns = [column for branch, column in places if branch in row_of]
             padded = [branch + branch[-1:] * (len(branches[-1]) - len(branch)) for branch in branches]
-            inputs = self._going_on(padded, self._branch(trunk, len(branches)))
+            inputs = self._going_on(padded, self._branch(trunk, len(branches)), len(trunk.ids))
             yield from logits_at(self._network, inputs, rows, columns)
 
     def _passes(self, branches: list[tuple[int, ...]], trunk_length: int) -> Iterator[list[tuple[int, ...]]]:
@@ -165,9 +166,12 @@ class BranchingPath:
             together.append(branch)
         yield together
 
-    def _going_on(self, rows: Sequence[tuple[int, ...]], cache: Any) -> dict[str, Any]:
+    def _going_on(self, rows: Sequence[tuple[int, ...]], cache: Any, cached: int) -> dict[str, Any]:
         tokens = torch.tensor(rows, device=self._network.device)
-        return {"input_ids": tokens, self._cache_name: cache, "use_cache": True}
+        inputs = {"input_ids": tokens, self._cache_name: cache, "use_cache": True}
+        if "cache_position" in self._arguments:  # Without it, Qwen's VLMs in transformers 4 start counting again.
+            inputs["cache_position"] = torch.arange(cached, cached + tokens.shape[1], device=tokens.device)
+        return inputs
 
     def _last_only(self) -> dict[str, int]:
         return {"logits_to_keep": 1} if "logits_to_keep" in self._arguments else {}

@@ -185,15 +185,21 @@ def _features(batch: Sequence[Work]) -> Features:
 
 @contextlib.contextmanager
 def _last_layer_only_for(decoder: Any, wanted: torch.Tensor | None) -> Iterator[None]:
-    """Run the last feed-forward block on the wanted positions alone, and give zeros for the others.
+    """Run the last layer's queries, output and feed-forward block on the wanted positions alone.
 
-    Nothing reads its output at a position that is not scored: no layer follows to make keys and values of it.
+    Nothing reads them at a position that is not scored: no layer follows to make keys and values of them.
     """
-    layers = decoder.layers if hasattr(decoder, "layers") else decoder.h  # GPT-2 calls them `h`.
-    block: Any = getattr(layers[-1], "mlp", None)
-    if wanted is None or block is None or hasattr(block, "experts"):
+    last = (decoder.layers if hasattr(decoder, "layers") else decoder.h)[-1]  # GPT-2 calls them `h`.
+    with contextlib.ExitStack() as hooks:
+        for name, block in last.named_modules() if wanted is not None else ():
+            if name in ("self_attn.q_proj", "self_attn.o_proj", "mlp") and not hasattr(block, "experts"):
+                hooks.enter_context(_only_for(block, wanted))
         yield
-        return
+
+
+@contextlib.contextmanager
+def _only_for(block: Any, wanted: Any) -> Iterator[None]:
+    """The block gives zeros at the other positions."""
     whole: list[torch.Tensor] = []
 
     def narrow(module: Any, args: tuple[torch.Tensor]) -> tuple[torch.Tensor]:
@@ -201,7 +207,9 @@ def _last_layer_only_for(decoder: Any, wanted: torch.Tensor | None) -> Iterator[
         return (args[0][:, wanted],)
 
     def widen(module: Any, args: Any, output: torch.Tensor) -> torch.Tensor:
-        return torch.zeros_like(whole.pop()).index_copy_(1, wanted.to(output.device), output)
+        return output.new_zeros(*whole.pop().shape[:2], output.shape[2]).index_copy_(
+            1, wanted.to(output.device), output
+        )
 
     with block.register_forward_pre_hook(narrow), block.register_forward_hook(widen):
         yield

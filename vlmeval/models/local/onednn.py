@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import nn
 
-_WORTHWHILE = 1.25
+_WORTHWHILE = 1.05  # A run gains more than the trial, whose one matrix stays in the cache.
 _SMALLEST_WEIGHT = 100_000
 _MOST_BYTES = 4 << 30  # The packed weights are a second copy.
 
