@@ -15,10 +15,11 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
-def isolated(tmp_path, monkeypatch, request):
+def isolated(tmp_path, tmp_path_factory, monkeypatch, request):
     """Each test works in its own folder, and only those marked `downloads` may reach the hub."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.setenv("VLMEVAL_CACHE", str(tmp_path_factory.mktemp("cache")))
     for variable in ("VLMEVAL_TRACEBACK", "VLMEVAL_LANG"):
         monkeypatch.delenv(variable, raising=False)
     if not request.node.get_closest_marker("downloads"):

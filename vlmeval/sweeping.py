@@ -18,6 +18,7 @@ from vlmeval.data.tables import SUFFIXES
 from vlmeval.errors import Unreadable, VlmevalError, refuse_all
 from vlmeval.languages import tr
 from vlmeval.models.files import version_of
+from vlmeval.models.minimind.encoders import keeping_encoder
 from vlmeval.models.opening import path_of
 from vlmeval.notices import Notice, sentences
 from vlmeval.reports import comparison as report
@@ -31,6 +32,7 @@ from vlmeval.store.owning import claim_comparison
 _POLL_SECONDS = 2.0
 
 
+@keeping_encoder()
 def sweep(models: Sequence[str], tasks: Sequence[str], settings: Settings, out: Path, labels: Sequence[str]) -> bool:
     """Whether nothing failed. A checkpoint that cannot be run is left out."""
     refuse_all([fault for model in models if (fault := _fault(model, settings))])
@@ -61,6 +63,7 @@ def sweep(models: Sequence[str], tasks: Sequence[str], settings: Settings, out: 
     return not left_out and all(finished.ok for finished in runs.values())
 
 
+@keeping_encoder()
 def watch(file: Path, tasks: Sequence[str], settings: Settings, out: Path) -> NoReturn:
     """Evaluate each version of a file that a trainer overwrites. Those in `out` from an earlier watch are kept."""
     if file.is_dir() or not file.parent.is_dir():

@@ -100,8 +100,11 @@ def test_the_wrong_picture_is_seeded_and_never_the_items_own(vlm, model_calls):
 
 
 def test_no_picture_is_encoded_twice(vlm, monkeypatch):
-    encoded, encode = [], MiniMindEyes.encode
-    monkeypatch.setattr(MiniMindEyes, "encode", lambda eyes, image: encoded.append(1) or encode(eyes, image))
+    encoded, encode = [], MiniMindEyes._encode
+    monkeypatch.setattr(
+        MiniMindEyes, "_encode", lambda eyes, batch: encoded.extend(batch["pixel_values"]) or encode(eyes, batch)
+    )
+    monkeypatch.setenv("VLMEVAL_CACHE", "off")
     monkeypatch.setattr(preparing, "_FEATURE_BYTES", 0)
     vlmeval.evaluate(vlm, coloured(), max_new_tokens=1, out="a")
     alone = len(encoded)

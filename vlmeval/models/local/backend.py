@@ -3,7 +3,8 @@
 import contextlib
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -103,7 +104,10 @@ class LocalBackend:
 
     def answer(self, requests: Sequence[Request]) -> Iterator[tuple[Request, Response]]:
         batch = _Batch()
-        for request in _like_with_like(requests):
+        waiting = deque(_like_with_like(requests))
+        while waiting:
+            self._look_ahead(waiting)
+            request = waiting.popleft()
             if not self._has_room(batch, request):
                 yield from self._run(batch.works)
                 batch = _Batch()
@@ -118,6 +122,12 @@ class LocalBackend:
                 batch.add(work)
         if batch.works:
             yield from self._run(batch.works)
+
+    @torch.inference_mode()
+    def _look_ahead(self, requests: Iterable[Request]) -> None:
+        # After a failure, as when memory runs out, each picture is encoded alone and any error is its own item's.
+        with contextlib.suppress(Exception):
+            self._prepare.look_ahead(requests, min(_PICTURES_PER_BATCH, self._pace.sizes.rows))
 
     @property
     def _most_requests(self) -> int:

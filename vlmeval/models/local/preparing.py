@@ -1,7 +1,9 @@
 """Turn a request into `Work`: render it, tokenise it, place its pictures and fit it to the context."""
 
+import contextlib
 import itertools
 from collections import OrderedDict
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,6 +18,7 @@ from vlmeval.models.local.processing import Inputs, PicturesProcessor, process
 from vlmeval.models.local.prompts import Prompter, left_out
 from vlmeval.models.local.transcripts import ScoredTurn, Transcriber
 from vlmeval.models.local.work import LossWork, Span, Work, fit, windows
+from vlmeval.models.minimind.vision import MiniMindEyes
 from vlmeval.models.own.forward import OwnForward
 from vlmeval.records import Picture, Request
 
@@ -93,6 +96,7 @@ class Preparer:
         self._transcriber = Transcriber(prompter)
         self._seen: OrderedDict[str, Features] = OrderedDict()
         """The features of recent pictures by digest, the one least recently used first."""
+        self._ahead: dict[str, torch.Tensor] = {}
         self._unused_ids = itertools.count(-1, -1)
 
     def __call__(self, request: Request) -> Work:
@@ -107,6 +111,26 @@ class Preparer:
         ids, inputs = self._with_pictures(text, ids, request.pictures, features)
         spans, truncated = self._fit(request, ids, tails, inputs)
         return Work(request, prompt, spans, truncated, features, left_out(request, prompt, self._prompter.render))
+
+    def look_ahead(self, requests: Iterable[Request], most: int) -> None:
+        """If the first request has a new picture, encode it with the next. MiniMind-V's are too small to go alone."""
+        if not self._sharing or not isinstance(self._eyes, MiniMindEyes):
+            return
+        wanted: dict[str, Picture] = {}
+        for request in requests:
+            wanted |= {
+                one.digest: one
+                for one in request.pictures
+                if not (one.digest in self._seen or one.digest in self._ahead)
+            }
+            if not wanted or len(wanted) >= most:
+                break
+        images = {}
+        for digest, picture in wanted.items():
+            with contextlib.suppress(ItemError):  # It fails again in its own request.
+                images[digest] = open_picture(picture)
+        if images:
+            self._ahead |= zip(images, self._eyes.together(list(images.values())), strict=True)
 
     def _rolling(self, request: Request, document: str) -> Work:
         if request.with_end:
@@ -258,7 +282,7 @@ class Preparer:
     def _see(self, picture: Picture, eyes: Eyes) -> Features:
         """The picture's features by id. No id is given twice, or remembered keys could pass for another picture's."""
         if picture.digest not in self._seen:
-            rows = eyes(open_picture(picture))
+            rows = self._ahead.pop(picture.digest) if picture.digest in self._ahead else eyes(open_picture(picture))
             while self._seen and len(self._seen) * rows.nbytes > _FEATURE_BYTES:
                 self._seen.popitem(last=False)
             self._seen[picture.digest] = {next(self._unused_ids): row for row in rows}

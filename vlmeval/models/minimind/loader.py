@@ -143,7 +143,7 @@ def _load(checkpoint: Checkpoint, options: LoadOptions) -> LoadedModel:
     encoders: tuple[torch.nn.Module, ...] = ()
     if parts.projector:
         eyes = vision.load_eyes(parts.projector, parts.encoder, layout, checkpoint.homes, options)
-        hashes |= _hash_eyes(eyes)  # Before the cast, so that --dtype does not change the model's identity.
+        hashes |= {"encoder": eyes.encoder_hash, "processor": eyes.processor_hash}
         detected |= _describe_eyes(eyes, from_checkpoint=bool(parts.encoder))
         encoders = (eyes.encoder, eyes.projector)
         for module in encoders:
@@ -211,12 +211,6 @@ def _take(weights: Weights, prefix: str) -> Weights:
     """Remove the tensors under `prefix` from `weights`, and return them without it."""
     names = [name for name in weights if name.startswith(prefix)]
     return {name.removeprefix(prefix): weights.pop(name) for name in names}
-
-
-def _hash_eyes(eyes: vision.MiniMindEyes) -> dict[str, str]:
-    # Only transformers 4 has this prefix, and the hash must not depend on the version.
-    tower = {name.removeprefix("vision_model."): tensor for name, tensor in eyes.encoder.state_dict().items()}
-    return {"encoder": hash_tensors(tower), "processor": eyes.processor_hash}
 
 
 def _describe_eyes(eyes: vision.MiniMindEyes, from_checkpoint: bool) -> dict[str, str]:

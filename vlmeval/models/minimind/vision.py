@@ -1,7 +1,9 @@
 """MiniMind-V's eyes: a stock encoder, and the checkpoint's projector."""
 
+import functools
 import itertools
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,9 +12,11 @@ import torch
 from PIL import Image
 from torch import nn
 
-from vlmeval.errors import VlmevalError, first_line, some
-from vlmeval.models.checkpoints import UnfitTensors, Weights, read_shards
-from vlmeval.models.files import hash_files, locate, unchanged, weight_files
+from vlmeval.errors import VlmevalError, first_line
+from vlmeval.models.checkpoints import UnfitTensors, Weights
+from vlmeval.models.feature_cache import FeatureCache
+from vlmeval.models.files import hash_files, locate, unchanged
+from vlmeval.models.minimind.encoders import load_encoder, load_strictly
 from vlmeval.models.minimind.layout import V1, Layout
 from vlmeval.models.processors import reconfigure
 from vlmeval.options import LoadOptions
@@ -65,16 +69,32 @@ class MiniMindEyes:
     image_processor: Any
     processor_hash: str
     encoder: Any
+    encoder_hash: str
     projector: nn.Module
     marker: str = MARKER
 
     def __call__(self, image: Image.Image) -> torch.Tensor:
-        rows = self.encode(image)
-        if len(rows) != self.variant.patches:
-            raise VlmevalError(f"The encoder gave {len(rows)} features, and the model needs {self.variant.patches}.")
-        if self.variant is P16:  # It merges 2x2 blocks of the grid; the March model merges runs of four.
-            rows = rows.view(8, 2, 8, 2, -1).transpose(1, 2).reshape(rows.shape)
-        return self.project(rows)
+        return self._features(self.encode(image))
+
+    def together(self, images: Sequence[Image.Image]) -> list[torch.Tensor]:
+        """The features of each, with one pass of the encoder for all that are not in the cache."""
+        inputs = [self._inputs(image) for image in images]
+        entries = [self._cache.entry(one) for one in inputs]
+        rows = {
+            at: found for at, entry in enumerate(entries) if entry and (found := self._cache.get(entry)) is not None
+        }
+        if missing := [at for at in range(len(images)) if at not in rows]:
+            joined = {name: torch.cat([inputs[at][name] for at in missing]) for name in inputs[0]}
+            for at, encoded in zip(missing, self._encode(joined), strict=True):
+                rows[at] = encoded
+                if (entry := entries[at]) and encoded.isfinite().all():
+                    self._cache.put(entry, encoded)
+        return [self._features(rows[at].to(self.encoder.device)) for at in range(len(images))]
+
+    @functools.cached_property
+    def _cache(self) -> FeatureCache:
+        config = self.encoder.config.to_json_string()  # It names the version of transformers too.
+        return FeatureCache(f"{self.encoder_hash} {self.encoder.dtype} {self.encoder.device.type} {config}")
 
     def encode(self, image: Image.Image, any_size: bool = False) -> torch.Tensor:
         """The encoder's output, a row for each patch.
@@ -82,14 +102,25 @@ class MiniMindEyes:
         Most encoders fail on a picture that the processor has not brought to their own size. With `any_size` they
         stretch their position embeddings to it, which serves to count its patches, but is not how they were trained.
         """
-        inputs = dict(self.image_processor(images=image, return_tensors="pt").to(self.encoder.device))
+        stretches = any_size and self.variant is not MARCH  # Its encoder always does so.
+        options = {"interpolate_pos_encoding": True} if stretches else {}
+        return self._encode(self._inputs(image), **options)[0]
+
+    def _inputs(self, image: Image.Image) -> dict[str, torch.Tensor]:
+        return dict(self.image_processor(images=image, return_tensors="pt"))
+
+    def _encode(self, inputs: dict[str, torch.Tensor], **options: bool) -> torch.Tensor:
+        inputs = {name: tensor.to(self.encoder.device) for name, tensor in inputs.items()}
         inputs["pixel_values"] = inputs["pixel_values"].to(self.encoder.dtype)
-        if any_size and self.variant is not MARCH:  # Its encoder always does so.
-            inputs["interpolate_pos_encoding"] = True
-        rows: torch.Tensor = self.encoder(**inputs).last_hidden_state[0]
-        if self.variant is CLIP:
-            rows = rows[1:]  # The class token.
-        return rows
+        rows: torch.Tensor = self.encoder(**inputs, **options).last_hidden_state
+        return rows[:, 1:] if self.variant is CLIP else rows  # Without the class token.
+
+    def _features(self, rows: torch.Tensor) -> torch.Tensor:
+        if len(rows) != self.variant.patches:
+            raise VlmevalError(f"The encoder gave {len(rows)} features, and the model needs {self.variant.patches}.")
+        if self.variant is P16:  # It merges 2x2 blocks of the grid; the March model merges runs of four.
+            rows = rows.view(8, 2, 8, 2, -1).transpose(1, 2).reshape(rows.shape)
+        return self.project(rows)
 
     def project(self, rows: torch.Tensor) -> torch.Tensor:
         """Join each run of `variant.merged` rows, and make one input embedding of it."""
@@ -118,11 +149,9 @@ def load_eyes(
     family = variant.family
     # transformers 5 gives the suffix Pil to the processors that need no torchvision.
     image_processor = _stock(f"{family}ImageProcessorPil", f"{family}ImageProcessor").from_dict(preprocessing)
-    if not encoder:
-        encoder = read_shards(weight_files(folder))
-    network = _encoder(_stock(f"{family}VisionModel"), config, encoder, folder)
+    tower = load_encoder(_stock(f"{family}VisionModel"), config, encoder, folder)
     image_processor = reconfigure(image_processor, dict(options.processor))
-    return MiniMindEyes(variant, folder, image_processor, processor_hash, network, module)
+    return MiniMindEyes(variant, folder, image_processor, processor_hash, tower.network, tower.weights_hash, module)
 
 
 def _match(
@@ -172,35 +201,8 @@ def _projector(weights: Weights, width: int) -> tuple[tuple[Variant, ...], nn.Mo
         candidates = (P16, P32) if inputs == 4 * 768 else (P32, P16)
         layers = nn.Sequential(nn.LayerNorm(inputs), nn.Linear(inputs, width), nn.GELU(), nn.Linear(width, width))
     module = nn.ModuleDict({prefix.removesuffix("."): layers})  # So that its names are the checkpoint's.
-    _load_strictly(module, weights, "The checkpoint", "vision_proj.")
+    load_strictly(module, weights, "The checkpoint", "vision_proj.")
     return candidates, layers.eval(), inputs
-
-
-def _encoder(stock_class: Any, config: Any, weights: Weights, folder: Path) -> Any:
-    """The vision tower alone, from weights that may hold a text tower and heads as well."""
-    config.vision_use_head = False  # SigLIP's pooling head is never used.
-    network = stock_class(config)
-    # transformers 4 nests the tower under `vision_model.`, and 5 does not.
-    prefix = "vision_model." if next(iter(network.state_dict())).startswith("vision_model.") else ""
-    unused = ("head.", "text_", "visual_projection", "logit_", "embeddings.position_ids")
-    named = {name.removeprefix("vision_model."): tensor for name, tensor in weights.items()}
-    tower = {prefix + name: tensor for name, tensor in named.items() if not name.startswith(unused)}
-    _load_strictly(network, tower, f"The vision encoder in {folder}", "")
-    return network.eval()
-
-
-def _load_strictly(module: nn.Module, weights: Weights, owner: str, prefix: str) -> None:
-    """Load every tensor, or refuse in words that name `owner`, and each tensor with the `prefix` of its file."""
-    expected = module.state_dict()
-    faults = {
-        "lacks": [name for name in expected if name not in weights],
-        "has the unknown": [name for name in weights if name not in expected],
-        "has the wrong shape for": [n for n in expected if n in weights and weights[n].shape != expected[n].shape],
-    }
-    for fault, names in faults.items():
-        if names:
-            raise UnfitTensors(f"{owner} {fault} {some(prefix + name for name in names)}.")
-    module.load_state_dict(weights)
 
 
 def _folder(candidates: tuple[Variant, ...], homes: list[Path], options: LoadOptions) -> Path:

@@ -1,0 +1,75 @@
+"""Load MiniMind-V's frozen vision encoder, once for a whole sweep."""
+
+import contextlib
+from collections.abc import Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from vlmeval.errors import some
+from vlmeval.models.checkpoints import UnfitTensors, Weights, hash_tensors, read_shards
+from vlmeval.models.files import version_of, weight_files
+from vlmeval.records import content_hash
+
+
+@dataclass(frozen=True)
+class Encoder:
+    network: Any
+    weights_hash: str
+    """From before any cast, so that --dtype does not change a model's identity."""
+
+
+_kept: ContextVar[dict[str, Encoder] | None] = ContextVar("encoders", default=None)
+
+
+@contextlib.contextmanager
+def keeping_encoder() -> Iterator[None]:
+    """For models that are loaded with the same options. Outside it nothing is held, as a trainer needs its memory."""
+    token = _kept.set({})
+    try:
+        yield
+    finally:
+        _kept.reset(token)
+
+
+def load_encoder(stock_class: Any, config: Any, in_checkpoint: Weights, folder: Path) -> Encoder:
+    kept = _kept.get()
+    if in_checkpoint or kept is None:
+        return _tower(stock_class, config, in_checkpoint or read_shards(weight_files(folder)), folder)
+    files = weight_files(folder)
+    key = content_hash([config.to_json_string(), list(map(version_of, files))])
+    if key not in kept:
+        kept.clear()
+        kept[key] = _tower(stock_class, config, read_shards(files), folder)
+    return kept[key]
+
+
+def _tower(stock_class: Any, config: Any, weights: Weights, folder: Path) -> Encoder:
+    """The vision tower alone, from weights that may hold a text tower and heads as well."""
+    config.vision_use_head = False  # SigLIP's pooling head is never used.
+    network = stock_class(config)
+    # transformers 4 nests the tower under `vision_model.`, and 5 does not. The hash must not depend on that.
+    prefix = "vision_model." if next(iter(network.state_dict())).startswith("vision_model.") else ""
+    unused = ("head.", "text_", "visual_projection", "logit_", "embeddings.position_ids")
+    named = {name.removeprefix("vision_model."): tensor for name, tensor in weights.items()}
+    tower = {prefix + name: tensor for name, tensor in named.items() if not name.startswith(unused)}
+    load_strictly(network, tower, f"The vision encoder in {folder}", "")
+    loaded = {name.removeprefix(prefix): tensor for name, tensor in network.state_dict().items()}
+    return Encoder(network.eval(), hash_tensors(loaded))
+
+
+def load_strictly(module: nn.Module, weights: Weights, owner: str, prefix: str) -> None:
+    """Load every tensor, or refuse in words that name `owner`, and each tensor with the `prefix` of its file."""
+    expected = module.state_dict()
+    faults = {
+        "lacks": [name for name in expected if name not in weights],
+        "has the unknown": [name for name in weights if name not in expected],
+        "has the wrong shape for": [n for n in expected if n in weights and weights[n].shape != expected[n].shape],
+    }
+    for fault, names in faults.items():
+        if names:
+            raise UnfitTensors(f"{owner} {fault} {some(prefix + name for name in names)}.")
+    module.load_state_dict(weights)
