@@ -60,12 +60,12 @@ def test_log_probabilities_and_greedy_tokens(shared, fixture, plain):
                     placeholder = 34 if fixture == "minimind2-v" else 12
                     assert [placeholder if token < 0 else token for token in ids] == case["prompt_ids"]
                     tail = tuple(case["continuation_ids"])
-                    [[(logprobs, _)]] = backend._path.score([replace(work, spans=(Span(ids + tail, len(tail)),))])
+                    [[(logprobs, _)]] = backend.path.score([replace(work, spans=(Span(ids + tail, len(tail)),))])
                     assert logprobs == pytest.approx(
                         case["continuation_logprobs"], abs=expected["logprob_abs_tolerance"]
                     )
                     reply = Reply(work, replace(backend.model, stop_ids=frozenset()), "")
-                    backend._path.generate([reply])
+                    backend.path.generate([reply])
                     assert reply.ids == case["greedy_ids"]
 
 

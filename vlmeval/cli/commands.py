@@ -282,6 +282,26 @@ def inspect(model: Model, *, settings: Settings) -> None:
 
 
 @app.command()
+@with_settings(MODEL | LANGUAGE)
+def speed(
+    model: Model,
+    prompt_tokens: Annotated[int, typer.Option(metavar="N", help="The prompt's length.")] = 256,
+    max_new_tokens: Annotated[int, typer.Option(metavar="N", help="The reply's length.")] = 32,
+    *,
+    settings: Settings,
+) -> None:
+    """Time a model's own forward pass. No score."""
+    from vlmeval.cli.speed import show
+    from vlmeval.diagnostics.smoke import find_pictures
+    from vlmeval.models.local.timing import measure
+    from vlmeval.models.opening import open_model
+
+    with open_model(model, replace(settings, plain=True)) as backend:
+        measured = measure(backend, prompt_tokens, max_new_tokens, find_pictures(None)[0])
+    show(backend.info, measured, prompt_tokens, max_new_tokens)
+
+
+@app.command()
 def download(
     names: Annotated[list[str], typer.Argument(metavar="TASK", help="Task or suite names.")],
     data_root: Annotated[Path, typer.Option(metavar="DIR", help="The folder to fill.")],

@@ -185,17 +185,17 @@ class LocalBackend:
         return self._prepare(request)
 
     def _release(self) -> None:
-        if isinstance(self._path, FastPath | BranchingPath):
-            self._path.forget()
+        if isinstance(self.path, FastPath | BranchingPath):
+            self.path.forget()
 
     def _respond(self, batch: list[Work], pack: int) -> list[Response]:
-        if isinstance(self._path, FastPath | BranchingPath):
-            self._path.pack = pack
+        if isinstance(self.path, FastPath | BranchingPath):
+            self.path.pack = pack
         if batch[0].request.kind != "generate":
-            predictions = self._path.score(batch)
+            predictions = self.path.score(batch)
             return [work.scored(results) for work, results in zip(batch, predictions, strict=True)]
         replies = [Reply(work, self.model, self.prompter.lead(work.request)) for work in batch]
-        self._path.generate(replies)
+        self.path.generate(replies)
         return [reply.response() for reply in replies]
 
     @functools.cached_property
@@ -217,7 +217,7 @@ class LocalBackend:
         return self._choice[0]
 
     @functools.cached_property
-    def _path(self) -> PlainPath | BranchingPath | FastPath | OwnPath:
+    def path(self) -> PlainPath | BranchingPath | FastPath | OwnPath:
         network = self.model.network
         if isinstance(network, OwnForward):
             return OwnPath(network)

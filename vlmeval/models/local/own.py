@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import torch
 
-from vlmeval.models.local.choosing import choose_tokens
+from vlmeval.models.local.choosing import Choose, choose_tokens
 from vlmeval.models.local.plain import predict
 from vlmeval.models.local.work import Prediction, Reply, Span, Work
 from vlmeval.models.own.forward import OwnForward
@@ -18,18 +18,18 @@ class OwnPath:
     def score(self, batch: Sequence[Work]) -> list[list[Prediction]]:
         return [predict(work.spans, self._logits) for work in batch]
 
-    def generate(self, replies: Sequence[Reply]) -> None:
+    def generate(self, replies: Sequence[Reply], choose: Choose = choose_tokens) -> None:
         for reply in replies:
             [prompt] = reply.work.spans
             if self.forward.cache_holds(len(prompt.ids) + reply.work.request.max_new_tokens):
                 logits, cache = self.forward.step(prompt.ids, prompt.inputs, None)
-                choose_tokens([reply], logits[None].float())
+                choose([reply], logits[None].float())
                 while not reply.done:
                     logits, cache = self.forward.step(reply.ids[-1:], {}, cache)
-                    choose_tokens([reply], logits[None].float())
+                    choose([reply], logits[None].float())
             else:
                 while not reply.done:
-                    choose_tokens([reply], self.forward.logits([*prompt.ids, *reply.ids], prompt.inputs)[-1:].float())
+                    choose([reply], self.forward.logits([*prompt.ids, *reply.ids], prompt.inputs)[-1:].float())
 
     def _logits(self, span: Span) -> list[torch.Tensor]:
         return [self.forward.logits(span.ids[:-1], span.inputs)[-span.scored :]]
