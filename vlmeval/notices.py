@@ -111,6 +111,10 @@ SEVERAL_RIGHT = Kind(
 UNPLACED_PICTURES = Kind(
     "unplaced-pictures", "{count} rows have no <image> in their text, so their picture is not shown, as in training."
 )
+TEXT_IN_PARTS = Kind(
+    "text-in-parts",
+    "A text of over {longest:,} characters is scored in parts of up to {size:,}, each an item with no earlier context.",
+)
 PREDICTIONS_MISSING = Kind("predictions-missing", "Predictions are missing for {count} of {total} ids: {ids}.")
 PREDICTIONS_UNKNOWN = Kind(
     "predictions-unknown", "Predictions for {count} ids that the task does not have were left out: {ids}."

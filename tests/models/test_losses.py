@@ -3,6 +3,7 @@
 import io
 import json
 import math
+from pathlib import Path
 
 import pandas
 import pytest
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import vlmeval
+from vlmeval.data.own import training
 from vlmeval.models.local.backend import LocalBackend
 from vlmeval.models.opening import open_model
 from vlmeval.records import Message, Request
@@ -291,3 +293,16 @@ def test_reasoning_that_a_template_drops_from_any_turn_is_reported(tmp_path, tem
     file = making.jsonl(tmp_path / "held.jsonl", [{"messages": said}])
     results = vlmeval.evaluate(stock(tmp_path, template)[0], file)
     assert "reasoning" in json.dumps(results.tasks["held"]["notices"])
+
+
+@pytest.mark.parametrize("line", ["Some words here.\n", "没有空格的句子。", "x"])
+def test_a_very_long_text_is_scored_in_parts_that_lose_nothing(llm, monkeypatch, line):
+    monkeypatch.setattr(training, "LONGEST_DOCUMENT", 200)
+    monkeypatch.setattr(training, "PART", 100)
+    text = (line * 300)[:300].strip()
+    Path("long.txt").write_text(f"{text}\n\nA short one.", encoding="utf-8")
+    entry = vlmeval.evaluate(llm, "long.txt", out="run").tasks["long"]
+    *parts, short = making.read_jsonl("run/samples/long.jsonl")
+    assert "".join(part["prompt"] for part in parts) == text and (parts[1]["id"], short["id"]) == ("0/2", "1")
+    assert all(part["prompt"].endswith(line) and len(part["prompt"]) <= 100 for part in parts[:-1])
+    assert "scored in parts" in entry["warnings"][-1]

@@ -1,7 +1,10 @@
 """A trainer's files as tasks: documents, conversations and preference pairs."""
 
+import itertools
+from collections.abc import Iterator
 from dataclasses import replace
 
+from vlmeval import notices
 from vlmeval.data.columns import CellError, structure, text
 from vlmeval.data.own import turns
 from vlmeval.data.own.rows import OwnFile, UnfitMetric
@@ -9,6 +12,9 @@ from vlmeval.data.tables import TableRow
 from vlmeval.records import Conversation, Message, Sample
 from vlmeval.scoring.named import scorer
 from vlmeval.task import FileTask
+
+LONGEST_DOCUMENT, PART = 1_000_000, 100_000
+"""In characters."""
 
 
 def documents(file: OwnFile) -> FileTask:
@@ -21,9 +27,31 @@ def documents(file: OwnFile) -> FileTask:
             raise CellError("the text is empty")
         return Sample(name, turns.verbatim(cell))
 
+    whole = file.samples(document)
+    samples = [part for sample in whole for part in _in_parts(sample)]
+    if len(samples) > len(whole):
+        file.notes.append(notices.TEXT_IN_PARTS(longest=LONGEST_DOCUMENT, size=PART))
     if file.options.metric == "loss":
-        return file.task(file.samples(document), scorer("loss"), method="text_loss", use_chat=False)
-    return file.task(file.samples(document), scorer("perplexity"), method="perplexity", use_chat=False)
+        return file.task(samples, scorer("loss"), method="text_loss", use_chat=False)
+    return file.task(samples, scorer("perplexity"), method="perplexity", use_chat=False)
+
+
+def _in_parts(document: Sample) -> Iterator[Sample]:
+    """A tokenizer needs some hundred bytes for each character, and a run resumes only between items."""
+    content = document.prompt
+    if len(content) <= LONGEST_DOCUMENT:
+        yield document
+        return
+    start = 0
+    for number in itertools.count(1):
+        end = start + PART
+        if end < len(content):
+            after_breaks = (content.rfind(mark, start + PART // 2, end) + 1 for mark in ("\n", "。", " "))
+            end = next(filter(None, after_breaks), end)
+        yield replace(document, id=f"{document.id}/{number}", prompt=content[start:end])
+        if end >= len(content):
+            return
+        start = end
 
 
 def losses(file: OwnFile, in_turns: bool) -> FileTask:
