@@ -1,5 +1,6 @@
 """What the vision benchmarks share: lmms-eval's prompts, and its copies of the data."""
 
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -21,7 +22,8 @@ def lmms(name: str, split: str, *columns: str, config: str = "default", pictures
 def question(id: object, prompt: str, row: dict[str, Any], answers: Sequence[str], **categories: Any) -> Sample:
     """A sample about the row's picture. Each keyword is an axis of categories, and an empty one is left out."""
     known = {axis: category for axis, category in categories.items() if category}
-    return Sample(str(id), prompt, tuple(answers), pictures=(row["image"],), categories=known)
+    references = tuple(map(sys.intern, answers))  # VQAv2 has two million, and few of them differ.
+    return Sample(str(id), prompt, references, pictures=(row["image"],), categories=known)
 
 
 def yes_or_no(sample: Sample) -> Sample:

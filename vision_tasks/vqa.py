@@ -39,6 +39,7 @@ TASKS = (
         _vqav2,
         scorer("vqa_accuracy"),
         size=214_354,
+        streamed_categories=3,
         max_new_tokens=16,
         citation="Goyal et al. 2017, arXiv:1612.00837",
     ),
@@ -58,6 +59,7 @@ TASKS = (
         _textvqa,
         scorer("vqa_accuracy_evalai"),
         size=5000,
+        streamed_categories=1,
         citation="Singh et al. 2019, arXiv:1904.08920",
     ),
     Task(

@@ -87,6 +87,9 @@ class Task:
     """It was compiled from a user's data file."""
     notes: tuple[str | Notice, ...] = ()
     """Shown with the task's warnings."""
+    streamed_categories: int = 0
+    """For a large benchmark of one source, whose rows each make an item that is in no group: the most categories that
+    its first axis can have, or 1 if it has none. Its rows then come in parts, and `--limit` reads only the first."""
 
 
 @dataclass(frozen=True)

@@ -3,14 +3,21 @@
 import hashlib
 import io
 import os
+import random
+import re
 import shutil
 import subprocess
 import sys
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import parse_qs, unquote, urlsplit
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from vlmeval import VlmevalError
 from vlmeval.runs.selection import select
@@ -64,8 +71,11 @@ def hub(root, asked):
             }
         if not (folder / rest).is_file():
             return 404, {}, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": SHA}
-        asked.append(rest)
         content = (folder / rest).read_bytes()
+        if wanted := re.fullmatch(r"bytes=(\d+)-(\d+)", headers.get("Range", "")):
+            asked.append(range(int(wanted[1]), int(wanted[2]) + 1))
+            return 206, content[asked[-1].start : asked[-1].stop]
+        asked.append(rest)
         return 200, content, {"X-Repo-Commit": SHA, "ETag": f'"{hashlib.sha1(content).hexdigest()}"'}
 
     return server(respond)
@@ -112,6 +122,45 @@ def test_data_is_downloaded_and_copied_for_offline_use(tmp_path):
     )
     cached = command(url, "tasks", "pope")  # The hub is now gone.
     assert "Is it?" in cached.stdout, cached.stdout
+
+
+def vqav2(root, kinds, rows_per_group, picture_bytes=8):
+    """In two files, as the hub holds it in many."""
+    draws = random.Random(0)
+    rows = [
+        {"question_id": n, "question": f"Q{n}?", "answers": [{"answer": "a"}], "answer_type": kind}
+        | {"image": {"bytes": draws.randbytes(picture_bytes), "path": None}}
+        for n, kind in enumerate(kinds)
+    ]
+    folder = root / task("vqav2").sources[0].repo
+    (folder / "data").mkdir(parents=True, exist_ok=True)
+    for number, part in enumerate((rows[: len(rows) // 2], rows[len(rows) // 2 :])):
+        pq.write_table(pa.Table.from_pylist(part), folder / f"data/validation-{number}.parquet", rows_per_group)
+    card = "---\nconfigs:\n- config_name: default\n  data_files:\n  - split: validation\n    path: data/val*\n---\n"
+    (folder / "README.md").write_text(card, encoding="utf-8")
+
+
+@settings(max_examples=60)
+@given(st.lists(st.sampled_from("aaaabbc"), min_size=2, max_size=60), st.integers(1, 20), st.integers(1, 9))
+def test_a_limit_takes_from_the_first_rows_what_it_would_from_all(tmp_path, kinds, limit, rows_per_group):
+    vqav2(tmp_path, kinds, rows_per_group)
+    options = Settings(data_root=tmp_path, limit=limit)
+    streamed, whole = (select(replace(task("vqav2"), streamed_categories=count), options) for count in (3, 0))
+    assert [sample.id for sample in streamed.samples] == [sample.id for sample in whole.samples]
+    assert (streamed.partial, streamed.limit, len(streamed.everything())) == (whole.partial, whole.limit, len(kinds))
+
+
+def test_a_limit_fetches_only_the_row_groups_of_its_items(tmp_path):
+    vqav2(tmp_path / "hub", ["a", "b", "a", "a", "a", "a", "c"] * 30, rows_per_group=10, picture_bytes=20_000)
+    making.jsonl(Path("p.jsonl"), [{"id": n, "prediction": "a"} for n in range(210)])
+    score, asked = ["score", "vqav2", "--predictions", "p.jsonl", "--out", "run", "--limit"], []
+    with hub(tmp_path / "hub", asked) as url:
+        assert "--limit kept 6 of 214,354" in command(url, *score, "6").stdout
+        assert not [name for name in asked if "parquet" in str(name)]
+        assert 400_000 < sum(len(one) for one in asked if isinstance(one, range)) < 600_000  # Of 4.2 MB.
+        assert command(url, *score, "60").returncode == 0  # On into the second file.
+    ids = [int(line["id"]) for line in making.read_jsonl("run/samples/vqav2.jsonl")]
+    assert ids[-2:] == [134, 139] and command(url, *score, "60").returncode == 0  # The hub is now gone.
 
 
 def test_a_checkpoint_its_tokenizer_and_its_encoder_come_from_the_hub(tmp_path, vlm):

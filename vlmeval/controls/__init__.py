@@ -31,11 +31,13 @@ class Control:
     question: str
     """What it finds out, as a heading."""
     alter: Callable[[Sequence[Sample], int], Alter] = lambda everything, seed: _same
-    """How it changes an item before that is posed. It may draw on all items of the task, whatever `--limit` keeps."""
+    """How it changes an item before that is posed."""
     change: Callable[[Request], Request] = lambda request: request
     """How it changes the whole request, with its examples."""
     as_scored: Alter = _same
     """The item with its right answer under the control."""
+    draws_on_all: bool = False
+    """Whether `alter` needs all items of the task, whatever `--limit` keeps. Otherwise it is given none."""
 
 
 BLIND = Control(
@@ -55,6 +57,7 @@ WRONG_PICTURE = Control(
     label="wrong-picture",
     question="Does it matter which picture it is shown?",
     alter=pictures.exchanging,
+    draws_on_all=True,
 )
 NO_QUESTION = Control(
     "no-question",
@@ -64,6 +67,7 @@ NO_QUESTION = Control(
     label="no-question",
     question="Is it reading the question?",
     alter=questions.removing_question,
+    draws_on_all=True,
 )
 ROTATED = Control(
     "rotated",

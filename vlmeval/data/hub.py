@@ -2,6 +2,8 @@
 
 import contextlib
 import functools
+import io
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -34,23 +36,57 @@ def load_split(source: Source, location: str) -> Any:
     """One split as a `datasets.Dataset`. Left to itself, `datasets` would download every split."""
     import datasets
 
-    config = None if source.config == "default" else source.config
     from_hub = location == source.repo
     if from_hub and (cached := cached_split(source)):
         return datasets.concatenate_datasets([datasets.Dataset.from_file(file) for file in cached])
-    if from_hub and (trouble := hub_trouble()):
-        raise ConnectionError(trouble)
-    files = datasets.load_dataset_builder(location, config).config.data_files
-    if source.split not in files:
-        raise ValueError(f"it has no split {source.split}, only {some(map(str, files))}")
-    wanted = {source.split: files[source.split]}
+    wanted = {source.split: _files_of(source, location)}
     split = datasets.load_dataset(
-        location, config, split=source.split, data_files=wanted, verification_mode="no_checks"
+        location, _config(source), split=source.split, data_files=wanted, verification_mode="no_checks"
     )
     if from_hub:
         listing = "\n".join(file["filename"] for file in split.cache_files)
         _store(_index(source), listing.encode())
     return split
+
+
+def _config(source: Source) -> str | None:
+    return None if source.config == "default" else source.config
+
+
+@quiet_datasets()
+def _files_of(source: Source, location: str) -> Any:
+    import datasets
+
+    if location == source.repo and (trouble := hub_trouble()):
+        raise ConnectionError(trouble)
+    files = datasets.load_dataset_builder(location, _config(source)).config.data_files
+    if source.split not in files:
+        raise ValueError(f"it has no split {source.split}, only {some(map(str, files))}")
+    return files[source.split]
+
+
+def row_groups(source: Source) -> Iterator[Path]:
+    """A Parquet split's row groups, each as a cached file. One is fetched, by range requests, only when it is taken.
+
+    A row group is the least that Parquet can give, and `datasets` puts 100 pictures in one.
+    """
+    import pyarrow.parquet as pq
+    from huggingface_hub import HfFileSystem
+
+    folder = _index(source).with_suffix("")
+    cached = 0
+    while (folder / f"{cached}.parquet").is_file():
+        yield folder / f"{cached}.parquet"
+        cached += 1
+    numbers = itertools.count()
+    for address in _files_of(source, source.repo):
+        with HfFileSystem().open(address, cache_type="none") as remote, pq.ParquetFile(remote, pre_buffer=True) as file:
+            for group, number in zip(range(file.num_row_groups), numbers, strict=False):
+                if number >= cached:
+                    content = io.BytesIO()
+                    pq.write_table(file.read_row_group(group), content)
+                    _store(folder / f"{number}.parquet", content.getvalue())
+                    yield folder / f"{number}.parquet"
 
 
 def cached_split(source: Source) -> list[str]:

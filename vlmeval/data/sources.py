@@ -2,11 +2,12 @@
 
 import functools
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from vlmeval.data import hub
-from vlmeval.data.arrow import Row, absent_picture, parquet_rows, table_rows
+from vlmeval.data.arrow import Row, absent_picture, parquet_parts, table_parts
 from vlmeval.data.network import hub_trouble
 from vlmeval.data.tables import read_table
 from vlmeval.errors import VlmevalError, first_line
@@ -24,8 +25,26 @@ class NotInCopy(VlmevalError):
 
 def read_source(source: Source, root: Path | None, need_pictures: bool = True) -> list[Row]:
     """The rows, with their columns checked. Scoring replies made elsewhere does not `need_pictures`."""
+    return [row for part in read_parts(source, root, need_pictures) for row in part]
+
+
+def read_parts(source: Source, root: Path | None, need_pictures: bool, few: bool = False) -> Iterator[list[Row]]:
+    """The same rows, some at a time. If only the first `few` will be taken, no more than those are downloaded."""
     source, folder = _local_copy(source, root)
-    rows = _from_hub(source) if folder is None else _read_copy(source, folder)
+    for rows in _from_hub(source, few) if folder is None else _read_copy(source, folder):
+        yield _checked(rows, source, folder, need_pictures)
+
+
+def rows_in_copy(source: Source, root: Path | None) -> int | None:
+    """If that can be known without reading them."""
+    import pyarrow.parquet as pq
+
+    source, folder = _local_copy(source, root)
+    files = _parquet_files(source, folder) if folder else []
+    return sum(pq.read_metadata(file).num_rows for file in files) if files else None
+
+
+def _checked(rows: list[Row], source: Source, folder: Path | None, need_pictures: bool) -> list[Row]:
     present = rows[0].keys() if rows else {*source.columns, *source.pictures}
     wanted = source.columns
     if need_pictures:
@@ -68,32 +87,38 @@ def _local_copy(source: Source, root: Path | None) -> tuple[Source, Path | None]
     raise VlmevalError(f"--data-root has no folder {root / source.repo}. Make it with `vlmeval download`.")
 
 
-def _read_copy(source: Source, folder: Path) -> list[Row]:
+def _read_copy(source: Source, folder: Path) -> Iterator[list[Row]]:
     """Parquet is read directly: `datasets` takes seconds to start, and a tenth of one for each subject."""
     try:
         if files := _parquet_files(source, folder):
-            return [row for file in files for row in parquet_rows(file, source)]
-        if source.file and (folder / source.file).is_file():
-            return _file_rows(source, (folder / source.file).read_bytes())
-        if source.archive and (folder / source.archive).is_file():
-            return _archive_rows(source, folder / source.archive)
-        other_files = any(file for pattern in _patterns(source, folder) for file in folder.glob(pattern))
-        if not other_files and (source.file or _card(folder)):
-            raise NotInCopy(f"{folder} does not hold {describe(source)}. Copy it with `vlmeval download`.")
-        return _through_datasets(source, str(folder))
+            for file in files:
+                yield from parquet_parts(file, source)
+        elif source.file and (folder / source.file).is_file():
+            yield _file_rows(source, (folder / source.file).read_bytes())
+        elif source.archive and (folder / source.archive).is_file():
+            yield _archive_rows(source, folder / source.archive)
+        else:
+            other_files = any(file for pattern in _patterns(source, folder) for file in folder.glob(pattern))
+            if not other_files and (source.file or _card(folder)):
+                raise NotInCopy(f"{folder} does not hold {describe(source)}. Copy it with `vlmeval download`.")
+            yield from _through_datasets(source, str(folder))
     except VlmevalError:
         raise
     except Exception as error:  # Arrow, YAML and datasets each raise their own.
         raise VlmevalError(f"{describe(source)} cannot be read from {folder}: {first_line(error)}.") from error
 
 
-def _from_hub(source: Source) -> list[Row]:
+def _from_hub(source: Source, few: bool) -> Iterator[list[Row]]:
     try:
         if source.url or source.links:
-            return _file_rows(source, hub.download(source).read_bytes())
-        if source.archive:
-            return _archive_rows(source, hub.download(source))
-        return _through_datasets(source, source.repo)
+            yield _file_rows(source, hub.download(source).read_bytes())
+        elif source.archive:
+            yield _archive_rows(source, hub.download(source))
+        elif few and not hub.cached_split(source):
+            for file in hub.row_groups(source):
+                yield from parquet_parts(file, source)
+        else:
+            yield from _through_datasets(source, source.repo)
     except Exception as error:
         cause = first_line(error)
         if not source.url:
@@ -101,8 +126,8 @@ def _from_hub(source: Source) -> list[Row]:
         raise VlmevalError(f"{describe(source)} cannot be downloaded: {cause}. {_REMEDY}") from error
 
 
-def _through_datasets(source: Source, location: str) -> list[Row]:
-    return table_rows(hub.load_split(source, location).data.table, source)
+def _through_datasets(source: Source, location: str) -> Iterator[list[Row]]:
+    return table_parts(hub.load_split(source, location).data.table, source)
 
 
 def _archive_rows(source: Source, path: Path) -> list[Row]:

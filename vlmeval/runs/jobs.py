@@ -47,7 +47,8 @@ class JobBuilder:
         self._options = options
         self._reviewers = reviewers
         controls = chosen_controls(options) if asks_questions(selection.method) else []
-        self._controls = [(control, control.alter(selection.everything, options.seed)) for control in controls]
+        everything = selection.everything() if any(control.draws_on_all for control in controls) else ()
+        self._controls = [(control, control.alter(everything, options.seed)) for control in controls]
         self._conversations: dict[tuple[str, str], tuple[_Turn, ...]] = {}
         """For an item's id and a control's name, or "" for none: the turns up to and including that item."""
         self.jobs: dict[str, Job] = {}

@@ -1,20 +1,23 @@
 """Load a task's items, check them, and choose those to run. No model is needed yet."""
 
 import itertools
+import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from vlmeval import notices
 from vlmeval.data.arrow import Row
-from vlmeval.data.sources import NotInCopy, read_source
+from vlmeval.data.sources import NotInCopy, read_parts, read_source, rows_in_copy
 from vlmeval.errors import VlmevalError, first_line, refuse_all, some
 from vlmeval.notices import Notice
 from vlmeval.options import ItemOptions
 from vlmeval.records import PICTURE_MARK, Sample, content_hash
 from vlmeval.runs.examples import draw_examples
 from vlmeval.task import FileTask, Shots, Source, Task
+
+_LARGEST_HEAD = 2000  # For a larger limit, one download is quicker than many small ones.
 
 
 @dataclass(frozen=True)
@@ -31,8 +34,8 @@ class Selection:
     """Why these are not all of the benchmark's items."""
     split: str = "all"
     notes: tuple[Notice, ...] = ()
-    everything: Sequence[Sample] = ()
-    """Also those that the limit left out."""
+    everything: Callable[[], Sequence[Sample]] = tuple
+    """Gives also those that the limit left out, which may not have been read yet."""
     asking: dict[str, str | int] = field(default_factory=dict)
     """The options that changed its prompts, and that the signature does not name."""
 
@@ -50,21 +53,23 @@ def select_all(tasks: Sequence[Task], options: ItemOptions, need_pictures: bool 
 
 
 def select(task: Task, options: ItemOptions, need_pictures: bool = True) -> Selection:
+    head = _head(task, options, need_pictures)
     if options.fresh and task.draw:
         everything = list(task.draw(options.fresh, options.seed))
         size = None
     else:
-        everything = _load(task, task.sources, options, need_pictures)
+        everything = head or _load(task, task.sources, options, need_pictures)
         size = task.size
     refuse_all(list(_faults(task, everything)))
     chosen = _limit(everything, task, options.limit) if options.limit else everything
+    total = (rows_in_copy(task.sources[0], _root(options)) or size or len(head)) if head else len(everything)
     partial = []
-    if size and len(everything) < size:
-        partial.append(notices.SHORT_COPY(count=len(everything), total=size))
+    if size and total < size:
+        partial.append(notices.SHORT_COPY(count=total, total=size))
     if len(chosen) < len(everything) and isinstance(task, FileTask) and task.first_rows_only:
         partial.append(notices.FIRST_ROWS(count=len(chosen)))
     elif len(chosen) < len(everything):
-        partial.append(notices.LIMITED(count=len(chosen), total=len(everything)))
+        partial.append(notices.LIMITED(count=len(chosen), total=total))
     shots = 0
     if task.shots:
         shots = task.shots.default if options.shots is None else options.shots
@@ -85,7 +90,7 @@ def select(task: Task, options: ItemOptions, need_pictures: bool = True) -> Sele
         tuple(partial),
         _split(task, options),
         notes,
-        everything,
+        (lambda: _load(task, task.sources, options, need_pictures)) if head else lambda: everything,
         _asking(task, shots, options),
     )
 
@@ -112,8 +117,35 @@ def _notes(task: Task, options: ItemOptions) -> tuple[Notice, ...]:
     return tuple(notes)
 
 
+def _root(options: ItemOptions) -> Path | None:
+    return None if options.data_root is None else Path(options.data_root)
+
+
+def _head(task: Task, options: ItemOptions, need_pictures: bool) -> list[Sample]:
+    """The first items, if `_limit` is sure to choose from them what it would from all. Otherwise none.
+
+    It takes one of each category in turn, so it is sure once each has come up as often as there will be turns.
+    """
+    limit = options.limit
+    if not task.streamed_categories or not limit or limit > _LARGEST_HEAD or task.shots or task.subtask_axis:
+        return []
+    turns = math.ceil(limit / task.streamed_categories)
+    head: list[Sample] = []
+    for rows in read_parts(task.sources[0], _root(options), need_pictures, few=True):
+        head += _made(task, rows)
+        axis = next(iter(head[0].categories), "") if head else ""
+        counts = Counter(sample.categories_on(axis)[:1] for sample in head)
+        if len(head) > limit and len(counts) == task.streamed_categories and min(counts.values()) >= turns:
+            return head
+        if len(head) > _LARGEST_HEAD * 10:
+            break
+    return []
+
+
 def _load(task: Task, sources: Sequence[Source], options: ItemOptions, need_pictures: bool) -> list[Sample]:
-    root = None if options.data_root is None else Path(options.data_root)
+    root = _root(options)
+    if task.streamed_categories and len(sources) == 1:
+        return [sample for rows in read_parts(sources[0], root, need_pictures) for sample in _made(task, rows)]
     tables: list[list[Row]] = []
     absent = []
     for source in sources:
@@ -124,6 +156,10 @@ def _load(task: Task, sources: Sequence[Source], options: ItemOptions, need_pict
             absent.append(error)
     if absent and (len(absent) == len(sources) or not (task.subtask_axis and task.size)):
         raise absent[0]
+    return _made(task, *tables)
+
+
+def _made(task: Task, *tables: list[Row]) -> list[Sample]:
     try:
         return list(task.samples(*tables))
     except (LookupError, TypeError, ValueError, AttributeError) as error:
