@@ -28,6 +28,7 @@ from vlmeval.runs.provenance import describe_command, describe_model, describe_p
 from vlmeval.runs.runner import Worker, run_task
 from vlmeval.runs.sandbox import Sandbox
 from vlmeval.runs.selection import Selection, select_all
+from vlmeval.scoring.metrics import Scorer
 from vlmeval.settings import Settings, settings_from
 from vlmeval.store.files import locked
 from vlmeval.store.folder import RunFolder, default_path
@@ -149,6 +150,19 @@ def run(
 def score(name: TaskName, predictions: Path, settings: Settings, out: Path, progress: bool = True) -> Finished:
     """Score replies that were made elsewhere."""
     settings = replace(settings, method="generate")  # So that a user's choices are read by letter or text.
+    folder = RunFolder(out)
+    with contextlib.ExitStack() as lock:
+        # The items are read back to be scored. Those in the plan are let go first, as there may be 200,000.
+        scorers = _journal_predictions(name, predictions, settings, folder, lock, progress)
+        finished = _finish(folder, publish(folder, scorers), scorers)
+        conclude(folder)
+    return finished
+
+
+def _journal_predictions(
+    name: TaskName, file: Path, settings: Settings, folder: RunFolder, lock: contextlib.ExitStack, progress: bool
+) -> dict[str, Scorer]:
+    """The folder is locked only once the input has been accepted, and stays so for as long as `lock`."""
     selections = select_all(catalog.resolve([name], settings, need_pictures=False), settings, need_pictures=False)
     if len(selections) != 1 or selections[0].method != "generate":
         raise VlmevalError(f"Predictions are replies, so they need one task that generates, which {name} is not.")
@@ -156,20 +170,21 @@ def score(name: TaskName, predictions: Path, settings: Settings, out: Path, prog
     workers = _sandbox(selections, settings)
     [selection] = selections
     ids = [sample.id for sample in selection.samples]
-    replies = read_predictions(predictions, ids, repeats=selection.task.program is not None)
-    plan, responses = planning.plan_predictions(selection, replies)
+    replies = read_predictions(file, ids, repeats=selection.task.program is not None)
+    planned, responses = planning.plan_predictions(selection, replies)
 
-    folder = RunFolder(out)
-    with locked(folder.path):
-        order = _order([name, predictions], settings)
-        admitted = admit(folder, describe_predictions(predictions, replies), [plan], order)
-        with Journal(folder.journal_path(plan.name)) as journal:
-            for key, response in responses.items():
-                if key not in journal.responses:
-                    journal.add(key, response)
-        finished = _carry_out(admitted, workers, folder, progress)
-        conclude(folder)
-    return finished
+    lock.enter_context(locked(folder.path))
+    admitted = admit(folder, describe_predictions(file, replies), [planned], _order([name, file], settings))
+    announce(admitted.notices)
+    [plan] = admitted.plans
+    with Journal(folder.journal_path(plan.name)) as journal:
+        for key, response in responses.items():
+            if key not in journal.responses:
+                journal.add(key, response)
+    del journal, responses, replies
+    with showing_progress({plan.name: len(plan.jobs)}, progress) as advance:
+        run_task(plan, workers, folder, advance)
+    return {plan.name: plan.scorer}
 
 
 def rebuild(path: Path, metric: str | None = None) -> Finished:
@@ -196,9 +211,13 @@ def _carry_out(admitted: Admitted, workers: Mapping[str, Worker], folder: RunFol
         for plan in plans:
             run_task(plan, workers, folder, advance)
             results = publish(folder, {plan.name: plan.scorer})  # Each task is safe on disk as it ends.
+    return _finish(folder, results, [plan.name for plan in plans])
+
+
+def _finish(folder: RunFolder, results: RunResults, names: Iterable[str]) -> Finished:
     results = publish_the_rest(folder, results)
     write_reports(folder, results)
-    ran = {plan.name: results.tasks[plan.name] for plan in plans}
+    ran = {name: results.tasks[name] for name in names}
     return Finished(folder, msgspec.structs.replace(results, tasks=ran))
 
 

@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -200,11 +200,16 @@ def to_json(record: Any) -> Any:
     if isinstance(record, Picture):
         return record.digest
     written = {}
-    for spec in fields(record):
-        value = getattr(record, spec.name)
-        if value != spec.default and value != {}:
-            written[spec.name] = value
+    for name, default in _defaults(record.__class__):
+        value = getattr(record, name)
+        if value != default and value != {}:
+            written[name] = value
     return written
+
+
+@cache
+def _defaults(kind: Any) -> list[tuple[str, Any]]:
+    return [(spec.name, spec.default) for spec in fields(kind)]
 
 
 def with_tuples(stored: Mapping[str, Any]) -> dict[str, Any]:
@@ -212,10 +217,18 @@ def with_tuples(stored: Mapping[str, Any]) -> dict[str, Any]:
     return {name: tuple(value) if isinstance(value, list) else value for name, value in stored.items()}
 
 
+# Lone surrogates cannot be written as UTF-8, and some readers split lines at the other three.
+_UNSAFE = re.compile("[\ud800-\udfff\x85\u2028\u2029]")
+
+
+@cache
+def _encoder(indent: int | None) -> json.JSONEncoder:
+    return json.JSONEncoder(ensure_ascii=False, default=to_json, indent=indent)
+
+
 def dumps(value: Any, indent: int | None = None) -> str:
-    text = json.dumps(value, ensure_ascii=False, default=to_json, indent=indent)
-    # Lone surrogates cannot be written as UTF-8, and some readers split lines at the other three.
-    return re.sub("[\ud800-\udfff\x85\u2028\u2029]", lambda found: f"\\u{ord(found[0]):04x}", text)
+    text = _encoder(indent).encode(value)
+    return text if text.isascii() else _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 def content_hash(value: Any, length: int = 12) -> str:

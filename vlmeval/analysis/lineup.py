@@ -9,7 +9,7 @@ import msgspec
 
 from vlmeval import notices
 from vlmeval.analysis import rescoring
-from vlmeval.analysis.scored import Scored, Unscorable, score_task
+from vlmeval.analysis.scored import KnownSamples, Scored, Unscorable, score_task
 from vlmeval.analysis.steps import training_steps
 from vlmeval.errors import VlmevalError, refuse_all
 from vlmeval.notices import Notice
@@ -31,7 +31,10 @@ def open_runs(paths: Sequence[Path], only: Collection[str] = (), labels: Sequenc
     """With each task that can be scored, or with `only` those."""
     check_labels(labels, len(paths))
     folders = [RunFolder.open(path) for path in paths]
-    return [_open(label, folder, only) for label, folder in zip(labels or _labels(folders), folders, strict=True)]
+    known: KnownSamples = {}
+    return [
+        _open(label, folder, only, known) for label, folder in zip(labels or _labels(folders), folders, strict=True)
+    ]
 
 
 def check_labels(labels: Sequence[str], runs: int) -> None:
@@ -68,7 +71,7 @@ def _differing_parts(sources: Sequence[str]) -> list[str]:
     return ["/".join([part for part in parts if part not in shared][-2:]) or parts[-1] for parts in paths]
 
 
-def _open(label: str, folder: RunFolder, only: Collection[str]) -> Run:
+def _open(label: str, folder: RunFolder, only: Collection[str], known: KnownSamples) -> Run:
     manifest = folder.manifest()
     tasks = {}
     left_out = []
@@ -76,7 +79,7 @@ def _open(label: str, folder: RunFolder, only: Collection[str]) -> Run:
         if only and name not in only:
             continue
         try:
-            scored = score_task(folder, name, reuse=True)
+            scored = score_task(folder, name, known=known)
             if scored.failures == len(scored.samples):
                 raise Unscorable(notices.NOTHING_ANSWERED())
             # Prompts alone have no score, so what their replies are like is compared instead.
@@ -169,6 +172,8 @@ def check_alike(runs: Sequence[Run], allow_different: bool) -> list[Notice]:
 
 def aligned(first: Scored, second: Scored) -> tuple[Scored, Scored]:
     """The items that both have, with the same right answers, in one order."""
+    if first.samples == second.samples:
+        return replace(first, controls={}, stored=None), replace(second, controls={}, stored=None)
     in_second = {(sample.id, sample.answers): index for index, sample in enumerate(second.samples)}
     ours = []
     theirs = []

@@ -1,7 +1,7 @@
 """Read a task's journal back, and score it."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -13,7 +13,7 @@ from vlmeval.controls import CONTROLS
 from vlmeval.notices import Notice
 from vlmeval.records import Response, Sample
 from vlmeval.scoring.likelihood import PERPLEXITY_OF_ANY_LANGUAGE, ranked
-from vlmeval.scoring.metrics import Score, Scorer
+from vlmeval.scoring.metrics import Score, Scorer, sharing_counts
 from vlmeval.scoring.replies import REPLIES
 from vlmeval.scoring.sampling import with_samples
 from vlmeval.store.folder import Item, RunFolder
@@ -77,18 +77,25 @@ class Scored:
         )
 
 
+KnownSamples = dict[tuple[str, str], list[Sample]]
+"""By a task's name and the hash of its data."""
+
+
 def score_task(
-    folder: RunFolder, name: str, scorer: Scorer | None = None, metric: str = "", reuse: bool = False
+    folder: RunFolder, name: str, scorer: Scorer | None = None, metric: str = "", known: KnownSamples | None = None
 ) -> Scored:
     """By `scorer`, or by one of `rescoring.METRICS`, or else as the folder says.
 
-    With `reuse`, stored scores that are still valid are read back, without their controls.
+    A comparison passes `known`, which is added to. Stored scores that are still valid are then read back, without
+    their controls.
     """
     header = folder.header(name)
-    items = folder.items(name)
+    items = folder.items(name, (known or {}).get((name, header.protocol.data), ()))
     journal = read_journal(folder.journal_path(name))
     _require_answers(header, items, journal)
     samples = [item.sample for item in items]
+    if known is not None:
+        known[name, header.protocol.data] = samples
     responses = [_with_sampled(item, journal) for item in items]
 
     if metric := metric or header.rescored_by:
@@ -105,8 +112,8 @@ def score_task(
         scorer = ranked(scorer)
     if drawn := len(items[0].keys.sampled):
         scorer = with_samples(scorer, drawn, verified=header.protocol.verifier is not None)
-    if reuse and (stored := stamps.still_valid(folder, name, scorer)):
-        return Scored(header, scorer, samples, responses, _stored_scores(folder, name), stored=stored)
+    if known is not None and (stored := stamps.still_valid(folder, name, scorer)):
+        return Scored(header, scorer, samples, responses, sharing_counts(_stored_scores(folder, name)), stored=stored)
     if not is_sure and not gives_stored_scores(scorer, samples, responses, folder, name):
         raise ScorerMissing(notices.OWN_SCORER())
 
@@ -120,12 +127,10 @@ def score_task(
     return Scored(header, scorer, samples, responses, scores, controls, folder.manifest().model.fact("vocabulary"))
 
 
-def _stored_scores(folder: RunFolder, name: str) -> list[Score]:
-    scores = []
+def _stored_scores(folder: RunFolder, name: str) -> Iterator[Score]:
     for line in folder.sample_lines(name):
         counts = {count: math.nan if value is None else value for count, value in line.scores.items()}
-        scores.append(Score(counts, line.answer if line.status == "ok" else None))
-    return scores
+        yield Score(counts, line.answer if line.status == "ok" else None)
 
 
 def _require_answers(header: TaskHeader, items: Sequence[Item], journal: Mapping[str, Response]) -> None:
@@ -138,6 +143,8 @@ def _require_answers(header: TaskHeader, items: Sequence[Item], journal: Mapping
 def _with_sampled(item: Item, journal: Mapping[str, Response]) -> Response:
     """The item's own response, which fails if any of its samples did."""
     response = _response(item, item.keys.key, journal)
+    if not item.keys.sampled:
+        return response
     sampled = tuple(_response(item, key, journal) for key in item.keys.sampled)
     error = next((one.error for one in (response, *sampled) if one.error), "")
     return replace(response, sampled=sampled, error=error)

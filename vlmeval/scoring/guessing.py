@@ -87,7 +87,8 @@ def for_open_answers(
     """`responses` are the model's, and `right` says which of them are."""
     if all(sample.answers for sample in samples):
         spelt: dict[str, str] = {}
-        answers = [[spelt.setdefault(bare(answer), answer) for answer in sample.answers] for sample in samples]
+        respelt = functools.cache(lambda answer: spelt.setdefault(bare(answer), answer))
+        answers = [list(map(respelt, sample.answers)) for sample in samples]
         if len(spelt) == len(samples):  # No two are alike, so they may be worked solutions, each with its answer.
             answers = [[scorer.score(one, Response(text=one.answers[0])).answer or ""] for one in samples]
         suffix, guesses = _commonest(samples, answers, kinds_differ=True)
@@ -143,9 +144,10 @@ def _commonest(samples: Sequence[Sample], answers: Sequence[Sequence[T]], kinds_
     overall = Counter(answer for of_item in answers for answer in of_item).most_common(1)[0][0]
     best, most_gained = [overall] * len(samples), 0
     for categories in _ways_to_divide(samples, kinds_differ):
-        counted: dict[Hashable, Counter[T]] = defaultdict(Counter)
+        given: dict[Hashable, list[T]] = defaultdict(list)
         for category, of_item in zip(categories, answers, strict=True):
-            counted[category].update(dict.fromkeys(of_item, 1))
+            given[category].extend(dict.fromkeys(of_item))
+        counted = {category: Counter(of_category) for category, of_category in given.items()}
         own: dict[Hashable, T] = {}
         for category, counts in counted.items():
             answer, hits = counts.most_common(1)[0]

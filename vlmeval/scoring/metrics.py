@@ -5,7 +5,7 @@ That one shape gives intervals and paired tests for accuracy, F1 and bits per by
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -14,6 +14,7 @@ from vlmeval.scoring.reading.result import Reading
 
 Totals = Mapping[str, Any]
 """Summed counts by name, with `n` for the number of items. They may be arrays, so use plain arithmetic."""
+_MOST_SHARED = 1000
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,16 @@ class Score:
 
     def adding(self, counts: Mapping[str, float]) -> "Score":
         return replace(self, counts={**self.counts, **counts})
+
+
+def sharing_counts(scores: Iterable[Score]) -> list[Score]:
+    """Most items have the same few counts, and 200,000 copies of them would take more memory than the items."""
+    known: dict[str, Mapping[str, float]] = {}
+    shared = []
+    for score in scores:
+        counts = known.setdefault(repr(score.counts), score.counts) if len(known) < _MOST_SHARED else score.counts
+        shared.append(Score(counts, score.answer, score.reading) if type(score) is Score else score)
+    return shared
 
 
 @dataclass(frozen=True)
@@ -73,7 +84,9 @@ class Scorer:
     """`dataclasses.replace` copies the name, but not this."""
 
     def score_all(self, samples: Sequence[Sample], responses: Sequence[Response]) -> list[Score]:
-        scores = [self.score(sample, response) for sample, response in zip(samples, responses, strict=True)]
+        scores = sharing_counts(
+            self.score(sample, response) for sample, response in zip(samples, responses, strict=True)
+        )
         return self.finish(samples, scores) if self.finish else scores
 
     def is_right(self, score: Score) -> bool | None:

@@ -32,14 +32,14 @@ class Tally:
     @classmethod
     def of(cls, scores: Sequence[Score], clusters: Sequence[str], names: Sequence[str] = ()) -> "Tally":
         """`clusters` names each score's cluster. Give `names` to make the columns of two tallies agree."""
-        columns = {name: at for at, name in enumerate(names or count_names(scores))}
+        names = tuple(names or count_names(scores))
         row_of = {cluster: at for at, cluster in enumerate(dict.fromkeys(clusters))}
-        rows = np.zeros((len(row_of), len(columns)))
-        for score, cluster in zip(scores, clusters, strict=True):
-            row = rows[row_of[cluster]]
-            for name, value in {**score.counts, "n": 1}.items():
-                row[columns[name]] += value
-        return cls(tuple(columns), rows)
+        places = np.array([row_of[cluster] for cluster in clusters], dtype=int)
+        rows = np.zeros((len(row_of), len(names)))
+        for column, name in enumerate(names):
+            counts = None if name == "n" else np.array([score.counts.get(name, 0) for score in scores], dtype=float)
+            rows[:, column] = np.bincount(places, counts, len(row_of))
+        return cls(names, rows)
 
     def apply(self, function: Callable[[Totals], Any], sums: np.ndarray) -> np.ndarray:
         """The function's value for each row of sums. A count that no item gave is zero."""

@@ -42,8 +42,10 @@ def _restorations() -> dict[str, str]:
 
 
 _RESTORED = _restorations()
+_remembered = functools.lru_cache(maxsize=1 << 16)  # Ten people give each answer, and mostly the same few.
 
 
+@_remembered
 def normalise(answer: str) -> str:
     """The published normalisation, quirks included: `The two T-shirts.` gives `2 t shirts`."""
     text = answer.replace("\n", " ").replace("\t", " ").strip()
@@ -56,6 +58,7 @@ def normalise(answer: str) -> str:
     return " ".join(_RESTORED.get(word, word) for word in words if word not in _ARTICLES)
 
 
+@_remembered
 def _normalise_evalai(answer: str) -> str:
     return normalise(answer.lower().replace(",", "").replace("?", "").replace("'s", " 's"))
 
@@ -73,7 +76,7 @@ def _agreement(answer: str, references: Sequence[str]) -> float:
 
 def official(sample: Sample, reply: str) -> float:
     """VQAv2's rule as lmms-eval applies it: both sides are always normalised."""
-    return _agreement(normalise(reply), [normalise(answer) for answer in sample.answers])
+    return _agreement(normalise(reply), list(map(normalise, sample.answers)))
 
 
 def official_evalai(sample: Sample, reply: str) -> float:
@@ -83,9 +86,9 @@ def official_evalai(sample: Sample, reply: str) -> float:
 
 def careful(sample: Sample, reply: str) -> float:
     """As the published rule, but it keeps a minus sign, and reads Chinese and a yes, no or count put in a sentence."""
-    references = [_carefully(tidy(answer).replace("。", ".")) for answer in sample.answers]
-    answer = _carefully(short_answer(reply))
-    if answer not in references:
+    references = list(map(_careful_reference, sample.answers))
+    answer = _careful_reply(reply)
+    if answer not in references and answer not in ("yes", "no") and not answer.isdigit():
         usual = Counter(references).most_common(1)[0][0]
         if usual in ("yes", "no"):
             answer = read_yes_no(reply, sample.prompt).answer or answer
@@ -94,7 +97,16 @@ def careful(sample: Sample, reply: str) -> float:
     return _agreement(answer, references)
 
 
-@functools.lru_cache(maxsize=1 << 16)  # Ten people give each answer, and mostly the same few.
+@_remembered
+def _careful_reference(answer: str) -> str:
+    return _carefully(tidy(answer).replace("。", "."))
+
+
+@_remembered
+def _careful_reply(reply: str) -> str:
+    return _carefully(short_answer(reply))
+
+
 def _carefully(answer: str) -> str:
     signed = re.sub(r"(?<![\w-])-(?=\.?\d)", "minus ", answer)
     number = None if re.search(r"[./]\d", answer) else as_number(answer)  # 9/11 and 3.10 need be no amounts.

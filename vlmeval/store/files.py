@@ -39,7 +39,12 @@ def write_file(path: Path, content: str | bytes | Iterable[str]) -> None:
 
 
 def write_record(path: Path, record: Record) -> None:
-    write_file(path, dumps(record.written(), indent=1) + "\n")
+    text = dumps(record.written())
+    try:
+        indented = msgspec.json.format(text, indent=1)  # Far quicker than the standard library's way.
+    except msgspec.DecodeError:
+        indented = dumps(record.written(), indent=1)
+    write_file(path, [indented, "\n"])
 
 
 def write_lines(path: Path, records: Iterable[Record]) -> None:

@@ -1,10 +1,12 @@
 """Where each record of a run folder lies, and how it is read and written."""
 
 import contextlib
+import functools
 import hashlib
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+import sys
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -28,16 +30,30 @@ from vlmeval.store.format import (
 REPORTS = ("results.json", "report.html", "report.md", "scores.csv")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Item:
     sample: Sample
     keys: ItemKeys
 
 
-def _sample_hash(line: bytes) -> str:
-    """`content_hash` of the line's sample, from its text. Read back, it would have lists where it had tuples."""
-    text = line[len(b'{"sample": ') : line.rindex(b', "key": ')]
-    return hashlib.sha256(text).hexdigest()[:12]
+def _sample(stored: dict[str, Any], picture: Callable[[str], Picture]) -> Sample:
+    def messages(turns: list[dict[str, Any]]) -> tuple[Message, ...]:
+        return tuple(replace(Message(**one), pictures=tuple(map(picture, one.get("pictures", ())))) for one in turns)
+
+    fields = with_tuples(stored)
+    fields["references"] = tuple(map(sys.intern, fields.get("references", ())))  # Few of a large task's differ.
+    fields["categories"] = _categories(json.dumps(fields.get("categories", {})))
+    fields["pictures"] = tuple(map(picture, fields.get("pictures", ())))
+    if talk := fields.get("conversation"):
+        endings = tuple(map(messages, talk.get("endings", ())))
+        fields["conversation"] = Conversation(messages(talk["turns"]), talk.get("tools", ""), endings)
+    return Sample(**fields)
+
+
+@functools.lru_cache(maxsize=1024)
+def _categories(text: str) -> Mapping[str, Any]:
+    """One for all the items that have it."""
+    return with_tuples(json.loads(text))
 
 
 def default_path(within: Path, name: str, identity: str) -> Path:
@@ -98,14 +114,22 @@ class RunFolder:
     def write_header(self, header: TaskHeader) -> None:
         write_record(self._task_file(header.name, "json"), header)
 
-    def items(self, name: str) -> list[Item]:
-        """All of them, as their header's signature describes them. Fewer would give a believable wrong score."""
+    def items(self, name: str, samples: Sequence[Sample] = ()) -> list[Item]:
+        """All of them, as their header's signature describes them. Fewer would give a believable wrong score.
+
+        `samples` are those of another folder with the same hash of its data. They are not read a second time.
+        """
         path = self._task_file(name, "items.jsonl")
-        hashes = []
+        hashes: list[str] = []
+        picture = functools.cache(self._picture)
 
         def item(line: bytes) -> Item:
-            hashes.append(_sample_hash(line))
-            return self._item(json.loads(line))
+            start_of_keys = line.rindex(b', "key": ')
+            text = line[len(b'{"sample": ') : start_of_keys]
+            sample = samples[len(hashes)] if len(hashes) < len(samples) else _sample(json.loads(text), picture)
+            # This is the sample's `content_hash`. Read back, it would have lists where it had tuples.
+            hashes.append(hashlib.sha256(text).hexdigest()[:12])
+            return Item(sample, msgspec.json.decode(b"{" + line[start_of_keys + 1 :], type=ItemKeys))
 
         items = list(read_lines(path, item)) if path.exists() else []
         if content_hash(hashes, 8) != self.header(name).protocol.data:
@@ -116,28 +140,9 @@ class RunFolder:
         lines = (dumps({"sample": item.sample, **item.keys.written()}) + "\n" for item in items)
         write_file(self._task_file(name, "items.jsonl"), lines)
 
-    def _item(self, line: dict[str, Any]) -> Item:
-        fields = with_tuples(line["sample"])
-        fields["categories"] = with_tuples(fields.get("categories", {}))
-        fields["pictures"] = tuple(map(self._picture, fields.get("pictures", ())))
-        if "conversation" in fields:
-            fields["conversation"] = self._conversation(fields["conversation"])
-        return Item(Sample(**fields), msgspec.convert(line, ItemKeys))
-
-    def _conversation(self, stored: dict[str, Any]) -> Conversation:
-        endings = tuple(map(self._messages, stored.get("endings", ())))
-        return Conversation(self._messages(stored["turns"]), stored.get("tools", ""), endings)
-
-    def _messages(self, stored: list[dict[str, Any]]) -> tuple[Message, ...]:
-        messages = []
-        for fields in stored:
-            pictures = tuple(map(self._picture, fields.get("pictures", ())))
-            messages.append(replace(Message(**fields), pictures=pictures))
-        return tuple(messages)
-
     def _picture(self, digest: str) -> Picture:
         # The original is kept only for a judge, so it cannot be hashed again.
-        return with_digest(Picture(digest, self.picture_path(digest, "original").read_bytes), digest)
+        return with_digest(Picture(digest, lambda: self.picture_path(digest, "original").read_bytes()), digest)
 
     def has_answers(self, name: str) -> bool:
         return self.journal_path(name).is_file() and self.journal_path(name).stat().st_size > 0
