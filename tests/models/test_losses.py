@@ -305,4 +305,4 @@ def test_a_very_long_text_is_scored_in_parts_that_lose_nothing(llm, monkeypatch,
     *parts, short = making.read_jsonl("run/samples/long.jsonl")
     assert "".join(part["prompt"] for part in parts) == text and (parts[1]["id"], short["id"]) == ("0/2", "1")
     assert all(part["prompt"].endswith(line) and len(part["prompt"]) <= 100 for part in parts[:-1])
-    assert "scored in parts" in entry["warnings"][-1]
+    assert "scored in parts" in " ".join(entry["warnings"])

@@ -52,7 +52,8 @@ def test_log_probabilities_and_greedy_tokens(shared, fixture, plain):
             settings = Settings(lora=run.get("lora") and folder / run["lora"], plain=plain)
             with open_model(folder / weights, settings) as backend, torch.inference_mode():
                 own_attention = fixture == "minimind2-moe" and transformers.__version__.startswith("4.")
-                assert backend.execution()["path"].startswith("plain" if plain or own_attention else "shared")
+                sharing = "branched" if own_attention else "shared"
+                assert backend.execution()["path"].startswith("plain" if plain else sharing)
                 prepare = [Preparer(Prompter(backend.model, bos), backend.model.eyes) for bos in (False, True)]
                 for case in run["cases"]:
                     work = prepare[case.get("bos", False)](request_for(case, folder))

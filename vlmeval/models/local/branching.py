@@ -128,7 +128,8 @@ class BranchingPath:
     def _branch(self, trunk: _Trunk, rows: int) -> Any:
         """Put the model back at the end of the trunk, and give a cache with so many copies of it."""
         for module, shift in zip(self._shifting, trunk.shifts, strict=True):
-            module.rope_deltas = shift
+            # One for each row: Qwen2.5-VL in transformers 4 would repeat it along the wrong axis.
+            module.rope_deltas = None if shift is None else shift.repeat(rows, 1)
         cache = copy.deepcopy(trunk.cache)
         if rows > 1:  # As in a beam search whose beams all come from the first.
             cache.reorder_cache(torch.zeros(rows, dtype=torch.long, device=self._network.device))
