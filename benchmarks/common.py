@@ -10,6 +10,7 @@ from pathlib import Path
 
 VLMEVAL = [sys.executable, "-m", "vlmeval"]
 SMOL_LM, SMOL_VLM = "HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolVLM-256M-Instruct"
+ROUNDS = 3
 CORES = len(os.sched_getaffinity(0))
 """Choose them with `taskset`. Both sides of a comparison get the same."""
 
@@ -18,6 +19,7 @@ CORES = len(os.sched_getaffinity(0))
 class Timing:
     seconds: float
     peak_mb: float
+    cpu_seconds: float
 
 
 def timed(command: list, log: Path, threads: int = CORES) -> Timing:
@@ -30,7 +32,7 @@ def timed(command: list, log: Path, threads: int = CORES) -> Timing:
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"The command failed; see {log}.")
-    return Timing(time.perf_counter() - started, usage.ru_maxrss / 1024)
+    return Timing(time.perf_counter() - started, usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime)
 
 
 def ours(model: object, *arguments: object, out: Path) -> Timing:

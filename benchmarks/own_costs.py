@@ -27,15 +27,18 @@ def flops(given: argparse.Namespace) -> None:
     """Of a run that against_lm_eval.py left in --work. Useful work is that of linear layers on distinct prefixes."""
     import torch
 
+    from vlmeval.models.local import onednn
     from vlmeval.models.local.tree import grow
     from vlmeval.models.opening import open_model
     from vlmeval.runs.planning import plan
 
     peak = 0.0
     for size in (512, 1024, 2048) * 8:
-        matrix, started = torch.ones(size, size), time.perf_counter()
-        matrix @ matrix
-        peak = max(peak, 2 * size**3 / (time.perf_counter() - started))
+        matrix = torch.ones(size, size)
+        for multiply in (matrix.mm, onednn._packed(matrix, None)):
+            started = time.perf_counter()
+            multiply(matrix)
+            peak = max(peak, 2 * size**3 / (time.perf_counter() - started))
     results, settings, useful = (
         json.loads((given.work / "ours/results.json").read_bytes()),
         Settings(data_root=given.work / "data"),
@@ -43,9 +46,11 @@ def flops(given: argparse.Namespace) -> None:
     )
     with open_model(results["model"]["source"], settings) as backend:
         network = backend.model.network
+        last = network.model.layers[-1]
+        where_scored = torch.nn.ModuleList([last.self_attn.q_proj, last.self_attn.o_proj, last.mlp])
         sizes = [
             sum(p.numel() for p in part.parameters() if p.ndim == 2)
-            for part in (network.model.layers, network.model.layers[-1].mlp, network.lm_head)
+            for part in (network.model.layers, where_scored, network.lm_head)
         ]
         for task in catalog.resolve(results["tasks"], settings):
             jobs = plan(select(task, settings), backend.info, settings, {}).jobs.values()
