@@ -1,6 +1,7 @@
 """Time lm-eval and vlmeval on the same model, documents, precision and cores, and check that they agree."""
 
 import argparse
+import functools
 import re
 import shutil
 import subprocess
@@ -12,7 +13,7 @@ import pyarrow.parquet as pq
 from vlmeval import catalog
 from vlmeval.settings import Settings
 
-from common import CORES, SMOL_LM, ours, random_minimind, read_jsonl, timed
+from common import CORES, SMOL_LM, Figures, in_turns, ours, random_minimind, read_jsonl, timed
 
 FOLDERS = ("ceval", "cmmlu", "arc", "piqa", "openbookqa", "hellaswag", "siqa")
 
@@ -102,14 +103,20 @@ def main() -> None:
     fill += "M(include_path=sys.argv[1], include_defaults=False).load(sys.argv[2:])"
     timed([given.peer, "-c", fill, work / "yaml", *given.tasks], work / "fill.log")
 
-    own = ours(model, *given.tasks, "--data-root", work / "data", "--chat", "--shots", given.shots, out=work / "ours")
-    print(f"{model}, {CORES} cores: vlmeval {own.seconds:.1f} s", flush=True)
+    def own() -> Figures:
+        options = ["--data-root", work / "data", "--chat", "--shots", given.shots]
+        return {"seconds": ours(model, *given.tasks, *options, out=work / "ours").seconds}
+
+    def theirs(batch: int) -> Figures:
+        options = ["--num_fewshot", str(given.shots)]
+        whole, scoring = lm_eval(given.peer, model, given.tasks, batch, options, work, work / f"theirs-{batch}")
+        return {"seconds": whole, "of them start-up": whole - scoring}
+
+    peers = {f"lm-eval at batch {batch}": functools.partial(theirs, batch) for batch in given.batch_sizes}
+    in_turns(f"{model}, {CORES} cores", {"vlmeval": own} | peers)
     for batch in given.batch_sizes:
-        out = work / f"theirs-{batch}"
-        whole, scoring = lm_eval(given.peer, model, given.tasks, batch, ["--num_fewshot", str(given.shots)], work, out)
-        documents, gap = largest_difference(out, work / "ours")
-        print(f"lm-eval at batch {batch}: {whole:.1f} s ({scoring:.0f} s after start-up), {whole / own.seconds:.2f}x; "
-              f"{documents} documents agree within {gap:.1e}", flush=True)  # fmt: skip
+        documents, gap = largest_difference(work / f"theirs-{batch}", work / "ours")
+        print(f"At batch {batch}, {documents} documents agree within {gap:.1e}")
         assert gap < 1e-3
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from common import CORES, SMOL_VLM, ours, read_jsonl, timed
+from common import CORES, SMOL_VLM, in_turns, ours, read_jsonl, timed
 
 REPO = "lmms-lab-encoder/POPE"
 
@@ -62,16 +62,18 @@ def main() -> None:
         "--output_path",
         work / "theirs",
     ]
-    peer = timed(command, work / "theirs.log")
-    own = ours(SMOL_VLM, "pope", "--data-root", work, out=work / "ours")
+    sides = {
+        "vlmeval": lambda: {"seconds": ours(SMOL_VLM, "pope", "--data-root", work, out=work / "ours").seconds},
+        "lmms-eval": lambda: {"seconds": timed(command, work / "theirs.log").seconds},
+    }
+    in_turns(f"{len(rows)} questions on {len(pictures)} pictures, {CORES} cores", sides)
     lines = sorted(read_jsonl(next((work / "theirs").rglob("*samples*.jsonl"))), key=lambda line: line["doc_id"])
     theirs = ["".join(line["filtered_resps"]).strip() for line in lines]
     same = sum(
         a == line["response"].strip()
         for a, line in zip(theirs, read_jsonl(work / "ours/samples/pope.jsonl"), strict=True)
     )
-    print(f"{len(rows)} questions on {len(pictures)} pictures, {CORES} cores: vlmeval {own.seconds:.1f} s, lmms-eval "
-          f"{peer.seconds:.1f} s, {peer.seconds / own.seconds:.2f}x; {same} replies agree")  # fmt: skip
+    print(f"{same} replies agree")
     assert same == len(rows)
 
 

@@ -6,7 +6,6 @@ import itertools
 import json
 import os
 import shutil
-import statistics
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -16,19 +15,9 @@ from against_lm_eval import copy_data
 
 from vlmeval import catalog
 
-from common import ROUNDS, SMOL_LM, VLMEVAL, Timing, random_minimind, read_jsonl, timed
+from common import SMOL_LM, VLMEVAL, Figures, Timing, in_turns, random_minimind, read_jsonl, timed
 
 HERE = Path(__file__).resolve().parents[1]
-Figures = dict[str, float]
-
-
-def in_turns(title: str, sides: dict[str, Callable[[], Figures]]) -> None:
-    rounds = [{side: run() for side, run in sides.items()} for _ in range(ROUNDS)]
-    for side in sides:
-        for name in rounds[0][side]:
-            values = [one[side][name] for one in rounds]
-            spread = f"{min(values):.1f} to {max(values):.1f}"
-            print(f"{title}, {side}, {name}: {statistics.median(values):.1f} ({spread})", flush=True)
 
 
 def both(given: argparse.Namespace, run: Callable[[Path, Path], Figures]) -> dict[str, Callable[[], Figures]]:

@@ -2,9 +2,11 @@
 
 import json
 import os
+import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +15,7 @@ SMOL_LM, SMOL_VLM = "HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolVL
 ROUNDS = 3
 CORES = len(os.sched_getaffinity(0))
 """Choose them with `taskset`. Both sides of a comparison get the same."""
+Figures = dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -27,12 +30,23 @@ def timed(command: list, log: Path, threads: int = CORES) -> Timing:
     with log.open("wb") as output:
         started = time.perf_counter()
         environment = os.environ | {"OMP_NUM_THREADS": str(threads), "HF_UPDATE_DOWNLOAD_COUNTS": "0"}
+        environment.setdefault("VLMEVAL_CACHE", "off")  # Or a later round would find its pictures encoded.
         environment["HF_DATASETS_CACHE"] = str(log.parent / "cache")  # The shared one takes a changed copy for the old.
         process = subprocess.Popen(list(map(str, command)), stdout=output, stderr=output, env=environment)
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"The command failed; see {log}.")
     return Timing(time.perf_counter() - started, usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime)
+
+
+def in_turns(title: str, sides: dict[str, Callable[[], Figures]]) -> None:
+    """Print each figure's median and range. The sides take turns, so that a slow spell falls on both."""
+    rounds = [{side: run() for side, run in sides.items()} for _ in range(ROUNDS)]
+    for side in sides:
+        for name in rounds[0][side]:
+            values = [one[side][name] for one in rounds]
+            spread = f"{min(values):.1f} to {max(values):.1f}"
+            print(f"{title}, {side}, {name}: {statistics.median(values):.1f} ({spread})", flush=True)
 
 
 def ours(model: object, *arguments: object, out: Path) -> Timing:

@@ -8,7 +8,8 @@ PATH = Path(__file__).parents[1] / "docs/task-list.md"
 
 # What each task has been tried on. Any other has seen only rows made to its documented schema.
 MODEL_ON_REAL_ROWS = """
-    builtin-pairs builtin-prose builtin-scenes builtin-ocr ceval-valid ceval-valid-cloze cmmlu mmlu mmlu-cloze arc_easy
+    builtin-pairs builtin-prose builtin-scenes builtin-ranked builtin-ocr
+    ceval-valid ceval-valid-cloze cmmlu mmlu mmlu-cloze arc_easy
     arc_challenge openbookqa hellaswag piqa social_iqa lambada_openai wikitext gsm8k cmmlu-cloze mt_bench
     vqav2 okvqa ocrbench chartqa pope chair mme vsr coco_caption
 """
