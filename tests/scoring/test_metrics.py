@@ -33,7 +33,7 @@ def test_vqa_accuracy(matches, score):
 
 
 def test_vqa_reads_what_the_published_rule_misses():
-    for reply, answer in (("猫。", "猫"), ("Yes, there is.", "yes"), ("There are eleven.", "11")):
+    for reply, answer in (("猫。", "猫"), ("Yes, there is.", "yes"), ("There are eleven.", "11"), ("None", "no")):
         assert one("vqa_accuracy", reply, *[answer] * 10, prompt="How many?") == {
             "vqa_accuracy": 1,
             "official_vqa_accuracy": 0,

@@ -88,7 +88,7 @@ def careful(sample: Sample, reply: str) -> float:
     """As the published rule, but it keeps a minus sign, and reads Chinese and a yes, no or count put in a sentence."""
     references = list(map(_careful_reference, sample.answers))
     answer = _careful_reply(reply)
-    if answer not in references and answer not in ("yes", "no") and not answer.isdigit():
+    if answer not in references:
         usual = Counter(references).most_common(1)[0][0]
         if usual in ("yes", "no"):
             answer = read_yes_no(reply, sample.prompt).answer or answer
