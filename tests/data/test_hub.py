@@ -150,6 +150,21 @@ def test_a_limit_takes_from_the_first_rows_what_it_would_from_all(tmp_path, kind
     assert (streamed.partial, streamed.limit, len(streamed.everything())) == (whole.partial, whole.limit, len(kinds))
 
 
+def test_absent_pictures_are_told_apart_across_row_groups(tmp_path):
+    vqav2(tmp_path, "abc" * 4, rows_per_group=2)
+    for file in tmp_path.rglob("*.parquet"):
+        pq.write_table(pq.read_table(file).drop_columns("image"), file, 2)
+    chosen = select(task("vqav2"), Settings(data_root=tmp_path), need_pictures=False)
+    assert len({sample.cluster for sample in chosen.samples}) == 12
+
+
+def test_a_damaged_file_beyond_the_limit_is_named(tmp_path):
+    vqav2(tmp_path, "abc" * 4, rows_per_group=2)
+    next(tmp_path.rglob("validation-1.parquet")).write_bytes(b"cut short")
+    with pytest.raises(VlmevalError, match=r"VQAv2.* cannot be read from"):
+        select(task("vqav2"), Settings(data_root=tmp_path, limit=3))
+
+
 def test_a_limit_fetches_only_the_row_groups_of_its_items(tmp_path):
     vqav2(tmp_path / "hub", ["a", "b", "a", "a", "a", "a", "c"] * 30, rows_per_group=10, picture_bytes=20_000)
     making.jsonl(Path("p.jsonl"), [{"id": n, "prediction": "a"} for n in range(210)])

@@ -1,5 +1,6 @@
 """The rows of a benchmark: from a data root if one is given, else from the hub."""
 
+import contextlib
 import functools
 import zipfile
 from collections.abc import Iterator
@@ -31,8 +32,10 @@ def read_source(source: Source, root: Path | None, need_pictures: bool = True) -
 def read_parts(source: Source, root: Path | None, need_pictures: bool, few: bool = False) -> Iterator[list[Row]]:
     """The same rows, some at a time. If only the first `few` will be taken, no more than those are downloaded."""
     source, folder = _local_copy(source, root)
+    start = 0
     for rows in _from_hub(source, few) if folder is None else _read_copy(source, folder):
-        yield _checked(rows, source, folder, need_pictures)
+        yield _checked(rows, start, source, folder, need_pictures)
+        start += len(rows)
 
 
 def rows_in_copy(source: Source, root: Path | None) -> int | None:
@@ -40,11 +43,13 @@ def rows_in_copy(source: Source, root: Path | None) -> int | None:
     import pyarrow.parquet as pq
 
     source, folder = _local_copy(source, root)
-    files = _parquet_files(source, folder) if folder else []
-    return sum(pq.read_metadata(file).num_rows for file in files) if files else None
+    if folder is None:
+        return None
+    with _reading(source, folder):
+        return sum(pq.read_metadata(file).num_rows for file in _parquet_files(source, folder)) or None
 
 
-def _checked(rows: list[Row], source: Source, folder: Path | None, need_pictures: bool) -> list[Row]:
+def _checked(rows: list[Row], start: int, source: Source, folder: Path | None, need_pictures: bool) -> list[Row]:
     present = rows[0].keys() if rows else {*source.columns, *source.pictures}
     wanted = source.columns
     if need_pictures:
@@ -55,7 +60,7 @@ def _checked(rows: list[Row], source: Source, folder: Path | None, need_pictures
             "Check that this is the right data set; its layout may have changed."
         )
     for name in set(source.pictures) - set(present):
-        for index, row in enumerate(rows):
+        for index, row in enumerate(rows, start):
             row[name] = absent_picture(f"{source.repo} row {index}")
     if source.links:
         column = source.pictures[0]
@@ -89,7 +94,7 @@ def _local_copy(source: Source, root: Path | None) -> tuple[Source, Path | None]
 
 def _read_copy(source: Source, folder: Path) -> Iterator[list[Row]]:
     """Parquet is read directly: `datasets` takes seconds to start, and a tenth of one for each subject."""
-    try:
+    with _reading(source, folder):
         if files := _parquet_files(source, folder):
             for file in files:
                 yield from parquet_parts(file, source)
@@ -102,6 +107,12 @@ def _read_copy(source: Source, folder: Path) -> Iterator[list[Row]]:
             if not other_files and (source.file or _card(folder)):
                 raise NotInCopy(f"{folder} does not hold {describe(source)}. Copy it with `vlmeval download`.")
             yield from _through_datasets(source, str(folder))
+
+
+@contextlib.contextmanager
+def _reading(source: Source, folder: Path) -> Iterator[None]:
+    try:
+        yield
     except VlmevalError:
         raise
     except Exception as error:  # Arrow, YAML and datasets each raise their own.
