@@ -49,7 +49,8 @@ def test_documents_and_figures(shared, backend, name, monkeypatch, cli):
         elif task == "wikitext":
             assert ours["loglikelihoods"] == pytest.approx([theirs["loglikelihood"]], rel=1e-5)
         else:
-            assert ours["loglikelihoods"] == pytest.approx(theirs["loglikelihoods"], abs=1e-3)
+            # A float32 softmax rounds differently with AVX2 and AVX-512, and that adds up over a long choice.
+            assert ours["loglikelihoods"] == pytest.approx(theirs["loglikelihoods"], abs=1e-3, rel=1e-5)
     exported = export(cli)["results"][task]
     for key, value in protocol["results"].items():
         if "perplexity_stderr" not in key and value != "N/A":  # Theirs is a bootstrap, and ours a jackknife.
