@@ -122,6 +122,14 @@ def test_questions_on_one_picture_share_its_encoding(folder_of, family):
         assert ours.loglikelihoods == pytest.approx(plain.loglikelihoods, abs=1e-3)
 
 
+def test_a_live_qwen_keeps_none_of_our_positions(folder_of):
+    folder = folder_of("qwen2_5_vl")
+    network = transformers.AutoModelForImageTextToText.from_pretrained(folder)
+    request = rank(QUESTION, *CHOICES, pictures=(picture(),), chat=True)
+    [answer] = ask(network, request, tokenizer=making_vlms.stock_processor(folder))
+    assert not answer.error and network.model.rope_deltas is None
+
+
 @pytest.mark.parametrize("pictures", [(), (picture(),)], ids=["text", "picture"])
 def test_paligemma_never_sees_the_tokens_that_it_is_to_predict(folder_of, pictures):
     question = (Message("user", QUESTION, pictures),)

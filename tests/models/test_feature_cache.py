@@ -84,6 +84,14 @@ def test_a_cache_that_cannot_be_written_or_is_off_fails_nothing(vlm, monkeypatch
         assert len(likelihoods(vlm)) == 14 and os.listdir() == ["file"]
 
 
+def test_a_failed_write_leaves_nothing_behind(vlm):
+    likelihoods(vlm)
+    before = entries()
+    before[0].unlink()
+    before[0].mkdir()
+    assert len(likelihoods(vlm)) == 14 and entries() == before
+
+
 def test_a_sweep_loads_its_encoder_once(cli, vlm, monkeypatch):
     other = other_checkpoint(vlm)
     loads, tower = [], encoders._tower

@@ -92,8 +92,35 @@ def test_a_trial_decides_for_caches_that_work_in_some_versions(tmp_path, family,
     check(making.stock_model(tmp_path, family, **options), TEXT, ("branched: ", "plain: a trial"))
 
 
-def test_positions_that_depend_on_the_length_share_nothing(tmp_path):
-    check(making.stock_model(tmp_path, rope_scaling={"rope_type": "dynamic", "factor": 2.0}), TEXT, "plain: ")
+@pytest.mark.parametrize(
+    ("family", "options"),
+    [
+        ("llama", {"rope_scaling": {"rope_type": "dynamic", "factor": 2.0}}),
+        ("doge", {"keep_window_size": 40}),
+        ("gemma3_text", {"use_bidirectional_attention": True}),
+    ],
+)
+def test_what_a_short_trial_could_miss_is_read_from_the_config(tmp_path, family, options):
+    with open_model(making.stock_model(tmp_path, family, **options), Settings()) as backend:
+        assert backend.execution()["path"].startswith("plain: the model's")
+
+
+@pytest.mark.parametrize(("family", "path"), [("gemma2", "branched"), ("jamba", "plain: jamba is tried")])
+def test_in_half_precision_only_tested_families_branch(tmp_path, family, path):
+    options = {"attn_layer_period": 2, "attn_layer_offset": 1, "use_mamba_kernels": False} if family == "jamba" else {}
+    with open_model(making.stock_model(tmp_path, family, **options), Settings(dtype="bfloat16")) as backend:
+        assert backend.execution()["path"].startswith(path)
+
+
+def test_an_item_whose_cache_does_not_fit_is_scored_without_one(tmp_path, monkeypatch):
+    def too_large(self, trunk, rows):
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    folder = making.stock_model(tmp_path, "gemma2")
+    with open_model(folder, Settings()) as backend:
+        assert backend.execution()["path"].startswith("branched")
+        monkeypatch.setattr(BranchingPath, "_branch", too_large)
+        agree(in_order(backend, TEXT), ask(folder, *TEXT, plain=True))
 
 
 def test_a_long_window_is_scored_in_parts_with_the_models_own_cap(tmp_path, monkeypatch):

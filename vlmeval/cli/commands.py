@@ -284,7 +284,7 @@ def inspect(model: Model, *, settings: Settings) -> None:
 @app.command()
 @with_settings(MODEL | LANGUAGE)
 def speed(
-    model: Model,
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="A .pth file, transformers folder or hub id.")],
     prompt_tokens: Annotated[int, typer.Option(metavar="N", help="The prompt's length.")] = 256,
     max_new_tokens: Annotated[int, typer.Option(metavar="N", help="The reply's length.")] = 32,
     *,

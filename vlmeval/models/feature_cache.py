@@ -50,11 +50,14 @@ class FeatureCache:
 
     def put(self, entry: Path, rows: torch.Tensor) -> None:
         stored = _as_bytes({"rows": rows})
+        partial = entry.with_name(f"{entry.name}.{os.getpid()}")  # Other workers may write the same entry.
         with contextlib.suppress(OSError):  # A full or read-only disk must not fail the item.
             entry.parent.mkdir(parents=True, exist_ok=True)
-            partial = entry.with_name(f"{entry.name}.{os.getpid()}")  # Other workers may write the same entry.
-            partial.write_bytes(hashlib.sha256(stored).digest() + stored)
-            partial.replace(entry)
+            try:
+                partial.write_bytes(hashlib.sha256(stored).digest() + stored)
+                partial.replace(entry)
+            finally:
+                partial.unlink(missing_ok=True)
             self._added_since_trim += len(stored)
             if self._added_since_trim >= MOST_BYTES / _TRIMS_WHILE_FILLING:
                 self._added_since_trim = 0

@@ -274,14 +274,19 @@ def _failure(error: Exception, prompt: str = "") -> Response:
 
 @contextlib.contextmanager
 def undisturbed(live: Any) -> Iterator[None]:
-    """Leave the random state, and a live model's training mode, as they were."""
-    modules = live.modules() if isinstance(live, torch.nn.Module) else ()
-    modes = [(module, module.training) for module in modules]
+    """Leave as they were the random state, a live model's training mode, and the positions that Qwen's VLMs keep."""
+    modules = list(live.modules()) if isinstance(live, torch.nn.Module) else []
+    kept = [
+        (module, name, getattr(module, name))
+        for module in modules
+        for name in ("training", "rope_deltas")
+        if hasattr(module, name)
+    ]
     with torch.random.fork_rng(devices=[]):  # Only building a model draws numbers, and that is on the CPU.
         try:
-            for module, _ in modes:
+            for module in modules:
                 module.training = False
             yield
         finally:
-            for module, training in modes:
-                module.training = training
+            for module, name, value in kept:
+                setattr(module, name, value)

@@ -45,7 +45,7 @@ class _Family:
     def shared_with(self, other: "_Family") -> int:
         """The length of a trunk for both. It is 0 unless it holds their pictures, or else half of each one's own."""
         one, two = self.works[0], other.works[0]
-        if not (self.length and other.length) or _digests(one) != _digests(two):
+        if not (self.length and other.length) or _pictures_in_order(one) != _pictures_in_order(two):
             return 0
         shared = common_length(one.spans[0].ids[: self.length], two.spans[0].ids[: other.length])
         needed = max(self.end_of_pictures, other.end_of_pictures) or max(self.length, other.length) / 2
@@ -97,7 +97,8 @@ class BranchingPath:
         families: list[_Family] = []
         for work in batch:
             least = self._end_of_pictures(work)
-            own = _own_trunk(work)
+            # A pack of 1 is the last try after running out of memory. With no trunk, no cache is copied.
+            own = _own_trunk(work) if self.pack > 1 else 0
             alone = _Family([work], own if own >= least else 0, least)
             if shared := families and families[-1].shared_with(alone):
                 families[-1].works.append(work)
@@ -116,13 +117,14 @@ class BranchingPath:
     def _trunk(self, family: _Family) -> _Trunk:
         work = family.works[0]
         ids = work.spans[0].ids[: family.length]
-        if not self._latest or (self._latest.pictures, self._latest.ids) != (_digests(work), ids):
+        if not self._latest or (self._latest.pictures, self._latest.ids) != (_pictures_in_order(work), ids):
             self.forget()
             for module in self._shifting:
                 module.rope_deltas = None  # A prompt with no picture would keep the last one's.
             inputs = self._plain.inputs(work, work.spans[0], ids)
             cache = self._network(**inputs, use_cache=True, **self._last_only())[self._cache_name]
-            self._latest = _Trunk(_digests(work), ids, cache, [module.rope_deltas for module in self._shifting])
+            shifts = [module.rope_deltas for module in self._shifting]
+            self._latest = _Trunk(_pictures_in_order(work), ids, cache, shifts)
         return self._latest
 
     def _branch(self, trunk: _Trunk, rows: int) -> Any:
@@ -186,5 +188,5 @@ def _own_trunk(work: Work) -> int:
     )
 
 
-def _digests(work: Work) -> tuple[str, ...]:
+def _pictures_in_order(work: Work) -> tuple[str, ...]:
     return tuple(picture.digest for picture in work.request.pictures)

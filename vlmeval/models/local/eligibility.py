@@ -14,6 +14,14 @@ from vlmeval.models.local.prompts import Prompter
 TEXT_FAMILIES = ("gpt2", "gpt_neox", "llama", "mistral", "mixtral", "olmo2", "qwen2", "qwen2_moe", "qwen3", "qwen3_moe")
 # In these a picture is a run of input embeddings, and nothing more.
 VISION_FAMILIES = ("idefics3", "llava", "smolvlm")
+# These are tested on the branched path. Another takes it only in float32, since in half precision a trial cannot
+# tell a wrong cache from rounding.
+_BRANCHING_FAMILIES = {
+    *TEXT_FAMILIES,
+    *VISION_FAMILIES,
+    *("gemma2", "gemma3", "gemma3_text", "phi3", "internvl", "llava_onevision"),
+    *("qwen2_5_vl", "qwen2_5_vl_text", "qwen3_vl", "qwen3_vl_text"),
+}
 
 Sharing = type[FastPath] | type[BranchingPath]
 
@@ -32,17 +40,19 @@ def choose_path(prompter: Prompter) -> tuple[Sharing | None, str]:
         return FastPath, ""
     if model.eyes:
         return None, not_a_tree
-    fault = trial.fault(BranchingPath, prompter, with_picture=model.info.sees)
+    fault = _why_no_trial_can_tell(model) or trial.fault(BranchingPath, prompter, with_picture=model.info.sees)
     return (None, fault) if fault else (BranchingPath, not_a_tree)
 
 
 def _why_nothing_is_shared(model: LoadedModel) -> str:
-    """This is read from the config, because a trial is too short to show stretched positions."""
+    """This is read from the config, because a trial is too short to show what depends on length."""
     if has_own_code(model.network):
         return "the model has its own code"
-    if is_prefix_lm(model):
-        return "the model's prompt is not causal"
     config = model.network.config.get_text_config()
+    if is_prefix_lm(model) or getattr(config, "use_bidirectional_attention", None) in (True, "all"):
+        return "the model's prompt is not causal"
+    if getattr(config, "keep_window_size", None):  # Doge's
+        return "the model's attention depends on the length of its input"
     rope = getattr(config, "rope_parameters", None) or getattr(config, "rope_scaling", None) or {}
     of_each_layer = [value for value in rope.values() if isinstance(value, dict)] or [rope]
     kinds = {one.get("rope_type", one.get("type", "default")) for one in of_each_layer}
@@ -62,4 +72,12 @@ def _why_not_a_tree(model: LoadedModel) -> str:
     sliding = getattr(config, "sliding_window", None) and getattr(config, "use_sliding_window", True)
     if sliding or any(kind != "full_attention" for kind in layer_types):
         return "the model has sliding-window attention"
+    return ""
+
+
+def _why_no_trial_can_tell(model: LoadedModel) -> str:
+    config = model.network.config
+    untested = {config.model_type, config.get_text_config().model_type} - _BRANCHING_FAMILIES
+    if untested and model.network.dtype.itemsize < 4:
+        return f"{min(untested)} is tried for sharing only with --dtype float32"
     return ""

@@ -147,7 +147,7 @@ def _hardware(device: torch.device) -> str:
     with contextlib.suppress(OSError):
         listed = re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text(encoding="utf-8"))
         name = listed[1] if listed else name
-    return f"{name}, {torch.get_num_threads()} threads" if device.type == "cpu" else f"{name}, {device.type}"
+    return f"{name}, threads: {torch.get_num_threads()}" if device.type == "cpu" else f"{name}, {device.type}"
 
 
 def _peak_bytes(device: torch.device) -> int:

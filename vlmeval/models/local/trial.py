@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
 import torch
 from PIL import Image
 
@@ -55,7 +56,9 @@ def _agrees(path: FastPath | BranchingPath, model: LoadedModel, work: Work) -> b
     scored, _ = path.score([work])[0][-1]
     tolerance = 1e-4 if model.network.dtype.itemsize >= 4 else 2e-2
     allowed = tolerance * max(abs(sum(plain)), 1)
-    return all(abs(sum(plain) - sum(found)) <= allowed for found in (scored, _decoded(path, model, work)))
+    errors = np.array([scored, _decoded(path, model, work)]) - plain
+    # Each token is held to it too, as errors may cancel in a sum.
+    return bool(np.all(abs(errors) <= allowed) and np.all(abs(errors.sum(1)) <= allowed))
 
 
 def _decoded(path: FastPath | BranchingPath, model: LoadedModel, work: Work) -> list[float]:
