@@ -8,6 +8,7 @@ import os
 import shutil
 import sys
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import large_data
@@ -96,14 +97,19 @@ def reads(given: argparse.Namespace) -> None:
     in_turns("generating", both(given, run))
 
 
-def limit(given: argparse.Namespace) -> None:
-    model = random_minimind(given.work / "vlm", given.minimind_tokenizer, sees=True)
-    for items in (2000, large_data.VQAV2_ITEMS):
-        root = large_data.vqav2(given.work / f"vqav2-{items}", items)
+def vqav2(given: argparse.Namespace, items: int) -> Path:
+    """Made in another process, since a command's peak memory starts from its parent's."""
+    with ProcessPoolExecutor(1) as maker:
+        return maker.submit(large_data.vqav2, given.work / f"vqav2-{items}", items).result()
 
-        def run(checkout: Path, folder: Path, root: Path = root) -> Figures:
-            options = ["--data-root", root, "--limit", 10, "--max-new-tokens", 2]
-            cost = command(checkout, "run", model, "vqav2", *options, out=folder / "limit")
+
+def limit(given: argparse.Namespace) -> None:
+    """With `score`, as a model's memory would hide the data's."""
+    for items in (2000, large_data.VQAV2_ITEMS):
+        options = ["--data-root", vqav2(given, items), "--predictions", vqav2(given, 2000) / "a.jsonl", "--limit", 10]
+
+        def run(checkout: Path, folder: Path, options: list = options) -> Figures:
+            cost = command(checkout, "score", "vqav2", *options, out=folder / "limit")
             return {"seconds": cost.seconds, "MB": cost.peak_mb}
 
         in_turns(f"--limit 10 of {items:,}", both(given, run))
@@ -111,7 +117,7 @@ def limit(given: argparse.Namespace) -> None:
 
 def large(given: argparse.Namespace) -> None:
     """Each side scores one file of predictions in every round, and compares that run with another."""
-    root = large_data.vqav2(given.work / f"vqav2-{large_data.VQAV2_ITEMS}", large_data.VQAV2_ITEMS)
+    root = vqav2(given, large_data.VQAV2_ITEMS)
 
     def score(checkout: Path, folder: Path, name: str) -> Timing:
         options = ["--data-root", root, "--predictions", root / f"{name}.jsonl"]
