@@ -33,7 +33,7 @@ def flops(given: argparse.Namespace) -> None:
     from vlmeval.runs.planning import plan
 
     peak = 0.0
-    for size in (512, 1024, 2048) * 8:
+    for size in (512, 1024, 2048) * 80:  # Long enough to outlast a slow spell, which would flatter our share.
         matrix = torch.ones(size, size)
         for multiply in (matrix.mm, onednn._packed(matrix, None)):
             started = time.perf_counter()
@@ -139,11 +139,11 @@ def scan(given: argparse.Namespace) -> None:
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (startup, flops, growth, workers, shards, scan)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="+", choices=parts)
+    # One at a time: a command's peak memory is never reported as less than that of the process that started it.
+    parser.add_argument("part", choices=parts)
     parser.add_argument("--work", type=Path, required=True)
     for option in ("--data-root", "--minimind-tokenizer", "--pope"):
         parser.add_argument(option, type=Path)
     arguments = parser.parse_args()
     arguments.work.mkdir(parents=True, exist_ok=True)
-    for name in arguments.parts:
-        parts[name](arguments)
+    parts[arguments.part](arguments)
