@@ -151,6 +151,8 @@ def _spans(text: str, phrase: str) -> Iterator[tuple[int, int]]:
     for previous, piece in itertools.pairwise(pieces):
         are_alike = any(re.fullmatch(kind, previous + piece) for kind in (r"\d+", f"{_LETTER}+"))
         body += (r"\s+" if are_alike else r"\s?") + re.escape(piece)
+    if not re.search(body, text, re.IGNORECASE):  # The edges' range of characters takes milliseconds to compile.
+        return
     for found in re.finditer(before + body + after, text, re.IGNORECASE):
         yield found.span()
 
