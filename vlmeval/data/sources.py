@@ -9,7 +9,7 @@ from typing import Any
 
 from vlmeval.data import hub
 from vlmeval.data.arrow import Row, absent_picture, parquet_parts, table_parts
-from vlmeval.data.network import hub_trouble
+from vlmeval.data.network import GATED, hub_trouble, is_gated
 from vlmeval.data.tables import read_table
 from vlmeval.errors import VlmevalError, first_line
 from vlmeval.records import Picture
@@ -131,6 +131,8 @@ def _from_hub(source: Source, few: bool) -> Iterator[list[Row]]:
         else:
             yield from _through_datasets(source, source.repo)
     except Exception as error:
+        if is_gated(error):
+            raise VlmevalError(f"The data set {source.repo} {GATED}") from error
         cause = first_line(error)
         if not source.url:
             cause = hub_trouble() or cause
