@@ -21,11 +21,19 @@ def _load_packs() -> tuple[dict[str, Task | Suite], list[str]]:
     """The installed tasks and suites by name, and what went wrong in loading them."""
     entries: dict[str, Task | Suite] = {}
     faults: list[str] = []
-    # Ours come first, so that another pack cannot take over a name whose numbers people compare.
-    for pack in sorted(entry_points(group="vlmeval.tasks"), key=_is_foreign):
+    yielding: set[str] = set()
+    for pack in sorted(entry_points(group="vlmeval.tasks"), key=_is_foreign):  # Ours come first.
+        is_foreign = _is_foreign(pack)
         try:
             for entry in pack.load():
-                if entries.setdefault(entry.name, entry) is not entry:
+                if entry.name not in entries:
+                    entries[entry.name] = entry
+                    if not is_foreign and not _is_reserved(entry):
+                        yielding.add(entry.name)
+                elif entry.name in yielding:
+                    yielding.remove(entry.name)
+                    entries[entry.name] = _as_namesake(entry, pack)
+                else:
                     faults.append(f"The task pack {pack.name} repeats the name {entry.name}, and that task is ignored.")
         except Exception as error:  # One broken pack must not take the others with it.
             faults.append(f"The task pack {pack.name} ({pack.value}) cannot be loaded: {first_line(error)}.")
@@ -36,8 +44,33 @@ def _is_foreign(pack: EntryPoint) -> bool:
     return not pack.dist or pack.dist.name != "vlmeval-suite"
 
 
+def _is_reserved(entry: Task | Suite) -> bool:
+    """No pack can take over a name of our first release. A later one may have been a pack's first, and stays so."""
+    return (getattr(entry, "part_of", "") or entry.name) in _reserved_names()
+
+
+@functools.cache
+def _reserved_names() -> list[str]:
+    return Path(__file__).with_name("reserved.txt").read_text(encoding="utf-8").split()
+
+
+def _as_namesake(entry: Task | Suite, pack: EntryPoint) -> Task | Suite:
+    if isinstance(entry, Suite):
+        return entry
+    return replace(entry, notes=(*entry.notes, notices.NAMESAKE(pack=pack.name, task=entry.name)))
+
+
 def registered() -> dict[str, Task | Suite]:
     return _load_packs()[0]
+
+
+def by_topic() -> dict[str, list[Task]]:
+    """The tasks to list, without the subjects of exams."""
+    topics = defaultdict(list)
+    for entry in registered().values():
+        if isinstance(entry, Task) and not entry.part_of:
+            topics[entry.topic or "Other"].append(entry)
+    return topics
 
 
 def pack_faults() -> list[str]:

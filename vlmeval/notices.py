@@ -100,6 +100,7 @@ OWN_PROMPT_UNUSED = Kind(
 OTHER_SHEETS = Kind("other-sheets", "The sheet {sheet} was read, and not {others}. --sheet chooses.")
 OWN_METRIC = Kind("own-metric", "--metric {metric} cannot apply to this file, so it keeps its own. {reason}")
 METRIC_UNUSED = Kind("metric-unused", "--metric {metric} is for your own data files, so this task keeps its own.")
+NAMESAKE = Kind("namesake", "This {task} is from the task pack {pack}, and is not the one that vlmeval has.")
 KEEPS_METRIC = Kind("keeps-metric", "--metric {metric} cannot apply to {task}, which keeps its own. {reason}")
 SAME_PROMPT = Kind(
     "same-prompt", "Every item has the same prompt and no picture, yet their answers differ. A column may be missing."

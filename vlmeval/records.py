@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -146,10 +146,22 @@ class Request:
     """As in a `Conversation`."""
     thinking: bool | None = None
     """The chat template's switch. By default it is off."""
+    given: tuple[str, ...] = ()
+    """For each continuation, a text between the prompt and it, which the model reads and is not scored on."""
 
     @property
     def pictures(self) -> tuple[Picture, ...]:
         return tuple(picture for message in self.messages for picture in message.pictures)
+
+    def by_prompt(self) -> list["Request"]:
+        """The same work as requests without `given`: each has one of those texts at the end of its last message."""
+        if not self.given:
+            return [self]
+        *earlier, last = self.messages
+        return [
+            replace(self, messages=(*earlier, replace(last, text=last.text + given)), continuations=(text,), given=())
+            for given, text in zip(self.given, self.continuations, strict=True)
+        ]
 
     @cached_property
     def key(self) -> str:

@@ -90,6 +90,12 @@ class Task:
     streamed_categories: int = 0
     """For a large benchmark of one source, whose rows each make an item that is in no group: the most categories that
     its first axis can have, or 1 if it has none. Its rows then come in parts, and `--limit` reads only the first."""
+    blank: str = ""
+    """The mark in a prompt where a choice goes. The choices are then ranked by how likely they make the rest."""
+    hide_items: bool = False
+    """Its items must not be published, so the HTML pages leave them out."""
+    topic: str = ""
+    """Its heading in the task list."""
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import sys
 import threading
 import time
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import httpx
@@ -132,6 +133,17 @@ def test_prompt_log_probabilities():
     with chat_server(echoing) as url:
         [answer] = ask(url, rank("Pick: ", "a", "zz"))
     assert answer.loglikelihoods == pytest.approx((-0.32 - 0.97, -0.32 - 2.44)) and answer.greedy == (True, False)
+
+
+def test_a_given_text_is_read_and_not_scored():
+    with chat_server(echoing) as url:
+        [answer] = ask(url, replace(rank("The ", " z", " z"), given=("cat", "horse")))
+    assert answer.loglikelihoods == pytest.approx((-0.32 - 1.22,) * 2) and answer.token_counts == (2, 2)
+
+
+def test_a_text_with_no_prompt_is_refused_as_its_first_token_has_no_probability():
+    with chat_server(echoing) as url, server.open_server(url, vlmeval.settings.Settings(), "NO_KEY") as backend:
+        assert "first token" in backend.cannot(rank("", " Who ran?"))
 
 
 def test_likelihood_is_refused_where_echo_is_ignored(cli, tmp_path):

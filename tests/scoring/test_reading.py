@@ -384,6 +384,7 @@ def test_no_reply_crashes_a_scorer(reply, question, options):
     for name in NAMED.keys() - {
         "acc",
         "acc_norm",
+        "acc_per_token",
         "last_word",
         "perplexity",
         "loss",

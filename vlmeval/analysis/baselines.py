@@ -43,7 +43,7 @@ def _families(scored: Scored) -> Iterator[Iterator[guessing.Rule]]:
     if is_closed and protocol.method != "preference":  # A pair's first is the chosen one, and no model sees that.
         yield guessing.for_choices(scored.samples, ranked=not protocol.has_replies)
     if not protocol.has_replies:
-        yield guessing.uniform_model(scored.responses, scored.vocabulary)
+        yield guessing.uniform_model(scored.samples, scored.responses, scored.vocabulary)
         return
     if not is_closed:
         right = [bool(scored.scorer.is_right(score)) for score in scored.scores]

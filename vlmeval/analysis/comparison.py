@@ -235,7 +235,7 @@ def _flips(before: Scored, after: Scored) -> Iterator[Flip]:
         old, new = old_marks[index], new_marks[index]
         if old is None or new is None or math.isclose(old, new):
             continue
-        yield Flip(
+        flip = Flip(
             id=sample.id,
             change="fixed" if new > old else "broken",
             question=sample.prompt + sample.lead_in,
@@ -245,10 +245,13 @@ def _flips(before: Scored, after: Scored) -> Iterator[Flip]:
             pictures=[picture.digest for picture in sample.pictures],
             categories=dict(sample.categories),
         )
+        if before.header.hide_items or after.header.hide_items:
+            flip = replace(flip, question="", references=[], before="", after="", pictures=[])
+        yield flip
 
 
 def _answer(scored: Scored, index: int) -> str:
     response = scored.responses[index]
     if response.loglikelihoods and not response.error:
-        return scored.samples[index].choices[best(response.loglikelihoods)]
+        return scored.scores[index].answer or scored.samples[index].choices[best(response.loglikelihoods)]
     return response.error or response.text

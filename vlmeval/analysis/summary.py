@@ -11,6 +11,7 @@ from vlmeval.analysis.figures import by_category, clusters, figure, tally
 from vlmeval.analysis.sample_lines import status, unread_cause
 from vlmeval.analysis.scored import Scored
 from vlmeval.notices import Notice, sentences
+from vlmeval.scoring.guessing import is_listed_by_rightness
 from vlmeval.scoring.likelihood import best
 from vlmeval.scoring.metrics import Metric
 from vlmeval.store.format import CategoryResult, Counts, Figure, TaskHeader, TaskResult, headline
@@ -113,6 +114,8 @@ def _category(scored: Scored, strongest: _Strongest, members: Sequence[int]) -> 
 def _confusion(scored: Scored) -> dict[str, dict[str, int]]:
     """For each right answer, how often each was given: by letter or position, or as yes and no."""
     if scored.header.protocol.method == "preference" or not all(len(one.choices) > 1 for one in scored.samples):
+        return {}
+    if scored.header.protocol.method == "rank" and is_listed_by_rightness(scored.samples):
         return {}
     yes_no = all("gold_yes" in score.counts for score in scored.scores)
     table: dict[str, Counter[str]] = defaultdict(Counter)

@@ -260,14 +260,19 @@ def contamination(
 
 @app.command()
 @with_settings(only(DATA, "data_root") | only(ASKING, "shots") | OWN_DATA | only(MODEL, "trust_remote_code"))
-def tasks(name: Annotated[str | None, typer.Argument(metavar="NAME")] = None, *, settings: Settings) -> None:
+def tasks(
+    name: Annotated[str | None, typer.Argument(metavar="NAME")] = None,
+    long: Annotated[bool, typer.Option("--long", help="List each task with its size and what it asks.")] = False,
+    *,
+    settings: Settings,
+) -> None:
     """List the tasks, or show one's protocol and an example."""
     from vlmeval.cli import describing
 
     if name:
         describing.show_task(name, settings)
     else:
-        describing.list_tasks()
+        describing.list_tasks(long)
 
 
 @app.command()

@@ -8,22 +8,32 @@ from typing import Any
 from vlmeval import catalog
 from vlmeval.errors import VlmevalError
 from vlmeval.models.backend import ModelInfo
+from vlmeval.records import Request
 from vlmeval.reports.wording import printable
 from vlmeval.settings import Settings
 from vlmeval.task import Suite, Task
 
 
-def list_tasks() -> None:
+def list_tasks(long: bool) -> None:
     entries = catalog.registered().values()
-    tasks = [entry for entry in entries if isinstance(entry, Task) and not entry.part_of]
-    width = max(len(task.name) for task in tasks)
-    print(f"{'TASK':{width}}  {'ITEMS':>7}  {'METHOD':10}  ABOUT")
-    for task in tasks:
-        print(f"{task.name:{width}}  {f'{task.size:,}' if task.size else '':>7}  {task.method:10}  {task.summary}")
-    print("\nSUITE")
-    _facts({entry.name: ", ".join(entry.tasks) for entry in entries if isinstance(entry, Suite)}, width, indent=0)
+    topics = catalog.by_topic()
+    if long:
+        _list_with_summaries(topics)
+    else:
+        _facts({topic: ", ".join(task.name for task in tasks) for topic, tasks in topics.items()}, 18, indent=0)
+    print("\nSuites")
+    _facts({entry.name: ", ".join(entry.tasks) for entry in entries if isinstance(entry, Suite)}, 18)
     print("\nAn exam's subjects and groups run alone too, as in cmmlu_anatomy or mmlu_stem.")
-    print("`vlmeval tasks NAME` shows a task's protocol and an example.", *catalog.pack_faults(), sep="\n")
+    print("--long says what each task is. `vlmeval tasks NAME` shows one's protocol.", *catalog.pack_faults(), sep="\n")
+
+
+def _list_with_summaries(topics: Mapping[str, list[Task]]) -> None:
+    width = max(len(task.name) for tasks in topics.values() for task in tasks)
+    for topic, tasks in topics.items():
+        print(printable(topic))
+        for task in tasks:
+            size = f"{task.size:,}" if task.size else ""
+            print(printable(f"  {task.name:{width}}  {size:>7}  {task.summary}"))
 
 
 def show_task(name: str, settings: Settings) -> None:
@@ -71,8 +81,12 @@ def _show_example(task: Task, settings: Settings) -> None:
         prompt = sample.prompt
     print(printable(f"\nItem {sample.id}, without a chat template:\n"))
     print(textwrap.indent(printable(prompt[:6000]), "  | ", lambda _: True) + "\n")
-    ranked = posing.continuations(task, sample, chat=False)[0] if selection.method == "rank" else ()
-    _facts({"continuations": ", ".join(map(repr, ranked)), "answer": " | ".join(dict.fromkeys(sample.answers))})
+    if selection.method == "rank":
+        ranked, _ = posing.with_choices(Request("loglikelihood", messages), task, sample)
+        _facts(
+            {"then": ", ".join(map(repr, ranked.given)), "continuations": ", ".join(map(repr, ranked.continuations))}
+        )
+    _facts({"answer": " | ".join(dict.fromkeys(sample.answers))})
     print()
 
 

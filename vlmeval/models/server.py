@@ -128,6 +128,8 @@ class ServerBackend:
             return "a server gives no log-probabilities for a prompt with pictures. Use --method generate."
         if request.chat:
             return "a server scores plain text only, without its chat template. Pass --no-chat."
+        if not all(_joined(part).strip() for part in request.by_prompt()):
+            return "a server gives no log-probability for a text's first token. Load the model here instead."
         return ""
 
     def execution(self) -> dict[str, Any]:
@@ -150,7 +152,7 @@ class ServerBackend:
         if request.chat:  # Only for the record: the server applies its own template, which we never see.
             prompt = "\n".join(f"{message.role}: {message.text}" for message in request.messages)
         else:
-            prompt = "".join(message.text for message in request.messages)
+            prompt = _joined(request)
         try:
             if request.kind == "generate":
                 return self._generate(request, prompt, attempts)
@@ -183,8 +185,11 @@ class ServerBackend:
 
     def _score(self, request: Request, prompt: str) -> Response:
         """By lm-eval's rule: a continuation's tokens are those beyond the count of the context's own."""
-        context = len(self._echo(prompt.rstrip()))
-        tails = [self._echo(prompt + continuation)[context:] for continuation in request.continuations]
+        tails = []
+        for part in request.by_prompt():
+            text = _joined(part)
+            context = len(self._echo(text.rstrip()))
+            tails += [self._echo(text + continuation)[context:] for continuation in part.continuations]
         if not all(tails):
             raise ItemError("A choice merges into the prompt's last token, so the server cannot score it apart.")
         totals = tuple(sum(value for value, _ in tail) for tail in tails)
@@ -258,6 +263,10 @@ class ServerBackend:
     def _without_key(self, text: str) -> str:
         # A very short key is a placeholder for a server that needs none, and may be an ordinary word.
         return text.replace(self._key, "[key]") if len(self._key) >= 8 else text
+
+
+def _joined(request: Request) -> str:
+    return "".join(message.text for message in request.messages)
 
 
 def _retry_after(header: str) -> float:

@@ -12,6 +12,7 @@ from vlmeval import languages
 from vlmeval.controls import CONTROLS
 from vlmeval.reports import browsing, charts, highlights, remarks, tables, wording
 from vlmeval.reports.explanations import explain
+from vlmeval.store.files import Damaged
 from vlmeval.store.folder import RunFolder
 from vlmeval.store.format import RunResults
 
@@ -40,10 +41,17 @@ def render(template: str, title: str, items: str = "", **values: Any) -> str:
     return frame.render(title=title, kind=Path(template).stem, bodies=bodies, items=Markup(items), words=Markup(words))
 
 
+def _hides_items(folder: RunFolder, name: str) -> bool:
+    try:
+        return folder.header(name).hide_items
+    except Damaged:  # Then nothing says that they may be shown.
+        return True
+
+
 def run_page(folder: RunFolder, results: RunResults) -> str:
     lists = {}
     for name, task in results.tasks.items():
-        if task.status != "failed" and folder.samples_path(name).is_file():
+        if task.status != "failed" and folder.samples_path(name).is_file() and not _hides_items(folder, name):
             lists[name] = list(map(browsing.of_line, itertools.islice(folder.sample_lines(name), browsing.MAX_ITEMS)))
     items = browsing.data(lists, [folder]) if lists else ""
     return render("run.html", results.name, items, results=results, browsable=lists)

@@ -108,8 +108,7 @@ class JobBuilder:
         if sample.conversation:
             request = replace(request, tools=sample.conversation.tools, endings=sample.conversation.endings)
         if request.kind == "loglikelihood":
-            texts, choice_indices = posing.continuations(self._task, sample, common.chat)
-            return replace(request, continuations=texts), choice_indices
+            return posing.with_choices(request, self._task, sample)
         if request.temperature:
             request = replace(request, seed=self._seed(sample, -1))
         return request, ()

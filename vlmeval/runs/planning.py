@@ -129,6 +129,7 @@ def _header(
         notes=sentences(notes),
         notices=list(notes),
         columns=dict(task.columns) if isinstance(task, FileTask) else {},
+        hide_items=task.hide_items,
     )
 
 

@@ -13,17 +13,29 @@ def messages(task: Task, sample: Sample, examples: Sequence[Sample], chat: bool)
         turns_given = sample.conversation.turns
         return _joinable(turns_given) if task.method == "generate" and not chat else turns_given
     turns = [Message("system", sample.instruction)] if sample.instruction else []
-    for example in examples:
+    for example in (_filled(example, task.blank) for example in examples):
         answer = example.lead_in + _gap(example.lead_in, example.answers[0], " ") + example.answers[0]
         if not chat and task.shots:
             gap = _gap(example.prompt, answer, task.delimiter) if example.lead_in else task.delimiter
             answer = gap + answer + task.shots.delimiter
         turns += [Message("user", example.prompt, example.pictures), Message("assistant", answer)]
-    turns.append(Message("user", sample.prompt, sample.pictures))
+    turns.append(Message("user", _around(task.blank, sample)[0], sample.pictures))
     if sample.lead_in:
         gap = "" if chat else _gap(sample.prompt, sample.lead_in, task.delimiter)
         turns.append(Message("assistant", gap + sample.lead_in))
     return tuple(turns)
+
+
+def _around(blank: str, sample: Sample) -> tuple[str, str]:
+    """The prompt before its blank, and after it. A prompt without one is all before."""
+    before, _, after = sample.prompt.partition(blank) if blank else (sample.prompt, "", "")
+    return before, after.strip()
+
+
+def _filled(example: Sample, blank: str) -> Sample:
+    """A worked example with a blank has the right choice in it, and the rest of its text as its answer."""
+    before, after = _around(blank, example)
+    return replace(example, prompt=before + example.answers[0], references=(after,)) if after else example
 
 
 def _joinable(turns: Sequence[Message]) -> tuple[Message, ...]:
@@ -61,12 +73,19 @@ def _gap(before: str, after: str, delimiter: str) -> str:
     return delimiter if before and not before[-1].isspace() and not after[:1].isspace() else ""
 
 
-def continuations(task: Task, sample: Sample, chat: bool) -> tuple[tuple[str, ...], tuple[int, ...]]:
-    """The texts to score, and the choice that each stands for if some choice has several.
+def with_choices(request: Request, task: Task, sample: Sample) -> tuple[Request, tuple[int, ...]]:
+    """The request with the texts to score, and the choice that each stands for if some choice has several.
 
     A model that would say `Yes` should not lose for being offered `yes`, so the two are summed. The choices
     (yes, no) give the texts (yes, no, Yes, No), which stand for the choices (0, 1, 0, 1).
     """
+    opens_reply = request.chat and not sample.lead_in[-1:].strip()
+    delimiter = "" if opens_reply else task.delimiter
+    if after_blank := _around(task.blank, sample)[1]:
+        return replace(
+            request, given=sample.choices, continuations=(delimiter + after_blank,) * len(sample.choices)
+        ), ()
+
     spellings = list(sample.choices)
     choice_indices = list(range(len(spellings)))
     if task.as_reply:
@@ -75,7 +94,5 @@ def continuations(task: Task, sample: Sample, chat: bool) -> tuple[tuple[str, ..
             if len(choice) > 1 and other_case not in sample.choices:
                 spellings.append(other_case)
                 choice_indices.append(index)
-    opens_reply = chat and not sample.lead_in[-1:].strip()
-    delimiter = "" if opens_reply else task.delimiter
     texts = tuple(delimiter + spelling for spelling in spellings)
-    return texts, tuple(choice_indices) if len(spellings) > len(sample.choices) else ()
+    return replace(request, continuations=texts), tuple(choice_indices) if len(spellings) > len(sample.choices) else ()

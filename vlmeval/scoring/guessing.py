@@ -21,6 +21,7 @@ from vlmeval.scoring.reading.yes_no import as_yes_or_no
 CHANCE = "chance"
 _BY_CATEGORY = "-by-category"
 _NEVER = -1e6  # As a log-likelihood. It is finite, so that the scorer's other figures can still be computed.
+_A_LITTLE = 1e-6
 _FALSE_HABITS = 0.1
 """About how many categories of a task may, by luck alone, seem to have a commonest answer of their own."""
 
@@ -52,18 +53,9 @@ def for_choices(samples: Sequence[Sample], ranked: bool) -> Iterator[Rule]:
             return Response(loglikelihoods=tuple(0.0 if at == pick else _NEVER for at in range(len(sample.choices))))
         return Response(text=sample.choices[pick])
 
-    suffix, places = _commonest(samples, [[sample.gold or 0] for sample in samples], kinds_differ=False)
-    positions = [min(place, len(sample.choices) - 1) for sample, place in zip(samples, places, strict=True)]
-    right = [sample.choices[sample.gold or 0] for sample in samples]
-    if len(set(right)) <= len(right) / 2:  # The answers recur, as letters, colours, or yes and no do.
-        are_letters = all(len(answer) == 1 and answer.isupper() for answer in right)
-        answer_suffix, answers = _commonest(samples, [[answer] for answer in right], kinds_differ=not are_letters)
-        picks = [
-            sample.choices.index(answer) if answer in sample.choices else position
-            for sample, answer, position in zip(samples, answers, positions, strict=True)
-        ]
-        yield Rule(f"commonest-answer{answer_suffix}", list(map(picking, samples, picks)))
-    yield Rule(f"commonest-position{suffix}", list(map(picking, samples, positions)))
+    if not (ranked and is_listed_by_rightness(samples)):
+        for name, picks in _commonest_picks(samples):
+            yield Rule(name, list(map(picking, samples, picks)))
 
     lengths = [[len(text) for text in _texts_of_choices(sample)] for sample in samples]
     if any(len(set(of_item)) > 1 for of_item in lengths):
@@ -74,6 +66,28 @@ def for_choices(samples: Sequence[Sample], ranked: bool) -> Iterator[Rule]:
             ]
             ties = {index: responses for index, responses in enumerate(fitting) if len(responses) > 1}
             yield Rule(name, [responses[0] for responses in fitting], ties)
+
+
+def is_listed_by_rightness(samples: Sequence[Sample]) -> bool:
+    """The right text is always in one place, as in minimal pairs. A model that ranks the texts never sees that."""
+    places = {sample.gold for sample in samples}
+    return len(places) == 1 and len({sample.answers for sample in samples}) > 1
+
+
+def _commonest_picks(samples: Sequence[Sample]) -> Iterator[tuple[str, list[int]]]:
+    """A rule's name, and its choice for each item."""
+    suffix, places = _commonest(samples, [[sample.gold or 0] for sample in samples], kinds_differ=False)
+    positions = [min(place, len(sample.choices) - 1) for sample, place in zip(samples, places, strict=True)]
+    right = [sample.choices[sample.gold or 0] for sample in samples]
+    if len(set(right)) <= len(right) / 2:  # The answers recur, as letters, colours, or yes and no do.
+        are_letters = all(len(answer) == 1 and answer.isupper() for answer in right)
+        answer_suffix, answers = _commonest(samples, [[answer] for answer in right], kinds_differ=not are_letters)
+        picks = [
+            sample.choices.index(answer) if answer in sample.choices else position
+            for sample, answer, position in zip(samples, answers, positions, strict=True)
+        ]
+        yield f"commonest-answer{answer_suffix}", picks
+    yield f"commonest-position{suffix}", positions
 
 
 def _texts_of_choices(sample: Sample) -> Sequence[str]:
@@ -114,7 +128,7 @@ def commonest_reply(responses: Sequence[Response]) -> Iterator[Rule]:
         yield Rule("commonest-reply", [Response(text=text)] * len(responses))
 
 
-def uniform_model(responses: Sequence[Response], vocabulary: int | None) -> Iterator[Rule]:
+def uniform_model(samples: Sequence[Sample], responses: Sequence[Response], vocabulary: int | None) -> Iterator[Rule]:
     """Every token is as likely as any other, so a text's likelihood depends only on its count of tokens."""
     answered = [response for response in responses if not response.error]
     is_ranking = all(len(response.loglikelihoods) > 1 for response in answered)
@@ -131,7 +145,25 @@ def uniform_model(responses: Sequence[Response], vocabulary: int | None) -> Iter
             greedy_counts=(0,) * len(counts),
         )
 
-    yield Rule("uniform-model", [response if response.error else uniform(response) for response in responses])
+    guesses = [response if response.error else uniform(response) for response in responses]
+    ties = {}
+    if is_ranking and is_listed_by_rightness(samples):
+        # A tie goes to the first choice, which would win or lose them all. So the rule tosses a coin, except where
+        # the model has tied too, and has had the same luck.
+        for index, response in enumerate(responses):
+            if not response.error and len(_ways_to_break_tie(response)) == 1:
+                ties[index] = _ways_to_break_tie(guesses[index])
+    yield Rule("uniform-model", guesses, {index: ways for index, ways in ties.items() if len(ways) > 1})
+
+
+def _ways_to_break_tie(response: Response) -> list[Response]:
+    """For each of its likeliest choices, the response with that one a little ahead."""
+    scores = response.loglikelihoods
+    return [
+        replace(response, loglikelihoods=(*scores[:at], score + _A_LITTLE, *scores[at + 1 :]))
+        for at, score in enumerate(scores)
+        if score == max(scores)
+    ]
 
 
 def _commonest(samples: Sequence[Sample], answers: Sequence[Sequence[T]], kinds_differ: bool) -> tuple[str, list[T]]:

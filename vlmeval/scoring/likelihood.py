@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 from vlmeval.records import Response, Sample
@@ -15,12 +16,12 @@ _GOLD_METRICS = (
 )
 
 
-def best(values: tuple[float, ...] | list[float]) -> int:
+def best(values: Sequence[float]) -> int:
     """The index of the greatest; the first on a tie, as in lm-eval."""
     return max(range(len(values)), key=values.__getitem__)
 
 
-def probabilities(loglikelihoods: tuple[float, ...] | list[float]) -> list[float]:
+def probabilities(loglikelihoods: Sequence[float]) -> list[float]:
     """Each choice's share of the probability that the choices have together."""
     weights = [math.exp(value - max(loglikelihoods)) for value in loglikelihoods]
     return [weight / sum(weights) for weight in weights]
@@ -45,6 +46,21 @@ def _score_choices(sample: Sample, response: Response) -> Score:
         "acc_norm": int(best(per_character) == sample.gold),
     }
     return Score(counts | _gold_counts(sample, response), sample.choices[best(scores)])
+
+
+def _score_texts(sample: Sample, response: Response) -> Score:
+    """The right text must be strictly the likeliest: it usually stands first, and would win every tie."""
+    if response.error:
+        return Score({"acc_per_token": 0, "acc": 0} | _gold_counts(sample, response), None)
+    totals = response.loglikelihoods
+    tokens = response.token_counts or (1,) * len(totals)  # A rule that knows nothing has no tokens.
+    per_token = [total / count for total, count in zip(totals, tokens, strict=True)]
+
+    def wins(scores: Sequence[float]) -> float:
+        return int(best(scores) == sample.gold and scores.count(max(scores)) == 1)
+
+    counts = {"acc_per_token": wins(per_token), "acc": wins(totals)}
+    return Score(counts | _gold_counts(sample, response), sample.choices[best(per_token)])
 
 
 def ranked(scorer: Scorer) -> Scorer:
@@ -88,6 +104,7 @@ def _perplexity(name: str, unit: str) -> Metric:
 _ACC, _ACC_NORM = Metric.mean("acc", chance="chance"), Metric.mean("acc_norm", chance="chance")
 ACC = Scorer(_score_choices, (_ACC, *_GOLD_METRICS))
 ACC_NORM = Scorer(_score_choices, (_ACC, _ACC_NORM, *_GOLD_METRICS))
+ACC_PER_TOKEN = Scorer(_score_texts, (Metric.mean("acc_per_token", chance="chance"), _ACC, *_GOLD_METRICS))
 LAST_WORD = Scorer(_score_last_word, (Metric.mean("acc"), _perplexity("perplexity", "n")))
 PERPLEXITY = Scorer(
     _score_document,

@@ -32,6 +32,7 @@ _EXACT_MATCH = by_rule("exact_match", open_ended.exact_match)
 NAMED = {
     "acc": likelihood.ACC,
     "acc_norm": likelihood.ACC_NORM,
+    "acc_per_token": likelihood.ACC_PER_TOKEN,
     "last_word": likelihood.LAST_WORD,
     "perplexity": likelihood.PERPLEXITY,
     "loss": losses.LOSS,

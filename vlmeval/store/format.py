@@ -171,6 +171,8 @@ class TaskHeader(Record, frozen=True, kw_only=True):
     notices: list[Notice] = []
     columns: dict[str, str] = {}
     """For a user's file, what each column was used as."""
+    hide_items: bool = False
+    """Pages must not hold its items."""
     failure: str = ""
     """What stopped the task."""
     execution: dict[str, Any] | None = None

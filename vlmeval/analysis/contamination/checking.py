@@ -72,6 +72,9 @@ def item_texts(samples: Sequence[Sample]) -> list[str]:
     for sample, prompt, question, letters in zip(samples, prompts, questions, reduced, strict=True):
         generic = len(letters) < _GENERIC or (uses[letters] > 1 and len(letters) < overlap.PIECE)
         options = sample.choices if prompt == question and not sample.pictures else ()
+        if not prompt:  # A minimal pair. A corpus would hold its good sentence, and not the two in a row.
+            texts.append(" ".join(sample.answers[:1]))
+            continue
         texts.append(" ".join([prompt, *options]) if generic else question)
     return texts
 

@@ -106,10 +106,15 @@ class Preparer:
         if request.kind == "rolling":
             return self._rolling(request, prompt)
 
-        text, ids, tails = self._tokenise(request, prompt)
         features: Features = {}
-        ids, inputs = self._with_pictures(text, ids, request.pictures, features)
-        spans, truncated = self._fit(request, ids, tails, inputs)
+        spans: tuple[Span, ...] = ()
+        truncated = False
+        for part in request.by_prompt():
+            text, ids, tails = self._tokenise(part, prompt if part is request else self._prompter.render(part))
+            ids, inputs = self._with_pictures(text, ids, request.pictures, features)
+            fitted, was_cut = self._fit(part, ids, tails, inputs)
+            spans += fitted
+            truncated |= was_cut
         return Work(request, prompt, spans, truncated, features, left_out(request, prompt, self._prompter.render))
 
     def look_ahead(self, requests: Iterable[Request], most: int) -> None:
