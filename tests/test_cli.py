@@ -66,7 +66,9 @@ def test_a_wrong_model_path_names_what_is_near(cli, llm):
 
 
 def test_tasks_are_listed_within_eighty_columns_and_shown_with_an_example(cli):
-    assert max(map(len, cli("tasks").out.splitlines())) <= 80
+    short, long = cli("tasks").out.splitlines(), cli("tasks", "--long").out.splitlines()
+    assert max(map(len, short + long)) <= 80 and len(short) <= 40
+    assert [line.split()[:2] for line in short if "blimp," in line] == [["Grammar", "blimp,"]]
     assert "| What is written in the image?" in cli("tasks", "builtin-ocr").out
     assert "No example can be shown" in cli("tasks", "piqa", "--data-root", ".").said
 
@@ -76,26 +78,42 @@ def test_a_misspelt_python_option_is_refused(llm):
         vlmeval.evaluate(llm, limt=1)
 
 
-def test_the_documented_task_pack_works_and_a_broken_one_is_reported(cli, llm, tmp_path, monkeypatch, request):
-    example = (
-        (request.config.rootpath / "docs/architecture.md")
-        .read_text(encoding="utf-8")
-        .split("```python\n")[1]
-        .split("```")[0]
-    )
-    (tmp_path / "my_tasks.py").write_text(example, encoding="utf-8")
-    (tmp_path / "mine-1.dist-info").mkdir()
-    (tmp_path / "mine-1.dist-info/METADATA").write_text("Name: mine\nVersion: 1\n", encoding="utf-8")
-    (tmp_path / "mine-1.dist-info/entry_points.txt").write_text(
-        "[vlmeval.tasks]\nmine = my_tasks:TASKS\nbad = gone:TASKS\n", encoding="utf-8"
-    )
-    monkeypatch.syspath_prepend(tmp_path)
+@pytest.fixture
+def install_pack(tmp_path, monkeypatch, request):
+    """The example of docs/architecture.md, under a task name of the test's choosing."""
+    manual = (request.config.rootpath / "docs/architecture.md").read_text(encoding="utf-8")
+    example = manual.split("```python\n")[1].split("```")[0]
+
+    def install(name):
+        (tmp_path / "my_tasks.py").write_text(example.replace("sciq-closed", name), encoding="utf-8")
+        (tmp_path / "mine-1.dist-info").mkdir()
+        (tmp_path / "mine-1.dist-info/METADATA").write_text("Name: mine\nVersion: 1\n", encoding="utf-8")
+        (tmp_path / "mine-1.dist-info/entry_points.txt").write_text(
+            "[vlmeval.tasks]\nmine = my_tasks:TASKS\nbad = gone:TASKS\n", encoding="utf-8"
+        )
+        monkeypatch.syspath_prepend(tmp_path)
+        catalog._load_packs.cache_clear()
+
+    yield install
+    sys.modules.pop("my_tasks", None)
     catalog._load_packs.cache_clear()
-    request.addfinalizer(catalog._load_packs.cache_clear)
+
+
+@pytest.mark.parametrize("name", ["sciq-closed", "sciq"])
+def test_the_documented_task_pack_works_and_a_broken_one_is_reported(cli, llm, tmp_path, install_pack, name):
+    """`sciq` was free in the first release, and a pack that took it keeps it."""
+    install_pack(name)
     assert "pack bad (gone:TASKS) cannot be loaded" in cli("tasks").said
     making.copy_of(
         tmp_path,
-        catalog.registered()["sciq"].sources[0],
+        catalog.registered()[name].sources[0],
         [dict.fromkeys(("question", "correct_answer"), "a") | {f"distractor{n}": str(n) for n in (1, 2, 3)}],
     )
-    assert cli("run", llm, "sciq", "--data-root", ".").status == 0
+    outcome = cli("run", llm, name, "--data-root", ".")
+    assert outcome.status == 0 and ("is from the task pack mine" in outcome.said) == (name == "sciq")
+
+
+def test_a_pack_cannot_take_over_a_name_of_the_first_release(cli, install_pack):
+    install_pack("piqa")
+    assert "repeats the name piqa" in cli("tasks").said
+    assert catalog.registered()["piqa"].sources[0].repo == "baber/piqa"

@@ -126,10 +126,14 @@ def _task(exam: Exam, name: str, summary: str, subjects: list[Row], cloze: bool 
     )
 
 
+def subjects_of(exam: str) -> list[Row]:
+    with Path(__file__).with_name("subjects.csv").open(encoding="utf-8") as file:
+        return [row for row in csv.DictReader(file) if row["exam"] == exam]
+
+
 def _tasks(exam: Exam) -> Iterator[Task]:
     """The whole exam in both forms, then each subject, then each group of subjects."""
-    with Path(__file__).with_name("subjects.csv").open(encoding="utf-8") as file:
-        subjects = [row for row in csv.DictReader(file) if row["exam"] == exam.name]
+    subjects = subjects_of(exam.name)
     yield _task(exam, exam.name, f"{exam.title}: exams in {len(subjects)} subjects", subjects)
     yield _task(exam, f"{exam.name}-cloze", f"{exam.title}, ranking the answer texts", subjects, cloze=True)
     for subject in subjects:

@@ -71,6 +71,8 @@ def hub(root, asked):
             }
         if not (folder / rest).is_file():
             return 404, {}, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": SHA}
+        if (folder / ".gated").exists() and rest != "README.md" and headers.get("Authorization") != "Bearer hf_mine":
+            return 401, {}, {"X-Error-Code": "GatedRepo"}  # Its card and its list of files are open to all.
         content = (folder / rest).read_bytes()
         if wanted := re.fullmatch(r"bytes=(\d+)-(\d+)", headers.get("Range", "")):
             asked.append(range(int(wanted[1]), int(wanted[2]) + 1))
@@ -81,11 +83,11 @@ def hub(root, asked):
     return server(respond)
 
 
-def command(endpoint, *arguments):
+def command(endpoint, *arguments, **variables):
     environment = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
     environment |= {"HF_ENDPOINT": endpoint, "HF_HOME": str(Path("hf").resolve()), "HF_HUB_DISABLE_XET": "1"}
     # `datasets` would otherwise report each load to a host of its own.
-    environment |= {"HF_UPDATE_DOWNLOAD_COUNTS": "0", "HF_HUB_DISABLE_TELEMETRY": "1"}
+    environment |= {"HF_UPDATE_DOWNLOAD_COUNTS": "0", "HF_HUB_DISABLE_TELEMETRY": "1", **variables}
     return subprocess.run(
         [sys.executable, "-m", "vlmeval", *arguments], env=environment, capture_output=True, text=True, timeout=300
     )
@@ -187,6 +189,21 @@ def test_a_checkpoint_its_tokenizer_and_its_encoder_come_from_the_hub(tmp_path, 
         assert "sft_vlm_32.pth" in command(url, "inspect", "jingyaogong/minimind-3v-pytorch").stderr
         done = command(url, "inspect", "jingyaogong/minimind-3v-pytorch/sft_vlm_32.pth")
     assert done.returncode == 0 and "minimind-3v, 64 tokens" in done.stdout, done.stderr
+
+
+def test_gated_data_needs_a_login_and_says_so(tmp_path):
+    folder = tmp_path / "hub/Idavidrein/gpqa"
+    folder.mkdir(parents=True)
+    (folder / ".gated").touch()
+    card = "---\nconfigs:\n- config_name: gpqa_main\n  data_files: gpqa_main.csv\n---\n"
+    (folder / "README.md").write_text(card, encoding="utf-8")
+    columns = ",".join(task("gpqa_main").sources[0].columns)
+    (folder / "gpqa_main.csv").write_text(f"{columns}\nWhich?,1,2,3,4\nAnd?,a,b,c,d\n", encoding="utf-8")
+    with hub(tmp_path / "hub", []) as url:
+        refused = command(url, "download", "gpqa_main", "--data-root", "copy")
+        assert refused.returncode == 2 and "`hf auth login`" in refused.stderr, refused.stderr
+        assert command(url, "download", "gpqa_main", "--data-root", "copy", HF_TOKEN="hf_mine").returncode == 0
+    assert len(select(task("gpqa_main"), Settings(data_root="copy")).samples) == 2
 
 
 def test_an_unreachable_hub_names_both_remedies():

@@ -70,9 +70,19 @@ def test_a_group_is_weighted_by_size(shared, backend, monkeypatch, tmp_path, cli
     assert {key: group[key] for key in expected} == pytest.approx(expected)
 
 
+@pytest.mark.downloads
+def test_gpt2_on_the_first_rows_of_copa_and_blimp(shared):
+    expected = {"copa": [-40.6562, -46.2426], "blimp_anaphor_number_agreement": [-36.1023, -40.5281]}
+    vlmeval.evaluate("openai-community/gpt2", list(expected), out="run", data_root=shared / "data/hub", limit=1)
+    for name, loglikelihoods in expected.items():
+        assert read_jsonl(f"run/samples/{name}.jsonl")[0]["loglikelihoods"] == pytest.approx(loglikelihoods, abs=1e-3)
+
+
 def test_every_whole_split_has_the_size_that_its_task_states(shared):
     for name in ("ceval-valid", "cmmlu", "mmlu", "arc_easy", "arc_challenge", "openbookqa", "piqa", "social_iqa",
-                 "lambada_openai", "wikitext", "gsm8k", "humaneval", "mt_bench", "cmmlu-cloze"):  # fmt: skip
+                 "lambada_openai", "wikitext", "gsm8k", "humaneval", "mt_bench", "cmmlu-cloze", "sciq", "winogrande",
+                 "boolq", "copa", "xcopa_zh", "blimp-mini", "ptb", "ifeval", "mmlu_pro",
+                 "mmlu_redux_generative"):  # fmt: skip
         task = harness.task(name)
         assert len(select(task, Settings(data_root=shared / "data/hub")).samples) == task.size, name
 

@@ -94,8 +94,52 @@ RANKED = {
         LETTERS,
         3,
     ),
+    "sciq": (
+        {"support": " Ice melts. ", "question": "What melts?", "correct_answer": "ice"}
+        | {"distractor1": "air", "distractor2": "fire", "distractor3": "wood"},
+        "Ice melts. \nQuestion: What melts?\nAnswer:",
+        [" air", " fire", " wood", " ice"],
+        3,
+    ),
+    "boolq": (
+        {"passage": "Ice -- It is cold.", "question": "is ice cold", "label": 1},
+        "Ice -- It is cold.\nQuestion: is ice cold?\nAnswer:",
+        [" no", " yes"],
+        1,
+    ),
+    "copa": (
+        {
+            "premise": "The ice melted. ",
+            "question": "cause",
+            "choice1": "It was hot.",
+            "choice2": "I sang.",
+            "label": 0,
+        },
+        "The ice melted because",
+        ["  it was hot.", "  i sang."],
+        0,
+    ),
+    "xcopa_zh": (
+        {"premise": "下雨了。", "question": "effect", "choice1": "地干了。", "choice2": "地湿了。", "label": 1},
+        "下雨了 所以",
+        [" 地干了。", " 地湿了。"],
+        1,
+    ),
+    "blimp_wh_island": (
+        {"sentence_good": "Who ran?", "sentence_bad": "Who runned?", "linguistics_term": "island_effects"},
+        "",
+        [" Who ran?", " Who runned?"],
+        0,
+    ),
+    "leaderboard_mmlu_pro": (
+        {"question_id": 7, "question": "1 + 2?", "options": ["1 ", "2", "3"], "answer": "C", "category": "math"},
+        "1 + 2?\nA. 1 \nB. 2\nC. 3\nAnswer:",
+        LETTERS[:3],
+        2,
+    ),
 }
-WITHOUT_ACC_NORM = {"social_iqa", "lambada_openai", "mmlu_formal_logic"}
+WITHOUT_ACC_NORM = {"social_iqa", "lambada_openai", "mmlu_formal_logic", "boolq", "copa", "xcopa_zh"}
+WITHOUT_ACC_NORM |= {"blimp_wh_island", "leaderboard_mmlu_pro"}
 
 
 def run(model, name, rows, root, examples=(), **options):
@@ -111,7 +155,7 @@ def run(model, name, rows, root, examples=(), **options):
 @pytest.mark.parametrize("name", RANKED)
 def test_the_context_and_continuations_are_lm_evals(name, llm, tmp_path):
     row, context, continuations, gold = RANKED[name]
-    entry, [line] = run(llm, name, [row], tmp_path, chat=False)
+    entry, [line] = run(llm, name, [row], tmp_path, chat=False, shots=0)
     assert line["prompt"] == context
     assert line["gold"] == gold
     # Continuations are not stored, but any other text would get another log-likelihood.
@@ -170,6 +214,7 @@ def test_wikitext_counts_words_and_bytes_before_detokenising(llm, tmp_path):
         ("openbookqa", "question_stem", 0),
         ("piqa", "goal", 1),
         ("social_iqa", "context", 1),
+        ("boolq", "passage", 1),
     ],
 )
 def test_worked_examples_are_drawn_as_lm_eval_draws_them(name, column, spare, llm, tmp_path):
@@ -185,6 +230,26 @@ def test_worked_examples_are_drawn_as_lm_eval_draws_them(name, column, spare, ll
         shots = [context.replace(row[column], text) + continuations[gold] + "\n\n" for text in drawn]
         expected.append("".join(shots) + context)
     assert [line["prompt"] for line in lines] == expected
+
+
+def test_winogrande_scores_the_rest_of_the_sentence_after_each_option(llm, tmp_path):
+    row = {"sentence": "Ice met fire, and the _ melted. ", "option1": "fire", "option2": "ice", "answer": "2"}
+    example = {"sentence": "A _ barks.", "option1": "dog", "option2": "cat", "answer": "1"}
+    entry, [line] = run(llm, "winogrande", [row], tmp_path, [example] * 2, shots=1)
+    contexts = [f"A dog barks.\n\nIce met fire, and the {option}" for option in ("fire", "ice")]
+    expected = ask(llm, *(rank(context, " melted.") for context in contexts))
+    assert line["loglikelihoods"] == pytest.approx([one.loglikelihoods[0] for one in expected], abs=1e-3)
+    assert line["gold"] == 1 and "gold_bpb" not in entry["metrics"]
+
+
+def test_the_penn_treebank_counts_a_newline_as_a_word(llm, tmp_path):
+    making.copy_of(tmp_path, task("ptb").sources[0].alternative, [{"sentence": " it cost $ N "}] * 51)
+    entry = vlmeval.evaluate(llm, "ptb", data_root=tmp_path, out="run").tasks["ptb"]
+    lines = making.read_jsonl("run/samples/ptb.jsonl")
+    assert [line["prompt"] for line in lines] == ["it cost $ N\n" * 50, "it cost $ N\n"]
+    loss = -sum(line["loglikelihoods"][0] for line in lines)
+    assert values(entry)["word_perplexity"] == pytest.approx(math.exp(loss / (51 * 5)), rel=1e-4)
+    assert values(entry)["bits_per_byte"] == pytest.approx(loss / (51 * 12) / math.log(2), rel=1e-4)
 
 
 def test_gsm8k_shows_five_worked_examples(llm, tmp_path):

@@ -1,0 +1,54 @@
+"""What the exams with generated replies share: lettered options, and lm-eval's reading of a reply beside ours."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from string import ascii_uppercase
+
+from vlmeval import Metric, Response, Sample, Score, Scorer, scorer
+
+_CHOICE = scorer("choice")
+_CONCLUSION = 200  # Characters at the end of a reply.
+
+
+def letters(options: Sequence[str]) -> tuple[str, ...]:
+    return tuple(ascii_uppercase[: len(options)])
+
+
+def listing(options: Sequence[str], form: str = "{}. {}") -> str:
+    """Each option on a line of its own."""
+    return "".join(form.format(*pair) + "\n" for pair in zip(letters(options), options, strict=True))
+
+
+def _score_reasoned(sample: Sample, response: Response) -> Score:
+    """Working is full of the options' numbers and words. One that is not declared counts only in the conclusion."""
+    score = _CHOICE.score(sample, response)
+    if score.reading and score.reading.span and score.reading.step in ("mentioned", "stated", "concluded"):
+        start, end = score.reading.span
+        is_letter = response.reply[start] == score.answer
+        if not is_letter and len(response.reply) - end > _CONCLUSION:
+            return _CHOICE.score(sample, Response())
+    return score
+
+
+REASONED = Scorer(_score_reasoned, _CHOICE.metrics)
+
+
+def by_first_match(metric: str, pattern: str) -> Scorer:
+    """lm-eval's figure, which takes the pattern's first match for the letter, and our own reading as `acc`.
+
+    A sample has its letter as its reference, and `extra["options"]`. It has no choices, or `--method rank` would
+    offer bare letters to a pattern that may want a sentence.
+    """
+
+    def score(sample: Sample, response: Response) -> Score:
+        [right] = sample.references
+        choices = letters(sample.extra["options"])
+        ours = _score_reasoned(replace(sample, choices=choices, gold=choices.index(right)), response)
+        found = re.search(pattern, response.reply)
+        theirs = found[1] if found else None
+        # The item's mark is the headline's, so the answer shown beside it must be too.
+        agree = ours.answer == theirs or theirs is None
+        return (ours if agree else Score(ours.counts, theirs)).adding({metric: int(theirs == right)})
+
+    return Scorer(score, (Metric.mean(metric, chance="chance"), *_CHOICE.metrics))
