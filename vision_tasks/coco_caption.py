@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from vision_tasks.common import Rows, lmms, question
 from vlmeval import Sample, Task, scorer
 
+PROMPT = "Provide a one-sentence caption for the provided image."
+
 
 def samples(rows: Rows) -> Iterator[Sample]:
     for row in rows:
-        yield question(row["question_id"], "Provide a one-sentence caption for the provided image.", row, row["answer"])
+        yield question(row["question_id"], PROMPT, row, row["answer"])
 
 
 TASK = Task(

@@ -1,4 +1,4 @@
-"""MMMU: college questions with up to seven pictures. The authors' parser guesses at random, so it is not given."""
+"""MMMU: college questions with up to seven pictures."""
 
 import ast
 import math
@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from vision_tasks.common import LETTER, SHORT, Rows, lettered, listing, lmms
+from vision_tasks import mmmu_rule
+from vision_tasks.common import LETTER, SHORT, Rows, lettered, listing, lmms, right_if
 from vlmeval import Picture, Response, Sample, Score, Scorer, Task, scorer
 
 _CHOICE = scorer("choice")
@@ -64,7 +65,7 @@ TASK = Task(
     "College questions with several pictures",
     (lmms("MMMU", "validation", "id", "question", "options", "answer", "question_type", pictures=_IMAGES),),
     samples,
-    Scorer(score, _CHOICE.metrics),
+    Scorer(score, _CHOICE.metrics).with_official(right_if("acc", mmmu_rule.is_right)),
     size=900,
     max_new_tokens=128,
     citation="Yue et al. 2024, arXiv:2311.16502",

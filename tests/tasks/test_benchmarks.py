@@ -128,7 +128,7 @@ METRICS = {
     "mmstar": ("acc", True),
     "ai2d": ("acc", True),
     "scienceqa_img": ("acc", True),
-    "mmmu": ("acc", False),
+    "mmmu": ("acc", True),
     "coco_caption": ("rouge_l", False),
 }
 # The benchmarks whose answers are a closed set, which can also be ranked, each with a wrong one of those answers.
@@ -196,6 +196,8 @@ def test_prompt_and_scores(name, tmp_path, vlm, monkeypatch):
         ("ai2d", "The answer is B", 1, 0),
         ("scienceqa_img", "The answer is A", 1, 0),
         ("ocrbench", "I do not know", 0, 1),
+        ("mmmu", "B) y", 1, 0),
+        ("mmmu", "Either (A) or (B)", 0, 1),
     ],
 )
 def test_the_official_figure_is_not_a_copy_of_ours(name, reply, ours, official, tmp_path):
@@ -215,7 +217,7 @@ def test_every_vision_benchmark_is_tested():
         for name, entry in catalog.registered().items()
         if isinstance(entry, Task) and any(s.pictures for s in entry.sources)
     }
-    assert named == {*VISION, "chair", "vsr"}
+    assert named == {*VISION, "chair", "vsr", "sugarcrepe"}
 
 
 def test_circular_scoring_and_a_limit_keep_rotations_together(tmp_path):
@@ -275,6 +277,20 @@ def test_vsr_from_its_publishers_folder(tmp_path, vlm):
     [line] = making.read_jsonl("run/samples/vsr.jsonl")
     assert line["question"] == "It is on it.\nIs this statement about the image true? Answer yes or no."
     assert line["references"] == ["no"]
+
+
+def test_sugarcrepe_hides_how_a_caption_was_typed_and_ranks_by_the_token(tmp_path, vlm):
+    root = data_root("sugarcrepe", [{"question_id": "a.jpg", "answer": ["x"]}], tmp_path)
+    pair = {"filename": "a.jpg", "caption": " a red  square \n", "negative_caption": "A red square and a dog."}
+    for source in task("sugarcrepe").sources[1:]:
+        file = root / source.repo / source.file
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(json.dumps({"0": pair, "1": pair | {"filename": "absent.jpg"}}), encoding="utf-8")
+    entry = vlmeval.evaluate(vlm, "sugarcrepe", data_root=root, out="run").tasks["sugarcrepe"]
+    line = making.read_jsonl("run/samples/sugarcrepe.jsonl")[0]
+    assert (line["choices"], line["gold"]) == (["A red square.", "A red square and a dog."], 0)
+    assert (entry["n"], entry["status"], len(entry["categories"]["subset"])) == (7, "partial", 7)
+    assert list(entry["metrics"])[:2] == ["acc_per_token", "acc"]
 
 
 def test_an_exam_in_letter_and_cloze_form(tmp_path, llm):

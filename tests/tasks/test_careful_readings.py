@@ -35,7 +35,7 @@ def test_gsm8k(reply, flexible, careful):
     ],
 )
 def test_mmmus_open_questions(answer, reply, right):
-    assert one(task("mmmu").scorer, reply, answer) == {"acc": right}
+    assert one(task("mmmu").scorer, reply, answer)["acc"] == right
 
 
 def test_a_right_sentence_is_right_on_every_built_in_count():
