@@ -1,4 +1,7 @@
-"""SLING: is a Chinese sentence likelier than its ungrammatical twin? sling.txt lists the paper's files."""
+"""SLING: is a Chinese sentence likelier than its ungrammatical twin?
+
+sling.txt lists the authors' files, without the eight controls, whose pairs have no wrong sentence.
+"""
 
 from collections.abc import Iterator
 from functools import partial
@@ -21,8 +24,6 @@ def _source(name: str) -> Source:
 def _samples(pairs: int, *tables: list[dict[str, Any]]) -> Iterator[Sample]:
     for name, rows in zip(_FILES, tables, strict=True):
         phenomenon, *_, paradigm = name.split("/")  # A row's own `paradigm` is the same in twelve files.
-        if paradigm.startswith("baseline"):  # A control: both sentences are grammatical.
-            phenomenon += "Baseline"
         for index, row in enumerate(rows[:pairs]):
             yield Sample(
                 f"{paradigm}/{index}",

@@ -46,7 +46,7 @@ def test_ranking_by_the_token_counts_a_tie_as_wrong(loglikelihoods, token_counts
     assert (found["acc_per_token"], found["acc"]) == (per_token, total)
 
 
-def test_sling_puts_no_space_before_a_sentence_and_sets_its_controls_apart(llm, tmp_path):
+def test_sling_puts_no_space_before_a_sentence_and_leaves_out_its_controls(llm, tmp_path):
     for source in task("sling").sources:
         making.jsonl(tmp_path / source.repo / source.file, [{"sentence_good": "在中国。", "sentence_bad": "中在国。"}])
     entry = vlmeval.evaluate(llm, "sling", data_root=tmp_path, out="run").tasks["sling"]
@@ -56,7 +56,8 @@ def test_sling_puts_no_space_before_a_sentence_and_sets_its_controls_apart(llm, 
         expected.loglikelihoods, abs=1e-3
     )
     assert values(entry)["acc_per_token"] == (good > bad)
-    assert len(entry["categories"]["paradigm"]) == 40 and entry["categories"]["phenomenon"]["AnaphorBaseline"]["n"] == 8
+    paradigms = entry["categories"]["paradigm"]
+    assert len(paradigms) == 40 - 8 and not any("baseline" in name for name in paradigms)
 
 
 def test_a_corpus_is_searched_for_the_good_sentence():
