@@ -40,9 +40,12 @@ _BY_TOPIC = {
     "Maths, code, chat": (gsm8k.TASK, humaneval.TASK, ifeval.TASK, mt_bench.TASK),
 }
 _MINIMIND = ("ceval-valid", "cmmlu", "arc_easy", "piqa", "openbookqa", "hellaswag", "social_iqa")
+_TINY = ("builtin-prose", "ptb", "builtin-pairs", "blimp-mini", "arc_easy", "copa", "sling-mini", "xcopa_zh")
+"""docs/tasks.md has the measurement that chose them."""
 
 TASKS: tuple[Task | Suite, ...] = (
     *(replace(task, topic=topic) for topic, tasks in _BY_TOPIC.items() for task in tasks),
     Suite("builtin-text", "The built-in text diagnostics", ("builtin-pairs", "builtin-prose"), default_for="text"),
     Suite("minimind", "The seven tasks of MiniMind's published table", _MINIMIND),
+    Suite("tiny", "The tasks on which a small model shows progress soonest", _TINY),
 )

@@ -32,6 +32,7 @@ TASK = Task(
     method="perplexity",
     size=76,
     use_chat=False,
+    window=512,  # The same for every model, and no longer than most small ones are trained on.
     citation="Marcus et al. 1993; Mikolov et al. 2010",
     notes=(
         "Each sentence ends in a newline, which counts as a word. Passages of 50 sentences are scored alone.",
