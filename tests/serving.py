@@ -9,19 +9,22 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 @contextlib.contextmanager
 def server(respond):
-    """`respond(path, body, headers)` gives a status, content (bytes or JSON) and, if it likes, headers."""
+    """`respond(path, body, headers)` gives a status, content (JSON, bytes or their pieces) and perhaps headers."""
 
     class Handler(BaseHTTPRequestHandler):
         def handle_any(self):
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             status, content, *headers = respond(self.path, body, self.headers)
-            content = content if isinstance(content, bytes) else json.dumps(content).encode()
+            if isinstance(content, dict | list):
+                content = json.dumps(content).encode()
+            pieces, length = ([content], len(content)) if isinstance(content, bytes) else (content, None)
             with contextlib.suppress(OSError):  # The client may have timed out.
                 self.send_response(status)
-                for name, value in ({"Content-Length": len(content)} | dict(*headers)).items():
+                for name, value in ({"Content-Length": length} | dict(*headers)).items():
                     self.send_header(name, str(value))
                 self.end_headers()
-                self.wfile.write(content * (self.command != "HEAD"))
+                for piece in pieces if self.command != "HEAD" else ():
+                    self.wfile.write(piece)
 
         do_GET = do_POST = do_HEAD = handle_any
 
@@ -36,8 +39,8 @@ def server(respond):
             running.shutdown()
 
 
-def completion(text, finish="stop"):
-    return 200, {"choices": [{"message": {"content": text}, "text": text, "finish_reason": finish}]}
+def completion(text, finish="stop", **usage):
+    return 200, {"choices": [{"message": {"content": text}, "text": text, "finish_reason": finish}], "usage": usage}
 
 
 def chat_server(reply, name="mock"):
@@ -49,7 +52,8 @@ def chat_server(reply, name="mock"):
         body = json.loads(body) | {"authorization": headers.get("Authorization")}
         content = body["messages"][-1]["content"] if "messages" in body else body["prompt"]
         answer = reply(content if isinstance(content, str) else "".join(part.get("text", "") for part in content), body)
-        return completion(answer) if isinstance(answer, str) else answer
+        usage = {"prompt_tokens": 1 + 64 * json.dumps(content).count("data:image"), "completion_tokens": 1}
+        return completion(answer, **usage) if isinstance(answer, str) else answer
 
     return server(respond)
 

@@ -21,7 +21,7 @@ class Source:
     pictures: tuple[str, ...] = ()
     """The image columns. Their cells arrive as `Picture` or None."""
     alternative: "Source | None" = None
-    """The same rows under another name, which a data root may hold instead."""
+    """The same rows under another name, which a data root or a mirror may hold instead."""
     file: str = ""
     """The same rows in the publisher's own layout, such as `test/anatomy.csv`."""
     archive: str = ""

@@ -1,5 +1,6 @@
 """The real hub clients, against a small hub on loopback."""
 
+import base64
 import hashlib
 import io
 import os
@@ -8,6 +9,7 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 import zipfile
 from dataclasses import replace
 from pathlib import Path
@@ -16,10 +18,13 @@ from urllib.parse import parse_qs, unquote, urlsplit
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from vlmeval import VlmevalError
+from vlmeval import Source, VlmevalError
+from vlmeval.data.sources import read_source
+from vlmeval.errors import ItemError
 from vlmeval.runs.selection import select
 from vlmeval.settings import Settings
 
@@ -34,10 +39,11 @@ POPE = [
 ]
 
 
-def hub(root, asked):
+def hub(root, asked, on_request=lambda path: None):
     """Serves the repositories in `root`/owner/name."""
 
     def respond(path, body, headers):
+        on_request(path)
         parts = unquote(urlsplit(path).path).strip("/").split("/")
         api = parts[0] == "api"
         parts = parts[2 if api else parts[0] == "datasets" :]
@@ -91,6 +97,22 @@ def command(endpoint, *arguments, **variables):
     return subprocess.run(
         [sys.executable, "-m", "vlmeval", *arguments], env=environment, capture_output=True, text=True, timeout=300
     )
+
+
+def publish(folder, files):
+    """`files` has the rows for each config, split and file name."""
+    configs = {}
+    for (config, split, name), rows in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        table = pa.Table.from_pylist(rows) if isinstance(rows, list) else rows
+        if name.endswith(".arrow"):
+            with pa.ipc.new_stream(str(folder / name), table.schema) as writer:
+                writer.write_table(table)
+        else:
+            pq.write_table(table, folder / name)
+        configs.setdefault(config, []).append({"split": split, "path": name.partition("-")[0] + "*"})
+    listed = [{"config_name": config, "data_files": entries} for config, entries in configs.items()]
+    (folder / "README.md").write_text(f"---\n{yaml.safe_dump({'configs': listed})}---\n", encoding="utf-8")
 
 
 def test_data_is_downloaded_and_copied_for_offline_use(tmp_path):
@@ -204,6 +226,83 @@ def test_gated_data_needs_a_login_and_says_so(tmp_path):
         assert refused.returncode == 2 and "`hf auth login`" in refused.stderr, refused.stderr
         assert command(url, "download", "gpqa_main", "--data-root", "copy", HF_TOKEN="hf_mine").returncode == 0
     assert len(select(task("gpqa_main"), Settings(data_root="copy")).samples) == 2
+
+
+def test_a_gated_model_needs_a_login_and_says_so(tmp_path, llm):
+    shutil.copytree(llm.parent, tmp_path / "hub/someone/closed")
+    making.tokenizer().save_pretrained(tmp_path / "hub/someone/words")
+    for name in ("closed", "words"):
+        (tmp_path / "hub/someone" / name / ".gated").touch()
+    with hub(tmp_path / "hub", []) as url:
+        for arguments in ([f"someone/closed/{llm.name}"], ["someone/words"]):
+            refused = command(url, "inspect", *arguments)
+            assert refused.returncode == 2 and "is gated. Accept its terms" in refused.stderr, refused.stderr
+
+
+RED, BLUE = making.png("red"), making.png("blue")
+STORED = {
+    "image": [{"bytes": RED, "path": "gone.png"}, None],
+    "bytes alone": [{"bytes": RED}, None],
+    "path alone": [{"path": "pictures/red.png"}, None],
+    "image with a path": [{"bytes": None, "path": "pictures/red.png"}, {"bytes": None, "path": "gone.png"}],
+    "bare bytes": [RED, None],
+    "large bytes": pa.array([RED, None], pa.large_binary()),
+    "bare path": ["pictures/red.png", "gone.png"],
+    "base64": [base64.b64encode(RED).decode(), None],
+    "list of images": [[{"bytes": RED, "path": None}, {"bytes": BLUE, "path": "b.png"}], []],
+    "list of bytes": [[RED, BLUE], None],
+}
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "arrow"])
+@pytest.mark.parametrize("form", STORED)
+def test_every_way_of_storing_a_picture(tmp_path, form, suffix):
+    publish(tmp_path / "a/b", {("default", "test", f"test-0.{suffix}"): pa.table({"image": STORED[form]})})
+    (tmp_path / "a/b/pictures").mkdir()
+    (tmp_path / "a/b/pictures/red.png").write_bytes(RED)
+    first, second = (row["image"] for row in read_source(Source("a/b", pictures=("image",)), tmp_path))
+    if form.startswith("list"):
+        assert ([picture.read() for picture in first], second) == ([RED, BLUE], [])
+    elif second is None:
+        assert first.read() == RED
+    else:
+        assert first.read() == RED
+        with pytest.raises(ItemError, match="does not hold the item's picture"):
+            second.read()
+
+
+def test_bare_bytes_from_a_slow_mirror_that_has_only_the_former_owners_name(tmp_path):
+    rows = [row | {"image": RED} for row in POPE]
+    publish(tmp_path / "hub/lmms-lab/POPE", {("any", "test", "pope.parquet"): rows})
+    with hub(tmp_path / "hub", [], lambda path: time.sleep(6.5 * (path == "/"))) as url:
+        done = command(url, "download", "pope", "--data-root", "copy")
+    assert done.returncode == 0, done.stderr
+    assert [one.pictures[0].read() for one in select(task("pope"), Settings(data_root="copy")).samples] == [RED] * 2
+    assert "Is it?" in command(url, "tasks", "pope").stdout  # The hub is now gone.
+
+
+def test_an_exam_takes_two_requests_a_file(tmp_path):
+    row = {"question": "Q", "A": "a", "B": "b", "C": "c", "D": "d", "answer": "B"}
+    sources = task("ceval-valid").sources
+    files = {(one.config, "val", f"{one.config}/val-00000-of-00001.parquet"): [row] for one in sources}
+    publish(tmp_path / "hub/ceval/ceval-exam", files)
+    requests = []
+    with hub(tmp_path / "hub", [], requests.append) as url:
+        done = command(url, "tasks", "ceval-valid", "--shots", "0")
+    assert "A. a" in done.stdout and len(requests) <= 2 * 52 + 4, done.stderr
+
+
+def test_a_folder_of_pictures_is_converted_with_progress_and_copied_whole(tmp_path):
+    folder = tmp_path / "hub" / task("pope").sources[0].repo / "test"
+    folder.mkdir(parents=True)
+    (folder / "red.png").write_bytes(RED)
+    rows = [{name: cell for name, cell in row.items() if name != "image"} | {"file_name": "red.png"} for row in POPE]
+    making.jsonl(folder / "metadata.jsonl", rows)
+    with hub(tmp_path / "hub", []) as url:
+        done = command(url, "download", "pope", "--data-root", "copy", TQDM_POSITION="-1")
+    assert done.returncode == 0 and "Generating test split" in done.stderr, done.stderr
+    shutil.rmtree("hf")
+    assert [one.pictures[0].read() for one in select(task("pope"), Settings(data_root="copy")).samples] == [RED] * 2
 
 
 def test_an_unreachable_hub_names_both_remedies():

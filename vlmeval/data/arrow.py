@@ -1,11 +1,12 @@
-"""Rows from Parquet and Arrow, whose pictures stay on disk until they are needed."""
+"""Rows from Parquet and Arrow files, whose pictures stay on disk until they are needed."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from vlmeval.data import columns
 from vlmeval.errors import ItemError
 from vlmeval.records import Picture
 from vlmeval.task import Source
@@ -14,48 +15,108 @@ Row = dict[str, Any]
 _ROWS_PER_PART = 1000
 
 
-def parquet_parts(path: Path, source: Source) -> Iterator[list[Row]]:
-    """The rows of each row group."""
+def are_readable(files: Sequence[str | Path]) -> bool:
+    """Without `datasets`, which takes seconds to start, a dozen requests for each subject, and a second copy."""
+    return bool(files) and all(Path(file).suffix in (".parquet", ".arrow") for file in files)
+
+
+def parts(path: Path, source: Source, folder: Path | None = None) -> Iterator[list[Row]]:
+    """The rows, some at a time. A cell that only names its picture names a file in `folder`."""
+    read = _parquet_parts if path.suffix == ".parquet" else _arrow_parts
+    return read(path, source, folder or path.parent)
+
+
+def batches(path: Path, size: int) -> Iterator[Any]:
+    """The file as it is, in Arrow batches."""
+    import pyarrow.parquet as pq
+
+    if path.suffix == ".parquet":
+        with pq.ParquetFile(path) as file:
+            yield from file.iter_batches(size)
+    else:
+        yield from _mapped(path).to_batches(size)
+
+
+def _parquet_parts(path: Path, source: Source, folder: Path) -> Iterator[list[Row]]:
     import pyarrow.parquet as pq
 
     with pq.ParquetFile(path) as file:
         pictures = [name for name in source.pictures if name in file.schema_arrow.names]
-        # An image's `path` shows whether the cell is empty, without reading its bytes.
-        columns = [f"{name}.path" if name in pictures else name for name in file.schema_arrow.names]
+        others = [name for name in file.schema_arrow.names if name not in pictures]
+        leaves = _leaves(file.metadata)
         for group in range(file.num_row_groups):
-            rows = file.read_row_group(group, columns).to_pylist()
+            rows = file.read_row_group(group, others).to_pylist()
             for name in pictures:
                 column = functools.partial(_parquet_column, path, path.stat().st_mtime_ns, group, name)
-                for index, row in enumerate(rows):
-                    if row.get(name, True) is not None:
-                        row[name] = Picture(f"{name} of {path.name}, group {group}, row {index}", _Cell(column, index))
+                # An image's `path`, if it has one, shows whether the cell is empty without reading its bytes.
+                has_path = f"{name}.path" in leaves
+                outline = file.read_row_group(group, [f"{name}.path"]).column(0) if has_path else column()
+                for index, cell in enumerate(_cells(_Column(column, folder), outline)):
+                    rows[index][name] = _pictures(cell, f"{name} of {path.name}, group {group}, row {index}")
             yield rows
 
 
-def table_parts(table: Any, source: Source) -> Iterator[list[Row]]:
-    """Of a table from `datasets`, which is memory-mapped."""
+def _arrow_parts(path: Path, source: Source, folder: Path) -> Iterator[list[Row]]:
+    table = _mapped(path)
     pictures = [name for name in source.pictures if name in table.column_names]
     for start in range(0, len(table), _ROWS_PER_PART):
         part = table.slice(start, _ROWS_PER_PART)
         rows: list[Row] = part.drop_columns(pictures).to_pylist()
         for name in pictures:
             column = functools.partial(part.column, name)
-            for index, (row, present) in enumerate(zip(rows, column().is_valid().to_pylist(), strict=True)):
-                label = f"{name} of {source.repo}, row {start + index}"
-                row[name] = Picture(label, _Cell(column, index)) if present else None
+            for index, cell in enumerate(_cells(_Column(column, folder), column())):
+                rows[index][name] = _pictures(cell, f"{name} of {path.name}, row {start + index}")
         yield rows
+
+
+def _mapped(path: Path) -> Any:
+    """`datasets` writes Arrow's stream format, and other programs its file format."""
+    import pyarrow as pa
+
+    file = pa.memory_map(str(path))
+    opener = pa.ipc.open_file if file.read_at(6, 0) == b"ARROW1" else pa.ipc.open_stream
+    return opener(file).read_all()
+
+
+@dataclass(frozen=True, slots=True)
+class _Column:
+    read: Callable[[], Any]
+    folder: Path
 
 
 @dataclass(frozen=True, slots=True)
 class _Cell:
     """Reads a picture's bytes. There may be one for each of 200,000 rows, so it is small."""
 
-    column: Callable[[], Any]
+    column: _Column
     index: int
+    place_in_list: int | None = None
 
     def __call__(self) -> bytes:
-        image = self.column()[self.index].as_py() or {}
-        return bytes(image.get("bytes") or _absent())
+        stored = self.column.read()[self.index]
+        if self.place_in_list is not None:
+            stored = stored[self.place_in_list]
+        try:
+            return columns.picture(stored.as_py(), self.column.folder, "this item", required=True).read()
+        except columns.CellError:
+            return _absent()
+
+
+def _cells(column: _Column, outline: Any) -> list[_Cell | list[_Cell] | None]:
+    """For each row: its picture, a list of them, or None. `outline` is the column, or a lighter one of its shape."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    if isinstance(outline.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+        lengths = pc.list_value_length(outline).to_pylist()
+        return [[_Cell(column, index, at) for at in range(length or 0)] for index, length in enumerate(lengths)]
+    return [_Cell(column, index) if present else None for index, present in enumerate(outline.is_valid().to_pylist())]
+
+
+def _pictures(cell: _Cell | list[_Cell] | None, name: str) -> Picture | list[Picture] | None:
+    if isinstance(cell, list):
+        return [Picture(f"{name}, picture {one.place_in_list}", one) for one in cell]
+    return None if cell is None else Picture(name, cell)
 
 
 def absent_picture(name: str) -> Picture:
@@ -72,9 +133,16 @@ def _parquet_column(path: Path, version: int, group: int, name: str) -> Any:
     """One row group's pictures. `version` only keys the cache, so that a rewritten file is read again."""
     import pyarrow.parquet as pq
 
+    footer = _footer(path, version)
     # As a dictionary, a picture that many rows repeat is held once.
-    with pq.ParquetFile(path, metadata=_footer(path, version), read_dictionary=[f"{name}.bytes"]) as file:
+    repeated = [leaf for leaf in _leaves(footer) if leaf in (name, f"{name}.bytes")]
+    with pq.ParquetFile(path, metadata=footer, read_dictionary=repeated) as file:
         return file.read_row_group(group, [name], use_threads=False).column(0)
+
+
+def _leaves(footer: Any) -> list[str]:
+    """Parquet's own columns, such as `image.bytes` and `image.path`."""
+    return [footer.schema.column(at).path for at in range(footer.num_columns)]
 
 
 @functools.lru_cache(maxsize=2)

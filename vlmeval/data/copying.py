@@ -2,19 +2,25 @@
 
 import filecmp
 import functools
+import itertools
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
-from vlmeval.data import hub
+from vlmeval.data import arrow, hub
+from vlmeval.data.arrow import Row
 from vlmeval.data.sources import read_source
 from vlmeval.errors import ItemError, VlmevalError
 from vlmeval.records import Picture
 from vlmeval.task import Source
 
+_QUIET_SECONDS = 2  # Before a progress bar appears.
+
 
 def copy_source(source: Source, root: Path) -> list[Path]:
     """A file that is there already may be the user's, and is kept. Gives those that may not be as published."""
+    source = hub.as_published(source)
     rows = read_source(source, None)  # Reading it checks its columns.
     folder = root / source.repo
     if source.archive or source.url or source.links:
@@ -25,7 +31,7 @@ def copy_source(source: Source, root: Path) -> list[Path]:
     else:
         target = folder / source.config / f"{source.split}.parquet"
         doubtful = [target] if target.exists() else []
-        _create(target, functools.partial(_copy_split, source))
+        _create(target, functools.partial(_copy_split, source, rows))
     if source.links:
         for row in rows:
             picture = row[source.pictures[0]]
@@ -43,11 +49,50 @@ def _create(target: Path, write: Callable[[Path], object]) -> None:
     partial.replace(target)
 
 
-def _copy_split(source: Source, target: Path) -> None:
-    dataset = hub.load_split(source, source.repo)
-    with hub.quiet_datasets():
-        # Pictures are read a row group at a time, so those groups are kept small.
-        dataset.to_parquet(target, batch_size=100 if source.pictures else None)
+def _copy_split(source: Source, rows: list[Row], target: Path) -> None:
+    import pyarrow.parquet as pq
+    from huggingface_hub.utils.tqdm import tqdm
+
+    tables = _tables(source, rows)
+    first = next(tables)
+    with (
+        pq.ParquetWriter(target, first.schema) as writer,
+        tqdm(desc="Copying", total=len(rows), unit=" rows", delay=_QUIET_SECONDS, leave=False) as progress,
+    ):
+        for table in itertools.chain([first], tables):
+            writer.write_table(table)
+            progress.update(len(table))
+
+
+def _tables(source: Source, rows: list[Row]) -> Iterator[Any]:
+    """Each becomes a row group. Pictures are read a group at a time, so theirs are small."""
+    import pyarrow as pa
+
+    start = 0
+    for file in hub.split_files(source):
+        for batch in arrow.batches(file, 100 if source.pictures else 10_000):
+            table = pa.Table.from_batches([batch])
+            for name in source.pictures:
+                cells = [row[name] for row in rows[start : start + len(table)]]
+                table = table.set_column(table.column_names.index(name), name, _embedded(cells))
+            start += len(table)
+            yield table
+
+
+def _embedded(cells: list[Any]) -> Any:
+    """The pictures' bytes, since a cell may only name a file on this machine."""
+    import pyarrow as pa
+
+    def image(picture: Picture | None) -> dict[str, bytes] | None:
+        try:
+            return {"bytes": picture.read()} if picture else None
+        except ItemError:  # Its item fails with the copy as it does without.
+            return {}
+
+    kind = pa.struct({"bytes": pa.binary(), "path": pa.string()})
+    if isinstance(cells[0], list):
+        return pa.array([list(map(image, cell)) for cell in cells], pa.list_(kind))
+    return pa.array(map(image, cells), kind)
 
 
 def _copy_picture(picture: Picture, target: Path) -> None:

@@ -1,68 +1,73 @@
-"""Downloads, and their cache: splits through `datasets`, and single files."""
+"""Downloads, and their cache: splits, the first rows of a split, and single files."""
 
 import contextlib
 import functools
 import io
 import itertools
+import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from vlmeval.data.network import hub_trouble
-from vlmeval.errors import ItemError, first_line, some
+from vlmeval.data import arrow, cards
+from vlmeval.data.conversion import converted
+from vlmeval.data.network import PATIENCE, fetch, hub_trouble
+from vlmeval.errors import ItemError, first_line
 from vlmeval.records import content_hash
 from vlmeval.task import Source
 
 
-@contextlib.contextmanager
-def quiet_datasets() -> Iterator[None]:
-    """Only the hub client's download bars are left. A training script gets its own settings back."""
-    import datasets
-
-    verbosity = datasets.logging.get_verbosity()
-    bars = datasets.is_progress_bar_enabled()
-    datasets.disable_progress_bars()
-    datasets.logging.set_verbosity(datasets.logging.CRITICAL)
-    try:
-        yield
-    finally:
-        datasets.logging.set_verbosity(verbosity)
-        if bars:
-            datasets.enable_progress_bars()
+class _Listing(NamedTuple):
+    revision: str | None
+    files: list[str]
+    card: str
 
 
-@quiet_datasets()
-def load_split(source: Source, location: str) -> Any:
-    """One split as a `datasets.Dataset`. Left to itself, `datasets` would download every split."""
-    import datasets
+@functools.cache  # An exam's subjects share it.
+def _listing(repo: str) -> _Listing:
+    from huggingface_hub import dataset_info
 
-    from_hub = location == source.repo
-    if from_hub and (cached := cached_split(source)):
-        return datasets.concatenate_datasets([datasets.Dataset.from_file(file) for file in cached])
-    wanted = {source.split: _files_of(source, location)}
-    split = datasets.load_dataset(
-        location, _config(source), split=source.split, data_files=wanted, verification_mode="no_checks"
-    )
-    if from_hub:
-        listing = "\n".join(file["filename"] for file in split.cache_files)
-        _store(_index(source), listing.encode())
-    return split
-
-
-def _config(source: Source) -> str | None:
-    return None if source.config == "default" else source.config
-
-
-@quiet_datasets()
-def _files_of(source: Source, location: str) -> Any:
-    import datasets
-
-    if location == source.repo and (trouble := hub_trouble()):
+    if trouble := hub_trouble():
         raise ConnectionError(trouble)
-    files = datasets.load_dataset_builder(location, _config(source)).config.data_files
-    if source.split not in files:
-        raise ValueError(f"it has no split {source.split}, only {some(map(str, files))}")
-    return files[source.split]
+    info = dataset_info(repo, timeout=PATIENCE)
+    files = sorted(file.rfilename for file in info.siblings or ())
+    card = _repo_file(repo, "README.md", info.sha).read_text(encoding="utf-8") if "README.md" in files else ""
+    return _Listing(info.sha, files, card)
+
+
+def as_published(source: Source) -> Source:
+    """The source under the first of its names that the cache knows, or else the hub. A mirror may have only the old."""
+    if source.url or not source.alternative:
+        return source
+    for candidate in (source, source.alternative):
+        if cached_split(candidate) or _groups_folder(candidate).is_dir():
+            return candidate
+    for candidate in (source, source.alternative):
+        with contextlib.suppress(Exception):  # If neither is there, the first name's failure is met again, and told.
+            _listing(candidate.repo)
+            return candidate
+    return source
+
+
+def _files_in_card(source: Source) -> list[str]:
+    from fsspec.utils import glob_translate
+
+    listing = _listing(source.repo)
+    patterns = map(glob_translate, cards.patterns(listing.card, source))
+    return [file for pattern in patterns for file in listing.files if re.match(pattern, file)]
+
+
+def split_files(source: Source) -> list[Path]:
+    """A split, downloaded, as Parquet or Arrow files."""
+    if cached := cached_split(source):
+        return cached
+    names = _files_in_card(source)
+    if arrow.are_readable(names):
+        files = [_repo_file(source.repo, name, _listing(source.repo).revision) for name in names]
+    else:
+        files = converted(source, source.repo)
+    _store(_index(source), "\n".join(map(str, files)).encode())
+    return files
 
 
 def row_groups(source: Source) -> Iterator[Path]:
@@ -73,13 +78,18 @@ def row_groups(source: Source) -> Iterator[Path]:
     import pyarrow.parquet as pq
     from huggingface_hub import HfFileSystem
 
-    folder = _index(source).with_suffix("")
+    folder = _groups_folder(source)
     cached = 0
     while (folder / f"{cached}.parquet").is_file():
         yield folder / f"{cached}.parquet"
         cached += 1
+    names = _files_in_card(source)
+    if not cached and {Path(name).suffix for name in names} != {".parquet"}:
+        yield from split_files(source)
+        return
     numbers = itertools.count()
-    for address in _files_of(source, source.repo):
+    for name in names:
+        address = f"datasets/{source.repo}/{name}"
         with HfFileSystem().open(address, cache_type="none") as remote, pq.ParquetFile(remote, pre_buffer=True) as file:
             for group, number in zip(range(file.num_row_groups), numbers, strict=False):
                 if number >= cached:
@@ -89,13 +99,13 @@ def row_groups(source: Source) -> Iterator[Path]:
                     yield folder / f"{number}.parquet"
 
 
-def cached_split(source: Source) -> list[str]:
-    """The split's files in the cache. Remembering them spares several requests a subject, and works offline."""
+def cached_split(source: Source) -> list[Path]:
+    """The split's files in the cache. Remembering them spares every request, and works offline."""
     index = _index(source)
     if not index.exists():
         return []
-    files = index.read_text(encoding="utf-8").splitlines()
-    return files if all(Path(file).is_file() for file in files) else []
+    files = list(map(Path, index.read_text(encoding="utf-8").splitlines()))
+    return files if all(file.is_file() for file in files) else []
 
 
 def _index(source: Source) -> Path:
@@ -103,37 +113,40 @@ def _index(source: Source) -> Path:
     return _cache_folder() / "splits" / f"{content_hash([source.repo, source.config, source.split], 24)}.txt"
 
 
+def _groups_folder(source: Source) -> Path:
+    return _index(source).with_suffix("")
+
+
 def download(source: Source) -> Path:
-    """The cached file of a source that `datasets` does not load."""
+    """The cached file of a source that is one file, and no split."""
     if source.url:
         return _cached(source.url, f"{source.repo}/{source.file}")
     return _repo_file(source.repo, source.archive or source.file)
 
 
 @functools.cache  # Each subject asks for the same archive.
-def _repo_file(repo: str, name: str) -> Path:
+def _repo_file(repo: str, name: str, revision: str | None = None) -> Path:
     from huggingface_hub import hf_hub_download
 
-    return Path(hf_hub_download(repo, name, repo_type="dataset", local_files_only=bool(hub_trouble())))
+    offline = bool(hub_trouble())
+    return Path(
+        hf_hub_download(
+            repo, name, repo_type="dataset", revision=revision, local_files_only=offline, etag_timeout=PATIENCE
+        )
+    )
 
 
 def linked_picture(url: str, name: str) -> bytes:
-    import httpx
-
     try:
         return _cached(url, f"pictures/{name}").read_bytes()
-    except httpx.HTTPError as error:
+    except Exception as error:  # Of whichever library the hub's client uses.
         raise ItemError(f"The picture {url} cannot be downloaded: {first_line(error)}.") from error
 
 
 def _cached(url: str, name: str) -> Path:
-    import httpx
-
     path = _cache_folder() / name
     if not path.exists():
-        response = httpx.get(url, timeout=10, follow_redirects=True)
-        response.raise_for_status()
-        _store(path, response.content)
+        _store(path, fetch(url))
     return path
 
 

@@ -3,12 +3,12 @@
 import contextlib
 import functools
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
-from vlmeval.data import hub
-from vlmeval.data.arrow import Row, absent_picture, parquet_parts, table_parts
+from vlmeval.data import arrow, cards, hub
+from vlmeval.data.arrow import Row, absent_picture
+from vlmeval.data.conversion import converted
 from vlmeval.data.network import GATED, hub_trouble, is_gated
 from vlmeval.data.tables import read_table
 from vlmeval.errors import VlmevalError, first_line
@@ -32,6 +32,8 @@ def read_source(source: Source, root: Path | None, need_pictures: bool = True) -
 def read_parts(source: Source, root: Path | None, need_pictures: bool, few: bool = False) -> Iterator[list[Row]]:
     """The same rows, some at a time. If only the first `few` will be taken, no more than those are downloaded."""
     source, folder = _local_copy(source, root)
+    if folder is None:
+        source = hub.as_published(source)
     start = 0
     for rows in _from_hub(source, few) if folder is None else _read_copy(source, folder):
         yield _checked(rows, start, source, folder, need_pictures)
@@ -46,7 +48,10 @@ def rows_in_copy(source: Source, root: Path | None) -> int | None:
     if folder is None:
         return None
     with _reading(source, folder):
-        return sum(pq.read_metadata(file).num_rows for file in _parquet_files(source, folder)) or None
+        files = _split_files(source, folder)
+        if any(file.suffix != ".parquet" for file in files):
+            return None
+        return sum(pq.read_metadata(file).num_rows for file in files) or None
 
 
 def _checked(rows: list[Row], start: int, source: Source, folder: Path | None, need_pictures: bool) -> list[Row]:
@@ -93,20 +98,17 @@ def _local_copy(source: Source, root: Path | None) -> tuple[Source, Path | None]
 
 
 def _read_copy(source: Source, folder: Path) -> Iterator[list[Row]]:
-    """Parquet is read directly: `datasets` takes seconds to start, and a tenth of one for each subject."""
     with _reading(source, folder):
-        if files := _parquet_files(source, folder):
-            for file in files:
-                yield from parquet_parts(file, source)
+        if files := _split_files(source, folder):
+            yield from _parts(files, source, folder)
         elif source.file and (folder / source.file).is_file():
             yield _file_rows(source, (folder / source.file).read_bytes())
         elif source.archive and (folder / source.archive).is_file():
             yield _archive_rows(source, folder / source.archive)
+        elif not _files_in_card(source, folder) and (source.file or cards.configs(_card(folder))):
+            raise NotInCopy(f"{folder} does not hold {describe(source)}. Copy it with `vlmeval download`.")
         else:
-            other_files = any(file for pattern in _patterns(source, folder) for file in folder.glob(pattern))
-            if not other_files and (source.file or _card(folder)):
-                raise NotInCopy(f"{folder} does not hold {describe(source)}. Copy it with `vlmeval download`.")
-            yield from _through_datasets(source, str(folder))
+            yield from _parts(converted(source, str(folder)), source, folder)
 
 
 @contextlib.contextmanager
@@ -126,10 +128,9 @@ def _from_hub(source: Source, few: bool) -> Iterator[list[Row]]:
         elif source.archive:
             yield _archive_rows(source, hub.download(source))
         elif few and not hub.cached_split(source):
-            for file in hub.row_groups(source):
-                yield from parquet_parts(file, source)
+            yield from _parts(hub.row_groups(source), source)
         else:
-            yield from _through_datasets(source, source.repo)
+            yield from _parts(hub.split_files(source), source)
     except Exception as error:
         if is_gated(error):
             raise VlmevalError(f"The data set {source.repo} {GATED}") from error
@@ -139,8 +140,9 @@ def _from_hub(source: Source, few: bool) -> Iterator[list[Row]]:
         raise VlmevalError(f"{describe(source)} cannot be downloaded: {cause}. {_REMEDY}") from error
 
 
-def _through_datasets(source: Source, location: str) -> Iterator[list[Row]]:
-    return table_parts(hub.load_split(source, location).data.table, source)
+def _parts(files: Iterable[Path], source: Source, folder: Path | None = None) -> Iterator[list[Row]]:
+    for file in files:
+        yield from arrow.parts(file, source, folder)
 
 
 def _archive_rows(source: Source, path: Path) -> list[Row]:
@@ -154,40 +156,18 @@ def _file_rows(source: Source, content: bytes) -> list[Row]:
     return [row.cells for row in read_table(source.file, content, source.columns).rows]
 
 
-def _card(folder: Path) -> list[dict[str, Any]]:
-    """The configs that the data set's README lists in its YAML header."""
+def _card(folder: Path) -> str:
     readme = folder / "README.md"
-    return _card_configs(readme.read_text(encoding="utf-8")) if readme.is_file() else []
+    return readme.read_text(encoding="utf-8") if readme.is_file() else ""
 
 
-@functools.lru_cache(maxsize=4)
-def _card_configs(card: str) -> list[dict[str, Any]]:
-    import yaml
-
-    if not card.startswith("---"):
-        return []
-    header = yaml.safe_load(card.split("\n---")[0]) or {}
-    return list(header.get("configs", []))
+def _files_in_card(source: Source, folder: Path) -> list[Path]:
+    return [file for pattern in cards.patterns(_card(folder), source) for file in sorted(folder.glob(pattern))]
 
 
-def _patterns(source: Source, folder: Path) -> list[str]:
-    """The glob patterns that the README gives for this split's files. A lone config is the default, by any name."""
-    configs = _card(folder)
-    if source.config != "default" or len(configs) > 1:
-        configs = [config for config in configs if config["config_name"] == source.config]
-    patterns: list[str] = []
-    for config in configs:
-        for entry in config.get("data_files", []):
-            if isinstance(entry, dict) and entry["split"] == source.split:
-                path = entry["path"]
-                patterns.extend([path] if isinstance(path, str) else path)
-    return patterns
-
-
-def _parquet_files(source: Source, folder: Path) -> list[Path]:
-    """Where the README says that they are, or else where `vlmeval download` puts them."""
-    for patterns in (_patterns(source, folder), [f"{source.config}/{source.split}.parquet"]):
-        files = [file for pattern in patterns for file in sorted(folder.glob(pattern))]
-        if files and all(file.suffix == ".parquet" for file in files):
+def _split_files(source: Source, folder: Path) -> list[Path]:
+    """Parquet or Arrow files: where the README says that they are, or else where `vlmeval download` puts them."""
+    for files in (_files_in_card(source, folder), list(folder.glob(f"{source.config}/{source.split}.parquet"))):
+        if arrow.are_readable(files):
             return files
     return []

@@ -9,7 +9,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
-from vlmeval.data.network import hub_trouble
+from vlmeval.data.network import GATED, PATIENCE, hub_trouble, is_gated
 from vlmeval.errors import Unreadable, VlmevalError, first_line, some, suggestion
 
 SMALL_FILES = ("*.json", "*.txt", "*.jinja", "*.model", "*.tiktoken")
@@ -35,6 +35,8 @@ def locate(source: str | Path, what: str = "model", weights: bool = True, code: 
     except VlmevalError:
         raise
     except Exception as error:  # The hub's client raises its own errors and its transport's.
+        if is_gated(error):
+            raise VlmevalError(f"The {what} {repo} {GATED}") from error
         raise VlmevalError(
             f"The {what} {source} is not a path here, and could not be downloaded: "
             f"{hub_trouble() or first_line(error)}. Check the name, or set HF_ENDPOINT to a mirror."
@@ -47,7 +49,7 @@ def _download(repo: str, file: str, weights: bool, code: bool) -> Path:
 
     offline = bool(hub_trouble())
     if file:
-        return Path(hf_hub_download(repo, file, local_files_only=offline))
+        return Path(hf_hub_download(repo, file, local_files_only=offline, etag_timeout=PATIENCE))
     names = [] if offline else list_repo_files(repo)
     raw = [name for name in names if name.endswith(".pth")]
     if weights and raw and "config.json" not in names:
@@ -62,7 +64,11 @@ def _download(repo: str, file: str, weights: bool, code: bool) -> Path:
     wanted = [name for name in top_level if any(fnmatch(name, pattern) for pattern in patterns)]
     cached = all(isinstance(try_to_load_from_cache(repo, name), str) for name in wanted)
     with _bars(shown=not cached):  # The client would draw a progress bar even with nothing to download.
-        return Path(snapshot_download(repo, allow_patterns=patterns, ignore_patterns="*/*", local_files_only=offline))
+        return Path(
+            snapshot_download(
+                repo, allow_patterns=patterns, ignore_patterns="*/*", local_files_only=offline, etag_timeout=PATIENCE
+            )
+        )
 
 
 @contextlib.contextmanager

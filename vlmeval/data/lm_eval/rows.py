@@ -6,8 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from vlmeval.data import columns, hub
+from vlmeval.data import columns
 from vlmeval.data.arrow import Row
+from vlmeval.data.conversion import quiet_datasets
 from vlmeval.data.lm_eval.config import Config, Function, as_list, only_keys, render
 from vlmeval.data.pictures import encode
 from vlmeval.data.sources import LOCAL
@@ -37,7 +38,7 @@ def source_of(config: Config, split: str, folder: Path) -> tuple[Source, ...]:
     return (Source(repo, config.get("dataset_name") or "default", split, pictures=pictures),)
 
 
-@hub.quiet_datasets()
+@quiet_datasets()
 def file_rows(config: Config, split: str, folder: Path) -> list[Row]:
     """Through `datasets`, so that cells have the types that the templates were written for."""
     import datasets
@@ -68,7 +69,7 @@ def samples(config: Config, rows: list[Row], folder: Path, options: FileOptions)
             raise VlmevalError(f"Row {index} cannot be posed: {first_line(error)}. It has {', '.join(row)}.") from error
 
 
-@hub.quiet_datasets()
+@quiet_datasets()
 def _processed(function: Any, rows: list[Row]) -> list[Row]:
     """Pictures wait outside the `Dataset`, which holds their numbers."""
     import datasets
