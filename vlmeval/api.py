@@ -122,7 +122,7 @@ def run(
     """With no `out`, the folder is named after the model, `within` another. `spread` adds torchrun's workers."""
     settings = workload.settings
     with contextlib.ExitStack() as stack:
-        backend = spread(stack.enter_context(open_model(model, settings)))
+        backend = spread(stack.enter_context(open_model(model, settings.for_model())))
         selections = workload.selections(backend.info.sees)
         reviewers = {}
         for role, source in (("judge", settings.judge), ("verifier", settings.verifier)):

@@ -81,6 +81,8 @@ class BackendOptions:
     batch_size: int | None = None
     plain: bool = False
     timeout: float = 120.0
+    request: Mapping[str, Any] = field(default_factory=dict)
+    """Fields for each request to a server."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -20,7 +20,7 @@ _HEADER = "# Written by vlmeval. Repeat it on another model: vlmeval run MODEL -
 _CONSENTS = ("trust_remote_code", "run_code", "unsafe_no_sandbox", "model_class", "overwrite")
 """A file may come from anyone, so it can allow neither running code nor discarding answers."""
 _OF_THIS_RUN: tuple[str, ...] = ("tokenizer", "vision_encoder", "lora", "lora_scale", "model_config", "assume")
-_OF_THIS_RUN += ("device", "batch_size", "label", "lang")
+_OF_THIS_RUN += ("device", "batch_size", "request", "label", "lang")
 """They belong to the model or the machine. They are not written, but a file of the user's may set them."""
 _PATHS = ("data_root", "judge", "verifier", "tokenizer", "vision_encoder", "lora")
 _TYPES: dict[str, Any] = {spec.name: spec.type for spec in fields(Settings)} | dict.fromkeys(_PATHS, str)

@@ -1,7 +1,7 @@
 """The options of a run as users give them: one flat list, the same for the command line and `evaluate`."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ _ALLOWED = {
     "method": ("generate", "rank"),
     "gold": ("text", "letter", "index0", "index1"),
 }
+_FOR_REVIEWER = "judge."  # Before a key of --request.
 _AT_LEAST = {"shots": 0, "seed": 0, "max_length": 2} | dict.fromkeys(
     ("limit", "fresh", "batch_size", "max_new_tokens", "window", "stride", "samples"), 1
 )
@@ -47,6 +48,8 @@ class Settings(FileOptions, ItemOptions, AskOptions, ModelOptions):
                 raise VlmevalError(f"There is no control {name}. There are: {', '.join(CONTROLS)}.")
         if not self.samples and (self.temperature or self.verifier):
             raise VlmevalError("--temperature and --verifier are for sampled replies; add --samples N.")
+        if self._request_for_reviewer and not (self.judge or self.verifier):
+            raise VlmevalError("--request judge.KEY=VALUE is for the --judge or --verifier of a run. Name one.")
         if self.data_root is not None and not Path(self.data_root).is_dir():
             raise VlmevalError(f"--data-root {self.data_root} is not a folder. Check the path.")
 
@@ -57,7 +60,17 @@ class Settings(FileOptions, ItemOptions, AskOptions, ModelOptions):
             batch_size=self.batch_size,
             timeout=self.timeout,
             trust_remote_code=self.trust_remote_code,
+            request=self._request_for_reviewer,
         )
+
+    def for_model(self) -> ModelOptions:
+        own = {name: value for name, value in self.request.items() if not name.startswith(_FOR_REVIEWER)}
+        return replace(self, request=own)
+
+    @property
+    def _request_for_reviewer(self) -> dict[str, Any]:
+        marked = {name: value for name, value in self.request.items() if name.startswith(_FOR_REVIEWER)}
+        return {name.removeprefix(_FOR_REVIEWER): value for name, value in marked.items()}
 
     def given(self) -> dict[str, Any]:
         """The options that ask for something, by name."""

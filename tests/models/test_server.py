@@ -1,5 +1,8 @@
 import base64
 import io
+import itertools
+import json
+import signal
 import subprocess
 import sys
 import threading
@@ -13,16 +16,17 @@ import pytest
 from PIL import Image
 
 import vlmeval
-from vlmeval.models import server
+from vlmeval.models.server import connection
+from vlmeval.models.server.backend import open_server
 
 import making
 from harness import ask, generate, picture, rank
-from serving import chat_server, completion, free_port
+from serving import chat_server, completion, free_port, server
 
 
 @pytest.fixture(autouse=True)
 def quick_retries(monkeypatch):
-    monkeypatch.setattr(server, "BACK_OFF", 0.001)
+    monkeypatch.setattr(connection, "BACK_OFF", 0.001)
 
 
 def questions(*texts):
@@ -58,8 +62,8 @@ def test_failures_are_retried_within_limits_and_never_become_replies(cli):
         hang.set()
     lines = {line["id"]: line for line in making.read_jsonl("run/samples/q.jsonl")}
     assert outcome.status == 1 and [name for name, line in lines.items() if line["status"] != "error"] == ["429"]
-    assert [asked[name] for name in ("429", "500", "400", "slow")] == [3, server.ATTEMPTS, 1, server.ATTEMPTS]
-    assert "Timeout" in lines["slow"]["error"] and "malformed" in lines["html"]["error"]
+    assert [asked[name] for name in ("429", "500", "400", "slow")] == [3, connection.ATTEMPTS, 1, connection.ATTEMPTS]
+    assert "--timeout of 0.5 seconds" in lines["slow"]["error"] and "malformed" in lines["html"]["error"]
     assert "cannot be hashed" in outcome.said
 
 
@@ -67,11 +71,11 @@ def test_retry_after_is_honoured():
     waits = []
     with (
         chat_server(lambda text, _: (429, b"", {"Retry-After": "7"})) as url,
-        server.open_server(url, vlmeval.settings.Settings(), "NO_KEY") as backend,
+        open_server(url, vlmeval.settings.Settings(), "NO_KEY") as backend,
     ):
-        backend._stopping.wait = waits.append
+        backend._endpoint.connection.stopping.wait = waits.append
         assert "429" in backend._respond(generate("hi", chat=True)).error
-    assert waits == [7] * (server.ATTEMPTS - 1)
+    assert waits == [7] * (connection.ATTEMPTS - 1)
 
 
 def test_concurrency_is_bounded():
@@ -142,7 +146,7 @@ def test_a_given_text_is_read_and_not_scored():
 
 
 def test_a_text_with_no_prompt_is_refused_as_its_first_token_has_no_probability():
-    with chat_server(echoing) as url, server.open_server(url, vlmeval.settings.Settings(), "NO_KEY") as backend:
+    with chat_server(echoing) as url, open_server(url, vlmeval.settings.Settings(), "NO_KEY") as backend:
         assert "first token" in backend.cannot(rank("", " Who ran?"))
 
 
@@ -160,6 +164,171 @@ def test_likelihood_is_refused_where_echo_is_ignored(cli, tmp_path):
     with chat_server(echoing) as url:
         assert "--no-chat" in cli("run", url, "choices.jsonl").said
         assert cli("run", url, "choices.jsonl", "--no-chat").status == 0
+
+
+def answering(reply):
+    """A server with no list of models. `reply(content, body)` gets the last message's content as it was sent."""
+
+    def respond(path, body, headers):
+        if not path.endswith("/chat/completions"):
+            return 404, {"detail": "Not Found"}
+        return reply(json.loads(body)["messages"][-1]["content"], json.loads(body))
+
+    return server(respond)
+
+
+def colour_of(content):
+    png = base64.b64decode(content[0]["image_url"]["url"].split(",")[1])
+    return "red" if Image.open(io.BytesIO(png)).getpixel((0, 0))[0] > 100 else "blue"
+
+
+DRAWS = itertools.count()
+WITH_A_PICTURE = {
+    "blanks the message, as MiniMind's does": (False, lambda content: completion("Hello!")),
+    "drops the picture": (False, lambda content: completion("Red.", prompt_tokens=9)),
+    "drops it, and samples": (False, lambda content: completion(str(next(DRAWS)))),
+    "reads it as text": (False, lambda content: completion(str(len(str(content))), prompt_tokens=len(str(content)))),
+    "refuses it": (False, lambda content: (400, b"not a multimodal model")),
+    "counts its tokens": (True, lambda content: completion("A cat.", prompt_tokens=73)),
+    "counts nothing": (True, lambda content: completion(colour_of(content)[::-1])),
+    "counts only text, and samples": (
+        True,
+        lambda content: completion(f"{colour_of(content)} {next(DRAWS)}", prompt_tokens=9),
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", WITH_A_PICTURE)
+def test_a_picture_must_be_shown_to_arrive(cli, tmp_path, kind):
+    sees, reply = WITH_A_PICTURE[kind]
+    file = making.picture_questions(tmp_path / "data", 1)
+    with answering(lambda c, _: reply(c) if isinstance(c, list) else completion("Hi", prompt_tokens=9)) as url:
+        outcome = cli("run", url, file)
+        assert (outcome.status, "trial picture" in outcome.said) == ((0, False) if sees else (2, True))
+        assert cli("run", url, file, "--assume", "sees=true").status == (kind == "refuses it")
+
+
+@pytest.mark.parametrize(
+    ("reply", "ignored"),
+    [
+        (completion("Hello! How can I help you today?"), True),
+        (completion("你好！有什么可以帮你？"), True),
+        (completion("Hi there", completion_tokens=3), True),
+        (completion("Hello"), False),
+        (completion("----------------"), False),
+        (completion("中华人民共和国", completion_tokens=1), False),
+    ],
+)
+def test_a_server_that_ignores_the_limit_is_noticed(cli, reply, ignored):
+    with answering(lambda *_: reply) as url:
+        assert ("ignores the limit" in cli("run", url, questions("a")).said) == ignored
+
+
+def test_request_fields_are_sent_and_signed(cli):
+    bodies = []
+
+    def reply(_, body):
+        bodies.append(body)
+        if "max_tokens" in body:
+            return 400, b"'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead."
+        return (400, b"'temperature' does not support 0") if "temperature" in body else "fine"
+
+    run = [questions("a"), "--out", "run", "--max-new-tokens", 7]
+    with chat_server(reply) as url:
+        refused = cli("run", url, *run)
+        assert refused.status == 2 and "does not support 0" in refused.said and "picture" not in refused.said
+        done = cli("run", url, *run, "--request", "temperature=", "--request", "enable_thinking=false")
+        assert bodies[-1].items() >= {"max_completion_tokens": 7, "enable_thinking": False}.items()
+        assert "another protocol (request:" in cli("run", url, *run, "--request", "temperature=null").said
+        assert "cannot change `stream`" in cli("run", url, *run, "--request", "stream=true").said
+    assert done.status == 0 and "--request changes temperature" in done.said
+    signature = making.read_json("run/results.json")["tasks"]["q"]["signature"]
+    assert 'request={"enable_thinking":false,"temperature":""}' in signature
+
+
+def test_a_judge_has_request_fields_of_its_own(cli, llm):
+    bodies = {"model": [], "judge": []}
+    with (
+        chat_server(lambda _, body: bodies["model"].append(body) or "fine") as url,
+        chat_server(lambda _, body: bodies["judge"].append(body) or "Rating: [[7]]") as judge,
+    ):
+        judged = [questions("a"), "--metric", "judge", "--judge", judge, "--out", "run"]
+        assert cli("run", url, *judged, "--request", "top_k=1", "--request", "judge.effort=low").status == 0
+        assert "is loaded here" in cli("run", llm, *judged, "--request", "top_k=1").said
+        assert "Name one" in cli("run", url, "q.jsonl", "--request", "judge.effort=low").said
+    assert [(sent[-1].get("top_k"), sent[-1].get("effort")) for sent in bodies.values()] == [(1, None), (None, "low")]
+    assert making.read_json("run/results.json")["tasks"]["q"]["protocol"]["judge"].endswith('{"effort":"low"}')
+
+
+def test_no_chat_is_refused_where_a_template_is_applied_anyway(cli):
+    with chat_server(lambda text, _: completion("fine", prompt_tokens=len(text) + 29)) as url:  # As Ollama does.
+        assert "one letter became 30 tokens" in cli("run", url, questions("a"), "--no-chat").said
+    with answering(lambda *_: completion("fine")) as url:
+        assert "refused a trial of plain text (status 404" in cli("run", url, questions("a"), "--no-chat").said
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
+def test_this_machine_is_not_asked_through_a_proxy(cli, monkeypatch, host):
+    with chat_server(lambda *_: "fine") as url, server(lambda *_: (502, b"")) as proxy:
+        for variable in ("no_proxy", "NO_PROXY"):
+            monkeypatch.delenv(variable, raising=False)
+        monkeypatch.setenv("http_proxy", proxy)
+        assert cli("run", url.replace("127.0.0.1", host), questions("a")).status == 0
+
+
+def test_a_server_that_goes_down_ends_the_run_with_its_work_kept(cli):
+    asked, mended = [], []
+
+    def reply(text, _):
+        asked.append(text)
+        return "fine" if mended or "q10" not in asked else (503, b"")
+
+    run = [questions(*(f"q{n}" for n in range(300))), "--out", "run", "--batch-size", 1]
+    with chat_server(reply) as url:
+        stopped = cli("run", url, *run)
+        assert stopped.status == 1 and "no longer answers (status 503" in stopped.said and "q100" not in asked
+        mended.append(True)
+        assert cli("run", url, *run).status == 0 and asked.count("q9") == 1
+
+
+def test_items_that_fail_in_a_row_do_not_end_the_run(cli):
+    with chat_server(lambda text, _: (500, b"") if text.startswith("q") else "fine") as url:
+        cli("run", url, questions(*(f"q{n}" for n in range(9)), "last"), "--out", "run", "--batch-size", 1)
+    assert making.read_json("run/results.json")["tasks"]["q"]["counts"]["ok"] == 1
+
+
+def test_a_dripping_reply_is_held_to_the_timeout():
+    over = threading.Event()
+
+    def drip():
+        while not over.wait(0.05):
+            yield b" "
+
+    with chat_server(lambda *_: (200, drip(), {"Content-Length": 10**6})) as url:
+        [answer] = ask(url, generate("hi", chat=True), timeout=0.3)
+        over.set()
+    assert "--timeout of 0.3 seconds" in answer.error
+
+
+def test_ctrl_c_does_not_wait_for_a_reply():
+    asked, over = threading.Event(), threading.Event()
+
+    def reply(text, _):
+        if text == "slow":
+            asked.set()
+            over.wait()
+        return "fine"
+
+    with chat_server(reply) as url:
+        command = [sys.executable, "-m", "vlmeval", "run", url, questions("slow"), "--timeout", "3600"]
+        process = subprocess.Popen(command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+        try:
+            assert asked.wait(120)
+            process.send_signal(signal.SIGINT)
+            assert process.wait(120) == 130
+        finally:
+            over.set()
+            process.kill()
 
 
 def test_a_server_that_is_not_there_is_refused(cli):

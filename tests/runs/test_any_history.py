@@ -13,7 +13,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 import vlmeval
 from vlmeval import VlmevalError, api
-from vlmeval.models.server import ServerBackend
+from vlmeval.models.server.backend import ServerBackend
 from vlmeval.store.journal import Journal
 
 import making

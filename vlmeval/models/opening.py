@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from vlmeval.errors import VlmevalError
 from vlmeval.models.backend import Backend
 from vlmeval.models.files import locate
 from vlmeval.options import ModelOptions
@@ -20,11 +21,13 @@ JUDGE_KEY = "VLMEVAL_JUDGE_API_KEY"
 def open_model(model: Any, options: ModelOptions, key_variable: str = MODEL_KEY) -> Iterator[Backend]:
     """`model` is a URL, a path, a hub id or a live model. A live one is as it was when the block ends."""
     if _is_address(model):
-        from vlmeval.models.server import open_server
+        from vlmeval.models.server.backend import open_server
 
         with open_server(model, options, key_variable) as server:
             yield server
         return
+    if options.request:
+        raise VlmevalError("--request is for a model behind a server, and this one is loaded here. Leave it out.")
     # A wrong path is reported before the seconds that it takes to import torch.
     path = path_of(model, options)
 

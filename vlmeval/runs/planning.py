@@ -44,7 +44,7 @@ def plan(selection: Selection, model: ModelInfo, options: AskOptions, reviewers:
     items = [builder.add(sample, common) for sample in selection.samples]
 
     workers = {job.worker for job in builder.jobs.values()}
-    used = {role: f"{info.name}@{info.identity[:8]}" for role, info in reviewers.items() if role in workers}
+    used = {role: _reviewer(info) for role, info in reviewers.items() if role in workers}
     rolling = common.kind == "rolling"
     signature = Signature(
         version=selection.task.version,
@@ -60,6 +60,7 @@ def plan(selection: Selection, model: ModelInfo, options: AskOptions, reviewers:
         stride=common.stride or None,
         bos="on" if options.bos and not rolling else None,  # A document always opens with it.
         decoding=_decoding(common, options),
+        request=model.settings.get("request"),
         samples=_sampling(common, options),
         judge=used.get("judge"),
         verifier=used.get("verifier"),
@@ -75,6 +76,10 @@ def plan(selection: Selection, model: ModelInfo, options: AskOptions, reviewers:
     if chat:
         settings["template"] = model.template
     return Plan(_header(selection, signature, settings, notes), items, builder.jobs, selection.task.scorer)
+
+
+def _reviewer(info: ModelInfo) -> str:
+    return f"{info.name}@{info.identity[:8]}{info.settings.get('request', '')}"
 
 
 def plan_predictions(selection: Selection, predictions: Predictions) -> tuple[Plan, dict[str, Response]]:

@@ -129,6 +129,8 @@ class Signature(Record, frozen=True, kw_only=True, forbid_unknown_fields=True):
     stride: Given = None
     bos: Literal["on"] | None = None
     decoding: str | None = None
+    request: str | None = None
+    """The fields of `--request`, as JSON."""
     samples: str | None = None
     judge: str | None = None
     verifier: str | None = None

@@ -1,0 +1,128 @@
+"""Requests to a server: its address and key, a deadline for each, and retries."""
+
+import contextlib
+import email.utils
+import ipaddress
+import os
+import threading
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import anyio
+import httpx
+from anyio.from_thread import BlockingPortal, start_blocking_portal
+
+from vlmeval.errors import ItemError, VlmevalError, first_line
+
+ATTEMPTS = 4
+BACK_OFF = 0.5  # Seconds, doubled at each attempt.
+_LONGEST_WAIT = 120
+
+
+class Failure(ItemError):
+    """A request got no usable reply."""
+
+    def __init__(self, cause: str, status: int | None = None) -> None:
+        super().__init__(f"The request to the server failed: {cause}.")
+        self.cause = cause
+        self.status = status
+
+    @property
+    def may_pass(self) -> bool:
+        """It says more of the server's state than of the request."""
+        return self.status is None or self.status in (408, 429) or self.status >= 500
+
+
+class Connection:
+    """Any thread may use it. Requests run on an event loop, as only there can one be broken off at any point."""
+
+    def __init__(self, client: httpx.AsyncClient, portal: BlockingPortal, key: str, timeout: float) -> None:
+        self.address = str(client.base_url).rstrip("/")
+        self.stopping = threading.Event()
+        """Ends the waits between attempts."""
+        self._client = client
+        self._portal = portal
+        self._key = key
+        self._timeout = timeout
+
+    def send(self, path: str, body: dict[str, Any] | None = None) -> httpx.Response:
+        """One attempt. With no body it is a GET."""
+
+        async def within_deadline() -> httpx.Response:
+            with anyio.fail_after(self._timeout):  # httpx's own limits are for each read, and a reply may drip.
+                return await self._client.request("GET" if body is None else "POST", path, json=body)
+
+        try:
+            return self._portal.call(within_deadline)
+        except TimeoutError as error:
+            raise Failure(f"no whole reply came within the --timeout of {self._timeout:g} seconds") from error
+        except httpx.HTTPError as error:
+            raise Failure(f"{type(error).__name__}, {self.without_key(first_line(error))}") from error
+
+    def post(self, path: str, body: dict[str, Any], attempts: int = ATTEMPTS) -> Any:
+        """The server's JSON reply. A failure that may pass is tried again, after a longer wait each time."""
+        for attempt in range(1, attempts + 1):
+            wait = BACK_OFF * 2 ** (attempt - 1)
+            try:
+                reply = self.send(path, body)
+                wait = max(wait, _retry_after(reply.headers.get("Retry-After", "")))
+                return self._content(reply)
+            except Failure as failure:
+                is_last = attempt == attempts or not failure.may_pass or wait > _LONGEST_WAIT
+                if is_last or self.stopping.wait(wait):
+                    raise
+
+    def without_key(self, text: str) -> str:
+        # A very short key is a placeholder for a server that needs none, and may be an ordinary word.
+        return text.replace(self._key, "[key]") if len(self._key) >= 8 else text
+
+    def _content(self, reply: httpx.Response) -> Any:
+        if not reply.is_success:
+            said = " ".join(self.without_key(reply.text).split())
+            raise Failure(f"status {reply.status_code}, {said[:300]}", reply.status_code)
+        try:
+            return reply.json()
+        except ValueError as error:
+            raise Failure("its reply is malformed, and not JSON") from error
+
+
+@contextlib.contextmanager
+def connect(base: str, key_variable: str, timeout: float) -> Iterator[Connection]:
+    """Leaving the block, as Ctrl-C does, breaks off the requests that are under way."""
+    if "@" in base.split("/")[2] or "?" in base:
+        raise VlmevalError(f"The server's URL must hold no password or query. Put a key in {key_variable}.")
+    key = os.environ.get(key_variable, "").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise VlmevalError(f"{key_variable} holds characters that a key cannot have.")
+    base = base.rstrip("/").removesuffix("/chat/completions")
+    if base.count("/") == 2:  # A host with no path.
+        base += "/v1"
+    try:
+        url = httpx.URL(base)
+    except httpx.InvalidURL as error:
+        raise VlmevalError(f"{base} is not a valid URL: {error}.") from error
+    headers = {"Authorization": f"Bearer {key}"} if key else {}
+    # A proxy's localhost is not ours. Given a transport, httpx ignores http_proxy and the like.
+    transport = httpx.AsyncHTTPTransport() if _is_this_machine(url.host) else None
+    client = httpx.AsyncClient(base_url=url, headers=headers, transport=transport, timeout=None)
+    with start_blocking_portal() as portal, portal.wrap_async_context_manager(client):
+        yield Connection(client, portal, key, timeout)
+
+
+def _is_this_machine(host: str) -> bool:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host.rpartition(".")[2] == "localhost"
+    return address.is_loopback or address.is_unspecified
+
+
+def _retry_after(header: str) -> float:
+    """The seconds to wait, from a header that gives either seconds or a date."""
+    try:
+        if header[:1].isdigit():
+            return float(header)
+        return email.utils.parsedate_to_datetime(header).timestamp() - time.time()
+    except (TypeError, ValueError):
+        return 0.0
