@@ -7,18 +7,21 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from vlmeval.cli import FAILED
+from vlmeval.cli.help import GroupedCommand
 from vlmeval.cli.options import (
     ASKING,
     CODE,
     CONFIG,
     DATA,
+    FRESH,
+    GROUPS,
     LABEL,
     LANGUAGE,
     MODEL,
     OVERWRITE,
     OWN_DATA,
     RUNNING,
-    SAMPLING,
+    SERVER,
     only,
     with_settings,
 )
@@ -48,7 +51,8 @@ OptionalOut = Annotated[Path | None, typer.Option(metavar="DIR", help="The folde
 
 Labels = Annotated[list[str] | None, typer.Option("--label", metavar="NAME", help="One for each, in their order.")]
 
-_RUN_OPTIONS = CONFIG | DATA | ASKING | OWN_DATA | MODEL | SAMPLING | CODE | RUNNING | OVERWRITE | LANGUAGE
+_RUN_OPTIONS = CONFIG | OVERWRITE | LANGUAGE | {name: spec for table in GROUPS.values() for name, spec in table.items()}
+command = app.command(cls=GroupedCommand)
 
 
 def _print_version(asked: bool) -> None:
@@ -71,7 +75,7 @@ def _finish(finished: "Finished") -> None:
     raise typer.Exit(0 if finished.ok else FAILED)
 
 
-@app.command()
+@command
 @with_settings(_RUN_OPTIONS | LABEL)
 def run(model: Model, tasks: Tasks = None, out: OptionalOut = None, *, settings: Settings) -> None:
     """Evaluate a model. With no task, run the built-in suite."""
@@ -86,8 +90,8 @@ def run(model: Model, tasks: Tasks = None, out: OptionalOut = None, *, settings:
     _finish(finished)
 
 
-@app.command()
-@with_settings(only(ASKING, "chat", "bos", "max_new_tokens") | MODEL | RUNNING | LANGUAGE)
+@command
+@with_settings(only(ASKING, "chat", "bos", "max_new_tokens") | MODEL | RUNNING | SERVER | LANGUAGE)
 def smoke(
     model: Model,
     images: Annotated[Path | None, typer.Option(metavar="DIR", help="Your own pictures.")] = None,
@@ -117,7 +121,7 @@ def smoke(
     raise typer.Exit(0 if all(check.passed for check in outcome.checks) else FAILED)
 
 
-@app.command()
+@command
 @with_settings(LANGUAGE)
 def compare(
     runs: Annotated[list[Path], typer.Argument(metavar="RUN", help="Run folders. Each is set against the first.")],
@@ -140,7 +144,7 @@ def compare(
     report.publish(comparison.compare(runs, metric, allow_different, labels=labels or ()), out)
 
 
-@app.command()
+@command
 @with_settings(_RUN_OPTIONS)
 def sweep(
     models: Annotated[list[str] | None, typer.Argument(metavar="MODEL", help="Checkpoints, in training order.")] = None,
@@ -161,7 +165,7 @@ def sweep(
     raise typer.Exit(0 if sweeping.sweep(models or [], tasks or [], settings, out, labels or []) else FAILED)
 
 
-@app.command()
+@command
 @with_settings(DATA | OWN_DATA | CODE | OVERWRITE | LABEL | LANGUAGE)
 def score(
     task: OneTask,
@@ -176,7 +180,7 @@ def score(
     _finish(api.score(task, predictions, settings, out))
 
 
-@app.command()
+@command
 @with_settings(LANGUAGE)
 def report(
     run: Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")],
@@ -202,8 +206,8 @@ def report(
     _finish(finished)
 
 
-@app.command()
-@with_settings(only(MODEL, "device", "dtype", "trust_remote_code") | RUNNING | OVERWRITE | LANGUAGE)
+@command
+@with_settings(only(MODEL, "device", "dtype", "trust_remote_code") | RUNNING | SERVER | OVERWRITE | LANGUAGE)
 def judge(
     sources: Annotated[list[Path], typer.Argument(metavar="RUN", help="Runs, or a file of human-labelled pairs.")],
     model: Annotated[str, typer.Option("--judge", metavar="MODEL", help="The judge.")],
@@ -227,8 +231,8 @@ def judge(
     raise typer.Exit(FAILED if outcome.errors else 0)
 
 
-@app.command()
-@with_settings(DATA | OWN_DATA | only(ASKING, "seed") | MODEL | LANGUAGE)
+@command
+@with_settings(DATA | OWN_DATA | only(FRESH, "seed") | MODEL | LANGUAGE)
 def contamination(
     task: OneTask,
     out: Out,
@@ -258,7 +262,7 @@ def contamination(
     report.publish(check(selections[0], files, settings.seed, model, run, settings), out)
 
 
-@app.command()
+@command
 @with_settings(only(DATA, "data_root") | only(ASKING, "shots") | OWN_DATA | only(MODEL, "trust_remote_code"))
 def tasks(
     name: Annotated[str | None, typer.Argument(metavar="NAME")] = None,
@@ -275,7 +279,7 @@ def tasks(
         describing.list_tasks(long)
 
 
-@app.command()
+@command
 @with_settings(MODEL)
 def inspect(model: Model, *, settings: Settings) -> None:
     """Show what was detected about a model, and what was assumed."""
@@ -286,7 +290,7 @@ def inspect(model: Model, *, settings: Settings) -> None:
         describing.show_model(backend.info)
 
 
-@app.command()
+@command
 @with_settings(MODEL | LANGUAGE)
 def speed(
     model: Annotated[str, typer.Argument(metavar="MODEL", help="A .pth file, transformers folder or hub id.")],
@@ -306,7 +310,7 @@ def speed(
     show(backend.info, measured, prompt_tokens, max_new_tokens)
 
 
-@app.command()
+@command
 def download(
     names: Annotated[list[str], typer.Argument(metavar="TASK", help="Task or suite names.")],
     data_root: Annotated[Path, typer.Option(metavar="DIR", help="The folder to fill.")],
@@ -328,7 +332,7 @@ def download(
     print(f"Done. Use it with --data-root {data_root}")
 
 
-@app.command()
+@command
 def probes(
     annotations: Annotated[Path, typer.Argument(metavar="FILE", help="COCO-format instance annotations.")],
     images: Annotated[Path, typer.Option(metavar="DIR", help="The folder of their pictures.")],

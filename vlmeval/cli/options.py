@@ -22,6 +22,10 @@ DATA: _Table = {
     "data_root": (Path, "--data-root", "DIR", "Read data sets from DIR/<owner>/<name>, not from the hub."),
     "limit": (int, "--limit", "N", "Only N items a task (a subject, in exams). The run is marked partial."),
 }
+FRESH: _Table = {
+    "fresh": (int, "--fresh", "N", "Draw N new items for each built-in task, from --seed."),
+    "seed": (int, "--seed", "N", "For examples, samples and fresh items. Default: 1234."),
+}
 ASKING: _Table = {
     "shots": (int, "--shots", "N", "Worked examples before each item."),
     "chat": (bool, "--chat/--no-chat", "", "Use the chat template. Default: on, unless it is a base model."),
@@ -29,13 +33,13 @@ ASKING: _Table = {
     "thinking": (bool, "--thinking/--no-thinking", "", "Let the model think before it replies. Default: off."),
     "bos": (bool, "--bos", "", "Begin plain prompts with the BOS token, as MiniMind's training does."),
     "method": (str, "--method", "generate|rank", "Read a reply, or rank a closed set of answers by likelihood."),
-    "blind": (bool, "--blind", "", "Also run with a blank picture, to show what the picture adds."),
-    "controls": (list[str], "--control", "NAME", f"Also run with evidence taken away: {', '.join(CONTROLS)}."),
     "max_new_tokens": (int, "--max-new-tokens", "N", "Replace the task's limit on a reply."),
     "window": (int, "--window", "N", "Tokens in a perplexity window. Default: the context."),
     "stride": (int, "--stride", "N", "Tokens between perplexity windows. Default: the window."),
-    "fresh": (int, "--fresh", "N", "Draw N new items for each built-in task, from --seed."),
-    "seed": (int, "--seed", "N", "For examples, samples and fresh items. Default: 1234."),
+}
+CONTROLLING: _Table = {
+    "blind": (bool, "--blind", "", "Also run with a blank picture, to show what the picture adds."),
+    "controls": (list[str], "--control", "NAME", f"Also run with evidence taken away: {', '.join(CONTROLS)}."),
 }
 SAMPLING: _Table = {
     "samples": (int, "--samples", "N", "Also sample N replies an item, for pass@k and majority vote."),
@@ -73,12 +77,27 @@ MODEL: _Table = {
 RUNNING: _Table = {
     "batch_size": (int, "--batch-size", "N", "The most requests at once. Default: automatic."),
     "plain": (bool, "--plain", "", "One request at a time, sharing nothing. Slow."),
-    "timeout": (float, "--timeout", "SECONDS", "For a server's reply. Default: 120."),
+}
+SERVER: _Table = {
+    "timeout": (float, "--timeout", "SECONDS", "For a whole reply. Default: 120."),
+    "request": (list[str], "--request", "KEY=VALUE", "Set a request field; judge.KEY, the judge's. KEY= omits it."),
 }
 OVERWRITE: _Table = {"overwrite": (bool, "--overwrite", "", "Replace the results that the folder holds.")}
 LABEL: _Table = {"label": (str, "--label", "NAME", "What reports and comparisons call this run.")}
 CONFIG: _Table = {"config": (Path, "--config", "FILE", "Take tasks and options from a run.toml. Flags override it.")}
 LANGUAGE: _Table = {"lang": (str, "--lang", "en|zh", "Of the results. Default: VLMEVAL_LANG, or English.")}
+GROUPS = {
+    "Items": DATA | FRESH,
+    "How items are asked": ASKING,
+    "Controls": CONTROLLING,
+    "Your own data": OWN_DATA,
+    "Loading the model": MODEL,
+    "Sampling and judging": SAMPLING,
+    "Generated code": CODE,
+    "Speed": RUNNING,
+    "A model behind a server": SERVER,
+}
+"""The headings of --help. The other options stand first, under none."""
 
 
 def with_settings(table: _Table) -> Callable[[Callable[..., None]], Callable[..., None]]:

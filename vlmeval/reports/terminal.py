@@ -1,7 +1,8 @@
 """Results on a terminal or in a log, readable at 80 columns."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from rich import box
@@ -11,7 +12,7 @@ from rich.padding import Padding
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from vlmeval.languages import told, tr
+from vlmeval.languages import listed, told, tr
 from vlmeval.notices import Notice
 from vlmeval.reports import highlights, remarks, tables
 from vlmeval.reports.explanations import explain
@@ -20,7 +21,9 @@ from vlmeval.reports.wording import printable
 from vlmeval.scoring.reading.text import is_chinese
 from vlmeval.store.format import RunResults, TaskResult
 
-_MOST_ROWS = 16
+_MOST_ROWS = 12
+_TABLE_LINES = 28  # For one task. With its heading and remarks, that is about a screen.
+_FRAME_LINES = 3  # A table's titles, the rule under them, and the gap above.
 
 
 def say(text: object = "", style: str = "", indent: int = 0) -> None:
@@ -112,16 +115,37 @@ def show_results(folder: Path, results: RunResults) -> None:
 def _show_task(name: str, task: TaskResult, explained: set[str]) -> None:
     say()
     say(tr("{name}: {text}", name=tables.task_label(name, task), text=remarks.counts(task)), "bold")
-    if task.metrics:
-        show_table(tables.metrics_table(task))
-    for axis in task.categories:
-        show_table(tables.category_table(task, axis), _MOST_ROWS)
-        if (details := tables.category_details(task, axis)) and len(details.rows) <= _MOST_ROWS:
-            show_table(details)
-    for control in task.by_control:
-        show_table(tables.control_table(task, control), 2 * _MOST_ROWS)
+    metrics = list(tables.distinct_metrics(task))
+    left_out = metrics[_MOST_ROWS:] and [tr("{count} more metrics", count=len(metrics) - _MOST_ROWS)]
+    room = _TABLE_LINES
+    if metrics:
+        table = tables.metrics_table(task)
+        show_table(replace(table, rows=table.rows[:_MOST_ROWS]))
+        room -= len(metrics[:_MOST_ROWS]) + _FRAME_LINES
+    for label, table in _breakdowns(task):
+        lines = min(len(table.rows), _MOST_ROWS) + _FRAME_LINES
+        if lines <= room or label == next(iter(task.categories), None):
+            show_table(table, _MOST_ROWS)
+            room -= lines
+        else:
+            left_out.append(label)
     say()
-    explain_metrics(tables.distinct_metrics(task), explained)
+    if left_out:
+        say(tr("In the report only: {parts}.", parts=listed(left_out)), "dim", indent=2)
+    explain_metrics(metrics[:_MOST_ROWS], explained)
     for remark in (*map(remarks.verdict, task.by_control.values()), *remarks.on_the_task(task)):
         say(remark, indent=2)
     show_warnings(task.notices)
+
+
+def _breakdowns(task: TaskResult) -> Iterator[tuple[str, Table]]:
+    """Each with its name, and those that matter most first."""
+    by_axis = [(axis, tables.category_table(task, axis)) for axis in task.categories]
+    yield from by_axis[:1]
+    for control in task.by_control:
+        table = tables.control_table(task, control)
+        yield table.header[0], table
+    yield from by_axis[1:]
+    for axis in task.categories:
+        if details := tables.category_details(task, axis):
+            yield tr("F1 by {axis}", axis=axis), details

@@ -1,0 +1,27 @@
+"""A command's --help, with its options under headings."""
+
+from collections import defaultdict
+from typing import Any
+
+from typer.core import TyperCommand
+
+from vlmeval.cli.options import GROUPS
+
+_FEW = 12  # So few options need no headings.
+
+
+class GroupedCommand(TyperCommand):
+    """typer's own panels are drawn by rich, which takes longer to import than all of --help."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        parameters = self.get_params(ctx)
+        headings = {name: heading for heading, table in GROUPS.items() for name in table if len(parameters) > _FEW}
+        sections = defaultdict(list)
+        for parameter in parameters:
+            if record := parameter.get_help_record(ctx):
+                is_argument = parameter.param_type_name == "argument"
+                sections["Arguments" if is_argument else headings.get(parameter.name or "", "Options")].append(record)
+        for heading in ("Arguments", "Options", *GROUPS):
+            if sections[heading]:
+                with formatter.section(heading):
+                    formatter.write_dl(sections[heading])
