@@ -1,3 +1,4 @@
+import shutil
 import socket
 
 import pytest
@@ -44,6 +45,34 @@ def test_files_and_the_network_are_out_of_reach(sandbox, tmp_path):
         assert all(run_program(program, confined=True).startswith("failed") for program in programs)
         assert not (tmp_path / "new").exists()
         assert all(run_program(program, confined=False) == "passed" for program in programs)  # So the sandbox did it.
+
+
+@pytest.fixture
+def bwrap_that(tmp_path, monkeypatch):
+    """Gives the trouble with a bwrap that first runs these lines of shell, and then the real one."""
+    real = shutil.which("bwrap")
+
+    def trouble(lines):
+        (tmp_path / "bwrap").write_text(f'#!/bin/sh\n{lines}\nexec {real} "$@"', encoding="utf-8")
+        (tmp_path / "bwrap").chmod(0o755)
+        monkeypatch.setenv("PATH", str(tmp_path))
+        return sandboxing.sandbox_trouble.__wrapped__()
+
+    return trouble
+
+
+def test_a_bubblewrap_without_size_works(sandbox, bwrap_that):
+    assert bwrap_that('case "$*" in --help) echo --perms; exit;; *" --size "*) exit 1; esac') == ""
+    assert run_program("open('scratch', 'w').write('x')", confined=True) == "passed"
+
+
+@pytest.mark.parametrize("restricted", [False, True])
+def test_bubblewraps_own_words_are_passed_on(bwrap_that, tmp_path, monkeypatch, restricted):
+    (tmp_path / "switch").write_text(f"{restricted:d}\n", encoding="utf-8")
+    monkeypatch.setattr(sandboxing, "_APPARMOR_SWITCH", tmp_path / "switch")
+    trouble = bwrap_that("echo 'bwrap: setting up uid map: Permission denied' >&2; exit 1")
+    assert "uid map: Permission denied" in trouble and "install" not in trouble
+    assert ("AppArmor" in trouble) == restricted
 
 
 @pytest.fixture

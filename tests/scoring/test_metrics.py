@@ -1,6 +1,7 @@
 import itertools
 import math
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -100,13 +101,24 @@ def test_perplexity_is_pooled_over_tokens_and_a_failure_unmeasures_it():
     assert math.isnan(figures("perplexity", texts, [scored[0], Response(error="x")])["bits_per_byte"])
 
 
-def test_captions_in_chinese_and_with_line_breaks():
+def test_captions_in_chinese_and_with_line_breaks_under_any_path(tmp_path, monkeypatch):
+    import pycocoevalcap.meteor.meteor as wrapper
+
+    moved = shutil.copytree(Path(wrapper.__file__).parent, tmp_path / "我的 环境")
+    monkeypatch.setattr(wrapper, "__file__", str(moved / "meteor.py"))
     found = one("caption", "一只狗在草地上", "一只狗在草地上")
     assert (found["rouge_l"], found["bleu_4"]) == pytest.approx((1, 1)) and math.isnan(found["cider"])
     texts = ["a dog runs on the grass", "two cats sleep on a bed", "one red bus in the street"]
     found = figures("caption", samples(*texts), [texts[0].replace(" on", "\n||| on"), *texts[1:]])
     assert (found["bleu_4"], found["cider"]) == pytest.approx((1, 10))
     assert found["meteor"] == pytest.approx(1) if shutil.which("java") else math.isnan(found["meteor"])
+
+
+def test_a_java_that_fails_is_quoted(tmp_path, monkeypatch, caplog):
+    (tmp_path / "java").write_text("#!/bin/sh\necho 'Could not reserve enough space' >&2; exit 1", encoding="utf-8")
+    (tmp_path / "java").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert math.isnan(one("caption", "a dog", "a dog")["meteor"]) and "Could not reserve" in caplog.text
 
 
 def test_captions_need_no_java(monkeypatch):

@@ -48,13 +48,12 @@ def joined(device: str | None) -> Iterator[str | None]:
     import torch
     import torch.distributed as dist
 
-    on_gpu = torch.cuda.is_available() and device in (None, "cuda")
-    if on_gpu:
+    if torch.cuda.is_available() and device in (None, "cuda"):
         device = f"cuda:{int(os.environ['LOCAL_RANK']) % torch.cuda.device_count()}"
         torch.cuda.set_device(device)
-    # Our messages are Python objects, which go by gloo in either case. Unlike NCCL, it notices a dead peer at once.
+    # Our messages are Python objects, so GPUs need no NCCL, which some builds lack.
     # The timeout is long because workers wait while rank 0 downloads data or runs a judge.
-    dist.init_process_group("cpu:gloo,cuda:nccl" if on_gpu else "gloo", timeout=datetime.timedelta(hours=24))
+    dist.init_process_group("gloo", timeout=datetime.timedelta(hours=24))
     try:
         yield device
     except VlmevalError:

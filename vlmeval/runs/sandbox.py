@@ -23,6 +23,12 @@ MEMORY = 1 << 30
 _OUTPUT = 1 << 20
 _NOBODY = 65534
 _SYSTEM_FOLDERS = ("/usr/bin", "/usr/lib", "/usr/lib64", "/lib", "/lib64")
+_APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+_APPARMOR_REMEDY = (
+    "AppArmor restricts user namespaces here, as on Ubuntu 24.04. To allow them to bwrap, have an administrator write "
+    "`profile bwrap /usr/bin/bwrap flags=(unconfined) { userns, }` under the line `abi <abi/4.0>,` in "
+    "/etc/apparmor.d/bwrap, and run `systemctl reload apparmor`"
+)
 
 # Runs inside. The pass mark arrives on standard input and leaves by another descriptor only after the program's last
 # line, so neither an early exit nor anything printed can pass for it.
@@ -51,14 +57,14 @@ class Sandbox:
     """Answers requests as a backend does: the prompt is a program, and the reply says whether it passed."""
 
     def __init__(self, unsafe: bool = False) -> None:
+        if os.name != "posix":
+            raise VlmevalError("Generated code can only be run on Linux or macOS. On Windows, use WSL.")
         trouble = sandbox_trouble()
         if trouble and not unsafe:
             raise VlmevalError(
-                f"There is no sandbox for the model's code: {trouble}. Install bubblewrap, or accept the risk to "
-                "your files with --unsafe-no-sandbox."
+                f"There is no sandbox for the model's code: {trouble}. "
+                "To run it without one, at a risk to your files, pass --unsafe-no-sandbox."
             )
-        if os.name != "posix":
-            raise VlmevalError("Generated code can only be run on Linux or macOS. On Windows, use WSL.")
         self._confined = not trouble
 
     def execution(self) -> dict[str, Any]:
@@ -78,17 +84,25 @@ class Sandbox:
 def sandbox_trouble() -> str:
     """Why programs cannot be confined here, or an empty string."""
     if not shutil.which("bwrap"):
-        return "bwrap is not installed"
-    if run_program("pass", confined=True) != "passed":
-        return "bwrap cannot start a program here"
-    return ""
+        return "bwrap is not installed. On Linux, install the package bubblewrap"
+    if run_program("pass", confined=True) == "passed":
+        return ""
+    tried = subprocess.run([*_bubblewrap(), *_python("pass")], capture_output=True, env={}, check=False)
+    said = " ".join(tried.stderr.decode(errors="replace").split()).rstrip(".")
+    trouble = f"bwrap cannot start a program here ({said or 'it gives no reason'})"
+    if _APPARMOR_SWITCH.is_file() and _APPARMOR_SWITCH.read_bytes().strip() == b"1":
+        return f"{trouble}. {_APPARMOR_REMEDY}"
+    return trouble
+
+
+def _python(source: str) -> list[str]:
+    return [os.path.realpath(sys.executable), "-I", "-S", "-c", source]
 
 
 def run_program(source: str, confined: bool, seconds: float = SECONDS) -> str:
     """`passed`, or why not."""
     mark = secrets.token_hex(16).encode()
-    python = os.path.realpath(sys.executable)
-    command = [python, "-I", "-S", "-c", _HARNESS]
+    command = _python(_HARNESS)
     if confined:
         command = _bubblewrap() + command
     with (
@@ -131,7 +145,9 @@ def _bubblewrap() -> list[str]:
         command += ["--dir", str(folder)]
     for path in shown:
         command += ["--ro-bind-try", str(path), str(path)]
-    command += ["--perms", "1777", "--size", str(16 * _OUTPUT), "--tmpfs", "/tmp", "--chdir", "/tmp"]
+    if _can_limit_tmp(command[0]):
+        command += ["--size", str(16 * _OUTPUT)]
+    command += ["--perms", "1777", "--tmpfs", "/tmp", "--chdir", "/tmp"]
     command += ["--remount-ro", "/dev", "--remount-ro", "/"]
     if os.geteuid() != 0:
         return [*command, "--unshare-user"]
@@ -139,6 +155,12 @@ def _bubblewrap() -> list[str]:
     command += ["--cap-drop", "ALL", "--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"]
     command += ["/usr/bin/setpriv", f"--reuid={_NOBODY}", f"--regid={_NOBODY}", "--clear-groups", "--no-new-privs"]
     return command
+
+
+@functools.cache
+def _can_limit_tmp(bwrap: str) -> bool:
+    """`--size` came in bubblewrap 0.7, and Ubuntu 22.04 has 0.6."""
+    return b"--size" in subprocess.run([bwrap, "--help"], capture_output=True, check=False).stdout
 
 
 def _shown_paths() -> list[Path]:

@@ -1,6 +1,7 @@
 """BLEU, ROUGE-L, CIDEr and METEOR from pycocoevalcap, as counts for each caption."""
 
 import functools
+import logging
 import math
 import re
 import shutil
@@ -13,6 +14,7 @@ from vlmeval.records import Response, Sample
 from vlmeval.scoring.metrics import Metric, Score, Scorer, Totals
 from vlmeval.scoring.reading.text import tidy
 
+_PARAPHRASES = "data/paraphrase-en.gz"
 _WORD = r"[^\W_\u3400-\u9fff]+"
 _TOKEN = re.compile(
     rf"[\u3400-\u9fff]|\d+(?:[.,:]\d+)+|n't\b|'(?:s|re|ve|ll|d|m)\b|{_WORD}(?=n't\b)|{_WORD}(?:[-/]{_WORD})*|[&$%#]"
@@ -69,10 +71,13 @@ def _meteor_statistics(captions: list[str], references: list[list[str]]) -> list
         " ||| ".join(["SCORE", *texts, caption]) + "\n" for caption, texts in zip(captions, references, strict=True)
     )
     jar = Path(wrapper.__file__).with_name(wrapper.METEOR_JAR)
-    command = ["java", "-Xmx2G", "-jar", str(jar), "-", "-", "-stdio", "-l", "en", "-norm"]
+    # Left to find its paraphrases itself, it fails under a path with a space or Chinese in it.
+    command = ["java", "-Xmx2G", "-jar", jar.name, "-", "-", "-stdio", "-l", "en", "-norm", "-a", _PARAPHRASES]
     done = subprocess.run(command, input=lines.encode(), capture_output=True, cwd=jar.parent, check=False)
     rows = [line.split() for line in done.stdout.decode().splitlines()]
     if done.returncode or len(rows) != len(captions):
+        said = (done.stderr or done.stdout).decode(errors="replace").strip().partition("\n")[0]
+        logging.getLogger("vlmeval").warning("METEOR's program failed, with status %s: %s", done.returncode, said)
         return none
     return [_meteor_counts(list(map(float, row))) for row in rows]
 
@@ -110,7 +115,7 @@ CAPTION = Scorer(
         Metric.mean("cider", kind="number", needs="more than one picture, since its word weights come from the corpus"),
         *(Metric(f"bleu_{order}", functools.partial(_bleu, order), "fraction") for order in (4, 3, 2, 1)),
         Metric.mean("rouge_l", kind="fraction"),
-        Metric("meteor", _meteor, "fraction", needs="Java, and English captions"),
+        Metric("meteor", _meteor, "fraction", needs="English captions, and a Java that can run its program"),
     ),
     _finish,
     marked_by="",
