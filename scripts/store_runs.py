@@ -1,6 +1,6 @@
-"""Write the folders of tests/released.py into a new folder, as a release does once for each new kind of record.
+"""Write the folders of tests/released.py that a release adds: one for each new kind of record.
 
-PYTHONPATH=tests python scripts/store_runs.py tests/stored/NAME
+PYTHONPATH=tests python scripts/store_runs.py tests/stored/RELEASE
 """
 
 import contextlib
@@ -16,6 +16,7 @@ from vlmeval import cli
 from vlmeval.models.local.backend import LocalBackend
 
 import released
+from serving import chat_server
 
 
 @contextlib.contextmanager
@@ -39,9 +40,12 @@ def store(name: str, target: Path) -> None:
     stopping = (
         interrupted_after(released.ANSWERS_WHEN_INTERRUPTED) if name == "unfinished" else contextlib.nullcontext()
     )
-    sys.argv = ["vlmeval", *released.COMMANDS[name], "--out", name]
-    with stopping, mock.patch("platform.platform", lambda: "Linux"), contextlib.suppress(SystemExit):
-        cli.main()
+    with chat_server(lambda *_: "A") as url:
+        sys.argv = ["vlmeval", *(url if word == "SERVER" else word for word in released.COMMANDS[name]), "--out", name]
+        with stopping, mock.patch("platform.platform", lambda: "Linux"), contextlib.suppress(SystemExit):
+            cli.main()
+    for config in Path(name).glob("run.toml"):  # It holds whole paths.
+        config.write_bytes(config.read_bytes().replace(os.getcwdb() + b"/", b""))
     # Nothing reads the pages back, and they are most of a folder's size.
     shutil.copytree(name, target / name, ignore=shutil.ignore_patterns(".lock", "*.html", "*.md"))
 
@@ -51,5 +55,5 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as work:
         os.chdir(work)
         released.make_inputs()
-        for name in released.COMMANDS:
+        for name in released.RELEASES[target.name]:
             store(name, target)

@@ -28,6 +28,20 @@ COMMANDS = {
     "unfinished": ["run", VLM, "choices.jsonl", "pictures.jsonl", "text.jsonl", *SHORT],
     "judged": ["judge", "pairs.jsonl", "--judge", JUDGE],
 }
+_CONTROLS = ["--control", "wrong-picture", "--control", "no-question", "--control", "rotated"]
+_SERVED = ["run", "SERVER", "choices.jsonl", "--method", "generate", "--request", "temperature=", "--request", "top_k=1"]
+COMMANDS |= {
+    "trained": ["run", VLM, "chats.jsonl", "liked.jsonl", "text.jsonl", "--metric", "loss", "--label", "微调"],
+    "controlled": ["run", VLM, "lettered.jsonl", "--method", "generate", *_CONTROLS, "--system", "Be brief.", *SHORT],
+    "replying": ["run", VLM, "calls.jsonl", "keywords.jsonl", "json.jsonl", "prompts.jsonl", "--no-thinking", *SHORT],
+    "benchmarks": ["run", VLM, "winogrande", "gpqa_main", "blimp_wh_island", "ifeval", "--data-root", "data", *SHORT],
+    "served": _SERVED,
+}
+RELEASES = {
+    "baa0118": ["sampled", "ranked", "graded", "executed", "yaml", "predictions", "unfinished", "judged"],
+    "0.2.0": ["trained", "controlled", "replying", "benchmarks", "served"],
+}
+"""The folders that each wrote. SERVER stands for an address, which differs each time, so that one cannot resume."""
 ANSWERS_WHEN_INTERRUPTED = 6
 """Of the 10 that `unfinished` needs: it has all of its first task, half of its second and none of its third."""
 
@@ -38,6 +52,8 @@ def make_inputs():
     _tables()
     _benchmarks()
     _yaml_group()
+    _conversations()
+    _later_benchmarks()
 
 
 def _steady(weights, seed):
@@ -124,3 +140,51 @@ def _yaml_group():
     mean = [{"metric": "exact_match", "weight_by_size": False}]
     group = {"group": "sizes", "task": members, "aggregate_metric_list": mean}
     Path("group.yaml").write_text(yaml.safe_dump(group), encoding="utf-8")
+
+
+def _conversations():
+    def turns(*texts):
+        return [{"role": ("user", "assistant")[at % 2], "content": text} for at, text in enumerate(texts)]
+
+    tools = [{"name": "add", "parameters": {"type": "object", "properties": {"n": {"type": "integer"}}}}]
+    files = {
+        "chats": lambda n: {"conversations": turns(f"Hi {n}", "你好", "And?", "Bye.")},
+        "liked": lambda n: {"chosen": turns(f"Hi {n}", "Hello."), "rejected": turns(f"Hi {n}", "No")},
+        "calls": lambda n: {
+            "question": f"Add {n}",
+            "tools": tools,
+            "tool_calls": [{"name": "add", "arguments": {"n": n}}],
+        },
+        "keywords": lambda n: {"question": f"Name {n} pets", "keywords": ["cat", "狗"]},
+        "json": lambda n: {"question": f"Give {n}", "answer": {"n": n}},
+        "prompts": lambda n: {"question": f"Tell story {n}"},
+        "lettered": lambda n: {
+            "image": ("red.ppm", "blue.ppm")[n % 2],
+            "question": f"Colour {n}?",
+            "choices": ["red", "blue"],
+            "answer": "AB"[n % 2],
+        },
+    }
+    for name, row in files.items():
+        making.jsonl(Path(f"{name}.jsonl"), [row(n) for n in range(2)])
+
+
+def _later_benchmarks():
+    wrong = {f"Incorrect Answer {n}": f"No {n}" for n in (1, 2, 3)}
+    rows = {
+        "winogrande": lambda n: {"sentence": f"The _ has {n} legs.", "option1": "cat", "option2": "cup", "answer": "1"},
+        "gpqa_main": lambda n: {"Question": f"Which {n}?", "Correct Answer": "Yes", **wrong},
+        "blimp_wh_island": lambda n: {
+            "sentence_good": f"Who ran {n}?",
+            "sentence_bad": f"Ran who {n}?",
+            "linguistics_term": "island_effects",
+        },
+        "ifeval": lambda n: {
+            "key": n,
+            "prompt": f"Say {n}, with no comma.",
+            "instruction_id_list": ["punctuation:no_comma"],
+            "kwargs": [{"relation": None}],
+        },
+    }
+    for name, row in rows.items():
+        making.copy_of(Path("data"), catalog.registered()[name].sources[0], [row(n) for n in range(2)])

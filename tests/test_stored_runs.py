@@ -13,8 +13,8 @@ from harness import task
 from making import read_json, read_jsonl
 
 STORED = Path(__file__).with_name("stored")
-FINISHED = ["sampled", "ranked", "graded", "executed", "yaml", "predictions"]
-FOLDERS = [STORED / "format-1", *(STORED / "baa0118" / name for name in FINISHED)]
+FOLDERS = {name: STORED / release / name for release, names in released.RELEASES.items() for name in names}
+FINISHED = [name for name in FOLDERS if name not in ("unfinished", "judged")]
 
 
 @pytest.fixture(scope="module")
@@ -81,7 +81,7 @@ def keys(folder):
     return {file.name: {line["key"] for line in read_jsonl(file)} - reviews for file in files}
 
 
-@pytest.mark.parametrize("stored", FOLDERS, ids=lambda folder: folder.name)
+@pytest.mark.parametrize("stored", [STORED / "format-1", *map(FOLDERS.get, FINISHED)], ids=lambda folder: folder.name)
 def test_its_journal_alone_gives_its_results(cli, stored):
     shutil.copytree(stored / "journal", "run/journal")
     assert cli("report", "run").status == 0
@@ -91,11 +91,11 @@ def test_its_journal_alone_gives_its_results(cli, stored):
     assert ("data:image/jpeg" in Path("run/report.html").read_text(encoding="utf-8")) == has_pictures
 
 
-@pytest.mark.parametrize("name", FINISHED)
+@pytest.mark.parametrize("name", [name for name in FINISHED if name != "served"])
 def test_it_resumes_with_no_work_and_compares_with_a_new_run(cli, name, inputs, model_calls, request):
     if name == "executed":
         request.getfixturevalue("sandbox")
-    stored = STORED / "baa0118" / name
+    stored = FOLDERS[name]
     shutil.copytree(inputs, ".", dirs_exist_ok=True)
     shutil.copytree(stored, "resumed")
     shutil.copytree(stored, "untouched")
