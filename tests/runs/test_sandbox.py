@@ -52,9 +52,9 @@ def bwrap_that(tmp_path, monkeypatch):
     """Gives the trouble with a bwrap that first runs these lines of shell, and then the real one."""
     real = shutil.which("bwrap")
 
-    def trouble(lines):
+    def trouble(lines, mode=0o755):
         (tmp_path / "bwrap").write_text(f'#!/bin/sh\n{lines}\nexec {real} "$@"', encoding="utf-8")
-        (tmp_path / "bwrap").chmod(0o755)
+        (tmp_path / "bwrap").chmod(mode)
         monkeypatch.setenv("PATH", str(tmp_path))
         return sandboxing.sandbox_trouble.__wrapped__()
 
@@ -64,6 +64,10 @@ def bwrap_that(tmp_path, monkeypatch):
 def test_a_bubblewrap_without_size_works(sandbox, bwrap_that):
     assert bwrap_that('case "$*" in --help) echo --perms; exit;; *" --size "*) exit 1; esac') == ""
     assert run_program("open('scratch', 'w').write('x')", confined=True) == "passed"
+
+
+def test_a_setuid_bubblewrap_is_not_given_a_size(sandbox, bwrap_that):
+    assert bwrap_that('case "$*" in *" --size "*) exit 1; esac', mode=0o4755) == ""
 
 
 @pytest.mark.parametrize("restricted", [False, True])

@@ -6,6 +6,7 @@ import os
 import secrets
 import shutil
 import signal
+import stat
 import subprocess
 import sys
 import tempfile
@@ -159,7 +160,9 @@ def _bubblewrap() -> list[str]:
 
 @functools.cache
 def _can_limit_tmp(bwrap: str) -> bool:
-    """`--size` came in bubblewrap 0.7, and Ubuntu 22.04 has 0.6."""
+    """`--size` came in bubblewrap 0.7, and Ubuntu 22.04 has 0.6. One that is installed setuid refuses it."""
+    if os.stat(bwrap).st_mode & stat.S_ISUID:
+        return False
     return b"--size" in subprocess.run([bwrap, "--help"], capture_output=True, check=False).stdout
 
 
