@@ -144,8 +144,8 @@ def test_data_is_downloaded_and_copied_for_offline_use(tmp_path):
         select(task("cmmlu_anatomy"), Settings(data_root="copy", shots=1)).samples[0].prompt
         == "几块？\nA. 206\nB. 007\nC. 1.0\nD. None\n答案："
     )
-    cached = command(url, "tasks", "pope")  # The hub is now gone.
-    assert "Is it?" in cached.stdout, cached.stdout
+    for name, question in (("pope", "Is it?"), ("cmmlu_anatomy", "几块")):  # The hub is now gone.
+        assert question in command(url, "tasks", name).stdout
 
 
 def vqav2(root, kinds, rows_per_group, picture_bytes=8):
@@ -281,15 +281,15 @@ def test_bare_bytes_from_a_slow_mirror_that_has_only_the_former_owners_name(tmp_
     assert "Is it?" in command(url, "tasks", "pope").stdout  # The hub is now gone.
 
 
-def test_an_exam_takes_two_requests_a_file(tmp_path):
+def test_an_exam_takes_two_requests_a_file(tmp_path, llm):
     row = {"question": "Q", "A": "a", "B": "b", "C": "c", "D": "d", "answer": "B"}
     sources = task("ceval-valid").sources
     files = {(one.config, "val", f"{one.config}/val-00000-of-00001.parquet"): [row] for one in sources}
     publish(tmp_path / "hub/ceval/ceval-exam", files)
     requests = []
     with hub(tmp_path / "hub", [], requests.append) as url:
-        done = command(url, "tasks", "ceval-valid", "--shots", "0")
-    assert "A. a" in done.stdout and len(requests) <= 2 * 52 + 4, done.stderr
+        done = command(url, "run", str(llm), "ceval-valid", "--out", "run")
+    assert done.returncode == 0 and len(requests) <= 2 * 52 + 4, done.stderr
 
 
 def test_a_folder_of_pictures_is_converted_with_progress_and_copied_whole(tmp_path):

@@ -85,7 +85,7 @@ def run(model: Model, tasks: Tasks = None, out: OptionalOut = None, *, settings:
     with distributed.joined(settings.device) as device:
         own = replace(settings, device=device)
         if distributed.rank():
-            return distributed.serve(model, own)
+            return distributed.serve(model, own.for_model())
         finished = api.run(model, api.Workload(tasks or [], own), out, progress=True, spread=distributed.spread)
     _finish(finished)
 

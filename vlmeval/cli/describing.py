@@ -62,13 +62,13 @@ def show_task(name: str, settings: Settings) -> None:
 
 
 def _show_example(task: Task, settings: Settings) -> None:
-    from vlmeval.data.hub import cached_split
+    from vlmeval.data.hub import is_cached
     from vlmeval.runs import posing
     from vlmeval.runs.selection import select
 
     try:
         large = len(task.sources) > 1 or any(source.pictures for source in task.sources)
-        if large and not settings.data_root and not all(map(cached_split, task.sources)):
+        if large and not settings.data_root and not all(map(is_cached, task.sources)):
             raise VlmevalError("Its data is a large download. Run the task once, or pass --data-root.")
         selection = select(task, replace(settings, limit=1))
     except VlmevalError as error:

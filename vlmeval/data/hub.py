@@ -108,6 +108,18 @@ def cached_split(source: Source) -> list[Path]:
     return files if all(file.is_file() for file in files) else []
 
 
+def is_cached(source: Source) -> bool:
+    """Whether the source can be read with no download, under either of its names."""
+    from huggingface_hub import try_to_load_from_cache
+
+    if source.url:
+        return (_cache_folder() / source.repo / source.file).exists()
+    if source.archive or source.links:
+        found = try_to_load_from_cache(source.repo, source.archive or source.file, repo_type="dataset")
+        return isinstance(found, str)
+    return any(cached_split(candidate) for candidate in (source, source.alternative) if candidate)
+
+
 def _index(source: Source) -> Path:
     """Where the names of a split's cached files are kept."""
     return _cache_folder() / "splits" / f"{content_hash([source.repo, source.config, source.split], 24)}.txt"
