@@ -143,13 +143,13 @@ class ServerBackend:
     def _cannot_score(self, request: Request) -> str:
         if request.kind == "loss":
             return "a loss needs the model's chat template and tokenizer. Load it here, or pass --method generate."
+        if request.kind == "rolling":
+            return "perplexity windows need the model's tokenizer. Load the model here instead."
         if why := self._why_no_logprobs:
             return (
                 f"it needs the log-probabilities of the prompt, which the server does not give ({why}). "
                 "Use a server that honours `echo`, such as vLLM, load the model here, or choose tasks that generate."
             )
-        if request.kind == "rolling":
-            return "perplexity windows need the model's tokenizer. Load the model here instead."
         if request.pictures:
             return "a server gives no log-probabilities for a prompt with pictures. Use --method generate."
         if request.chat:

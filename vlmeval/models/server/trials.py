@@ -109,7 +109,9 @@ def why_no_logprobs(endpoint: Endpoint) -> str:
     """Some servers ignore `echo`, and give the new token's log-probability alone."""
     try:
         return "" if len(endpoint.echo("One, two, three, four, five.", attempts=2)) > 3 else "it ignores `echo`"
+    except Failure as failure:
+        return failure.cause[:120]
     except ItemError as error:
-        return str(error).rstrip(".")[:120]
+        return str(error)
     except MALFORMED:
         return "it ignores `echo`"
