@@ -182,7 +182,8 @@ def _journal_predictions(
             if key not in journal.responses:
                 journal.add(key, response)
     del journal, responses, replies
-    with showing_progress({plan.name: len(plan.jobs)}, progress) as advance:
+    # Only generated code leaves work to show.
+    with showing_progress({plan.name: len(plan.jobs)}, progress and bool(plan.jobs)) as advance:
         run_task(plan, workers, folder, advance)
     return {plan.name: plan.scorer}
 

@@ -80,12 +80,13 @@ RUNNING: _Table = {
 }
 SERVER: _Table = {
     "timeout": (float, "--timeout", "SECONDS", "For a whole reply. Default: 120."),
-    "request": (list[str], "--request", "KEY=VALUE", "Set a request field; judge.KEY, the judge's. KEY= omits it."),
-}
+    "request": (list[str], "--request", "KEY=VALUE", "Set a field of each request. KEY= leaves one out, and "
+                "judge.KEY is for the judge."),
+}  # fmt: skip
 OVERWRITE: _Table = {"overwrite": (bool, "--overwrite", "", "Replace the results that the folder holds.")}
 LABEL: _Table = {"label": (str, "--label", "NAME", "What reports and comparisons call this run.")}
 CONFIG: _Table = {"config": (Path, "--config", "FILE", "Take tasks and options from a run.toml. Flags override it.")}
-LANGUAGE: _Table = {"lang": (str, "--lang", "en|zh", "Of the results. Default: VLMEVAL_LANG, or English.")}
+LANGUAGE: _Table = {"lang": (str, "--lang", "en|zh", "The results' language. Default: VLMEVAL_LANG, or English.")}
 GROUPS = {
     "Items": DATA | FRESH,
     "How items are asked": ASKING,

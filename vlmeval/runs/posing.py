@@ -82,9 +82,8 @@ def with_choices(request: Request, task: Task, sample: Sample) -> tuple[Request,
     opens_reply = request.chat and not sample.lead_in[-1:].strip()
     delimiter = "" if opens_reply else task.delimiter
     if after_blank := _around(task.blank, sample)[1]:
-        return replace(
-            request, given=sample.choices, continuations=(delimiter + after_blank,) * len(sample.choices)
-        ), ()
+        endings = (delimiter + after_blank,) * len(sample.choices)
+        return replace(request, given=sample.choices, continuations=endings), ()
 
     spellings = list(sample.choices)
     choice_indices = list(range(len(spellings)))
