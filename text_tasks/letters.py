@@ -35,7 +35,7 @@ REASONED = Scorer(_score_reasoned, _CHOICE.metrics)
 
 
 def by_first_match(metric: str, pattern: str) -> Scorer:
-    """lm-eval's figure, which takes the pattern's first match for the letter, and our own reading as `acc`.
+    """lm-eval's figure, which takes the pattern's first match for the letter, and our own reading as `match`.
 
     A sample has its letter as its reference, and `extra["options"]`. It has no choices, or `--method rank` would
     offer bare letters to a pattern that may want a sentence.
@@ -47,8 +47,9 @@ def by_first_match(metric: str, pattern: str) -> Scorer:
         ours = _score_reasoned(replace(sample, choices=choices, gold=choices.index(right)), response)
         found = re.search(pattern, response.reply)
         theirs = found[1] if found else None
-        # The item's mark is the headline's, so the answer shown beside it must be too.
-        agree = ours.answer == theirs or theirs is None
-        return (ours if agree else Score(ours.counts, theirs)).adding({metric: int(theirs == right)})
+        counts = {metric: int(theirs == right), "match": ours.counts["acc"], "chance": 1 / len(choices)}
+        if theirs == right != ours.answer:  # The item is marked right, so it must not be shown as unread or wrong.
+            return Score(counts, theirs)
+        return replace(ours, counts=counts)
 
-    return Scorer(score, (Metric.mean(metric, chance="chance"), *_CHOICE.metrics))
+    return Scorer(score, (Metric.mean(metric, chance="chance"), Metric.mean("match", chance="chance")))

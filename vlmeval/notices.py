@@ -193,6 +193,10 @@ CONSTANT_PLACE = Kind("constant-place", "The answer is nearly constant: {count} 
 # The figures
 AT_CHANCE = Kind("at-chance", "{metric} is no different from chance ({chance}): its interval includes it.")
 BELOW_CHANCE = Kind("below-chance", "{metric} is below chance ({chance}).")
+STRICT_HEADLINE = Kind(
+    "strict-headline",
+    "{metric} fails many replies that give the right answer in other words. Read match ({score}) beside it.",
+)
 NOT_ABOVE_BASELINE = Kind("not-above-baseline", "{metric} is not shown to beat a rule that knows nothing ({baseline}).")
 BASELINE = Kind("baseline", "{score}: {rule}")
 ONE_CLUSTER = Kind("one-cluster", "There is one document or picture only, which is too few for an interval.")

@@ -81,6 +81,9 @@ def about_headline(metrics: dict[str, Figure]) -> Iterator[Notice]:
     figure = metrics.get(name)
     if figure is None or figure.value is None:
         return
+    by_match = metrics["match"].value if "match" in metrics else None
+    if by_match and by_match - figure.value >= _MANY:
+        yield notices.STRICT_HEADLINE(metric=name, score=shown(by_match, percent=True))
     if figure.low is None or figure.high is None:
         yield notices.ONE_CLUSTER()
     elif figure.chance and figure.high < figure.chance:
