@@ -5,8 +5,7 @@ from pathlib import Path
 import pytest
 
 import vlmeval
-from vlmeval import Response, Sample
-from vlmeval.analysis.contamination.checking import item_texts
+from vlmeval import Response
 
 import making
 from harness import ask, one, rank, task, values
@@ -58,7 +57,3 @@ def test_sling_puts_no_space_before_a_sentence_and_leaves_out_its_controls(llm, 
     assert values(entry)["acc_per_token"] == (good > bad)
     paradigms = entry["categories"]["paradigm"]
     assert len(paradigms) == 40 - 8 and not any("baseline" in name for name in paradigms)
-
-
-def test_a_corpus_is_searched_for_the_good_sentence():
-    assert item_texts([Sample("0", "", **PAIR)]) == ["good"]

@@ -42,7 +42,8 @@ def _sections(found: Contamination) -> Iterator[tuple[str, Table]]:
         rows = []
         for item in flagged[:_SHOWN]:
             evidence = next(iter(item.evidence.values()))
-            rows.append([item.id, f"{evidence.place}: {(evidence.passage or tr('a near-duplicate'))[:160]}"])
+            seen = evidence.passage if evidence.bits_apart is None else tr("a near-duplicate")
+            rows.append([item.id, f"{evidence.place}: {seen[:160]}" if seen else evidence.place])
         yield (
             tr("Matching passages (the first {count})", count=len(rows)),
             Table(["id", tr("where")], rows, text_columns=2),

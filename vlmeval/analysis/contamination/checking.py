@@ -23,9 +23,11 @@ from vlmeval.records import PICTURE_MARK, Message, Picture, Request, Sample
 from vlmeval.runs.selection import Selection
 from vlmeval.store.folder import RunFolder
 from vlmeval.store.outputs import CheckedItem, Contamination, Evidence, PartScore
+from vlmeval.task import Task
 
 K = 0.2
 _GENERIC = 12  # Letters. A shorter question is not told apart without its options.
+_OPTIONS = re.compile(r"\n(?:(?:Options|Choices):\n)?(?:A\.|\(?A\)) ")
 
 
 def check(
@@ -34,7 +36,7 @@ def check(
     """Search `files` for the items, rank them by `model`, and split the score of `run`. Each of these is optional."""
     task, samples = selection.task, selection.samples
     scored = _scored_run(run, task.name, samples) if run else None
-    texts = [sample.prompt for sample in samples] if task.method in ("perplexity", "text_loss") else item_texts(samples)
+    texts = _texts(task, samples)
     found = [notices.PARTIAL(reason=reason) for reason in selection.partial]
 
     evidence = _search(files, samples, texts, seed, found) if files else [{} for _ in samples]
@@ -45,6 +47,8 @@ def check(
     if model:
         items = [replace(item, min_k=value) for item, value in zip(items, _min_k(model, texts, options), strict=True)]
         found.append(notices.MIN_K_PROVES_NOTHING())
+    if task.hide_items:
+        items = list(map(_without_text, items))
     if scored:
         found += [notices.RUN_IS_PARTIAL(reason=reason) for reason in scored.header.partial_reasons]
     return Contamination(
@@ -57,7 +61,25 @@ def check(
     )
 
 
-def item_texts(samples: Sequence[Sample]) -> list[str]:
+def _without_text(item: CheckedItem) -> CheckedItem:
+    evidence = {test: replace(found, passage=None) for test, found in item.evidence.items()}
+    return replace(item, text="", evidence=evidence)
+
+
+def _texts(task: Task, samples: Sequence[Sample]) -> list[str]:
+    """What a corpus would hold of each item."""
+    if task.method in ("perplexity", "text_loss"):
+        return [sample.prompt for sample in samples]
+    if task.blank:
+        return [sample.prompt.replace(task.blank, sample.answers[0], 1) for sample in samples]
+    prompts = {sample.prompt for sample in samples}
+    is_one_request = len(samples) > 1 and len(prompts) == 1  # Such as to describe the picture.
+    if prompts == {""} or is_one_request:  # Of a minimal pair, the good sentence, and not the two in a row.
+        return [" ".join(sample.answers[:1]) for sample in samples]
+    return _questions(samples)
+
+
+def _questions(samples: Sequence[Sample]) -> list[str]:
     """Each item's question, without the template that all share. A generic question keeps its options."""
     prompts = [sample.prompt.replace(PICTURE_MARK, "") + sample.lead_in for sample in samples]
     # What all prompts begin with, up to a colon or a line's end, and the whole lines that they all end with.
@@ -65,16 +87,13 @@ def item_texts(samples: Sequence[Sample]) -> list[str]:
     closing = re.sub(r"\A[^\n]*", "", os.path.commonprefix([prompt[::-1] for prompt in prompts])[::-1])
     if len(set(prompts)) > 1:
         prompts = [prompt.removeprefix(opening).removesuffix(closing) for prompt in prompts]
-    questions = [prompt.partition("\nA. ")[0] for prompt in prompts]
+    questions = [_OPTIONS.split(prompt, maxsplit=1)[0] for prompt in prompts]
     reduced = list(map(overlap.letters, questions))
     uses = Counter(reduced)
     texts = []
     for sample, prompt, question, letters in zip(samples, prompts, questions, reduced, strict=True):
         generic = len(letters) < _GENERIC or (uses[letters] > 1 and len(letters) < overlap.PIECE)
         options = sample.choices if prompt == question and not sample.pictures else ()
-        if not prompt:  # A minimal pair. A corpus would hold its good sentence, and not the two in a row.
-            texts.append(" ".join(sample.answers[:1]))
-            continue
         texts.append(" ".join([prompt, *options]) if generic else question)
     return texts
 
