@@ -10,6 +10,8 @@ from vision_tasks.chair import mentioned
 from vlmeval import Task, catalog
 from vlmeval.runs.selection import select
 from vlmeval.settings import Settings
+from vlmeval.store.folder import RunFolder
+from vlmeval.store.journal import read_journal
 
 import making
 from harness import scored, task, values
@@ -291,6 +293,8 @@ def test_sugarcrepe_hides_how_a_caption_was_typed_and_ranks_by_the_token(tmp_pat
     assert (line["choices"], line["gold"]) == (["A red square.", "A red square and a dog."], 0)
     assert (entry["n"], entry["status"], len(entry["categories"]["subset"])) == (7, "partial", 7)
     assert list(entry["metrics"])[:2] == ["acc_per_token", "acc"]
+    [answer, *_] = read_journal(RunFolder(Path("run")).journal_path("sugarcrepe")).values()
+    assert len(answer.loglikelihoods) == 2  # One spelling of each.
 
 
 def test_an_exam_in_letter_and_cloze_form(tmp_path, llm):
