@@ -211,6 +211,13 @@ def test_the_first_screen_names_categories_and_no_report_holds_a_local_path(llm,
         assert llm.parents[1].name not in text and Path.cwd().name not in text
 
 
+def test_a_category_that_a_rule_knows_by_heart_is_not_called_weak_if_it_scores_well():
+    rows = [{"question": f"{n}?", "answer": "cat", "category": "same"} for n in range(20)]
+    rows += [{"question": f"{n}!", "answer": f"w{n}", "category": "varied"} for n in range(20)]
+    scored(making.jsonl(Path("q.jsonl"), rows), {n: "cat" if n < 18 else "dog" for n in range(40)}, Path("run"))
+    assert "guessing, at varied (0.0%)." in Path("run/report.md").read_text(encoding="utf-8")
+
+
 def test_the_first_screen_goes_by_match_where_replies_are_sentences():
     rows = [{"question": f"{n}?", "answer": f"w{n}", "category": ("easy", "hard")[n % 2]} for n in range(40)]
     replies = {n: "?" if n % 2 else f"It is w{n}." for n in range(40)}

@@ -51,7 +51,10 @@ def _against_baselines(tasks: dict[str, TaskResult]) -> list[str]:
 
 
 def _categories(tasks: dict[str, TaskResult]) -> list[str]:
-    """Of each task's first axis. One category in forty beats its baseline by luck, so its task must do so too."""
+    """Of each task's first axis. One category in forty beats its baseline by luck, so its task must do so too.
+
+    One that scores above its task is not called weak, though a rule may know it by heart.
+    """
     strong = []
     weak = []
     for name, task in tasks.items():
@@ -69,7 +72,7 @@ def _categories(tasks: dict[str, TaskResult]) -> list[str]:
                 entry = wording.tagged(category, [*place, score])
                 if figure.beats_baseline and _best_figure(task).beats_baseline:
                     strong.append((figure.value, entry))
-                elif not figure.beats_baseline:
+                elif not figure.beats_baseline and figure.value <= (_best_figure(task).value or 0):
                     weak.append((figure.value - figure.level, entry))
     best = enumerated(label for _, label in sorted(strong, reverse=True)[:_NAMED])
     worst = enumerated(label for _, label in sorted(weak)[:_NAMED])
