@@ -29,7 +29,17 @@ COMMANDS = {
     "judged": ["judge", "pairs.jsonl", "--judge", JUDGE],
 }
 _CONTROLS = ["--control", "wrong-picture", "--control", "no-question", "--control", "rotated"]
-_SERVED = ["run", "SERVER", "choices.jsonl", "--method", "generate", "--request", "temperature=", "--request", "top_k=1"]
+_SERVED = [
+    "run",
+    "SERVER",
+    "choices.jsonl",
+    "--method",
+    "generate",
+    "--request",
+    "temperature=",
+    "--request",
+    "top_k=1",
+]
 COMMANDS |= {
     "trained": ["run", VLM, "chats.jsonl", "liked.jsonl", "text.jsonl", "--metric", "loss", "--label", "微调"],
     "controlled": ["run", VLM, "lettered.jsonl", "--method", "generate", *_CONTROLS, "--system", "Be brief.", *SHORT],

@@ -27,6 +27,7 @@ def test_light_commands_import_no_torch(tmp_path, arguments):
     ("arguments", "advice"),
     [
         (["arc_esy"], "Did you mean arc_easy"),
+        (["gpqa"], "Did you mean gpqa_main"),
         (["choicse.jsonl"], "Did you mean choices.jsonl"),
         (["builtin-ocr"], "text-only model"),
         (["choices.jsonl", "--limit", 0], "1 or more"),

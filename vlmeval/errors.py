@@ -30,7 +30,9 @@ def refuse_all(problems: Sequence[str], shown: int = 20) -> None:
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    close = difflib.get_close_matches(word, list(known), n=3)
+    names = list(known)
+    begun = [name for name in names if name.startswith(f"{word}_")]  # As `gpqa` begins `gpqa_main`.
+    close = begun[:3] or difflib.get_close_matches(word, names, n=3)
     return f" Did you mean {' or '.join(close)}?" if close else ""
 
 

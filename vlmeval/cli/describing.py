@@ -83,9 +83,8 @@ def _show_example(task: Task, settings: Settings) -> None:
     print(textwrap.indent(printable(prompt[:6000]), "  | ", lambda _: True) + "\n")
     if selection.method == "rank":
         ranked, _ = posing.with_choices(Request("loglikelihood", messages), task, sample)
-        _facts(
-            {"then": ", ".join(map(repr, ranked.given)), "continuations": ", ".join(map(repr, ranked.continuations))}
-        )
+        _facts({"put in the blank": ", ".join(map(repr, ranked.given))})
+        _facts({"continuations": ", ".join(map(repr, ranked.continuations))})
     _facts({"answer": " | ".join(dict.fromkeys(sample.answers))})
     print()
 

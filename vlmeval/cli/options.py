@@ -20,7 +20,7 @@ _Table = dict[str, tuple[Any, str, str, str]]
 
 DATA: _Table = {
     "data_root": (Path, "--data-root", "DIR", "Read data sets from DIR/<owner>/<name>, not from the hub."),
-    "limit": (int, "--limit", "N", "Only N items a task (a subject, in exams). The run is marked partial."),
+    "limit": (int, "--limit", "N", "Only N items a task, or a subject or paradigm. The run is marked partial."),
 }
 FRESH: _Table = {
     "fresh": (int, "--fresh", "N", "Draw N new items for each built-in task, from --seed."),
