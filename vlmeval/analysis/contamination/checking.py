@@ -11,11 +11,11 @@ from msgspec.structs import replace
 
 from vlmeval import notices
 from vlmeval.analysis.contamination import overlap
-from vlmeval.analysis.contamination.corpus import Passage, read_corpus
+from vlmeval.analysis.contamination.corpus import CorpusFiles, Passage, read_corpus
 from vlmeval.analysis.contamination.pictures import NEAR, perceptual_hash
 from vlmeval.analysis.figures import figure, tally
 from vlmeval.analysis.scored import Scored, Unscorable, score_task
-from vlmeval.errors import ItemError, VlmevalError
+from vlmeval.errors import ItemError, VlmevalError, some
 from vlmeval.models.opening import open_model
 from vlmeval.notices import Notice
 from vlmeval.options import ModelOptions
@@ -31,14 +31,19 @@ _OPTIONS = re.compile(r"\n(?:(?:Options|Choices):\n)?(?:A\.|\(?A\)) ")
 
 
 def check(
-    selection: Selection, files: Sequence[Path], seed: int, model: str | None, run: Path | None, options: ModelOptions
+    selection: Selection, corpus: CorpusFiles, seed: int, model: str | None, run: Path | None, options: ModelOptions
 ) -> Contamination:
-    """Search `files` for the items, rank them by `model`, and split the score of `run`. Each of these is optional."""
+    """Search `corpus` for the items, rank them by `model`, and split the score of `run`. Each of these is optional."""
     task, samples = selection.task, selection.samples
     scored = _scored_run(run, task.name, samples) if run else None
     texts = _texts(task, samples)
     found = [notices.PARTIAL(reason=reason) for reason in selection.partial]
+    if corpus.left_out:
+        names = some(map(str, corpus.left_out))
+        remedy = "Give data as .txt, .jsonl or .parquet, and a linked folder as a --corpus of its own."
+        found.append(notices.TEXT(text=f"Part of the corpus was not searched: {names}. {remedy}"))
 
+    files = corpus.searchable
     evidence = _search(files, samples, texts, seed, found) if files else [{} for _ in samples]
     items = [
         CheckedItem(id=sample.id, flagged=bool(matches), text=text[:200], evidence=matches)

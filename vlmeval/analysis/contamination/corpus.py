@@ -4,6 +4,7 @@ import codecs
 import functools
 import gzip
 import json
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,18 +38,42 @@ class Passage:
     """Its line breaks are the file's."""
 
 
-def corpus_files(paths: Iterable[Path]) -> list[Path]:
-    """The files that can be searched, among these paths and in the folders among them."""
-    files = []
+@dataclass(frozen=True)
+class CorpusFiles:
+    searchable: list[Path]
+    left_out: list[Path]
+    """What else its folders hold, except what is hidden. An item may be in these, so the report must name them."""
+
+
+def corpus_files(paths: Iterable[Path]) -> CorpusFiles:
+    """These paths, and all that is in the folders among them."""
+    searchable = []
+    left_out = []
     for path in paths:
-        found = [path]
-        if path.is_dir():
-            found = [file for file in sorted(path.rglob("*")) if file.is_file()]
-        found = [file for file in found if file.exists() and _kind(file) in _READABLE]
+        entries = _entries(path) if path.is_dir() else [path]
+        found = [entry for entry in entries if _is_searchable(entry)]
         if not found:
             raise VlmevalError(f"The corpus {path} is missing, or holds no .txt, .jsonl, .parquet or picture file.")
-        files += found
-    return files
+        searchable += found
+        left_out += [entry for entry in entries if not _is_searchable(entry) and not _is_hidden(entry, path)]
+    return CorpusFiles(searchable, left_out)
+
+
+def _entries(folder: Path) -> list[Path]:
+    """Its files at any depth, and the folders that `rglob` passes over in silence: links, and closed ones."""
+
+    def is_entered(entry: Path) -> bool:
+        return os.path.isdir(entry) and not entry.is_symlink() and os.access(entry, os.R_OK | os.X_OK)
+
+    return [entry for entry in sorted(folder.rglob("*")) if not is_entered(entry)]
+
+
+def _is_searchable(entry: Path) -> bool:
+    return _kind(entry) in _READABLE and os.path.isfile(entry)
+
+
+def _is_hidden(entry: Path, folder: Path) -> bool:
+    return any(part.startswith(".") for part in entry.relative_to(folder).parts)
 
 
 def _kind(file: Path) -> str:
