@@ -114,3 +114,14 @@ def test_one_item_has_no_standard_error(export):
     assert found["results"]["piqa"]["acc_stderr,none"] == "N/A"
     assert found["n-samples"]["piqa"] == {"original": 1838, "effective": 1}
     assert found["config"]["limit"] == 1
+
+
+def test_mmlu_redux_has_its_subjects_before_the_word_generative(export, root):
+    row = {"question": "1 + 2?", "choices": list("1234"), "answer": 2}
+    for source in task("mmlu_redux_generative").sources:
+        error_type = "ok" if source.config in ("anatomy", "world_religions") else "no_correct_answer"
+        making.copy_of(root, source, [row | {"error_type": error_type}])
+    found = export("mmlu_redux_generative", "--max-new-tokens", 1)
+    subjects = ["mmlu_redux_anatomy_generative", "mmlu_redux_world_religions_generative"]
+    assert found["group_subtasks"] == {"mmlu_redux_generative": subjects}
+    assert set(found["results"]) == {"mmlu_redux_generative", *subjects}

@@ -8,9 +8,10 @@ from vlmeval.analysis.figures import by_category, tally
 from vlmeval.analysis.scored import Scored, Unscorable, score_task
 from vlmeval.scoring.statistics import standard_error
 from vlmeval.store.folder import RunFolder
-from vlmeval.store.format import RunResults, TaskResult
+from vlmeval.store.format import RunResults, TaskHeader, TaskResult
 
 _SECTIONS = ("results", "groups", "group_subtasks", "configs", "versions", "n-shot", "higher_is_better", "n-samples")
+_GENERATIVE = "_generative"
 
 
 def lm_eval_results(folder: RunFolder, results: RunResults) -> dict[str, Any]:
@@ -43,11 +44,19 @@ def lm_eval_results(folder: RunFolder, results: RunResults) -> dict[str, Any]:
 
 def _subtasks(scored: Scored) -> dict[str, list[int]]:
     """An exam's subjects under lm-eval's names, such as `cmmlu_anatomy`, with their items."""
-    prefix = f"{scored.header.subtask_prefix}_"
     subjects = by_category(scored.samples).get(scored.header.subtask_axis, {})
-    subtasks = {prefix + subject.removeprefix(prefix): members for subject, members in subjects.items()}
+    subtasks = {_subtask_name(scored.header, subject): members for subject, members in subjects.items()}
     subtasks.pop(scored.header.name, None)  # One subject, run alone, is no group.
     return subtasks
+
+
+def _subtask_name(header: TaskHeader, subject: str) -> str:
+    """lm-eval's `mmlu_redux_generative` holds `mmlu_redux_anatomy_generative`. A YAML group names its own members."""
+    group = header.subtask_prefix
+    if group.endswith(_GENERATIVE) and not header.from_yaml:
+        return f"{group.removesuffix(_GENERATIVE)}_{subject}{_GENERATIVE}"
+    prefix = f"{group}_"
+    return prefix + subject.removeprefix(prefix)
 
 
 def _sections(entry: str, task: TaskResult, scored: Scored, members: Sequence[int]) -> dict[str, Any]:

@@ -27,8 +27,7 @@ def find_scorer(header: TaskHeader) -> tuple[Scorer | None, bool]:
         if header.scorer_from == "pack" or is_that_task:
             return task.scorer, task.summary == header.summary  # A pack that is gone may have had one of our names.
     if header.scorer and (named := stored_scorer(header.scorer, header.scorer_options)):
-        from_yaml = str(header.summary).startswith("An lm-eval ")
-        return named, header.scorer_from == "name" or header.from_file or from_yaml
+        return named, header.scorer_from == "name" or header.from_file or header.from_yaml
     return None, False
 
 

@@ -192,6 +192,11 @@ class TaskHeader(Record, frozen=True, kw_only=True):
         """It is a user's data file. Every release has said so in its summary."""
         return str(self.summary).startswith("Your file ")
 
+    @property
+    def from_yaml(self) -> bool:
+        """It was compiled from lm-eval's YAML. This too is said in its summary."""
+        return str(self.summary).startswith("An lm-eval ")
+
 
 def _split_scorer_name(stored: str) -> tuple[str, dict[str, Any]]:
     """The first release kept a scorer's options inside its name, as in `unweighted:lm-eval:[[...], {...}]`."""
