@@ -53,8 +53,11 @@ def _families(scored: Scored) -> Iterator[Iterator[guessing.Rule]]:
 
 def strongest(metric: Metric, rivals: Sequence[Guesser]) -> Guesser | None:
     """On the whole task. Among equals it is the first, which is the plainest."""
-    values = [(_toward_better(metric, _value(metric, one.scored, one.scored.everything)), one) for one in rivals]
-    measured = [(round(value, 12), one) for value, one in values if math.isfinite(value)]
+    measured = []
+    for rival in rivals:
+        value = _value(metric, rival.scored, rival.scored.everything)
+        if math.isfinite(value):
+            measured.append((round(_toward_better(metric, value), 12), rival))
     return max(measured, key=lambda pair: pair[0])[1] if measured else None
 
 
@@ -68,22 +71,22 @@ def held_against(
     # Chance has no items to pair with, and needs none: it does not vary.
     beats_chance = not figure.chance or statistics.is_better_than(figure.chance, metric, tally(scored, members))
     if figure.chance and not _toward_better(metric, guessed - figure.chance) > 1e-12:
-        return _with(figure, figure.chance, guessing.CHANCE, beats_chance)
+        return _with_baseline(figure, figure.chance, guessing.CHANCE, beats_chance)
     if guesser is None or not math.isfinite(guessed):
         return figure
     beats = beats_chance and _toward_better(metric, figure.value - guessed) > 0
     if beats:
         by_rule, by_model = tallies([guesser.scored, scored], members)
         beats = statistics.difference(metric, by_rule, by_model).p < 0.05
-    return _with(figure, guessed, guesser.rule, beats)
+    return _with_baseline(figure, guessed, guesser.rule, beats)
 
 
-def _with(figure: Figure, baseline: float, rule: str, beats: bool) -> Figure:
+def _with_baseline(figure: Figure, baseline: float, rule: str, beats: bool) -> Figure:
     return msgspec.structs.replace(figure, baseline=baseline, baseline_rule=rule, beats_baseline=bool(beats))
 
 
 def _value(metric: Metric, scored: Scored, members: Sequence[int]) -> float:
-    return tallies([scored], members)[0].value(metric.compute)
+    return tally(scored, members).value(metric.compute)
 
 
 def _toward_better(metric: Metric, amount: float) -> float:

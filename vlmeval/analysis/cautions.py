@@ -94,9 +94,10 @@ def about_headline(metrics: dict[str, Figure]) -> Iterator[Notice]:
 
 def about_baselines(metrics: dict[str, Figure]) -> Iterator[Notice]:
     """Where a score does not beat its baseline, and has not been said to be at chance already."""
+    main = headline(metrics)
     for name, figure in metrics.items():
         at_chance = figure.chance and figure.low is not None and figure.low <= figure.chance
-        is_worth_saying = name == headline(metrics) or figure.value != metrics[headline(metrics)].value
+        is_worth_saying = name == main or figure.value != metrics[main].value
         if figure.baseline is not None and not figure.beats_baseline and not at_chance and is_worth_saying:
             yield notices.NOT_ABOVE_BASELINE(metric=name, baseline=baseline_of(figure))
 

@@ -41,7 +41,7 @@ from vlmeval.store.outputs import (
 )
 
 # On a small model these move sooner than the headline.
-_ALSO = ("acc_norm", "match", "gold_prob", "margin", "ended", "loops")
+_BESIDE_HEADLINE = ("acc_norm", "match", "gold_prob", "margin", "ended", "loops")
 
 
 def compare(
@@ -54,8 +54,8 @@ def compare(
 ) -> Comparison:
     runs = open_runs(paths, only, labels)
     found: list[Notice] = []
-    if metric in rescoring.METRICS:
-        runs, found = scored_alike(runs, str(metric))
+    if metric and metric in rescoring.METRICS:
+        runs, found = scored_alike(runs, metric)
     refuse_different_metrics(runs)
     found += check_alike(runs, allow_different)
     if metric:
@@ -148,7 +148,7 @@ def _metrics(name: str, runs: Sequence[Run], wanted: str | None) -> list[Metric]
             raise VlmevalError(f"The models' tokenizers differ, so {name} can be compared only as bits_per_byte.")
         wanted = "bits_per_byte"
     if wanted not in common:
-        return [metrics[0], *(metric for metric in metrics[1:] if metric.name in _ALSO)]
+        return [metrics[0], *(metric for metric in metrics[1:] if metric.name in _BESIDE_HEADLINE)]
     return [metric for metric in metrics if metric.name == wanted]
 
 

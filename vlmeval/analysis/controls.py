@@ -74,7 +74,6 @@ def _verdict(control: Control, result: ControlResult, own: Figure, altered: Clus
     if (text := result.follows_text) and (letter := result.follows_letter):
         by_text, by_letter, chance = (shown(share or 0, True) for share in (text.value, letter.value, text.chance))
         return notices.FOLLOWS(text=by_text, letter=by_letter, chance=chance)
-    guess = own.level
     without, gain = result.without, result.gain
     if control is ROTATED or gain.value is None or gain.p is None or without.value is None:
         return notices.CONTROL_NOT_MEASURED(control=control.label)
@@ -86,12 +85,13 @@ def _verdict(control: Control, result: ControlResult, own: Figure, altered: Clus
         return notices.EVIDENCE_UNUSED(evidence=control.evidence, score=score)
     if (gain.value > 0) == lower_is_better:
         return notices.EVIDENCE_HARMS(evidence=control.evidence, score=score)
-    if guess is None or without.low is None or without.high is None or lower_is_better:
+    level = own.level
+    if level is None or without.low is None or without.high is None or lower_is_better:
         return notices.EVIDENCE_USED(evidence=control.evidence, metric=result.metric, score=score)
 
-    if without.low > guess:
+    if without.low > level:
         standing = notices.STILL_ABOVE()
-    elif without.high < guess:
+    elif without.high < level:
         standing = notices.NOW_BELOW()
     else:
         standing = notices.NOW_ABOUT()

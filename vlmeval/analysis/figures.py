@@ -39,8 +39,8 @@ def tallies(runs: Sequence[Scored], members: Sequence[int]) -> list[Tally]:
     """The same items of each run, tallied alike so that they can be paired."""
     chosen = [[run.scores[index] for index in members] for run in runs]
     names = statistics.count_names([score for scores in chosen for score in scores])
-    clusters = [runs[0].samples[index].cluster for index in members]
-    return [Tally.of(scores, clusters, names) for scores in chosen]
+    cluster_ids = [runs[0].samples[index].cluster for index in members]
+    return [Tally.of(scores, cluster_ids, names) for scores in chosen]
 
 
 def tally(run: Scored, members: Sequence[int]) -> Tally:

@@ -51,12 +51,12 @@ def _labels(folders: Sequence[RunFolder]) -> list[str]:
     by_folder = [folder.path.resolve().name for folder in folders]
     are_ours = all(name.endswith(model.identity[:8]) for name, model in zip(by_folder, models, strict=True))
     steps, _ = training_steps(models)
-    kinds = [
-        by_model,
-        by_model if are_ours else by_folder,
-        _differing_parts([model.source for model in models]),
-        [f"step {step}" for step in steps] if steps else by_model,
-    ]
+    kinds = [by_model]
+    if not are_ours:
+        kinds.append(by_folder)
+    kinds.append(_differing_parts([model.source for model in models]))
+    if steps:
+        kinds.append([f"step {step}" for step in steps])
     for names in kinds:
         labels = [manifest.label or name for manifest, name in zip(manifests, names, strict=True)]
         if len(set(labels)) == len(labels):

@@ -22,9 +22,8 @@ def training_steps(models: Sequence[ModelRecord], is_sweep: bool = True) -> tupl
         return steps, []
     # MiniMind counts steps within an epoch, and stores no epoch's length. Its last step is saved, so the most is it.
     length = max(steps)
-    return [epoch * length + step for epoch, step in zip(epochs, steps, strict=True)], [
-        notices.STEPS_ASSUMED(steps=length)
-    ]
+    from_the_start = [epoch * length + step for epoch, step in zip(epochs, steps, strict=True)]
+    return from_the_start, [notices.STEPS_ASSUMED(steps=length)]
 
 
 def in_training_order(sources: Sequence[str]) -> list[str]:
@@ -43,8 +42,9 @@ def steps_in(sources: Sequence[str], is_sweep: bool = True) -> list[int] | None:
     varying = [place for place in places if len(set(place)) > 1]
     if len(varying) != 1:
         return None
-    steps = [int(digits) for _, digits in varying[0]]
-    called_a_step = varying[0][0][0]
+    words, numbers = zip(*varying[0], strict=True)
+    steps = list(map(int, numbers))
+    called_a_step = bool(words[0])
     # In a sweep an unnamed number counts, if it is too long to be a version and is not the model's width.
     may_be_a_step = is_sweep and max(steps) >= 100 and not set(steps) <= _MINIMIND_WIDTHS
     return steps if called_a_step or may_be_a_step else None

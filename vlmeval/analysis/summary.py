@@ -42,14 +42,15 @@ def task_result(scored: Scored) -> TaskResult:
         *header.notices,
     ]
     categories = {}
-    for axis, parts in by_category(scored.samples if metrics else ()).items():
-        categories[axis] = {name: _category(scored, strongest, members) for name, members in parts.items()}
+    if metrics:
+        for axis, parts in by_category(scored.samples).items():
+            categories[axis] = {name: _category(scored, strongest, members) for name, members in parts.items()}
     return replace(
         _result(header, len(scored.samples), _counts(scored), found),
         clusters=clusters(scored, scored.everything),
         metrics=metrics,
         replies=_figures(scored.described(), scored.everything) if header.protocol.has_replies else {},
-        unread=dict(Counter(filter(None, (unread_cause(scored, index) for index in scored.everything))).most_common()),
+        unread=_unread(scored),
         controls=controls.findings(scored, metrics) if metrics else {},
         categories=categories,
         confusion=_confusion(scored),
@@ -86,6 +87,12 @@ def _counts(scored: Scored) -> Counts:
         truncated=sum(response.truncated for response in scored.responses),
         control_errors={name: control.failures for name, control in scored.controls.items()},
     )
+
+
+def _unread(scored: Scored) -> dict[str, int]:
+    """The commonest cause comes first."""
+    causes = (unread_cause(scored, index) for index in scored.everything)
+    return dict(Counter(filter(None, causes)).most_common())
 
 
 def _figures(scored: Scored, members: Sequence[int]) -> dict[str, Figure]:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from vlmeval.analysis.contamination.corpus import CorpusFiles, Passage, read_cor
 from vlmeval.analysis.contamination.pictures import NEAR, perceptual_hash
 from vlmeval.analysis.figures import figure, tally
 from vlmeval.analysis.scored import Scored, Unscorable, score_task
+from vlmeval.controls import asks_questions
 from vlmeval.errors import ItemError, VlmevalError, some
 from vlmeval.models.opening import open_model
 from vlmeval.notices import Notice
@@ -25,7 +26,7 @@ from vlmeval.store.folder import RunFolder
 from vlmeval.store.outputs import CheckedItem, Contamination, Evidence, PartScore
 from vlmeval.task import Task
 
-K = 0.2
+_LEAST_LIKELY = 0.2  # The K of Min-K% Prob.
 _GENERIC = 12  # Letters. A shorter question is not told apart without its options.
 _OPTIONS = re.compile(r"\n(?:(?:Options|Choices):\n)?(?:A\.|\(?A\)) ")
 
@@ -73,7 +74,7 @@ def _without_text(item: CheckedItem) -> CheckedItem:
 
 def _texts(task: Task, samples: Sequence[Sample]) -> list[str]:
     """What a corpus would hold of each item."""
-    if task.method in ("perplexity", "text_loss"):
+    if not asks_questions(task.method):
         return [sample.prompt for sample in samples]
     if task.blank:
         return [sample.prompt.replace(task.blank, sample.answers[0], 1) for sample in samples]
@@ -143,19 +144,19 @@ def _search(
 class _PictureSearch:
     def __init__(self, samples: Sequence[Sample]) -> None:
         self.compared = self.unreadable = 0
-        self.owners: dict[str, list[int]] = {}
-        """For a picture's digest, the items that have it."""
+        by_digest = defaultdict(list)
+        for index, sample in enumerate(samples):
+            for picture in sample.pictures:
+                by_digest[picture.digest].append(index)
+        self.owners: list[list[int]] = []
+        """For each hash, the items that have its picture."""
         hashes = []
         distinct = {picture.digest: picture for sample in samples for picture in sample.pictures}
         for digest, picture in distinct.items():
             if (bits := self._hash(picture)) is not None:
-                self.owners[digest] = []
+                self.owners.append(by_digest[digest])
                 hashes.append(bits)
-        for index, sample in enumerate(samples):
-            for picture in sample.pictures:
-                self.owners.get(picture.digest, []).append(index)
         self._hashes = np.array(hashes)
-        self._items = list(self.owners.values())
 
     def near(self, picture: Picture) -> Iterator[tuple[int, int]]:
         """Each item that has nearly this picture, and by how many bits their hashes differ."""
@@ -163,7 +164,7 @@ class _PictureSearch:
             self.compared += 1
             distances = np.count_nonzero(self._hashes != bits, axis=1)
             for at in np.flatnonzero(distances <= NEAR):
-                for item in self._items[at]:
+                for item in self.owners[at]:
                     yield item, int(distances[at])
 
     def _hash(self, picture: Picture) -> np.ndarray | None:
@@ -187,7 +188,7 @@ def _min_k(model: str, texts: Sequence[str], options: ModelOptions) -> list[floa
     means: list[float | None] = []
     for request in requests:
         ascending = answers[request.key]
-        lowest = ascending[: max(1, int(K * len(ascending)))]
+        lowest = ascending[: max(1, int(_LEAST_LIKELY * len(ascending)))]
         means.append(sum(lowest) / len(lowest) if lowest else None)
     return means
 
