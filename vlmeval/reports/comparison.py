@@ -17,6 +17,7 @@ from vlmeval.store.folder import RunFolder
 from vlmeval.store.outputs import SAME, TOO_FEW, ComparedPair, ComparedRow, ComparedTask, Comparison
 from vlmeval.store.owning import claim_comparison
 
+_UNDECIDED = (SAME, *TOO_FEW.values())
 _MANY_ROWS = 20
 _IDS_IN_MARKDOWN = 300  # comparison.json has them all.
 
@@ -40,7 +41,7 @@ def why_undecided(rows: Sequence[ComparedRow]) -> str:
 
 def seems_to_differ(row: ComparedRow) -> bool:
     low, high = row.difference.low, row.difference.high
-    return row.verdict in (SAME, *TOO_FEW.values()) and low is not None and high is not None and not low <= 0 <= high
+    return row.verdict in _UNDECIDED and low is not None and high is not None and not low <= 0 <= high
 
 
 def verdict(row: ComparedRow) -> str:
@@ -105,7 +106,7 @@ def _notable_rows(pair: ComparedPair) -> list[ComparedRow]:
     """Without the categories that show no difference, where they are many."""
     if len(pair.rows) <= _MANY_ROWS:
         return pair.rows
-    return [row for row in pair.rows if not row.axis or row.verdict not in (SAME, *TOO_FEW.values())]
+    return [row for row in pair.rows if not row.axis or row.verdict not in _UNDECIDED]
 
 
 def pair_table(pair: ComparedPair, shown: Sequence[ComparedRow]) -> Table:
@@ -127,10 +128,14 @@ def flips_sentence(pair: ComparedPair, most: int) -> str:
     parts = []
     for change in ("fixed", "broken"):
         ids = [flip.id for flip in pair.flips if flip.change == change]
-        shown = enumerated(ids[:most]) + (tr(" and {count} more", count=len(ids) - most) if len(ids) > most else "")
-        if ids and change == "fixed":
+        if not ids:
+            continue
+        shown = enumerated(ids[:most])
+        if len(ids) > most:
+            shown += tr(" and {count} more", count=len(ids) - most)
+        if change == "fixed":
             parts.append(tr("Fixed: {count} ({ids}).", count=len(ids), ids=shown))
-        elif ids:
+        else:
             parts.append(tr("Broken: {count} ({ids}).", count=len(ids), ids=shown))
     return tr(" ").join(parts)
 
@@ -186,8 +191,9 @@ def _write(comparison: Comparison, folder: Path) -> None:
 def _page(comparison: Comparison) -> str:
     lists = {}
     for name, task in comparison.tasks.items():
-        for pair in filter(lambda pair: pair.flips, task.pairs):
-            lists[list_name(name, pair)] = list(map(browsing.of_flip, pair.flips[: browsing.MAX_ITEMS]))
+        for pair in task.pairs:
+            if pair.flips:
+                lists[list_name(name, pair)] = list(map(browsing.of_flip, pair.flips[: browsing.MAX_ITEMS]))
     items = browsing.data(lists, [RunFolder(Path(run.folder)) for run in comparison.runs]) if lists else ""
     helpers = (key, label, list_name, row_name, smallest_gap, summary, verdict, why_undecided)
     by_name = {helper.__name__: helper for helper in helpers}

@@ -17,6 +17,7 @@ FONT = Path(__file__).with_name("chinese.otf")
 """Many training machines have no Chinese font. This one has the characters of GB 2312."""
 _SYSTEM_FONTS = ("Noto Sans CJK SC", "Noto Sans CJK JP", "PingFang SC", "Microsoft YaHei", "SimHei")
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#000000", "#999999")  # Okabe and Ito's.
+_BASELINE_COLOUR = "#c2410c"
 _MARKERS = "osD^vP*X"  # So that it also reads in black and white.
 _WIDTH = 6.3  # Inches: the text of an A4 page.
 _MOST_CATEGORIES = 80
@@ -96,7 +97,7 @@ def _bars(title: str, task: ComparedTask, runs: Sequence[str]) -> Any:
     axes.invert_yaxis()
     axes.set(xlabel=_value_title(task), ylabel=tr("model"))
     if (level := _level(task.scores)) is not None:
-        axes.axvline(level, color="#c2410c", linestyle="--", label=tr("baseline"))
+        axes.axvline(level, color=_BASELINE_COLOUR, linestyle="--", label=tr("baseline"))
         _legend(axes)
     return axes.figure
 
@@ -115,7 +116,7 @@ def _curve(title: str, task: ComparedTask, steps: Sequence[int] | None, runs: Se
     axes.set(xlabel=tr("training step") if steps else tr("checkpoint"), ylabel=_value_title(task))
     axes.grid(axis="y", alpha=0.3)
     if (level := _level(task.scores)) is not None:
-        axes.axhline(level, color="#c2410c", linestyle="--", label=tr("baseline"))
+        axes.axhline(level, color=_BASELINE_COLOUR, linestyle="--", label=tr("baseline"))
         _legend(axes)
     return axes.figure
 
@@ -130,7 +131,7 @@ def _by_category(title: str, task: ComparedTask, axis: str, parts: Sequence[Stan
     levels = {row: level for row, part in enumerate(parts) if (level := _level(part.scores)) is not None}
     if levels:
         tops, bottoms = [row - 0.42 for row in levels], [row + 0.42 for row in levels]
-        axes.vlines(list(levels.values()), tops, bottoms, color="#c2410c", linestyle=":", label=tr("baseline"))
+        axes.vlines(list(levels.values()), tops, bottoms, color=_BASELINE_COLOUR, linestyle=":", label=tr("baseline"))
     for row in range(0, len(parts), 2):
         axes.axhspan(row - 0.5, row + 0.5, color="#f2f2f2", zorder=0)
     axes.set_yticks(range(len(parts)), [_short(part.category) for part in parts])
@@ -162,7 +163,7 @@ def _legend(axes: Any) -> None:
     handles = [*axes.containers, *axes.lines, *axes.collections]
     named = [handle for handle in handles if not re.match("_(nolegend|child|container)", handle.get_label())]
     # matplotlib would leave out a run whose name begins with "_".
-    names = [handle.get_label().replace("_", "\u200b_", handle.get_label().startswith("_")) for handle in named]
+    names = [re.sub("^_", "\u200b_", handle.get_label()) for handle in named]
     axes.figure.legend(named, names, loc="outside lower center", ncols=min(len(named), 4), frameon=False)
 
 

@@ -31,7 +31,9 @@ def document(blocks: Iterable[str]) -> str:
 
 
 def as_markdown(table: Table) -> str:
-    return markdown_table(table.header, table.rows)
+    rule = ["---"] * len(table.header)
+    rows = [map(markdown, row) for row in table.rows]
+    return markdown_table([map(markdown, table.header), rule, *rows])
 
 
 def publish_tables(sections: Mapping[str, Table], warnings: Sequence[Notice], path: Path) -> None:
@@ -88,9 +90,13 @@ def _task_blocks(name: str, task: TaskResult) -> Iterator[str]:
 
 def _csv_rows(results: RunResults) -> Iterator[list[object]]:
     for row in score_rows(results.tasks):
-        scale = 100 if row.percent else 1
-        numbers = ["" if number is None else float(f"{number * scale:.6g}") for number in row.numbers]
-        yield [*row.place, *numbers, "percent" if row.percent else ""]
+        yield [*row.place, *csv_numbers(row.numbers, row.percent), "percent" if row.percent else ""]
+
+
+def csv_numbers(numbers: Iterable[float | None], percent: bool) -> list[float | str]:
+    """To six significant digits. What was not measured is an empty cell."""
+    scale = 100 if percent else 1
+    return ["" if number is None else float(f"{number * scale:.6g}") for number in numbers]
 
 
 def spreadsheet(header: Sequence[str], lines: Iterable[Sequence[object]]) -> str:

@@ -34,12 +34,12 @@ def _telling_metric(task: TaskResult) -> str:
     return "match" if "match" in task.metrics else task.headline
 
 
-def _best_figure(task: TaskResult) -> Figure:
+def _telling_figure(task: TaskResult) -> Figure:
     return task.metrics[_telling_metric(task)]
 
 
 def _against_baselines(tasks: dict[str, TaskResult]) -> list[str]:
-    verdicts = {name: _best_figure(task).beats_baseline for name, task in tasks.items()}
+    verdicts = {name: _telling_figure(task).beats_baseline for name, task in tasks.items()}
     above = enumerated(name for name, beats in verdicts.items() if beats)
     others = enumerated(name for name, beats in verdicts.items() if beats is False)
     if not above:
@@ -59,21 +59,22 @@ def _categories(tasks: dict[str, TaskResult]) -> list[str]:
     weak = []
     for name, task in tasks.items():
         parts = next(iter(task.categories.values()), {})
+        if len(parts) < 2:
+            continue
         metric = _telling_metric(task)
-        for category, part in parts.items() if len(parts) > 1 else ():
+        for category, part in parts.items():
             figure = part.metrics.get(metric)
-            if figure and figure.percent and figure.value is not None and figure.level is not None:
-                place = [name] if len(tasks) > 1 else []
-                score = (
-                    wording.score(figure)
-                    if figure == part.metrics.get(task.headline)
-                    else f"{metric} {wording.score(figure)}"
-                )
-                entry = wording.tagged(category, [*place, score])
-                if figure.beats_baseline and _best_figure(task).beats_baseline:
-                    strong.append((figure.value, entry))
-                elif not figure.beats_baseline and figure.value <= (_best_figure(task).value or 0):
-                    weak.append((figure.value - figure.level, entry))
+            if not figure or not figure.percent or figure.value is None or figure.level is None:
+                continue
+            score = wording.score(figure)
+            if figure != part.metrics.get(task.headline):
+                score = f"{metric} {score}"
+            entry = wording.tagged(category, [name, score] if len(tasks) > 1 else [score])
+            whole = _telling_figure(task)
+            if figure.beats_baseline and whole.beats_baseline:
+                strong.append((figure.value, entry))
+            elif not figure.beats_baseline and figure.value <= (whole.value or 0):
+                weak.append((figure.value - figure.level, entry))
     best = enumerated(label for _, label in sorted(strong, reverse=True)[:_NAMED])
     worst = enumerated(label for _, label in sorted(weak)[:_NAMED])
     return [

@@ -9,8 +9,8 @@ from rich.cells import cell_len
 from vlmeval.languages import listed, told, tr
 from vlmeval.notices import COMPARED_ANYWAY, Notice
 from vlmeval.reports import wording
-from vlmeval.reports.files import bullets, document, explanations, spreadsheet
-from vlmeval.reports.wording import markdown, printable
+from vlmeval.reports.files import bullets, csv_numbers, document, explanations, spreadsheet
+from vlmeval.reports.wording import markdown, markdown_table, printable
 from vlmeval.store.outputs import ComparedTask, Comparison, RunScore, Standings
 
 _CSV_COLUMNS = (
@@ -18,7 +18,9 @@ _CSV_COLUMNS = (
     *("baseline", "beats_baseline", "mark", "unit", "status"),
 )
 SIGNS = {"tied": "†", "untested": "‡"}
-_LATEX_WIDTH, _LATEX_ROWS = 76, 36  # Characters and lines that fit an A4 page. A larger table is written in parts.
+# The characters and lines that fit an A4 page. A larger table is written in parts.
+_LATEX_WIDTH = 76
+_LATEX_ROWS = 36
 _LATEX_CELL = 17  # A figure with its interval.
 _LATEX_ESCAPES = {character: rf"\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -82,14 +84,18 @@ def were_unlike(name: str, comparison: Comparison) -> bool:
     return any(notice.code == COMPARED_ANYWAY.code for notice in _notices_about(name, comparison))
 
 
-def _notes(name: str, comparison: Comparison) -> list[str]:
-    """What a table must not travel without."""
+def _sizes(name: str, comparison: Comparison) -> str:
+    """As in `piqa: 100 items.`, or each run's number where they differ."""
     scores = zip(comparison.runs, comparison.tasks[name].scores, strict=True)
     counts = {run.label: wording.items(score.n, score.clusters) for run, score in scores if score}
     distinct = set(counts.values())
     sizes = distinct if len(distinct) == 1 else [f"{run} {count}" for run, count in counts.items()]
-    warnings = [wording.without_folders(told(notice)) for notice in _notices_about(name, comparison)]
-    return [tr("{summary}: {counts}.", summary=name, counts=listed(sizes)), *warnings]
+    return tr("{summary}: {counts}.", summary=name, counts=listed(sizes))
+
+
+def _warnings(name: str, comparison: Comparison) -> list[str]:
+    """What a table must not travel without."""
+    return [wording.without_folders(told(notice)) for notice in _notices_about(name, comparison)]
 
 
 def metric_of(task: ComparedTask) -> str:
@@ -106,19 +112,16 @@ def grids(comparison: Comparison) -> Iterator[Grid]:
         (run, [task.scores[at] for task in tasks.values()]) for at, run in enumerate(labels)
     ]
     rows.append((tr("baseline"), [_baseline(task.scores) for task in tasks.values()]))
-    yield Grid(
-        tr("Models by task"),
-        [tr("model"), *titles],
-        rows,
-        True,
-        [note for name in tasks for note in _notes(name, comparison)],
-    )
+    notes = []
+    for name in tasks:
+        notes += [_sizes(name, comparison), *_warnings(name, comparison)]
+    yield Grid(tr("Models by task"), [tr("model"), *titles], rows, by_task=True, notes=notes)
 
     for name, task in tasks.items():
         for axis, parts in task.by_axis().items():
             caption = tr("{task}: {metric} by {axis}", task=label(name, task), metric=metric_of(task), axis=axis)
             rows = [(part.category, [*part.scores, _baseline(part.scores)]) for part in parts]
-            yield Grid(caption, [axis, *labels, tr("baseline")], rows, notes=_notes(name, comparison)[1:])
+            yield Grid(caption, [axis, *labels, tr("baseline")], rows, notes=_warnings(name, comparison))
 
 
 def _baseline(scores: Sequence[RunScore | None]) -> str:
@@ -143,10 +146,10 @@ def as_markdown(comparison: Comparison) -> str:
         header = list(map(markdown, grid.header))
         rule = ["---", *["--:"] * (len(header) - 1)]
         rows = [[markdown(name), *map(_markdown_cell, cells)] for name, cells in grid.rows]
-        table = "\n".join(f"| {' | '.join(line)} |" for line in (header, rule, *rows))
-        blocks += [f"### {markdown(grid.caption)}", table, bullets(grid.notes)]
-    metrics = [task.metric for task in comparison.tasks.values()]
-    return document([*blocks[:3], markdown(key()), explanations(metrics), *blocks[3:]])
+        blocks += [f"### {markdown(grid.caption)}", markdown_table([header, rule, *rows]), bullets(grid.notes)]
+        if grid.by_task:
+            blocks += [markdown(key()), explanations(task.metric for task in comparison.tasks.values())]
+    return document(blocks)
 
 
 def _markdown_cell(cell: Cell) -> str:
@@ -171,9 +174,7 @@ def as_csv(comparison: Comparison) -> str:
 
 
 def _csv_cells(score: RunScore) -> list[object]:
-    scale = 100 if score.percent else 1
-    ends = (score.value, score.low, score.high, score.level)
-    numbers = ["" if number is None else float(f"{number * scale:.6g}") for number in ends]
+    numbers = csv_numbers([score.value, score.low, score.high, score.level], score.percent)
     beats = {True: "yes", False: "no", None: ""}[score.beats_baseline]
     unit = "percent" if score.percent else ""
     return [score.n, *numbers, beats, score.mark, unit, "partial" if score.partial else "complete"]
@@ -184,10 +185,9 @@ def _csv_cells(score: RunScore) -> list[object]:
 
 def as_latex(comparison: Comparison) -> str:
     """To be taken into a thesis with \\input."""
-    blocks = [
-        r"% Needs \usepackage{booktabs}. With Chinese in it, use \usepackage{ctex} too, and compile with xelatex."
-    ]
-    return document([*blocks, *(_latex_table(part) for grid in grids(comparison) for part in _pages(grid))])
+    needs = r"% Needs \usepackage{booktabs}. With Chinese in it, use \usepackage{ctex} too, and compile with xelatex."
+    tables = [_latex_table(part) for grid in grids(comparison) for part in _pages(grid)]
+    return document([needs, *tables])
 
 
 def _pages(grid: Grid) -> Iterator[Grid]:

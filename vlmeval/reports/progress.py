@@ -33,8 +33,11 @@ def showing_progress(totals: Mapping[str, int], enabled: bool = True) -> Iterato
             number = f"[{len(begun)}/{len(totals)}] " if len(totals) > 1 else ""
             bar.add_task(number + printable(name)[:30], total=total, left="")
         started, resumed = begun[name]  # Work from an earlier run says nothing of the pace.
-        left = "" if done in (resumed, total) else f"{_clock((now - started) * (total - done) / (done - resumed))} left"
-        bar.update(bar.task_ids[-1], completed=done, left=left if done < total else _clock(now - started))
+        elapsed = now - started
+        left = ""
+        if done not in (resumed, total):
+            left = f"{_clock(elapsed * (total - done) / (done - resumed))} left"
+        bar.update(bar.task_ids[-1], completed=done, left=left if done < total else _clock(elapsed))
         if not console.is_terminal and (now - logged > _LOG_SECONDS or done == total):
             line = f"{printable(name)}: {done}/{total}"
             console.print(f"{line}, {left}" if left else line)

@@ -105,16 +105,13 @@ def metrics_table(task: TaskResult) -> Table:
     return Table([tr("metric"), *figure_titles()], rows)
 
 
-def weakest_first(task: TaskResult, axis: str) -> list[tuple[str, CategoryResult, Figure | None]]:
-    """Each category with its headline figure."""
-    parts = [(name, part, part.metrics.get(task.headline)) for name, part in task.categories[axis].items()]
-    return sorted(parts, key=lambda part: _strength(part[2]))
-
-
 def in_reading_order(task: TaskResult, axis: str) -> list[tuple[str, CategoryResult, Figure | None]]:
-    """Weakest first, unless the categories are numbered, as levels are."""
-    parts = weakest_first(task, axis)
-    return sorted(parts, key=lambda part: number_in(part[0]) or 0) if are_numbered(task.categories[axis]) else parts
+    """Each category with its headline figure: the weakest first, unless they are numbered, as levels are."""
+    parts = [(name, part, part.metrics.get(task.headline)) for name, part in task.categories[axis].items()]
+    parts.sort(key=lambda part: _strength(part[2]))
+    if are_numbered(task.categories[axis]):
+        parts.sort(key=lambda part: number_in(part[0]) or 0)
+    return parts
 
 
 def _strength(figure: Figure | None) -> float:
@@ -151,6 +148,7 @@ def category_details(task: TaskResult, axis: str) -> Table | None:
 
 
 def control_table(task: TaskResult, control_name: str) -> Table:
+    finding = task.by_control[control_name]
     parts: list[tuple[str, TaskResult | CategoryResult]] = [(tr("all"), task)]
     for at, axis in enumerate(task.categories):
         prefix = f"{axis} " if at else ""
@@ -161,14 +159,16 @@ def control_table(task: TaskResult, control_name: str) -> Table:
             with_evidence = part.metrics[result.metric]
             gain = wording.gap(result.gain, with_evidence.percent)
             rows.append([name, f"{part.n:,}", wording.score(with_evidence), wording.score(result.without), gain])
-            if task.by_control[control_name].follows_text:
+            if finding.follows_text:
                 rows[-1].append(wording.score(result.follows_text) if result.follows_text else "")
     control = CONTROLS[control_name]
-    lower_is_better = task.by_control[control_name].without.higher_is_better is False
+    lower_is_better = finding.without.higher_is_better is False
     change = tr("change") if lower_is_better else tr("gain")  # A rise in a loss is no gain.
     title = tr("{control} control", control=retold(control.label))
     header = [title, tr("items"), tr("as given"), retold(control.name), wording.tagged(change, [tr("95% interval")])]
-    return Table([*header, tr("follows text")][: len(rows[0])], rows)
+    if finding.follows_text:
+        header.append(tr("follows text"))
+    return Table(header, rows)
 
 
 def answers_given(task: TaskResult) -> dict[str, int]:

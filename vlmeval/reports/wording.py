@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from vlmeval.languages import listed, tr
 from vlmeval.store.format import Clusters, Figure, Interval
@@ -52,7 +52,9 @@ def baseline(figure: Figure | None) -> str:
 
 
 def beats(figure: Figure | None) -> str:
-    return "" if figure is None or figure.beats_baseline is None else (tr("no"), tr("yes"))[figure.beats_baseline]
+    if figure is None or figure.beats_baseline is None:
+        return ""
+    return tr("yes") if figure.beats_baseline else tr("no")
 
 
 def gap(difference: Interval, percent: bool) -> str:
@@ -128,6 +130,6 @@ def markdown(text: object) -> str:
     return re.sub(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", line)
 
 
-def markdown_table(header: list[str], rows: list[list[str]]) -> str:
-    lines = [list(map(markdown, header)), ["---"] * len(header), *(list(map(markdown, row)) for row in rows)]
+def markdown_table(lines: Iterable[Iterable[str]]) -> str:
+    """From its header, rule and rows, whose cells are Markdown already."""
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
