@@ -31,7 +31,9 @@ def removing_question(everything: Sequence[Sample], seed: int) -> Callable[[Samp
         options = _answer_options(text, answers)
         after = text[options.stop :] if options else text
         closing = itertools.takewhile(template.__contains__, reversed(after.split("\n")[1:]))
-        kept = "\n".join([*([text[options]] if options else []), *reversed(list(closing))])
+        lines = [text[options]] if options else []
+        lines += reversed(list(closing))
+        kept = "\n".join(lines)
         if PICTURE_MARK not in kept:  # Without marks, the pictures stand before the text.
             return kept
         return PICTURE_MARK * (pictures - kept.count(PICTURE_MARK)) + kept

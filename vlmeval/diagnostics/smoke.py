@@ -85,11 +85,8 @@ def _checks(backend: Backend, pairs: list[tuple[Request, Response]]) -> Iterator
         if request.pictures:
             yield from _picture_checks(backend, request)
         yield _finite_logits(errors, bool(answered))
-    yield Check(
-        english("Every prompt is answered"),
-        not errors,
-        errors[0] if errors else english("All {count} were.", count=len(pairs)),
-    )
+    reason = errors[0] if errors else english("All {count} were.", count=len(pairs))
+    yield Check(english("Every prompt is answered"), not errors, reason)
     yield _input_matters(backend, request, response)
     yield _repeats(backend, request, response)
 
@@ -98,11 +95,9 @@ def _finite_logits(errors: Sequence[str], any_answered: bool) -> Check:
     name = english("Logits are finite")
     if NOT_FINITE in errors:
         return Check(name, False, NOT_FINITE)
-    return Check(
-        name,
-        any_answered,
-        english("At every step of every reply.") if any_answered else english("No prompt could be run."),
-    )
+    if not any_answered:
+        return Check(name, False, english("No prompt could be run."))
+    return Check(name, True, english("At every step of every reply."))
 
 
 def _repeats(backend: Backend, request: Request, response: Response) -> Check:
@@ -116,22 +111,23 @@ def _repeats(backend: Backend, request: Request, response: Response) -> Check:
 def _picture_checks(backend: Any, request: Request) -> Iterator[Check]:
     from vlmeval.models.local.sight import sight
 
-    names = (english("Encoder and projector are loaded"), english("Placeholders match features"))
+    loaded = english("Encoder and projector are loaded")
+    matching = english("Placeholders match features")
     try:
         seen = sight(backend.prompter, request)
     except (ItemError, ValueError, RuntimeError) as error:
-        yield from (Check(name, False, f"{first_line(error)}.") for name in names)
+        yield from (Check(name, False, f"{first_line(error)}.") for name in (loaded, matching))
         return
     if not seen.finite:
-        yield Check(names[0], False, english("The picture's features are not finite."))
+        yield Check(loaded, False, english("The picture's features are not finite."))
     elif not seen.spread > 0:
-        yield Check(names[0], False, english("The picture's features are all alike."))
+        yield Check(loaded, False, english("The picture's features are all alike."))
     else:
-        yield Check(names[0], True, english("Every tensor was found, and a picture gives finite, varied features."))
+        yield Check(loaded, True, english("Every tensor was found, and a picture gives finite, varied features."))
     counted = english(
         "The prompt has {places} places for {features} features.", places=seen.placeholders, features=seen.features
     )
-    yield Check(names[1], seen.placeholders == seen.features > 0, counted)
+    yield Check(matching, seen.placeholders == seen.features > 0, counted)
 
 
 def _input_matters(backend: Backend, request: Request, response: Response) -> Check:

@@ -27,7 +27,8 @@ from vlmeval.store.format import (
     TaskResult,
 )
 
-REPORTS = ("results.json", "report.html", "report.md", "scores.csv")
+_RENDERED = ("report.html", "report.md", "scores.csv")
+REPORTS = ("results.json", *_RENDERED)
 
 
 @dataclass(frozen=True, slots=True)
@@ -193,7 +194,7 @@ class RunFolder:
         stored = self.task_results()
         kept = {name: result for name, result in stored.items() if name not in names}
         if len(kept) < len(stored) or not kept:
-            for report in REPORTS[1:]:
+            for report in _RENDERED:
                 (self.path / report).unlink(missing_ok=True)
             if kept:
                 self.write_results(kept)
