@@ -281,6 +281,11 @@ JUDGE_TRUNCATED = Kind(
 # Contamination
 RECORDS_UNREAD = Kind("records-unread", "{count:,} records of {file} had no readable text, the first at line {line}.")
 TOO_SHORT = Kind("too-short", "{count} items are too short to search for, and were not checked.")
+NOT_SEARCHED = Kind(
+    "not-searched",
+    "Part of the corpus was not searched: {files}. "
+    "Give data as .txt, .jsonl or .parquet, and a linked folder as a --corpus of its own.",
+)
 CORPUS_HAS_NO_PICTURES = Kind(
     "corpus-has-no-pictures", "The corpus has no pictures, so the items' pictures were not checked."
 )

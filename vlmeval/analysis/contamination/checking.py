@@ -40,9 +40,7 @@ def check(
     texts = _texts(task, samples)
     found = [notices.PARTIAL(reason=reason) for reason in selection.partial]
     if corpus.left_out:
-        names = some(map(str, corpus.left_out))
-        remedy = "Give data as .txt, .jsonl or .parquet, and a linked folder as a --corpus of its own."
-        found.append(notices.TEXT(text=f"Part of the corpus was not searched: {names}. {remedy}"))
+        found.append(notices.NOT_SEARCHED(files=some(map(str, corpus.left_out))))
 
     files = corpus.searchable
     evidence = _search(files, samples, texts, seed, found) if files else [{} for _ in samples]
@@ -78,7 +76,7 @@ def _texts(task: Task, samples: Sequence[Sample]) -> list[str]:
         return [sample.prompt for sample in samples]
     if task.blank:
         return [sample.prompt.replace(task.blank, sample.answers[0], 1) for sample in samples]
-    prompts = {sample.prompt for sample in samples}
+    prompts = {sample.prompt + sample.lead_in for sample in samples}
     is_one_request = len(samples) > 1 and len(prompts) == 1  # Such as to describe the picture.
     if prompts == {""} or is_one_request:  # Of a minimal pair, the good sentence, and not the two in a row.
         return [" ".join(sample.answers[:1]) for sample in samples]
