@@ -123,11 +123,12 @@ def _attend(
     for tile in step.tiles(query, groups):
         seen = held[:, :, tile.slots] if isinstance(tile.slots, slice) else held.index_select(2, tile.slots)
         # Query heads that share a key head become more rows of it, so keys and values are not copied.
-        parts = [query[:, :, tile.rows].reshape(1, key.shape[1], -1, size), seen[None, 0], seen[None, 1]]
+        queries = query[:, :, tile.rows].reshape(1, key.shape[1], -1, size)
+        keys, values = seen[None, 0], seen[None, 1]
         if query.is_mps:  # Its attention has given wrong results on views.
-            parts = [part.contiguous() for part in parts]
+            queries, keys, values = queries.contiguous(), keys.contiguous(), values.contiguous()
         attended = torch.nn.functional.scaled_dot_product_attention(
-            parts[0], parts[1], parts[2], attn_mask=tile.mask, scale=options.get("scaling")
+            queries, keys, values, attn_mask=tile.mask, scale=options.get("scaling")
         )
         output[0, tile.rows] = attended.reshape(heads, -1, size).transpose(0, 1)
     return output, None

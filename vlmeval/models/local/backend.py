@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import math
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -60,8 +59,11 @@ class LocalBackend:
         self.model = model
         self.prompter = Prompter(model, options.bos)
         self._options = options
-        pack, nodes = (384, 4096) if model.network.device.type == "cpu" else (2048, 16384)
-        self._pace = Pace(Sizes(pack, nodes, options.batch_size or 256))
+        rows = options.batch_size or 256
+        if model.network.device.type == "cpu":
+            self._pace = Pace(Sizes(pack=384, nodes=4096, rows=rows))
+        else:
+            self._pace = Pace(Sizes(pack=2048, nodes=16384, rows=rows))
         self._onednn = False
 
     @functools.cached_property
@@ -96,7 +98,12 @@ class LocalBackend:
 
     def _describe_path(self) -> str:
         sharing, reason = self._choice
-        path = "shared" if sharing is FastPath else f"{'branched' if sharing else 'plain'}: {reason}"
+        if sharing is FastPath:
+            path = "shared"
+        elif sharing is BranchingPath:
+            path = f"branched: {reason}"
+        else:
+            path = f"plain: {reason}"
         if self._original:
             length = tried_length(self.model)
             return f"{path}, in a stock class that agreed with the model's own code over {length} tokens"
@@ -131,8 +138,11 @@ class LocalBackend:
 
     @property
     def _most_requests(self) -> int:
-        most = {FastPath: math.inf, BranchingPath: _BRANCHES_PER_BATCH, None: 1}[self._sharing]
-        return int(min(self._pace.sizes.rows, most))
+        if self._sharing is FastPath:
+            return self._pace.sizes.rows
+        if self._sharing is BranchingPath:
+            return min(self._pace.sizes.rows, _BRANCHES_PER_BATCH)
+        return 1
 
     def _has_room(self, batch: _Batch, request: Request) -> bool:
         if not batch.works:
@@ -193,7 +203,7 @@ class LocalBackend:
             self.path.pack = pack
         if batch[0].request.kind != "generate":
             predictions = self.path.score(batch)
-            return [work.scored(results) for work, results in zip(batch, predictions, strict=True)]
+            return [work.response(results) for work, results in zip(batch, predictions, strict=True)]
         replies = [Reply(work, self.model, self.prompter.lead(work.request)) for work in batch]
         self.path.generate(replies)
         return [reply.response() for reply in replies]

@@ -96,11 +96,14 @@ class BranchingPath:
     def _families(self, batch: Sequence[Work]) -> list[_Family]:
         families: list[_Family] = []
         for work in batch:
-            least = self._end_of_pictures(work)
+            end_of_pictures = self._end_of_pictures(work)
             # A pack of 1 is the last try after running out of memory. With no trunk, no cache is copied.
-            own = _own_trunk(work) if self.pack > 1 else 0
-            alone = _Family([work], own if own >= least else 0, least)
-            if shared := families and families[-1].shared_with(alone):
+            length = _own_trunk(work) if self.pack > 1 else 0
+            if length < end_of_pictures:  # A branch is given no pictures, so a trunk must hold them all.
+                length = 0
+            alone = _Family([work], length, end_of_pictures)
+            shared = families[-1].shared_with(alone) if families else 0
+            if shared:
                 families[-1].works.append(work)
                 families[-1].length = shared
             else:
@@ -139,13 +142,13 @@ class BranchingPath:
 
     def _score_branches(self, trunk: _Trunk, spans: Sequence[Span]) -> list[Prediction]:
         branches = [span.ids[len(trunk.ids) : -1] for span in spans]
-        # A branch, and the column in it, for each scored token. They are sorted so that like lengths share a pass.
+        # A branch, and the column in it, for each scored token.
         asked = [
             (branch, column)
             for branch, span in zip(branches, spans, strict=True)
             for column in range(len(branch) - span.scored, len(branch))
         ]
-        distinct = sorted(set(asked), key=lambda place: (len(place[0]), place))
+        distinct = sorted(set(asked), key=lambda place: (len(place[0]), place))  # Like lengths will share a pass.
         numbers = {place: number for number, place in enumerate(distinct)}
         return look_up(self._logits(trunk, distinct), np.array([numbers[place] for place in asked]), spans)
 
@@ -182,10 +185,11 @@ class BranchingPath:
 
 def _own_trunk(work: Work) -> int:
     """How many tokens all of a work's spans share. It stops short of the first whose logits are needed."""
-    return min(
-        (min(common_length(work.spans[0].ids, span.ids), len(span.ids) - span.scored - 1) for span in work.spans),
-        default=0,
-    )
+    if not work.spans:
+        return 0
+    shared = min(common_length(work.spans[0].ids, span.ids) for span in work.spans)
+    first_needed = min(len(span.ids) - span.scored - 1 for span in work.spans)
+    return min(shared, first_needed)
 
 
 def _pictures_in_order(work: Work) -> tuple[str, ...]:

@@ -15,7 +15,8 @@ def choose_tokens(replies: Sequence[Reply], logits: torch.Tensor) -> None:
     highest, tokens = logits.max(1)
     if sampled := [row for row, reply in enumerate(replies) if reply.work.request.temperature]:
         tokens[sampled] = _sample([replies[row] for row in sampled], logits[sampled])
-    for reply, token in zip(replies, tokens.where(highest.isfinite(), -1).tolist(), strict=True):
+    chosen = tokens.where(highest.isfinite(), -1).tolist()  # -1 marks a row whose logits are not finite.
+    for reply, token in zip(replies, chosen, strict=True):
         reply.add(None if token < 0 else token)
 
 

@@ -16,9 +16,9 @@ from vlmeval.models.loaded import LoadedModel
 from vlmeval.models.local.attention import Memory, Step, tree_attention
 from vlmeval.models.local.choosing import Choose, choose_tokens
 from vlmeval.models.local.logits import look_up
-from vlmeval.models.local.preparing import Features, decoder_of
+from vlmeval.models.local.preparing import decoder_of
 from vlmeval.models.local.tree import Tree, common_length, grow
-from vlmeval.models.local.work import Prediction, Reply, Work, by_work, embed
+from vlmeval.models.local.work import Features, Prediction, Reply, Work, by_work, embed
 
 _COMPACT_BELOW = 0.75
 """Generation frees the slots of finished replies once less than this share of the memory is still needed."""
@@ -189,16 +189,19 @@ def _last_layer_only_for(decoder: Any, wanted: torch.Tensor | None) -> Iterator[
 
     Nothing reads them at a position that is not scored: no layer follows to make keys and values of them.
     """
-    last = (decoder.layers if hasattr(decoder, "layers") else decoder.h)[-1]  # GPT-2 calls them `h`.
+    if wanted is None:
+        yield
+        return
+    layers = decoder.layers if hasattr(decoder, "layers") else decoder.h  # GPT-2 calls them `h`.
     with contextlib.ExitStack() as hooks:
-        for name, block in last.named_modules() if wanted is not None else ():
+        for name, block in layers[-1].named_modules():
             if name in ("self_attn.q_proj", "self_attn.o_proj", "mlp") and not hasattr(block, "experts"):
                 hooks.enter_context(_only_for(block, wanted))
         yield
 
 
 @contextlib.contextmanager
-def _only_for(block: Any, wanted: Any) -> Iterator[None]:
+def _only_for(block: Any, wanted: torch.Tensor) -> Iterator[None]:
     """The block gives zeros at the other positions."""
     whole: list[torch.Tensor] = []
 
@@ -207,9 +210,9 @@ def _only_for(block: Any, wanted: Any) -> Iterator[None]:
         return (args[0][:, wanted],)
 
     def widen(module: Any, args: Any, output: torch.Tensor) -> torch.Tensor:
-        return output.new_zeros(*whole.pop().shape[:2], output.shape[2]).index_copy_(
-            1, wanted.to(output.device), output
-        )
+        rows, positions = whole.pop().shape[:2]
+        zeros = output.new_zeros(rows, positions, output.shape[2])
+        return zeros.index_copy_(1, wanted.to(output.device), output)
 
     with block.register_forward_pre_hook(narrow), block.register_forward_hook(widen):
         yield

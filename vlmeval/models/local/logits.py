@@ -46,7 +46,7 @@ def logits_at(network: Any, inputs: Mapping[str, Any], rows: list[int], columns:
 def look_up(parts: Iterable[torch.Tensor], places: np.ndarray, spans: Sequence[Span]) -> list[Prediction]:
     """A prediction for each span. `places` has, for each of their scored tokens, its row among all the parts."""
     targets = np.array([token for span in spans for token in span.ids[-span.scored :]])
-    found = np.zeros((2, len(targets)))
+    found = np.zeros((2, len(targets)))  # Each target's log-probability, and whether it was the likeliest token.
     start = 0
     for logits in parts:
         asked = np.flatnonzero((places >= start) & (places < start + len(logits)))

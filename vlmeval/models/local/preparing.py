@@ -14,15 +14,13 @@ from vlmeval.data.pictures import open_picture
 from vlmeval.errors import ItemError
 from vlmeval.models.loaded import Eyes, LoadedModel
 from vlmeval.models.local.plain import is_prefix_lm
-from vlmeval.models.local.processing import Inputs, PicturesProcessor, process
+from vlmeval.models.local.processing import PicturesProcessor, process
 from vlmeval.models.local.prompts import Prompter, left_out
 from vlmeval.models.local.transcripts import ScoredTurn, Transcriber
-from vlmeval.models.local.work import LossWork, Span, Work, fit, windows
+from vlmeval.models.local.work import Features, Inputs, LossWork, Span, Work, fit, windows
 from vlmeval.models.minimind.vision import MiniMindEyes
 from vlmeval.models.own.forward import OwnForward
 from vlmeval.records import Picture, Request
-
-Features = dict[int, torch.Tensor]
 
 _FEATURE_BYTES = 64 << 20
 """About how much memory the features of recent pictures may take."""
@@ -97,6 +95,7 @@ class Preparer:
         self._seen: OrderedDict[str, Features] = OrderedDict()
         """The features of recent pictures by digest, the one least recently used first."""
         self._ahead: dict[str, torch.Tensor] = {}
+        """By digest, the features that `look_ahead` has made and no request has used yet."""
         self._unused_ids = itertools.count(-1, -1)
 
     def __call__(self, request: Request) -> Work:
@@ -123,11 +122,9 @@ class Preparer:
             return
         wanted: dict[str, Picture] = {}
         for request in requests:
-            wanted |= {
-                one.digest: one
-                for one in request.pictures
-                if not (one.digest in self._seen or one.digest in self._ahead)
-            }
+            for picture in request.pictures:
+                if picture.digest not in self._seen and picture.digest not in self._ahead:
+                    wanted[picture.digest] = picture
             if not wanted or len(wanted) >= most:
                 break
         images = {}
@@ -155,8 +152,8 @@ class Preparer:
         byte_counts = []
         features: Features = {}
         cut_off = False
-        for owner, ending in enumerate(request.endings or [()]):
-            messages = (*request.messages, *ending)
+        conversations = [(*request.messages, *ending) for ending in request.endings or [()]]
+        for owner, messages in enumerate(conversations):
             whole = self._transcriber.write(messages, request)
             if request.pictures:  # Each turn gets as many pictures as it has markers, so a miscount would drop some.
                 self._check_places(whole.count(self._model.marker), len(request.pictures))
@@ -175,7 +172,7 @@ class Preparer:
         if request.endings and cut_off:  # The longer reply would gain by losing its end.
             raise ItemError(f"The pair does not fit the context of {self._model.info.context} tokens.")
 
-        first = replace(request, messages=(*request.messages, *next(iter(request.endings), ())))
+        first = replace(request, messages=conversations[0])
         omitted = left_out(first, wholes[0], lambda less: self._transcriber.write(less.messages, less))
         return LossWork(
             request,

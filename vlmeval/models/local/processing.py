@@ -3,14 +3,12 @@
 import copy
 from typing import Any
 
-import torch
 from PIL import Image
 
 from vlmeval.data.pictures import open_picture
 from vlmeval.models.loaded import LoadedModel
+from vlmeval.models.local.work import Inputs
 from vlmeval.records import Picture
-
-Inputs = dict[str, torch.Tensor]
 
 
 def process(model: LoadedModel, text: str, images: list[Image.Image], special: bool, processor: Any = None) -> Inputs:

@@ -28,7 +28,6 @@ def fault(kind: type[FastPath] | type[BranchingPath], prompter: Prompter, with_p
     model = prompter.model
     try:
         path = kind(model, _PACK)
-        # Text comes after the picture, to show if the model keeps something of it.
         agree = all(_agrees(path, model, work) for work in _works(prompter, with_picture))
     except Exception as error:
         return f"a trial of sharing failed ({first_line(error)})"
@@ -39,7 +38,7 @@ def _works(prompter: Prompter, with_picture: bool) -> list[Work]:
     """Each has two spans, which fork before what is scored."""
     words = tuple(prompter.model.tokenizer.encode(_WORDS, add_special_tokens=False))
     beginnings = [Work(Request("generate", ()), "", (Span(words[:4]),))]
-    if with_picture:
+    if with_picture:  # It goes before the text alone, to show if the model keeps something of it.
         request = Request("generate", (Message("user", "What?", (_PICTURE,)),), prompter.model.info.chat)
         beginnings.insert(0, Preparer(prompter, eyes=None, sharing=True)(request))
     works = []

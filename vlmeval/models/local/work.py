@@ -15,6 +15,10 @@ from vlmeval.records import Request, Response
 
 Prediction = tuple[list[float], int]
 """The log-probability of each scored token of a span, and how many of them were the model's first choice."""
+Features = dict[int, torch.Tensor]
+"""The input embedding that each negative id stands for."""
+Inputs = dict[str, torch.Tensor]
+"""A processor's output."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +27,7 @@ class Span:
 
     ids: tuple[int, ...]
     scored: int = 0
-    inputs: dict[str, torch.Tensor] = field(default_factory=dict, compare=False)
+    inputs: Inputs = field(default_factory=dict, compare=False)
     """A processor's output for the context, where the network must place the pictures itself."""
 
 
@@ -36,11 +40,10 @@ class Work:
     spans: tuple[Span, ...]
     """One for each continuation or window, or the prompt to generate from."""
     truncated: bool = False
-    features: dict[int, torch.Tensor] = field(default_factory=dict)
-    """The embedding of each negative id."""
+    features: Features = field(default_factory=dict)
     left_out: tuple[str, ...] = ()
 
-    def scored(self, results: Sequence[Prediction]) -> Response:
+    def response(self, results: Sequence[Prediction]) -> Response:
         """The response to a request for likelihoods, from a prediction for each span."""
         totals = tuple(sum(logprobs) for logprobs, _ in results)
         if not all(map(math.isfinite, totals)):
@@ -72,7 +75,7 @@ class LossWork(Work):
     """For each conversation."""
     cut_off: bool = False
 
-    def scored(self, results: Sequence[Prediction]) -> Response:
+    def response(self, results: Sequence[Prediction]) -> Response:
         totals = [0.0] * len(self.byte_counts)
         tokens = [0] * len(totals)
         greedy = [0] * len(totals)
@@ -128,7 +131,7 @@ def fit(ids: list[int], room: int, has_pictures: bool) -> list[int]:
     return ids[-room:]
 
 
-def embed(model: LoadedModel, ids: Sequence[int], features: dict[int, torch.Tensor]) -> torch.Tensor:
+def embed(model: LoadedModel, ids: Sequence[int], features: Features) -> torch.Tensor:
     """Input embeddings as [1, tokens, width], with a row of `features` for each negative id."""
     table = model.network.get_input_embeddings()
     tokens = torch.tensor(ids, device=table.weight.device)
