@@ -100,13 +100,12 @@ def detect(weights: Weights, config: Mapping[str, Any], assume: Mapping[str, Any
     if not head_size or head_size % 2 or query_rows % head_size or key_rows % head_size:
         raise UnfitTensors(f"The attention tensors do not divide into {values.get('heads')} heads; --assume heads=N.")
     first_block = f"{first}mlp.experts.0." if experts else f"{first}mlp."
+    stored_layers = config.get("num_hidden_layers") or config.get("n_layers")
     layout = Layout(
         generation=generation,
         vocabulary=size(EMBEDDING),
         width=size(EMBEDDING, 1),
-        layers=config.get("num_hidden_layers")
-        or config.get("n_layers")
-        or count_numbered(weights, r"^model\.layers\.(\d+)\."),
+        layers=stored_layers or count_numbered(weights, r"^model\.layers\.(\d+)\."),
         heads=query_rows // head_size,
         kv_heads=key_rows // head_size,
         head_size=head_size,

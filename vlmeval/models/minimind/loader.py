@@ -25,7 +25,8 @@ from vlmeval.models.checkpoints import (
 )
 from vlmeval.models.files import weight_files
 from vlmeval.models.loaded import LoadedModel
-from vlmeval.models.minimind import language, tokenizer, upstream, vision
+from vlmeval.models.minimind import language, upstream, vision
+from vlmeval.models.minimind import tokenizer as tokenizers
 from vlmeval.models.minimind.layout import Layout, detect
 from vlmeval.options import LoadOptions
 
@@ -128,9 +129,9 @@ def _load(checkpoint: Checkpoint, options: LoadOptions) -> LoadedModel:
     if parts.adapter:
         detected["LoRA"] = parts.adapter.description
 
-    text, origin = tokenizer.find(layout.generation, layout.vocabulary, checkpoint.homes, options)
-    hashes["tokenizer"] = loaded.hash_tokenizer(text)  # Before our picture marker is added to it.
-    kind = tokenizer.kind_of(text)
+    tokenizer, origin = tokenizers.find(layout.generation, layout.vocabulary, checkpoint.homes, options)
+    hashes["tokenizer"] = loaded.hash_tokenizer(tokenizer)  # Before our picture marker is added to it.
+    kind = tokenizers.kind_of(tokenizer)
     detected["tokenizer"] = f"{kind} from {origin}"
 
     device = loaded.one_device(options.device or checkpoint.device or None)
@@ -148,7 +149,7 @@ def _load(checkpoint: Checkpoint, options: LoadOptions) -> LoadedModel:
         encoders = (eyes.encoder, eyes.projector)
         for module in encoders:
             module.to(device, dtype)
-        text.add_tokens([eyes.marker], special_tokens=True)
+        tokenizer.add_tokens([eyes.marker], special_tokens=True)
 
     found = [notices.OWN_TOKENIZER()] if kind == "custom" else []
     found += upstream.about_model(checkpoint.homes, config, eyes is not None, options)
@@ -160,7 +161,7 @@ def _load(checkpoint: Checkpoint, options: LoadOptions) -> LoadedModel:
     parameters = network.num_parameters() + sum(tensor.numel() for tensor in parts.projector.values())
     base = "pretrain" in checkpoint.name.lower() and not parts.projector  # Every VLM stage is chat-templated.
     stage = "base (its name has 'pretrain')" if base else "chat (its name has no 'pretrain')"
-    template = loaded.hash_template(text)
+    template = loaded.hash_template(tokenizer)
     info = ModelInfo(
         name=adapters.name_with_adapter(checkpoint.name, options),
         source=checkpoint.source,
@@ -180,8 +181,10 @@ def _load(checkpoint: Checkpoint, options: LoadOptions) -> LoadedModel:
         assumed={"stage": stage, **layout.assumed},
         notices=tuple(found),
     )
-    stop_ids = frozenset({text.eos_token_id or 2})  # Every MiniMind tokenizer ends a turn with token 2.
-    return LoadedModel(network, text, info, stop_ids, eyes=eyes, encoders=encoders, minimind=True, picture_last=omni)
+    stop_ids = frozenset({tokenizer.eos_token_id or 2})  # Every MiniMind tokenizer ends a turn with token 2.
+    return LoadedModel(
+        network, tokenizer, info, stop_ids, eyes=eyes, encoders=encoders, minimind=True, picture_last=omni
+    )
 
 
 def _stored_config(checkpoint: Checkpoint) -> dict[str, Any]:

@@ -71,9 +71,11 @@ def find(generation: Generation | None, vocabulary: int, homes: list[Path], opti
 
 def check_export(tokenizer: Any, config: Any, folder: Path, options: LoadOptions) -> None:
     """The export script copies whichever tokenizer the clone holds, so a stock export can have the wrong one."""
-    if len(tokenizer) == _SIZE and config.model_type in ("qwen3", "qwen3_moe"):
+    if len(tokenizer) != _SIZE:
+        return
+    if config.model_type in ("qwen3", "qwen3_moe"):
         _check(tokenizer, MINIMIND_3.name, ("T3",), str(folder), options)
-    if len(tokenizer) == _SIZE and config.model_type == "llama":
+    elif config.model_type == "llama":
         _check(tokenizer, MINIMIND_2.name, ("T2", "T1"), str(folder), options)
 
 
@@ -92,11 +94,12 @@ def _folder(generation: Generation | None, homes: list[Path], options: LoadOptio
     if options.tokenizer:
         given = locate(options.tokenizer, "tokenizer", weights=False)
         return given.parent if given.is_file() else given
-    places = ["model", "model/minimind_tokenizer", "tokenizer"]
     if generation and generation.legacy:
-        places.insert(0, "model/minimind_tokenizer")
+        places = (".", "model/minimind_tokenizer", "model", "tokenizer")
+    else:
+        places = (".", "model", "model/minimind_tokenizer", "tokenizer")
     for home in homes:
-        for place in (".", *places):
+        for place in places:
             if (home / place / "tokenizer.json").is_file():
                 return home / place
     if generation is None:

@@ -21,7 +21,6 @@ from vlmeval.options import LoadOptions
 FINGERPRINTS = Path(__file__).with_name("upstream.txt")
 """Of every version of the model files of MiniMind, MiniMind-V and MiniMind-O. scripts/upstream.py writes it."""
 _MODEL_FILE = re.compile(r"(?i)(model\w*|\w*config\w*)\.py")
-_USUAL_CLASS = "model/model_minimind.py:MiniMindForCausalLM"
 _SHAPES_THE_MODEL = re.compile(r"rope|rotary|window|alibi|softcap|zero_cent|pool|norm|attn_scale|pos_emb")
 _ABOUT_TRAINING = re.compile(r"grad|clip|max_norm|normali[sz]e|adv|reward|log(?!it)")
 _UPSTREAM_SETTINGS = (
@@ -55,7 +54,8 @@ def _is_foreign_setting(key: str) -> bool:
 def about_lora(homes: Sequence[Path], adapter: Adapter, options: LoadOptions) -> Iterator[Notice]:
     if adapter.peft_folder or options.lora_scale:
         return
-    for file in _files_of_clone([Path(options.lora).parent] if options.lora else homes) or _files_of_clone(homes):
+    around_lora = _files_of_clone([Path(options.lora).parent]) if options.lora else []
+    for file in around_lora or _files_of_clone(homes):
         if "lora" in file.name.lower() and _is_changed(file):
             yield notices.CHANGED_LORA(file=str(file))
 
@@ -104,4 +104,4 @@ def _named_class(changed: Sequence[Path], files: Sequence[Path], sees: bool) -> 
             classes = [node.name for node in (tree.body if tree else ()) if isinstance(node, ast.ClassDef)]
             if found := [name for name in classes if re.search(pattern, name) and "Config" not in name]:
                 return f"{file}:{found[-1]}"
-    return "model/model_vlm.py:MiniMindVLM" if sees else _USUAL_CLASS
+    return "model/model_vlm.py:MiniMindVLM" if sees else "model/model_minimind.py:MiniMindForCausalLM"

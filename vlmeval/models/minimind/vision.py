@@ -80,9 +80,11 @@ class MiniMindEyes:
         """The features of each, with one pass of the encoder for all that are not in the cache."""
         inputs = [self._inputs(image) for image in images]
         entries = [self._cache.entry(one) for one in inputs]
-        rows = {
-            at: found for at, entry in enumerate(entries) if entry and (found := self._cache.get(entry)) is not None
-        }
+        rows = {}
+        for at, entry in enumerate(entries):
+            cached = self._cache.get(entry) if entry else None
+            if cached is not None:
+                rows[at] = cached
         if missing := [at for at in range(len(images)) if at not in rows]:
             joined = {name: torch.cat([inputs[at][name] for at in missing]) for name in inputs[0]}
             for at, encoded in zip(missing, self._encode(joined), strict=True):

@@ -88,7 +88,7 @@ def is_nanovlm(config: Mapping[str, Any]) -> bool:
     return "model_type" not in config and "vit_hidden_dim" in config and "lm_hidden_dim" in config
 
 
-def read_config(stored: Mapping[str, Any], source: str) -> Config:
+def parse_config(stored: Mapping[str, Any], source: str) -> Config:
     owner = f"The nanoVLM config of {source}"
     if "lm_rope_factor" in stored:
         raise VlmevalError(f"{owner} is from the generation with YaRN positions (May 2025), which is not supported.")

@@ -15,7 +15,7 @@ from vlmeval.models.backend import ModelInfo
 from vlmeval.models.files import weight_files
 from vlmeval.models.loaded import LoadedModel
 from vlmeval.models.nanovlm import prompting
-from vlmeval.models.nanovlm.config import Config, Generation, read_config
+from vlmeval.models.nanovlm.config import Config, Generation, parse_config
 from vlmeval.models.nanovlm.networks import Networks, build
 from vlmeval.models.nanovlm.vision import NanoEyes
 from vlmeval.options import LoadOptions, flag_of
@@ -24,20 +24,20 @@ from vlmeval.records import content_hash
 _APPLICABLE_OPTIONS = ("tokenizer", "assume", "trust_remote_code", "dtype", "device", "max_length")
 
 
-def load_folder(folder: Path, config: Mapping[str, Any], name: str, source: str, options: LoadOptions) -> LoadedModel:
+def load_folder(folder: Path, stored: Mapping[str, Any], name: str, source: str, options: LoadOptions) -> LoadedModel:
     _refuse_other_options(options, source)
-    own = read_config(config, source)
-    assumed = _assumed(own, options)
-    context = loaded.context_length(own.lm_max_position_embeddings, options)  # Beyond it nanoVLM rescales positions.
-    tokenizer = prompting.tokenizer_for(own, assumed.get("answer_spaces", 0), options)
+    config = parse_config(stored, source)
+    assumed = _assumed(config, options)
+    context = loaded.context_length(config.lm_max_position_embeddings, options)  # Beyond it nanoVLM rescales positions.
+    tokenizer = prompting.tokenizer_for(config, assumed.get("answer_spaces", 0), options)
 
     weights = checkpoints.read_shards(weight_files(folder))
     hashes = {
         "weights": checkpoints.hash_tensors(weights),
-        "config": _hash_config(own),
+        "config": _hash_config(config),
         "tokenizer": loaded.hash_tokenizer(tokenizer),
     }
-    networks = build(own, weights, source, getattr(torch, options.dtype or "float32"))
+    networks = build(config, weights, source, getattr(torch, options.dtype or "float32"))
     device = loaded.one_device(options.device)
     encoders = (networks.encoder, networks.projector)
     for module in (networks.language, *encoders):
@@ -52,18 +52,18 @@ def load_folder(folder: Path, config: Mapping[str, Any], name: str, source: str,
         template=loaded.hash_template(tokenizer),
         context=context,
         settings=loaded.answer_settings(networks.language, options),
-        detected=_describe(own, networks, options),
+        detected=_describe(config, networks, options),
         assumed={"stage": "chat (nanoVLM trains on questions and answers)", **assumed},
     )
-    label_ids = {label: tokenizer.convert_tokens_to_ids(token) for label, token in own.vlm_extra_tokens.items()}
+    label_ids = {label: tokenizer.convert_tokens_to_ids(token) for label, token in config.vlm_extra_tokens.items()}
     return LoadedModel(
         networks.language,
         tokenizer,
         info,
         stop_ids=frozenset({tokenizer.eos_token_id}),
-        eyes=NanoEyes(own, networks, prompting.marker_of(own), label_ids),
+        eyes=NanoEyes(config, networks, prompting.marker_of(config), label_ids),
         encoders=encoders,
-        picture_opening=functools.partial(prompting.picture_opening, own),
+        picture_opening=functools.partial(prompting.picture_opening, config),
     )
 
 
