@@ -75,15 +75,21 @@ class Adapter:
             network.load_state_dict(self.merged(network.state_dict()), strict=False)
 
 
+def lora_in(weights: Weights) -> Weights:
+    """The tensors of a LoRA in MiniMind's format."""
+    return {name: tensor for name, tensor in weights.items() if ".lora." in name}
+
+
 def take_adapter(weights: Weights, source: str, options: LoadOptions) -> tuple[Weights, Adapter | None]:
     """A checkpoint's weights without a LoRA, and its adapter: one that it holds itself, or `--lora`."""
-    own = {name: tensor for name, tensor in weights.items() if ".lora." in name}
+    own = lora_in(weights)
     base = {name: tensor for name, tensor in weights.items() if name not in own}
     if not base:
         raise VlmevalError(f"{source} is a LoRA alone. Name its base as the model, and this with --lora.")
     if own and options.lora:
         raise VlmevalError(f"{source} already holds a LoRA. Leave out --lora, or name the base model.")
-    return base, Adapter(own, options.lora_scale or 1.0) if own else named_adapter(options)
+    adapter = Adapter(own, options.lora_scale or 1.0) if own else named_adapter(options)
+    return base, adapter
 
 
 def named_adapter(options: LoadOptions) -> Adapter | None:
@@ -100,8 +106,7 @@ def named_adapter(options: LoadOptions) -> Adapter | None:
         if file is None:
             raise VlmevalError(f"{folder} holds no adapter_model.safetensors. Save the adapter again.")
         return Adapter(read_checkpoint(file).weights, peft_folder=folder)
-    weights = read_checkpoint(path).weights if path.is_file() else {}
-    lora = {name: tensor for name, tensor in weights.items() if ".lora." in name}
+    lora = lora_in(read_checkpoint(path).weights) if path.is_file() else {}
     if not lora:
         raise VlmevalError(
             f"{path} is not a MiniMind LoRA file, with tensors named *.lora.A.weight, nor a folder with {PEFT_CONFIG}."

@@ -20,6 +20,7 @@ _WEIGHT_KEYS = ("model", "model_state_dict", "state_dict", "model_state", "modul
 _CONFIG_KEYS = ("config", "model_config", "lm_config", "cfg", "model_args")
 _TRAINING_KEYS = ("args", "hyper_parameters")
 _SETTINGS_CLASS = re.compile(r".*(Config|Args|Arguments|Namespace)")
+_LANGUAGE_LAYER = re.compile(r"(?:(?!vision_|talker).)*?layers\.(\d+)\.")
 _BUFFER = re.compile(
     r"(^|\.)(freqs_(cos|sin|cis)|pos_cis|(original_)?inv_freq|_?(cos|sin)_cached|rope_(cos|sin)"
     r"|(causal_|attn_|attention_)?mask|masked_bias)$"
@@ -132,11 +133,12 @@ def json_values(settings: Mapping[Any, Any]) -> dict[str, Any]:
 
 
 def config_beside(path: Path, weights: Weights) -> dict[str, Any]:
-    """A folder may hold models of several sizes, so the config must be of this one's width and depth."""
+    """The config that lies beside a checkpoint, if one is of its width.
+
+    A folder may hold models of several sizes, so a plain config.json must be of its depth too.
+    """
     widths = [tensor.shape[1] for name, tensor in weights.items() if tensor.ndim == 2 and re.search("emb|wte", name)]
-    depth = len(
-        {found[1] for name in weights if (found := re.match(r"(?:(?!vision_|talker).)*?layers\.(\d+)\.", name))}
-    )
+    depth = len({found[1] for name in weights if (found := _LANGUAGE_LAYER.match(name))})
     for name in (f"{path.stem}.json", f"{path.stem}_config.json", f"{path.stem}.config.json", "config.json"):
         try:
             config = json.loads(path.with_name(name).read_bytes())

@@ -13,7 +13,7 @@ import torch
 MOST_BYTES = 2 << 30
 _TRIMS_WHILE_FILLING = 20
 _ENTRY = re.compile(r"[0-9a-f]{40}\.features(\.\d+)?")
-_CHECKSUM = hashlib.sha256().digest_size
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 def cache_folder() -> Path | None:
@@ -28,7 +28,7 @@ class FeatureCache:
     def __init__(self, encoder: str) -> None:
         """`encoder` names all that the output depends on, besides the input."""
         self._encoder = encoder
-        self._added_since_trim = MOST_BYTES
+        self._added_since_trim = MOST_BYTES  # So the first entry that is added trims what earlier runs left.
 
     def entry(self, inputs: Mapping[str, torch.Tensor]) -> Path | None:
         """The pixels, as the encoder gets them, stand for the picture and for every setting of its processor."""
@@ -41,7 +41,7 @@ class FeatureCache:
             content = entry.read_bytes()
         except OSError:
             return None
-        checksum, stored = content[:_CHECKSUM], content[_CHECKSUM:]
+        checksum, stored = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
         if hashlib.sha256(stored).digest() != checksum:
             return None
         with contextlib.suppress(OSError):

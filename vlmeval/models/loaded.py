@@ -38,7 +38,7 @@ class LoadedModel:
     processor: Any = None
     """A transformers VLM has one."""
     eyes: Eyes | None = None
-    """MiniMind-V has these instead."""
+    """MiniMind-V and nanoVLM have these instead."""
     encoders: tuple[torch.nn.Module, ...] = ()
     """The networks behind those eyes."""
     borrowed: bool = False

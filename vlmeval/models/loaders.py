@@ -44,8 +44,9 @@ def load_path(path: Path, source: str, options: LoadOptions, lifetime: contextli
         return minimind.from_file(path, source) if path.is_file() else minimind.from_export(path, config, name, source)
 
     if options.model_class:
-        read = checkpoint()
-        return own.load_class(read, *find_class(options.model_class, read.homes), options, lifetime)
+        saved = checkpoint()
+        file, class_name = find_class(options.model_class, saved.homes)
+        return own.load_class(saved, file, class_name, options, lifetime)
     is_minimind = path.is_file() or config.get("model_type") in minimind.MODEL_TYPES
     if exported := _trusted_class(path, config, options):
         try:

@@ -138,7 +138,8 @@ def _apply(processor: Any, options: dict[str, Any]) -> None:
 def _passed_on_each_call(processor: Any) -> dict[str, Any]:
     """Newer processors hold these settings themselves, and older ones in a class beside them."""
     kind = type(processor)
-    beside = getattr(sys.modules.get(kind.__module__), "__dict__", {}).get(f"{kind.__name__}Kwargs")
+    namespace = getattr(sys.modules.get(kind.__module__), "__dict__", {})
+    beside = namespace.get(f"{kind.__name__}Kwargs")
     older = getattr(beside, "_defaults", {}).get("images_kwargs", {})
     return {**getattr(processor, "images_kwargs", {}), **older}
 

@@ -49,14 +49,14 @@ def _load(folder: Path, files: list[Path], name: str, source: str, options: Load
     check_export(tokenizer, config, text_folder, options)
 
     hashes = _hash_folder(folder, files, sees)
-    size = sum(file.stat().st_size for file in files)
-    network = _network(folder, config, sees, size, options)
+    weight_bytes = sum(file.stat().st_size for file in files)
+    network = _network(folder, config, sees, weight_bytes, options)
     detected = {}
     if adapter:
         adapter.apply(network)
         hashes |= adapter.hashes
         detected["LoRA"] = adapter.description
-        if adapter.peft_folder:
+        if adapter.peft_folder:  # With MiniMind's LoRA it keeps its name, under which its runs are stored.
             name = adapters.name_with_adapter(name, options)
     model = _assemble(network, tokenizer, processor, name, source, hashes, detected, options)
     found = tuple(upstream.about_lora([folder], adapter, options)) if adapter else ()
@@ -127,11 +127,11 @@ def _sees(config: Any) -> bool:
     return config.model_type in VLMS or "AutoModelForImageTextToText" in (getattr(config, "auto_map", None) or {})
 
 
-def _network(folder: Path, config: Any, sees: bool, size: int, options: LoadOptions) -> Any:
+def _network(folder: Path, config: Any, sees: bool, weight_bytes: int, options: LoadOptions) -> Any:
     from transformers import AutoModelForCausalLM, AutoModelForImageTextToText
 
     device = loaded.choose_device(options.device)
-    default_dtype = "float32" if device == "cpu" or size <= _FLOAT32_UP_TO else "auto"
+    default_dtype = "float32" if device == "cpu" or weight_bytes <= _FLOAT32_UP_TO else "auto"
     dtype = options.dtype or default_dtype
     auto_class = AutoModelForImageTextToText if sees else AutoModelForCausalLM
     try:
@@ -147,7 +147,8 @@ def _network(folder: Path, config: Any, sees: bool, size: int, options: LoadOpti
     except Exception as error:
         raise VlmevalError(f"The model in {folder} cannot be loaded: {explain(error)}") from error
     _refuse_if_not_as_saved(folder, config, report)
-    network = network if device == loaded.SPLIT else network.to(device)
+    if device != loaded.SPLIT:
+        network = network.to(device)
     for tensor in (*network.parameters(), *network.buffers()):
         if tensor.device.type == "cpu":  # It may be a view of the file, and would change with it.
             tensor.data = tensor.data.clone()

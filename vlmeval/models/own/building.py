@@ -52,9 +52,12 @@ def build(imported: Imported, checkpoint: Checkpoint, options: LoadOptions) -> t
 def _construct(
     recipe: configs.Recipe, values: Mapping[str, Any], insisted: Collection[str], arguments: Mapping[str, Any]
 ) -> Any:
-    config = [recipe.config(values, insisted)] if recipe.config_class else []
+    config = recipe.config(values, insisted) if recipe.config_class else None
     try:
-        network = recipe.model_class(*config, **({} if config else values), **arguments)
+        if config is None:
+            network = recipe.model_class(**values, **arguments)
+        else:
+            network = recipe.model_class(config, **arguments)
     except Exception as error:
         raise VlmevalError(
             f"{recipe.model_class.__name__} cannot be constructed: {type(error).__name__}: {first_line(error)}. "
@@ -70,11 +73,15 @@ def parts_of(network: Any) -> list[Any]:
     return [part for part in (network, getattr(network, "vision_encoder", None)) if isinstance(part, torch.nn.Module)]
 
 
+def unnested(name: str) -> str:
+    """A tensor's name under any version: transformers 4 nests the encoder under `vision_model.`, and 5 does not."""
+    return name.replace(".vision_model.", ".")
+
+
 def _load(network: Any, weights: Weights, values: Mapping[str, Any]) -> None:
     expected = network.state_dict()
-    # transformers 4 nests the encoder under `vision_model.`, and 5 does not.
-    by_plain_name = {name.replace(".vision_model.", "."): name for name in expected if name.startswith(_ENCODER)}
-    weights = {by_plain_name.get(name.replace(".vision_model.", "."), name): t for name, t in weights.items()}
+    encoder_names = {unnested(name): name for name in expected if name.startswith(_ENCODER)}
+    weights = {encoder_names.get(unnested(name), name): tensor for name, tensor in weights.items()}
     weights = {name: tensor for name, tensor in weights.items() if name in expected or not is_buffer(name)}
 
     filled = {expected[name].data_ptr() for name in weights if name in expected}  # One of two tied tensors is enough.

@@ -76,14 +76,16 @@ def _parameters(callable_: Any) -> set[str]:
 
 
 def _config_class(model_class: Any) -> Any:
-    """The one that it declares, or that its first argument is marked with, or the only one in its file."""
+    """The one that its first argument is marked with, else that it declares, else the only one in its file."""
     first = next(iter(inspect.signature(model_class).parameters.values()), None)
     namespace = vars(sys.modules[model_class.__module__])
     in_file = {name: value for name, value in namespace.items() if _is_config_class(value)}
     marked = [in_file[word] for word in re.findall(r"\w+", str(first)) if word in in_file]
-    own = marked or [getattr(model_class, "config_class", None)]
-    if _is_config_class(own[0]):
-        return own[0]
+    if marked:
+        return marked[0]
+    declared = getattr(model_class, "config_class", None)
+    if _is_config_class(declared):
+        return declared
     if first is None or not re.search("config|cfg|params|args|opt", first.name):
         return None
     defined_here = [value for value in in_file.values() if value.__module__ == model_class.__module__]
@@ -96,9 +98,8 @@ def _config_class(model_class: Any) -> Any:
 
 
 def _is_config_class(value: Any) -> bool:
-    if not inspect.isclass(value) or value.__module__.startswith(
-        ("transformers.configuration_utils", "transformers.generation")
-    ):
+    generic = ("transformers.configuration_utils", "transformers.generation")
+    if not inspect.isclass(value) or value.__module__.startswith(generic):
         return False
     return any(re.search(r"(Config|Cfg|Args|Params)$", base.__name__) for base in value.__mro__)
 
@@ -155,9 +156,8 @@ def _outline(weights: Weights) -> dict[str, Any]:
             facts["tied"] = head.equal(embedding)
     if layers := count_numbered(language, r"(?:^|\.)(?:layers|blocks|h)\.(\d+)\."):
         facts["layers"] = layers
-    experts = count_numbered(language, r"\.experts\.(\d+)\.")
     facts["moe"] = any(".experts." in name for name in language)
-    if experts:
+    if experts := count_numbered(language, r"\.experts\.(\d+)\."):
         facts["experts"] = experts
     return facts
 

@@ -12,12 +12,13 @@ from vlmeval.errors import ItemError, first_line
 from vlmeval.records import content_hash
 
 Inputs = dict[str, Any]
+_Stacking = Callable[[list[torch.Tensor]], torch.Tensor]
 
 TOLERANCE = 1e-3
 """For a token's log-probability in float32. Rounding moves one by about 1e-5, and a wrong norm epsilon by 5e-3."""
 _SHORTEST_TRIAL = 64
 _TRIAL_STEPS = 4
-_STACKINGS: tuple[Callable[[list[torch.Tensor]], torch.Tensor], ...] = (
+_STACKINGS: tuple[_Stacking, ...] = (
     torch.cat,
     lambda parts: torch.cat(parts)[None],
     lambda parts: torch.stack(parts)[None],
@@ -37,7 +38,7 @@ class OwnForward:
         self.device = parameter.device
         self.dtype = parameter.dtype
         self._cache_trials: dict[int, bool] = {}
-        self._stackings: dict[int, Any] = {}
+        self._stackings: dict[int, _Stacking] = {}
 
     def logits(self, ids: Sequence[int], inputs: Inputs) -> torch.Tensor:
         """A row for each token."""
@@ -117,7 +118,7 @@ class OwnForward:
         gaps = torch.stack(found).float().log_softmax(1) - expected.float().log_softmax(1)
         return bool(gaps.nan_to_num(nan=torch.inf).abs().max() <= tolerance)
 
-    def _pixel_values(self, images: Sequence[Image.Image], stack: Any) -> Inputs:
+    def _pixel_values(self, images: Sequence[Image.Image], stack: _Stacking) -> Inputs:
         processor = processor_of(self.network)
         if hasattr(self.network, "image2tensor"):
             each = [self.network.image2tensor(image, processor) for image in images]
@@ -125,29 +126,26 @@ class OwnForward:
             each = [processor(images=image, return_tensors="pt") for image in images]
 
         def joined(parts: list[torch.Tensor]) -> torch.Tensor:
-            tensor: torch.Tensor = stack(parts).to(self.device)
+            tensor = stack(parts).to(self.device)
             return tensor.to(self.dtype) if tensor.is_floating_point() else tensor
 
         if isinstance(each[0], torch.Tensor):
             return {"pixel_values": joined(each)}
         return {"pixel_values": {key: joined([one[key] for one in each]) for key in each[0]}}
 
-    def _find_stacking(self, count: int) -> Any:
+    def _find_stacking(self, count: int) -> _Stacking:
         """The first way with which the last of `count` pictures changes the output.
 
         Given pictures in another way than it expects, MiniMind-V uses only the first, and says nothing.
         """
         ids = [token for _ in range(count) for token in (*self.placeholders, 1)]
-        working: list[Any] = []
+        before_last = [trial_picture(0)] * (count - 1)
+        working = []
         faults = []
         for stack in _STACKINGS:
             try:
-                one, other = (
-                    self.logits(
-                        ids, self._pixel_values([trial_picture(0)] * (count - 1) + [trial_picture(last)], stack)
-                    )
-                    for last in (1, 2)
-                )
+                one = self.logits(ids, self._pixel_values([*before_last, trial_picture(1)], stack))
+                other = self.logits(ids, self._pixel_values([*before_last, trial_picture(2)], stack))
             except Exception as error:
                 faults.append(first_line(error))
                 continue

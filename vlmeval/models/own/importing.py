@@ -50,7 +50,7 @@ def find_class(named: str, homes: Sequence[Path]) -> tuple[Path, str]:
 
 
 @contextlib.contextmanager
-def importing(file: Path, name: str) -> Iterator[Imported]:
+def importing(file: Path, class_name: str) -> Iterator[Imported]:
     """The clone stays on the path meanwhile, since its code may import more as it runs."""
     file = file.absolute()  # Not resolved: in the hub's cache, each file is a link to a blob with no name.
     root = _root_of(file)
@@ -67,9 +67,9 @@ def importing(file: Path, name: str) -> Iterator[Imported]:
     try:
         module = _import(".".join([package, *file.relative_to(root).with_suffix("").parts]), file)
         own = _own_modules(root, already_imported)
-        files = [sys.modules[name].__file__ for name in own]
-        sources = [Path(file).read_text(encoding="utf-8", errors="replace") for file in files if file]
-        yield Imported(_class_in(module, name, file), root, sources)
+        own_files = [sys.modules[name].__file__ for name in own]
+        sources = [Path(each).read_text(encoding="utf-8", errors="replace") for each in own_files if each]
+        yield Imported(_class_in(module, class_name, file), root, sources)
     finally:
         for path in added_paths:
             sys.path.remove(path)

@@ -58,7 +58,7 @@ def load_class(
 
     built = None
     adapter = None
-    if any(".lora." in name for name in checkpoint.weights) and not (options.lora or options.lora_scale):
+    if adapters.lora_in(checkpoint.weights) and not (options.lora or options.lora_scale):
         with contextlib.suppress(VlmevalError):  # The class may have its own place for a LoRA.
             built = build(checkpoint.weights)
     if built is None:
@@ -224,16 +224,16 @@ def _describe(made: _Made, forward: OwnForward) -> dict[str, Any]:
 
 def _has_encoder_nearby(options: LoadOptions, checkpoint: minimind.Checkpoint) -> bool:
     """A twin is not worth a download."""
-    return bool(options.vision_encoder) or any(
-        any(home.glob("model/**/preprocessor_config.json")) for home in checkpoint.homes
-    )
+    if options.vision_encoder:
+        return True
+    return any(any(home.glob("model/**/preprocessor_config.json")) for home in checkpoint.homes)
 
 
 def _placeholders(network: Any, settings: Mapping[str, Any], weights: Weights) -> list[int]:
     """The tokens that stand for a picture, as MiniMind-V's configs give them: all 196, or one and a count."""
-    if not any(name.startswith("vision_proj") for name in weights) and processor_of(network) is None:
-        return []
     if processor_of(network) is None:
+        if not any(name.startswith("vision_proj") for name in weights):
+            return []
         raise VlmevalError(
             f"{type(network).__name__} has a projector but no .processor, so it did not load its vision encoder. "
             "Check --vision-encoder."
@@ -259,7 +259,7 @@ def _hashes(made: _Made, weights: Weights, settings: Mapping[str, Any]) -> dict[
     network = made.network
     config = getattr(network, "config", None)
     sources = made.sources or code.sources_of([type(config), *map(type, network.modules())])
-    tensors = {name.replace(".vision_model.", "."): tensor for name, tensor in weights.items()}
+    tensors = {building.unnested(name): tensor for name, tensor in weights.items()}
     encoder = getattr(network, "vision_encoder", None)
     if isinstance(encoder, torch.nn.Module) and not any(name.startswith("vision_encoder.") for name in tensors):
         tensors |= {f"vision_encoder.{name}": tensor for name, tensor in encoder.state_dict().items()}  # MiniMind-O's.
@@ -269,6 +269,7 @@ def _hashes(made: _Made, weights: Weights, settings: Mapping[str, Any]) -> dict[
         "config": content_hash(dict(sorted(settings.items())), 16),
     }
     processor = processor_of(network)
-    if hasattr(processor := getattr(processor, "image_processor", processor), "to_json_string"):
-        hashes["processor"] = content_hash(processor.to_json_string(), 16)
+    image_processor = getattr(processor, "image_processor", processor)
+    if hasattr(image_processor, "to_json_string"):
+        hashes["processor"] = content_hash(image_processor.to_json_string(), 16)
     return hashes
