@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+import transformers
 
 import vlmeval
 from vlmeval import VlmevalError, api
@@ -12,7 +13,7 @@ from vlmeval.models.opening import open_model
 from vlmeval.settings import Settings
 
 import making
-from harness import ask, in_order, rank
+from harness import ask, in_order, info, rank
 from making import read_jsonl
 
 
@@ -34,6 +35,16 @@ def test_a_picture_that_is_replaced_during_a_run_fails_its_items(vlm, tmp_path, 
     vlmeval.evaluate(vlm, file, max_new_tokens=1, out="run")
     errors = [line.get("error", "") for line in read_jsonl("run/samples/pictures.jsonl")]
     assert ["red.png changed during the run" in error for error in errors] == [True] * 2 + [False] * 5
+
+
+def test_a_live_model_with_another_config_is_another_model(tmp_path):
+    folder = making.stock_model(tmp_path / "model")
+    load = transformers.AutoModelForCausalLM.from_pretrained
+    model = load(folder)
+    identity = info(model).identity
+    model.config.use_cache = False  # As gradient checkpointing does.
+    model.save_pretrained(tmp_path / "saved")
+    assert info(model).identity == identity != info(load(folder, rms_norm_eps=0.5)).identity
 
 
 def test_weights_that_are_replaced_between_hashing_and_loading_are_refused(tmp_path, monkeypatch):

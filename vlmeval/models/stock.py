@@ -27,6 +27,8 @@ _FLOAT32_UP_TO = 2_500_000_000  # Bytes of weights. On a GPU a larger model keep
 
 def load_folder(folder: Path, name: str, source: str, options: LoadOptions) -> LoadedModel:
     _refuse_minimind_options(options)
+    if options.tokenizer and not isinstance(options.tokenizer, str | Path):
+        raise VlmevalError("For a model in a folder, tokenizer= is a folder or hub id. Leave it out to use its own.")
     files = weight_files(folder)
     with unchanged([*files, *folder.glob("*config.json")]):  # We hash them, and transformers reads them again.
         return _load(folder, files, name, source, options)
@@ -96,11 +98,23 @@ def adopt(network: Any, options: LoadOptions) -> LoadedModel:
     tokenizer = given.tokenizer if sees else given
     processor = given if sees else None
     name = Path(network.config.name_or_path).name or type(network).__name__
-    hashes = {"weights": hash_tensors(network.state_dict())}
+    hashes = {"weights": hash_tensors(network.state_dict()), "config": _hash_live_config(network.config)}
     if sees:
         check_takes_prompts(given, network.config)
         hashes["processor"] = content_hash(given.image_processor.to_json_string(), 16)
     return _assemble(network, tokenizer, processor, name, "a live model", hashes, {}, options, borrowed=True)
+
+
+def _hash_live_config(config: Any) -> str:
+    """Equal weights give other numbers under another RoPE or norm. Saving and training set the keys left out."""
+    left_out = ("transformers_version", "_name_or_path", "architectures", "dtype", "torch_dtype", "use_cache")
+
+    def described(values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        return {key: described(value) for key, value in values.items() if key not in left_out}
+
+    return content_hash(described(json.loads(config.to_json_string(use_diff=False))), 16)
 
 
 def _refuse_minimind_options(options: LoadOptions) -> None:
