@@ -171,6 +171,15 @@ def test_text_files_are_documents():
     assert own_task(making.jsonl(Path("p.jsonl"), [{"text": " a "}]), Settings()).method == "perplexity"
 
 
+@pytest.mark.parametrize("opening", ["a.png", "a.bmp", "a.TIF", "a.webp", "\na.png"])
+def test_a_text_file_of_pictures_and_their_labels_is_no_document(opening):
+    Path(opening.strip()).write_bytes(making.png())
+    Path("labels.txt").write_text(f"{opening}\tEXIT\n")
+    task = own_task(Path("labels.txt"), Settings())
+    assert task.scorer.name == "cer"
+    assert [sample.references for sample in task.samples()] == [("EXIT",)]
+
+
 CELLS = st.recursive(
     st.none() | st.booleans() | st.floats() | st.text(max_size=6),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["text", "path", "answer"]), inner),

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,14 +17,15 @@ Grid = list[tuple[int, list[str]]]
 """Rows of cells, each with its line number."""
 
 
+def is_label_list(text: str) -> bool:
+    """An OCR data set's list has no header. It opens with a picture's path and a tab."""
+    first_line = re.search(r"(?m)^.*\S.*", text)
+    path, tab, _ = (first_line[0] if first_line else "").partition("\t")
+    return bool(tab) and path.strip().lower().endswith(PICTURE_SUFFIXES)
+
+
 def label_rows(name: str, text: str) -> list[TableRow]:
-    """The rows of an OCR label list, known by the picture's path that opens it. Any other file gives none."""
     lines = [(number, line.split("\t")) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
-    if not lines:
-        return []
-    _, first = lines[0]
-    if len(first) < 2 or not first[0].strip().lower().endswith(PICTURE_SUFFIXES):
-        return []
     columns = ("image", "answer", "category")
     return [TableRow(f"{name}, line {number}", dict(zip(columns, cells, strict=False))) for number, cells in lines]
 

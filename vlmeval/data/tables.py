@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
-from vlmeval.data.csv_tables import label_rows, separated_rows
+from vlmeval.data.csv_tables import is_label_list, label_rows, separated_rows
 from vlmeval.data.decoding import decode
 from vlmeval.data.json_tables import json_rows
 from vlmeval.data.parquet_tables import parquet_rows
@@ -58,8 +58,8 @@ def read_table(name: str, content: bytes, expected: Collection[str], sheet: str 
         text = re.sub(r"\A\s*```\w*\n(.*)\n```\s*\Z", r"\n\1", text, flags=re.DOTALL)  # Pasted from a chat.
         if suffix in JSON_SUFFIXES:
             table = Table(json_rows(name, text, known), encoding)
-        elif labels := label_rows(name, text):
-            table = Table(labels, encoding, labels=True)
+        elif is_label_list(text):
+            table = Table(label_rows(name, text), encoding, labels=True)
         else:
             table = Table(separated_rows(name, text, known, MAX_CELL), encoding)
     else:

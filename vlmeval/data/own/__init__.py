@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from vlmeval import notices
+from vlmeval.data.csv_tables import is_label_list
 from vlmeval.data.decoding import decode
 from vlmeval.data.heads import read_head
 from vlmeval.data.own import layouts, training, unused
@@ -55,8 +56,7 @@ def _head(path: Path, options: FileOptions) -> Table | None:
 def _read(path: Path, options: FileOptions) -> Table:
     if path.suffix.lower() == ".txt":
         content, encoding = decode(str(path), read_bytes(path))
-        is_label_list = re.match(r"[^\t\n]+\.(?i:png|jpe?g)\t", content)
-        if not is_label_list:
+        if not is_label_list(content):
             lines = "\n".join(line.rstrip() for line in content.replace("\xa0", " ").split("\n"))
             documents = [part for part in re.split(r"\n\n+", lines.strip("\n")) if part]
             if not documents:
