@@ -6,6 +6,7 @@ import openpyxl
 import pytest
 
 from vlmeval import VlmevalError
+from vlmeval.data.decoding import encoding_of
 from vlmeval.data.tables import read_file
 
 EXPECTED = (
@@ -112,3 +113,7 @@ def test_a_file_of_one_row(row):
 )
 def test_a_wrapper_holds_the_rows(beside, key, row):
     assert cells(json.dumps({**beside, key: [row, row]}), "q.json") == [row, row]
+
+
+def test_a_corpus_that_holds_replacement_characters_is_still_utf8():
+    assert encoding_of("corpus.txt", "caf\ufffd cr\ufffdme br\ufffdl\ufffde\n".encode()) == "utf-8"

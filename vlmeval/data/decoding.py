@@ -44,6 +44,8 @@ def encoding_of(name: str, start: bytes) -> str:
     if loose.count("\ufffd") <= 1 + len(loose) // 1000:  # A large corpus may have a little damage.
         return "utf-8"
     _, inferred = decode(name, whole_lines)
+    if not inferred:  # It is valid UTF-8, and the replacement characters are its own.
+        return "utf-8"
     return {"GBK": "gb18030", "Windows-1252": "cp1252"}[inferred]
 
 
