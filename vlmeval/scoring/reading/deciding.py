@@ -66,13 +66,13 @@ _ASKS_FOR_THE_WRONG_ONE = pattern(ANY.asks_for_the_wrong_one)
 
 def decide(passage: Passage, candidates: Sequence[Candidate]) -> Reading:
     """`candidates` are in the order of the text."""
-    standing, failure = affirmed(passage, candidates)
-    if not standing:
+    kept, failure = affirmed(passage, candidates)
+    if not kept:
         return Reading(None, failure)
-    highest = max(candidate.standing for candidate in standing)
-    first, *others = [candidate for candidate in standing if candidate.standing == highest]
+    highest = max(candidate.standing for candidate in kept)
+    first, *others = [candidate for candidate in kept if candidate.standing == highest]
     # What is declared after a label may correct it.
-    others += [one for one in standing if one.standing == Standing.DECLARED and one.start > first.start]
+    others += [one for one in kept if one.standing == Standing.DECLARED and one.start > first.start]
     if any(other.value != first.value for other in others):
         return Reading(None, "rivals")
     return Reading(first.value, highest.name.lower(), passage.place_in_reply(first.start, first.end))
@@ -118,6 +118,14 @@ def affirmed(
 def text_before(text: str, start: int) -> str:
     """Within reach. If more precedes it, it opens with a mark, so that its start is not taken for the text's."""
     return text[:start] if start <= _REACH else f"…{text[start - _REACH : start]}"
+
+
+def first_clause(text: str) -> str:
+    return re.split(CLAUSE_END, text)[0]
+
+
+def last_clause(text: str) -> str:
+    return re.split(CLAUSE_END, text)[-1]
 
 
 def concludes(text: str, start: int) -> bool:
@@ -180,7 +188,7 @@ def _is_rejected(after: str, question: str) -> bool:
 
 def _is_no_claim(before: str, after: str, standing: Standing) -> bool:
     """It is asked, supposed or doubted. "The answer is probably C" is still an answer."""
-    clause = re.split(CLAUSE_END, before.rstrip(": "))[-1]
+    clause = last_clause(before.rstrip(": "))
     is_asked = after.startswith(("?", "吗")) if standing >= Standing.OPENING else _ASKS.match(after)
     if _SUPPOSED.search(clause) or is_asked:
         return True

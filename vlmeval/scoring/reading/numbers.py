@@ -6,7 +6,16 @@ from dataclasses import dataclass, replace
 
 from vlmeval.scoring.reading import numerals
 from vlmeval.scoring.reading.cutting import Passage, asked, read_answer
-from vlmeval.scoring.reading.deciding import CLAUSE_END, SENTENCE_END, Candidate, Standing, concludes, decide
+from vlmeval.scoring.reading.deciding import (
+    CLAUSE_END,
+    SENTENCE_END,
+    Candidate,
+    Standing,
+    concludes,
+    decide,
+    first_clause,
+    last_clause,
+)
 from vlmeval.scoring.reading.result import Reading
 from vlmeval.scoring.reading.text import CJK, chinese_words, is_whole_word, singular
 from vlmeval.scoring.reading.words import ANY, CHINESE, pattern
@@ -117,7 +126,8 @@ def _counts_one(text: str, one: Candidate, after: str, counting: _Counting | Non
     counter = text[one.start + 1 : one.end]
     if _PRONOUN.search(text, max(one.start - 2, 0), one.start + 1) and counter in ("张", "幅", "个", ""):
         return False  # 这是一张猫的照片
-    if counting and (_names(after, counting.noun) or counter == counting.counter not in ("", "个", "张")):
+    is_telling = counter not in ("", "个", "张")  # These go with too many nouns to show what is counted.
+    if counting and (_names(after, counting.noun) or (is_telling and counter == counting.counter)):
         return True
     return bool(counter) and not after.strip()  # 有一个人 counts no cats.
 
@@ -134,14 +144,14 @@ def _names(words: str, noun: str) -> bool:
 
 
 def _is_subject(before: str, noun: str) -> bool:
-    clause = re.split(CLAUSE_END, before)[-1].lower()
+    clause = last_clause(before).lower()
     return bool(noun) and (noun in map(singular, clause.split()) if noun.isascii() else noun in clause)
 
 
 def _zeros(text: str, counting: _Counting) -> Iterator[Candidate]:
     """A count may be given as "There are no cats", or as 没有."""
     for found in _NOTHING.finditer(text):
-        after = re.split(CLAUSE_END, text[found.end() : found.end() + 40])[0]
+        after = first_clause(text[found.end() : found.end() + 40])
         is_of_all = len(after.split()) < 2 or re.search(r"(?:in|on) (?:the|this) \w+$", after)
         if not after.strip() or (_names(after, counting.noun) and is_of_all):
             yield Candidate("0", found.start(), found.end(), Standing.RESTATED)
@@ -184,8 +194,8 @@ def _conclusion(text: str, candidates: list[Candidate]) -> list[Candidate]:
         return after_equals[-1:] if _SUM.search(text) else []
 
     def clause_of(one: Candidate) -> str:
-        before = re.split(CLAUSE_END, text[max(start, one.start - 40) : one.start])[-1]
-        return before + re.split(CLAUSE_END, text[one.start : one.end + 25])[0]
+        before = last_clause(text[max(start, one.start - 40) : one.start])
+        return before + first_clause(text[one.start : one.end + 25])
 
     def is_drawn(one: Candidate) -> bool:
         return concludes(text, one.start) or bool(_IN_TOTAL.search(clause_of(one)))
@@ -196,9 +206,7 @@ def _conclusion(text: str, candidates: list[Candidate]) -> list[Candidate]:
     elif any(one.standing >= Standing.COUNTED for one in results):
         # In "There are 3 cats, so the 2 dogs are outnumbered", it concludes nothing of the cats.
         drawn = [one for one in drawn if one.standing >= Standing.COUNTED or _has_no_noun(text, one)]
-    totals = [
-        one for one in drawn if _IN_TOTAL.search(re.split(CLAUSE_END, text[max(0, one.start - 14) : one.start])[-1])
-    ]
+    totals = [one for one in drawn if _IN_TOTAL.search(last_clause(text[max(0, one.start - 14) : one.start]))]
     highest = max((one.standing for one in drawn), default=0)
     return totals[-1:] or [one for one in drawn if one.standing == highest]
 
@@ -208,7 +216,7 @@ def _follows_equals(text: str, one: Candidate) -> bool:
 
 
 def _has_no_noun(text: str, one: Candidate) -> bool:
-    return _NO_NOUN.match(re.split(CLAUSE_END, text[one.end : one.end + 40])[0]) is not None
+    return _NO_NOUN.match(first_clause(text[one.end : one.end + 40])) is not None
 
 
 def _raised(candidates: list[Candidate], chosen: list[Candidate]) -> list[Candidate]:

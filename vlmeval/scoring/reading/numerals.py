@@ -6,10 +6,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 
 from vlmeval.scoring.reading.cutting import whole
-from vlmeval.scoring.reading.deciding import (
-    Candidate,
-    Standing,
-)
+from vlmeval.scoring.reading.deciding import Candidate, Standing
 from vlmeval.scoring.reading.text import NUMERALS, RAISED, chinese_words
 from vlmeval.scoring.reading.words import ANY, ENGLISH_NUMBERS, ENGLISH_SCALES, pattern
 
@@ -63,7 +60,9 @@ def _value(found: re.Match[str]) -> Decimal | None:
         value = Decimal((found["digits"] or found["over"]).replace(",", "").replace(" ", ""))
         value = value.scaleb(int(found["power"] or 0) + sum(_POWERS[scale] for scale in found["scale"] or ""))
     if divisor := found["below"] or found["under"]:
-        value = round(value / int(divisor), 6) if value is not None and int(divisor) and value < 10**12 else None
+        if value is None or not int(divisor) or value >= 10**12:
+            return None
+        value = round(value / int(divisor), 6)
     return -value if value and found["sign"] else value
 
 

@@ -102,8 +102,8 @@ def contained(reply: str, phrases: Sequence[str], question: str = "") -> tuple[i
             one for one in numerals.find(passage.text) if one.value in values and one.standing > Standing.INCIDENTAL
         ]
         candidates = sorted([*candidates, *same], key=lambda one: one.start)
-    standing, _ = affirmed(passage, candidates, claims_only=False)
-    return passage.place_in_reply(standing[0].start, standing[0].end) if standing else None
+    kept, _ = affirmed(passage, candidates, claims_only=False)
+    return passage.place_in_reply(kept[0].start, kept[0].end) if kept else None
 
 
 def has_keyword(reply: str, keyword: str) -> bool:

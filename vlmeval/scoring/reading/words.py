@@ -52,7 +52,6 @@ class Words:
     """A number after it is a bound, a whole or a name."""
     counter: str
     """A word that follows a count, and adds nothing to it."""
-
     unit: str
     """It may share a word with its numeral too, but it matters: 三天 is not 三年."""
     pronoun: str

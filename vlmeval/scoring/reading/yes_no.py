@@ -72,6 +72,7 @@ def _said_outright(passage: Passage) -> Iterator[Candidate]:
 
 @functools.lru_cache(maxsize=256)
 def _words_for(question: str) -> re.Pattern[str]:
+    """Matches a yes or a no to this question. Most questions have the same verbs, or none, and so share a pattern."""
     return _words_with(_verbs_of(question))
 
 
