@@ -47,9 +47,13 @@ def _finish(samples: Sequence[Sample], scores: list[Score]) -> list[Score]:
     references = [list(map(tokenise, sample.references)) for sample in samples]
     cider = [math.nan] * len(samples)
     if len(samples) > 1 and any(map(any, references)):
-        cider = Cider().compute_score(dict(enumerate(references)), {at: [c] for at, c in enumerate(captions)})[1]
+        candidates = {at: [caption] for at, caption in enumerate(captions)}
+        _, cider = Cider().compute_score(dict(enumerate(references)), candidates)
     meteor = _meteor_statistics(captions, references)
-    return [s.adding({"cider": float(c), **m}) for s, c, m in zip(scores, cider, meteor, strict=True)]
+    return [
+        score.adding({"cider": float(value), **counts})
+        for score, value, counts in zip(scores, cider, meteor, strict=True)
+    ]
 
 
 def _bleu(order: int, t: Totals) -> Any:

@@ -11,13 +11,19 @@ from vlmeval.scoring.metrics import Metric, Score, Scorer, Totals, named
 
 Options = Mapping[str, Any]
 MATCH_OPTIONS = ("ignore_case", "ignore_punctuation", "ignore_numbers", "regexes_to_ignore")
-STEP_OPTIONS = {
-    "regex": ("regex_pattern", "group_select", "fallback"),
-    **dict.fromkeys(("take_first", "remove_whitespace", "lowercase", "uppercase"), ()),
+_PLAIN_STEPS: dict[str, Callable[[str], str]] = {
+    "take_first": lambda text: text,  # There is only one reply.
+    "remove_whitespace": str.strip,
+    "lowercase": str.lower,
+    "uppercase": str.upper,
 }
-AGGREGATIONS = {"perplexity": "perplexity", "bits_per_byte": "bits_per_byte"} | dict.fromkeys(
-    ("word_perplexity", "byte_perplexity"), "weighted_perplexity"
-)
+STEP_OPTIONS = {"regex": ("regex_pattern", "group_select", "fallback"), **dict.fromkeys(_PLAIN_STEPS, ())}
+AGGREGATIONS = {
+    "perplexity": "perplexity",
+    "word_perplexity": "weighted_perplexity",
+    "byte_perplexity": "weighted_perplexity",
+    "bits_per_byte": "bits_per_byte",
+}
 MATCH, UNWEIGHTED = "lm-eval", "unweighted"
 """The scorers' names."""
 _INVALID = "[invalid]"
@@ -28,13 +34,8 @@ def metric_name(metric: str, pipeline: Options) -> str:
 
 
 def apply(pipeline: Options, text: str) -> str:
-    simple: dict[str, Callable[[str], str]] = {
-        "remove_whitespace": str.strip,
-        "lowercase": str.lower,
-        "uppercase": str.upper,
-    }
     for step in pipeline["filter"]:
-        text = _extract(step, text) if step["function"] == "regex" else simple.get(step["function"], str)(text)
+        text = _extract(step, text) if step["function"] == "regex" else _PLAIN_STEPS[step["function"]](text)
     return text
 
 

@@ -38,7 +38,9 @@ class Rule:
     def scores(self, scorer: Scorer, samples: Sequence[Sample]) -> list[Score]:
         """A tie earns the mean of its responses, unless items are scored together. Then the first stands."""
         scores = scorer.score_all(samples, self.responses)
-        for index, tied in ({} if scorer.finish else self.ties).items():
+        if scorer.finish:
+            return scores
+        for index, tied in self.ties.items():
             each = [scorer.score(samples[index], response).counts for response in tied]
             mean = {name: sum(counts.get(name, 0) for counts in each) / len(each) for name in each[0]}
             scores[index] = replace(scores[index], counts=mean)
@@ -80,7 +82,7 @@ def _commonest_picks(samples: Sequence[Sample]) -> Iterator[tuple[str, list[int]
     positions = [min(place, len(sample.choices) - 1) for sample, place in zip(samples, places, strict=True)]
     right = [sample.choices[sample.gold or 0] for sample in samples]
     if len(set(right)) <= len(right) / 2:  # The answers recur, as letters, colours, or yes and no do.
-        are_letters = all(len(answer) == 1 and answer.isupper() for answer in right)
+        are_letters = all(map(_is_letter, right))
         answer_suffix, answers = _commonest(samples, [[answer] for answer in right], kinds_differ=not are_letters)
         picks = [
             sample.choices.index(answer) if answer in sample.choices else position
@@ -132,7 +134,8 @@ def uniform_model(samples: Sequence[Sample], responses: Sequence[Response], voca
     """Every token is as likely as any other, so a text's likelihood depends only on its count of tokens."""
     answered = [response for response in responses if not response.error]
     is_ranking = all(len(response.loglikelihoods) > 1 for response in answered)
-    if not all(response.token_counts or response.tokens for response in answered) or not (vocabulary or is_ranking):
+    has_token_counts = all(response.token_counts or response.tokens for response in answered)
+    if not has_token_counts or not (vocabulary or is_ranking):
         return
     per_token = -math.log(vocabulary or 2)  # The order of choices is the same for any size.
 
@@ -215,8 +218,12 @@ def _kinds_of_answer(samples: Sequence[Sample]) -> list[str]:
 
 
 def _kind(answer: str) -> str:
-    if as_yes_or_no(answer, ""):
+    if as_yes_or_no(answer):
         return "yes or no"
     if as_number(answer):
         return "number"
-    return "letter" if len(answer) == 1 and answer.isupper() else "words"
+    return "letter" if _is_letter(answer) else "words"
+
+
+def _is_letter(answer: str) -> bool:
+    return len(answer) == 1 and answer.isupper()

@@ -58,12 +58,12 @@ def verify_request(turns: Sequence[Sample], replies: Sequence[str]) -> Request:
 def read_grade(verdict: str) -> float | None:
     text = tidy(verdict).casefold()
     number = r"(10|[1-9](?:\.\d)?)(?![\d]|\.\d| ?(?:to|-|\(worst))(?: ?(?:/|out of) ?10)?"
+    rated = rf"{_RATING}(?: is| of| as|:|为|是)? ?(?:an? )?{number}(?! ?(?:/|out of))"
     found = (
         re.findall(rf"\[\[{number}\]\]", text)
         or re.findall(rf"^\W*{number}\W*(?:分\W*)?$", text)
-        or re.findall(rf"{_RATING}(?: is| of| as|:|为|是)? ?(?:an? )?{number}"
-                      r"(?! ?(?:/|out of))", text)
-    )  # fmt: skip
+        or re.findall(rated, text)
+    )
     return float(found[0]) if len(set(found)) == 1 else None
 
 

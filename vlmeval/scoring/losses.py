@@ -7,7 +7,7 @@ from vlmeval.scoring.metrics import Metric, Score, Scorer
 
 
 def _score_loss(sample: Sample, response: Response) -> Score:
-    if response.error:  # No loss means "wrong", so the sum is NaN and the figure is not measured.
+    if response.error:  # There is no loss that stands for "wrong", so the sum is NaN and the figure is not measured.
         return Score(dict.fromkeys(("loglikelihood", "tokens", "bytes", "right_tokens"), math.nan), None)
     counts = {
         "loglikelihood": response.loglikelihoods[0],

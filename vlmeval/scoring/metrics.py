@@ -14,6 +14,8 @@ from vlmeval.scoring.reading.result import Reading
 
 Totals = Mapping[str, Any]
 """Summed counts by name, with `n` for the number of items. They may be arrays, so use plain arithmetic."""
+OFFICIAL = "official_"
+"""Opens the names of a published rule's metrics and counts."""
 _MOST_SHARED = 1000
 
 
@@ -87,6 +89,9 @@ class Scorer:
         scores = sharing_counts(
             self.score(sample, response) for sample, response in zip(samples, responses, strict=True)
         )
+        return self._finished(samples, scores)
+
+    def _finished(self, samples: Sequence[Sample], scores: list[Score]) -> list[Score]:
         return self.finish(samples, scores) if self.finish else scores
 
     def is_right(self, score: Score) -> bool | None:
@@ -116,21 +121,20 @@ class Scorer:
             return self.score(sample, response).adding(_official(rule.score(sample, response).counts))
 
         def finish(samples: Sequence[Sample], scores: list[Score]) -> list[Score]:
-            scores = self.finish(samples, scores) if self.finish else scores
+            scores = self._finished(samples, scores)
             if rule.finish is None:
                 return scores
             theirs = rule.finish(samples, [Score(_unofficial(score.counts), score.answer) for score in scores])
             return [ours.adding(_official(other.counts)) for ours, other in zip(scores, theirs, strict=True)]
 
-        return Scorer(
-            score, self.metrics + tuple(map(_official_metric, rule.metrics)), finish, marked_by=self.marked_by
-        )
+        metrics = (*self.metrics, *map(_official_metric, rule.metrics))
+        return Scorer(score, metrics, finish, marked_by=self.marked_by)
 
     def with_groups(self, name: str, key: Callable[[Sample], Any] = lambda sample: sample.group) -> "Scorer":
         """Add the share of groups in which every item is right. A group must lie within one cluster."""
 
         def finish(samples: Sequence[Sample], scores: list[Score]) -> list[Score]:
-            scores = list(self.finish(samples, scores) if self.finish else scores)
+            scores = list(self._finished(samples, scores))
             groups = defaultdict(list)
             for index, sample in enumerate(samples):
                 groups[key(sample)].append(index)
@@ -145,9 +149,6 @@ class Scorer:
 
         metric = Metric.mean(name, per=f"{name}_groups", chance=f"{name}_chance")
         return Scorer(self.score, (*self.metrics, metric), finish, marked_by=self.marked_by)
-
-
-OFFICIAL = "official_"
 
 
 def named(scorer: Scorer, name: str, options: Mapping[str, Any] | None = None) -> Scorer:

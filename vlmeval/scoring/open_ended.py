@@ -8,7 +8,7 @@ from vlmeval.scoring.metrics import Metric, Score, Scorer
 from vlmeval.scoring.reading.numbers import read_number
 from vlmeval.scoring.reading.phrases import contained, has_keyword, verbatim
 from vlmeval.scoring.reading.result import Reading
-from vlmeval.scoring.reading.text import bare, short_answer, transcript
+from vlmeval.scoring.reading.text import CJK, bare, short_answer, transcript
 from vlmeval.scoring.reading.yes_no import read_yes_no
 
 Rule = Callable[[Sample, str], float]
@@ -125,7 +125,7 @@ def _score_transcription(sample: Sample, response: Response) -> Score:
     def units(text: str) -> tuple[str, list[str]]:
         # Spacing is loose in Chinese labels, and Chinese has no spaces to find words by: a character is a word.
         text = bare(transcript(text))
-        return text.replace(" ", ""), re.findall(r"[\u3400-\u9fff]|[^\s\u3400-\u9fff]+", text)
+        return text.replace(" ", ""), re.findall(rf"[{CJK}]|[^\s{CJK}]+", text)
 
     characters, words = units(response.reply)
     gold_characters, gold_words = min(map(units, sample.answers), key=lambda g: Levenshtein.distance(g[0], characters))

@@ -30,10 +30,10 @@ def bradley_terry(wins: np.ndarray) -> np.ndarray:
     return ratings
 
 
-def ratings(wins_by_cluster: np.ndarray, seed: int = 0) -> list[Estimate]:
+def ratings(wins_by_cluster: np.ndarray) -> list[Estimate]:
     """Each run's rating with its 95% interval, from a table of wins for each cluster."""
     clusters = len(wins_by_cluster)
-    random = np.random.default_rng(seed)
+    random = np.random.default_rng(0)
     times_drawn = random.multinomial(clusters, np.full(clusters, 1 / clusters), _RESAMPLES)
     resampled_wins = np.tensordot(times_drawn, wins_by_cluster, 1)
     lows, highs = np.percentile(bradley_terry(resampled_wins), [2.5, 97.5], axis=0)

@@ -19,7 +19,7 @@ _TAIL = 0.025  # What a 95% interval leaves out on each side.
 _FLIPS_TO_DETECT = 8  # No test reaches p < 0.05 on fewer than six flips, and it takes about eight expected to see six.
 
 SWAPS = 20_000
-_DRAWN_KINDS = 200
+_DRAWN_KINDS = 200  # How many kinds of change `_random_swaps` draws one by one.
 
 
 @dataclass(frozen=True)

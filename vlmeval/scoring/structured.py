@@ -110,13 +110,14 @@ def _score_calls(sample: Sample, response: Response) -> Score:
     tried = TOOL_CALL in response.reply
     # Silence is no decision to go without a tool.
     given = read_calls(response.reply) if response.reply.strip() else None
-    names = [sorted(call["name"] for call in calls or ()) for calls in (wanted, given)]
+    wanted_names = sorted(call["name"] for call in wanted)
+    given_names = sorted(call["name"] for call in given or ())
     counts = {
         "tool_calls": given is not None and _same_calls(wanted, given),
         "calling": tried,
         "well_formed": tried and given is not None,
         "call_wanted": bool(wanted),
-        "right_name": bool(wanted) and names[0] == names[1],
+        "right_name": bool(wanted) and given_names == wanted_names,
         "none_wanted": not wanted,
         "needless_calls": not wanted and tried,
     }
