@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from vlmeval import VlmevalError
-from vlmeval.data import tables
+from vlmeval.data import csv_tables, tables
 from vlmeval.data.own import own_task
 from vlmeval.settings import Settings
 
@@ -137,7 +137,7 @@ def test_damaged_files_are_refused_with_the_cause(monkeypatch):
     assert "Save the file as UTF-8" in refusal("question,answer\nこんにちは、元気ですか,はい\n".encode("shift_jis"))
     assert "nested more than" in refusal("[" * 100_000, "q.json")
     assert "no rows" in refusal("") and "no rows" in refusal("question,answer\n")
-    monkeypatch.setattr(tables, "MAX_CELL", 50)
+    monkeypatch.setattr(csv_tables, "MAX_CELL", 50)
     assert "more than 50 characters" in refusal("question,answer\n" + "x" * 51 + ",a\n")
 
 
@@ -174,7 +174,7 @@ def test_text_files_are_documents():
 @pytest.mark.parametrize("opening", ["a.png", "a.bmp", "a.TIF", "a.webp", "\na.png"])
 def test_a_text_file_of_pictures_and_their_labels_is_no_document(opening):
     Path(opening.strip()).write_bytes(making.png())
-    Path("labels.txt").write_text(f"{opening}\tEXIT\n")
+    Path("labels.txt").write_text(f"{opening}\tEXIT\n", encoding="utf-8")
     task = own_task(Path("labels.txt"), Settings())
     assert task.scorer.name == "cer"
     assert [sample.references for sample in task.samples()] == [("EXIT",)]

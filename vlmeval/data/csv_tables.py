@@ -11,6 +11,7 @@ from vlmeval.data.pictures import SUFFIXES as PICTURE_SUFFIXES
 from vlmeval.data.table_types import TableRow
 from vlmeval.errors import VlmevalError, refuse_all, some
 
+MAX_CELL = 64_000_000  # Characters: a 48 MB picture in base64.
 _OPENING = 100_000  # Characters in which the header is looked for.
 
 Grid = list[tuple[int, list[str]]]
@@ -30,18 +31,18 @@ def label_rows(name: str, text: str) -> list[TableRow]:
     return [TableRow(f"{name}, line {number}", dict(zip(columns, cells, strict=False))) for number, cells in lines]
 
 
-def separated_rows(name: str, text: str, known: set[str], max_cell: int) -> list[TableRow]:
+def separated_rows(name: str, text: str, known: set[str]) -> list[TableRow]:
     text = text.replace("\0", "")  # Python 3.10 refuses a NUL.
     separator, skipped = _layout(name, text, known)
     body = text.split("\n", skipped)[skipped]  # A title may hold stray quotes.
     spaced = f"{separator} " in body[:_OPENING].partition("\n")[0]
     try:
-        grid = _grid(name, body, skipped, max_cell, delimiter=separator, skipinitialspace=spaced, strict=True)
+        grid = _grid(name, body, skipped, delimiter=separator, skipinitialspace=spaced, strict=True)
     except VlmevalError:
         if separator != "\t":
             raise
         # Much TSV quotes nothing.
-        grid = _grid(name, body, skipped, max_cell, delimiter=separator, quoting=csv.QUOTE_NONE)
+        grid = _grid(name, body, skipped, delimiter=separator, quoting=csv.QUOTE_NONE)
     if not grid:
         return []
     header_line, header = grid[0]
@@ -89,12 +90,12 @@ def _by_column(cells: list[str]) -> Texts:
     return dict(enumerate(cells, 1))
 
 
-def _grid(name: str, text: str, skipped: int, max_cell: int, **dialect: Any) -> Grid:
+def _grid(name: str, text: str, skipped: int, **dialect: Any) -> Grid:
     """The rows that hold anything."""
     reader = csv.reader(io.StringIO(text), **dialect)
     grid: Grid = []
     line = skipped + 1
-    limit = csv.field_size_limit(max_cell)
+    limit = csv.field_size_limit(MAX_CELL)
     try:
         for cells in reader:
             if any(map(str.strip, cells)):
@@ -102,7 +103,7 @@ def _grid(name: str, text: str, skipped: int, max_cell: int, **dialect: Any) -> 
             line = skipped + reader.line_num + 1
     except csv.Error as error:
         if "field limit" in str(error):
-            cause = f"a cell has more than {max_cell:,} characters"
+            cause = f"a cell has more than {MAX_CELL:,} characters"
         else:
             cause = 'a quotation mark is not closed, or one inside a quoted cell is not doubled ("")'
         raise VlmevalError(f"{name}, line {line}: {cause}.") from error

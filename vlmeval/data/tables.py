@@ -14,7 +14,6 @@ from vlmeval.data.workbooks import read_workbook
 from vlmeval.errors import VlmevalError
 
 __all__ = [
-    "MAX_CELL",
     "SUFFIXES",
     "Number",
     "Table",
@@ -27,7 +26,6 @@ __all__ = [
 
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 SUFFIXES = (*JSON_SUFFIXES, ".csv", ".tsv", ".xlsx", ".parquet", ".txt")
-MAX_CELL = 64_000_000  # Characters: a 48 MB picture in base64.
 
 
 def read_file(path: Path, expected: Collection[str], sheet: str | None = None) -> Table:
@@ -61,7 +59,7 @@ def read_table(name: str, content: bytes, expected: Collection[str], sheet: str 
         elif is_label_list(text):
             table = Table(label_rows(name, text), encoding, labels=True)
         else:
-            table = Table(separated_rows(name, text, known, MAX_CELL), encoding)
+            table = Table(separated_rows(name, text, known), encoding)
     else:
         raise VlmevalError(f"{name} is not a kind of file that can be read. Save it as one of {', '.join(SUFFIXES)}.")
     return with_rows(name, table)
