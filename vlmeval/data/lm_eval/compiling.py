@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from vlmeval.data.lm_eval import rows
 from vlmeval.data.lm_eval.config import (
@@ -23,6 +23,7 @@ from vlmeval.options import FileOptions
 from vlmeval.records import Response, Sample
 from vlmeval.scoring import filters
 from vlmeval.scoring.metrics import Metric, Score, Scorer
+from vlmeval.scoring.named import scorer
 from vlmeval.task import Shots, Source, Task
 
 _TASK_KEYS = (
@@ -34,12 +35,22 @@ _TASK_KEYS = (
     *("should_decontaminate", "doc_to_decontamination_query"),  # lm-eval never acts on these two either.
 )
 _GROUP_KEYS = ("group", "group_alias", "task", "aggregate_metric_list", "metadata")
-# For each output type: our method, our scorer's name, and the metrics that it gives.
-_KINDS: dict[str, tuple[Any, str, tuple[str, ...]]] = {
-    "multiple_choice": ("rank", "acc_norm", ("acc", "acc_norm")),
-    "loglikelihood": ("rank", "last_word", ("acc", "perplexity")),
-    "loglikelihood_rolling": ("perplexity", "perplexity", ("word_perplexity", "byte_perplexity", "bits_per_byte")),
-    "generate_until": ("generate", "", ("exact_match",)),
+
+
+class _Kind(NamedTuple):
+    """What one of lm-eval's output types is in our terms."""
+
+    method: Literal["rank", "perplexity", "generate"]
+    scorer: str
+    """Empty where it is made from the YAML's filters."""
+    metrics: tuple[str, ...]
+
+
+_KINDS = {
+    "multiple_choice": _Kind("rank", "acc_norm", ("acc", "acc_norm")),
+    "loglikelihood": _Kind("rank", "last_word", ("acc", "perplexity")),
+    "loglikelihood_rolling": _Kind("perplexity", "perplexity", ("word_perplexity", "byte_perplexity", "bits_per_byte")),
+    "generate_until": _Kind("generate", "", ("exact_match",)),
 }
 
 
@@ -165,7 +176,7 @@ def _task(config: Config, folder: Path, options: FileOptions) -> Task:
         sources,
         _maker(config, split, folder, options),
         _scorer(config, kind, options),
-        method=_KINDS[kind][0],
+        method=_KINDS[kind].method,
         version=int(float((config.get("metadata") or {}).get("version", 1))),
         max_new_tokens=int(float(decoding.get("max_gen_toks", 256))),
         stops=tuple(as_list(until)) if kind == "generate_until" else (),
@@ -204,20 +215,27 @@ def _shots(config: Config, folder: Path, options: FileOptions) -> Shots | None:
 
 
 def _scorer(config: Config, kind: str, options: FileOptions) -> Scorer:
-    from vlmeval.scoring.named import scorer
-
-    _, ours, given = _KINDS[kind]
-    entries = as_list(config.get("metric_list")) or [{"metric": name} for name in given]
+    supported = _KINDS[kind].metrics
+    entries = as_list(config.get("metric_list")) or [{"metric": name} for name in supported]
     custom = config.get("process_results") and kind != "loglikelihood_rolling"
     for entry in entries:
         only_keys(entry, ("metric", "aggregation", "higher_is_better", *filters.MATCH_OPTIONS), "metric_list.")
-        if not custom and entry["metric"] not in given:
-            raise VlmevalError(
-                f"The metric {getattr(entry['metric'], 'name', entry['metric'])} is not supported for {kind}."
-            )
+        if not custom and entry["metric"] not in supported:
+            name = entry["metric"].name if isinstance(entry["metric"], Function) else entry["metric"]
+            raise VlmevalError(f"The metric {name} is not supported for {kind}.")
         usual = "mean" if custom else filters.AGGREGATIONS.get(entry["metric"], "mean")
         if entry.get("aggregation", usual) != usual:
             raise VlmevalError(f"The aggregation of {entry['metric']} must be {usual}.")
+    pipelines = _pipelines(config, kind)
+    if custom:
+        return _custom_scorer(config["process_results"].load(options.trust_remote_code), entries, pipelines)
+    if kind == "generate_until":
+        return filters.exact_match(pipelines, {k: v for k, v in entries[0].items() if k in filters.MATCH_OPTIONS})
+    acc_alone = kind == "multiple_choice" and [entry["metric"] for entry in entries] == ["acc"]
+    return scorer("acc" if acc_alone else _KINDS[kind].scorer)
+
+
+def _pipelines(config: Config, kind: str) -> list[Config]:
     pipelines = as_list(config.get("filter_list")) or [{"name": "none", "filter": []}]
     if config.get("filter_list") and kind != "generate_until":
         raise VlmevalError("filter_list is supported for generate_until only.")
@@ -229,12 +247,7 @@ def _scorer(config: Config, kind: str, options: FileOptions) -> Scorer:
                     f"The filter {step['function']} is not supported; {', '.join(filters.STEP_OPTIONS)} are."
                 )
             only_keys(step, ("function", *filters.STEP_OPTIONS[step["function"]]), "filter.")
-    if custom:
-        return _custom_scorer(config["process_results"].load(options.trust_remote_code), entries, pipelines)
-    if kind == "generate_until":
-        return filters.exact_match(pipelines, {k: v for k, v in entries[0].items() if k in filters.MATCH_OPTIONS})
-    acc_alone = kind == "multiple_choice" and [entry["metric"] for entry in entries] == ["acc"]
-    return scorer("acc" if acc_alone else ours)
+    return pipelines
 
 
 def _custom_scorer(process: Callable[..., Any], entries: list[Config], pipelines: list[Config]) -> Scorer:
@@ -243,9 +256,10 @@ def _custom_scorer(process: Callable[..., Any], entries: list[Config], pipelines
     def score(sample: Sample, response: Response) -> Score:
         counts = {}
         for entry, pipeline in pairs:
-            results = list(zip(response.loglikelihoods, response.greedy, strict=True))
-            given: list[Any] = list[Any](results) or [filters.apply(pipeline, response.reply)]
-            value = 0.0 if response.error else float(process(sample.extra["row"], given)[entry["metric"]])
+            results: list[Any] = list(zip(response.loglikelihoods, response.greedy, strict=True))
+            if not results:
+                results = [filters.apply(pipeline, response.reply)]
+            value = 0.0 if response.error else float(process(sample.extra["row"], results)[entry["metric"]])
             counts[filters.metric_name(entry["metric"], pipeline)] = value
         return Score(counts, response.reply)
 
