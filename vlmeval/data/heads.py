@@ -133,9 +133,9 @@ def _first_items(name: str, text: str, whole: bool, count: int) -> list[TableRow
         if count <= 0:
             return json_rows(name, text[:end] + "]", set())
         after = _ITEM_END.match(text, end)
-        if not after and text[end:].strip():  # A comma is missing.
-            return json_rows(name, text, set())
         if not after:
+            if text[end:].strip():  # A comma is missing.
+                return json_rows(name, text, set())
             break
         at = after.end()
     _need_whole(whole)

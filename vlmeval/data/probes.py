@@ -7,7 +7,6 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from vlmeval.data.coco_names import CHINESE
 from vlmeval.data.decoding import decode
@@ -65,7 +64,7 @@ def _questions(annotations: Path, names: list[str], language: str | None) -> dic
     return {name: _question(chinese) for name, chinese in translated.items()}
 
 
-def _rows(present: dict[Path, list[str]], questions: dict[str, str], out: Path, seed: int) -> Iterator[dict[str, Any]]:
+def _rows(present: dict[Path, list[str]], questions: dict[str, str], out: Path, seed: int) -> Iterator[dict[str, str]]:
     """The settings differ in which absent objects they ask about.
 
     `popular` takes those that most pictures have, and `adversarial` those most often seen with this picture's objects.

@@ -76,12 +76,10 @@ def references(file: OwnFile, row: TableRow, scorer: str, reply: Message | None)
         found = _keywords(file.columns.cell(row, "keywords"))
     elif not file.columns.has("answer", "answers"):
         found = [Response(text=reply.text).reply] if reply else []  # Without its thinking.
+    elif scorer == "json" and file.columns.has("answer"):
+        found = [file.columns.cell(row, "answer")]
     elif scorer == "json":
-        found = (
-            [file.columns.cell(row, "answer")]
-            if file.columns.has("answer")
-            else items(file.columns.cell(row, "answers"))
-        )
+        found = items(file.columns.cell(row, "answers"))
     else:
         found = _alternatives(file, row, split=scorer not in WHOLE_TEXTS)
     answers = tuple(filter(None, map(_json_text if scorer == "json" else text, found)))
@@ -95,16 +93,19 @@ def references(file: OwnFile, row: TableRow, scorer: str, reply: Message | None)
 def _alternatives(file: OwnFile, row: TableRow, split: bool) -> list[Any]:
     listed = items(file.columns.cell(row, "answers"))
     cell = file.columns.cell(row, "answer")
-    if not listed and file.from_kit:
-        listed = items(cell, split=False)
-    elif not listed and isinstance(cell, list):
-        listed = cell
-    elif not listed:
-        # JSON and Parquet have real lists, so a text in them is only a text.
-        has_lists = file.path.suffix.lower() in (*JSON_SUFFIXES, ".parquet") or file.table.labels
-        has_choices = file.columns.has("choices", "a")
-        listed = listed_in(cell) if split and isinstance(cell, str) and not (has_lists or has_choices) else [cell]
+    listed = listed or _in_answer_cell(file, cell, split)
     return [one.get("answer", one) if isinstance(one, dict) else one for one in listed]  # VQAv2 has dicts.
+
+
+def _in_answer_cell(file: OwnFile, cell: Any, split: bool) -> list[Any]:
+    if file.from_kit:
+        return items(cell, split=False)
+    if isinstance(cell, list):
+        return cell
+    # JSON and Parquet have real lists, so a text in them is only a text.
+    has_lists = file.path.suffix.lower() in (*JSON_SUFFIXES, ".parquet") or file.table.labels
+    has_choices = file.columns.has("choices", "a")
+    return listed_in(cell) if split and isinstance(cell, str) and not (has_lists or has_choices) else [cell]
 
 
 def listed_in(cell: str) -> list[Any]:

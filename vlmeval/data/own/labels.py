@@ -36,9 +36,9 @@ def labels(metric: str, samples: Sequence[Sample]) -> tuple[str, ...]:
 
     A sheet that mixes kinds of question has few answers too, but no model picks among "yes", "3" and "red".
     """
-    if metric not in (DEFAULT, "exact_match", "contains", "match") or any(
-        len(sample.references) != 1 for sample in samples
-    ):
+    if metric not in (DEFAULT, "exact_match", "contains", "match"):
+        return ()
+    if any(len(sample.references) != 1 for sample in samples):
         return ()
     found: dict[str, str] = {}
     for sample in samples:

@@ -69,9 +69,11 @@ def _settle_label(columns: Columns, options: FileOptions) -> None:
 
 
 def is_preference(columns: Columns) -> bool:
-    return (
-        columns.has("chosen") and columns.has("rejected") and not (columns.is_sure("answer") or columns.has("answers"))
-    )
+    return columns.has("chosen") and columns.has("rejected") and not _has_sure_answer(columns)
+
+
+def _has_sure_answer(columns: Columns) -> bool:
+    return columns.is_sure("answer") or columns.has("answers")
 
 
 def is_in_turns(columns: Columns) -> bool:
@@ -95,7 +97,7 @@ def is_text(columns: Columns, options: FileOptions) -> bool:
     if options.metric == "loss":
         return True
     # A corpus may well have a `reference` or `keywords` beside each document.
-    return not (columns.is_sure("answer") or columns.has("answers") or columns.column("answer") in LABELS)
+    return not (_has_sure_answer(columns) or columns.column("answer") in LABELS)
 
 
 def wants_loss(columns: Columns, options: FileOptions) -> bool:

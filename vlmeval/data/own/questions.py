@@ -121,7 +121,9 @@ def _before_reply(whole: Conversation, at_call: bool) -> tuple[Conversation, Mes
     reply = said.pop() if said and said[-1].role == "assistant" else None
     if not said or said[-1].role not in ("user", "tool"):
         raise CellError("the conversation has no question before its last reply")
-    return replace(whole, turns=tuple(said)), None if reply is None or turns.is_placeholder(reply) else reply
+    if reply is not None and turns.is_placeholder(reply):
+        reply = None
+    return replace(whole, turns=tuple(said)), reply
 
 
 def _all_ask_the_same(samples: list[Sample]) -> bool:

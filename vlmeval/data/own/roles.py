@@ -106,7 +106,8 @@ class Columns:
             sources["more images"] = sorted(filter(_NUMBERED_PICTURE.fullmatch, free), key=lambda key: (len(key), key))
         style = next((style for style in _LETTERED if {style.format("a"), style.format("b")} <= set(free)), "{}")
         for letter in LETTERS.lower():
-            sources.setdefault(letter, [key for key in [style.format(letter)] if key in free])
+            key = style.format(letter)
+            sources.setdefault(letter, [key] if key in free else [])
         return sources
 
     @staticmethod

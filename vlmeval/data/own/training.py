@@ -93,10 +93,9 @@ def preferences(file: OwnFile) -> FileTask:
     def pair(name: str, row: TableRow) -> Sample:
         opening = _opening(file, row)
         chosen, rejected = (_side(file, row, role, opening) for role in ("chosen", "rejected"))
+        most_shared = min(len(chosen.turns), len(rejected.turns)) - 1  # Each keeps its last reply.
         shared = 0
-        while (
-            shared < min(len(chosen.turns), len(rejected.turns)) - 1 and chosen.turns[shared] == rejected.turns[shared]
-        ):
+        while shared < most_shared and chosen.turns[shared] == rejected.turns[shared]:
             shared += 1
         if not shared:
             raise CellError("chosen and rejected must answer one question: a column of its own, or their first turn")

@@ -60,7 +60,8 @@ def conversation(file: OwnFile, row: TableRow) -> Conversation:
     turns = list(whole.turns)
     asked = [at for at, turn in enumerate(turns) if turn.role == "user"]
     if asked:
-        turns[asked[-1]] = replace(turns[asked[-1]], text=file.with_prompt(turns[asked[-1]].text, row))
+        last = asked[-1]
+        turns[last] = replace(turns[last], text=file.with_prompt(turns[last].text, row))
     return in_context(file, row, replace(whole, turns=tuple(turns)))
 
 
@@ -173,8 +174,8 @@ def tool_calls(cell: Any) -> str:
     listed = json_value(structure(cell))
     calls = []
     for given in listed if isinstance(listed, list) else [listed]:
-        call = given.get("function") or given if isinstance(given, dict) else None
-        call = _with_arguments(call) if isinstance(call, dict) else None
+        unwrapped = (given.get("function") or given) if isinstance(given, dict) else None
+        call = _with_arguments(unwrapped) if isinstance(unwrapped, dict) else None
         if call is None or as_call(call) is None:
             raise CellError(f'a tool call must be like {{"name": "add", "arguments": {{}}}}, not {str(cell)[:60]}')
         calls.append(call)
