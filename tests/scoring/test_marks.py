@@ -7,6 +7,7 @@ import pytest
 
 import vlmeval
 from vlmeval import Metric, Response, Sample, Score, Scorer, Task, scorer
+from vlmeval.scoring.metrics import marks_of
 from vlmeval.scoring.sampling import with_samples
 from vlmeval.scoring.statistics import Tally, estimate
 
@@ -34,7 +35,7 @@ def sampled(scoring, sample, *replies):
     ],
 )
 def test_marks_and_sampled_figures_agree_on_what_is_right(scoring, sample, right, wrong):
-    assert scoring.marks([scoring.score(sample, Response(text=reply)) for reply in (right, wrong)]) == [1, 0]
+    assert marks_of(scoring, [scoring.score(sample, Response(text=reply)) for reply in (right, wrong)]) == [1, 0]
     found = sampled(scoring, sample, wrong, right, right)
     assert (found["pass@1"], found["pass@3"], found["majority_vote"]) == pytest.approx((2 / 3, 1, 1))
 

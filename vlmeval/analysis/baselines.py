@@ -10,7 +10,7 @@ import msgspec
 from vlmeval.analysis.figures import tallies, tally
 from vlmeval.analysis.scored import Scored
 from vlmeval.scoring import guessing, statistics
-from vlmeval.scoring.metrics import Metric
+from vlmeval.scoring.metrics import Metric, is_right
 from vlmeval.store.format import Figure
 
 WITH_BASELINE = ("acc", "acc_norm", "match")
@@ -46,7 +46,7 @@ def _families(scored: Scored) -> Iterator[Iterator[guessing.Rule]]:
         yield guessing.uniform_model(scored.samples, scored.responses, scored.vocabulary)
         return
     if not is_closed:
-        right = [bool(scored.scorer.is_right(score)) for score in scored.scores]
+        right = [bool(is_right(scored.scorer, score)) for score in scored.scores]
         yield guessing.for_open_answers(scored.samples, scored.scorer, scored.responses, right)
     yield guessing.commonest_reply(scored.responses)
 

@@ -26,7 +26,7 @@ from vlmeval.errors import VlmevalError, suggestion
 from vlmeval.notices import Notice, sentences
 from vlmeval.runs.admission import differences
 from vlmeval.scoring.likelihood import best
-from vlmeval.scoring.metrics import Metric, Score
+from vlmeval.scoring.metrics import Metric, Score, marks_of
 from vlmeval.scoring.statistics import Z_95, Z_POWER, holm
 from vlmeval.store.outputs import (
     SAME,
@@ -229,8 +229,8 @@ def _direction(row: ComparedRow) -> Verdict:
 
 
 def _flips(before: Scored, after: Scored) -> Iterator[Flip]:
-    old_marks = before.scorer.marks(before.scores)
-    new_marks = after.scorer.marks(after.scores)
+    old_marks = marks_of(before.scorer, before.scores)
+    new_marks = marks_of(after.scorer, after.scores)
     for index, sample in enumerate(before.samples):
         old, new = old_marks[index], new_marks[index]
         if old is None or new is None or math.isclose(old, new):

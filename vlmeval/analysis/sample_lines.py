@@ -9,7 +9,7 @@ from vlmeval.analysis import unread
 from vlmeval.analysis.figures import finite
 from vlmeval.analysis.scored import Scored
 from vlmeval.records import Response
-from vlmeval.scoring.metrics import Score
+from vlmeval.scoring.metrics import Score, marks_of
 from vlmeval.store.format import Outcome, SampleLine
 
 
@@ -30,7 +30,7 @@ def unread_cause(scored: Scored, index: int) -> str:
 
 
 def sample_lines(scored: Scored) -> Iterator[SampleLine]:
-    marks = scored.scorer.marks(scored.scores)
+    marks = marks_of(scored.scorer, scored.scores)
     for index, sample in enumerate(scored.samples):
         prompt = scored.responses[index].prompt or sample.prompt
         question = sample.prompt + sample.lead_in

@@ -113,9 +113,9 @@ def for_open_answers(
         def worded(guess: str) -> Response:
             """A task may take `The answer is yes` and not `yes`. The rule then borrows the model's words."""
             plain = Response(text=guess)
-            for sample, of_item, response, is_right in zip(samples, answers, responses, right, strict=True):
-                if is_right and set(of_item) == {guess}:
-                    return plain if scorer.is_right(scorer.score(sample, plain)) else Response(text=response.text)
+            for sample, of_item, response, was_right in zip(samples, answers, responses, right, strict=True):
+                if was_right and set(of_item) == {guess}:
+                    return plain if is_right(scorer, scorer.score(sample, plain)) else Response(text=response.text)
             return plain
 
         yield Rule(f"commonest-answer{suffix}", list(map(worded, guesses)))

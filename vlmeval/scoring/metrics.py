@@ -94,26 +94,6 @@ class Scorer:
     def _finished(self, samples: Sequence[Sample], scores: list[Score]) -> list[Score]:
         return self.finish(samples, scores) if self.finish else scores
 
-    def is_right(self, score: Score) -> bool | None:
-        """Whether an item is wholly right. None if this scorer knows no right and wrong."""
-        if self.marked_by == "":
-            return None
-        metric = self._named_mark() or self.metrics[0]
-        perfect = 0 if metric.higher_is_better is False else 1
-        return bool(score.counts.get(metric.name) == perfect)
-
-    def marks(self, scores: Sequence[Score]) -> list[float | None]:
-        """How right each item is, from 0 to 1. A headline that is no share of the items yields to the first that is."""
-        shares = [metric for metric in self.metrics if _is_share_of_items(metric) and metric.name in scores[0].counts]
-        metric = self._named_mark() or next(iter(shares), None)
-        if metric is None or self.marked_by == "":
-            return [None] * len(scores)
-        values = [score.counts.get(metric.name, 0.0) for score in scores]
-        return [value if metric.higher_is_better else 1 - value for value in values]
-
-    def _named_mark(self) -> Metric | None:
-        return next((metric for metric in self.metrics if metric.name == self.marked_by), None)
-
     def with_official(self, rule: "Scorer") -> "Scorer":
         """Report a published rule's figures beside ours, as `official_<metric>`."""
 
@@ -139,7 +119,7 @@ class Scorer:
             for index, sample in enumerate(samples):
                 groups[key(sample)].append(index)
             for members in groups.values():
-                won = all(self.is_right(scores[index]) for index in members)
+                won = all(is_right(self, scores[index]) for index in members)
                 chance = math.prod(scores[index].counts.get("chance", 0.0) for index in members)
                 share = 1 / len(members)  # Each member carries its part, so that a group sums to one.
                 counts = {name: share if won else 0.0, f"{name}_groups": share, f"{name}_chance": chance * share}
@@ -149,6 +129,29 @@ class Scorer:
 
         metric = Metric.mean(name, per=f"{name}_groups", chance=f"{name}_chance")
         return Scorer(self.score, (*self.metrics, metric), finish, marked_by=self.marked_by)
+
+
+def is_right(scorer: Scorer, score: Score) -> bool | None:
+    """Whether an item is wholly right. None if the scorer knows no right and wrong."""
+    if scorer.marked_by == "":
+        return None
+    metric = _named_mark(scorer) or scorer.metrics[0]
+    perfect = 0 if metric.higher_is_better is False else 1
+    return bool(score.counts.get(metric.name) == perfect)
+
+
+def marks_of(scorer: Scorer, scores: Sequence[Score]) -> list[float | None]:
+    """How right each item is, from 0 to 1. A headline that is no share of the items yields to the first that is."""
+    shares = [metric for metric in scorer.metrics if _is_share_of_items(metric) and metric.name in scores[0].counts]
+    metric = _named_mark(scorer) or next(iter(shares), None)
+    if metric is None or scorer.marked_by == "":
+        return [None] * len(scores)
+    values = [score.counts.get(metric.name, 0.0) for score in scores]
+    return [value if metric.higher_is_better else 1 - value for value in values]
+
+
+def _named_mark(scorer: Scorer) -> Metric | None:
+    return next((metric for metric in scorer.metrics if metric.name == scorer.marked_by), None)
 
 
 def named(scorer: Scorer, name: str, options: Mapping[str, Any] | None = None) -> Scorer:

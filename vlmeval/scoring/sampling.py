@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from vlmeval.records import Response, Sample
 from vlmeval.scoring.likelihood import best, probabilities
-from vlmeval.scoring.metrics import Metric, Score, Scorer
+from vlmeval.scoring.metrics import Metric, Score, Scorer, is_right
 from vlmeval.scoring.reading.text import bare
 
 
@@ -26,7 +26,7 @@ def with_samples(scorer: Scorer, drawn: int, verified: bool) -> Scorer:
     def score(sample: Sample, response: Response) -> Score:
         greedy = scorer.score(sample, response)
         scores = [scorer.score(sample, one) for one in response.sampled]
-        right = [bool(scorer.is_right(one)) and not response.error for one in scores]
+        right = [bool(is_right(scorer, one)) and not response.error for one in scores]
         counts = {f"pass@{k}": pass_at_k(drawn, sum(right), k) for k in ks}
         if is_code:
             counts["greedy_pass@1"] = greedy.counts["pass@1"]
@@ -36,7 +36,7 @@ def with_samples(scorer: Scorer, drawn: int, verified: bool) -> Scorer:
             if verified:
                 counts["best_of_n"] = int(any(right) and right[best([_trust(one) for one in response.sampled])])
         # A caption or a grade is neither right nor wrong, and 0 would pass for a score.
-        if scorer.is_right(greedy) is None:
+        if is_right(scorer, greedy) is None:
             counts = dict.fromkeys(counts, math.nan)
         return greedy.adding(counts)
 
