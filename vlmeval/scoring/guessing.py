@@ -13,7 +13,7 @@ from typing import TypeVar
 from scipy.special import bdtrc
 
 from vlmeval.records import Response, Sample
-from vlmeval.scoring.metrics import Score, Scorer
+from vlmeval.scoring.metrics import Score, Scorer, is_right
 from vlmeval.scoring.reading.numerals import as_number
 from vlmeval.scoring.reading.text import bare, is_chinese
 from vlmeval.scoring.reading.yes_no import as_yes_or_no
