@@ -185,6 +185,8 @@ def stock_vlm(folder, family):
         images = _image_processor("Idefics3", size={"longest_edge": 64}, max_image_size={"longest_edge": 32})
         processor = transformers.Idefics3Processor(images, words, image_seq_len=4, chat_template=template)
         options = {"image_token_id": words.convert_tokens_to_ids("<image>"), "scale_factor": 2, "pad_token_id": 0}
+        if family == "smolvlm":  # transformers 5.20 wants a tile's tokens to be a multiple of the patch's size.
+            vision["patch_size"] = options["scale_factor"] = 4
     text = text_config("gemma3_text" if family == "gemma3" else "llama", len(words)).to_dict()
     config = transformers.AutoConfig.for_model(family, text_config=text, vision_config=vision, **options)
     model = transformers.AutoModelForImageTextToText.from_config(config)

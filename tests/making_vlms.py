@@ -109,8 +109,9 @@ def _smolvlm(folder, family):
     images["video_sampling"] = {"fps": 1, "max_frames": 64, "video_size": {"longest_edge": 32}}
     _write(folder, "preprocessor_config", **images, image_processor_type="SmolVLMImageProcessor")
     _write(folder, "processor_config", image_seq_len=4, processor_class="SmolVLMProcessor")
-    options = {"image_token_id": words.convert_tokens_to_ids("<image>"), "scale_factor": 2, "pad_token_id": 0}
-    return words, {"text_config": _text("llama", words), "vision_config": _VISION, **options}
+    options = {"image_token_id": words.convert_tokens_to_ids("<image>"), "scale_factor": 4, "pad_token_id": 0}
+    vision = _VISION | {"patch_size": 4}  # transformers 5.20 wants a tile's tokens to be a multiple of it.
+    return words, {"text_config": _text("llama", words), "vision_config": vision, **options}
 
 
 def _paligemma(folder, family):

@@ -92,8 +92,13 @@ def _load_without_video(stock: Any, folder: Path, trust_remote_code: bool) -> An
     def find_class(name: str) -> Any:
         return _NoVideo if "VideoProcessor" in name else stock.get_possibly_dynamic_module(name)
 
-    # transformers checks each part against the class that this method finds, and version 4 also loads it from there.
-    members = {"get_possibly_dynamic_module": staticmethod(find_class), "__module__": stock.__module__}
+    # transformers checks each part against the class that this method finds. Up to 5.20 it also loads the part from
+    # there, if the processor names its class.
+    members = {
+        "get_possibly_dynamic_module": staticmethod(find_class),
+        "video_processor_class": "AutoVideoProcessor",
+        "__module__": stock.__module__,
+    }
     for_pictures: Any = type(stock.__name__, (stock,), members)
     with _without_num2words(sys.modules[stock.__module__]):
         return for_pictures.from_pretrained(folder, video_processor=_NoVideo(), trust_remote_code=trust_remote_code)
