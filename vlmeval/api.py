@@ -123,6 +123,8 @@ def run(
     settings = workload.settings
     with contextlib.ExitStack() as stack:
         backend = spread(stack.enter_context(open_model(model, settings.for_model())))
+        if backend.info.remote and not workload.names:
+            raise VlmevalError("A server cannot take the whole built-in suite. Name builtin-vision, or another task.")
         selections = workload.selections(backend.info.sees)
         reviewers = {}
         for role, source in (("judge", settings.judge), ("verifier", settings.verifier)):

@@ -48,8 +48,6 @@ class Settings(FileOptions, ItemOptions, AskOptions, ModelOptions):
                 raise VlmevalError(f"There is no control {name}. There are: {', '.join(CONTROLS)}.")
         if not self.samples and (self.temperature or self.verifier):
             raise VlmevalError("--temperature and --verifier are for sampled replies; add --samples N.")
-        if self._request_for_reviewer and not (self.judge or self.verifier):
-            raise VlmevalError("--request judge.KEY=VALUE is for the --judge or --verifier of a run. Name one.")
         if self.data_root is not None and not Path(self.data_root).is_dir():
             raise VlmevalError(f"--data-root {self.data_root} is not a folder. Check the path.")
 
@@ -63,7 +61,13 @@ class Settings(FileOptions, ItemOptions, AskOptions, ModelOptions):
             request=self._request_for_reviewer,
         )
 
+    def for_judge_alone(self) -> ModelOptions:
+        """In `vlmeval judge` there is no other model, so every option is the judge's."""
+        return replace(self, request={name.removeprefix(_FOR_REVIEWER): value for name, value in self.request.items()})
+
     def for_model(self) -> ModelOptions:
+        if self._request_for_reviewer and not (self.judge or self.verifier):
+            raise VlmevalError("--request judge.KEY=VALUE is for the --judge or --verifier of a run. Name one.")
         own = {name: value for name, value in self.request.items() if not name.startswith(_FOR_REVIEWER)}
         return replace(self, request=own)
 

@@ -186,6 +186,7 @@ DRAWS = itertools.count()
 WITH_A_PICTURE = {
     "blanks the message, as MiniMind's does": (False, lambda content: completion("Hello!")),
     "drops the picture": (False, lambda content: completion("Red.", prompt_tokens=9)),
+    "leaves a placeholder": (False, lambda content: completion("I can't", prompt_tokens=13)),
     "drops it, and samples": (False, lambda content: completion(str(next(DRAWS)))),
     "reads it as text": (False, lambda content: completion(str(len(str(content))), prompt_tokens=len(str(content)))),
     "refuses it": (False, lambda content: (400, b"not a multimodal model")),
@@ -224,6 +225,21 @@ def test_a_server_that_ignores_the_limit_is_noticed(cli, reply, ignored):
         assert ("ignores the limit" in cli("run", url, questions("a")).said) == ignored
 
 
+@pytest.mark.parametrize("field", ["max_tokens", "max_completion_tokens"])
+@pytest.mark.parametrize("obeys", [False, True])
+def test_that_is_noticed_under_the_users_own_limit_too(cli, field, obeys):
+    with answering(lambda _, body: completion("x", completion_tokens=body[field] if obeys else 12)) as url:
+        assert ("ignores the limit" in cli("run", url, questions("a"), "--request", f"{field}=5").said) != obeys
+
+
+def test_a_server_that_is_starting_is_not_taken_to_be_blind(cli, tmp_path):
+    with answering(lambda *_: (503, b"loading")) as url:
+        said = cli("run", url, making.picture_questions(tmp_path / "data", 1)).said
+        assert "still starting" in said and "--assume" not in said
+        assert "Name builtin-vision" in cli("run", url).said
+        assert f"write {url}" in cli("run", url.removeprefix("http://"), questions("a")).said
+
+
 def test_request_fields_are_sent_and_signed(cli):
     bodies = []
 
@@ -256,7 +272,13 @@ def test_a_judge_has_request_fields_of_its_own(cli, llm):
         assert cli("run", url, *judged, "--request", "top_k=1", "--request", "judge.effort=low").status == 0
         assert "is loaded here" in cli("run", llm, *judged, "--request", "top_k=1").said
         assert "Name one" in cli("run", url, "q.jsonl", "--request", "judge.effort=low").said
-    assert [(sent[-1].get("top_k"), sent[-1].get("effort")) for sent in bodies.values()] == [(1, None), (None, "low")]
+        assert [(sent[-1].get("top_k"), sent[-1].get("effort")) for sent in bodies.values()] == [
+            (1, None),
+            (None, "low"),
+        ]
+        pairs = making.jsonl(Path("pairs.jsonl"), [{"input": "Say", "output_1": "a", "output_2": "b", "label": 1}])
+        assert cli("judge", pairs, "--judge", judge, "--request", "judge.effort=high", "--out", "judged").status == 0
+    assert bodies["judge"][-1]["effort"] == "high"
     assert making.read_json("run/results.json")["tasks"]["q"]["protocol"]["judge"].endswith('{"effort":"low"}')
 
 
@@ -276,24 +298,26 @@ def test_this_machine_is_not_asked_through_a_proxy(cli, monkeypatch, host):
         assert cli("run", url.replace("127.0.0.1", host), questions("a")).status == 0
 
 
-def test_a_server_that_goes_down_ends_the_run_with_its_work_kept(cli):
+@pytest.mark.parametrize("status", [503, 402])
+def test_a_server_that_goes_down_ends_the_run_with_its_work_kept(cli, status):
     asked, mended = [], []
 
     def reply(text, _):
         asked.append(text)
-        return "fine" if mended or "q10" not in asked else (503, b"")
+        return "fine" if mended or "q10" not in asked else (status, b"")
 
     run = [questions(*(f"q{n}" for n in range(300))), "--out", "run", "--batch-size", 1]
     with chat_server(reply) as url:
         stopped = cli("run", url, *run)
-        assert stopped.status == 1 and "no longer answers (status 503" in stopped.said and "q100" not in asked
+        assert stopped.status == 1 and f"no longer answers (status {status}" in stopped.said and "q100" not in asked
         mended.append(True)
         assert cli("run", url, *run).status == 0 and asked.count("q9") == 1
 
 
 def test_items_that_fail_in_a_row_do_not_end_the_run(cli):
     with chat_server(lambda text, _: (500, b"") if text.startswith("q") else "fine") as url:
-        cli("run", url, questions(*(f"q{n}" for n in range(9)), "last"), "--out", "run", "--batch-size", 1)
+        said = cli("run", url, questions(*(f"q{n}" for n in range(9)), "last"), "--out", "run", "--batch-size", 1).said
+    assert "q (9 failed) exact_match" in said
     assert making.read_json("run/results.json")["tasks"]["q"]["counts"]["ok"] == 1
 
 

@@ -111,7 +111,7 @@ def smoke(
     pictures = testing.find_pictures(images)
     if out and RunFolder(out).manifest_path.exists():
         raise VlmevalError(f"{out} holds a run's scores, and a smoke test is kept apart. Choose another --out.")
-    with open_model(model, settings) as backend, showing_progress({"smoke test": 0}) as progress:
+    with open_model(model, settings.for_model()) as backend, showing_progress({"smoke test": 0}) as progress:
         pictures = pictures if images or backend.info.sees else []
         folder = out or default_path(Path("runs"), f"smoke-{backend.info.name}", backend.info.identity)
         claim_smoke_test(folder)
@@ -225,7 +225,8 @@ def judge(
 
     claim_judgement(out)
     contest = contests.read_contest(sources, allow_different)
-    with open_model(model, settings, JUDGE_KEY) as backend, showing_progress({"judging": 0}) as progress:
+    options = settings.for_judge_alone()
+    with open_model(model, options, JUDGE_KEY) as backend, showing_progress({"judging": 0}) as progress:
         outcome = pairwise.judge(contest, backend, out, settings.overwrite, progress)
     verdicts.publish(outcome, out)
     raise typer.Exit(FAILED if outcome.errors else 0)

@@ -23,6 +23,8 @@ def locate(source: str | Path, what: str = "model", weights: bool = True, code: 
     if path.exists():
         return path
     parts = str(source).split("/")
+    if re.fullmatch(r"[\w.-]+:\d+", parts[0]):
+        raise VlmevalError(f"The {what} {source} is no path. For a server, write http://{source}")
     repo = "/".join(parts[:2])
     file = "/".join(parts[2:])
     # A mistyped path such as `out/full_sft.pth` has the form of a hub id, and must not be looked for there.

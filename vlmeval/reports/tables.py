@@ -68,6 +68,8 @@ def task_tags(task: TaskResult) -> list[str]:
     tags: list[str] = []
     if task.status != "complete":
         tags.append(retold(task.status))
+    if task.counts.error and task.status != "failed":
+        tags.append(tr("{count:,} failed", count=task.counts.error))
     if task.protocol.judge:
         tags.append(tr("model-judged"))
     return tags

@@ -73,7 +73,7 @@ class ServerBackend:
     def info(self) -> ModelInfo:
         address, name, changes = self._endpoint.connection.address, self._endpoint.name, self._endpoint.changes
         found = [notices.SERVER()]
-        if self._greeting.ignores_limit and "max_tokens" not in changes:
+        if trials.ignores_limit(self._greeting):
             found.append(notices.LIMIT_IGNORED())
         if replaced := [field for field in _DECODING_FIELDS if field in changes]:
             found.append(notices.DECODING_CHANGED(fields=", ".join(replaced)))
@@ -126,6 +126,8 @@ class ServerBackend:
                 "--request KEY=VALUE sets a field, and --request KEY= leaves one out."
             )
         if request.pictures and self._why_blind:
+            if isinstance(self._greeting.outcome, Failure):
+                return f"{self._why_blind}. If the server is still starting, wait and run the command again."
             return f"{self._why_blind}. Load the model here, or if you know that it sees, pass --assume sees=true."
         if request.messages[-1].role == "assistant":
             return "a server cannot continue a reply that has been begun. Pass --no-chat."

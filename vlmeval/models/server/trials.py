@@ -16,6 +16,8 @@ _COLOUR = "What colour is this picture?"
 _SIZE = (256, 32)  # Wide, so that a model that cuts tiles cuts few.
 _MOST_PIECES = 4  # Words, marks or Chinese characters that one token is taken to hold.
 _MOST_PLAIN_TOKENS = 3  # For one letter: the token that opens a text, a space and the letter.
+_LIMITS = ("max_tokens", "max_completion_tokens")
+_FEWEST_PICTURE_TOKENS = 16  # Fewer may be a placeholder, such as `[image omitted]`.
 _CACHE_SLACK = 200  # Tokens. A server may leave those that it had cached out of its count.
 
 
@@ -23,15 +25,6 @@ class Greeting(NamedTuple):
     endpoint: Endpoint
     """With the way of asking that worked."""
     outcome: Completion | Failure
-
-    @property
-    def ignores_limit(self) -> bool:
-        """MiniMind's server passes the limit under a name that its model does not read."""
-        if isinstance(self.outcome, Failure):
-            return False
-        if self.outcome.new_tokens is not None:
-            return self.outcome.new_tokens > 2  # Some count the token that ends the reply.
-        return len(re.findall(r"[A-Za-z]+|\d+|(?P<mark>\S)(?P=mark)*", self.outcome.text)) > _MOST_PIECES
 
 
 def _attempt(endpoint: Endpoint, request: Request) -> Completion | Failure:
@@ -56,10 +49,24 @@ def greet(endpoint: Endpoint) -> Greeting:
     return Greeting(endpoint, outcome)
 
 
+def ignores_limit(greeting: Greeting) -> bool:
+    """MiniMind's server passes the limit under a name that its model does not read."""
+    endpoint, outcome = greeting
+    if own_limits := {name: 1 for name in _LIMITS if endpoint.changes.get(name)}:  # They stood over the greeting's.
+        outcome = _attempt(replace(endpoint, changes={**endpoint.changes, **own_limits}), _HELLO)
+    elif endpoint.limit_field in endpoint.changes:  # The user has left it out, so none was sent.
+        return False
+    if isinstance(outcome, Failure):
+        return False
+    if outcome.new_tokens is not None:
+        return outcome.new_tokens > 2  # Some count the token that ends the reply.
+    return len(re.findall(r"[A-Za-z]+|\d+|(?P<mark>\S)(?P=mark)*", outcome.text)) > _MOST_PIECES
+
+
 def why_down(endpoint: Endpoint, chat: bool) -> str:
-    """Empty if the server still answers, even if only to refuse."""
+    """Empty if the server still answers. A refusal counts too, as when a key or a balance has run out."""
     outcome = _attempt(endpoint, replace(_HELLO, chat=chat))
-    return outcome.cause if isinstance(outcome, Failure) and outcome.may_pass else ""
+    return outcome.cause if isinstance(outcome, Failure) else ""
 
 
 def why_blind(endpoint: Endpoint) -> str:
@@ -75,7 +82,8 @@ def why_blind(endpoint: Endpoint) -> str:
             # The two are of one size, and the noisy one's file is far longer.
             if blue.prompt_tokens > red.prompt_tokens + _CACHE_SLACK:
                 return "the server read a trial picture's file as text"
-            if red.prompt_tokens > (ask().prompt_tokens or red.prompt_tokens):
+            without = ask().prompt_tokens or red.prompt_tokens
+            if red.prompt_tokens - without >= _FEWEST_PICTURE_TOKENS:
                 return ""
         are_named = re.search(r"\bred\b|红", red.text.lower()) and re.search(r"\bblue\b|蓝", blue.text.lower())
         if are_named or (red.text != blue.text and red.text == ask(_picture(0, noise=1)).text):
@@ -84,7 +92,7 @@ def why_blind(endpoint: Endpoint) -> str:
         return f"a trial picture failed ({failure.cause})"
     except MALFORMED:
         return "the server's reply to a trial picture is malformed"
-    return "nothing shows that a trial picture reached the model: it added no tokens, and did not change the reply"
+    return "nothing shows that a trial picture reached the model: it added too few tokens, and did not change the reply"
 
 
 def _picture(channel: int, noise: int) -> Picture:
