@@ -39,6 +39,33 @@ def sentences(notices: Iterable[Notice]) -> list[str]:
     return [str(notice) for notice in notices]
 
 
+def merged_by_task(found: Iterable[Notice]) -> list[Notice]:
+    """Those that say the same of several tasks, as one that names them all. Each keeps its task for programs."""
+    tasks: dict[str, list[str]] = {}
+    first: dict[str, Notice] = {}
+    for notice in found:
+        key = repr(_for_task(notice, ""))
+        first.setdefault(key, notice)
+        tasks.setdefault(key, []).append(task_of(notice))
+    return [_for_task(notice, ", ".join(dict.fromkeys(tasks[key]))) for key, notice in first.items()]
+
+
+def task_of(notice: Notice) -> str:
+    """A notice may quote another, which names the task."""
+    quoted = [task_of(value) for value in notice.arguments.values() if isinstance(value, Notice)]
+    return str(notice.arguments.get("task") or next(filter(None, quoted), ""))
+
+
+def _for_task(notice: Notice, task: str) -> Notice:
+    arguments = dict(notice.arguments)
+    for name, value in arguments.items():
+        if isinstance(value, Notice):
+            arguments[name] = _for_task(value, task)
+        elif name == "task":
+            arguments[name] = task
+    return Notice(notice.code, arguments)
+
+
 def as_notices(notes: Iterable[str | Notice]) -> list[Notice]:
     return [TEXT(text=note) if isinstance(note, str) else note for note in notes]
 
@@ -140,6 +167,10 @@ PROMPTS_CHANGED = Kind(
     "The items of {task} are the same, but their order or prompts have changed. "
     "{reused:,} of the {total:,} answers are reused.",
 )
+CONFIG_UNRECORDED = Kind(
+    "config-unrecorded",
+    "{folder} did not record this model's config. Its answers are reused; if the config has changed, pass --overwrite.",
+)
 OVERWRITE_RESUMED = Kind(
     "overwrite-resumed",
     "This resumes an unfinished --overwrite, and its answers since then are kept. To start afresh, delete {folder}.",
@@ -205,7 +236,7 @@ NOT_MEASURED = Kind("not-measured", "Not measured: {metrics}. It needs {needs}."
 # The rules that know nothing. A code is a figure's `baseline_rule`, and `-rule`.
 Kind("chance-rule", "guessing at random")
 Kind("commonest-answer-rule", "always the commonest answer")
-Kind("commonest-answer-by-category-rule", "always the category's commonest answer")
+Kind("commonest-answer-by-category-rule", "always the commonest answer of its category or kind")
 Kind("commonest-position-rule", "always the commonest position")
 Kind("commonest-position-by-category-rule", "always the category's commonest position")
 Kind("commonest-reply-rule", "always the model's own commonest reply")
@@ -249,7 +280,8 @@ FOLLOWS = Kind(
 LEFT_OUT = Kind("left-out", "{task} is left out for {run}. {reason}")
 MODEL_LEFT_OUT = Kind("model-left-out", "{model} is left out: {error}")
 NOTHING_ANSWERED = Kind("nothing-answered", "Every item failed.")
-RUN_DIFFERENTLY = Kind("run-differently", "{task} was run differently for {first} and {second} ({changes}).")
+RUN_DIFFERENTLY = Kind("run-differently", "{task}: run differently for {first} and {second} ({changes}).")
+ABOUT_RUNS = Kind("about-runs", "{runs}: {warning}")
 COMPARED_ANYWAY = Kind("compared-anyway", "Compared although their signatures differ: {difference}")
 STEPS_ASSUMED = Kind(
     "steps-assumed",

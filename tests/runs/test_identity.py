@@ -47,6 +47,22 @@ def test_a_live_model_with_another_config_is_another_model(tmp_path):
     assert info(model).identity == identity != info(load(folder, rms_norm_eps=0.5)).identity
 
 
+def test_a_folder_with_no_hash_of_that_config_resumes_with_a_warning(tmp_path, monkeypatch, capsys, model_calls):
+    model = transformers.AutoModelForCausalLM.from_pretrained(making.stock_model(tmp_path / "model"))
+    file, assemble = making.choice_questions(tmp_path), stock._assemble
+
+    def as_release_one(*arguments, **options):
+        del arguments[5]["config"]
+        return assemble(*arguments, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(stock, "_assemble", as_release_one)
+        vlmeval.evaluate(model, file, out="run")
+    model_calls.clear()
+    assert vlmeval.evaluate(model, file, out="run").ok and not model_calls
+    assert "did not record" in capsys.readouterr().err
+
+
 def test_weights_that_are_replaced_between_hashing_and_loading_are_refused(tmp_path, monkeypatch):
     folder, network = making.stock_model(tmp_path / "model"), stock._network
     monkeypatch.setattr(stock, "_network", lambda *given: scribble(folder / "model.safetensors") or network(*given))

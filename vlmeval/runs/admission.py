@@ -68,6 +68,8 @@ def admit(folder: RunFolder, model: ModelRecord, plans: Sequence[Plan], order: O
     cleared = [plan.name for plan in plans if plan.name not in earlier]
     changed = [plan for plan in plans if plan.name in earlier and _items_differ(earlier[plan.name], plan.header)]
     found = [what_changed(folder, plan) for plan in changed]
+    if earlier and manifest.model.identity != model.identity:
+        found.append(notices.CONFIG_UNRECORDED(folder=str(folder.path)))
     if overwrite and earlier:
         found.append(notices.OVERWRITE_RESUMED(folder=str(folder.path)))
 
@@ -115,7 +117,7 @@ def _manifest_of(model: ModelRecord, folder: RunFolder, own_tasks: set[str] | No
             if overwrite:
                 return None
             raise
-        if stored.model.identity == model.identity:
+        if stored.model.identity == model.identity or _lacks_only_config(stored.model, model):
             return stored
         held = f"another model's results ({stored.model.name}, {stored.model.identity[:8]})"
     elif own_tasks is not None:
@@ -127,6 +129,12 @@ def _manifest_of(model: ModelRecord, folder: RunFolder, own_tasks: set[str] | No
     if not overwrite:
         raise VlmevalError(f"{folder.path} holds {held}. {_REMEDY}")
     return None
+
+
+def _lacks_only_config(stored: ModelRecord, model: ModelRecord) -> bool:
+    """Release 0.1 did not hash a live model's config."""
+    now = dict(model.hashes or {})
+    return bool(now.pop("config", None)) and now == stored.hashes and stored.source == model.source
 
 
 def _begin(folder: RunFolder, model: ModelRecord, own_tasks: set[str]) -> Manifest:
