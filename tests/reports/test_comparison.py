@@ -47,6 +47,16 @@ def test_different_signatures_are_refused_unless_overridden(cli, tmp_path):
     )
 
 
+def test_a_difference_that_all_tasks_share_is_said_once_with_its_flag(cli, llm, tmp_path):
+    files = [making.choice_questions(tmp_path), shutil.copy(tmp_path / "choices.jsonl", "more.jsonl")]
+    cli("run", llm, *files, "--out", "a", "--no-chat")
+    cli("run", llm, *files, "--out", "b")
+    refused = cli("compare", "a", "b").said
+    assert "choices, more: run differently for a and b (chat: off against on)." in refused and "--no-chat" in refused
+    cli("compare", "a", "b", "--allow-different", "--out", "both")
+    assert Path("both/comparison.md").read_text(encoding="utf-8").count("signatures differ") == 1
+
+
 def test_three_runs_show_their_gaps(cli, tmp_path):
     runs = (
         run_with(range(20), "a", tmp_path),

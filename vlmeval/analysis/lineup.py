@@ -1,6 +1,7 @@
 """Line several runs up to be compared or judged: label them, check their signatures, and match their items."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,7 +16,7 @@ from vlmeval.errors import VlmevalError, refuse_all
 from vlmeval.notices import Notice
 from vlmeval.runs.admission import differences
 from vlmeval.store.folder import RunFolder
-from vlmeval.store.format import ModelRecord
+from vlmeval.store.format import ModelRecord, Signature
 
 
 @dataclass(frozen=True)
@@ -159,15 +160,39 @@ def check_alike(runs: Sequence[Run], allow_different: bool) -> list[Notice]:
     for name in task_names(runs):
         first, *others = [run for run in runs if name in run.tasks]
         for other in others:
-            signatures = (run.tasks[name].header.protocol.written() for run in (first, other))
-            if changes := differences(*signatures):
+            if changes := _changes(first.tasks[name].header.protocol, other.tasks[name].header.protocol):
                 unlike.append(
                     notices.RUN_DIFFERENTLY(task=name, first=first.label, second=other.label, changes=changes)
                 )
     if not allow_different:
-        refuse_all([f"{problem} Run them alike, or pass --allow-different." for problem in unlike])
+        refuse_all([f"{problem} {_remedy(problem)}" for problem in notices.merged_by_task(unlike)])
     overridden = [notices.COMPARED_ANYWAY(difference=problem) for problem in unlike]
-    return overridden + [notice for run in runs for notice in run.left_out]
+    return [*_about_models(runs), *overridden, *(notice for run in runs for notice in run.left_out)]
+
+
+def _changes(first: Signature, second: Signature) -> str:
+    """The prompts' hash says nothing to a reader, so it is named only if nothing else explains it."""
+    explained = differences(first.written() | {"prompt": ""}, second.written() | {"prompt": ""})
+    return explained or differences(first.written(), second.written())
+
+
+def _remedy(problem: Notice) -> str:
+    if "chat: " in str(problem.arguments["changes"]):
+        return (
+            "By default only a chat model gets its template. "
+            "Run the one that had it again with --no-chat and another --out, or pass --allow-different."
+        )
+    return "Run them alike, or pass --allow-different."
+
+
+def _about_models(runs: Sequence[Run]) -> list[Notice]:
+    """Such as that a model's own code was not run. Its scores must not travel without that."""
+    labels = defaultdict(list)
+    for run in runs:
+        for notice in run.model.notices:
+            if notice.code != notices.SERVER.code:
+                labels[notice].append(run.label)
+    return [notices.ABOUT_RUNS(runs=", ".join(names), warning=notice) for notice, names in labels.items()]
 
 
 def aligned(first: Scored, second: Scored) -> tuple[Scored, Scored]:

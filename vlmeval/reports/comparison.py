@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from vlmeval.languages import enumerated, retold, told, tr
+from vlmeval.notices import merged_by_task
 from vlmeval.reports import browsing, figures, html, model_table, terminal, wording
 from vlmeval.reports.files import as_markdown, bullets, document, explanations
 from vlmeval.reports.model_table import label
@@ -168,7 +169,7 @@ def _show(comparison: Comparison) -> None:
     terminal.say()
     for note in filter(None, (key(), why_undecided(shown))):
         terminal.say(note, "dim")
-    terminal.show_warnings(comparison.notices)
+    terminal.show_warnings(merged_by_task(comparison.notices))
     for sentence in summary(comparison):
         terminal.say(sentence, "bold")
 
@@ -207,7 +208,7 @@ def list_name(name: str, pair: ComparedPair) -> str:
 
 def _markdown_blocks(comparison: Comparison) -> Iterator[str]:
     yield f"## {tr('Comparison')}"
-    yield bullets([*summary(comparison), *map(told, comparison.notices)])
+    yield bullets([*summary(comparison), *map(told, merged_by_task(comparison.notices))])
     yield as_markdown(scores_table(comparison))
     yield explanations(task.metric for task in comparison.tasks.values())
     yield key()

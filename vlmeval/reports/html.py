@@ -10,6 +10,7 @@ from markupsafe import Markup
 
 from vlmeval import languages
 from vlmeval.controls import CONTROLS
+from vlmeval.notices import merged_by_task
 from vlmeval.reports import browsing, charts, highlights, remarks, tables, wording
 from vlmeval.reports.explanations import explain
 from vlmeval.store.files import Damaged
@@ -26,7 +27,7 @@ def _environment() -> jinja2.Environment:
     modules = {"wording": wording, "tables": tables, "charts": charts, "remarks": remarks, "highlights": highlights}
     speech = {"tr": languages.tr, "told": languages.told, "retold": languages.retold, "explain": explain}
     environment.globals |= modules | speech | {"controls": CONTROLS, "max_items": browsing.MAX_ITEMS}
-    environment.filters["shareable"] = wording.without_folders
+    environment.filters |= {"shareable": wording.without_folders, "merged_by_task": merged_by_task}
     return environment
 
 

@@ -1,13 +1,13 @@
 """Models by task and by category, as Markdown, CSV and LaTeX."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from rich.cells import cell_len
 
 from vlmeval.languages import listed, told, tr
-from vlmeval.notices import COMPARED_ANYWAY, Notice
+from vlmeval.notices import ABOUT_RUNS, COMPARED_ANYWAY, merged_by_task, task_of
 from vlmeval.reports import wording
 from vlmeval.reports.files import bullets, csv_numbers, document, explanations, spreadsheet
 from vlmeval.reports.wording import markdown, markdown_table, printable
@@ -70,18 +70,8 @@ def _tags(task: ComparedTask) -> list[str]:
     return tags
 
 
-def _notices_about(name: str, comparison: Comparison) -> list[Notice]:
-    """A notice may quote another, which names the task."""
-    return [
-        notice
-        for notice in comparison.notices
-        for one in (notice, *notice.arguments.values())
-        if isinstance(one, Notice) and one.arguments.get("task") == name
-    ]
-
-
 def were_unlike(name: str, comparison: Comparison) -> bool:
-    return any(notice.code == COMPARED_ANYWAY.code for notice in _notices_about(name, comparison))
+    return any(notice.code == COMPARED_ANYWAY.code and task_of(notice) == name for notice in comparison.notices)
 
 
 def _sizes(name: str, comparison: Comparison) -> str:
@@ -93,9 +83,10 @@ def _sizes(name: str, comparison: Comparison) -> str:
     return tr("{summary}: {counts}.", summary=name, counts=listed(sizes))
 
 
-def _warnings(name: str, comparison: Comparison) -> list[str]:
-    """What a table must not travel without."""
-    return [wording.without_folders(told(notice)) for notice in _notices_about(name, comparison)]
+def _warnings(tasks: Collection[str], comparison: Comparison) -> list[str]:
+    """What a table of these tasks must not travel without."""
+    found = [notice for notice in comparison.notices if notice.code == ABOUT_RUNS.code or task_of(notice) in tasks]
+    return [wording.without_folders(told(notice)) for notice in merged_by_task(found)]
 
 
 def metric_of(task: ComparedTask) -> str:
@@ -112,16 +103,14 @@ def grids(comparison: Comparison) -> Iterator[Grid]:
         (run, [task.scores[at] for task in tasks.values()]) for at, run in enumerate(labels)
     ]
     rows.append((tr("baseline"), [_baseline(task.scores) for task in tasks.values()]))
-    notes = []
-    for name in tasks:
-        notes += [_sizes(name, comparison), *_warnings(name, comparison)]
+    notes = [*(_sizes(name, comparison) for name in tasks), *_warnings(tasks, comparison)]
     yield Grid(tr("Models by task"), [tr("model"), *titles], rows, by_task=True, notes=notes)
 
     for name, task in tasks.items():
         for axis, parts in task.by_axis().items():
             caption = tr("{task}: {metric} by {axis}", task=label(name, task), metric=metric_of(task), axis=axis)
             rows = [(part.category, [*part.scores, _baseline(part.scores)]) for part in parts]
-            yield Grid(caption, [axis, *labels, tr("baseline")], rows, notes=_warnings(name, comparison))
+            yield Grid(caption, [axis, *labels, tr("baseline")], rows, notes=_warnings([name], comparison))
 
 
 def _baseline(scores: Sequence[RunScore | None]) -> str:
