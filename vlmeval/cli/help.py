@@ -18,9 +18,12 @@ class GroupedCommand(TyperCommand):
         headings = {name: heading for heading, table in GROUPS.items() for name in table if len(parameters) > _FEW}
         sections = defaultdict(list)
         for parameter in parameters:
-            if record := parameter.get_help_record(ctx):
-                is_argument = parameter.param_type_name == "argument"
-                sections["Arguments" if is_argument else headings.get(parameter.name or "", "Options")].append(record)
+            record = parameter.get_help_record(ctx)
+            if record and parameter.param_type_name == "argument":
+                name, description = record
+                sections["Arguments"].append((name.partition(" <")[0], description))  # Without its Python type.
+            elif record:
+                sections[headings.get(parameter.name or "", "Options")].append(record)
         for heading in ("Arguments", "Options", *GROUPS):
             if sections[heading]:
                 with formatter.section(heading):

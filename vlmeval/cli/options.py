@@ -20,7 +20,7 @@ _Table = dict[str, tuple[Any, str, str, str]]
 
 DATA: _Table = {
     "data_root": (Path, "--data-root", "DIR", "Read data sets from DIR/<owner>/<name>, not from the hub."),
-    "limit": (int, "--limit", "N", "Only N items a task, or a subject or paradigm. The run is marked partial."),
+    "limit": (int, "--limit", "N", "Only N items of each task, or of each of its subjects. The run is partial."),
 }
 FRESH: _Table = {
     "fresh": (int, "--fresh", "N", "Draw N new items for each built-in task, from --seed."),
@@ -68,7 +68,7 @@ MODEL: _Table = {
     "model_class": (str, "--model-class", "FILE.py:CLASS", "Run your own model code."),
     "model_config": (list[str], "--model-config", "KEY=VALUE", "Set a value of that class's config."),
     "processor": (list[str], "--processor", "KEY=VALUE", "Set an option of the image processor."),
-    "assume": (list[str], "--assume", "KEY=VALUE", "Replace a value that `inspect` lists as assumed."),
+    "assume": (list[str], "--assume", "KEY=VALUE", "Replace what `inspect` lists as assumed. A server: sees=true."),
     "trust_remote_code": (bool, "--trust-remote-code", "", "Run Python that comes with a model or a YAML task."),
     "dtype": (str, "--dtype", "TYPE", "float32, float16 or bfloat16."),
     "device": (str, "--device", "NAME", "cpu, cuda, mps, or split over all GPUs. Default: the best present."),

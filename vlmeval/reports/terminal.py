@@ -124,9 +124,9 @@ def _show_task(name: str, task: TaskResult, explained: set[str]) -> None:
         room -= len(metrics[:_MOST_ROWS]) + _FRAME_LINES
     for label, table in _breakdowns(task):
         lines = min(len(table.rows), _MOST_ROWS) + _FRAME_LINES
-        if lines <= room or label == next(iter(task.categories), None):
+        room -= lines  # Once one does not fit, none of less weight takes its place.
+        if room >= 0 or label == next(iter(task.categories), None):
             show_table(table, _MOST_ROWS)
-            room -= lines
         else:
             left_out.append(label)
     say()
