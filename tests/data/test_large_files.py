@@ -45,7 +45,9 @@ def bytes_read(monkeypatch):
             return content
 
     def counted_open(path, mode="r", *arguments, **options):
-        return io.BufferedReader(Counted(path)) if mode == "rb" else plain_open(path, mode, *arguments, **options)
+        if mode != "rb":
+            return plain_open(path, mode, *arguments, **options)
+        return io.BufferedReader(Counted(path), 8192)  # Newer Pythons buffer a tenth of these small files.
 
     monkeypatch.setattr(Path, "open", counted_open)
     return sizes

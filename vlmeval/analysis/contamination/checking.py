@@ -1,6 +1,6 @@
 """Run the contamination checks on a task's items, and split a run's score by what they find."""
 
-import os
+import itertools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -87,8 +87,8 @@ def _questions(samples: Sequence[Sample]) -> list[str]:
     """Each item's question, without the template that all share. A generic question keeps its options."""
     prompts = [sample.prompt.replace(PICTURE_MARK, "") + sample.lead_in for sample in samples]
     # What all prompts begin with, up to a colon or a line's end, and the whole lines that they all end with.
-    opening = re.sub(r"[^:：\n]*\Z", "", os.path.commonprefix(prompts))
-    closing = re.sub(r"\A[^\n]*", "", os.path.commonprefix([prompt[::-1] for prompt in prompts])[::-1])
+    opening = re.sub(r"[^:：\n]*\Z", "", _common_start(prompts))
+    closing = re.sub(r"\A[^\n]*", "", _common_start([prompt[::-1] for prompt in prompts])[::-1])
     if len(set(prompts)) > 1:
         prompts = [prompt.removeprefix(opening).removesuffix(closing) for prompt in prompts]
     questions = [_OPTIONS.split(prompt, maxsplit=1)[0] for prompt in prompts]
@@ -100,6 +100,11 @@ def _questions(samples: Sequence[Sample]) -> list[str]:
         options = sample.choices if prompt == question and not sample.pictures else ()
         texts.append(" ".join([prompt, *options]) if generic else question)
     return texts
+
+
+def _common_start(texts: Sequence[str]) -> str:
+    pairs = zip(min(texts), max(texts), strict=False)  # Every other text sorts between these two.
+    return "".join(first for first, _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
 
 
 def _search(
