@@ -67,7 +67,7 @@ def test_the_warning_is_printed_and_in_the_report(tmp_path, cli):
     compared = cli("compare", "run", "run", "--out", "both")
     files = ["run/report.html", "both/comparison.html", "both/comparison.md", "both/table.md", "both/table.tex"]
     for text in (outcome.said, compared.said, *((tmp_path / file).read_text(encoding="utf-8") for file in files)):
-        assert "the stock architecture was assumed" in text and "model-class" in text
+        assert "the stock architecture was assumed" in text and "--model-class" in text
 
 
 def test_unchanged_code_takes_the_fast_path_and_raises_no_warning(tmp_path):

@@ -64,7 +64,8 @@ def test_log_probabilities_and_greedy_tokens(shared, fixture, plain):
                     assert [placeholder if token < 0 else token for token in ids] == case["prompt_ids"]
                     tail = tuple(case["continuation_ids"])
                     [[(logprobs, _)]] = backend.path.score([replace(work, spans=(Span(ids + tail, len(tail)),))])
-                    tolerance = 0.01 if OLD_PILLOW and work.features else expected["logprob_abs_tolerance"]
+                    is_tall = "../images/tall_rgba.png" in case.get("images", ())
+                    tolerance = 0.01 if OLD_PILLOW and is_tall else expected["logprob_abs_tolerance"]
                     assert logprobs == pytest.approx(case["continuation_logprobs"], abs=tolerance)
                     reply = Reply(work, replace(backend.model, stop_ids=frozenset()), "")
                     backend.path.generate([reply])
