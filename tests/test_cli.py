@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -118,3 +119,24 @@ def test_a_pack_cannot_take_over_a_name_of_the_first_release(cli, install_pack):
     install_pack("piqa")
     assert "repeats the name piqa" in cli("tasks").said
     assert catalog.registered()["piqa"].sources[0].repo == "baber/piqa"
+
+
+def test_runs_options_stand_under_headings_and_a_short_command_has_none(cli):
+    lines = cli("run", "--help").out.splitlines()
+    under_server = lines[lines.index("A model behind a server:") + 1 :]
+    assert [line.split()[0] for line in under_server if line.startswith("  --")] == ["--timeout", "--request"]
+    headings = [line for line in cli("compare", "--help").out.splitlines() if line.endswith(":")]
+    assert headings == ["Arguments:", "Options:"]
+
+
+def test_tables_that_do_not_fit_a_screen_are_named_and_left_to_the_report(cli):
+    rows = [
+        {"question": f"{n}?", "answer": "a", "category": f"c{n % 30}", "topic": f"t{n % 12}", "kind": f"k{n % 2}"}
+        for n in range(60)
+    ]
+    making.jsonl(Path("q.jsonl"), rows)
+    making.jsonl(Path("p.jsonl"), [{"id": n, "prediction": "a"} for n in range(60)])
+    axes = ["--category", "topic", "--category", "kind"]
+    said = cli("score", "q.jsonl", "--predictions", "p.jsonl", *axes, "--out", "run").said
+    assert "(20 more in the report)" in said and "In the report only: topic, kind." in said
+    assert "t11" not in said and "t11" in Path("run/report.md").read_text(encoding="utf-8")

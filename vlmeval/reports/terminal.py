@@ -115,27 +115,36 @@ def show_results(folder: Path, results: RunResults) -> None:
 def _show_task(name: str, task: TaskResult, explained: set[str]) -> None:
     say()
     say(tr("{name}: {text}", name=tables.task_label(name, task), text=remarks.counts(task)), "bold")
-    metrics = list(tables.distinct_metrics(task))
-    left_out = metrics[_MOST_ROWS:] and [tr("{count} more metrics", count=len(metrics) - _MOST_ROWS)]
-    room = _TABLE_LINES
-    if metrics:
-        table = tables.metrics_table(task)
-        show_table(replace(table, rows=table.rows[:_MOST_ROWS]))
-        room -= len(metrics[:_MOST_ROWS]) + _FRAME_LINES
-    for label, table in _breakdowns(task):
-        lines = min(len(table.rows), _MOST_ROWS) + _FRAME_LINES
-        room -= lines  # Once one does not fit, none of less weight takes its place.
-        if room >= 0 or label == next(iter(task.categories), None):
-            show_table(table, _MOST_ROWS)
-        else:
-            left_out.append(label)
+    left_out = _show_tables(task)
     say()
     if left_out:
         say(tr("In the report only: {parts}.", parts=listed(left_out)), "dim", indent=2)
-    explain_metrics(metrics[:_MOST_ROWS], explained)
+    explain_metrics(list(tables.distinct_metrics(task))[:_MOST_ROWS], explained)
     for remark in (*map(remarks.verdict, task.by_control.values()), *remarks.on_the_task(task)):
         say(remark, indent=2)
     show_warnings(task.notices)
+
+
+def _show_tables(task: TaskResult) -> list[str]:
+    """As many as fit, and always the first axis. Gives the names of what is left to the report."""
+    left_out = []
+    room = _TABLE_LINES
+    if task.metrics:
+        table = tables.metrics_table(task)
+        shown, rest = table.rows[:_MOST_ROWS], table.rows[_MOST_ROWS:]
+        show_table(replace(table, rows=shown))
+        room -= len(shown) + _FRAME_LINES
+        if rest:
+            left_out.append(tr("{count} more metrics", count=len(rest)))
+    first_axis = next(iter(task.categories), None)
+    for label, table in _breakdowns(task):
+        # Once one does not fit, none of less weight takes its place.
+        room -= min(len(table.rows), _MOST_ROWS) + _FRAME_LINES
+        if room >= 0 or label == first_axis:
+            show_table(table, _MOST_ROWS)
+        else:
+            left_out.append(label)
+    return left_out
 
 
 def _breakdowns(task: TaskResult) -> Iterator[tuple[str, Table]]:
