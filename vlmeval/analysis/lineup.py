@@ -189,9 +189,8 @@ def _about_models(runs: Sequence[Run]) -> list[Notice]:
     """Such as that a model's own code was not run. Its scores must not travel without that."""
     labels = defaultdict(list)
     for run in runs:
-        for notice in run.model.notices:
-            if notice.code != notices.SERVER.code:
-                labels[notice].append(run.label)
+        for notice in run.model.serious_notices:
+            labels[notice].append(run.label)
     return [notices.ABOUT_RUNS(runs=", ".join(names), warning=notice) for notice, names in labels.items()]
 
 

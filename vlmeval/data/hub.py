@@ -113,7 +113,7 @@ def is_cached(source: Source) -> bool:
     from huggingface_hub import try_to_load_from_cache
 
     if source.url:
-        return (_cache_folder() / source.repo / source.file).exists()
+        return _file_path(source).exists()
     if source.archive or source.links:
         found = try_to_load_from_cache(source.repo, source.archive or source.file, repo_type="dataset")
         return isinstance(found, str)
@@ -129,10 +129,15 @@ def _groups_folder(source: Source) -> Path:
     return _index(source).with_suffix("")
 
 
+def _file_path(source: Source) -> Path:
+    """Where a file from outside the hub is kept."""
+    return _cache_folder() / f"{source.repo}/{source.file}"
+
+
 def download(source: Source) -> Path:
     """The cached file of a source that is one file, and no split."""
     if source.url:
-        return _cached(source.url, f"{source.repo}/{source.file}")
+        return _cached(source.url, _file_path(source))
     return _repo_file(source.repo, source.archive or source.file)
 
 
@@ -150,13 +155,12 @@ def _repo_file(repo: str, name: str, revision: str | None = None) -> Path:
 
 def linked_picture(url: str, name: str) -> bytes:
     try:
-        return _cached(url, f"pictures/{name}").read_bytes()
+        return _cached(url, _cache_folder() / f"pictures/{name}").read_bytes()
     except Exception as error:  # Of whichever library the hub's client uses.
         raise ItemError(f"The picture {url} cannot be downloaded: {first_line(error)}.") from error
 
 
-def _cached(url: str, name: str) -> Path:
-    path = _cache_folder() / name
+def _cached(url: str, path: Path) -> Path:
     if not path.exists():
         _store(path, fetch(url))
     return path

@@ -95,7 +95,7 @@ def _picture(tasks: dict[str, TaskResult]) -> list[str]:
 def serious_warnings(results: RunResults) -> dict[str, list[str]]:
     """Each once, with what it is about."""
     serious = {kind.code for kind in _SERIOUS}
-    about = {told(notice): [results.name] for notice in results.model.notices if notice.code != notices.SERVER.code}
+    about = {told(notice): [results.name] for notice in results.model.serious_notices}
     for name, task in results.tasks.items():
         for notice in task.notices:
             if notice.code in serious:

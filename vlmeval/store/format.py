@@ -12,7 +12,7 @@ import msgspec
 from msgspec.structs import force_setattr
 
 from vlmeval.controls import BLIND
-from vlmeval.notices import Notice, as_notices
+from vlmeval.notices import SERVER, Notice, as_notices
 
 FORMAT = 1
 T = TypeVar("T")
@@ -70,6 +70,11 @@ class ModelRecord(Record, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         _fill_notices(self, "notices", self.warnings)
+
+    @property
+    def serious_notices(self) -> list[Notice]:
+        """Those that change what its scores mean. What is said of every server does not."""
+        return [notice for notice in self.notices if notice.code != SERVER.code]
 
     def setting(self, name: str) -> Any:
         return (self.settings or {}).get(name)

@@ -50,12 +50,15 @@ def corpus_files(paths: Iterable[Path]) -> CorpusFiles:
     searchable = []
     left_out = []
     for path in paths:
-        entries = _entries(path) if path.is_dir() else [path]
-        found = [entry for entry in entries if _is_searchable(entry)]
+        found = []
+        for entry in _entries(path) if path.is_dir() else [path]:
+            if _is_searchable(entry):
+                found.append(entry)
+            elif not _is_hidden(entry, path):
+                left_out.append(entry)
         if not found:
             raise VlmevalError(f"The corpus {path} is missing, or holds no .txt, .jsonl, .parquet or picture file.")
         searchable += found
-        left_out += [entry for entry in entries if not _is_searchable(entry) and not _is_hidden(entry, path)]
     return CorpusFiles(searchable, left_out)
 
 
