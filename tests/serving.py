@@ -2,6 +2,8 @@
 
 import contextlib
 import json
+import re
+import shlex
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -56,6 +58,33 @@ def chat_server(reply, name="mock"):
         return completion(answer, **usage) if isinstance(answer, str) else answer
 
     return server(respond)
+
+
+def minimind_server(reply):
+    """As MiniMind's with .pth weights: no list, no counts, and a limit only on a stream. A word is a token."""
+
+    def respond(path, body, _):
+        if not path.endswith("/chat/completions"):
+            return 404, {"detail": "Not Found"}
+        body = json.loads(body)
+        text = reply(str(body["messages"][-1]["content"]))
+        if not body["stream"]:
+            return completion(text) if body["temperature"] else (500, {"detail": "inf"})
+        deltas = [{"content": word} for word in re.findall(r"\s*\S+", text)[: body["max_tokens"]]]
+        if "<tool_call>" in text:
+            deltas.append({"tool_calls": [{"function": {"name": "add", "arguments": '{"x": 1}'}}]})
+        events = [{"choices": [{"delta": delta}]} for delta in deltas] if body["temperature"] else [{"error": "inf"}]
+        events.append({"choices": [{"delta": {}, "finish_reason": "stop"}]})
+        return 200, "".join(f"data: {json.dumps(event)}\n\n" for event in events).encode()
+
+    return server(respond)
+
+
+def printed_command(outcome):
+    """The arguments of the command with which a refusal ends."""
+    program, *arguments = shlex.split(outcome.err.strip().splitlines()[-1])
+    assert program == "vlmeval"
+    return arguments
 
 
 def free_port():

@@ -15,8 +15,9 @@ from vlmeval.catalog import TaskName
 from vlmeval.controls import WRONG_PICTURE
 from vlmeval.data.predictions import read_predictions
 from vlmeval.errors import VlmevalError
+from vlmeval.invocation import describe_command
 from vlmeval.languages import speaking
-from vlmeval.models.backend import Backend
+from vlmeval.models.backend import Backend, ModelInfo
 from vlmeval.models.opening import JUDGE_KEY, open_model
 from vlmeval.reports.files import write_reports
 from vlmeval.reports.progress import announce, showing_progress
@@ -24,7 +25,8 @@ from vlmeval.results import Results, public_results
 from vlmeval.runs import planning
 from vlmeval.runs.admission import Admitted, Order, admit, conclude
 from vlmeval.runs.checking import check_options, check_requests
-from vlmeval.runs.provenance import describe_command, describe_model, describe_predictions
+from vlmeval.runs.provenance import describe_model, describe_predictions
+from vlmeval.runs.recognition import recognise_all
 from vlmeval.runs.runner import Worker, run_task
 from vlmeval.runs.sandbox import Sandbox
 from vlmeval.runs.selection import Selection, select_all
@@ -131,16 +133,25 @@ def run(
             if source:
                 reviewers[role] = stack.enter_context(open_model(source, settings.for_reviewer(), JUDGE_KEY))
 
-        reviewer_infos = {role: reviewer.info for role, reviewer in reviewers.items()}
-        asking = workload.asking(backend.info.sees)
-        plans = [planning.plan(selection, backend.info, asking, reviewer_infos) for selection in selections]
         backends = {"model": backend, **reviewers}
-        check_requests(plans, backends)
+        asking = workload.asking(backend.info.sees)
 
-        folder = RunFolder(out or default_path(within, backend.info.name, backend.info.identity))
+        def plan_for(infos: Mapping[str, ModelInfo]) -> list[planning.Plan]:
+            reviewer_infos = {role: infos[role] for role in reviewers}
+            return [planning.plan(selection, infos["model"], asking, reviewer_infos) for selection in selections]
+
+        plans = plan_for({role: one.info for role, one in backends.items()})
+        check_requests(plans, backends)
+        infos, served = recognise_all(backends, plans, out, within)
+        if served.keys() & reviewers.keys():  # A signature holds its reviewers' identities.
+            plans = plan_for(infos)
+
+        info = infos["model"]
+        folder = RunFolder(out or default_path(within, info.name, info.identity))
         with locked(folder.path):
             repeating.claim(folder.path)
-            admitted = admit(folder, describe_model(backend.info), plans, _order(workload.names, settings, label))
+            order = replace(_order(workload.names, settings, label), served=served)
+            admitted = admit(folder, describe_model(info), plans, order)
             names = workload.names or [plan.name for plan in plans]
             repeating.write(folder.path, names, asking)
             finished = _carry_out(admitted, {**workload.sandbox, **backends}, folder, progress)

@@ -96,19 +96,18 @@ FORWARD_UNUSED = Kind(
     "forward-unused",
     "The model's own forward pass was not run, as {reason}. Its weights were put into the stock architecture.",
 )
-SERVER = Kind(
+# These three are only in stored results.
+Kind(
     "server",
     "A server's weights cannot be hashed, and its decoding is not ours to guarantee. "
     "If its model changes, use --overwrite or another --out.",
 )
-LIMIT_IGNORED = Kind(
+Kind(
     "limit-ignored",
     "The server ignores the limit on a reply's tokens, so its scores do not compare with those of a model that was "
     "held to it. To apply the limit, name the model's file instead of the server.",
 )
-DECODING_CHANGED = Kind(
-    "decoding-changed", "--request changes {fields}, so replies may not be decoded as the task prescribes."
-)
+Kind("decoding-changed", "--request changes {fields}, so replies may not be decoded as the task prescribes.")
 
 # The data, and how it was asked
 NOT_UTF8 = Kind("not-utf-8", "{file} is not UTF-8, and was read as {encoding}.")

@@ -148,7 +148,10 @@ def test_tools_through_a_server(tmp_path):
     def calling(_, body):
         bodies.append(body)
         call = {"function": {"name": "add", "arguments": '{"y": 2.5, "x": 1}'}}
-        return 200, {"choices": [{"message": {"content": None, "tool_calls": [call]}}]}
+        return 200, {
+            "choices": [{"message": {"content": None, "tool_calls": [call]}}],
+            "usage": {"completion_tokens": 1},
+        }
 
     with chat_server(calling) as url:
         assert vlmeval.evaluate(url, file, metric="tool_calls", out="calls").flat()["q/tool_calls"] == 1

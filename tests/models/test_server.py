@@ -16,12 +16,13 @@ import pytest
 from PIL import Image
 
 import vlmeval
+from vlmeval import Sample, Task, scorer
 from vlmeval.models.server import connection
 from vlmeval.models.server.backend import open_server
 
 import making
-from harness import ask, generate, picture, rank
-from serving import chat_server, completion, free_port, server
+from harness import ask, generate, in_order, picture, rank
+from serving import chat_server, completion, free_port, minimind_server, printed_command, server
 
 
 @pytest.fixture(autouse=True)
@@ -64,7 +65,6 @@ def test_failures_are_retried_within_limits_and_never_become_replies(cli):
     assert outcome.status == 1 and [name for name, line in lines.items() if line["status"] != "error"] == ["429"]
     assert [asked[name] for name in ("429", "500", "400", "slow")] == [3, connection.ATTEMPTS, 1, connection.ATTEMPTS]
     assert "--timeout of 0.5 seconds" in lines["slow"]["error"] and "malformed" in lines["html"]["error"]
-    assert "cannot be hashed" in outcome.said
 
 
 def test_retry_after_is_honoured():
@@ -74,7 +74,7 @@ def test_retry_after_is_honoured():
         open_server(url, vlmeval.settings.Settings(), "NO_KEY") as backend,
     ):
         backend._endpoint.connection.stopping.wait = waits.append
-        assert "429" in backend._respond(generate("hi", chat=True)).error
+        assert "429" in in_order(backend, [generate("hi", chat=True)])[0].error
     assert waits == [7] * (connection.ATTEMPTS - 1)
 
 
@@ -220,24 +220,244 @@ def test_a_picture_must_be_shown_to_arrive(cli, tmp_path, kind):
         (completion("中华人民共和国", completion_tokens=1), False),
     ],
 )
-def test_a_server_that_ignores_the_limit_is_noticed(cli, reply, ignored):
+def test_a_server_that_ignores_the_limit_is_refused(cli, reply, ignored):
     with answering(lambda *_: reply) as url:
-        assert ("ignores the limit" in cli("run", url, questions("a")).said) == ignored
+        outcome = cli("run", url, questions("a"))
+    assert (outcome.status, "ignores the limit" in outcome.said) == ((2, True) if ignored else (0, False))
 
 
-@pytest.mark.parametrize("field", ["max_tokens", "max_completion_tokens"])
-@pytest.mark.parametrize("obeys", [False, True])
-def test_that_is_noticed_under_the_users_own_limit_too(cli, field, obeys):
-    with answering(lambda _, body: completion("x", completion_tokens=body[field] if obeys else 12)) as url:
-        assert ("ignores the limit" in cli("run", url, questions("a"), "--request", f"{field}=5").said) != obeys
+def test_miniminds_server_is_held_to_the_limit_and_its_cut_replies_are_known():
+    with minimind_server(
+        lambda text: {"long": "one two three four", "exact": "alpha beta gamma"}.get(text, "ok")
+    ) as url:
+        vlmeval.evaluate(url, questions("long", "exact", "short"), max_new_tokens=3, out="run")
+    lines = making.read_jsonl("run/samples/q.jsonl")
+    assert [(line["response"], line.get("cut_off", False)) for line in lines] == [
+        ("one two three", True),
+        ("alpha beta gamma", False),
+        ("ok", False),
+    ]
+
+
+def test_a_stray_draw_under_a_tiny_top_p_is_not_taken():
+    replies = iter(["://ink", "fine", "fine", "fine"])
+    with minimind_server(lambda text: next(replies) if text == "a" else "ok") as url:
+        assert vlmeval.evaluate(url, questions("a")).flat()["q/exact_match"] == 1
+
+
+def test_a_streamed_tool_call_is_read_once():
+    call = '<tool_call>\n{"name": "add", "arguments": {"x": 1}}\n</tool_call>'
+    with minimind_server(lambda text: call if text == "Add" else "ok") as url:
+        vlmeval.evaluate(url, questions("Add"), out="run")
+    assert making.read_jsonl("run/samples/q.jsonl")[0]["response"] == call
 
 
 def test_a_server_that_is_starting_is_not_taken_to_be_blind(cli, tmp_path):
-    with answering(lambda *_: (503, b"loading")) as url:
+    with server(lambda *_: (503, b"loading")) as url:
         said = cli("run", url, making.picture_questions(tmp_path / "data", 1)).said
         assert "still starting" in said and "--assume" not in said
-        assert "Name builtin-vision" in cli("run", url).said
         assert f"write {url}" in cli("run", url.removeprefix("http://"), questions("a")).said
+
+
+def test_a_server_cannot_take_the_whole_suite(cli):
+    with chat_server(lambda *_: "fine") as url:
+        assert "Name builtin-vision" in cli("run", url).said
+
+
+# Names
+
+
+def test_a_name_that_is_not_listed_is_refused(cli):
+    with chat_server(lambda *_: "fine", "qwen3:latest") as url:
+        refused = cli("run", f"{url}#qwen2", questions("a"))
+        assert refused.status == 2 and "no model qwen2" in refused.said and not Path("runs").exists()
+        assert cli(*printed_command(refused)).status == 0
+        assert cli("run", f"{url}#qwen3", "q.jsonl").status == 0
+
+
+def test_where_nothing_is_listed_a_name_must_choose_a_model(cli):
+    with minimind_server(lambda _: "fine") as url:
+        refused = cli("run", f"{url}#dpo", questions("a"))
+        assert refused.status == 2 and "answers to any name" in refused.said
+        assert cli(*printed_command(refused)).status == 0
+    with answering(lambda _, body: completion("fine") if body["model"] == "mine" else (404, b"")) as url:
+        assert cli("run", f"{url}#mine", "q.jsonl").status == 0
+
+
+# Thinking
+
+
+def thinker(obeys, thought=100, shown="apart", about=""):
+    """It thinks a word for each token, and then says `fine`. `obeys(body)` says whether thinking is turned off."""
+
+    def reply(text, body):
+        thinks = about in text and not obeys(body)
+        tokens = [*(["<think>", "\n", *["hm "] * thought, "</think>", "\n\n"] if thinks else []), "fine"]
+        said = "".join(tokens[: body["max_tokens"]])
+        finish = "length" if len(tokens) > body["max_tokens"] else "stop"
+        for stop in body.get("stop", ()):
+            if stop in said:
+                said, finish = said.partition(stop)[0], "stop"
+        message = {"content": said.removeprefix("<think>") if shown == "opened by the prompt" else said}
+        usage = {"completion_tokens": min(len(tokens), body["max_tokens"])}
+        if thinks and shown in ("apart", "counted"):
+            reasoning, _, content = said.removeprefix("<think>").partition("</think>")
+            message = {"content": content.strip(), "reasoning": reasoning.strip() if shown == "apart" else None}
+            usage["completion_tokens_details"] = {"reasoning_tokens": thought * (shown == "counted")}
+        return 200, {"choices": [{"message": message, "text": said, "finish_reason": finish}], "usage": usage}
+
+    return chat_server(reply)
+
+
+SWITCHES = {
+    "Ollama": lambda body: body.get("reasoning_effort") == "none",
+    "vLLM": lambda body: body.get("chat_template_kwargs") == {"enable_thinking": False},
+    "none": lambda _: False,
+}
+ONE_LINE = Task("line", "", (), lambda: [Sample("0", "Well?", ("fine",))], scorer("exact_match"), stops=("\n",))
+
+
+@pytest.mark.parametrize("shown", ["apart", "counted", "in the text", "opened by the prompt"])
+@pytest.mark.parametrize("switch", SWITCHES)
+def test_a_model_that_thinks_gives_its_answer(switch, shown):
+    with thinker(SWITCHES[switch], shown=shown) as url:
+        entry = vlmeval.evaluate(url, ONE_LINE, out="run").tasks["line"]
+    assert entry["metrics"]["exact_match"]["value"] == 1
+    assert entry["settings"].get("thinking") == ("always" if switch == "none" else None)
+    assert "hm" not in making.read_jsonl("run/samples/line.jsonl")[0]["response"] or switch == "none"
+
+
+@pytest.mark.parametrize("chat", [True, False])
+def test_so_does_one_that_thinks_long_and_only_about_some_questions(chat):
+    with thinker(SWITCHES["none"], thought=3000, shown="in the text", about="Well") as url:
+        assert vlmeval.evaluate(url, ONE_LINE, chat=chat).flat()["line/exact_match"] == 1
+
+
+def test_a_judge_that_thinks_gives_its_verdict(cli):
+    def judging(_, body):
+        return "<think>" + "hm " * 200 + "</think>9" if body["max_tokens"] > 200 else completion("<think>", "length")
+
+    with chat_server(lambda *_: "fine") as url, chat_server(judging) as judge:
+        assert vlmeval.evaluate(url, questions("a"), metric="judge", judge=judge).flat()["q/judge_score"] == 9
+
+
+def test_a_model_that_does_not_think_is_sent_no_switch():
+    bodies = []
+    with chat_server(lambda _, body: bodies.append(body) or "fine") as url:
+        vlmeval.evaluate(url, questions("a"))
+    assert not bodies[-1].keys() & {"reasoning_effort", "chat_template_kwargs"}
+
+
+@pytest.mark.parametrize("tag", ["<think>", "</think>"])
+def test_a_tag_in_an_untrained_models_babble_is_no_thought(tag):
+    with minimind_server(lambda _: f"la {tag} " + "la " * 10_000) as url:
+        vlmeval.evaluate(url, questions("a"), max_new_tokens=3, out="run")
+    assert making.read_jsonl("run/samples/q.jsonl")[0]["response"] == f"la {tag} la"
+
+
+def test_thinking_that_cannot_be_turned_off_is_not_called_off(cli):
+    with thinker(SWITCHES["none"]) as url:
+        refused = cli("run", url, questions("a"), "--no-thinking")
+    assert refused.status == 2 and "Leave out --no-thinking" in refused.said
+
+
+@pytest.mark.parametrize(("thought", "options"), [(2000, ["--thinking"]), (9000, [])])
+def test_replies_that_are_all_thought_stop_the_run(cli, thought, options):
+    with thinker(SWITCHES["none"], thought, about="Why") as url:
+        stopped = cli("run", url, questions(*(f"Why {n}" for n in range(50))), *options, "--out", "run")
+        assert stopped.status == 2 and "still thinking" in stopped.said and "%" not in stopped.said
+        assert cli(*printed_command(stopped)).status == 0
+    assert making.read_json("run/results.json")["tasks"]["q"]["metrics"]["exact_match"]["value"] == 1
+
+
+# Decoding
+
+
+@pytest.mark.parametrize("chat", [True, False])
+def test_the_models_own_penalty_is_turned_off_and_unknown_fields_are_left_out(chat):
+    known = {"model", "stream", "messages", "prompt", "max_tokens", "temperature", "stop", "repetition_penalty"}
+
+    def reply(_, body):
+        if body.keys() - known - {"authorization"} or ("messages" in body) != chat:
+            return 400, b"Unrecognized request argument"
+        return "fine" if body.get("repetition_penalty", 1.1) == 1 else "good"
+
+    with chat_server(reply) as url:
+        assert vlmeval.evaluate(url, questions("a"), chat=chat).flat()["q/exact_match"] == 1
+
+
+def test_a_penalty_that_no_field_turns_off_is_refused(cli):
+    def respond(path, body, _):
+        if path.endswith("/models"):
+            return 200, {"data": [{"id": "smol:latest"}, {"id": "smol-greedy:latest"}]}
+        taken = -0.5 if json.loads(body)["model"] == "smol-greedy" else -1.7
+        status, reply = completion("fine")
+        reply["choices"][0]["logprobs"] = {
+            "content": [{"token": "a", "logprob": taken, "top_logprobs": [{"token": "b", "logprob": -0.5}]}] * 3
+        }
+        return status, reply
+
+    with server(respond) as url:
+        refused = cli("run", f"{url}#smol", questions("a"))
+        assert refused.status == 2 and "ollama create smol-greedy" in refused.said
+        assert cli(*printed_command(refused)).status == 0
+
+
+def test_sampling_is_refused_where_the_server_has_its_own_top_k(cli):
+    from_ollama = 200, completion("fine")[1] | {"system_fingerprint": "fp_ollama"}
+    for serving in (minimind_server(lambda _: "fine"), chat_server(lambda *_: from_ollama)):
+        with serving as url:
+            assert "likeliest few tokens" in cli("run", url, questions("a"), "--samples", 2).said
+
+
+def test_request_cannot_replace_the_limit_or_a_draw(cli):
+    with chat_server(lambda *_: "fine") as url:
+        assert "set --max-new-tokens" in cli("run", url, questions("a"), "--request", "max_tokens=5").said
+        assert "each draw's" in cli("run", url, "q.jsonl", "--samples", 2, "--request", "seed=5").said
+
+
+# --request
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        ["--request", "api_key=hush-1234"],
+        ["--request=user=hush-1234"],
+        ["--request", 'extra={"headers": [{"X-Pass": "hush\\"é"}]}'],
+        ["--request", "token=hush"],
+        ["--request", "judge.api_key=hush-1234"],
+    ],
+)
+def test_a_secret_in_a_request_is_sent_and_appears_nowhere(cli, tmp_path, given):
+    bodies = []
+
+    def quoting(text, body):
+        bodies.append(body)
+        return (422, body) if "bad" in text else "7"
+
+    with chat_server(quoting) as url:
+        run = ["run", url, questions("bad", "good"), "--metric", "judge", "--judge", url, "--out", "run", *given]
+        outcomes = [cli(*run), cli(*run, "--system", "Other"), cli("report", "run", "--lm-eval", "lm.json")]
+        outcomes.append(cli("compare", "run", "run", "--out", "both"))
+        outcomes.append(cli("judge", "run", "run", "--judge", url, "--out", "judged", *given))
+    written = b"".join(file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
+    assert [outcome.status for outcome in outcomes] == [1, 2, 1, 0, 1] and "hush" in str(bodies[-1])
+    assert b"hush" not in written and "hush" not in "".join(outcome.said for outcome in outcomes)
+
+
+def test_a_malformed_request_is_not_quoted(cli):
+    refused = cli("run", "model", "q.jsonl", "--request", "api_key:hush")
+    assert "KEY=VALUE" in refused.said and "hush" not in refused.said
+
+
+def test_another_text_is_another_way_of_asking_and_another_key_is_not(cli):
+    with chat_server(lambda *_: "the terse one") as url:
+        run = ["run", url, questions("a"), "--out", "run", "--request"]
+        assert cli(*run, "style=terse", "--request", "api_key=first").status == 0
+        assert cli(*run, "style=terse", "--request", "api_key=second").status == 0
+        assert "another protocol (request:" in cli(*run, "style=wordy", "--request", "api_key=first").said
+    assert making.read_jsonl("run/samples/q.jsonl")[0]["response"] == "the terse one"
 
 
 def test_request_fields_are_sent_and_signed(cli):
@@ -257,9 +477,9 @@ def test_request_fields_are_sent_and_signed(cli):
         assert bodies[-1].items() >= {"max_completion_tokens": 7, "enable_thinking": False}.items()
         assert "another protocol (request:" in cli("run", url, *run, "--request", "temperature=null").said
         assert "cannot change `stream`" in cli("run", url, *run, "--request", "stream=true").said
-    assert done.status == 0 and "--request changes temperature" in done.said
+    assert done.status == 0
     signature = making.read_json("run/results.json")["tasks"]["q"]["signature"]
-    assert 'request={"enable_thinking":false,"temperature":""}' in signature
+    assert 'decoding=by-request,7 request={"enable_thinking":false,"temperature":""}' in signature
 
 
 def test_a_judge_has_request_fields_of_its_own(cli, llm):
@@ -274,7 +494,7 @@ def test_a_judge_has_request_fields_of_its_own(cli, llm):
         assert "Name one" in cli("run", url, "q.jsonl", "--request", "judge.effort=low").said
         assert [(sent[-1].get("top_k"), sent[-1].get("effort")) for sent in bodies.values()] == [
             (1, None),
-            (None, "low"),
+            (-1, "low"),
         ]
         pairs = making.jsonl(Path("pairs.jsonl"), [{"input": "Say", "output_1": "a", "output_2": "b", "label": 1}])
         assert cli("judge", pairs, "--judge", judge, "--request", "judge.effort=high", "--out", "judged").status == 0
@@ -311,7 +531,9 @@ def test_a_server_that_goes_down_ends_the_run_with_its_work_kept(cli, status):
         stopped = cli("run", url, *run)
         assert stopped.status == 1 and f"no longer answers (status {status}" in stopped.said and "q100" not in asked
         mended.append(True)
-        assert cli("run", url, *run).status == 0 and asked.count("q9") == 1
+        assert cli("run", url, *run).status == 0
+    stored = [line["prompt"] for line in making.read_jsonl("run/journal/tasks/q.responses.jsonl")]
+    assert stored.count("user: q9") == 1
 
 
 def test_items_that_fail_in_a_row_do_not_end_the_run(cli):

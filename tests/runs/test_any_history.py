@@ -1,4 +1,4 @@
-"""Whatever befalls a folder, the same command ends with a clean run's scores, and asks nothing twice."""
+"""Whatever befalls a folder, the same command ends with a clean run's scores, and answers nothing twice."""
 
 import contextlib
 import errno
@@ -13,7 +13,6 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 import vlmeval
 from vlmeval import VlmevalError, api
-from vlmeval.models.server.backend import ServerBackend
 from vlmeval.store.journal import Journal
 
 import making
@@ -52,7 +51,7 @@ class Folder(RuleBasedStateMachine):
     def watching(self, fault):
         writes = itertools.count()
         repeated = set()
-        add, rename, answer = Journal.add, Path.replace, ServerBackend.answer
+        add, rename = Journal.add, Path.replace
 
         def may_fail():
             if fault and next(writes) == fault[0]:
@@ -61,16 +60,12 @@ class Folder(RuleBasedStateMachine):
         def adding(journal, key, response):
             may_fail()
             add(journal, key, response)
+            repeated.update(self.answered & {key})
             self.answered.add(key)
-
-        def answering(backend, requests):
-            repeated.update(self.answered & {request.key for request in requests})
-            return answer(backend, requests)
 
         with pytest.MonkeyPatch.context() as patch, contextlib.suppress(*([type(fault[1])] if fault else [])):
             patch.setattr(Journal, "add", adding)
             patch.setattr(Path, "replace", lambda *paths: may_fail() or rename(*paths))
-            patch.setattr(ServerBackend, "answer", answering)
             yield
         assert not repeated
 

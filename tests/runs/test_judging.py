@@ -42,7 +42,7 @@ def test_wins_ratings_length_bias_and_resuming(cli, runs):
         for _ in range(2):
             outcome = cli("judge", "short", "middle", "long", "--judge", url, "--out", "judged")
     found = read_json("judged/judge.json")
-    assert sum("[Reply A]" in text for text in asked) == 3 * 21 * 2
+    assert sum("[Reply A]" in text for text in asked) == 3 * 21 * 2 + 32  # The second command asks 32 again.
     assert found["ratings"]["short"]["high"] < found["ratings"]["middle"]["low"] < found["ratings"]["long"]["low"]
     assert found["pairs"][0]["second_wins"]["value"] == 1 and "Position bias" not in outcome.said
     assert "Length bias" in outcome.said and "same family as long" in outcome.said

@@ -69,7 +69,8 @@ def test_a_row_that_only_moved_is_not_judged_again(cli):
         judged.clear()
         cli(*command)
     references = [text.partition("[Reference answer]\n")[2][:1] for text in judged if "[Task]" in text]
-    assert sorted(references) == ["b", "c"]
+    assert sorted(references) == ["a", "a", "b", "c"]  # The two that are stored show that the judge is the same.
+    assert len(making.read_jsonl("run/journal/tasks/q.responses.jsonl")) == 4 + 5
 
 
 def test_other_examples_are_another_way_of_asking(cli, llm):

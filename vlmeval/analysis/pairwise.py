@@ -12,19 +12,21 @@ from vlmeval import notices
 from vlmeval.analysis.contests import Contest, Match
 from vlmeval.analysis.figures import figure
 from vlmeval.errors import VlmevalError
-from vlmeval.models.backend import Backend
+from vlmeval.models.backend import Backend, ModelInfo
 from vlmeval.notices import Notice, sentences
 from vlmeval.records import Progress, Request, Response, dumps
+from vlmeval.runs.admission import elsewhere
 from vlmeval.runs.jobs import Job
 from vlmeval.runs.provenance import describe_model
+from vlmeval.runs.recognition import Acquaintance, recognise
 from vlmeval.runs.runner import run_jobs
 from vlmeval.scoring import judging
 from vlmeval.scoring.metrics import Metric, Score
 from vlmeval.scoring.ratings import ratings
 from vlmeval.scoring.statistics import Tally
-from vlmeval.store.files import locked, read_json, write_file
-from vlmeval.store.format import Figure, Interval
-from vlmeval.store.journal import Journal
+from vlmeval.store.files import locked, read_json, read_record, write_file, write_record
+from vlmeval.store.format import Figure, Fingerprint, Interval
+from vlmeval.store.journal import Journal, read_journal
 from vlmeval.store.outputs import JudgedItem, JudgedPair, Judgement
 
 _OUTCOMES = (
@@ -47,13 +49,13 @@ Verdicts = tuple[Response, Response]
 
 
 def judge(contest: Contest, backend: Backend, out: Path, overwrite: bool, progress: Progress) -> Judgement:
-    verdicts = _ask(contest.matches, backend, out, overwrite, progress)
+    info, verdicts = _ask(contest.matches, backend, out, overwrite, progress)
     scores = list(map(_score, contest.matches, verdicts))
     responses = [response for pair in verdicts for response in pair]
     faults = _figures(_FAULTS, contest.matches, scores)
     found = [*judging.cautions(backend.info.name, contest.models), *_cautions(faults, responses), *contest.notices]
     return Judgement(
-        judge=describe_model(backend.info),
+        judge=describe_model(info),
         pairs=list(_pairs(contest, scores)),
         faults=faults,
         errors=sum(bool(response.error) for response in responses),
@@ -64,7 +66,9 @@ def judge(contest: Contest, backend: Backend, out: Path, overwrite: bool, progre
     )
 
 
-def _ask(matches: Sequence[Match], backend: Backend, out: Path, overwrite: bool, progress: Progress) -> list[Verdicts]:
+def _ask(
+    matches: Sequence[Match], backend: Backend, out: Path, overwrite: bool, progress: Progress
+) -> tuple[ModelInfo, list[Verdicts]]:
     """Verdicts are journalled in `out`, so that the same command resumes."""
 
     def both_orders(match: Match) -> tuple[Request, Request]:
@@ -82,19 +86,30 @@ def _ask(matches: Sequence[Match], backend: Backend, out: Path, overwrite: bool,
     marker = out / "journal" / "judge.json"
     log = out / "journal" / "verdicts.jsonl"
     overwriting = out / "journal" / "vlmeval-overwriting"  # While it is there, the same command does not start again.
-    identity = dumps([backend.info.identity, backend.info.template, backend.info.settings])
+    served = out / "journal" / "served.json"
     with locked(out):
+        info, fingerprint = backend.info, None
+        if info.remote:
+            known = []
+            if served.exists():
+                stored = read_journal(log)
+                answers = [(one, stored[one.key]) for pair in requests for one in pair if one.key in stored]
+                known.append(Acquaintance(read_record(served, Fingerprint), [answers]))
+            info, fingerprint = recognise(backend, known)
+        identity = dumps([info.identity, info.template, info.settings])
         another_judge = marker.exists() and read_json(marker) != identity
         if another_judge and not overwrite:
-            raise VlmevalError(f"{out} holds another judge's verdicts. Choose another --out, or pass --overwrite.")
+            raise VlmevalError(f"{out} holds another judge's verdicts. {elsewhere(out)}")
         if overwrite and (another_judge or not overwriting.exists()):
             log.unlink(missing_ok=True)
             write_file(overwriting, "")
         write_file(marker, dumps(identity))
+        if fingerprint:
+            write_record(served, fingerprint)
         with Journal(log) as journal:
             run_jobs(jobs, {"judge": backend}, journal, lambda done: progress("judging", done, len(jobs)))
         overwriting.unlink(missing_ok=True)
-    return [(journal.responses[straight.key], journal.responses[swapped.key]) for straight, swapped in requests]
+    return info, [(journal.responses[one.key], journal.responses[other.key]) for one, other in requests]
 
 
 def _score(match: Match, verdicts: Verdicts) -> Score:

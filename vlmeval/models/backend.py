@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from vlmeval.notices import Notice
 from vlmeval.records import Request, Response, content_hash
@@ -29,6 +29,10 @@ class ModelInfo:
     assumed: Mapping[str, Any] = field(default_factory=dict)
     """What they did not show, with the value that was taken."""
     notices: tuple[Notice, ...] = ()
+    window: int | None = None
+    """The length of the rows that it was pretrained on, where that is known and its context says nothing of it."""
+    greedy: bool = True
+    """False where `--request` stands over a task's greedy decoding."""
 
     @property
     def remote(self) -> bool:
@@ -51,3 +55,9 @@ class Backend(Protocol):
 
     def execution(self) -> dict[str, Any]:
         """How the answers were computed (device, batch, path), for the record."""
+
+
+@runtime_checkable
+class Weighing(Protocol):
+    def margin(self, request: Request, reply: str) -> float:
+        """In log-probability, how far the model's own reply is ahead where it parts from this one. Unknown is inf."""

@@ -3,10 +3,11 @@
 The writes here are ordered so that a crash between any two leaves a folder on which the same command carries on.
 """
 
+import itertools
 import json
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from msgspec.structs import replace
 
 from vlmeval import notices
 from vlmeval.errors import VlmevalError
+from vlmeval.invocation import again_with
 from vlmeval.notices import Notice
 from vlmeval.records import dumps
 from vlmeval.runs.carrying_on import (
@@ -27,10 +29,10 @@ from vlmeval.runs.planning import Plan
 from vlmeval.runs.provenance import describe_environment
 from vlmeval.store.files import Damaged
 from vlmeval.store.folder import REPORTS, RunFolder
-from vlmeval.store.format import FORMAT, Invocation, Manifest, ModelRecord, TaskHeader
+from vlmeval.store.format import FORMAT, Fingerprint, Invocation, Manifest, ModelRecord, TaskHeader
+from vlmeval.store.journal import entries
 from vlmeval.store.owning import refuse_foreign
 
-_REMEDY = "Choose another --out, or pass --overwrite to replace them."
 _OF_THE_ITEMS = ("data", "prompt", "limit")
 """The fields of a signature that change with the items. The others say how they are asked."""
 
@@ -51,6 +53,8 @@ class Order:
     """The user's files."""
     overwrite: bool
     label: str | None
+    served: Mapping[str, Fingerprint] = field(default_factory=dict)
+    """For each role that a server fills."""
 
 
 def admit(folder: RunFolder, model: ModelRecord, plans: Sequence[Plan], order: Order) -> Admitted:
@@ -58,7 +62,7 @@ def admit(folder: RunFolder, model: ModelRecord, plans: Sequence[Plan], order: O
     overwrite = order.overwrite
     own_tasks = folder.own_tasks()
     _refuse_others_files(folder, own_tasks, plans, order.inputs)
-    manifest = _manifest_of(model, folder, own_tasks, overwrite) or _begin(folder, model, own_tasks or set())
+    manifest = _manifest_of(model, folder, own_tasks, overwrite) or _begin(folder, model, own_tasks or set(), order)
     names = [plan.name for plan in plans]
     earlier = {}
     if not overwrite or manifest.overwriting == names:
@@ -94,6 +98,13 @@ def conclude(folder: RunFolder) -> None:
         folder.write_manifest(replace(manifest, overwriting=[]))
 
 
+def elsewhere(taken: Path) -> str:
+    """The remedy for a folder that holds something else."""
+    path = taken if taken.name not in ("", "..") else taken / "run"
+    free = next(other for n in itertools.count(2) if not (other := path.with_name(f"{path.name}-{n}")).exists())
+    return f"Pass --overwrite to replace them, or choose another --out. {again_with('--out', free)}"
+
+
 def _refuse_others_files(
     folder: RunFolder, own_tasks: set[str] | None, plans: Sequence[Plan], inputs: Collection[Path]
 ) -> None:
@@ -120,6 +131,8 @@ def _manifest_of(model: ModelRecord, folder: RunFolder, own_tasks: set[str] | No
         if stored.model.identity == model.identity or _lacks_only_config(stored.model, model):
             return stored
         held = f"another model's results ({stored.model.name}, {stored.model.identity[:8]})"
+        if stored.model.source == model.source and "model" in stored.served:
+            held += ": asked again, the server gives other answers"
     elif own_tasks is not None:
         held = "results that have lost their journal/run.json"
     elif (folder.path / "smoke.json").exists():
@@ -127,7 +140,7 @@ def _manifest_of(model: ModelRecord, folder: RunFolder, own_tasks: set[str] | No
     else:
         return None
     if not overwrite:
-        raise VlmevalError(f"{folder.path} holds {held}. {_REMEDY}")
+        raise VlmevalError(f"{folder.path} holds {held}. {elsewhere(folder.path)}")
     return None
 
 
@@ -137,12 +150,13 @@ def _lacks_only_config(stored: ModelRecord, model: ModelRecord) -> bool:
     return bool(now.pop("config", None)) and now == stored.hashes and stored.source == model.source
 
 
-def _begin(folder: RunFolder, model: ModelRecord, own_tasks: set[str]) -> Manifest:
+def _begin(folder: RunFolder, model: ModelRecord, own_tasks: set[str], order: Order) -> Manifest:
     """Make the folder this model's. Another's answers go first, so that they never stand under its name."""
     folder.withdraw_results(own_tasks)
     for name in own_tasks:
         folder.journal_path(name).unlink(missing_ok=True)
-    manifest = Manifest(format=FORMAT, model=model, environment=describe_environment(), tasks=[])
+    environment = describe_environment()
+    manifest = Manifest(format=FORMAT, model=model, environment=environment, tasks=[], served=dict(order.served))
     folder.write_manifest(manifest)
     for name in own_tasks:
         folder.remove_task(name)
@@ -151,7 +165,8 @@ def _begin(folder: RunFolder, model: ModelRecord, own_tasks: set[str]) -> Manife
 
 def _resumable(folder: RunFolder, manifest: Manifest, plan: Plan, overwrite: bool) -> TaskHeader | None:
     """The task's stored header, if its answers stay."""
-    if plan.name not in manifest.tasks or not folder.has_answers(plan.name):
+    is_unanswered = all(response.error for _, response in entries(folder.journal_path(plan.name)))
+    if plan.name not in manifest.tasks or is_unanswered:
         return None
     try:
         header = folder.header(plan.name)
@@ -161,7 +176,7 @@ def _resumable(folder: RunFolder, manifest: Manifest, plan: Plan, overwrite: boo
         raise
     changes = _changes_in_asking(header, plan.header)
     if changes and not overwrite:
-        remedy = _REMEDY
+        remedy = elsewhere(folder.path)
         if limit := re.fullmatch(r"decoding: greedy,(\d+) against greedy,\d+", changes):  # A metric sets its default.
             remedy = f"To use them, pass --max-new-tokens {limit[1]}. Or choose another --out or --overwrite."
         raise VlmevalError(f"{folder.path} holds {plan.name} results under another protocol ({changes}). {remedy}")
@@ -189,6 +204,7 @@ def _listing(manifest: Manifest, model: ModelRecord, names: Sequence[str], order
         label=order.label or manifest.label,
         history=history,
         overwriting=list(names) if order.overwrite else [],
+        served={**manifest.served, **order.served},
     )
 
 

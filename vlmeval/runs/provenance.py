@@ -2,8 +2,6 @@
 
 import functools
 import platform
-import shlex
-import sys
 from importlib import metadata
 from pathlib import Path
 
@@ -36,14 +34,6 @@ def describe_model(info: ModelInfo) -> ModelRecord:
 def describe_predictions(file: Path, predictions: Predictions) -> ModelRecord:
     """The replies stand in for the model that made them."""
     return ModelRecord(name=file.stem, identity=content_hash(predictions.by_id, 16), source=str(file), warnings=[])
-
-
-def describe_command() -> str:
-    """Ours in full. Of a program that calls `evaluate`, only its name, as its arguments may hold its keys."""
-    program = Path(sys.argv[0] if sys.argv else "")
-    if "vlmeval" in (program.stem, program.parent.name):
-        return shlex.join(["vlmeval", *sys.argv[1:]])
-    return f"vlmeval.evaluate() in {program.name or 'Python'}"
 
 
 @functools.cache

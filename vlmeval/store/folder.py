@@ -145,9 +145,6 @@ class RunFolder:
         # The original is kept only for a judge, so it cannot be hashed again.
         return with_digest(Picture(digest, lambda: self.picture_path(digest, "original").read_bytes()), digest)
 
-    def has_answers(self, name: str) -> bool:
-        return self.journal_path(name).is_file() and self.journal_path(name).stat().st_size > 0
-
     def remove_task(self, name: str) -> None:
         for file in reversed(self.task_files(name)):  # Its items go last, as they show that the rest is ours.
             file.unlink(missing_ok=True)

@@ -12,7 +12,7 @@ import msgspec
 from msgspec.structs import force_setattr
 
 from vlmeval.controls import BLIND
-from vlmeval.notices import SERVER, Notice, as_notices
+from vlmeval.notices import Notice, as_notices
 
 FORMAT = 1
 T = TypeVar("T")
@@ -73,8 +73,8 @@ class ModelRecord(Record, frozen=True, kw_only=True):
 
     @property
     def serious_notices(self) -> list[Notice]:
-        """Those that change what its scores mean. What is said of every server does not."""
-        return [notice for notice in self.notices if notice.code != SERVER.code]
+        """Those that change what its scores mean. What older folders say of every server does not."""
+        return [notice for notice in self.notices if notice.code != "server"]
 
     def setting(self, name: str) -> Any:
         return (self.settings or {}).get(name)
@@ -100,6 +100,16 @@ class Invocation(Record, frozen=True, kw_only=True):
     command: str
 
 
+class Fingerprint(Record, frozen=True, kw_only=True):
+    """What a served model is known again by, as its weights cannot be hashed."""
+
+    hashes: dict[str, str]
+    replies: dict[str, str] = {}
+    """To the fixed prompts of `runs/recognition.py`, by the keys of their requests."""
+    requests: dict[str, list[dict[str, Any]]] = {}
+    """A few of each task's, to be asked again by a command that does not name that task."""
+
+
 class Manifest(Record, frozen=True, kw_only=True):
     format: int
     model: ModelRecord
@@ -110,6 +120,12 @@ class Manifest(Record, frozen=True, kw_only=True):
     """Each command that has run in the folder, when it was first given."""
     overwriting: list[str] = []
     """The tasks of an unfinished `--overwrite`, which has cleared them. The same command does not clear them again."""
+    served: dict[str, Fingerprint] = {}
+    """For the model, the judge and the verifier, where they are behind a server."""
+
+    def __post_init__(self) -> None:
+        if "address" in self.model.hashes and "model" not in self.served:
+            force_setattr(self, "served", {"model": Fingerprint(hashes=self.model.hashes), **self.served})
 
 
 # journal/tasks/NAME.json
@@ -135,7 +151,7 @@ class Signature(Record, frozen=True, kw_only=True, forbid_unknown_fields=True):
     bos: Literal["on"] | None = None
     decoding: str | None = None
     request: str | None = None
-    """The fields of `--request`, as JSON."""
+    """The fields of `--request`, as JSON, with their texts redacted."""
     samples: str | None = None
     judge: str | None = None
     verifier: str | None = None

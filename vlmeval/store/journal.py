@@ -3,6 +3,7 @@
 import json
 import os
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from types import TracebackType
 
@@ -12,18 +13,20 @@ _SYNC_SECONDS = 5.0
 
 
 def read_journal(path: Path) -> dict[str, Response]:
-    """The last response under each key. A line that was cut short is left out, so its request runs again."""
-    responses = {}
+    """The last response under each key."""
+    return dict(entries(path))
+
+
+def entries(path: Path) -> Iterator[tuple[str, Response]]:
+    """A line that was cut short is left out, so its request runs again."""
     if path.exists():
         with path.open("rb") as lines:
             for line in lines:
                 try:
                     fields = with_tuples(json.loads(line))
-                    key = fields.pop("key")
-                    responses[key] = Response(**fields)
+                    yield fields.pop("key"), Response(**fields)
                 except (ValueError, TypeError, KeyError, AttributeError):
                     continue
-    return responses
 
 
 class Journal:

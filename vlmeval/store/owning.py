@@ -42,9 +42,8 @@ def claim_contamination(folder: Path) -> None:
 
 def claim_judgement(folder: Path) -> None:
     if not isinstance(_content(folder / "journal" / "judge.json"), str):  # It holds the judge's identity.
-        refuse_foreign(
-            folder / name for name in ("journal/judge.json", "journal/verdicts.jsonl", "judge.json", "judge.md")
-        )
+        in_journal = ("journal/judge.json", "journal/served.json", "journal/verdicts.jsonl")
+        refuse_foreign(folder / name for name in (*in_journal, "judge.json", "judge.md"))
 
 
 def claim_lm_eval_export(file: Path) -> None:

@@ -1,22 +1,26 @@
 """The backend for a server: what it cannot do, and its answers, several at a time."""
 
 import contextlib
+import difflib
 import functools
 import json
 import math
+import shlex
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import replace
 from typing import Any
 
-from vlmeval import notices
 from vlmeval.errors import ItemError, VlmevalError, some
+from vlmeval.invocation import again_at, again_with
 from vlmeval.models.backend import ModelInfo
-from vlmeval.models.server import trials
+from vlmeval.models.server import logprobs, trials
 from vlmeval.models.server.connection import Connection, Failure, connect
 from vlmeval.models.server.endpoint import MALFORMED, Endpoint, plain_text
 from vlmeval.models.thinking import before_stop
 from vlmeval.options import ModelOptions, flag_of
 from vlmeval.records import Request, Response, content_hash
+from vlmeval.redacting import redacted
 
 _CONCURRENCY = 8
 _UNKNOWN_CONTEXT = 1 << 30
@@ -24,11 +28,17 @@ _FAILURES_IN_A_ROW = 4  # Then the server is asked whether it is still there.
 _LOCAL_OPTIONS = ["tokenizer", "vision_encoder", "lora", "lora_scale", "model_class", "model_config", "processor"]
 _LOCAL_OPTIONS += ["dtype", "max_length", "bos", "plain"]
 _FIXED_FIELDS = ("model", "messages", "prompt", "stream")
-_DECODING_FIELDS = ("temperature", "top_p", "max_tokens", "max_completion_tokens", "stop", "seed")
+_LIMIT_FIELDS = ("max_tokens", "max_completion_tokens")
+_OF_A_DRAW = ("temperature", "seed")
+_ROOM_TO_THINK = (1024, 8192)  # Tokens beyond the limit. The lesser comes first, as a small context refuses the other.
 
 
 class ServerDown(OSError):
     """It ends the run, which the same command resumes."""
+
+
+class StillThinking(ItemError):
+    """Such a reply says nothing of what the model knows."""
 
 
 @contextlib.contextmanager
@@ -39,14 +49,22 @@ def open_server(address: str, options: ModelOptions, key_variable: str) -> Itera
         raise VlmevalError("--assume cannot be applied to a server, except for sees=true. Set it there.")
     if fixed := [name for name in _FIXED_FIELDS if name in options.request]:
         raise VlmevalError(f"--request cannot change `{fixed[0]}`. Leave it out.")
+    if limits := [name for name in _LIMIT_FIELDS if name in options.request]:
+        raise VlmevalError(f"--request cannot change `{limits[0]}`. Leave it out, and set --max-new-tokens instead.")
     base, _, name = address.partition("#")
-    with connect(base, key_variable, options.timeout) as connection:
-        served = _served_name(connection, name, key_variable)
-        yield ServerBackend(Endpoint(connection, served, options.request), options)
+    with connect(base, key_variable, options.timeout, options.request) as connection:
+        listed = _listed_names(connection, key_variable)
+        endpoint = Endpoint(connection, _chosen_name(address, listed), options.request)
+        if name and not listed and trials.takes_any_name(trials.greet(endpoint).endpoint):
+            raise VlmevalError(
+                f"The server lists no models, and answers to any name, so #{name} chooses none. Start it with the "
+                f"model that you mean; --label names a run. {again_at(address, base)}"
+            )
+        yield ServerBackend(endpoint, options, address)
 
 
-def _served_name(connection: Connection, name: str, key_variable: str) -> str:
-    """The model to ask for. As the first request, this also finds a wrong address or key before the run."""
+def _listed_names(connection: Connection, key_variable: str) -> dict[str, list[str]]:
+    """Each model's id, and its other names. As the first request, this also finds a wrong address or key."""
     try:
         reply = connection.send("models")
     except Failure as failure:
@@ -54,30 +72,44 @@ def _served_name(connection: Connection, name: str, key_variable: str) -> str:
     if reply.status_code in (401, 403):
         raise VlmevalError(f"{connection.address} wants another key (status {reply.status_code}). Set {key_variable}.")
     try:
-        served = [str(model["id"]) for model in reply.json()["data"]]
+        # llama.cpp has aliases, and Ollama takes a name without its default tag.
+        return {
+            str(model["id"]): [str(model["id"]).removesuffix(":latest"), *(model.get("aliases") or ())]
+            for model in reply.json()["data"]
+        }
     except (ValueError, *MALFORMED):
-        served = []  # MiniMind's server lists nothing, and takes any name.
-    if not name and len(served) > 1:
-        raise VlmevalError(f"The server has several models: {some(served)}. Add #NAME to its URL.")
-    return name or next(iter(served), "default")
+        return {}  # MiniMind's server lists nothing.
+
+
+def _chosen_name(address: str, listed: dict[str, list[str]]) -> str:
+    """Many servers answer to a name that they do not have, with the model that they do."""
+    base, _, name = address.partition("#")
+    if not name and len(listed) > 1:
+        raise VlmevalError(f"The server has several models: {some(listed)}. Add #NAME to its URL.")
+    if name and listed and not any(name in (own, *others) for own, others in listed.items()):
+        [nearest] = difflib.get_close_matches(name, listed, n=1, cutoff=0)
+        remedy = again_at(address, f"{base}#{nearest}")
+        raise VlmevalError(f"The server has no model {name}. It lists {some(listed)}. {remedy}")
+    return name or next(iter(listed), "default")
 
 
 class ServerBackend:
-    def __init__(self, endpoint: Endpoint, options: ModelOptions) -> None:
+    def __init__(self, endpoint: Endpoint, options: ModelOptions, address: str) -> None:
         self._endpoint = endpoint
-        """`_greeting` may replace it with one that asks in another way."""
+        """`_greeting` replaces it with one that asks as the trials have found."""
+        self._address = address
+        """As the user wrote it."""
         self._concurrency = options.batch_size or _CONCURRENCY
         self._assumed = dict(options.assume)
 
     @functools.cached_property
     def info(self) -> ModelInfo:
-        address, name, changes = self._endpoint.connection.address, self._endpoint.name, self._endpoint.changes
-        found = [notices.SERVER()]
-        if trials.ignores_limit(self._greeting):
-            found.append(notices.LIMIT_IGNORED())
-        if replaced := [field for field in _DECODING_FIELDS if field in changes]:
-            found.append(notices.DECODING_CHANGED(fields=", ".join(replaced)))
-        written = json.dumps(dict(changes), ensure_ascii=False, sort_keys=True, separators=(",", ":"))
+        endpoint = self._greeting.endpoint
+        address, name = endpoint.connection.address, endpoint.name
+        settings = {"thinking": "always"} if endpoint.thinks == "always" else {}
+        if endpoint.changes:
+            fields = redacted(endpoint.changes)
+            settings["request"] = json.dumps(fields, ensure_ascii=False, sort_keys=True, separators=(",", ":"))
         return ModelInfo(
             name=name.rstrip("/").rpartition("/")[2],
             source=f"{address}#{name}",
@@ -86,15 +118,15 @@ class ServerBackend:
             chat=True,
             template="the server's",
             context=_UNKNOWN_CONTEXT,
-            settings={"request": written} if changes else {},
+            settings=settings,
             detected={"format": "OpenAI-compatible server", "served model": name},
             assumed=self._assumed,
-            notices=tuple(found),
+            greedy=endpoint.is_greedy,
         )
 
     @functools.cached_property
     def _greeting(self) -> trials.Greeting:
-        greeting = trials.greet(self._endpoint)
+        greeting = trials.prepare(self._endpoint)
         self._endpoint = greeting.endpoint
         return greeting
 
@@ -107,6 +139,24 @@ class ServerBackend:
         return trials.why_blind(self._endpoint)
 
     @functools.cached_property
+    def _why_decoded_otherwise(self) -> str:
+        endpoint, outcome = self._greeting
+        if trials.ignores_limit(outcome):
+            return (
+                "the server ignores the limit on a reply's tokens. Give the model's file or folder in place of its URL."
+            )
+        if endpoint.is_greedy and trials.is_penalised(endpoint):
+            name = f"{endpoint.name}-greedy"
+            modelfile = shlex.quote(f"FROM {endpoint.name}\\nPARAMETER repeat_penalty 1\\n")
+            remedy = again_at(self._address, f"{self._address.partition('#')[0]}#{name}")
+            return (
+                "at temperature 0 the server passes over the likeliest token, as under a repetition penalty. Turn that "
+                f"off there. For Ollama:\n  printf {modelfile} > greedy.Modelfile\n"
+                f"  ollama create {shlex.quote(name)} -f greedy.Modelfile\n{remedy}"
+            )
+        return ""
+
+    @functools.cached_property
     def _why_not_plain(self) -> str:
         return trials.why_not_plain(self._endpoint)
 
@@ -117,18 +167,26 @@ class ServerBackend:
     def cannot(self, request: Request) -> str:
         if request.kind != "generate":
             return self._cannot_score(request)
-        return self._cannot_chat(request) if request.chat else self._cannot_continue(request)
+        if request.temperature and any(self._endpoint.changes.get(name) not in ("", None) for name in _OF_A_DRAW):
+            return "--request would replace each draw's temperature or seed. Use --temperature and --seed instead."
+        if request.temperature and trials.has_own_top_k(self._greeting):
+            return (
+                "the server samples from its likeliest few tokens alone, and no request can change that. "
+                "Give the model's file or folder in place of its URL, or serve it with llama.cpp or vLLM."
+            )
+        reason = self._cannot_chat(request) if request.chat else self._cannot_continue(request)
+        return reason or self._why_decoded_otherwise
 
     def _cannot_chat(self, request: Request) -> str:
-        if isinstance(failure := self._greeting.outcome, Failure) and not failure.may_pass:
+        if isinstance(failure := self._greeting.outcome, Failure):
             return (
                 f"the server refused a trial request ({failure.cause}). "
                 "--request KEY=VALUE sets a field, and --request KEY= leaves one out."
             )
         if request.pictures and self._why_blind:
-            if isinstance(self._greeting.outcome, Failure):
-                return f"{self._why_blind}. If the server is still starting, wait and run the command again."
             return f"{self._why_blind}. Load the model here, or if you know that it sees, pass --assume sees=true."
+        if request.thinking is False and self._endpoint.thinks == "always":
+            return "the model thinks although the server is told that it must not. Leave out --no-thinking."
         if request.messages[-1].role == "assistant":
             return "a server cannot continue a reply that has been begun. Pass --no-chat."
         return ""
@@ -160,6 +218,10 @@ class ServerBackend:
             return "a server gives no log-probability for a text's first token. Load the model here instead."
         return ""
 
+    def margin(self, request: Request, reply: str) -> float:
+        steps = self._endpoint.steps(request) if request.kind == "generate" else []
+        return logprobs.margin(steps, reply, request.stops) if steps else math.inf
+
     def execution(self) -> dict[str, Any]:
         batch = f"{self._concurrency} requests at once"
         return {"path": "server", "batch": batch, "greedy by": dict(self._endpoint.greedy)}
@@ -169,14 +231,20 @@ class ServerBackend:
         pool = ThreadPoolExecutor(self._concurrency)
         stopping.clear()
         failures = 0
+        any_answered = False
         try:
             pending = {pool.submit(self._respond, request): request for request in requests}
             for future in as_completed(pending):
-                request, response = pending[future], future.result()
-                yield request, response
-                failures = failures + 1 if response.error else 0
+                request, error = pending[future], future.exception()
+                if error and not isinstance(error, ItemError):
+                    raise error
+                yield request, Response(_as_text(request), error=str(error)) if error else future.result()
+                any_answered = any_answered or not error
+                failures = failures + 1 if error else 0
                 if failures == _FAILURES_IN_A_ROW:
                     failures = 0
+                    if isinstance(error, StillThinking) and not any_answered:
+                        raise VlmevalError(str(error))
                     if cause := trials.why_down(self._endpoint, request.chat):
                         raise ServerDown(f"{self._endpoint.connection.address} no longer answers ({cause})")
         except BaseException:  # Ctrl-C must not wait for retries.
@@ -186,23 +254,29 @@ class ServerBackend:
             pool.shutdown(wait=False, cancel_futures=True)
 
     def _respond(self, request: Request) -> Response:
-        if request.chat:  # Only for the record: the server applies its own template, which we never see.
-            prompt = "\n".join(f"{message.role}: {message.text}" for message in request.messages)
-        else:
-            prompt = plain_text(request)
         try:
             if request.kind == "generate":
-                return self._generate(request, prompt)
-            return self._score(request, prompt)
-        except ItemError as error:
-            return Response(prompt, error=str(error))
+                return self._generate(request, _as_text(request))
+            return self._score(request, _as_text(request))
         except MALFORMED as error:
-            return Response(prompt, error=f"The server's reply is malformed ({type(error).__name__}: {error}).")
+            raise ItemError(f"The server's reply is malformed ({type(error).__name__}: {error}).") from error
 
     def _generate(self, request: Request, prompt: str) -> Response:
-        completion = self._endpoint.complete(request)
-        text = before_stop(completion.text, request.stops)  # Not every server honours them.
-        return Response(prompt, text, cut_off=completion.reached_limit and text == completion.text)
+        """A thought that nobody asked for must not use up the answer's tokens, so it gets room of its own."""
+        rooms = [0] if request.thinking else [0, *_ROOM_TO_THINK]
+        if len(rooms) > 1 and request.chat and self._endpoint.thinks == "always":
+            del rooms[0]
+        for room in rooms:
+            stops = () if room or request.chat else request.stops
+            limit = request.max_new_tokens + room
+            completion = self._endpoint.complete(replace(request, max_new_tokens=limit, stops=stops))
+            text = before_stop(completion.text, request.stops)
+            response = Response(prompt, text, cut_off=completion.reached_limit and text == completion.text)
+            is_hindered = completion.thought and (response.cut_off or stops)
+            if not is_hindered or (response.reply.strip() and (room or request.thinking)):
+                return response
+        remedy = again_with("--max-new-tokens", 4 * limit)
+        raise StillThinking(f"The model was still thinking after {limit:,} tokens, and gave no answer. {remedy}")
 
     def _score(self, request: Request, prompt: str) -> Response:
         """By lm-eval's rule: a continuation's tokens are those beyond the count of the context's own."""
@@ -219,3 +293,10 @@ class ServerBackend:
             raise ItemError("The server's log-probabilities are not finite.")
         greedy = tuple(all(flag for _, flag in tail) for tail in tails)
         return Response(prompt, loglikelihoods=totals, greedy=greedy, token_counts=tuple(map(len, tails)))
+
+
+def _as_text(request: Request) -> str:
+    """For a chat, only for the record: the server applies its own template, which we never see."""
+    if request.chat:
+        return "\n".join(f"{message.role}: {message.text}" for message in request.messages)
+    return plain_text(request)

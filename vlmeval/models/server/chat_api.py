@@ -15,17 +15,14 @@ def fields(request: Request) -> dict[str, Any]:
     body: dict[str, Any] = {"messages": list(_messages(request.messages))}
     if request.tools:
         body["tools"] = [_tool(tool) for tool in json.loads(request.tools)]
-    if request.thinking is not None:  # Only if asked for: OpenAI's own service refuses a field that it does not know.
-        body["chat_template_kwargs"] = {"enable_thinking": request.thinking}
     return body
 
 
 def reply_text(message: dict[str, Any]) -> Any:
     """A server takes tool calls out of the reply. They are put back as a local model would have written them."""
     calls = [call["function"] for call in message.get("tool_calls") or ()]
-    thought = message.get("reasoning_content") or message.get("reasoning")
     text: Any = message.get("content")
-    if text is None and (calls or thought):
+    if text is None and calls:
         text = ""
     for call in calls:
         arguments = call["arguments"]
@@ -34,6 +31,31 @@ def reply_text(message: dict[str, Any]) -> Any:
         written = json.dumps({"name": call["name"], "arguments": arguments}, ensure_ascii=False)
         text += f"<tool_call>\n{written}\n</tool_call>"
     return text
+
+
+def thought_apart(message: dict[str, Any], usage: dict[str, Any]) -> bool:
+    """A server may take the model's thinking out of the text, and give it in a field of its own, or only count it."""
+    thought = message.get("reasoning_content") or message.get("reasoning") or ""
+    return bool(thought.strip() or (usage.get("completion_tokens_details") or {}).get("reasoning_tokens"))
+
+
+def joined(chunks: list[dict[str, Any]]) -> dict[str, Any]:
+    """A streamed reply, in the form of a whole one."""
+    choices = [choice for chunk in chunks for choice in chunk["choices"]]
+    deltas = [choice.get("delta") or {} for choice in choices]
+    parts = ("content", "reasoning_content", "reasoning")
+    message: dict[str, Any] = {part: "".join(delta.get(part) or "" for delta in deltas) for part in parts}
+    calls: list[dict[str, str]] = []
+    for piece in (call["function"] for delta in deltas for call in delta.get("tool_calls") or ()):
+        if piece.get("name"):
+            calls.append({"name": piece["name"], "arguments": ""})
+        calls[-1]["arguments"] += piece.get("arguments") or ""
+    if "<tool_call>" not in message["content"]:  # MiniMind's server leaves them in the text as well.
+        message["tool_calls"] = [{"function": call} for call in calls]
+    finish = [choice["finish_reason"] for choice in choices if choice.get("finish_reason")]
+    if not finish:
+        raise LookupError("its stream broke off")
+    return chunks[-1] | {"choices": [{"message": message, "finish_reason": finish[-1]}]}
 
 
 def _tool(tool: dict[str, Any]) -> dict[str, Any]:

@@ -3,10 +3,12 @@
 import contextlib
 import email.utils
 import ipaddress
+import json
 import os
+import re
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import anyio
@@ -14,10 +16,12 @@ import httpx
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 
 from vlmeval.errors import ItemError, VlmevalError, first_line
+from vlmeval.redacting import withheld
 
 ATTEMPTS = 4
 BACK_OFF = 0.5  # Seconds, doubled at each attempt.
 _LONGEST_WAIT = 120
+_SHORTEST_KEY = 8  # A shorter one is a placeholder for a server that needs none, and may be an ordinary word.
 
 
 class Failure(ItemError):
@@ -37,13 +41,16 @@ class Failure(ItemError):
 class Connection:
     """Any thread may use it. Requests run on an event loop, as only there can one be broken off at any point."""
 
-    def __init__(self, client: httpx.AsyncClient, portal: BlockingPortal, key: str, timeout: float) -> None:
+    def __init__(
+        self, client: httpx.AsyncClient, portal: BlockingPortal, secrets: Sequence[tuple[str, bool]], timeout: float
+    ) -> None:
         self.address = str(client.base_url).rstrip("/")
         self.stopping = threading.Event()
         """Ends the waits between attempts."""
         self._client = client
         self._portal = portal
-        self._key = key
+        self._secrets = [text for text, _ in secrets]
+        self._credentials = [text for text, is_credential in secrets if is_credential and len(text) >= _SHORTEST_KEY]
         self._timeout = timeout
 
     def send(self, path: str, body: dict[str, Any] | None = None) -> httpx.Response:
@@ -58,7 +65,7 @@ class Connection:
         except TimeoutError as error:
             raise Failure(f"no whole reply came within the --timeout of {self._timeout:g} seconds") from error
         except httpx.HTTPError as error:
-            raise Failure(f"{type(error).__name__}, {self.without_key(first_line(error))}") from error
+            raise Failure(f"{type(error).__name__}, {_without(self._secrets, first_line(error))}") from error
 
     def post(self, path: str, body: dict[str, Any], attempts: int = ATTEMPTS) -> Any:
         """The server's JSON reply. A failure that may pass is tried again, after a longer wait each time."""
@@ -73,22 +80,39 @@ class Connection:
                 if is_last or self.stopping.wait(wait):
                     raise
 
-    def without_key(self, text: str) -> str:
-        # A very short key is a placeholder for a server that needs none, and may be an ordinary word.
-        return text.replace(self._key, "[key]") if len(self._key) >= 8 else text
+    def without_credentials(self, text: str) -> str:
+        """For a model's reply, which may rightly hold other texts of `--request`, such as a list of choices."""
+        return _without(self._credentials, text)
 
     def _content(self, reply: httpx.Response) -> Any:
+        """For a stream, a list of its events."""
         if not reply.is_success:
-            said = " ".join(self.without_key(reply.text).split())
-            raise Failure(f"status {reply.status_code}, {said[:300]}", reply.status_code)
+            raise self._refusal(reply.status_code, reply.text)
         try:
-            return reply.json()
+            if not reply.content.startswith(b"data:"):
+                return reply.json()
+            events = [json.loads(data) for data in re.findall(rb"(?m)^data: ?(\{.*)", reply.content)]
         except ValueError as error:
             raise Failure("its reply is malformed, and not JSON") from error
+        if errors := [event["error"] for event in events if event.get("error")]:  # The status had gone out before.
+            raise self._refusal(500, str(errors[0]))
+        return events
+
+    def _refusal(self, status: int, text: str) -> Failure:
+        said = " ".join(_without(self._secrets, text).split())  # It may quote the request.
+        return Failure(f"status {status}, {said[:300]}", status)
+
+
+def _without(secrets: Sequence[str], text: str) -> str:
+    for secret in sorted(secrets, key=len, reverse=True):
+        quoted = (json.dumps(secret), json.dumps(secret, ensure_ascii=False), repr(secret))
+        spellings = "|".join(map(re.escape, [*(one[1:-1] for one in quoted), secret]))
+        text = re.sub(spellings if len(secret) >= _SHORTEST_KEY else rf"(?<!\w)({spellings})(?!\w)", "[key]", text)
+    return text
 
 
 @contextlib.contextmanager
-def connect(base: str, key_variable: str, timeout: float) -> Iterator[Connection]:
+def connect(base: str, key_variable: str, timeout: float, fields: Mapping[str, Any]) -> Iterator[Connection]:
     """Leaving the block, as Ctrl-C does, breaks off the requests that are under way."""
     if "@" in base.split("/")[2] or "?" in base:
         raise VlmevalError(f"The server's URL must hold no password or query. Put a key in {key_variable}.")
@@ -107,7 +131,7 @@ def connect(base: str, key_variable: str, timeout: float) -> Iterator[Connection
     transport = httpx.AsyncHTTPTransport() if _is_this_machine(url.host) else None
     client = httpx.AsyncClient(base_url=url, headers=headers, transport=transport, timeout=None)
     with start_blocking_portal() as portal, portal.wrap_async_context_manager(client):
-        yield Connection(client, portal, key, timeout)
+        yield Connection(client, portal, list(withheld({"api_key": key, "request": fields})), timeout)
 
 
 def _is_this_machine(host: str) -> bool:

@@ -1,59 +1,151 @@
 """One served model's completions, asked for in the way that its server wants."""
 
 import math
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple
 
 from vlmeval.errors import ItemError
-from vlmeval.models.server import chat_api
-from vlmeval.models.server.connection import ATTEMPTS, Connection
+from vlmeval.models.server import chat_api, logprobs
+from vlmeval.models.server.connection import ATTEMPTS, Connection, Failure
+from vlmeval.models.thinking import opens_with_thought
 from vlmeval.records import Request
 
 MALFORMED = (LookupError, TypeError, AttributeError)
 """What reading a reply of another shape raises."""
 
+NEUTRAL = {
+    "repetition_penalty": 1.0,  # vLLM's name.
+    "repeat_penalty": 1.0,  # llama.cpp's.
+    "frequency_penalty": 0.0,  # `transformers serve` makes its repetition penalty from this one.
+    "presence_penalty": 0.0,
+    "top_k": -1,
+    "min_p": 0.0,
+}
+"""A server takes what a request leaves unset from the model's generation config. These values turn each off."""
+
+NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False}, "reasoning_effort": "none"}
+"""Ollama reads only the second."""
+
+_SHAPES_A_REPLY = re.compile("penalty|bias|format|guided|structured|grammar|schema")
+_TOP = 5  # The most log-probabilities that OpenAI's completions give for a token.
+_LOOK_AHEAD = 4  # Tokens. One alone may hold no whole character.
+
 
 class Completion(NamedTuple):
     text: str
     reached_limit: bool
+    thought: bool
+    """The model thought first, whether in the text or apart from it."""
     prompt_tokens: int | None
     new_tokens: int | None
     """Both counts are None if the server does not say."""
+    model: str
+    system: str
+    """What the reply calls the model, and the server."""
 
 
 @dataclass(frozen=True)
 class Endpoint:
+    """The fields after `changes` are what the trials have found."""
+
     connection: Connection
     name: str
     changes: Mapping[str, Any]
     """The user's fields, which stand over ours. An empty one is not sent."""
     limit_field: str = "max_tokens"
     greedy: Mapping[str, float] = field(default_factory=lambda: {"temperature": 0})
+    stream: bool = False
+    tells_cut_off: bool = True
+    neutral: Mapping[str, Any] = field(default_factory=dict)
+    no_thinking: Mapping[str, Any] = field(default_factory=dict)
+    """These two hold the fields of `NEUTRAL` and `NO_THINKING` that the server accepts."""
+    thinks: Literal["if asked", "unless told", "always"] = "if asked"
+
+    @property
+    def is_greedy(self) -> bool:
+        """Whether the user's fields leave the likeliest token to be taken."""
+        shaping = [name for name in self.changes if _SHAPES_A_REPLY.search(name)]
+        is_unshaped = all(self.changes[name] in ("", None, NEUTRAL.get(name)) for name in shaping)
+        return is_unshaped and self.changes.get("temperature", 0) == 0
 
     def complete(self, request: Request, attempts: int = ATTEMPTS) -> Completion:
-        body: dict[str, Any] = {self.limit_field: request.max_new_tokens}
+        completion = self._confirmed(request, attempts)
+        text = completion.text
+        # A prompt that we cannot see may have opened a think block. In endless babble, a closing tag shows nothing.
+        was_to_think = self.thinks == "always" or (self.thinks == "unless told" and bool(request.thinking))
+        began_in_thought = was_to_think if completion.reached_limit else "</think>" in text
+        if request.chat and began_in_thought and not completion.thought and "<think>" not in text:
+            text = f"<think>{text}"
+        return completion._replace(text=text, thought=completion.thought or opens_with_thought(text))
+
+    def _confirmed(self, request: Request, attempts: int) -> Completion:
+        """Where the server cannot be taken at its word, a greedy reply is asked for twice, under two limits.
+
+        It was cut off if it goes on under the higher one. And where a tiny top-p stands in for greedy, the two must
+        agree: in float16, torch now and then draws a token of probability 0.
+        """
+        limit = request.max_new_tokens
+        for _ in range(ATTEMPTS):
+            completion = self._complete(request, attempts)
+            may_be_cut = not self.tells_cut_off and len(completion.text.encode(errors="replace")) >= limit
+            if request.temperature or not self.is_greedy or not (may_be_cut or "top_p" in self.greedy):
+                return completion
+            longer = self._complete(replace(request, max_new_tokens=limit + _LOOK_AHEAD), attempts).text
+            if longer == completion.text:
+                return completion
+            if longer.startswith(completion.text.rstrip("\ufffd")):  # The limit may fall inside a character.
+                return completion._replace(reached_limit=True)
+        return completion
+
+    def _complete(self, request: Request, attempts: int) -> Completion:
+        reply = self._generate(request, {}, attempts)
+        choice, usage = reply["choices"][0], reply.get("usage") or {}
+        reached_limit = choice.get("finish_reason") == "length"
+        text = chat_api.reply_text(choice["message"]) if request.chat else choice["text"]
+        thought_apart = chat_api.thought_apart(choice.get("message") or {}, usage)
+        if text is None and (thought_apart or reached_limit):  # vLLM's reply while the model is still thinking.
+            text, thought_apart = "", True
+        if not isinstance(text, str):
+            raise TypeError("it has no text")
+        return Completion(
+            self.connection.without_credentials(text),
+            reached_limit,
+            thought_apart,
+            usage.get("prompt_tokens") or None,  # Some servers fill in 0.
+            usage.get("completion_tokens") or None,
+            str(reply.get("model")),
+            str(reply.get("system_fingerprint")),
+        )
+
+    def steps(self, request: Request) -> list[logprobs.Step]:
+        """A reply, token by token. There are none if the server gives no log-probabilities."""
+        try:
+            if request.chat:
+                reply = self._generate(request, {"logprobs": True, "top_logprobs": _TOP}, attempts=2)
+            else:
+                reply = self._generate(request, {"logprobs": _TOP}, attempts=2)
+            return list(logprobs.steps(reply["choices"][0]["logprobs"]))
+        except (Failure, *MALFORMED):
+            return []
+
+    def _generate(self, request: Request, more: Mapping[str, Any], attempts: int) -> Any:
+        body = {self.limit_field: request.max_new_tokens, **self.neutral, **more}
         if request.temperature:
             body |= {"temperature": request.temperature, "top_p": 1, "seed": request.seed}
         else:
             body |= self.greedy
-        if request.stops and not request.thinking:  # A server would also stop inside a think block.
-            body["stop"] = list(request.stops[:4])  # OpenAI's API takes four.
-        if request.chat:
-            reply = self._post("chat/completions", body | chat_api.fields(request), attempts)
-            text = chat_api.reply_text(reply["choices"][0]["message"])
-        else:
-            reply = self._post("completions", body | {"prompt": plain_text(request)}, attempts)
-            text = reply["choices"][0]["text"]
-        if not isinstance(text, str):
-            raise TypeError("it has no text")
-        usage = reply.get("usage") or {}
-        return Completion(
-            self.connection.without_key(text),
-            reply["choices"][0].get("finish_reason") == "length",
-            usage.get("prompt_tokens") or None,  # Some servers fill in 0.
-            usage.get("completion_tokens") or None,
-        )
+        if not request.chat:
+            if request.stops:  # Plain text seldom ends by itself. In a chat they would also end a thought.
+                body["stop"] = list(request.stops[:4])  # OpenAI's API takes four.
+            return self._post("completions", body | {"prompt": plain_text(request)}, attempts)
+        if request.thinking:
+            body["chat_template_kwargs"] = {"enable_thinking": True}
+        elif request.thinking is False or self.thinks == "unless told":
+            body |= self.no_thinking
+        reply = self._post("chat/completions", body | chat_api.fields(request) | {"stream": self.stream}, attempts)
+        return chat_api.joined(reply) if isinstance(reply, list) else reply
 
     def echo(self, text: str, attempts: int = ATTEMPTS) -> list[tuple[float, bool]]:
         """For each token of the text, its log-probability and whether it was the likeliest. The first has none."""

@@ -2,21 +2,27 @@
 
 import random
 import re
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from vlmeval.data.pictures import encode
-from vlmeval.errors import ItemError
+from vlmeval.errors import ItemError, VlmevalError
 from vlmeval.models.server.connection import Failure
-from vlmeval.models.server.endpoint import MALFORMED, Completion, Endpoint
+from vlmeval.models.server.endpoint import MALFORMED, NEUTRAL, NO_THINKING, Completion, Endpoint
 from vlmeval.records import Message, Picture, Request
 
 _HELLO = Request("generate", (Message("user", "Hello"),), chat=True, max_new_tokens=1)
+_PLAIN = Request("generate", (Message("user", "a"),), max_new_tokens=1)
+# Where the prompt opens the think block, only its end shows, so there must be room to reach that.
+_SUM = Request("generate", (Message("user", "What is 2 + 3? Answer briefly."),), chat=True, max_new_tokens=512)
+_PROSE = Request("generate", (Message("user", "Tell me about the sea."),), chat=True, max_new_tokens=64)
 _COLOUR = "What colour is this picture?"
 _SIZE = (256, 32)  # Wide, so that a model that cuts tiles cuts few.
 _MOST_PIECES = 4  # Words, marks or Chinese characters that one token is taken to hold.
 _MOST_PLAIN_TOKENS = 3  # For one letter: the token that opens a text, a space and the letter.
-_LIMITS = ("max_tokens", "max_completion_tokens")
+_ABOUT_THINKING = re.compile("think|reasoning|chat_template_kwargs")
+_ROUNDING = 0.1  # Of a log-probability.
 _FEWEST_PICTURE_TOKENS = 16  # Fewer may be a placeholder, such as `[image omitted]`.
 _CACHE_SLACK = 200  # Tokens. A server may leave those that it had cached out of its count.
 
@@ -36,31 +42,106 @@ def _attempt(endpoint: Endpoint, request: Request) -> Completion | Failure:
         return Failure("its reply is malformed", 200)
 
 
+def _trial(endpoint: Endpoint, request: Request) -> Completion | None:
+    """None if it is refused. A server that is only busy has shown nothing, and no guess may stand in for that."""
+    outcome = _attempt(endpoint, request)
+    if isinstance(outcome, Completion):
+        return outcome
+    if outcome.may_pass and outcome.status != 500:
+        raise _not_ready(outcome)
+    return None
+
+
+def _not_ready(failure: Failure) -> VlmevalError:
+    return VlmevalError(
+        f"A trial request failed ({failure.cause}). If the server is still starting, wait and run the command again."
+    )
+
+
+def prepare(endpoint: Endpoint) -> Greeting:
+    """Find the way of asking under which the server decodes as the task says."""
+    endpoint, outcome = greet(endpoint)
+    if isinstance(outcome, Failure):
+        if outcome.may_pass and not _trial(endpoint, _PLAIN):
+            raise _not_ready(outcome)
+        # A base model may have no chat template, and still continue a text.
+        return Greeting(replace(endpoint, neutral=_accepted(endpoint, NEUTRAL, _PLAIN)), outcome)
+    endpoint = replace(endpoint, neutral=_accepted(endpoint, NEUTRAL, _HELLO))
+    if not ignores_limit(outcome):
+        endpoint = _with_thinking_off(endpoint)
+    return Greeting(replace(endpoint, tells_cut_off=outcome.reached_limit or bool(outcome.new_tokens)), outcome)
+
+
 def greet(endpoint: Endpoint) -> Greeting:
     outcome = _attempt(endpoint, _HELLO)
     if isinstance(outcome, Failure) and "max_completion_tokens" in outcome.cause:  # As OpenAI's reasoning models ask.
         endpoint = replace(endpoint, limit_field="max_completion_tokens")
         outcome = _attempt(endpoint, _HELLO)
+    # MiniMind's server divides by the temperature, where a tiny top-p leaves only the best token too. With .pth
+    # weights it keeps to the limit only in a stream.
+    others = []
     if isinstance(outcome, Failure) and outcome.status == 500:
-        # MiniMind's server divides by the temperature. A tiny top-p leaves only the best token.
-        other = replace(endpoint, greedy={"temperature": 1, "top_p": 1e-9})
+        by_top_p = replace(endpoint, greedy={"temperature": 1, "top_p": 1e-9})
+        others = [replace(by_top_p, stream=True), by_top_p]
+    elif ignores_limit(outcome):
+        others = [replace(endpoint, stream=True), replace(endpoint, limit_field="max_completion_tokens")]
+    greeting = Greeting(endpoint, outcome)
+    for other in others:
         if isinstance(answer := _attempt(other, _HELLO), Completion):
-            return Greeting(other, answer)
-    return Greeting(endpoint, outcome)
+            greeting = Greeting(other, answer)
+            if not ignores_limit(answer):
+                break
+    return greeting
 
 
-def ignores_limit(greeting: Greeting) -> bool:
-    """MiniMind's server passes the limit under a name that its model does not read."""
+def ignores_limit(greeting: Completion | Failure) -> bool:
+    if isinstance(greeting, Failure):
+        return False
+    is_overlong = (greeting.new_tokens or 0) > 2  # Some count the token that ends the reply.
+    if greeting.new_tokens and not (is_overlong and greeting.thought):  # A service may count a thought beyond it.
+        return is_overlong
+    return len(re.findall(r"[A-Za-z]+|\d+|(?P<mark>\S)(?P=mark)*", greeting.text)) > _MOST_PIECES
+
+
+def _accepted(endpoint: Endpoint, fields: Mapping[str, Any], request: Request) -> dict[str, Any]:
+    """Most servers pass over a field that they do not know, and some refuse the request."""
+
+    def takes(some: Mapping[str, Any]) -> bool:
+        return _trial(replace(endpoint, changes={**some, **endpoint.changes}), request) is not None
+
+    return dict(fields) if takes(fields) else {name: value for name, value in fields.items() if takes({name: value})}
+
+
+def _with_thinking_off(endpoint: Endpoint) -> Endpoint:
+    """Only a model that thinks is told not to: MiniMind2's template has a switch that its training never set."""
+    if not any(_ABOUT_THINKING.search(name) and value not in ("", None) for name, value in endpoint.changes.items()):
+        endpoint = replace(endpoint, no_thinking=_accepted(endpoint, NO_THINKING, _HELLO))
+    unasked = _trial(endpoint, _SUM)
+    if not (unasked and unasked.thought):
+        return endpoint
+    told = _trial(endpoint, replace(_SUM, thinking=False))
+    # A server may hide a thought that it cannot prevent. The reply then has more tokens than its text could hold.
+    obeys = told and not told.thought and (told.new_tokens or 0) <= len(told.text.encode(errors="replace")) + 8
+    return replace(endpoint, thinks="unless told" if obeys else "always")
+
+
+def takes_any_name(endpoint: Endpoint) -> bool:
+    """Whether the name chooses nothing. One that the server itself gives in its reply is right all the same."""
+    if not _trial(replace(endpoint, name="no-such-model"), _HELLO):
+        return False
+    outcome = _attempt(replace(endpoint, stream=False), _HELLO)  # MiniMind's stream does not name its model.
+    return isinstance(outcome, Failure) or outcome.model != endpoint.name
+
+
+def has_own_top_k(greeting: Greeting) -> bool:
+    """MiniMind's server samples from 50 tokens and Ollama from 40. Neither reads a field for it."""
     endpoint, outcome = greeting
-    if own_limits := {name: 1 for name in _LIMITS if endpoint.changes.get(name)}:  # They stood over the greeting's.
-        outcome = _attempt(replace(endpoint, changes={**endpoint.changes, **own_limits}), _HELLO)
-    elif endpoint.limit_field in endpoint.changes:  # The user has left it out, so none was sent.
-        return False
-    if isinstance(outcome, Failure):
-        return False
-    if outcome.new_tokens is not None:
-        return outcome.new_tokens > 2  # Some count the token that ends the reply.
-    return len(re.findall(r"[A-Za-z]+|\d+|(?P<mark>\S)(?P=mark)*", outcome.text)) > _MOST_PIECES
+    return "top_p" in endpoint.greedy or (isinstance(outcome, Completion) and outcome.system == "fp_ollama")
+
+
+def is_penalised(endpoint: Endpoint) -> bool:
+    """Whether a greedy reply passes over the likeliest token. No field turns Ollama's repetition penalty off."""
+    return sum(shortfalls[taken] > _ROUNDING for taken, shortfalls in endpoint.steps(_PROSE)) > 1
 
 
 def why_down(endpoint: Endpoint, chat: bool) -> str:
@@ -105,7 +186,7 @@ def _picture(channel: int, noise: int) -> Picture:
 
 def why_not_plain(endpoint: Endpoint) -> str:
     """Empty if plain text reaches the model as it is. Ollama puts a chat model's template around it."""
-    outcome = _attempt(endpoint, Request("generate", (Message("user", "a"),), max_new_tokens=1))
+    outcome = _attempt(endpoint, _PLAIN)
     if isinstance(outcome, Failure):
         return "" if outcome.may_pass else f"the server refused a trial of plain text ({outcome.cause})"
     if (outcome.prompt_tokens or 0) > _MOST_PLAIN_TOKENS:

@@ -1,0 +1,55 @@
+"""The command that is running: for the record, and amended, as the remedy of a refusal."""
+
+import shlex
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from vlmeval.redacting import redacted_pair
+
+
+def describe_command() -> str:
+    """Ours, less its secrets. Of a program that calls `evaluate`, only its name, as its arguments may hold its keys."""
+    if _is_ours():
+        return shlex.join(["vlmeval", *without_secrets(sys.argv[1:])])
+    return f"vlmeval.evaluate() in {_program().name or 'Python'}"
+
+
+def again_with(flag: str, value: object) -> str:
+    """A sentence that gives the command with this option set."""
+    words = sys.argv[1:]
+    kept = [word for before, word in zip(["", *words], words, strict=False) if flag not in (before, word.split("=")[0])]
+    return _again([*kept, flag, str(value)], shlex.join([flag, str(value)]))
+
+
+def again_at(address: str, other: str) -> str:
+    """A sentence that gives the command with another server's URL."""
+    return _again(
+        [word.removesuffix(address) + other if word.endswith(address) else word for word in sys.argv[1:]], other
+    )
+
+
+def _again(words: list[str], change: str) -> str:
+    """A command with a secret cannot be printed so that it works, so then only the change is."""
+    if _is_ours() and without_secrets(words) == words and words != sys.argv[1:]:
+        return f"Run:\n  {shlex.join(['vlmeval', *words])}"
+    return f"Run it again with {change}"
+
+
+def without_secrets(words: Sequence[str]) -> list[str]:
+    shown = []
+    for before, word in zip(["", *words], words, strict=False):
+        if before == "--request":
+            word = redacted_pair(word)
+        elif word.startswith("--request="):
+            word = "--request=" + redacted_pair(word.removeprefix("--request="))
+        shown.append(word)
+    return shown
+
+
+def _program() -> Path:
+    return Path(sys.argv[0] if sys.argv else "")
+
+
+def _is_ours() -> bool:
+    return "vlmeval" in (_program().stem, _program().parent.name)
