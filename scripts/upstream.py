@@ -1,31 +1,43 @@
-"""List the fingerprints of every version of MiniMind's model files. Run it again when MiniMind changes them.
+"""List the fingerprints of every version of the published models. Run it again when one of them changes.
 
-python scripts/upstream.py CLONE_OF_MINIMIND CLONE_OF_MINIMIND_V CLONE_OF_MINIMIND_O
+python scripts/upstream.py CLONE_OF_MINIMIND CLONE_OF_MINIMIND_V CLONE_OF_MINIMIND_O CLONE_OF_NANOVLM
 """
 
+import ast
+import functools
 import subprocess
 import sys
 from collections.abc import Iterator
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
-from vlmeval.models.code import fingerprint
-from vlmeval.models.minimind.upstream import FINGERPRINTS, is_model_file
-
-
-def git(clone: str, *arguments: str) -> bytes:
-    return subprocess.run(["git", "-C", clone, *arguments], capture_output=True, check=True).stdout
+from vlmeval.models.clone import networks
+from vlmeval.models.clone.source import Clone, dotted, targets_of
+from vlmeval.models.clone.trainers import trainers_of
 
 
-def versions(clone: str) -> Iterator[tuple[str, bytes]]:
-    """Each Python file under model/, by name, with each content that it has had."""
-    log = git(clone, "log", "-m", "--raw", "--no-abbrev", "--no-renames", "--format=", "--", "model/*.py")
-    for line in log.decode().splitlines():
-        change, _, path = line.partition("\t")
-        if change.endswith((" A", " M")):
-            yield PurePosixPath(path).name, git(clone, "show", change.split()[3])
+@functools.cache
+def git(repository: str, *arguments: str) -> bytes:
+    return subprocess.run(["git", "-C", repository, *arguments], capture_output=True, check=True).stdout
+
+
+def versions(repository: str) -> Iterator[Clone]:
+    """Its Python files, at each commit that changed one."""
+    for commit in git(repository, "rev-list", "--full-history", "HEAD", "--", "*.py").decode().split():
+        entries = (line.split(maxsplit=3) for line in git(repository, "ls-tree", "-r", commit).decode().splitlines())
+        blobs = {PurePosixPath(path): blob for _, _, blob, path in entries if path.endswith(".py")}
+        yield Clone(Path("/"), {path: git(repository, "show", blob) for path, blob in blobs.items()})
+
+
+def fingerprints(clone: Clone) -> Iterator[str]:
+    for definition in (*networks.whole_models(clone), *networks.lora_code(clone)):
+        yield f"{networks.fingerprint(clone, definition)} {definition.name}\n"
+        for config in filter(networks.is_config, clone.reach(definition)):
+            names = (dotted(target) for node in ast.walk(config.node) for target in targets_of(node))
+            yield from (f"{name.removeprefix('self.')} a-setting\n" for name in names if name.startswith("self."))
+    for trainer in trainers_of(clone):
+        yield from (f"{digest} a-trainer's-patch\n" for _, digest in trainer.patches())
 
 
 if __name__ == "__main__":
-    files = [version for clone in sys.argv[1:] for version in versions(clone)]
-    listed = {(name, fingerprint(source)) for name, source in files if is_model_file(name, source)}
-    FINGERPRINTS.write_text("".join(f"{digest} {name}\n" for name, digest in sorted(listed)), encoding="utf-8")
+    lines = {line for repository in sys.argv[1:] for clone in versions(repository) for line in fingerprints(clone)}
+    networks.FINGERPRINTS.write_text("".join(sorted(lines, key=lambda line: line.split()[::-1])), encoding="utf-8")

@@ -1,15 +1,18 @@
 """Clones whose code has been changed, and what their own forward pass gives."""
 
 import importlib
+import re
+import shlex
 import shutil
 import sys
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import pytest
 import torch
 
-from vlmeval.models import code
-from vlmeval.models.minimind import upstream
+from vlmeval.models.clone import networks
+from vlmeval.models.clone.source import Clone
+from vlmeval.remedies import NeedsOptions
 
 import harness
 import making
@@ -23,9 +26,9 @@ ENDINGS = (" then", " 中国 too")
 
 @pytest.fixture(autouse=True)
 def unchanged_files_count_as_upstream(monkeypatch):
-    monkeypatch.setattr(
-        upstream, "_known", lambda: {code.fingerprint(file.read_bytes()) for file in FORKS.glob("*.py")}
-    )
+    clone = Clone(FORKS, {PurePosixPath("model", file.name): file.read_bytes() for file in FORKS.glob("*.py")})
+    known = networks.published() | {networks.fingerprint(clone, model) for model in networks.whole_models(clone)}
+    monkeypatch.setattr(networks, "published", lambda: known)
 
 
 def fork(folder, *changes, sees=False):
@@ -61,9 +64,9 @@ def live(checkpoint, sees=False, **settings):
 
 
 @torch.no_grad()
-def by_forward(network, prompt=PROMPT, before=(), **pictures):
+def by_forward(network, prompt=PROMPT, before=(), kind="T3", **pictures):
     """Each ending's log-probability and the greedy text, from whole passes alone."""
-    words = making.tokenizer()
+    words = making.tokenizer(kind)
 
     def logits(ids):
         output = network(torch.tensor([ids]), **pictures)
@@ -88,5 +91,26 @@ def by_us(model, prompt=PROMPT, pictures=(), **options):
     return list(ranked.loglikelihoods), generated.text
 
 
-def warnings(model, **options):
-    return {notice.code: str(notice) for notice in harness.info(model, **options).notices}
+def refusal(model, **options):
+    with pytest.raises(NeedsOptions) as refused:
+        harness.info(model, **options)
+    return refused.value
+
+
+def remedies(model, **options):
+    """The options that each remedy of the refusal adds."""
+    offered = refusal(model, **options).remedies
+    return [{name: value for name, value in remedy.options.items() if value} for remedy in offered]
+
+
+def commands(outcome):
+    """Those that a refusal prints, as arguments."""
+    assert outcome.status == 2
+    return [shlex.split(line) for line in re.findall(r"(?m)^  vlmeval (.*)$", outcome.err)]
+
+
+def trainer(folder, *lines, name="train_full_sft.py", imports="from model.model_minimind import *"):
+    """A script that would fail if it were run."""
+    (folder / "trainer").mkdir(exist_ok=True)
+    opening = [imports, "raise SystemExit('A trainer was run')", "parser = argparse.ArgumentParser()"]
+    (folder / "trainer" / name).write_text("\n".join([*opening, *lines]), encoding="utf-8")

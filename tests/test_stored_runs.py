@@ -17,6 +17,12 @@ FOLDERS = {name: STORED / release / name for release, names in released.RELEASES
 FINISHED = [name for name in FOLDERS if name not in ("unfinished", "judged")]
 
 
+@pytest.fixture(autouse=True)
+def the_tiny_encoder_passes_for_a_published_one(monkeypatch):
+    """Its few heads would give the model another identity than it had before they were part of it."""
+    monkeypatch.setattr("vlmeval.models.minimind.loader.unusual_settings", lambda config: {})
+
+
 @pytest.fixture(scope="module")
 def inputs(tmp_path_factory):
     folder, before = tmp_path_factory.mktemp("inputs"), os.getcwd()
@@ -100,11 +106,12 @@ def test_it_resumes_with_no_work_and_compares_with_a_new_run(cli, name, inputs, 
     shutil.copytree(stored, "resumed")
     shutil.copytree(stored, "untouched")
 
-    assert cli(*released.COMMANDS[name], "--out", "resumed").status == 0
+    command = [*released.COMMANDS[name], *(["--window", "32768"] if name == "trained" else [])]  # See CHANGELOG.md.
+    assert cli(*command, "--out", "resumed").status == 0
     assert not model_calls and journals(Path("resumed")) == journals(stored)
     assert_same_results(stored, Path("resumed"))
 
-    assert cli(*released.COMMANDS[name], "--out", "new").status == 0
+    assert cli(*command, "--out", "new").status == 0
     assert keys(Path("new")) == keys(stored)
     compared = cli("compare", "untouched", "new", "--out", "both")
     assert compared.status == 0 and "left out" not in compared.said

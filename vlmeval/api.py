@@ -19,6 +19,7 @@ from vlmeval.invocation import describe_command
 from vlmeval.languages import speaking
 from vlmeval.models.backend import Backend, ModelInfo
 from vlmeval.models.opening import JUDGE_KEY, open_model
+from vlmeval.remedies import NeedsOptions
 from vlmeval.reports.files import write_reports
 from vlmeval.reports.progress import announce, showing_progress
 from vlmeval.results import Results, public_results
@@ -130,8 +131,11 @@ def run(
         selections = workload.selections(backend.info.sees)
         reviewers = {}
         for role, source in (("judge", settings.judge), ("verifier", settings.verifier)):
-            if source:
-                reviewers[role] = stack.enter_context(open_model(source, settings.for_reviewer(), JUDGE_KEY))
+            try:
+                if source:
+                    reviewers[role] = stack.enter_context(open_model(source, settings.for_reviewer(), JUDGE_KEY))
+            except NeedsOptions as error:  # Those options would go to the model.
+                raise VlmevalError(f"{error.cause} A {role} takes no options. Serve it, and name its URL.") from error
 
         backends = {"model": backend, **reviewers}
         asking = workload.asking(backend.info.sees)

@@ -6,20 +6,29 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from vlmeval.redacting import redacted_pair
+from vlmeval.remedies import NeedsOptions, Remedy, shell_line
 
 
 def describe_command() -> str:
     """Ours, less its secrets. Of a program that calls `evaluate`, only its name, as its arguments may hold its keys."""
     if _is_ours():
-        return shlex.join(["vlmeval", *without_secrets(sys.argv[1:])])
+        return shlex.join(["vlmeval", *_without_secrets(sys.argv[1:])])
     return f"vlmeval.evaluate() in {_program().name or 'Python'}"
 
 
-def again_with(flag: str, value: object) -> str:
-    """A sentence that gives the command with this option set."""
+def with_commands(refusal: NeedsOptions) -> str:
+    """The refusal, with the whole command for each of its remedies."""
     words = sys.argv[1:]
-    kept = [word for before, word in zip(["", *words], words, strict=False) if flag not in (before, word.split("=")[0])]
-    return _again([*kept, flag, str(value)], shlex.join([flag, str(value)]))
+    if _without_secrets(words) != words:
+        return str(refusal)
+    commands = [f"{one.when}:\n  {shell_line(['vlmeval', *one.applied_to(words)])}" for one in refusal.remedies]
+    return "\n\n".join([refusal.cause, *commands])
+
+
+def again_with(**options: object) -> str:
+    """A sentence that gives the command with these options set."""
+    remedy = Remedy("", options)
+    return _again(remedy.applied_to(sys.argv[1:]), shell_line(remedy.flags))
 
 
 def again_at(address: str, other: str) -> str:
@@ -31,12 +40,12 @@ def again_at(address: str, other: str) -> str:
 
 def _again(words: list[str], change: str) -> str:
     """A command with a secret cannot be printed so that it works, so then only the change is."""
-    if _is_ours() and without_secrets(words) == words and words != sys.argv[1:]:
-        return f"Run:\n  {shlex.join(['vlmeval', *words])}"
+    if _is_ours() and _without_secrets(words) == words and words != sys.argv[1:]:
+        return f"Run:\n  {shell_line(['vlmeval', *words])}"
     return f"Run it again with {change}"
 
 
-def without_secrets(words: Sequence[str]) -> list[str]:
+def _without_secrets(words: Sequence[str]) -> list[str]:
     shown = []
     for before, word in zip(["", *words], words, strict=False):
         if before == "--request":

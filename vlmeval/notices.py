@@ -73,30 +73,36 @@ def as_notices(notes: Iterable[str | Notice]) -> list[Notice]:
 # A sentence with no code: a task's own note, or one from a folder that stored only sentences.
 TEXT = Kind("text", "{text}")
 
-# The model
-OWN_TOKENIZER = Kind(
-    "own-tokenizer", "The tokenizer is none of MiniMind's own, so nothing confirms that it fits the weights."
-)
-CHANGED_MODEL = Kind(
+# Only in stored results. What they warned of is now mended or refused.
+Kind("own-tokenizer", "The tokenizer is none of MiniMind's own, so nothing confirms that it fits the weights.")
+Kind(
     "changed-model",
     "The code in {files} differs from every version of MiniMind's. It was not run: the stock architecture was "
     "assumed, so these numbers may not be your model's. To run your code, add --model-class {model_class}",
 )
-UNKNOWN_SETTINGS = Kind(
+Kind(
     "unknown-settings",
     "The stored config sets {settings}, which MiniMind does not have. The stock architecture was assumed, so these "
     "numbers may not be your model's. To run your code, add --model-class {model_class}",
 )
-CHANGED_LORA = Kind(
+Kind(
     "changed-lora",
     "The code in {file} differs from every version of MiniMind's. The stock LoRA was assumed, which adds B·A unscaled. "
     "If yours multiplies it, as by alpha / rank, add --lora-scale X. --lora-scale 1 says that it does not.",
 )
-FORWARD_UNUSED = Kind(
+Kind(
     "forward-unused",
     "The model's own forward pass was not run, as {reason}. Its weights were put into the stock architecture.",
 )
-# These three are only in stored results.
+Kind(
+    "assumed-window",
+    "The window is the assumed context of {window:,} tokens. A text longer than the model's training "
+    "length then scores badly; give that length with --window.",
+)
+Kind(
+    "config-unrecorded",
+    "{folder} did not record this model's config. Its answers are reused; if the config has changed, pass --overwrite.",
+)
 Kind(
     "server",
     "A server's weights cannot be hashed, and its decoding is not ours to guarantee. "
@@ -116,11 +122,6 @@ OWN_EXAMPLE = Kind(
     "own-example",
     "{count} of {total} items were drawn as their own examples, and were given others. lm-eval would show them their "
     "own answers, so its score may be higher.",
-)
-ASSUMED_WINDOW = Kind(
-    "assumed-window",
-    "The window is the assumed context of {window:,} tokens. A text longer than the model's training "
-    "length then scores badly; give that length with --window.",
 )
 UNUSED_COLUMNS = Kind(
     "unused-columns",
@@ -165,10 +166,6 @@ PROMPTS_CHANGED = Kind(
     "prompts-changed",
     "The items of {task} are the same, but their order or prompts have changed. "
     "{reused:,} of the {total:,} answers are reused.",
-)
-CONFIG_UNRECORDED = Kind(
-    "config-unrecorded",
-    "{folder} did not record this model's config. Its answers are reused; if the config has changed, pass --overwrite.",
 )
 OVERWRITE_RESUMED = Kind(
     "overwrite-resumed",

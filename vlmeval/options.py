@@ -6,6 +6,10 @@ from pathlib import Path
 from typing import Any
 
 SEED = 1234
+AUTO = "auto"
+"""As a model class: run the one that the clone's trainers construct."""
+STOCK = "stock"
+"""As a model class: the weights are of the stock architecture, whatever the clone's code says."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,7 +67,7 @@ class LoadOptions:
     lora: str | Path | None = None
     lora_scale: float | None = None
     model_class: str | None = None
-    """`FILE.py:CLASS`."""
+    """`auto`, `stock` or `FILE.py:CLASS`."""
     model_config: Mapping[str, Any] = field(default_factory=dict)
     processor: Mapping[str, Any] = field(default_factory=dict)
     assume: Mapping[str, Any] = field(default_factory=dict)

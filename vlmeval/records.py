@@ -198,6 +198,8 @@ class Response:
     """The length of their text, without the tokens that end it."""
     left_out: tuple[str, ...] = ()
     """The parts of the request for which the prompt had no place, such as "tools"."""
+    stretches: tuple[tuple[float, int, int, int], ...] = ()
+    """Of a text of several windows, for each run of them: its log-likelihood, tokens, first choices and bytes."""
 
     @property
     def reply(self) -> str:
@@ -226,7 +228,11 @@ def _defaults(kind: Any) -> list[tuple[str, Any]]:
 
 def with_tuples(stored: Mapping[str, Any]) -> dict[str, Any]:
     """A record's fields back from JSON, which has made lists of its tuples."""
-    return {name: tuple(value) if isinstance(value, list) else value for name, value in stored.items()}
+    return {name: _as_tuples(value) for name, value in stored.items()}
+
+
+def _as_tuples(value: Any) -> Any:
+    return tuple(map(_as_tuples, value)) if isinstance(value, list) else value
 
 
 # Lone surrogates cannot be written as UTF-8, and some readers split lines at the other three.

@@ -1,4 +1,4 @@
-"""A model whose code was changed is scored by its own forward pass, or else the run says that it was not."""
+"""A model whose code was changed is scored by its own forward pass, or else refused."""
 
 import importlib
 import json
@@ -16,8 +16,9 @@ from forking import (
     by_us,
     fork,
     live,
+    refusal,
+    remedies,
     unchanged_files_count_as_upstream,  # noqa: F401
-    warnings,
 )
 from hypothesis import given
 from hypothesis import strategies as st
@@ -57,23 +58,14 @@ def test_a_change_that_no_tensor_shows(tmp_path, change):
     expected = by_forward(live(checkpoint))
     assert by_us(checkpoint, model_class=TEXT_CLASS) == expected
     assert path_of(checkpoint, model_class=TEXT_CLASS) == "plain: the model has its own code"
-    assert not warnings(checkpoint, model_class=TEXT_CLASS)
-    assert by_us(checkpoint)[0] != expected[0]
-    assert warnings(checkpoint)["changed-model"].endswith(f"--model-class {tmp_path / TEXT_CLASS}")
+    assert remedies(checkpoint) == [{"model_class": "auto"}, {"model_class": "stock"}]
+    assert by_us(checkpoint, model_class="auto") == expected
+    assert by_us(checkpoint, model_class="stock") == by_forward(live(fork(tmp_path / "baseline"))) != expected
 
 
-def test_the_warning_is_printed_and_in_the_report(tmp_path, cli):
-    outcome = cli("run", fork(tmp_path, CHANGES["no RoPE"]), making.choice_questions(tmp_path), "--out", "run")
-    compared = cli("compare", "run", "run", "--out", "both")
-    files = ["run/report.html", "both/comparison.html", "both/comparison.md", "both/table.md", "both/table.tex"]
-    for text in (outcome.said, compared.said, *((tmp_path / file).read_text(encoding="utf-8") for file in files)):
-        assert "the stock architecture was assumed" in text and "--model-class" in text
-
-
-def test_unchanged_code_takes_the_fast_path_and_raises_no_warning(tmp_path):
+def test_unchanged_code_takes_the_fast_path(tmp_path):
     checkpoint = fork(tmp_path, ("class Norm(nn.Module):", 'class Norm( nn.Module ):  # 注释\n    """Words."""\n'))
     expected = by_forward(live(checkpoint))
-    assert not warnings(checkpoint)
     assert by_us(checkpoint) == expected
     assert path_of(checkpoint, model_class=TEXT_CLASS).startswith("shared")
     for plain in (False, True):
@@ -87,7 +79,7 @@ def test_a_window_counts_however_wide_it_is(tmp_path, window, path):
     assert path_of(checkpoint, model_class=TEXT_CLASS).startswith(path)
     expected = by_forward(live(checkpoint), prompt)
     assert by_us(checkpoint, prompt, model_class=TEXT_CLASS) == expected
-    assert by_us(checkpoint, prompt)[0] != expected[0]
+    assert by_us(checkpoint, prompt, model_class="stock")[0] != expected[0]
 
 
 @pytest.mark.parametrize(("change", "cached"), [("window", True), ("window that its cache forgets", False)])
@@ -108,7 +100,9 @@ def test_pictures(tmp_path, changes, cli):
         assert by_us(checkpoint, pictures=shown, model_class=VISION_CLASS) == expected
         assert by_us(network, pictures=shown, tokenizer=making.tokenizer()) == expected
     assert path_of(checkpoint, model_class=VISION_CLASS).startswith("plain" if changes else "shared")
-    assert ("model_vlm.py:TinyVLM" in warnings(checkpoint).get("changed-model", "")) == bool(changes)
+    if changes:
+        assert "TinyVLM in" in refusal(checkpoint).cause
+    assert by_us(checkpoint, pictures=shown, model_class="auto" if changes else None) == expected
     smoke = cli("smoke", checkpoint, "--model-class", VISION_CLASS, "--plain", "--max-new-tokens", "2")
     assert f"{network.config.image_token_len} places for {network.config.image_token_len} features" in smoke.said
 
@@ -123,7 +117,8 @@ def test_an_encoder_saved_in_half_precision_runs_in_the_models(tmp_path):
 
 
 def test_a_change_to_the_eyes_is_none_to_a_text_model(tmp_path):
-    assert not warnings(fork(tmp_path, *POOLING))
+    checkpoint = fork(tmp_path, *POOLING)
+    assert by_us(checkpoint) == by_forward(live(checkpoint))
 
 
 def test_new_tensors_are_refused_with_the_command_that_takes_them(tmp_path):
@@ -133,9 +128,8 @@ def test_new_tensors_are_refused_with_the_command_that_takes_them(tmp_path):
         by_us(checkpoint, model_class=TEXT_CLASS)
     network = live(checkpoint)
     torch.save(network.state_dict(), checkpoint)
-    with pytest.raises(VlmevalError, match=r"gain.weight.*--model-class .*model_minimind.py:TinyForCausalLM$"):
-        by_us(checkpoint)
-    assert by_us(checkpoint, model_class=TEXT_CLASS) == by_forward(network)
+    assert remedies(checkpoint) == [{"model_class": "auto"}]
+    assert by_us(checkpoint, model_class="auto") == by_forward(network)
 
 
 def test_the_code_and_its_config_are_part_of_the_identity(tmp_path):
@@ -203,7 +197,8 @@ def test_a_trusted_export_runs_its_own_code(tmp_path, model_type):
     (export / "config.json").write_text(json.dumps(config), encoding="utf-8")
     assert by_us(export, trust_remote_code=True) == by_forward(network)
     if model_type == "minimind":
-        assert str(export / "model_minimind.py") in warnings(export)["changed-model"]
+        assert str(export / "model_minimind.py") in refusal(export).cause
+        assert by_us(export, model_class="auto") == by_forward(network)
 
 
 def test_a_live_model_runs_its_own_code_and_is_left_as_it_was(tmp_path):
@@ -213,7 +208,9 @@ def test_a_live_model_runs_its_own_code_and_is_left_as_it_was(tmp_path):
     words = making.tokenizer()
     assert by_us(network, tokenizer=words) == expected
     assert network.training and all(tensor.equal(before[name]) for name, tensor in network.state_dict().items())
-    assert "forward-unused" in warnings(network, tokenizer=words, assume={"rope_base": 10})
+    assert remedies(network, tokenizer=words, assume={"rope_base": 10}) == [{"model_class": "stock"}]
+    stock = by_forward(live(fork(tmp_path / "baseline"), rope_theta=10))
+    assert by_us(network, tokenizer=words, assume={"rope_base": 10}, model_class="stock") == stock
 
 
 def test_no_code_runs_unless_it_is_named(tmp_path):
@@ -226,13 +223,13 @@ def test_no_code_runs_unless_it_is_named(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"model_class": "TinyForCausalLM"}, "takes FILE.py:CLASS"),
+        ({"model_class": "TinyForCausalLM"}, "takes auto, stock or FILE.py:CLASS"),
         ({"model_class": "model/gone.py:Tiny"}, "neither here nor around the checkpoint"),
         ({"model_class": "model/model_minimind.py:TinyForCausalLm"}, "TinyForCausalLM"),
         ({"model_class": TEXT_CLASS, "model_config": {"rope_thata": 1}}, "no setting rope_thata.*rope_theta"),
         ({"model_class": TEXT_CLASS, "model_config": {"hidden_size": 64}}, "another shape"),
         ({"model_class": TEXT_CLASS, "assume": {"rope_base": 10}}, "Use --model-config"),
-        ({"model_config": {"rope_theta": 10}}, "Name it with --model-class"),
+        ({"model_config": {"window": 10}}, "takes no window.*--model-class auto"),
     ],
 )
 def test_refusals(tmp_path, options, message):
@@ -294,7 +291,8 @@ def test_changed_code_is_found_under_any_name_and_from_deep_in_the_clone(tmp_pat
     deep = tmp_path / "out/sweep/run1"
     deep.mkdir(parents=True)
     moved = checkpoint.rename(deep / "x.pth")
-    assert "nope.py:TinyForCausalLM" in warnings(moved, tokenizer=making.tokenizer())["changed-model"]
+    (tmp_path / "model/model_vlm.py").unlink()
+    assert f"TinyForCausalLM in {tmp_path / 'model/nope.py'}" in refusal(moved).cause
 
 
 def test_a_change_that_only_large_pictures_show(tmp_path):

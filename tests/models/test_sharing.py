@@ -49,7 +49,8 @@ OPTIONS = {
 def agree(fast, plain):
     for ours, theirs in zip(fast, plain, strict=True):
         assert not theirs.error
-        assert replace(ours, loglikelihoods=()) == replace(theirs, loglikelihoods=())
+        assert replace(ours, loglikelihoods=(), stretches=()) == replace(theirs, loglikelihoods=(), stretches=())
+        assert sum(ours.stretches, ()) == pytest.approx(sum(theirs.stretches, ()), abs=3e-4)
         assert ours.loglikelihoods == pytest.approx(theirs.loglikelihoods, abs=3e-4)
 
 

@@ -47,7 +47,7 @@ def test_a_live_model_with_another_config_is_another_model(tmp_path):
     assert info(model).identity == identity != info(load(folder, rms_norm_eps=0.5)).identity
 
 
-def test_a_folder_with_no_hash_of_that_config_resumes_with_a_warning(tmp_path, monkeypatch, capsys, model_calls):
+def test_a_folder_with_no_hash_of_that_config_is_not_resumed(tmp_path, monkeypatch):
     model = transformers.AutoModelForCausalLM.from_pretrained(making.stock_model(tmp_path / "model"))
     file, assemble = making.choice_questions(tmp_path), stock._assemble
 
@@ -58,9 +58,8 @@ def test_a_folder_with_no_hash_of_that_config_resumes_with_a_warning(tmp_path, m
     with monkeypatch.context() as patch:
         patch.setattr(stock, "_assemble", as_release_one)
         vlmeval.evaluate(model, file, out="run")
-    model_calls.clear()
-    assert vlmeval.evaluate(model, file, out="run").ok and not model_calls
-    assert "did not record" in capsys.readouterr().err
+    with pytest.raises(VlmevalError, match="another model's results"):
+        vlmeval.evaluate(model, file, out="run")
 
 
 def test_weights_that_are_replaced_between_hashing_and_loading_are_refused(tmp_path, monkeypatch):

@@ -4,6 +4,8 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 
+import numpy as np
+
 from vlmeval.analysis.scored import Scored
 from vlmeval.ordering import are_numbered, number_in
 from vlmeval.records import Sample
@@ -28,7 +30,7 @@ def by_category(samples: Sequence[Sample]) -> dict[str, dict[str, list[int]]]:
 
 def clusters(run: Scored, members: Sequence[int]) -> Clusters:
     samples = [run.samples[index] for index in members]
-    count = len({sample.cluster for sample in samples})
+    count = _stretch_count([run], members) or len({sample.cluster for sample in samples})
     shown = {tuple(picture.digest for picture in sample.pictures) for sample in samples}
     if len(shown) == count and all(len(pictures) == 1 for pictures in shown):
         return Clusters(count=count, kind="pictures")
@@ -39,8 +41,28 @@ def tallies(runs: Sequence[Scored], members: Sequence[int]) -> list[Tally]:
     """The same items of each run, tallied alike so that they can be paired."""
     chosen = [[run.scores[index] for index in members] for run in runs]
     names = statistics.count_names([score for scores in chosen for score in scores])
+    if count := _stretch_count(runs, members):
+        return [_by_stretches(run, members[0], count, names) for run in runs]
     cluster_ids = [runs[0].samples[index].cluster for index in members]
     return [Tally.of(scores, cluster_ids, names) for scores in chosen]
+
+
+def _stretch_count(runs: Sequence[Scored], members: Sequence[int]) -> int:
+    """One long text is one item, which shows no spread. Its stretches then serve as clusters. Otherwise 0."""
+    if len(members) != 1 or any("loglikelihood" not in run.scores[members[0]].counts for run in runs):
+        return 0
+    return min(len(run.responses[members[0]].stretches) for run in runs)
+
+
+def _by_stretches(run: Scored, index: int, count: int, names: Sequence[str]) -> Tally:
+    """The item's counts, dealt out so that they add up to the same. One that no window has goes by bytes."""
+    stretches = np.array(run.responses[index].stretches, dtype=float)
+    joined = abs(np.array([part.sum(0) for part in np.array_split(stretches, count)]))
+    parts = (joined / np.maximum(joined.sum(0), 1e-300)).T
+    shares = dict(zip(("loglikelihood", "tokens", "right_tokens", "bytes"), parts, strict=True))
+    totals = {"n": 1, **run.scores[index].counts}
+    columns = [totals.get(name, 0) * shares.get(name, shares["bytes"]) for name in names]
+    return Tally(tuple(names), np.array(columns).T)
 
 
 def tally(run: Scored, members: Sequence[int]) -> Tally:

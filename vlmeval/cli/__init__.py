@@ -6,6 +6,8 @@ import os
 import sys
 
 from vlmeval.errors import VlmevalError, first_line
+from vlmeval.invocation import with_commands
+from vlmeval.remedies import NeedsOptions
 
 FAILED, REFUSED, INTERRUPTED = 1, 2, 130
 
@@ -38,6 +40,8 @@ def main() -> None:
 
 
 def _explain(error: Exception) -> str:
+    if isinstance(error, NeedsOptions):
+        return with_commands(error)
     if isinstance(error, VlmevalError):
         return str(error)
     if isinstance(error, OSError):

@@ -65,8 +65,8 @@ MODEL: _Table = {
     "vision_encoder": (str, "--vision-encoder", "DIR", "MiniMind-V's encoder. Default: found near the model."),
     "lora": (str, "--lora", "PATH", "A MiniMind LoRA file or a PEFT folder to merge."),
     "lora_scale": (float, "--lora-scale", "X", "What your code multiplies a LoRA by, such as alpha / rank."),
-    "model_class": (str, "--model-class", "FILE.py:CLASS", "Run your own model code."),
-    "model_config": (list[str], "--model-config", "KEY=VALUE", "Set a value of that class's config."),
+    "model_class": (str, "--model-class", "auto|stock|FILE:CLASS", "Run your own model code, or say it is stock."),
+    "model_config": (list[str], "--model-config", "KEY=VALUE", "Set a value of the model's config."),
     "processor": (list[str], "--processor", "KEY=VALUE", "Set an option of the image processor."),
     "assume": (list[str], "--assume", "KEY=VALUE", "Replace what `inspect` lists as assumed. A server: sees=true."),
     "trust_remote_code": (bool, "--trust-remote-code", "", "Run Python that comes with a model or a YAML task."),
@@ -147,7 +147,8 @@ def _value(name: str, value: Any) -> Any:
         return value
     for pair in value:
         if "=" not in pair:
-            raise VlmevalError(f"{flag_of(name)} takes KEY=VALUE, and {pair} has no '='.")
+            shown = "one of them" if name == "request" else pair  # It may hold a secret.
+            raise VlmevalError(f"{flag_of(name)} takes KEY=VALUE, and {shown} has no '='.")
     pairs = (pair.split("=", 1) for pair in value)
     return {key.strip(): text if name == "columns" else _typed(text) for key, text in pairs}
 

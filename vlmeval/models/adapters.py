@@ -1,5 +1,6 @@
 """Merge an adapter into a model: MiniMind's LoRA file, or a PEFT folder."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,12 +9,16 @@ from typing import Any
 import torch
 
 from vlmeval.errors import VlmevalError, first_line, some
-from vlmeval.models.checkpoints import Weights, hash_tensors, read_checkpoint
+from vlmeval.models.checkpoints import Saved, Weights, hash_tensors, read_checkpoint
+from vlmeval.models.clone.finding import clone_around
+from vlmeval.models.clone.source import Clone
 from vlmeval.models.files import locate, read_config
+from vlmeval.models.lora_scale import scale_of
 from vlmeval.options import LoadOptions
 from vlmeval.records import content_hash
 
 PEFT_CONFIG = "adapter_config.json"
+_PEFT_PREFIX = "base_model.model."
 _ABOUT_SAVING = ("base_model_name_or_path", "peft_version", "inference_mode", "revision", "auto_mapping")
 
 
@@ -80,19 +85,24 @@ def lora_in(weights: Weights) -> Weights:
     return {name: tensor for name, tensor in weights.items() if ".lora." in name}
 
 
-def take_adapter(weights: Weights, source: str, options: LoadOptions) -> tuple[Weights, Adapter | None]:
+def base_of(weights: Weights) -> Weights:
+    return {name: tensor for name, tensor in _from_peft(weights).items() if ".lora." not in name}
+
+
+def take_adapter(
+    saved: Saved, source: str, clone: Clone | None, options: LoadOptions
+) -> tuple[Weights, Adapter | None]:
     """A checkpoint's weights without a LoRA, and its adapter: one that it holds itself, or `--lora`."""
-    own = lora_in(weights)
-    base = {name: tensor for name, tensor in weights.items() if name not in own}
+    own = lora_in(_from_peft(saved.weights))
+    base = base_of(saved.weights)
     if not base:
         raise VlmevalError(f"{source} is a LoRA alone. Name its base as the model, and this with --lora.")
     if own and options.lora:
         raise VlmevalError(f"{source} already holds a LoRA. Leave out --lora, or name the base model.")
-    adapter = Adapter(own, options.lora_scale or 1.0) if own else named_adapter(options)
-    return base, adapter
+    return base, _adapter(own, saved, source, clone, options) if own else named_adapter(options, clone)
 
 
-def named_adapter(options: LoadOptions) -> Adapter | None:
+def named_adapter(options: LoadOptions, clone: Clone | None = None) -> Adapter | None:
     if not options.lora:
         if options.lora_scale:
             raise VlmevalError("--lora-scale is for a LoRA, and there is none here. Name it with --lora.")
@@ -106,12 +116,36 @@ def named_adapter(options: LoadOptions) -> Adapter | None:
         if file is None:
             raise VlmevalError(f"{folder} holds no adapter_model.safetensors. Save the adapter again.")
         return Adapter(read_checkpoint(file).weights, peft_folder=folder)
-    lora = lora_in(read_checkpoint(path).weights) if path.is_file() else {}
+    saved = read_checkpoint(path) if path.is_file() else Saved({})
+    lora = lora_in(_from_peft(saved.weights))
     if not lora:
         raise VlmevalError(
             f"{path} is not a MiniMind LoRA file, with tensors named *.lora.A.weight, nor a folder with {PEFT_CONFIG}."
         )
-    return Adapter(lora, options.lora_scale or 1.0)
+    return _adapter(lora, saved, str(path), clone_around(path.parent) or clone, options)
+
+
+def _adapter(lora: Weights, saved: Saved, source: str, clone: Clone | None, options: LoadOptions) -> Adapter:
+    ranks = {len(tensor) for name, tensor in lora.items() if name.endswith(".A.weight")}
+    if options.lora_scale or not ranks:
+        return Adapter(lora, options.lora_scale or 1.0)
+    return Adapter(lora, scale_of(source, ranks, saved.lora, _is_peft(saved.weights), clone))
+
+
+def _is_peft(weights: Weights) -> bool:
+    return bool(weights) and all(name.startswith(_PEFT_PREFIX) for name in weights)
+
+
+def _from_peft(weights: Weights) -> Weights:
+    """The state dict of a `PeftModel`, under the names that the base and MiniMind's LoRA would have."""
+    if not _is_peft(weights):
+        return weights
+    renamed = {}
+    for name, tensor in weights.items():
+        if ".original_module." not in name:  # A layer that was trained whole is there twice.
+            plain = re.sub(r"\.(base_layer|modules_to_save\.default)\.", ".", name.removeprefix(_PEFT_PREFIX))
+            renamed[re.sub(r"\.lora_([AB])(\.default)?\.weight$", r".lora.\1.weight", plain)] = tensor
+    return renamed
 
 
 def name_with_adapter(name: str, options: LoadOptions) -> str:

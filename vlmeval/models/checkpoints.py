@@ -12,13 +12,15 @@ from typing import Any
 import torch
 
 from vlmeval.errors import Unreadable, VlmevalError, first_line, some
-from vlmeval.models.files import unchanged
+from vlmeval.models.files import refuse_gguf, unchanged
 
 Weights = dict[str, torch.Tensor]
 
 _WEIGHT_KEYS = ("model", "model_state_dict", "state_dict", "model_state", "module", "net", "weights")
-_CONFIG_KEYS = ("config", "model_config", "lm_config", "cfg", "model_args")
+_CONFIG_KEYS = ("model_config", "lm_config", "config", "cfg", "model_args")
 _TRAINING_KEYS = ("args", "hyper_parameters")
+_LORA_NAMES = {"alpha": "lora_alpha", "r": "r", "rank": "r", "scale": "scale", "scaling": "scale"}
+_LORA_NAMES |= {"use_rslora": "use_rslora"}
 _SETTINGS_CLASS = re.compile(r".*(Config|Args|Arguments|Namespace)")
 _LANGUAGE_LAYER = re.compile(r"(?:(?!vision_|talker).)*?layers\.(\d+)\.")
 _BUFFER = re.compile(
@@ -36,6 +38,8 @@ class Saved:
     """The training script's. Some of them describe the model."""
     progress: Mapping[str, int] = field(default_factory=dict)
     """A resume file's epoch and step."""
+    lora: Mapping[str, Any] = field(default_factory=dict)
+    """The settings of a LoRA that were stored with it, by the names that peft gives them."""
 
 
 class UnfitTensors(VlmevalError):
@@ -47,10 +51,14 @@ class _Settings:
 
 
 def read_checkpoint(path: Path) -> Saved:
+    refuse_gguf([path])
     with unchanged([path]):
         stored = _read_safely(path)
     if not isinstance(stored, Mapping):
         stored = {}
+    tables = [stored, *(value for value in stored.values() if isinstance(value, Mapping))]
+    if any("_packed_params" in str(name) for table in tables for name in table):
+        raise quantized(str(path), "int8")
     if _is_state_dict(stored):
         return Saved(unwrap(stored))
     holding = [key for key in _WEIGHT_KEYS if _is_state_dict(stored.get(key))]
@@ -65,6 +73,23 @@ def read_checkpoint(path: Path) -> Saved:
         _first_settings(stored, _CONFIG_KEYS),
         _first_settings(stored, _TRAINING_KEYS),
         {name: stored[name] for name in ("epoch", "step") if isinstance(stored.get(name), int)},
+        _lora_settings(stored),
+    )
+
+
+def refuse_quantized(weights: Weights, source: str) -> None:
+    """Cast to floats, such a matrix would load without its scales, and score noise."""
+    for name, tensor in weights.items():
+        is_whole = not tensor.is_floating_point() or tensor.element_size() == 1
+        if is_whole and tensor.ndim > 1 and "weight" in name:
+            raise quantized(source, str(tensor.dtype).removeprefix("torch."))
+
+
+def quantized(source: str, kind: str) -> VlmevalError:
+    return VlmevalError(
+        f"{source} holds quantized weights ({kind}), which only the program that made them can run. Serve the model "
+        "with it, behind an OpenAI-compatible API, and name the server: vlmeval run http://localhost:8000/v1. "
+        "Or name the checkpoint from before quantizing."
     )
 
 
@@ -118,6 +143,19 @@ def _first_settings(stored: Mapping[str, Any], keys: Iterable[str]) -> dict[str,
         if isinstance(value, Mapping | _Settings):
             return json_values(value if isinstance(value, Mapping) else vars(value))
     return {}
+
+
+def _lora_settings(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """A bare `alpha` among a trainer's flags may be a loss's weight, and a bare `rank` a GPU's number."""
+    found = {}
+    tables = {key: vars(value) if isinstance(value, _Settings) else value for key, value in stored.items()}
+    for holder, table in [*tables.items(), ("lora", stored)]:
+        is_about_lora = re.search("lora|adapter|peft", str(holder))
+        for key, value in table.items() if isinstance(table, Mapping) else ():
+            name = _LORA_NAMES.get(str(key).removeprefix("lora_"))
+            if name and isinstance(value, int | float) and (is_about_lora or "lora" in key):
+                found[name] = value
+    return found
 
 
 def json_values(settings: Mapping[Any, Any]) -> dict[str, Any]:

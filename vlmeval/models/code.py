@@ -26,7 +26,11 @@ def parse(source: bytes | str) -> ast.Module | None:
 
 def fingerprint(source: bytes | str) -> str:
     tree = parse(source)
-    return content_hash(repr(source) if tree is None else _plain(tree), 16)
+    return content_hash(repr(source), 16) if tree is None else hash_tree(tree)
+
+
+def hash_tree(node: ast.AST) -> str:
+    return content_hash(_plain(node), 16)
 
 
 def _plain(node: Any) -> Any:

@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import json
 import re
+import shlex
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatch
 from pathlib import Path
@@ -56,6 +57,8 @@ def _download(repo: str, file: str, weights: bool, code: bool) -> Path:
     raw = [name for name in names if name.endswith(".pth")]
     if weights and raw and "config.json" not in names:
         raise VlmevalError(f"{repo} holds several checkpoints: {some(raw, 12)}. Name one, as in {repo}/{raw[0]}.")
+    if weights and "config.json" not in names and any(name.endswith(".gguf") for name in names):
+        raise _gguf(f"{repo} holds GGUF files", f"--hf-repo {repo}")
     patterns = list(SMALL_FILES)
     if code:
         patterns.append("*.py")
@@ -87,6 +90,20 @@ def _bars(shown: bool) -> Iterator[None]:
             enable_progress_bars()
 
 
+def refuse_gguf(files: Iterable[Path]) -> None:
+    for file in files:
+        if file.suffix.lower() == ".gguf":
+            raise _gguf(f"{file} is a GGUF file", f"--model {shlex.quote(str(file))}")
+
+
+def _gguf(what: str, named: str) -> VlmevalError:
+    return VlmevalError(
+        f"{what}, which llama.cpp and Ollama run. Serve the model, and name the server:\n"
+        f"  llama-server {named} --port 8080\n"
+        "  vlmeval run http://localhost:8080/v1"
+    )
+
+
 def weights_in(folder: Path) -> list[Path]:
     return sorted(folder.glob("model*.safetensors")) or sorted(folder.glob("pytorch_model*.bin"))
 
@@ -95,6 +112,7 @@ def weight_files(folder: Path) -> list[Path]:
     """Of a folder that must have some."""
     files = weights_in(folder)
     if not files:
+        refuse_gguf(folder.iterdir())
         raise VlmevalError(f"{folder} holds no weights: expected model.safetensors or pytorch_model.bin.")
     return files
 

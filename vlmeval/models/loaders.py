@@ -1,6 +1,7 @@
 """The one place where a loader is chosen, by what MODEL holds. A new way of saving a model gets its line here."""
 
 import contextlib
+import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -8,23 +9,23 @@ from typing import Any
 
 import torch
 
-from vlmeval import notices
 from vlmeval.errors import VlmevalError, some
-from vlmeval.models import adapters, nanovlm, stock
-from vlmeval.models.files import RAW_SUFFIXES, locate, read_config, weight_files, weights_in
+from vlmeval.models import adapters, nanovlm, stock, vetting
+from vlmeval.models.clone.finding import clone_around, clone_at
+from vlmeval.models.clone.networks import is_published, whole_models
+from vlmeval.models.clone.source import Clone
+from vlmeval.models.files import RAW_SUFFIXES, locate, read_config, refuse_gguf, weight_files, weights_in
 from vlmeval.models.loaded import LoadedModel
 from vlmeval.models.minimind import loader as minimind
 from vlmeval.models.own import loader as own
+from vlmeval.models.own.auto import load_auto
 from vlmeval.models.own.forward import processor_of
 from vlmeval.models.own.importing import find_class
-from vlmeval.options import LoadOptions
+from vlmeval.options import AUTO, STOCK, LoadOptions
+from vlmeval.remedies import NeedsOptions, Remedy
 
 _CONSTRUCTED_UP_TO = 2_500_000_000
 """Bytes of weights. Constructing a model holds them twice, so a larger export is left to transformers."""
-_CONFIG_NEEDS_CLASS = (
-    "--model-config is for a model's own class. Name it with --model-class FILE.py:CLASS, "
-    "or change a value of the stock architecture with --assume."
-)
 
 
 def load_path(path: Path, source: str, options: LoadOptions, lifetime: contextlib.ExitStack) -> LoadedModel:
@@ -40,14 +41,18 @@ def load_path(path: Path, source: str, options: LoadOptions, lifetime: contextli
     config = {} if path.is_file() else _read_config(path, source)
     name = Path(source).name or path.resolve().name
 
-    def checkpoint() -> minimind.Checkpoint:
-        return minimind.from_file(path, source) if path.is_file() else minimind.from_export(path, config, name, source)
+    clone = _clone_of(path, source, options)
 
-    if options.model_class:
-        saved = checkpoint()
-        file, class_name = find_class(options.model_class, saved.homes)
-        return own.load_class(saved, file, class_name, options, lifetime)
+    def checkpoint() -> minimind.Checkpoint:
+        saved = minimind.from_file(path, source) if path.is_file() else minimind.from_export(path, config, name, source)
+        return saved.within(clone)
+
     is_minimind = path.is_file() or config.get("model_type") in minimind.MODEL_TYPES
+    if options.model_class == AUTO:
+        return load_auto(checkpoint(), options, lifetime)
+    if options.model_class not in (None, STOCK):
+        saved = checkpoint()
+        return own.load_class(saved, *find_class(str(options.model_class), saved.homes), options, lifetime)
     if exported := _trusted_class(path, config, options):
         try:
             return own.load_class(checkpoint(), *exported, options, lifetime)
@@ -55,30 +60,60 @@ def load_path(path: Path, source: str, options: LoadOptions, lifetime: contextli
             if is_minimind or options.model_config:
                 raise
             # Otherwise it may be written for `from_pretrained` alone, which runs the same code.
-    if options.model_config:
-        raise VlmevalError(_CONFIG_NEEDS_CLASS)
     if is_minimind:
-        return minimind.load(checkpoint(), options)
+        return minimind.load(*vetting.as_stock(checkpoint(), options))
+    if options.model_config:
+        raise VlmevalError(f"{source} has a config.json, so --model-config needs --model-class FILE.py:CLASS.")
     if nanovlm.is_nanovlm(config):
-        return nanovlm.load_folder(path, config, name, source, options)
-    return stock.load_folder(path, name, source, options)
+        vetting.refuse_changed_nanovlm(clone, options)
+        return nanovlm.load_folder(path, config, name, source, replace(options, model_class=None))
+    model = stock.load_folder(path, name, source, options)
+    if clone and model.minimind and options.model_class != STOCK:
+        # MiniMind's script exports any weights of the right shapes as a Qwen3 or a Llama.
+        vetting.refuse_changed_code(checkpoint(), options)
+    return model
+
+
+def _clone_of(path: Path, source: str, options: LoadOptions) -> Clone | None:
+    """Around the model. If it was saved elsewhere, then around its tokenizer, or the MiniMind that we are run in."""
+    if clone := clone_around(path.parent if path.is_file() else path):
+        return clone
+    named = isinstance(options.tokenizer, str | Path) and Path(options.tokenizer).is_dir()
+    if named and (clone := clone_at(Path(options.tokenizer).parent)):
+        return clone
+    clone = clone_around(Path()) if Path(source).expanduser().exists() else None
+    return clone if clone and any("minimind" in model.name.lower() for model in whole_models(clone)) else None
 
 
 def load_live(model: Any, options: LoadOptions) -> LoadedModel:
     model = _unwrapped(model)
     if not isinstance(model, torch.nn.Module):
         raise VlmevalError(f"The model must be a path, a hub id, a URL or a live model, not {type(model).__name__}.")
-    if options.model_class or options.model_config:
+    if options.model_class not in (None, AUTO, STOCK) or options.model_config:
         raise VlmevalError("A live model is made already. Leave out model_class= and model_config=.")
     model_type = getattr(getattr(model, "config", None), "model_type", None)
     if model_type in minimind.MODEL_TYPES:
-        if reason := _why_not_its_own_forward(model, options):
-            copied = minimind.load(minimind.from_live(model), options)
-            found = (*copied.info.notices, notices.FORWARD_UNUSED(reason=reason))
-            return replace(copied, info=replace(copied.info, notices=found))
+        reason = _why_not_its_own_forward(model, options)
+        if reason or options.model_class == STOCK:
+            return _stock_copy(model, reason, options)
     elif _is_transformers_model(model):
         return stock.adopt(model, options)
     return own.adopt(model, options)
+
+
+def _stock_copy(model: Any, reason: str, options: LoadOptions) -> LoadedModel:
+    """Its weights in a stock class, if its code is MiniMind's own or the caller says that it computes the same."""
+    file = Path(getattr(sys.modules.get(type(model).__module__), "__file__", None) or "")
+    clone = clone_around(file.parent) if file.is_file() else None
+    defined = [each for each in whole_models(clone) if each.file.name == file.name] if clone else []
+    is_stock = any(clone and each.name == type(model).__name__ and is_published(clone, each) for each in defined)
+    has_code = type(model).forward is not torch.nn.Module.forward
+    if has_code and not is_stock and options.model_class != STOCK:
+        raise NeedsOptions(
+            f"The model's own forward pass cannot be run, as {reason}, and its code is not MiniMind's own.",
+            [Remedy("If it computes what the stock architecture does", {"model_class": STOCK})],
+        )
+    return minimind.load(replace(minimind.from_live(model), clone=clone), options)
 
 
 def _why_not_its_own_forward(model: Any, options: LoadOptions) -> str:
@@ -107,7 +142,7 @@ def _trusted_class(folder: Path, config: Mapping[str, Any], options: LoadOptions
     named = (config.get("auto_map") or {}).get("AutoModelForCausalLM", "")
     module, _, name = named.rpartition(".")
     file = folder / f"{module}.py"
-    if not options.trust_remote_code or own.has_stock_options(options) or not file.is_file():
+    if not options.trust_remote_code or options.model_class or own.has_stock_options(options) or not file.is_file():
         return None
     is_small = sum(weights.stat().st_size for weights in weight_files(folder)) <= _CONSTRUCTED_UP_TO
     is_text = not any(folder.glob("*processor_config.json"))
@@ -151,6 +186,7 @@ def _read_config(folder: Path, source: str) -> dict[str, Any]:
     if not file.is_file():
         files = [*sorted(folder.glob("*")), *sorted(folder.glob("out/*"))]
         found = [str(checkpoint) for checkpoint in files if checkpoint.suffix in RAW_SUFFIXES]
+        refuse_gguf([] if found else files)
         hint = f"Name one checkpoint: {some(found)}." if found else "Name a .pth file or a transformers folder."
         raise VlmevalError(f"{source} has no config.json, so it is not a model folder. {hint}")
     return read_config(file)

@@ -15,8 +15,8 @@ from vlmeval.models.checkpoints import hash_tensors
 from vlmeval.models.failures import explain
 from vlmeval.models.files import hash_files, locate, unchanged, weight_files
 from vlmeval.models.loaded import LoadedModel
-from vlmeval.models.minimind import upstream
-from vlmeval.models.minimind.tokenizer import check_export, is_minimind
+from vlmeval.models.minimind.layout import MINIMIND_2
+from vlmeval.models.minimind.tokenizer import check_export, is_minimind, row_length
 from vlmeval.models.own.forward import OwnForward
 from vlmeval.models.processors import check_takes_prompts, load_processor
 from vlmeval.options import LoadOptions
@@ -60,9 +60,7 @@ def _load(folder: Path, files: list[Path], name: str, source: str, options: Load
         detected["LoRA"] = adapter.description
         if adapter.peft_folder:  # With MiniMind's LoRA it keeps its name, under which its runs are stored.
             name = adapters.name_with_adapter(name, options)
-    model = _assemble(network, tokenizer, processor, name, source, hashes, detected, options)
-    found = tuple(upstream.about_lora([folder], adapter, options)) if adapter else ()
-    return replace(model, info=replace(model.info, notices=found))
+    return _assemble(network, tokenizer, processor, name, source, hashes, detected, options)
 
 
 def _hash_folder(folder: Path, weights: list[Path], sees: bool) -> dict[str, str]:
@@ -211,6 +209,7 @@ def _assemble(
         hashes = hashes | {"code": code.hash_code(sources)}
     if borrowed and (sources or _has_switches(network)):
         hashes = hashes | {"output": OwnForward(network, context=0).output_hash()}
+    minimind = is_minimind(tokenizer)
     info = ModelInfo(
         name=name,
         source=source,
@@ -228,11 +227,12 @@ def _assemble(
             **detected,
         },
         assumed={"stage": stage},
+        window=row_length(tokenizer, None if "qwen3" in network.config.model_type else MINIMIND_2)
+        if minimind
+        else None,
     )
     stop_ids = loaded.stop_ids(tokenizer, getattr(network.generation_config, "eos_token_id", None))
-    model = LoadedModel(
-        network, tokenizer, info, stop_ids, processor, borrowed=borrowed, minimind=is_minimind(tokenizer)
-    )
+    model = LoadedModel(network, tokenizer, info, stop_ids, processor, borrowed=borrowed, minimind=minimind)
     if network.config.model_type == "paligemma":  # Its processor writes BOS after the pictures, and the text follows.
         return replace(model, picture_opening=lambda count: model.marker * count)
     if processor and network.config.model_type == "gemma3":  # In transformers 4, its image_token is the placeholder.

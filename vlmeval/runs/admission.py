@@ -72,8 +72,6 @@ def admit(folder: RunFolder, model: ModelRecord, plans: Sequence[Plan], order: O
     cleared = [plan.name for plan in plans if plan.name not in earlier]
     changed = [plan for plan in plans if plan.name in earlier and _items_differ(earlier[plan.name], plan.header)]
     found = [what_changed(folder, plan) for plan in changed]
-    if earlier and manifest.model.identity != model.identity:
-        found.append(notices.CONFIG_UNRECORDED(folder=str(folder.path)))
     if overwrite and earlier:
         found.append(notices.OVERWRITE_RESUMED(folder=str(folder.path)))
 
@@ -102,7 +100,7 @@ def elsewhere(taken: Path) -> str:
     """The remedy for a folder that holds something else."""
     path = taken if taken.name not in ("", "..") else taken / "run"
     free = next(other for n in itertools.count(2) if not (other := path.with_name(f"{path.name}-{n}")).exists())
-    return f"Pass --overwrite to replace them, or choose another --out. {again_with('--out', free)}"
+    return f"Pass --overwrite to replace them, or choose another --out. {again_with(out=free)}"
 
 
 def _refuse_others_files(
@@ -128,7 +126,7 @@ def _manifest_of(model: ModelRecord, folder: RunFolder, own_tasks: set[str] | No
             if overwrite:
                 return None
             raise
-        if stored.model.identity == model.identity or _lacks_only_config(stored.model, model):
+        if stored.model.identity == model.identity:
             return stored
         held = f"another model's results ({stored.model.name}, {stored.model.identity[:8]})"
         if stored.model.source == model.source and "model" in stored.served:
@@ -142,12 +140,6 @@ def _manifest_of(model: ModelRecord, folder: RunFolder, own_tasks: set[str] | No
     if not overwrite:
         raise VlmevalError(f"{folder.path} holds {held}. {elsewhere(folder.path)}")
     return None
-
-
-def _lacks_only_config(stored: ModelRecord, model: ModelRecord) -> bool:
-    """Release 0.1 did not hash a live model's config."""
-    now = dict(model.hashes or {})
-    return bool(now.pop("config", None)) and now == stored.hashes and stored.source == model.source
 
 
 def _begin(folder: RunFolder, model: ModelRecord, own_tasks: set[str], order: Order) -> Manifest:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from vlmeval import catalog, notices
+from vlmeval import catalog
 from vlmeval.data.predictions import Predictions
 from vlmeval.errors import VlmevalError
 from vlmeval.models.backend import ModelInfo
@@ -19,7 +19,6 @@ from vlmeval.store.folder import Item
 from vlmeval.store.format import ItemKeys, Signature, TaskHeader
 from vlmeval.task import FileTask, Task
 
-_USUAL_TRAINING_LENGTH = 2048
 _ROOM_TO_THINK = 1024  # Tokens, beyond the task's limit on a reply.
 _OF_CONVERSATIONS = ("loss", "preference")
 _SWITCH: dict[bool | None, Literal["on", "off"]] = {True: "on", False: "off"}
@@ -59,7 +58,7 @@ def plan(selection: Selection, model: ModelInfo, options: AskOptions, reviewers:
         window=common.window or None,
         stride=common.stride or None,
         bos="on" if options.bos and not rolling else None,  # A document always opens with it.
-        decoding=_decoding(common, options),
+        decoding=_decoding(common, options, model),
         request=model.settings.get("request"),
         samples=_sampling(common, options),
         judge=used.get("judge"),
@@ -68,8 +67,6 @@ def plan(selection: Selection, model: ModelInfo, options: AskOptions, reviewers:
     )
 
     notes = list(selection.notes)
-    if common.window == model.assumed.get("context") and common.window > _USUAL_TRAINING_LENGTH:
-        notes.append(notices.ASSUMED_WINDOW(window=common.window))
     if signature.judge:
         notes += judging.cautions(reviewers["judge"].name, [model.name])
     settings = dict(model.settings)
@@ -180,7 +177,7 @@ def _common_request(selection: Selection, chat: bool, model: ModelInfo, options:
         return Request("loglikelihood", (), chat, as_reply=task.as_reply, thinking=thinking)
     if selection.method in _OF_CONVERSATIONS:
         return Request("loss", (), chat, thinking=thinking)
-    window = options.window or min(task.window or model.context, model.context)
+    window = options.window or min(task.window or model.window or model.context, model.context)
     if options.stride and options.stride > window:
         raise VlmevalError(f"--stride {options.stride} is more than the window of {window}, which would skip tokens.")
     return Request(
@@ -188,11 +185,13 @@ def _common_request(selection: Selection, chat: bool, model: ModelInfo, options:
     )
 
 
-def _decoding(common: Request, options: AskOptions) -> str | None:
+def _decoding(common: Request, options: AskOptions, model: ModelInfo) -> str | None:
     """As in `greedy,32` or `temperature-0.7,seed-1234,256,stops-9f3a`."""
     if common.kind != "generate":
         return None
     parts = [f"temperature-{common.temperature}", f"seed-{options.seed}"] if common.temperature else ["greedy"]
+    if not model.greedy:
+        parts[0] = "by-request"
     parts.append(str(common.max_new_tokens))
     if common.stops:
         parts.append(f"stops-{content_hash(common.stops, 4)}")

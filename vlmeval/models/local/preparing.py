@@ -140,9 +140,14 @@ class Preparer:
         else:
             ids = self._prompter.encode([document], bos=False)[0]  # The first window opens with the prefix anyway.
         spans = tuple(windows(ids, self._prompter.prefix_id, request.window, request.stride))
+        scored = (span.ids[-span.scored :] for span in spans) if len(spans) > 1 else ()
+        sizes = tuple(_bytes(self._model.tokenizer.decode(list(each))) for each in scored)
         if request.with_end:
-            return LossWork(request, document, spans, owners=(0,) * len(spans), byte_counts=(_bytes(document),))
-        return Work(request, document, spans)
+            owners = (0,) * len(spans)
+            return LossWork(
+                request, document, spans, window_bytes=sizes, owners=owners, byte_counts=(_bytes(document),)
+            )
+        return Work(request, document, spans, window_bytes=sizes)
 
     def _conversations(self, request: Request) -> LossWork:
         """A span for each of the assistant's turns. They begin alike, so the fast path reads a conversation once."""

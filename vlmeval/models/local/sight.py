@@ -37,8 +37,8 @@ def sight(prompter: Prompter, request: Request) -> Sight:
         placeholders = len(squares) * eyes.config.tile_tokens
         rows = torch.cat([eyes.encode(square) for square in squares])
     elif isinstance(own := prompter.model.network, OwnForward):
-        placeholders = len(own.placeholders)
         rows = _own_features(prompter, request, own)
+        placeholders = len(own.placeholders or rows)  # In front of the text there is a place for each.
     else:
         placeholders, rows = _stock_places_and_features(prompter, request)
     return Sight(placeholders, len(rows), bool(rows.isfinite().all()), float(rows.float().std()))

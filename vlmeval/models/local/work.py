@@ -19,6 +19,7 @@ Features = dict[int, torch.Tensor]
 """The input embedding that each negative id stands for."""
 Inputs = dict[str, torch.Tensor]
 """A processor's output."""
+_MOST_STRETCHES = 30
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,19 @@ class Work:
     truncated: bool = False
     features: Features = field(default_factory=dict)
     left_out: tuple[str, ...] = ()
+    window_bytes: tuple[int, ...] = ()
+    """About how much of the text each window scores, if there are several."""
+
+    def stretches(self, results: Sequence[Prediction]) -> tuple[tuple[float, int, int, int], ...]:
+        """Neighbouring windows share a topic, so only long runs of them are nearly independent."""
+        count = min(len(self.window_bytes), _MOST_STRETCHES)
+        found = []
+        for at in range(count):
+            run = slice(at * len(results) // count, (at + 1) * len(results) // count)
+            logprobs = [value for values, _ in results[run] for value in values]
+            right = sum(right for _, right in results[run])
+            found.append((sum(logprobs), len(logprobs), right, sum(self.window_bytes[run])))
+        return tuple(found)
 
     def response(self, results: Sequence[Prediction]) -> Response:
         """The response to a request for likelihoods, from a prediction for each span."""
@@ -53,7 +67,9 @@ class Work:
             return Response(self.prompt, loglikelihoods=each_token)
         if self.request.kind == "rolling":
             tokens = sum(span.scored for span in self.spans)
-            return Response(self.prompt, loglikelihoods=(sum(totals),), tokens=tokens)
+            return Response(
+                self.prompt, loglikelihoods=(sum(totals),), tokens=tokens, stretches=self.stretches(results)
+            )
         greedy = tuple(right == len(logprobs) for logprobs, right in results)
         return Response(
             self.prompt,
@@ -92,6 +108,7 @@ class LossWork(Work):
             token_counts=tuple(tokens),
             greedy_counts=tuple(greedy),
             byte_counts=self.byte_counts,
+            stretches=self.stretches(results),
             left_out=self.left_out,
         )
 

@@ -11,7 +11,7 @@ from torch import nn
 
 from vlmeval.errors import some
 from vlmeval.models.checkpoints import UnfitTensors, Weights, hash_tensors, read_shards
-from vlmeval.models.files import version_of, weight_files
+from vlmeval.models.files import version_of, weight_files, weights_in
 from vlmeval.records import content_hash
 
 
@@ -38,13 +38,26 @@ def keeping_encoder() -> Iterator[None]:
 def load_encoder(stock_class: Any, config: Any, in_checkpoint: Weights, folder: Path) -> Encoder:
     kept = _kept.get()
     if in_checkpoint or kept is None:
-        return _tower(stock_class, config, in_checkpoint or read_shards(weight_files(folder)), folder)
+        # A trainer that tunes the last layers may save those alone. One that saves all needs no weights in the folder.
+        files = weights_in(folder) if in_checkpoint else weight_files(folder)
+        return _tower(stock_class, config, _unnested(read_shards(files)) | _unnested(in_checkpoint), folder)
     files = weight_files(folder)
     key = content_hash([config.to_json_string(), list(map(version_of, files))])
     if key not in kept:
         kept.clear()
         kept[key] = _tower(stock_class, config, read_shards(files), folder)
     return kept[key]
+
+
+def unusual_settings(config: Any) -> dict[str, Any]:
+    """What no tensor shows, where it differs from the published encoders, which have their classes' defaults."""
+    usual = type(config)()
+    unseen = ("num_attention_heads", "hidden_act", "layer_norm_eps")
+    return {name: getattr(config, name) for name in unseen if getattr(config, name) != getattr(usual, name)}
+
+
+def _unnested(weights: Weights) -> Weights:
+    return {name.removeprefix("vision_model."): tensor for name, tensor in weights.items()}
 
 
 def _tower(stock_class: Any, config: Any, weights: Weights, folder: Path) -> Encoder:
@@ -54,8 +67,7 @@ def _tower(stock_class: Any, config: Any, weights: Weights, folder: Path) -> Enc
     # transformers 4 nests the tower under `vision_model.`, and 5 does not. The hash must not depend on that.
     prefix = "vision_model." if next(iter(network.state_dict())).startswith("vision_model.") else ""
     unused = ("head.", "text_", "visual_projection", "logit_", "embeddings.position_ids")
-    named = {name.removeprefix("vision_model."): tensor for name, tensor in weights.items()}
-    tower = {prefix + name: tensor for name, tensor in named.items() if not name.startswith(unused)}
+    tower = {prefix + name: tensor for name, tensor in _unnested(weights).items() if not name.startswith(unused)}
     load_strictly(network, tower, f"The vision encoder in {folder}", "")
     loaded = {name.removeprefix(prefix): tensor for name, tensor in network.state_dict().items()}
     return Encoder(network.eval(), hash_tensors(loaded))

@@ -1,5 +1,6 @@
 """Put a MiniMind language model's weights into the stock transformers class that computes the same."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -15,6 +16,16 @@ _YARN = {
     "beta_slow": 1.0,
     "attention_factor": 1.0,
 }
+
+
+def has_stock_rope(config: Mapping[str, Any], key: str) -> bool:
+    """Whether the scaling that a config stores under `key` is the one that its model would be given."""
+    stored = config.get(key) or {}
+    if not isinstance(stored, Mapping):
+        return False
+    scaling = {"rope_type" if name == "type" else name: value for name, value in stored.items() if name != "rope_theta"}
+    used = _YARN if config.get("inference_rope_scaling") else {"rope_type": "default"}
+    return all(used.get(name) == value for name, value in scaling.items())
 
 
 def build(layout: Layout, weights: Weights, dtype: torch.dtype) -> Any:

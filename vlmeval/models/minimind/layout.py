@@ -22,15 +22,19 @@ class Generation:
     legacy: bool = False
     """It has the old tensor names, and pairs rotary dimensions differently."""
     hub_tokenizer: str = ""
+    row_length: int = 512
+    """In its pretraining script."""
 
 
-MINIMIND_3 = Generation("minimind-3", "T3", 8, 1e-6, 1e6, 32768, 1, hub_tokenizer="jingyaogong/minimind-3")
+MINIMIND_3 = Generation(
+    "minimind-3", "T3", 8, 1e-6, 1e6, 32768, 1, hub_tokenizer="jingyaogong/minimind-3", row_length=340
+)
 MINIMIND_2 = Generation("MiniMind2", "T2", 8, 1e-5, 1e6, 32768, 2, hub_tokenizer="jingyaogong/MiniMind2")
 LEGACY = Generation("MiniMind2-legacy", "T1", 8, 1e-5, 1e6, 8192, 2, legacy=True)
 V1 = Generation("minimind-v1", "T1", 16, 1e-5, 1e4, 512, 2, legacy=True)
 
 # What tensors do not show, with the names under which an export's config.json gives it.
-_CONFIG_NAMES = {
+CONFIG_NAMES = {
     "heads": ("num_attention_heads", "n_heads"),
     "norm_eps": ("rms_norm_eps", "norm_eps"),
     "rope_base": ("rope_theta",),
@@ -153,9 +157,11 @@ def _unseen_values(
     """The values that tensors do not show, and those among them for which a default had to be taken."""
     defaults = _defaults(generation, moe)
     stored = {**(config.get("rope_parameters") or {}), **config}  # transformers 5 nests the rope base.
+    if not generation.legacy:  # Since then it is the length of the trainer's rows, and not the model's context.
+        stored.pop("max_seq_len", None)
     given = {}
     for key in defaults:
-        for name in _CONFIG_NAMES[key]:
+        for name in reversed(CONFIG_NAMES[key]):  # The first stands.
             if stored.get(name) is not None:
                 given[key] = stored[name]
     for key, value in assume.items():

@@ -2,18 +2,18 @@
 
 import json
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from vlmeval import notices
 from vlmeval.errors import VlmevalError
 from vlmeval.models import adapters, loaded
 from vlmeval.models.backend import ModelInfo
 from vlmeval.models.checkpoints import (
+    Saved,
     UnfitTensors,
     Weights,
     config_beside,
@@ -23,12 +23,16 @@ from vlmeval.models.checkpoints import (
     read_shards,
     unwrap,
 )
+from vlmeval.models.clone.source import Clone
+from vlmeval.models.clone.trainers import Trainer, trainers_of
 from vlmeval.models.files import weight_files
 from vlmeval.models.loaded import LoadedModel
-from vlmeval.models.minimind import language, upstream, vision
+from vlmeval.models.minimind import language, vision
 from vlmeval.models.minimind import tokenizer as tokenizers
+from vlmeval.models.minimind.encoders import unusual_settings
 from vlmeval.models.minimind.layout import Layout, detect
 from vlmeval.options import LoadOptions
+from vlmeval.records import content_hash
 
 MODEL_TYPES = ("minimind", "minimind-v", "minimind-o")
 OMNI_PARTS = ("talker.", "audio_proj.")
@@ -53,6 +57,25 @@ class Checkpoint:
     """Where a live model is."""
     end_tokens: int | list[int] | None = None
     """Those that an export's generation config names."""
+    lora: Mapping[str, Any] = field(default_factory=dict)
+    """The stored settings of a LoRA among its weights."""
+    clone: Clone | None = None
+    trainers: Sequence[Trainer] = ()
+    """Those of the clone that may have written it."""
+
+    def within(self, clone: Clone | None) -> "Checkpoint":
+        if clone is None:
+            return self
+        trainers = trainers_of(clone, self.name, {**self.config, **self.arguments})
+        return replace(self, homes=[*self.homes, clone.root], clone=clone, trainers=trainers)
+
+    def without_adapter(self, options: LoadOptions) -> tuple[Weights, adapters.Adapter | None]:
+        return adapters.take_adapter(Saved(self.weights, lora=self.lora), self.source, self.clone, options)
+
+    @property
+    def tokenizers(self) -> list[Path]:
+        """The folders that its trainers take theirs from."""
+        return [folder for trainer in self.trainers for folder in trainer.tokenizers()]
 
 
 @dataclass(frozen=True)
@@ -63,7 +86,7 @@ class _Parts:
     projector: Weights
     """Empty for a text-only model."""
     encoder: Weights
-    """Usually empty. A VLM trainer's resume file and a live model hold the encoder too."""
+    """Usually empty. A resume file and a live model hold the encoder too, and a trainer may save the part it tuned."""
     adapter: adapters.Adapter | None
     """If it is MiniMind's own kind, it is already merged into the others."""
     hashes: dict[str, str]
@@ -74,7 +97,9 @@ def from_file(path: Path, source: str) -> Checkpoint:
     config = saved.config or config_beside(path, saved.weights)
     kind = "MiniMind resume file" if saved.progress else "MiniMind weights"
     homes = homes_of(path.parent)
-    return Checkpoint(path.stem, source, kind, saved.weights, homes, config, saved.arguments, saved.progress)
+    return Checkpoint(
+        path.stem, source, kind, saved.weights, homes, config, saved.arguments, saved.progress, lora=saved.lora
+    )
 
 
 def from_export(folder: Path, config: Mapping[str, Any], name: str, source: str) -> Checkpoint:
@@ -113,9 +138,18 @@ def load(checkpoint: Checkpoint, options: LoadOptions) -> LoadedModel:
     try:
         return _load(checkpoint, options)
     except UnfitTensors as error:
-        sees = any(name.startswith("vision_") for name in checkpoint.weights)
-        named = upstream.class_to_name(checkpoint.homes, sees)
-        raise VlmevalError(f"{error} If you changed the model's code, pass --model-class {named}") from error
+        raise VlmevalError(f"{error} For a model of your own, pass --model-class FILE.py:CLASS.") from error
+
+
+def stock_layout(checkpoint: Checkpoint) -> Layout | None:
+    """If its language model has just the tensors of a stock one."""
+    others = ("vision_", *OMNI_PARTS)
+    base = adapters.base_of(checkpoint.weights)
+    weights = {name: tensor for name, tensor in base.items() if not (name.startswith(others) or is_buffer(name))}
+    try:
+        return detect(weights, _stored_config(checkpoint), {})[0]
+    except (VlmevalError, LookupError, TypeError, ValueError):
+        return None
 
 
 def _load(checkpoint: Checkpoint, options: LoadOptions) -> LoadedModel:
@@ -129,7 +163,9 @@ def _load(checkpoint: Checkpoint, options: LoadOptions) -> LoadedModel:
     if parts.adapter:
         detected["LoRA"] = parts.adapter.description
 
-    tokenizer, origin = tokenizers.find(layout.generation, layout.vocabulary, checkpoint.homes, options)
+    tokenizer, origin = tokenizers.find(
+        layout.generation, layout.vocabulary, checkpoint.homes, options, checkpoint.tokenizers
+    )
     hashes["tokenizer"] = loaded.hash_tokenizer(tokenizer)  # Before our picture marker is added to it.
     kind = tokenizers.kind_of(tokenizer)
     detected["tokenizer"] = f"{kind} from {origin}"
@@ -139,22 +175,21 @@ def _load(checkpoint: Checkpoint, options: LoadOptions) -> LoadedModel:
     network = language.build(layout, weights, dtype).to(device)
     if parts.adapter and parts.adapter.peft_folder:
         parts.adapter.apply(network)
+    tokenizers.confirm_custom(tokenizer, origin, network, layout.generation, options)
 
     eyes = None
     encoders: tuple[torch.nn.Module, ...] = ()
     if parts.projector:
         eyes = vision.load_eyes(parts.projector, parts.encoder, layout, checkpoint.homes, options)
         hashes |= {"encoder": eyes.encoder_hash, "processor": eyes.processor_hash}
+        if unusual := unusual_settings(eyes.encoder.config):
+            hashes["encoder config"] = content_hash(unusual, 16)
         detected |= _describe_eyes(eyes, from_checkpoint=bool(parts.encoder))
         encoders = (eyes.encoder, eyes.projector)
         for module in encoders:
             module.to(device, dtype)
         tokenizer.add_tokens([eyes.marker], special_tokens=True)
 
-    found = [notices.OWN_TOKENIZER()] if kind == "custom" else []
-    found += upstream.about_model(checkpoint.homes, config, eyes is not None, options)
-    if parts.adapter:
-        found += upstream.about_lora(checkpoint.homes, parts.adapter, options)
     omni = is_omni(checkpoint.weights)
     if omni:
         detected["left out"] = "MiniMind-O's speech and hearing"
@@ -179,7 +214,7 @@ def _load(checkpoint: Checkpoint, options: LoadOptions) -> LoadedModel:
             **checkpoint.progress,
         },
         assumed={"stage": stage, **layout.assumed},
-        notices=tuple(found),
+        window=tokenizers.row_length(tokenizer, layout.generation),
     )
     stop_ids = frozenset({tokenizer.eos_token_id or 2})  # Every MiniMind tokenizer ends a turn with token 2.
     return LoadedModel(
@@ -195,7 +230,7 @@ def _stored_config(checkpoint: Checkpoint) -> dict[str, Any]:
 
 def _split(checkpoint: Checkpoint, options: LoadOptions) -> _Parts:
     """Sort the tensors, hash them, and merge the LoRA from the checkpoint or from `--lora`."""
-    weights, adapter = adapters.take_adapter(checkpoint.weights, checkpoint.source, options)
+    weights, adapter = checkpoint.without_adapter(options)
     weights = {name: tensor for name, tensor in weights.items() if not (is_buffer(name) or name.startswith(OMNI_PARTS))}
 
     # The hash of the weights covers the projector, but neither the encoder nor the LoRA. Those have their own,

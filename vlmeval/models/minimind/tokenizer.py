@@ -5,8 +5,11 @@ All generations have 6,400 tokens, so the wrong one loads without complaint and 
 
 import copy
 import json
+import math
 from pathlib import Path
 from typing import Any
+
+import torch
 
 from vlmeval.errors import VlmevalError
 from vlmeval.models.files import locate
@@ -14,6 +17,7 @@ from vlmeval.models.loaded import load_tokenizer
 from vlmeval.models.minimind.layout import LEGACY, MINIMIND_2, MINIMIND_3, V1, Generation
 from vlmeval.options import LoadOptions
 from vlmeval.records import content_hash
+from vlmeval.remedies import NeedsOptions, Remedy
 
 _KINDS = {
     ("<|im_start|>", "bdf81014fdc8b308"): "T3",
@@ -22,9 +26,15 @@ _KINDS = {
 }
 """By the spelling of token 1, and `_fingerprint`."""
 _SIZE = 6400
+_MOST_UNUSED = 512
+"""Rows of an embedding that are padding. With more, a tokenizer that merely lies nearby is another model's."""
 _FIRST_ORDINARY = 40
 """Below it lie special tokens and spare ones, which users rename."""
-_OWNERS = {generation.tokenizer: generation.name for generation in (MINIMIND_3, MINIMIND_2, LEGACY)}
+_ORDINARY_TEXTS = (
+    "今天的天气很好，我们可以一起去公园散步。学习是一个不断积累知识的过程，需要时间和耐心。",
+    "The weather is very good today, so we can go for a walk in the park. It takes time to learn something new.",
+)
+_OWNERS = {generation.tokenizer: generation for generation in (MINIMIND_3, MINIMIND_2, LEGACY)}
 
 
 def kind_of(tokenizer: Any) -> str:
@@ -37,14 +47,21 @@ def _fingerprint(tokenizer: Any) -> str:
     return content_hash(tokenizer.convert_ids_to_tokens(list(ordinary)), 16)
 
 
+def row_length(tokenizer: Any, generation: Generation | None) -> int:
+    """How long a model's pretraining rows were. The tokenizer says first, so a changed model gets its baseline's."""
+    return _OWNERS.get(kind_of(tokenizer), generation or MINIMIND_3).row_length
+
+
 def is_minimind(tokenizer: Any) -> bool:
     """Whether MiniMind's script made it. An export to a stock class is known only by that."""
     opens_alike = tokenizer.convert_ids_to_tokens(1) in ("<|im_start|>", "<s>")
     return len(tokenizer) == _SIZE and opens_alike and tokenizer.convert_tokens_to_ids("@") in (34, 67)
 
 
-def find(generation: Generation | None, vocabulary: int, homes: list[Path], options: LoadOptions) -> tuple[Any, str]:
-    """The tokenizer and where it came from: the flag, else the clone, else the hub.
+def find(
+    generation: Generation | None, vocabulary: int, homes: list[Path], options: LoadOptions, named: list[Path]
+) -> tuple[Any, str]:
+    """The tokenizer and where it came from: the flag, a folder that trainers have `named`, the clone or the hub.
 
     `generation` is None for a model that is none of MiniMind's. Then nothing says which tokenizer it needs.
     """
@@ -52,7 +69,7 @@ def find(generation: Generation | None, vocabulary: int, homes: list[Path], opti
         tokenizer = copy.deepcopy(options.tokenizer)  # The loader may add a token to it.
         origin = "the caller"
     else:
-        folder = _folder(generation, homes, options)
+        folder = _folder(generation, homes, options, named)
         tokenizer = load_tokenizer(folder, options.trust_remote_code)
         origin = str(folder)
         _restore_prefix_space(tokenizer, folder, generation)
@@ -60,13 +77,32 @@ def find(generation: Generation | None, vocabulary: int, homes: list[Path], opti
         _check(tokenizer, generation.name, (generation.tokenizer,), origin, options)
     # A user's own tokenizer may leave rows of the embedding unused. MiniMind's fill it exactly.
     may_be_smaller = generation is None or kind_of(tokenizer) == "custom"
-    fits = len(tokenizer) <= vocabulary if may_be_smaller else len(tokenizer) == vocabulary
-    if not fits:
+    most_unused = vocabulary if options.tokenizer else _MOST_UNUSED
+    if not 0 <= vocabulary - len(tokenizer) <= (most_unused if may_be_smaller else 0):
         raise VlmevalError(
             f"The tokenizer from {origin} has {len(tokenizer)} tokens, but the weights have {vocabulary}. "
             "Pass --tokenizer with the folder of the one that the model was trained with."
         )
     return tokenizer, origin
+
+
+def confirm_custom(tokenizer: Any, origin: str, network: Any, generation: Generation, options: LoadOptions) -> None:
+    """A tokenizer that was trained anew has the size of MiniMind's, and may lie beside older weights.
+
+    With its own tokenizer, a model that has learnt anything finds ordinary text far likelier than chance does.
+    """
+    if options.tokenizer or len(tokenizer) != _SIZE or kind_of(tokenizer) != "custom":
+        return
+    for text in _ORDINARY_TEXTS:
+        ids = torch.tensor([[1, *tokenizer.encode(text, add_special_tokens=False)]], device=network.device)
+        with torch.inference_mode():
+            if network(ids, labels=ids).loss < math.log(_SIZE) - 1:
+                return
+    remedies = [Remedy("If it was trained with that one", {"tokenizer": origin})]
+    if generation.hub_tokenizer:
+        remedies.append(Remedy("If it was trained with MiniMind's", {"tokenizer": generation.hub_tokenizer}))
+    cause = f"The tokenizer in {origin} is none of MiniMind's, and the weights show no sign of knowing it."
+    raise NeedsOptions(cause, remedies)
 
 
 def check_export(tokenizer: Any, config: Any, folder: Path, options: LoadOptions) -> None:
@@ -84,16 +120,18 @@ def _check(tokenizer: Any, model: str, fitting: tuple[str, ...], origin: str, op
     kind = kind_of(tokenizer)
     if kind not in (*fitting, "custom", options.assume.get("tokenizer")):
         raise VlmevalError(
-            f"The tokenizer from {origin} is {_OWNERS[kind]}'s ({kind}), but the weights are {model}'s, which need "
-            f"{fitting[0]}. Pass --tokenizer with the right folder. If you did train with this one, "
-            f"pass --assume tokenizer={kind}."
+            f"The tokenizer from {origin} is {_OWNERS[kind].name}'s ({kind}), but the weights are {model}'s, "
+            f"which need {fitting[0]}. Pass --tokenizer with the right folder. If you did train with this "
+            f"one, pass --assume tokenizer={kind}."
         )
 
 
-def _folder(generation: Generation | None, homes: list[Path], options: LoadOptions) -> Path:
+def _folder(generation: Generation | None, homes: list[Path], options: LoadOptions, named: list[Path]) -> Path:
     if options.tokenizer:
         given = locate(options.tokenizer, "tokenizer", weights=False)
         return given.parent if given.is_file() else given
+    if named and not (homes[0] / "tokenizer.json").is_file():
+        return _only_one(named)
     if generation and generation.legacy:
         places = (".", "model/minimind_tokenizer", "model", "tokenizer")
     else:
@@ -111,6 +149,16 @@ def _folder(generation: Generation | None, homes: list[Path], options: LoadOptio
         return locate(generation.hub_tokenizer, "tokenizer", weights=False)
     except VlmevalError as error:
         raise VlmevalError(f"{missing}, so name its folder with --tokenizer. {error}") from error
+
+
+def _only_one(folders: list[Path]) -> Path:
+    distinct = list({(folder / "tokenizer.json").read_bytes(): folder for folder in reversed(folders)}.values())
+    if len(distinct) > 1:
+        raise NeedsOptions(
+            "The clone's trainers name several tokenizers, and the checkpoint does not say which is its own.",
+            [Remedy(f"If it was trained with {folder}", {"tokenizer": str(folder)}) for folder in distinct],
+        )
+    return distinct[0]
 
 
 def _restore_prefix_space(tokenizer: Any, folder: Path, generation: Generation | None) -> None:

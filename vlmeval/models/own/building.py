@@ -1,71 +1,147 @@
 """Construct the user's class and load the weights into it, with every tensor accounted for."""
 
-import inspect
+import contextlib
+import io
 import json
-import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from vlmeval.errors import VlmevalError, first_line, some
-from vlmeval.models.checkpoints import Weights, is_buffer
-from vlmeval.models.files import locate
+from vlmeval.models.checkpoints import UnfitTensors, Weights, is_buffer, refuse_quantized
+from vlmeval.models.clone import passed
+from vlmeval.models.clone.trainers import Making
 from vlmeval.models.minimind.loader import Checkpoint
-from vlmeval.models.own import configs
+from vlmeval.models.own import configs, encoders
 from vlmeval.models.own.importing import Imported
 from vlmeval.options import LoadOptions
+from vlmeval.remedies import NeedsOptions, Remedy
 
 _ENCODER = "vision_encoder."
 
 
-def build(imported: Imported, checkpoint: Checkpoint, options: LoadOptions) -> tuple[Any, dict[str, Any], Path | None]:
-    """The network, the settings that it was given, and its vision encoder's folder.
+@dataclass(frozen=True)
+class Built:
+    network: Any
+    values: dict[str, Any]
+    """The settings that it was given."""
+    encoder_folder: Path | None
+    doubt: NeedsOptions | None
+    """The refusal, if other settings would fit the weights as well."""
 
-    Not by `from_pretrained`, which builds a model without values and so leaves its rotary tables empty.
-    """
+
+@dataclass(frozen=True)
+class _Builder:
+    recipe: configs.Recipe
+    weights: Weights
+    insisted: Collection[str]
+    arguments: Mapping[str, Any]
+
+    def construct(self, values: Mapping[str, Any]) -> Any:
+        recipe = self.recipe
+        direct = {key: value for key, value in values.items() if key in recipe.direct}
+        config = [recipe.config(values, self.insisted)] if recipe.config_class else []
+        try:
+            network = recipe.model_class(*config, **{**direct, **self.arguments})
+        except Exception as error:
+            raise VlmevalError(
+                f"{recipe.model_class.__name__} cannot be constructed: {type(error).__name__}: {first_line(error)}. "
+                "--model-config KEY=VALUE sets a value of its config."
+            ) from error
+        for module in parts_of(network):
+            module.float()  # transformers 5 loads an encoder in the precision that it was saved in.
+        return network
+
+    def first_fit(self, attempts: Sequence[dict[str, Any]]) -> tuple[Any, dict[str, Any]]:
+        """The network with the weights in it, and the settings that made it."""
+        faults: list[VlmevalError] = []
+        for values in attempts:
+            if faults and self.fits(values) is False:
+                continue
+            try:
+                network = self.construct(values)
+                _load(network, self.weights, values)
+                return network, values
+            except VlmevalError as error:
+                faults.append(error)
+        raise faults[0]
+
+    def fits(self, values: Mapping[str, Any]) -> bool | None:
+        """By shapes alone, which takes no time. None if the class cannot be constructed so."""
+        language = {name: tensor for name, tensor in self.weights.items() if not name.startswith(_ENCODER)}
+        try:
+            with torch.device("meta"), contextlib.redirect_stdout(io.StringIO()):
+                return not any(_faults(self.construct(values), language).values())
+        except VlmevalError:
+            return None
+
+
+def build(imported: Imported, checkpoint: Checkpoint, makings: Sequence[Making], options: LoadOptions) -> Built:
+    """Not by `from_pretrained`, which builds a model without values and so leaves its rotary tables empty."""
     recipe = configs.recipe_for(imported.model_class, imported.sources)
-    weights = checkpoint.weights
     stored = configs.stored_settings(recipe, checkpoint.config, checkpoint.arguments)
-    argument = _encoder_argument(imported.model_class)
+    argument = encoders.argument_of(imported.model_class)
     folder = None
     arguments = {}
     if argument:
-        folder = _encoder_folder(argument, [imported.root, *checkpoint.homes], options)
+        folder = encoders.folder_for(argument, [imported.root, *checkpoint.homes], options)
         arguments[argument.name] = str(folder)
-        stored = {**stored, **configs.picture_width(recipe, _encoder_width(folder))}
+        stored = {**stored, **configs.picture_width(recipe, encoders.width_of(folder))}
     elif options.vision_encoder:
         raise VlmevalError(f"--vision-encoder cannot be passed to {imported.model_class.__name__}: it takes no path.")
 
-    faults = []
-    for values in configs.attempts(recipe, weights, stored, options.model_config):
-        try:
-            network = _construct(recipe, values, options.model_config, arguments)
-            _load(network, weights, values)
-            return network.eval(), values, folder
-        except VlmevalError as error:
-            faults.append(error)
-    raise faults[0]
-
-
-def _construct(
-    recipe: configs.Recipe, values: Mapping[str, Any], insisted: Collection[str], arguments: Mapping[str, Any]
-) -> Any:
-    config = recipe.config(values, insisted) if recipe.config_class else None
+    builder = _Builder(recipe, checkpoint.weights, options.model_config, arguments)
+    given = dict(options.model_config)
+    attempts = configs.attempts(recipe, checkpoint.weights, stored, given, makings)
     try:
-        if config is None:
-            network = recipe.model_class(**values, **arguments)
-        else:
-            network = recipe.model_class(config, **arguments)
-    except Exception as error:
-        raise VlmevalError(
-            f"{recipe.model_class.__name__} cannot be constructed: {type(error).__name__}: {first_line(error)}. "
-            "--model-config KEY=VALUE sets a value of its config."
-        ) from error
-    for module in parts_of(network):
-        module.float()  # transformers 5 loads an encoder in the precision that it was saved in.
-    return network
+        network, values = builder.first_fit(attempts)
+    except UnfitTensors as error:
+        for values in configs.attempts(recipe, checkpoint.weights, stored, {}, makings) if given else ():
+            if builder.fits(values):
+                raise NeedsOptions(str(error), [_corrected(builder, values, given)]) from error
+        raise
+
+    # A stored value that had to give way to the weights settles nothing.
+    settled = [*given, *(key for key in stored if stored[key] == values[key])]
+    settings = {**configs.settings_of(network), **values}
+    flags = passed.open_keys(makings, settled, configs.has_experts(checkpoint.weights))
+    keys = [key for key in flags if key in recipe.known and not _is_shown(builder, values, key, settings, makings)]
+    doubt = None
+    if cause := passed.doubt(makings, keys, not (checkpoint.config or given)):
+        doubt = NeedsOptions(cause, passed.remedies(makings, keys, settings, {"model_config": given}))
+    return Built(network.eval(), values, folder, doubt)
+
+
+def _corrected(builder: _Builder, fitting: Mapping[str, Any], given: Mapping[str, Any]) -> Remedy:
+    """The given values, with those that the weights rule out replaced."""
+    wrong = [key for key, value in given.items() if not builder.fits({**fitting, key: value})]
+    values = {key: fitting[key] if key in wrong else given[key] for key in given if key not in wrong or key in fitting}
+    return Remedy(f"The weights fit with another {some(wrong)}", {"model_config": values})
+
+
+def _is_shown(
+    builder: _Builder, values: Mapping[str, Any], key: str, settings: Mapping[str, Any], makings: Sequence[Making]
+) -> bool:
+    """Whether the weights fit this value alone. Two blocks may be looped over as any number of layers."""
+    value = settings.get(key)
+    is_size = key in configs.shown_by(builder.weights)
+    if configs.counts_heads(key):  # Twice as many heads of half the size have the same tensors.
+        return is_size and configs.shown_by(builder.weights)[key] == value
+    outcomes = {builder.fits({**values, key: other}) for other in _others(key, value, makings)}
+    return True not in outcomes and (is_size or False in outcomes)
+
+
+def _others(key: str, value: Any, makings: Sequence[Making]) -> Iterator[Any]:
+    given = (making.values[key] for making in makings if key in making.values)
+    others = [other for one in given for other in (one.default, *one.choices) if other not in (..., None)]
+    if isinstance(value, bool):
+        others = [not value]
+    elif isinstance(value, int | float):
+        others += [value + 1, value * 2, value // 2 or value]
+    yield from (other for at, other in enumerate(others) if other != value and other not in others[:at])
 
 
 def parts_of(network: Any) -> list[Any]:
@@ -78,36 +154,43 @@ def unnested(name: str) -> str:
     return name.replace(".vision_model.", ".")
 
 
+def _faults(network: Any, weights: Weights) -> dict[str, list[str]]:
+    expected = network.state_dict(keep_vars=True)
+
+    def storage(name: str) -> int:
+        return int(expected[name].data_ptr() or id(expected[name]))
+
+    filled = {storage(name) for name in weights if name in expected}  # One of two tied tensors is enough.
+
+    def may_be_absent(name: str) -> bool:
+        return is_buffer(name) or storage(name) in filled or name.startswith(_ENCODER)  # That comes from its folder.
+
+    return {
+        "has no place for": [name for name in weights if name not in expected and not is_buffer(name)],
+        "needs, and the file lacks,": [name for name in expected if name not in weights and not may_be_absent(name)],
+        "has another shape for": [
+            f"{name} ({tuple(expected[name].shape)}, and the file {tuple(weights[name].shape)})"
+            for name in weights
+            if name in expected and expected[name].shape != weights[name].shape
+        ],
+    }
+
+
 def _load(network: Any, weights: Weights, values: Mapping[str, Any]) -> None:
     expected = network.state_dict()
     encoder_names = {unnested(name): name for name in expected if name.startswith(_ENCODER)}
     weights = {encoder_names.get(unnested(name), name): tensor for name, tensor in weights.items()}
-    weights = {name: tensor for name, tensor in weights.items() if name in expected or not is_buffer(name)}
-
-    filled = {expected[name].data_ptr() for name in weights if name in expected}  # One of two tied tensors is enough.
-    has_encoder = any(name.startswith(_ENCODER) for name in weights)
-
-    def may_be_absent(name: str) -> bool:
-        return is_buffer(name) or expected[name].data_ptr() in filled or (name.startswith(_ENCODER) and not has_encoder)
-
-    shared = [name for name in weights if name in expected]
-    faults = {
-        "has no place for": [name for name in weights if name not in expected],
-        "needs, and the file lacks,": [name for name in expected if name not in weights and not may_be_absent(name)],
-        "has another shape for": [
-            f"{name} ({tuple(expected[name].shape)}, and the file {tuple(weights[name].shape)})"
-            for name in shared
-            if expected[name].shape != weights[name].shape
-        ],
-    }
+    # The class may be a quantized one itself.
+    refuse_quantized({n: t for n, t in weights.items() if n in expected and t.dtype != expected[n].dtype}, "The file")
+    faults = _faults(network, weights)
     if not any(faults.values()):
         network.load_state_dict(weights, strict=False)
-        overwritten = [name for name in shared if not _same(expected[name], weights[name])]
+        overwritten = [name for name in weights if name in expected and not _same(expected[name], weights[name])]
         faults["ties tensors that differ in the file:"] = overwritten
     for fault, names in faults.items():
         if names:
             given = " ".join(f"{key}={json.dumps(value)}" for key, value in list(values.items())[:12])
-            raise VlmevalError(
+            raise UnfitTensors(
                 f"{type(network).__name__} {fault} {some(names, 3)}. It was made with {given or 'its defaults'}. "
                 "Set what your training script sets, with --model-config KEY=VALUE."
             )
@@ -115,41 +198,3 @@ def _load(network: Any, weights: Weights, values: Mapping[str, Any]) -> None:
 
 def _same(loaded: torch.Tensor, stored: torch.Tensor) -> bool:
     return torch.allclose(loaded, stored.to(loaded), rtol=0, atol=0, equal_nan=True)
-
-
-def _encoder_argument(model_class: Any) -> inspect.Parameter | None:
-    """As `vision_model_path` of MiniMind-V. A subclass may only pass it on."""
-    for owner in model_class.__mro__:
-        parameters = list(inspect.signature(owner.__init__).parameters.values())
-        for parameter in parameters:
-            if re.search(r"(vision|visual|image|clip).*(path|dir)|^encoder_(path|dir)", parameter.name):
-                return parameter
-        if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
-            break
-    return None
-
-
-def _encoder_folder(argument: inspect.Parameter, homes: Sequence[Path], options: LoadOptions) -> Path:
-    """From the flag, else where the class looks by default, else the only one in the clone.
-
-    MiniMind-V goes on without an encoder if its path is wrong, so it is never left to find one itself.
-    """
-    if options.vision_encoder:
-        return locate(options.vision_encoder, "vision encoder")
-    if isinstance(argument.default, str | Path):
-        for home in homes:
-            if (home / argument.default / "config.json").is_file():
-                return home / argument.default
-    for home in homes:
-        found = [*home.glob("model/*/preprocessor_config.json"), *home.glob("model/*/*/preprocessor_config.json")]
-        if len(found) == 1:
-            return found[0].parent
-    raise VlmevalError(f"No folder was found for the class's {argument.name}. Name it with --vision-encoder.")
-
-
-def _encoder_width(folder: Path) -> int | None:
-    try:
-        config = json.loads((folder / "config.json").read_bytes())
-        return int(config.get("vision_config", config)["hidden_size"])
-    except (OSError, ValueError, LookupError):
-        return None

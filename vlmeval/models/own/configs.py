@@ -4,12 +4,14 @@ import contextlib
 import inspect
 import re
 import sys
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from vlmeval.errors import VlmevalError, first_line, suggestion
-from vlmeval.models.checkpoints import Weights, count_numbered, json_values
+from vlmeval.models.checkpoints import UnfitTensors, Weights, count_numbered, json_values
+from vlmeval.models.clone import passed
+from vlmeval.models.clone.trainers import Making, is_inert
 
 _NAMES = {
     "width": ("hidden_size", "dim", "d_model", "n_embd", "embed_dim"),
@@ -20,6 +22,7 @@ _NAMES = {
     "tied": ("tie_word_embeddings",),
     "picture width": ("image_hidden_size",),
     "feed-forward": ("intermediate_size", "hidden_dim"),
+    "expert feed-forward": ("moe_intermediate_size",),
     "head size": ("head_dim",),
     "heads": ("num_attention_heads", "n_heads"),
     "key heads": ("num_key_value_heads", "n_kv_heads"),
@@ -39,17 +42,23 @@ class Recipe:
     config_class: Any
     known: set[str]
     """The settings that it can be given."""
+    direct: set[str]
+    """Those of them that the class itself takes."""
 
     def config(self, values: Mapping[str, Any], insisted: Collection[str]) -> Any:
         """What its constructor works out stands over a stored value, as in `from_pretrained`, unless `insisted`."""
         parameters = inspect.signature(self.config_class).parameters
-        takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
-        passed = {key: value for key, value in values.items() if takes_any or key in parameters}
+        # transformers 5 wraps a config's constructor in one that takes more than it declares, such as `rope_theta`.
+        outermost = inspect.signature(self.config_class.__init__, follow_wrapped=False).parameters
+        takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in outermost.values())
+        values = {key: value for key, value in values.items() if key in parameters or key not in self.direct}
+        taken = {key: value for key, value in values.items() if takes_any or key in parameters}
+        is_frozen = getattr(getattr(self.config_class, "__dataclass_params__", None), "frozen", False)
         try:
-            config = self.config_class(**passed)
+            config = self.config_class(**taken)
             for key, value in values.items():
-                if key in insisted or key not in passed or not hasattr(config, key):
-                    setattr(config, key, value)
+                if key in insisted or key not in taken or not hasattr(config, key):
+                    (object.__setattr__ if is_frozen else setattr)(config, key, value)
         except Exception as error:
             raise VlmevalError(
                 f"{self.config_class.__name__} cannot be made: {first_line(error)}. See --model-config KEY=VALUE."
@@ -60,14 +69,17 @@ class Recipe:
 def recipe_for(model_class: Any, sources: list[str]) -> Recipe:
     config_class = _config_class(model_class)
     if config_class is None:
-        return Recipe(model_class, None, _parameters(model_class))
-    known = _parameters(config_class) | set(getattr(config_class, "__annotations__", ()))
+        return Recipe(model_class, None, _parameters(model_class), _parameters(model_class))
+    direct = _parameters(model_class) - set(list(inspect.signature(model_class).parameters)[:1])
+    known = direct | _parameters(config_class) | set(getattr(config_class, "__annotations__", ()))
     with contextlib.suppress(Exception):  # It may have a setting without a default.
         known |= vars(config_class()).keys()
+    if "rope_parameters" in known:  # transformers 5 takes the base as before, and keeps it in there.
+        known.add("rope_theta")
     # A setting may also be read where it is used, as in `getattr(config, "window", None)`.
     for source in sources:
         known |= set(re.findall(r"""(?:getattr\([\w.]+,|\.get\(|\.pop\()\s*["'](\w+)["']""", source))
-    return Recipe(model_class, config_class, known - _ABOUT_SAVING)
+    return Recipe(model_class, config_class, known - _ABOUT_SAVING, direct)
 
 
 def _parameters(callable_: Any) -> set[str]:
@@ -114,7 +126,7 @@ def stored_settings(recipe: Recipe, config: Mapping[str, Any], arguments: Mappin
 
 
 def attempts(
-    recipe: Recipe, weights: Weights, stored: Mapping[str, Any], given: Mapping[str, Any]
+    recipe: Recipe, weights: Weights, stored: Mapping[str, Any], given: Mapping[str, Any], makings: Sequence[Making]
 ) -> list[dict[str, Any]]:
     """The settings to try in turn, until the weights fit.
 
@@ -124,15 +136,45 @@ def attempts(
     for key in given:
         if key not in recipe.known:
             owner = (recipe.config_class or recipe.model_class).__name__
-            raise VlmevalError(f"--model-config: {owner} has no setting {key}.{suggestion(key, recipe.known)}")
+            raise UnfitTensors(f"--model-config: {owner} has no setting {key}.{suggestion(key, recipe.known)}")
     outline = _named(_outline(weights), recipe)
     details = _named(_details(weights), recipe)
-    candidates = [
-        {**outline, **stored, **given},
-        {**stored, **outline, **given},
-        {**stored, **details, **outline, **given},
-    ]
+    literals = {key: value for key, value in passed.literals(makings).items() if key in recipe.known}
+    candidates = []
+    for guess in _guesses(makings, recipe.known - literals.keys()):
+        unseen = {key: value for key, value in guess.items() if key not in shown_by(weights)}
+        candidates += [
+            {**guess, **outline, **literals, **stored, **given},
+            {**guess, **literals, **stored, **outline, **given},
+            {**unseen, **literals, **stored, **details, **outline, **given},
+        ]
     return [values for at, values in enumerate(candidates) if values not in candidates[:at]]
+
+
+def _guesses(makings: Sequence[Making], keys: Collection[str]) -> Iterator[dict[str, Any]]:
+    """The trainers' defaults, and then those with one flag set otherwise. `building` sees whether one is proven."""
+    flags = [{key: one for key, one in making.values.items() if key in keys and not one.omitted} for making in makings]
+    defaults = [{key: value.default for key, value in each.items() if value.default is not ...} for each in flags]
+    # The length of the trainer's rows is not the model's context, unless a table of positions has that size.
+    usual = [{key: value for key, value in each.items() if not is_inert(key)} for each in defaults]
+    yield from [*usual, *defaults] or [{}]
+    for each, values in zip(flags, usual, strict=True):
+        for key, value in values.items():
+            yield from ({**values, key: other} for other in ([not value] if type(value) is bool else each[key].choices))
+
+
+def shown_by(weights: Weights) -> dict[str, Any]:
+    """The sizes that the weights have, under each name that configs give them."""
+    facts = _details(weights) | _outline(weights)
+    return {name: value for fact, value in facts.items() for name in _NAMES[fact]}
+
+
+def counts_heads(key: str) -> bool:
+    return re.search(r"heads$|n_(kv_)?head$|head_(dim|size)", key) is not None
+
+
+def has_experts(weights: Weights) -> bool:
+    return any(re.search("expert|moe|router", name) for name in weights)
 
 
 def _named(facts: Mapping[str, Any], recipe: Recipe) -> dict[str, Any]:
@@ -154,7 +196,7 @@ def _outline(weights: Weights) -> dict[str, Any]:
         facts["vocabulary"], facts["width"] = embedding.shape
         if head is not None:
             facts["tied"] = head.equal(embedding)
-    if layers := count_numbered(language, r"(?:^|\.)(?:layers|blocks|h)\.(\d+)\."):
+    if layers := count_numbered(language, r"(?:^|\.)(?:\w*layers|\w*blocks|h)\.(\d+)\."):
         facts["layers"] = layers
     facts["moe"] = any(".experts." in name for name in language)
     if experts := count_numbered(language, r"\.experts\.(\d+)\."):
@@ -168,6 +210,7 @@ def _details(weights: Weights) -> dict[str, Any]:
         return len(next(found, ()))
 
     facts = {"feed-forward": rows("gate_proj.weight") or rows("w1.weight")}
+    facts["expert feed-forward"] = rows("experts.0.gate_proj.weight")
     if size := rows("q_norm.weight"):
         facts |= {"head size": size, "heads": rows("q_proj.weight") // size, "key heads": rows("k_proj.weight") // size}
     return {fact: value for fact, value in facts.items() if value}

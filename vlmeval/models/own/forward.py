@@ -1,6 +1,8 @@
 """All that is asked of a user's class: `model(input_ids)` gives logits. A cache and pictures are used if they work."""
 
 import functools
+import inspect
+import itertools
 import random
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -24,25 +26,30 @@ _STACKINGS: tuple[_Stacking, ...] = (
     lambda parts: torch.stack(parts)[None],
 )
 """Ways to join the processor's outputs for several pictures. MiniMind-V's releases each take another."""
+_PROCESSORS = ("processor", "vision_processor", "image_processor")
+_PICTURE_ARGUMENTS = ("pixel_values", "images", "image", "pixel_tensors", "imgs", "img")
 
 
 class OwnForward:
     """Stands where a stock network does in a `LoadedModel`."""
 
-    def __init__(self, network: Any, context: int, placeholders: Sequence[int] = ()) -> None:
-        """`placeholders` are the tokens that stand for one picture, if it sees."""
+    def __init__(self, network: Any, context: int, placeholders: Sequence[int] | None = None) -> None:
+        """`placeholders` stand for one picture, if it sees. There are none if it puts pictures in front of the text."""
+        self.sees = placeholders is not None
         self.network = network
-        self.placeholders = list(placeholders)
+        self.placeholders = list(placeholders or ())
         self._context = context
         parameter = next(network.parameters())
         self.device = parameter.device
         self.dtype = parameter.dtype
         self._cache_trials: dict[int, bool] = {}
-        self._stackings: dict[int, _Stacking] = {}
+        self._stackings: dict[int, tuple[_Stacking, bool]] = {}
 
     def logits(self, ids: Sequence[int], inputs: Inputs) -> torch.Tensor:
         """A row for each token."""
         logits = _logits_in(self._call(ids, inputs))
+        if inputs:  # Any further rows are those of the pictures in front. `_find_stacking` has checked that.
+            logits = logits[:, -len(ids) :]
         if logits.shape[:2] != (1, len(ids)):
             raise ItemError(
                 f"For {len(ids)} tokens the model gives logits of shape {tuple(logits.shape)}, "
@@ -89,7 +96,7 @@ class OwnForward:
         count = min(len(images), 2)
         if count not in self._stackings:
             self._stackings[count] = self._find_stacking(count)
-        return self._pixel_values(images, self._stackings[count])
+        return self._pixel_values(images, *self._stackings[count])
 
     def _call(self, ids: Sequence[int], arguments: Inputs) -> Any:
         # Not in inference mode: a table that a live model builds on first use could then not be trained with.
@@ -102,7 +109,7 @@ class OwnForward:
         tolerance = TOLERANCE if self.dtype.itemsize >= 4 else 100 * TOLERANCE
         try:
             inputs: Inputs = {}
-            if self.placeholders and len(self.placeholders) < prompt:
+            if self.sees and len(self.placeholders) < prompt:
                 tokens[: len(self.placeholders)] = self.placeholders
                 inputs = self.picture_inputs([trial_picture(0)])
             expected = self.logits(tokens, inputs)[prompt - 1 :]
@@ -118,7 +125,8 @@ class OwnForward:
         gaps = torch.stack(found).float().log_softmax(1) - expected.float().log_softmax(1)
         return bool(gaps.nan_to_num(nan=torch.inf).abs().max() <= tolerance)
 
-    def _pixel_values(self, images: Sequence[Image.Image], stack: _Stacking) -> Inputs:
+    def _pixel_values(self, images: Sequence[Image.Image], stack: _Stacking, whole: bool) -> Inputs:
+        """With `whole`, all of the processor's output is passed, and else its pixels alone."""
         processor = processor_of(self.network)
         if hasattr(self.network, "image2tensor"):
             each = [self.network.image2tensor(image, processor) for image in images]
@@ -129,37 +137,43 @@ class OwnForward:
             tensor = stack(parts).to(self.device)
             return tensor.to(self.dtype) if tensor.is_floating_point() else tensor
 
+        parameters = inspect.signature(self.network.forward).parameters
+        name = next((name for name in _PICTURE_ARGUMENTS if name in parameters), _PICTURE_ARGUMENTS[0])
         if isinstance(each[0], torch.Tensor):
-            return {"pixel_values": joined(each)}
-        return {"pixel_values": {key: joined([one[key] for one in each]) for key in each[0]}}
+            return {name: joined(each)}
+        if not whole:
+            return {name: joined([one["pixel_values"] for one in each])}
+        return {name: {key: joined([one[key] for one in each]) for key in each[0]}}
 
-    def _find_stacking(self, count: int) -> _Stacking:
+    def _find_stacking(self, count: int) -> tuple[_Stacking, bool]:
         """The first way with which the last of `count` pictures changes the output.
 
         Given pictures in another way than it expects, MiniMind-V uses only the first, and says nothing.
         """
-        ids = [token for _ in range(count) for token in (*self.placeholders, 1)]
+        ids = [*(token for _ in range(count) for token in (*self.placeholders, 1)), 3, 4]
         before_last = [trial_picture(0)] * (count - 1)
-        working = []
         faults = []
-        for stack in _STACKINGS:
+        for whole, stack in itertools.product((True, False), _STACKINGS):
             try:
-                one = self.logits(ids, self._pixel_values([*before_last, trial_picture(1)], stack))
-                other = self.logits(ids, self._pixel_values([*before_last, trial_picture(2)], stack))
+                inputs = self._pixel_values([*before_last, trial_picture(1)], stack, whole)
+                one = self.logits(ids, inputs)
+                other = self.logits(ids, self._pixel_values([*before_last, trial_picture(2)], stack, whole))
+                # A last token may move its own row alone, or the last rows are not the text's.
+                moved = (self.logits([*ids[:-1], 5], inputs) - one).abs().amax(1)
             except Exception as error:
                 faults.append(first_line(error))
                 continue
-            if not one.equal(other):
-                return stack
-            working.append(stack)
-        if count == 1 and working:  # A model may really ignore its picture, and the blind control will say so.
-            return working[0]
-        fault = "only the first of them changes its output" if working else faults[0]
-        raise ItemError(f"The model cannot be given {'a picture' if count == 1 else 'several pictures'}: {fault}.")
+            if one.equal(other):
+                faults.insert(0, "it changes nothing" if count == 1 else "only the first of them changes its output")
+            elif moved[:-1].max() > moved[-1] / 10:
+                faults.insert(0, "its last logits are not those of the text, token by token")
+            else:
+                return stack, whole
+        raise ItemError(f"The model cannot be given {'a picture' if count == 1 else 'several pictures'}: {faults[0]}.")
 
 
 def processor_of(network: Any) -> Any:
-    return getattr(network, "processor", None) or getattr(network, "vision_processor", None)
+    return next(filter(None, (getattr(network, name, None) for name in _PROCESSORS)), None)
 
 
 def trial_picture(seed: int, size: tuple[int, int] = (48, 32)) -> Image.Image:

@@ -17,6 +17,7 @@ import torch
 
 from vlmeval.errors import VlmevalError, first_line, some, suggestion
 from vlmeval.models.code import is_installed
+from vlmeval.options import AUTO, STOCK
 
 _PACKAGE_NUMBERS = itertools.count()
 
@@ -35,7 +36,7 @@ def find_class(named: str, homes: Sequence[Path]) -> tuple[Path, str]:
     given, _, name = named.rpartition(":")
     if not given.endswith(".py") or not name.isidentifier():
         raise VlmevalError(
-            f"--model-class takes FILE.py:CLASS, as in model/model_minimind.py:MiniMindForCausalLM, not {named}."
+            f"--model-class takes {AUTO}, {STOCK} or FILE.py:CLASS, as in model/net.py:MyModel, not {named}."
         )
     path = Path(given).expanduser()
     places = [Path()] if given.startswith(("./", "../")) else [Path(), *homes]

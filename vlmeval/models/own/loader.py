@@ -3,31 +3,32 @@
 import contextlib
 import copy
 import functools
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import torch
 
-from vlmeval import notices
-from vlmeval.errors import VlmevalError, first_line
+from vlmeval.errors import ItemError, VlmevalError, first_line
 from vlmeval.models import adapters, code, loaded
 from vlmeval.models.backend import ModelInfo
-from vlmeval.models.checkpoints import Weights, hash_tensors, is_buffer, unwrap
+from vlmeval.models.checkpoints import Weights, hash_tensors, unwrap
+from vlmeval.models.clone.finding import clone_around
+from vlmeval.models.clone.trainers import Making, trains_on_import
 from vlmeval.models.loaded import LoadedModel
 from vlmeval.models.minimind import loader as minimind
 from vlmeval.models.minimind import tokenizer as tokenizers
-from vlmeval.models.minimind import upstream
-from vlmeval.models.minimind.layout import Generation, detect
 from vlmeval.models.minimind.vision import MARKER
-from vlmeval.models.own import building, configs
-from vlmeval.models.own.forward import OwnForward, processor_of
+from vlmeval.models.own import building, choosing, configs
+from vlmeval.models.own.forward import OwnForward, processor_of, trial_picture
 from vlmeval.models.own.importing import importing
 from vlmeval.models.own.twin import twin_of
 from vlmeval.options import LoadOptions
 from vlmeval.records import content_hash
+from vlmeval.remedies import NeedsOptions
 
 _ASSUMED_CONTEXT = 2048
 
@@ -45,29 +46,56 @@ class _Made:
     encoder_folder: Path | None = None
     file: Path | None = None
     """Of its class. None for a live model."""
+    root: Path | None = None
+    doubt: NeedsOptions | None = None
 
 
 def load_class(
     checkpoint: minimind.Checkpoint, file: Path, name: str, options: LoadOptions, lifetime: contextlib.ExitStack
 ) -> LoadedModel:
     _refuse_stock_options(options)
+    if not (checkpoint.clone and _name_in(checkpoint.clone.root, file) in checkpoint.clone.sources):
+        checkpoint = checkpoint.within(clone_around(file.parent))
+    made = make(checkpoint, file, name, options, lifetime)
+    if made.doubt:
+        raise made.doubt
+    homes = [*checkpoint.homes, *filter(None, [made.root])]
+    return _assemble(_adjusted(made, options), replace(checkpoint, homes=homes), options)
+
+
+def make(
+    checkpoint: minimind.Checkpoint, file: Path, name: str, options: LoadOptions, lifetime: contextlib.ExitStack
+) -> _Made:
+    makings = _makings(checkpoint, file, name)
     imported = lifetime.enter_context(importing(file, name))
-
-    def build(weights: Weights) -> tuple[Any, dict[str, Any], Path | None]:
-        return building.build(imported, replace(checkpoint, weights=weights), options)
-
     built = None
     adapter = None
     if adapters.lora_in(checkpoint.weights) and not (options.lora or options.lora_scale):
         with contextlib.suppress(VlmevalError):  # The class may have its own place for a LoRA.
-            built = build(checkpoint.weights)
+            built = building.build(imported, checkpoint, makings, options)
     if built is None:
-        weights, adapter = adapters.take_adapter(checkpoint.weights, checkpoint.source, options)
-        built = build(weights)
-    network, given, encoder_folder = built
-    made = _Made(network, imported.sources, given, adapter, encoder_folder, file)
-    homes = [*checkpoint.homes, imported.root]
-    return _assemble(_adjusted(made, options), replace(checkpoint, homes=homes), options)
+        weights, adapter = checkpoint.without_adapter(options)
+        built = building.build(imported, replace(checkpoint, weights=weights), makings, options)
+    return _Made(
+        built.network, imported.sources, built.values, adapter, built.encoder_folder, file, imported.root, built.doubt
+    )
+
+
+def _makings(checkpoint: minimind.Checkpoint, file: Path, name: str) -> list[Making]:
+    clone = checkpoint.clone
+    if clone is None or (inside := _name_in(clone.root, file)) not in clone.sources:
+        return []
+    if trains_on_import(clone, inside):
+        raise VlmevalError(f"Importing {file} would run its training. Move {name} to a file of its own, in model/.")
+    models = [found for found in clone.resolve(inside, name) if not isinstance(found, str)]
+    return [making for model in models for making in choosing.makings(checkpoint, clone, model)]
+
+
+def _name_in(root: Path, file: Path) -> PurePosixPath:
+    inside = Path(os.path.abspath(file))
+    with contextlib.suppress(ValueError):
+        inside = inside.relative_to(os.path.abspath(root))
+    return PurePosixPath(inside.as_posix())
 
 
 def adopt(network: Any, options: LoadOptions) -> LoadedModel:
@@ -146,20 +174,29 @@ def _assemble(made: _Made, checkpoint: minimind.Checkpoint, options: LoadOptions
         raise VlmevalError(
             f"{type(network).__name__}(input_ids) fails: {type(error).__name__}: {first_line(error)}."
         ) from error
+    if forward.sees:
+        try:
+            forward.picture_inputs([trial_picture(0)])
+        except ItemError as error:
+            raise VlmevalError(
+                f"{error} {type(network).__name__} must take pixel_values, and either put pictures in front of the "
+                "text, or in the place of the tokens that its config names as image_ids."
+            ) from error
 
-    generation = _stock_generation(weights, settings)
-    tokenizer, origin = tokenizers.find(generation, vocabulary, checkpoint.homes, options)
+    as_stock = replace(checkpoint, weights=weights, config=settings, arguments={})
+    layout = minimind.stock_layout(as_stock)
+    generation = layout.generation if layout else None
+    named = checkpoint.tokenizers  # Changed code may have one generation's tensors and another's tokenizer.
+    expected = None if named and not options.tokenizer else generation
+    tokenizer, origin = tokenizers.find(expected, vocabulary, checkpoint.homes, options, named)
     kind = tokenizers.kind_of(tokenizer)
     is_minimind = checkpoint.format != minimind.OTHER_EXPORT or tokenizers.is_minimind(tokenizer)
-    base = not placeholders and _is_base(checkpoint.name, is_minimind)
+    base = not forward.sees and _is_base(checkpoint.name, is_minimind)
     template = loaded.hash_template(tokenizer)
     assumed: dict[str, Any] = {"stage": "base (by its name)" if base else "chat (by its name)"}
     if not configs.context_of({**checkpoint.config, **options.model_config}):
         assumed["context"] = context
     detected = {"format": checkpoint.format, **_describe(made, forward), "tokenizer": f"{kind} from {origin}"}
-    found = [notices.OWN_TOKENIZER()] if kind == "custom" and is_minimind else []
-    if made.adapter:
-        found += upstream.about_lora(checkpoint.homes, made.adapter, options)
     hashes = _hashes(made, weights, settings) | {"tokenizer": loaded.hash_tokenizer(tokenizer)}
     if made.file is None:
         hashes["output"] = forward.output_hash()
@@ -167,14 +204,14 @@ def _assemble(made: _Made, checkpoint: minimind.Checkpoint, options: LoadOptions
         name=adapters.name_with_adapter(checkpoint.name, options),
         source=checkpoint.source,
         hashes=hashes,
-        sees=bool(placeholders),
+        sees=forward.sees,
         chat=bool(template) and not base,
         template=template,
         context=context,
         settings=loaded.answer_settings(forward, options),
         detected=detected | dict(checkpoint.progress),
         assumed=assumed,
-        notices=tuple(found),
+        window=tokenizers.row_length(tokenizer, generation) if is_minimind else None,
     )
 
     twin_options = replace(
@@ -185,7 +222,7 @@ def _assemble(made: _Made, checkpoint: minimind.Checkpoint, options: LoadOptions
         lora=None,
         lora_scale=None,
     )
-    if placeholders:
+    if forward.sees:
         tokenizer.add_tokens([MARKER], special_tokens=True)
     own = LoadedModel(
         forward,
@@ -193,12 +230,12 @@ def _assemble(made: _Made, checkpoint: minimind.Checkpoint, options: LoadOptions
         info,
         loaded.stop_ids(tokenizer, checkpoint.end_tokens),
         minimind=is_minimind,
-        own_marker=MARKER if placeholders else "",
+        own_marker=MARKER if forward.sees else "",
+        picture_opening=(lambda count: MARKER * count) if placeholders == [] else None,
         picture_last=minimind.is_omni(weights),
     )
-    if generation is None or (placeholders and not _has_encoder_nearby(twin_options, checkpoint)):
+    if generation is None or (forward.sees and not _has_encoder_nearby(twin_options, checkpoint)):
         return own
-    as_stock = replace(checkpoint, weights=weights, config=settings, arguments={})
     return replace(own, find_twin=functools.partial(twin_of, own, as_stock, twin_options))
 
 
@@ -210,13 +247,14 @@ def _is_base(name: str, is_minimind: bool) -> bool:
 
 def _describe(made: _Made, forward: OwnForward) -> dict[str, Any]:
     trained = [tensor for name, tensor in made.network.named_parameters() if not name.startswith("vision_encoder.")]
+    vision = f"{len(forward.placeholders)} tokens a picture" if forward.placeholders else "in front of the text"
     described = {
         "class": f"{type(made.network).__name__} from {made.file or 'its own code'}",
         "parameters": sum(tensor.numel() for tensor in trained),
         "vocabulary": forward.vocabulary,
         "config": " ".join(f"{key}={value}" for key, value in made.given.items()),
         "LoRA": made.adapter.description if made.adapter else "",
-        "vision": f"{len(forward.placeholders)} tokens a picture" if forward.placeholders else "",
+        "vision": vision if forward.sees else "",
         "encoder": str(made.encoder_folder or ""),
     }
     return {key: value for key, value in described.items() if value}
@@ -229,29 +267,20 @@ def _has_encoder_nearby(options: LoadOptions, checkpoint: minimind.Checkpoint) -
     return any(any(home.glob("model/**/preprocessor_config.json")) for home in checkpoint.homes)
 
 
-def _placeholders(network: Any, settings: Mapping[str, Any], weights: Weights) -> list[int]:
-    """The tokens that stand for a picture, as MiniMind-V's configs give them: all 196, or one and a count."""
+def _placeholders(network: Any, settings: Mapping[str, Any], weights: Weights) -> list[int] | None:
+    """The tokens that stand for a picture, as MiniMind-V's configs give them: all 196, or one and a count.
+
+    None if it does not see.
+    """
     if processor_of(network) is None:
         if not any(name.startswith("vision_proj") for name in weights):
-            return []
+            return None
         raise VlmevalError(
             f"{type(network).__name__} has a projector but no .processor, so it did not load its vision encoder. "
             "Check --vision-encoder."
         )
-    tokens = settings.get("image_ids")
-    if not tokens:
-        raise VlmevalError(f"The config of {type(network).__name__} has no image_ids to say where a picture goes.")
+    tokens = settings.get("image_ids") or []
     return list(tokens) if len(tokens) > 1 else list(tokens) * settings.get("image_token_len", 1)
-
-
-def _stock_generation(weights: Weights, settings: Mapping[str, Any]) -> Generation | None:
-    """The generation whose tensors it has, if it has just those."""
-    others = ("vision_", *minimind.OMNI_PARTS)
-    language = {n: t for n, t in weights.items() if not (n.startswith(others) or ".lora." in n or is_buffer(n))}
-    try:
-        return detect(language, settings, {})[0].generation
-    except (VlmevalError, LookupError, TypeError, ValueError):
-        return None
 
 
 def _hashes(made: _Made, weights: Weights, settings: Mapping[str, Any]) -> dict[str, str]:
@@ -268,6 +297,8 @@ def _hashes(made: _Made, weights: Weights, settings: Mapping[str, Any]) -> dict[
         "code": content_hash([type(network).__name__, code.hash_code(sources)], 16),
         "config": content_hash(dict(sorted(settings.items())), 16),
     }
+    if encoder_settings := configs.settings_of(encoder):
+        hashes["encoder config"] = content_hash(dict(sorted(encoder_settings.items())), 16)
     processor = processor_of(network)
     image_processor = getattr(processor, "image_processor", processor)
     if hasattr(image_processor, "to_json_string"):

@@ -275,7 +275,7 @@ class ServerBackend:
             is_hindered = completion.thought and (response.cut_off or stops)
             if not is_hindered or (response.reply.strip() and (room or request.thinking)):
                 return response
-        remedy = again_with("--max-new-tokens", 4 * limit)
+        remedy = again_with(max_new_tokens=4 * limit)
         raise StillThinking(f"The model was still thinking after {limit:,} tokens, and gave no answer. {remedy}")
 
     def _score(self, request: Request, prompt: str) -> Response:

@@ -1,0 +1,50 @@
+"""Which of a clone's classes a checkpoint may be of, as far as reading the code tells."""
+
+from vlmeval.errors import some
+from vlmeval.models.clone import networks
+from vlmeval.models.clone.source import Clone, Definition
+from vlmeval.models.clone.trainers import Making, makings_of
+from vlmeval.models.clone.values import Value
+from vlmeval.models.minimind.loader import Checkpoint, stock_layout
+
+
+def models_for(checkpoint: Checkpoint, clone: Clone) -> list[Definition]:
+    """A change to the eyes is none to a text model."""
+    sees = any("vision" in name for name in checkpoint.weights)
+    models = networks.whole_models(clone)
+    return [model for model in models if networks.sees(clone, model) == sees] or models
+
+
+def constructed(checkpoint: Checkpoint, clone: Clone) -> list[Definition]:
+    """Those that its trainers construct. In a clone with no such trainer, all."""
+    models = models_for(checkpoint, clone)
+    return [model for model in models if any(model in trainer.models for trainer in checkpoint.trainers)] or models
+
+
+def makings(checkpoint: Checkpoint, clone: Clone, model: Definition) -> list[Making]:
+    """How its config may have been made. With no trainer, MiniMind's defaults are a better guess than a library's."""
+    found = makings_of(model, checkpoint.trainers)
+    has_config = any(map(networks.is_config, clone.reach(model)))
+    if found or has_config or not networks.builds_on_library(clone, model) or not (layout := stock_layout(checkpoint)):
+        return found
+    usual = {"num_attention_heads": layout.heads, "num_key_value_heads": layout.kv_heads}
+    usual |= {"rms_norm_eps": layout.values["norm_eps"], "rope_theta": layout.values["rope_base"]}
+    return [Making(layout.generation.name, {key: Value(value) for key, value in usual.items()})]
+
+
+def option_for(clone: Clone, model: Definition) -> str:
+    """What names it to `--model-class`, from the current folder."""
+    file = clone.root / model.file
+    return f"{'' if file.is_absolute() or file.parts[0] == '..' else './'}{file.as_posix()}:{model.name}"
+
+
+def patches(checkpoint: Checkpoint) -> list[str]:
+    found = (patch for trainer in checkpoint.trainers for patch in trainer.patches())
+    return list(dict.fromkeys(place for place, digest in found if digest not in networks.published()))
+
+
+def patched(places: list[str]) -> str:
+    return (
+        f"The trainer changes the model after making it ({some(places, 2)}), which no class repeats. Move that into "
+        "the class, or give the trainer's own model to vlmeval.evaluate()."
+    )

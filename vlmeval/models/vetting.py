@@ -1,0 +1,163 @@
+"""Before weights go into a stock class: refuse if the clone or the checkpoint says that it may be another model."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from vlmeval.errors import VlmevalError, some, suggestion
+from vlmeval.models import adapters
+from vlmeval.models.checkpoints import refuse_quantized
+from vlmeval.models.clone import networks, passed
+from vlmeval.models.clone.source import Clone, Definition
+from vlmeval.models.clone.trainers import is_inert, makings_of
+from vlmeval.models.minimind import language
+from vlmeval.models.minimind.layout import CONFIG_NAMES, Layout
+from vlmeval.models.minimind.loader import Checkpoint, stock_layout
+from vlmeval.models.own import choosing, configs
+from vlmeval.options import AUTO, STOCK, LoadOptions
+from vlmeval.remedies import NeedsOptions, Remedy
+
+_IS_STOCK = Remedy(
+    "If it is of the stock architecture, as a baseline from before the change is", {"model_class": STOCK}
+)
+_SHAPES_THE_MODEL = re.compile(r"rope|rotary|window|alibi|softcap|zero_cent|pool|norm|attn_scale|pos_emb")
+_ABOUT_TRAINING = re.compile(r"grad|clip|max_norm|normali[sz]e|adv|reward|log(?!it)|(path|dir|name|version|seed)$")
+_TRAINING_SETTINGS = {"lr", "learning_rate", "batch_size", "epochs"}
+_OF_TRANSFORMERS_4 = (
+    *("add_cross_attention", "cross_attention_hidden_size", "finetuning_task", "is_decoder", "prefix", "pruned_heads"),
+    *("sep_token_id", "task_specific_params", "tf_legacy_loss", "tie_encoder_decoder", "tokenizer_class"),
+    *("torchscript", "use_bfloat16", "torch_dtype", "auto_map", "rope_parameters"),
+)
+
+
+def as_stock(checkpoint: Checkpoint, options: LoadOptions) -> tuple[Checkpoint, LoadOptions]:
+    """The checkpoint with the values that its trainers fix, and the options with `--model-config` as `--assume`."""
+    refuse_quantized(checkpoint.weights, checkpoint.source)
+    if options.model_class != STOCK:
+        refuse_changed_code(checkpoint, options)
+    options = replace(options, assume={**_assumptions(options.model_config), **options.assume})
+    if options.model_class == STOCK or not (layout := stock_layout(checkpoint)):
+        return checkpoint, options
+    _refuse_foreign_settings(checkpoint)
+    return replace(checkpoint, config={**_trainers_values(checkpoint, layout, options), **checkpoint.config}), options
+
+
+def refuse_changed_code(checkpoint: Checkpoint, options: LoadOptions) -> None:
+    clone = checkpoint.clone
+    if clone is None:
+        return
+    models = choosing.models_for(checkpoint, clone)
+    changed = [model for model in models if not networks.is_published(clone, model)]
+    patches = choosing.patches(checkpoint)
+    if not (changed or patches or clone.unreadable):
+        return
+
+    causes = [f"{clone.root / file} cannot be read as Python." for file in clone.unreadable]
+    if changed:
+        named = some((f"{model.name} in {clone.root / model.file}" for model in changed), 3)
+        causes.append(f"{named} differs from every version of MiniMind's code.")
+    constructed = choosing.constructed(checkpoint, clone)
+    if patches:
+        causes.append(choosing.patched(patches))
+    if not patches and set(constructed) & set(changed):
+        doubt, remedies = _running(checkpoint, clone, constructed, AUTO, options)
+        causes.append(doubt)
+    else:  # No trainer makes the changed class now, or one does more than make it.
+        named_each = (
+            _running(checkpoint, clone, [one], choosing.option_for(clone, one), options) for one in changed[:3]
+        )
+        remedies = [remedy for _, found in named_each for remedy in found]
+    if stock_layout(checkpoint):
+        causes.insert(0, f"{checkpoint.source} may not be a stock model, and its tensors do not say.")
+        remedies.append(_IS_STOCK)
+    try:
+        checkpoint.without_adapter(options)
+    except NeedsOptions as scale:  # Or else each command would be refused in its turn.
+        causes.append(scale.cause)
+        for more in scale.remedies:
+            remedies = [Remedy(remedy.when, {**remedy.options, **more.options}) for remedy in remedies]
+    raise NeedsOptions(" ".join(filter(None, causes)), remedies)
+
+
+def refuse_changed_nanovlm(clone: Clone | None, options: LoadOptions) -> None:
+    if clone is None or options.model_class == STOCK:
+        return
+    changed = [model for model in networks.whole_models(clone) if not networks.is_published(clone, model)]
+    if changed:
+        raise NeedsOptions(
+            f"{changed[0].name} in {clone.root / changed[0].file} differs from every version of nanoVLM's code, and "
+            "changed nanoVLM code cannot be run here. Serve such a model, and name the server's URL.",
+            [_IS_STOCK],
+        )
+
+
+def _running(
+    checkpoint: Checkpoint, clone: Clone, models: list[Definition], model_class: str, options: LoadOptions
+) -> tuple[str, list[Remedy]]:
+    """What is in doubt about the config of these classes, and the commands that run them."""
+    makings = [making for model in models for making in choosing.makings(checkpoint, clone, model)]
+    weights = adapters.base_of(checkpoint.weights)
+    shown = configs.shown_by(weights)
+    settled = {*checkpoint.config, *checkpoint.arguments, *options.model_config, *shown}
+    keys = passed.open_keys(makings, settled, configs.has_experts(weights))
+    # One with no default to print may yet show in the tensors, which only running the class can tell.
+    keys = [key for key in keys if all(one.values[key].default is not ... for one in makings if key in one.values)]
+    running: dict[str, Any] = {"model_class": model_class, "model_config": dict(options.model_config)}
+    if options.assume or options.processor:  # They describe the stock architecture.
+        running |= {"assume": {key: options.assume[key] for key in options.assume.keys() & {"tokenizer"}}}
+        running |= {"processor": {}}
+    code = "the clone's code" if model_class == AUTO else models[0].name
+    when = f"To run {code}, if that trained it"
+    doubt = passed.doubt(makings, keys, not (checkpoint.config or options.model_config))
+    return doubt, passed.remedies(makings, keys, shown, running, when) if doubt else [Remedy(when, running)]
+
+
+def _assumptions(model_config: Mapping[str, Any]) -> dict[str, Any]:
+    keys = {name: key for key, names in CONFIG_NAMES.items() for name in names}
+    for name in model_config:
+        if name not in keys:
+            raise VlmevalError(
+                f"--model-config: the stock architecture takes no {name}.{suggestion(name, keys)} "
+                f"For a setting of your own class, add --model-class {AUTO}."
+            )
+    return {keys[name]: value for name, value in model_config.items()}
+
+
+def _trainers_values(checkpoint: Checkpoint, layout: Layout, options: LoadOptions) -> dict[str, Any]:
+    """Stock code can still be given another RoPE base or activation."""
+    models = choosing.constructed(checkpoint, checkpoint.clone) if checkpoint.clone else []
+    makings = [making for model in models for making in makings_of(model, checkpoint.trainers)]
+    unseen = [name for key in layout.assumed if key not in options.assume for name in CONFIG_NAMES[key]]
+    keys = [key for key in passed.open_keys(makings, (), bool(layout.experts)) if key in unseen]
+    if doubt := passed.doubt(makings, keys, not (checkpoint.config or options.assume)):
+        given = {"model_config": dict(options.model_config)}
+        usual = Remedy("If it was trained with MiniMind's defaults", {"model_class": STOCK})
+        raise NeedsOptions(doubt, passed.remedies(makings, keys, {}, given) if keys else [usual])
+    # A literal that is the default anyway is left out, so that the run is the same as one outside the clone.
+    usual_values = {name: layout.assumed[key] for key in layout.assumed for name in CONFIG_NAMES[key]}
+    literals = passed.literals(makings)
+    return {name: literals[name] for name in unseen if literals.get(name, usual_values[name]) != usual_values[name]}
+
+
+def _refuse_foreign_settings(checkpoint: Checkpoint) -> None:
+    """In a model's config, any setting that MiniMind has never had. Among a trainer's, one that sounds like it."""
+    from transformers import GenerationConfig, PretrainedConfig
+
+    known = {*networks.published(), *_OF_TRANSFORMERS_4, *PretrainedConfig().to_dict(), *GenerationConfig().to_dict()}
+    stored = {**checkpoint.arguments, **checkpoint.config}
+    of_model = set() if _TRAINING_SETTINGS & checkpoint.config.keys() else checkpoint.config.keys()
+    foreign = [
+        key
+        for key, value in stored.items()
+        if (key in of_model or _SHAPES_THE_MODEL.search(key))
+        and not (value is None or key in known or key.startswith(("_", "lora_")))
+        and not (is_inert(key) or _ABOUT_TRAINING.search(key))
+    ]
+    foreign += [key for key in ("rope_scaling", "rope_parameters") if not language.has_stock_rope(stored, key)]
+    if foreign:
+        raise NeedsOptions(
+            f"{checkpoint.source} was saved with {some(foreign)}, which the stock architecture would ignore. "
+            "To run the code that reads it, name its class with --model-class FILE.py:CLASS.",
+            [Remedy("If that changes nothing in the model", {"model_class": STOCK})],
+        )

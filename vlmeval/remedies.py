@@ -1,0 +1,62 @@
+"""A refusal that options would settle. It says them as flags and as Python's arguments."""
+
+import json
+import os
+import shlex
+import subprocess
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from vlmeval.errors import VlmevalError
+from vlmeval.options import flag_of
+
+
+@dataclass(frozen=True)
+class Remedy:
+    when: str
+    """As in "If it was trained with this code"."""
+    options: Mapping[str, Any]
+    """Each takes the place of the one that was given. An empty one is to be left out."""
+
+    @property
+    def flags(self) -> list[str]:
+        words = []
+        for name, value in self.options.items():
+            each = [f"{key}={_typed_as(item)}" for key, item in value.items()] if isinstance(value, dict) else [value]
+            words += [word for item in each for word in (flag_of(name), str(item))]
+        return words
+
+    def applied_to(self, given: Sequence[str]) -> list[str]:
+        replaced = tuple(map(flag_of, self.options))
+        kept = [
+            word
+            for before, word in zip(["", *given], given, strict=False)
+            if before not in replaced and word.partition("=")[0] not in replaced
+        ]
+        return [*kept, *self.flags]
+
+
+class NeedsOptions(VlmevalError):
+    """The files do not say which model this is, and the user can."""
+
+    def __init__(self, cause: str, remedies: Sequence[Remedy]) -> None:
+        super().__init__(cause, remedies)
+        self.cause = cause
+        self.remedies = remedies
+
+    def __str__(self) -> str:
+        lines = [self.cause]
+        for remedy in self.remedies:
+            arguments = ", ".join(f"{name}={value!r}" for name, value in remedy.options.items() if value)
+            lines += [f"{remedy.when}, add:", f"  {shell_line(remedy.flags)}", f"  In Python: {arguments}"]
+        return "\n".join(lines)
+
+
+def _typed_as(value: Any) -> str:
+    is_word = isinstance(value, str) and value.isidentifier() and value.lower() not in ("true", "false", "null", "nan")
+    return str(value) if is_word else json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=list)
+
+
+def shell_line(words: Sequence[str]) -> str:
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
