@@ -56,8 +56,11 @@ def assert_kept(old, new, place=""):
         assert new == pytest.approx(old), place
 
 
-def assert_same_results(old, new):
+def assert_same_results(old, new, named_window=False):
     before = read_json(old / "results.json")["tasks"]
+    if named_window:  # It has no warning that the window was assumed.
+        assert before["text"]["notices"].pop()["code"] == "assumed-window"
+        before["text"]["warnings"].pop()
     assert_kept(before, read_json(new / "results.json")["tasks"])
     for name in before:
         assert_kept(read_jsonl(old / f"samples/{name}.jsonl"), read_jsonl(new / f"samples/{name}.jsonl"), name)
@@ -109,7 +112,7 @@ def test_it_resumes_with_no_work_and_compares_with_a_new_run(cli, name, inputs, 
     command = [*released.COMMANDS[name], *(["--window", "32768"] if name == "trained" else [])]  # See CHANGELOG.md.
     assert cli(*command, "--out", "resumed").status == 0
     assert not model_calls and journals(Path("resumed")) == journals(stored)
-    assert_same_results(stored, Path("resumed"))
+    assert_same_results(stored, Path("resumed"), named_window=name == "trained")
 
     assert cli(*command, "--out", "new").status == 0
     assert keys(Path("new")) == keys(stored)
