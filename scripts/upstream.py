@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from vlmeval.models.clone import networks
+from vlmeval.models.clone.patches import patches_of
 from vlmeval.models.clone.source import Clone, dotted, targets_of
 from vlmeval.models.clone.trainers import trainers_of
 
@@ -35,7 +36,7 @@ def fingerprints(clone: Clone) -> Iterator[str]:
             names = (dotted(target) for node in ast.walk(config.node) for target in targets_of(node))
             yield from (f"{name.removeprefix('self.')} a-setting\n" for name in names if name.startswith("self."))
     for trainer in trainers_of(clone):
-        yield from (f"{digest} a-trainer's-patch\n" for _, digest in trainer.patches())
+        yield from (f"{digest} a-trainer's-patch\n" for _, digest in patches_of(trainer))
 
 
 if __name__ == "__main__":

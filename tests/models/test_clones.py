@@ -28,7 +28,9 @@ import vlmeval
 from vlmeval import VlmevalError
 from vlmeval.cli.options import _typed
 from vlmeval.data.pictures import open_picture
+from vlmeval.models.opening import open_model
 from vlmeval.remedies import Remedy
+from vlmeval.settings import Settings
 
 import harness
 import making
@@ -74,6 +76,8 @@ def test_a_sweep_is_refused_with_its_own_command(tmp_path, cli):
     [
         ("def rotate(x, positions, base):", "def rotate(x: torch.Tensor, positions, base: float) -> torch.Tensor:"),
         ("        distance = ", "        print(q.shape)\n        assert start >= 0\n        distance = "),
+        ("hidden_size=64, num_hidden_layers=8", "hidden_size=512, num_hidden_layers=12"),
+        ("    def generate(", "    def size(self):\n        return 1\n\n    def generate("),
         ('raise AssertionError("A model', 'raise KeyError("No model'),
         ("class Norm(", "def count(model):\n    return len(model.state_dict())\n\n\nclass Norm("),
         (
@@ -190,16 +194,51 @@ def test_a_flag_that_no_tensor_shows_is_asked_for(tmp_path, passing, changes):
     assert by_us(checkpoint, **remedies(checkpoint)[0]) == by_forward(live(checkpoint, rope_theta=100))
 
 
-@pytest.mark.parametrize("model_class", [None, "auto"])
-def test_a_literal_or_a_stored_flag_needs_nothing(tmp_path, model_class):
+@pytest.mark.parametrize(
+    "making_it",
+    [
+        "config = TinyConfig(rope_theta=BASE)",
+        "config = partial(TinyConfig, rope_theta=50)()",
+        "conf = TinyConfig(); conf.rope_theta = 50",
+        "config = TinyConfig(); config.update({'rope_theta': 50})",
+        "config = TinyConfig(); config.rope_theta, config.dropout = 50, 0.1",
+    ],
+)
+def test_a_literal_is_used_once_the_user_says_that_this_code_trained_it(tmp_path, making_it):
     checkpoint = fork(tmp_path)
-    trainer(tmp_path, "BASE = 50", "model = TinyForCausalLM(TinyConfig(rope_theta=BASE))")
-    assert by_us(checkpoint, model_class=model_class) == by_forward(live(checkpoint, rope_theta=50))
-    assert by_us(checkpoint, **STOCK) == by_forward(live(checkpoint))
+    trainer(tmp_path, "BASE = 50", making_it, "model = TinyForCausalLM(config)")
+    filled, stock = remedies(checkpoint)
+    assert by_us(checkpoint, **filled) == by_us(checkpoint, **AUTO) == by_forward(live(checkpoint, rope_theta=50))
+    assert by_us(checkpoint, **stock) == by_forward(live(checkpoint))
+
+
+@pytest.mark.parametrize("model_class", [None, "auto"])
+def test_a_stored_flag_needs_nothing(tmp_path, model_class):
+    checkpoint = fork(tmp_path)
     expected = by_forward(live(checkpoint, rope_theta=7))
-    trainer(tmp_path, FLAG.replace("rope-base", "base"), "model = TinyForCausalLM(TinyConfig(rope_theta=args.base))")
-    torch.save({"model": torch.load(checkpoint), "args": {"base": 7}}, checkpoint)
+    trainer(tmp_path, FLAG, "model = TinyForCausalLM(TinyConfig(rope_theta=args.rope_base))")
+    torch.save({"model": torch.load(checkpoint), "args": {"rope_base": 7}}, checkpoint)
     assert by_us(checkpoint, model_class=model_class) == expected
+
+
+def test_a_default_in_an_exports_config_is_no_proof(tmp_path, monkeypatch):
+    checkpoint = fork(tmp_path / "clone")
+    trainer(tmp_path / "clone", "model = TinyForCausalLM(TinyConfig(rope_theta=50))")
+    export = tmp_path / "clone/export"
+    with open_model(checkpoint, Settings(**STOCK)) as backend:
+        backend.model.network.save_pretrained(export)
+    making.tokenizer().save_pretrained(export)
+    monkeypatch.setattr("vlmeval.models.stock.is_minimind", lambda tokenizer: True)
+    assert by_us(export, **remedies(export)[0]) == by_forward(live(checkpoint, rope_theta=50))
+
+
+def test_the_encoder_that_the_trainer_names_is_asked_about(tmp_path):
+    checkpoint = fork(tmp_path, sees=True)
+    mine = shutil.copytree(tmp_path / "model/siglip2-base-p32-256-ve", tmp_path / "model/mine")
+    imports = "from model.model_vlm import *"
+    trainer(tmp_path, "model = TinyVLM(TinyVLMConfig(), '../model/mine')", imports=imports)
+    assert remedies(checkpoint) == [{"vision_encoder": str(mine)}, STOCK]
+    assert harness.info(checkpoint, **AUTO).detected["encoder"] == str(mine)
 
 
 @pytest.mark.parametrize("model_class", [None, "auto"])
@@ -215,6 +254,7 @@ def test_only_the_trainers_that_may_have_written_it_count(tmp_path):
     trainer(tmp_path, "model = TinyForCausalLM(TinyConfig())")
     trainer(tmp_path, "model = TinyForCausalLM(TinyConfig(rope_theta=50))", name="train_dpo.py")
     assert by_us(checkpoint) == by_forward(live(checkpoint))
+    assert len(remedies(shutil.copy(checkpoint, tmp_path / "out/mine_from_sft.pth"))) == 2
     trainer(tmp_path, "model = TinyForCausalLM(TinyConfig(rope_theta=9))", name="train_ablation.py")
     assert remedies(checkpoint) == [{"model_config": {"rope_theta": base}} for base in (1e6, 9)]
 
@@ -259,12 +299,45 @@ def test_settings_from_a_file_must_be_given_or_stored(tmp_path, model_class):
     assert by_us(checkpoint, model_class=model_class) == expected
 
 
+PATCHES = [
+    "model.model.layers[0].self_attn.base = 5",
+    "Norm.forward = lambda self, x: x",
+    "model.lm_head.register_forward_hook(double)",
+    "model.model.add_module('norm', nn.Identity())",
+]
+
+
 @pytest.mark.parametrize("model_class", [None, "auto"])
-@pytest.mark.parametrize("patch", ["model.model.layers[0].self_attn.base = 5", "Norm.forward = lambda self, x: x"])
+@pytest.mark.parametrize("patch", PATCHES)
 def test_a_trainer_that_patches_the_model_is_refused(tmp_path, patch, model_class):
     checkpoint = fork(tmp_path)
     trainer(tmp_path, "model = TinyForCausalLM(TinyConfig())", patch)
     assert "train_full_sft.py:5" in refusal(checkpoint, model_class=model_class).cause
+
+
+def test_a_module_that_patches_on_import_is_refused(tmp_path):
+    checkpoint = fork(tmp_path)
+    (tmp_path / "mend.py").write_text("from model.model_minimind import Norm\nNorm.forward = abs", encoding="utf-8")
+    trainer(tmp_path, "import mend", "model = TinyForCausalLM(TinyConfig())")
+    assert "mend.py:2" in refusal(checkpoint).cause
+
+
+@pytest.mark.parametrize("switch", ["model.use_short()", "model(ids, loops=2)"])
+def test_a_switch_outside_the_config_is_not_left_off_by_auto(tmp_path, switch):
+    method = (
+        "    def embed(self, input_ids):\n",
+        "    def use_short(self):\n        self.model.norm = None\n\n    def embed(self, input_ids):\n",
+    )
+    checkpoint = fork(tmp_path, method, ("use_cache=False, **pictures", "use_cache=False, loops=1, **pictures"))
+    trainer(tmp_path, "model = TinyForCausalLM(TinyConfig())", switch)
+    assert "train_full_sft.py:5" in refusal(checkpoint, **AUTO).cause
+
+
+def test_what_only_looks_like_a_patch_is_not_refused(tmp_path):
+    checkpoint = fork(tmp_path)
+    lines = ["stats.norm = 0.0", "ema.model = deepcopy(model)", "model.model = torch.compile(model.model)"]
+    trainer(tmp_path, "model = TinyForCausalLM(TinyConfig())", *lines)
+    assert by_us(checkpoint) == by_forward(live(checkpoint))
 
 
 def test_a_class_inside_a_script_that_trains_on_import_is_not_imported(tmp_path):
@@ -322,6 +395,20 @@ def test_a_class_that_puts_its_pictures_in_front_of_the_text(tmp_path, cli):
     assert by_us(checkpoint, pictures=(picture,), **AUTO) == expected != by_us(checkpoint, **AUTO)
     assert (
         "64 places for 64 features" in cli("smoke", checkpoint, "--model-class", "auto", "--max-new-tokens", "2").said
+    )
+
+
+def test_its_config_may_still_name_tokens_for_a_picture(tmp_path):
+    checkpoint = fork(
+        tmp_path, IN_FRONT[1], ("self.image_ids = [12]", "self.image_ids = more.get('image_ids', [12])"), sees=True
+    )
+    without, kept = remedies(checkpoint, **AUTO)
+    shown = (harness.picture(),)
+    expected = by_us(fork(tmp_path / "plain", *IN_FRONT, sees=True), pictures=shown, **AUTO)
+    assert (
+        by_us(checkpoint, pictures=shown, **AUTO, **without)
+        == expected
+        != by_us(checkpoint, pictures=shown, **AUTO, **kept)
     )
 
 

@@ -140,6 +140,15 @@ def test_a_stored_alpha_and_rank_are_used(tmp_path, stored, scale):
     assert by_us(checkpoint, lora="lora.pth") == by_forward(network)
 
 
+@pytest.mark.parametrize("change", ["alpha / rank**0.5", "alpha / rank; self.act = nn.ReLU()"])
+def test_a_lora_that_does_more_than_scale_is_not_merged_by_its_alpha(tmp_path, change):
+    checkpoint = fork(tmp_path)
+    (tmp_path / "model/model_lora.py").write_text(SCALED_LORA.replace("alpha / rank", change), encoding="utf-8")
+    torch.save({"state_dict": lora_on(live(checkpoint), 1), "alpha": 8}, "lora.pth")
+    with pytest.raises(VlmevalError, match="does more than scale"):
+        by_us(checkpoint, lora="lora.pth")
+
+
 def test_a_stored_rank_must_be_that_of_the_tensors(tmp_path):
     checkpoint = fork(tmp_path)
     torch.save({"state_dict": lora_on(live(checkpoint), 1), "alpha": 8, "rank": 16}, "lora.pth")

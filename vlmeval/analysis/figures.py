@@ -14,6 +14,8 @@ from vlmeval.scoring.metrics import Metric
 from vlmeval.scoring.statistics import Tally
 from vlmeval.store.format import Clusters, Difference, Figure
 
+_FEWEST_STRETCHES = 5
+
 
 def by_category(samples: Sequence[Sample]) -> dict[str, dict[str, list[int]]]:
     """For each axis and category, the indices of its items."""
@@ -51,7 +53,8 @@ def _stretch_count(runs: Sequence[Scored], members: Sequence[int]) -> int:
     """One long text is one item, which shows no spread. Its stretches then serve as clusters. Otherwise 0."""
     if len(members) != 1 or any("loglikelihood" not in run.scores[members[0]].counts for run in runs):
         return 0
-    return min(len(run.responses[members[0]].stretches) for run in runs)
+    count = min(len(run.responses[members[0]].stretches) for run in runs)
+    return count if count >= _FEWEST_STRETCHES else 0
 
 
 def _by_stretches(run: Scored, index: int, count: int, names: Sequence[str]) -> Tally:

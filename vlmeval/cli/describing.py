@@ -99,8 +99,6 @@ def show_model(info: ModelInfo) -> None:
     _facts(info.hashes)
     print("\nSettings")
     _facts({**info.settings, "context": info.context if info.settings else ""})
-    for warning in info.notices:
-        print("\n" + textwrap.fill(printable(f"! {warning}"), 80))
 
 
 def _facts(facts: Mapping[str, Any], width: int = 17, indent: int = 2) -> None:

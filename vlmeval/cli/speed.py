@@ -10,7 +10,6 @@ from vlmeval.runs.provenance import describe_model
 
 def show(info: ModelInfo, speed: Speed, prompt_tokens: int, new_tokens: int) -> None:
     terminal.say(tr("{name}: {text}", name=info.name, text=remarks.model(describe_model(info))), "bold")
-    terminal.show_warnings(info.notices)
     rows = [
         _row(tr("time to the first token, ms"), speed.first_token_seconds, 1000),
         _row(tr("prompt, tokens/s"), speed.prompt_rate),

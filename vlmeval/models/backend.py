@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
-from vlmeval.notices import Notice
 from vlmeval.records import Request, Response, content_hash
 
 
@@ -28,7 +27,6 @@ class ModelInfo:
     """What its files showed, to tell the user."""
     assumed: Mapping[str, Any] = field(default_factory=dict)
     """What they did not show, with the value that was taken."""
-    notices: tuple[Notice, ...] = ()
     window: int | None = None
     """The length of the rows that it was pretrained on, where that is known and its context says nothing of it."""
     greedy: bool = True

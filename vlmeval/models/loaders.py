@@ -24,6 +24,7 @@ from vlmeval.models.own.importing import find_class
 from vlmeval.options import AUTO, STOCK, LoadOptions
 from vlmeval.remedies import NeedsOptions, Remedy
 
+_EXPORTED_AS = ("qwen3", "qwen3_moe", "llama")
 _CONSTRUCTED_UP_TO = 2_500_000_000
 """Bytes of weights. Constructing a model holds them twice, so a larger export is left to transformers."""
 
@@ -60,24 +61,26 @@ def load_path(path: Path, source: str, options: LoadOptions, lifetime: contextli
             if is_minimind or options.model_config:
                 raise
             # Otherwise it may be written for `from_pretrained` alone, which runs the same code.
-    if is_minimind:
-        return minimind.load(*vetting.as_stock(checkpoint(), options))
+    if is_minimind or (options.model_config and config.get("model_type") in _EXPORTED_AS):
+        saved = checkpoint()
+        return minimind.load(saved, vetting.as_stock(saved, options))
     if options.model_config:
         raise VlmevalError(f"{source} has a config.json, so --model-config needs --model-class FILE.py:CLASS.")
     if nanovlm.is_nanovlm(config):
         vetting.refuse_changed_nanovlm(clone, options)
         return nanovlm.load_folder(path, config, name, source, replace(options, model_class=None))
     model = stock.load_folder(path, name, source, options)
-    if clone and model.minimind and options.model_class != STOCK:
-        # MiniMind's script exports any weights of the right shapes as a Qwen3 or a Llama.
-        vetting.refuse_changed_code(checkpoint(), options)
+    if clone and model.minimind:  # MiniMind's script exports any weights of the right shapes.
+        vetting.as_stock(checkpoint(), options)
     return model
 
 
 def _clone_of(path: Path, source: str, options: LoadOptions) -> Clone | None:
     """Around the model. If it was saved elsewhere, then around its tokenizer, or the MiniMind that we are run in."""
     if clone := clone_around(path.parent if path.is_file() else path):
-        return clone
+        # An export's copy of the stock code does not show what its trainers passed.
+        is_copy = (clone.root / "config.json").is_file() and all(is_published(clone, m) for m in whole_models(clone))
+        return (is_copy and not clone.unreadable and clone_around(clone.root / "..")) or clone
     named = isinstance(options.tokenizer, str | Path) and Path(options.tokenizer).is_dir()
     if named and (clone := clone_at(Path(options.tokenizer).parent)):
         return clone

@@ -9,18 +9,21 @@ from vlmeval.errors import VlmevalError, some, suggestion
 from vlmeval.models import adapters
 from vlmeval.models.checkpoints import refuse_quantized
 from vlmeval.models.clone import networks, passed
+from vlmeval.models.clone.makings import makings_of
 from vlmeval.models.clone.source import Clone, Definition
-from vlmeval.models.clone.trainers import is_inert, makings_of
-from vlmeval.models.minimind import language
-from vlmeval.models.minimind.layout import CONFIG_NAMES, Layout
-from vlmeval.models.minimind.loader import Checkpoint, stock_layout
+from vlmeval.models.minimind import language, vision
+from vlmeval.models.minimind.layout import CONFIG_NAMES
+from vlmeval.models.minimind.loader import OTHER_EXPORT, Checkpoint, stock_layout
 from vlmeval.models.own import choosing, configs
+from vlmeval.models.own.encoders import which_encoder
 from vlmeval.options import AUTO, STOCK, LoadOptions
 from vlmeval.remedies import NeedsOptions, Remedy
 
 _IS_STOCK = Remedy(
     "If it is of the stock architecture, as a baseline from before the change is", {"model_class": STOCK}
 )
+_BEYOND_STOCK = ("rope_scaling", "image_token_len")
+"""MiniMind's code reads them, and our stock classes take only their defaults."""
 _SHAPES_THE_MODEL = re.compile(r"rope|rotary|window|alibi|softcap|zero_cent|pool|norm|attn_scale|pos_emb")
 _ABOUT_TRAINING = re.compile(r"grad|clip|max_norm|normali[sz]e|adv|reward|log(?!it)|(path|dir|name|version|seed)$")
 _TRAINING_SETTINGS = {"lr", "learning_rate", "batch_size", "epochs"}
@@ -31,29 +34,36 @@ _OF_TRANSFORMERS_4 = (
 )
 
 
-def as_stock(checkpoint: Checkpoint, options: LoadOptions) -> tuple[Checkpoint, LoadOptions]:
-    """The checkpoint with the values that its trainers fix, and the options with `--model-config` as `--assume`."""
+def as_stock(checkpoint: Checkpoint, options: LoadOptions) -> LoadOptions:
+    """The options, with `--model-config` as `--assume`."""
     refuse_quantized(checkpoint.weights, checkpoint.source)
     if options.model_class != STOCK:
-        refuse_changed_code(checkpoint, options)
+        _refuse_changed_code(checkpoint, options)
     options = replace(options, assume={**_assumptions(options.model_config), **options.assume})
-    if options.model_class == STOCK or not (layout := stock_layout(checkpoint)):
-        return checkpoint, options
-    _refuse_foreign_settings(checkpoint)
-    return replace(checkpoint, config={**_trainers_values(checkpoint, layout, options), **checkpoint.config}), options
+    if options.model_class != STOCK and stock_layout(checkpoint):
+        _refuse_other_encoder(checkpoint, options)
+        kept = _trainers_values(checkpoint.without_defaults(), options)
+        if checkpoint.format != OTHER_EXPORT:
+            _refuse_foreign_settings(checkpoint, kept)
+        options = replace(options, assume={**_assumptions(kept), **options.assume})
+    return options
 
 
-def refuse_changed_code(checkpoint: Checkpoint, options: LoadOptions) -> None:
+def _refuse_changed_code(checkpoint: Checkpoint, options: LoadOptions) -> None:
     clone = checkpoint.clone
     if clone is None:
         return
     models = choosing.models_for(checkpoint, clone)
     changed = [model for model in models if not networks.is_published(clone, model)]
     patches = choosing.patches(checkpoint)
-    if not (changed or patches or clone.unreadable):
+    imported = (
+        {file for each in networks.trainer_files(clone) for file in clone.imports(each)} if clone.unreadable else ()
+    )
+    unreadable = [file for file in clone.unreadable if file in imported or file.stem.lower().startswith("model")]
+    if not (changed or patches or unreadable):
         return
 
-    causes = [f"{clone.root / file} cannot be read as Python." for file in clone.unreadable]
+    causes = [f"{clone.root / file} cannot be read as Python." for file in unreadable]
     if changed:
         named = some((f"{model.name} in {clone.root / model.file}" for model in changed), 3)
         causes.append(f"{named} differs from every version of MiniMind's code.")
@@ -68,6 +78,7 @@ def refuse_changed_code(checkpoint: Checkpoint, options: LoadOptions) -> None:
             _running(checkpoint, clone, [one], choosing.option_for(clone, one), options) for one in changed[:3]
         )
         remedies = [remedy for _, found in named_each for remedy in found]
+        remedies = [Remedy(choosing.UNPATCHED if patches else remedy.when, remedy.options) for remedy in remedies]
     if stock_layout(checkpoint):
         causes.insert(0, f"{checkpoint.source} may not be a stock model, and its tensors do not say.")
         remedies.append(_IS_STOCK)
@@ -97,6 +108,7 @@ def _running(
 ) -> tuple[str, list[Remedy]]:
     """What is in doubt about the config of these classes, and the commands that run them."""
     makings = [making for model in models for making in choosing.makings(checkpoint, clone, model)]
+    checkpoint = choosing.as_trained(checkpoint)
     weights = adapters.base_of(checkpoint.weights)
     shown = configs.shown_by(weights)
     settled = {*checkpoint.config, *checkpoint.arguments, *options.model_config, *shown}
@@ -124,35 +136,56 @@ def _assumptions(model_config: Mapping[str, Any]) -> dict[str, Any]:
     return {keys[name]: value for name, value in model_config.items()}
 
 
-def _trainers_values(checkpoint: Checkpoint, layout: Layout, options: LoadOptions) -> dict[str, Any]:
-    """Stock code can still be given another RoPE base or activation."""
-    models = choosing.constructed(checkpoint, checkpoint.clone) if checkpoint.clone else []
+def _trainers_values(checkpoint: Checkpoint, options: LoadOptions) -> dict[str, Any]:
+    """Stock code can still be given another RoPE base or activation. Even a literal may be newer than a baseline.
+
+    So only values from flags that the checkpoint has kept are returned. Others are refused.
+    """
+    layout = stock_layout(checkpoint)
+    if not (checkpoint.clone and layout):
+        return {}
+    models = choosing.constructed(checkpoint, checkpoint.clone)
     makings = [making for model in models for making in makings_of(model, checkpoint.trainers)]
-    unseen = [name for key in layout.assumed if key not in options.assume for name in CONFIG_NAMES[key]]
-    keys = [key for key in passed.open_keys(makings, (), bool(layout.experts)) if key in unseen]
-    if doubt := passed.doubt(makings, keys, not (checkpoint.config or options.assume)):
-        given = {"model_config": dict(options.model_config)}
-        usual = Remedy("If it was trained with MiniMind's defaults", {"model_class": STOCK})
-        raise NeedsOptions(doubt, passed.remedies(makings, keys, {}, given) if keys else [usual])
-    # A literal that is the default anyway is left out, so that the run is the same as one outside the clone.
-    usual_values = {name: layout.assumed[key] for key in layout.assumed for name in CONFIG_NAMES[key]}
-    literals = passed.literals(makings)
-    return {name: literals[name] for name in unseen if literals.get(name, usual_values[name]) != usual_values[name]}
+    if beyond := [key for key in _BEYOND_STOCK if any(key in making.values for making in makings)]:
+        doubt, remedies = _running(checkpoint, checkpoint.clone, models, AUTO, options)
+        raise NeedsOptions(f"The trainer sets {some(beyond)}. {doubt}".strip(), [*remedies, _IS_STOCK])
+
+    said = options.assume.keys() - {"context", "tokenizer"}
+    usual = {name: value for key, value in layout.assumed.items() if key not in said for name in CONFIG_NAMES[key]}
+    literals = {key: value for key, value in passed.literals(makings).items() if not networks.is_inert(key)}
+    unusual = [key for key in literals if usual.get(key, literals[key]) != literals[key]]
+    kept = {key: literals[key] for key in unusual if all(making.values[key].stored for making in makings)}
+    unusual = [key for key in unusual if key not in kept]
+    keys = [key for key in passed.open_keys(makings, (), bool(layout.experts)) if key in usual] + unusual
+    if doubt := passed.doubt(makings, keys, not (said or (checkpoint.config and not checkpoint.borrowed_config))):
+        remedies = passed.remedies(makings, keys, {}, {"model_config": dict(options.model_config)})
+        raise NeedsOptions(doubt, [*remedies, _IS_STOCK] if unusual or not keys else remedies)
+    return kept
 
 
-def _refuse_foreign_settings(checkpoint: Checkpoint) -> None:
+def _refuse_other_encoder(checkpoint: Checkpoint, options: LoadOptions) -> None:
+    sees = any(name.startswith("vision_proj") for name in checkpoint.weights)
+    others = [folder for folder in checkpoint.encoders if folder.name not in vision.FOLDERS]
+    if sees and others and not options.vision_encoder:
+        cause = f"The trainer names the vision encoder {others[0]}, which is not MiniMind-V's."
+        raise NeedsOptions(cause, [*which_encoder(others).remedies, _IS_STOCK])
+
+
+def _refuse_foreign_settings(checkpoint: Checkpoint, kept: Mapping[str, Any]) -> None:
     """In a model's config, any setting that MiniMind has never had. Among a trainer's, one that sounds like it."""
     from transformers import GenerationConfig, PretrainedConfig
 
     known = {*networks.published(), *_OF_TRANSFORMERS_4, *PretrainedConfig().to_dict(), *GenerationConfig().to_dict()}
-    stored = {**checkpoint.arguments, **checkpoint.config}
+    # A flag that the trainer hands to the config, as --rope_base to rope_theta, is among the values that we keep.
+    flags = {key: value for key, value in checkpoint.arguments.items() if value not in kept.values()}
+    stored = {**flags, **checkpoint.config}
     of_model = set() if _TRAINING_SETTINGS & checkpoint.config.keys() else checkpoint.config.keys()
     foreign = [
         key
         for key, value in stored.items()
         if (key in of_model or _SHAPES_THE_MODEL.search(key))
         and not (value is None or key in known or key.startswith(("_", "lora_")))
-        and not (is_inert(key) or _ABOUT_TRAINING.search(key))
+        and not (networks.is_inert(key) or _ABOUT_TRAINING.search(key))
     ]
     foreign += [key for key in ("rope_scaling", "rope_parameters") if not language.has_stock_rope(stored, key)]
     if foreign:

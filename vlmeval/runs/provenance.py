@@ -7,7 +7,6 @@ from pathlib import Path
 
 from vlmeval.data.predictions import Predictions
 from vlmeval.models.backend import ModelInfo
-from vlmeval.notices import sentences
 from vlmeval.records import content_hash
 from vlmeval.store.format import Environment, ModelRecord
 from vlmeval.version import __version__
@@ -26,8 +25,7 @@ def describe_model(info: ModelInfo) -> ModelRecord:
         settings=dict(info.settings),
         detected=dict(info.detected),
         assumed=dict(info.assumed),
-        warnings=sentences(info.notices),
-        notices=list(info.notices),
+        warnings=[],
     )
 
 

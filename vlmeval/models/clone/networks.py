@@ -27,6 +27,15 @@ _CONFIG = re.compile(r"(Config|Cfg|Args|Params)\w*$")
 _OUTSIDE_FORWARD = re.compile(
     r"_?(stream_)?(generate|chat)(_stream)?|_stream|prepare_inputs_for_generation|_init_weights|__repr__|extra_repr"
 )
+_INERT = re.compile(
+    r"max_(seq_len(gth)?|length|position_embeddings)|.*dropout.*|.*(aux|loss).*_(alpha|coef|weight)|seq_aux"
+    r"|(use_)?flash(_attn|_attention)?|use_cache|.*checkpointing|initializer_range|init_std|device|dtype"
+    r"|(bos|eos|pad)_token_id"
+)
+_SHOWN = ("hidden_size", "num_hidden_layers", "intermediate_size", "vocab_size", "use_moe", "num_experts", "rank")
+_CALLED_FROM_OUTSIDE = re.compile(
+    r"_.*|forward|train|eval|to|(load_)?state_dict|([gs]et|tie)_.*|post_init|image2tensor"
+)
 _SPEAKS = re.compile(r"print|Logger|(logg(er|ing)|warnings)\.\w+")
 
 
@@ -45,6 +54,9 @@ def fingerprint(clone: Clone, start: Definition) -> str:
     def uses(definition: Definition) -> Iterator[Definition]:
         yield from clone.uses(Definition(definition.file, _essence(definition.node)))
         yield from filter(is_config, clone.uses(definition))  # An annotation may be all that names its config.
+        # A call or a loop at the top of the file may replace a part.
+        steps = (each for each in clone.definitions(definition.file) if isinstance(each.node, ast.Expr | ast.For))
+        yield from (each for each in steps if clone.uses(each) and "register" not in ast.unparse(each.node))
 
     parts = set()
     for definition in clone.reach(start, uses):
@@ -58,7 +70,9 @@ def fingerprint(clone: Clone, start: Definition) -> str:
 
 def whole_models(clone: Clone) -> list[Definition]:
     """The classes that take tokens and give logits, among those that are in a model file or that trainers use."""
-    defined = [each for file in clone.sources if is_model_file(file) for each in clone.definitions(file)]
+    imports_by_name = any(b"import_module(" in clone.sources[file] for file in trainer_files(clone))
+    files = [file for file in clone.sources if imports_by_name or is_model_file(file)]
+    defined = [each for file in files for each in clone.definitions(file)]
     used = [each for file in trainer_files(clone) for each in training_code(clone, file)]
     found = [each for each in dict.fromkeys([*defined, *used]) if is_whole_model(clone, each)]
     parts = {part for model in found for part in set(clone.uses(model)) - {model, *_bases(clone, model)}}
@@ -87,6 +101,11 @@ def builds_on_library(clone: Clone, model: Definition) -> bool:
     names = ((part.file, name) for part in clone.reach(model) for name in names_in(_essence(part.node)))
     origins = (origin for file, name in names for origin in clone.resolve(file, name) if isinstance(origin, str))
     return any(map(_LIBRARY_MODEL.fullmatch, origins))
+
+
+def is_inert(setting: str) -> bool:
+    """It cannot change what a forward pass gives in evaluation."""
+    return _INERT.fullmatch(setting) is not None
 
 
 def is_config(definition: Definition) -> bool:
@@ -146,7 +165,7 @@ def _essence(node: ast.AST) -> ast.AST:
 
 
 class _Harmless(ast.NodeTransformer):
-    """Takes out type hints, messages, assertions, and methods that we never call."""
+    """Takes out type hints, messages, assertions, methods that nothing calls, and defaults that are never used."""
 
     def visit_arg(self, node: ast.arg) -> ast.AST:
         return ast.arg(node.arg)
@@ -161,10 +180,38 @@ class _Harmless(ast.NodeTransformer):
         speaks = isinstance(node.value, ast.Call) and _SPEAKS.fullmatch(dotted(node.value.func))
         return None if speaks else node
 
-    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST | None:
-        return None if _OUTSIDE_FORWARD.fullmatch(node.name) else self.generic_visit(node)
+    def visit_If(self, node: ast.If) -> ast.AST | None:
+        self.generic_visit(node)
+        return node if node.body or node.orelse else None
+
+    def visit_arguments(self, node: ast.arguments) -> ast.AST:
+        named = zip(node.args[len(node.args) - len(node.defaults) :], node.defaults, strict=False)
+        node.defaults = [ast.Constant(None) if _needs_no_default(each.arg) else default for each, default in named]
+        return self.generic_visit(node)
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        if dotted(node.func) == "kwargs.get" and node.args and _needs_no_default(getattr(node.args[0], "value", None)):
+            del node.args[1:]
+        return self.generic_visit(node)
 
     def generic_visit(self, node: ast.AST) -> ast.AST:
         if isinstance(node, ast.FunctionDef):
             node.returns = None
+        elif isinstance(node, ast.ClassDef):
+            # If another class now calls such a method, that class has changed.
+            used = _words(ast.Module([each for each in node.body if not _is_outside_forward(each)], []))
+            node.body = [each for each in node.body if not _is_unused(each, used)]
         return super().generic_visit(node)
+
+
+def _is_outside_forward(node: ast.AST) -> bool:
+    return isinstance(node, ast.FunctionDef) and bool(_OUTSIDE_FORWARD.fullmatch(node.name))
+
+
+def _is_unused(node: ast.AST, used: set[str]) -> bool:
+    is_idle = isinstance(node, ast.FunctionDef) and not (node.name in used or _CALLED_FROM_OUTSIDE.fullmatch(node.name))
+    return is_idle or _is_outside_forward(node)
+
+
+def _needs_no_default(name: object) -> bool:
+    return isinstance(name, str) and (name in _SHOWN or is_inert(name))

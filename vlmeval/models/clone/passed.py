@@ -8,7 +8,8 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from vlmeval.errors import some
-from vlmeval.models.clone.trainers import Making, is_inert
+from vlmeval.models.clone.makings import Making
+from vlmeval.models.clone.networks import is_inert
 from vlmeval.models.clone.values import UNKNOWN, Value
 from vlmeval.remedies import Remedy
 
@@ -44,14 +45,14 @@ def doubt(makings: Sequence[Making], keys: Collection[str], unlisted: bool) -> s
     said = []
     if keys:
         said.append(
-            f"The checkpoint does not say with which {some(keys, 12)} it was trained, and a default is no proof. "
-            "Give your values as --model-config KEY=VALUE."
+            f"The checkpoint does not store {some(map(repr, keys), 12)}, and what the trainer has now is no proof. "
+            "Give the values that you trained with, as --model-config KEY=VALUE."
         )
     if making := next((making for making in makings if unlisted and making.unlisted), None):
         said.append(
             f"{making.place} takes settings from {making.unlisted}, which cannot be read without running it. Give "
-            "each that is not the class's default with --model-config KEY=VALUE, or save them beside the checkpoint "
-            "in a .json file of its name."
+            "each that is not the class's default with --model-config KEY=VALUE, or save the whole config, with "
+            "its hidden_size, beside the checkpoint in a .json file of the same name."
         )
     return " ".join(said)
 
@@ -75,5 +76,5 @@ def remedies(
             values = {key: known[key] for key in [key for key in making.values if key in known][:1]}
         filled = {**options, "model_config": {**options.get("model_config", {}), **values}}
         if values and ... not in values.values() and filled not in [remedy.options for remedy in found]:
-            found.append(Remedy(f"{when} with the defaults of {making.place}", filled))
+            found.append(Remedy(f"{when} with the values at {making.place}", filled))
     return found

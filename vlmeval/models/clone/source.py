@@ -28,6 +28,8 @@ class _Module:
     """The statements that give each name its value, or change it."""
     imported: dict[str, list[str]]
     """The dotted names that each name was imported as. Under `*` are the modules that were imported whole."""
+    modules: list[str]
+    """All that it imports, by full name."""
 
 
 class Clone:
@@ -74,6 +76,17 @@ class Clone:
             elif origin in named:
                 found.append(origin)
         return found
+
+    def imports(self, start: PurePosixPath) -> list[PurePosixPath]:
+        """The clone's files that importing this one runs."""
+        reached = [start]
+        for file in reached:  # It grows meanwhile.
+            named = [found[0] for name in self._module(file).modules if (found := self._locate(file, name))]
+            packages = [folder / "__init__.py" for each in named for folder in each.parents]
+            reached += [
+                each for each in dict.fromkeys([*named, *packages]) if each in self.sources and each not in reached
+            ]
+        return reached[1:]
 
     def uses(self, definition: Definition) -> list[Definition]:
         if definition not in self._uses:
@@ -177,13 +190,14 @@ def _names_bound(node: ast.AST) -> list[str]:
 @functools.lru_cache(maxsize=512)
 def _read(file: PurePosixPath, source: bytes) -> _Module:
     tree = code.parse(source) or ast.Module([], [])
-    module = _Module(tree, {}, {})
+    module = _Module(tree, {}, {}, [])
     for node in _top_level(tree):
         for name in _names_bound(node):
             module.bound.setdefault(name.partition(".")[0], []).append(node)
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             for alias in node.names:
+                module.modules.append(alias.name)
                 top = alias.name.partition(".")[0]
                 module.imported.setdefault(alias.asname or top, []).append(alias.name if alias.asname else top)
         elif isinstance(node, ast.ImportFrom):
@@ -191,5 +205,6 @@ def _read(file: PurePosixPath, source: bytes) -> _Module:
             origin = [*package, *filter(None, [node.module])]
             for alias in node.names:
                 whole = origin if alias.name == "*" else [*origin, alias.name]
+                module.modules.append(".".join(whole))
                 module.imported.setdefault(alias.asname or alias.name, []).append(".".join(whole))
     return module

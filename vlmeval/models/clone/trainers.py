@@ -1,37 +1,20 @@
-"""What a clone's trainers do to make a model: which class they construct, and with which config."""
+"""A clone's trainers: their steps, and which of them may have written a checkpoint."""
 
 import ast
 import functools
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from vlmeval.models import code
 from vlmeval.models.clone import networks
 from vlmeval.models.clone.source import Clone, Definition, dotted, is_main_block, targets_of
-from vlmeval.models.clone.values import UNKNOWN, Scope, Value, default_in, perhaps
+from vlmeval.models.clone.values import UNKNOWN, Scope
 
-_STAGE = re.compile(r"pretrain|sft|lora|dpo|ppo|grpo|spo|distill|reason|agent")
-_CONFIG_VARIABLE = re.compile(r"(?i)(config|cfg)\w*$")
-_NO_PATCH = ("weight", "bias", "config", "training", "aux_loss", "generate")
-_INERT = re.compile(
-    r"max_(seq_len(gth)?|length|position_embeddings)|.*dropout.*|.*(aux|loss).*_(alpha|coef|weight)|seq_aux"
-    r"|(use_)?flash(_attn|_attention)?|use_cache|.*checkpointing|initializer_range|init_std|device|dtype"
-    r"|(bos|eos|pad)_token_id"
-)
-
-
-@dataclass(frozen=True)
-class Making:
-    """One way in which a trainer makes a model's config."""
-
-    place: str
-    values: dict[str, Value]
-    unlisted: str = ""
-    """Where it takes more settings from, which cannot be listed: a YAML file's, say."""
+_STAGE = re.compile(r"(?<![a-z])(?:pretrain|sft|lora|dpo|ppo|grpo|spo|distill|reason|agent)")
+_CONFIG_VARIABLE = re.compile(r"(?i)(?<!generation_)(config|cfg)\w*$")
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +23,7 @@ class Trainer:
     code: list[Definition]
     """Its file, and all that it uses."""
     stored: Mapping[str, Any]
+    """Its flags, if the checkpoint has kept them."""
 
     @property
     def file(self) -> PurePosixPath:
@@ -51,100 +35,35 @@ class Trainer:
 
     @functools.cached_property
     def scope(self) -> Scope:
-        return Scope([node for _, node in self._nodes], self.stored)
-
-    def makings(self, model: Definition) -> list[Making]:
-        """With each key that the model's code reads, and that the trainer gives to its config or to the class."""
-        parts = self.clone.reach(model)
-        scope = self.scope
-        configs = [each for each in parts if networks.is_config(each)]
-        configs = configs or [each for each in self.code if networks.is_config(each)]
-        on_library = networks.builds_on_library(self.clone, model)
-        direct: dict[str, Value] = {}
-        found = []
-        for definition, node in self._nodes:
-            if not isinstance(node, ast.Call):
-                continue
-            if on_library and _is_library_config(self.clone.resolve(definition.file, dotted(node.func))):
-                is_read = dotted(node.func).endswith("from_pretrained")
-                values = {f"**{dotted(node.func)}": UNKNOWN} if is_read else scope.arguments(node, node)
-                found.append(Making(self.clone.place(definition.file, node), values))
-            for called in self.clone.lookup(definition.file, node.func):
-                if called == model:
-                    direct |= scope.arguments(node, called.node)
-                elif called in configs or (networks.is_config(called) and set(self.clone.uses(called)) & set(configs)):
-                    # A subclass of the config has defaults of its own, and `from_json` reads a file.
-                    is_plain = called in configs and not dotted(node.func).rpartition(".")[2].islower()
-                    values = scope.arguments(node, called.node) if is_plain else {f"**{dotted(node.func)}": UNKNOWN}
-                    found.append(Making(self.clone.place(definition.file, node), values))
-        found = found or [Making(str(self.clone.root / self.file), {})]
-        found = self._with_assignments(found, scope)
-        words = networks.words_of(parts)
-        direct = {key: value for key, value in direct.items() if not re.search("config|cfg|params|args|path|dir", key)}
-        makings = []
-        for making in found:
-            values = making.values | direct
-            unlisted = next((key[2:] for key in values if key.startswith("**")), "")
-            read = [key for key in values if key in words or (on_library and key.isidentifier())]
-            makings.append(Making(making.place, {key: values[key] for key in read}, unlisted))
-        return makings
-
-    def patches(self) -> list[tuple[str, str]]:
-        """Where it replaces a part of a model that is made already, and the fingerprint of each such statement."""
-        parts = [part for model in self.models for part in self.clone.reach(model) if not networks.is_config(part)]
-        names = {part.name for part in parts} | {"forward", "ACT2FN"}
-        for node in (node for part in parts for node in ast.walk(part.node)):
-            names |= {name[5:] for name in map(dotted, targets_of(node)) if name.startswith("self.")}
-        names = {name for name in names if name and name not in _NO_PATCH and not is_inert(name)}
-        found = []
-        for definition, node in self._nodes:
-            changed = [dotted(target) for target in targets_of(node) if not isinstance(target, ast.Name)]
-            if isinstance(node, ast.Call) and dotted(node.func) == "setattr" and node.args:
-                changed = [f"{dotted(node.args[0])}.forward"]  # It may be any part.
-            for owner, _, name in (each.rpartition(".") for each in changed):
-                is_other = owner in ("self", "args") or _CONFIG_VARIABLE.search(owner) or networks.is_lora(definition)
-                if name in names and (owner or name == "ACT2FN") and not is_other:
-                    found.append((self.clone.place(definition.file, node), code.hash_tree(node)))
-        return found
-
-    def tokenizers(self) -> list[Path]:
-        """The folders with a tokenizer that it names."""
-        homes = (self.clone.root / self.file.parent, self.clone.root)
-        texts = (node.value for _, node in self._nodes if isinstance(node, ast.Constant))
-        paths = [text for text in texts if isinstance(text, str) and re.search("(?i)model|token", text)]
-        folders = (Path(os.path.normpath(home / path)) for path in paths for home in homes)
-        # A reward model or a teacher brings its own.
-        return [f for f in folders if os.path.isfile(f / "tokenizer.json") and not os.path.isfile(f / "config.json")]
-
-    def _with_assignments(self, makings: list[Making], scope: Scope) -> list[Making]:
-        """`config.window = args.window` sets a value too. Under an `if`, it is one more way of making the config."""
-        branches = (node for _, node in self._nodes if isinstance(node, ast.If) and not is_main_block(node))
-        conditional = {inner for branch in branches for inner in ast.walk(branch)}
-        for definition, node in self._nodes:
-            match node:
-                case ast.Assign(targets=[ast.Attribute(value=owner, attr=key)], value=expression):
-                    values = {key: scope.value(expression)}
-                case ast.Call(func=ast.Name(id="setattr"), args=[owner, *_]):
-                    values = {"**setattr": UNKNOWN}
-                case _:
-                    continue
-            if _CONFIG_VARIABLE.search(dotted(owner)) and "generation" not in dotted(owner):
-                place = self.clone.place(definition.file, node)
-                if node in conditional and all(value.fixed for value in values.values()):
-                    makings = [*makings, Making(place, makings[-1].values | values)]
-                else:
-                    values = {key: perhaps(value) if node in conditional else value for key, value in values.items()}
-                    makings = [Making(making.place, making.values | values) for making in makings]
-        return makings
+        return Scope([node for _, node in self.steps], self.stored)
 
     @functools.cached_property
-    def _nodes(self) -> list[tuple[Definition, ast.AST]]:
-        """Its own steps, without the insides of networks and configs."""
+    def steps(self) -> list[tuple[Definition, ast.AST]]:
+        """Each node of its code with the definition that holds it, without the insides of networks and configs."""
         classes = (*self.code, *self.clone.definitions(self.file))
         inner = [each for each in classes if networks.is_config(each) or networks.is_network(self.clone, each)]
         inside = {node for each in inner for node in ast.walk(each.node)}
         owners = {node: each for each in self.code for node in ast.walk(each.node) if node not in inside}
         return [(definition, node) for node, definition in owners.items()]
+
+    @functools.cached_property
+    def _config_variables(self) -> set[str]:
+        def makes_config(definition: Definition, node: ast.AST) -> bool:
+            called = getattr(getattr(node, "value", None), "func", None)
+            return called is not None and any(map(networks.is_config, self.clone.lookup(definition.file, called)))
+
+        return {dotted(name) for each, node in self.steps for name in targets_of(node) if makes_config(each, node)}
+
+    def holds_config(self, variable: str) -> bool:
+        return variable in self._config_variables or bool(_CONFIG_VARIABLE.search(variable))
+
+    def folders_with(self, file_name: str) -> list[Path]:
+        """Those that it names."""
+        homes = (self.clone.root / self.file.parent, self.clone.root)
+        texts = (node.value for _, node in self.steps if isinstance(node, ast.Constant))
+        paths = [text for text in texts if isinstance(text, str) and text.strip("./")]
+        folders = (Path(os.path.normpath(home / path)) for path in paths for home in homes)
+        return [folder for folder in folders if os.path.isfile(folder / file_name)]
 
 
 def trainers_of(clone: Clone, checkpoint_name: str = "", stored: Mapping[str, Any] | None = None) -> list[Trainer]:
@@ -156,25 +75,14 @@ def trainers_of(clone: Clone, checkpoint_name: str = "", stored: Mapping[str, An
     found = [trainer for trainer in found if trainer.file not in helpers or _runs(trainer)] or found
     found = [trainer for trainer in found if any("save" in word for word in networks.words_of(trainer.code))] or found
 
+    # A name that only mentions a stage, as relu_from_pretrain does, may be any trainer's.
     name = checkpoint_name.lower()
-    named = [trainer for trainer in found if any(mark in name for mark in _marks(trainer))]
+    if not any(name.startswith(mark) for trainer in found for mark in _marks(trainer)):
+        return found
+    stages = set(_STAGE.findall(name))
+    named = [each for each in found if any(name.startswith(mark) or mark in stages for mark in _marks(each))]
     folders = {trainer.file.parent for trainer in named}
-    unnamed = [trainer for trainer in found if not _marks(trainer) and trainer.file.parent in folders]
-    return named + unnamed or found
-
-
-def makings_of(model: Definition, trainers: Sequence[Trainer]) -> list[Making]:
-    """All with the same keys: one that a trainer leaves out has the class's default."""
-    found = [making for trainer in trainers if model in trainer.models for making in trainer.makings(model)]
-    parts = [part.node for part in trainers[0].clone.reach(model) if networks.is_config(part)] if found else []
-    defaults = {key: default_in([*parts, model.node], key) for making in found for key in making.values}
-
-    def completed(making: Making) -> Iterator[tuple[str, Value]]:
-        for key, default in defaults.items():
-            value = making.values.get(key, replace(default, omitted=True))
-            yield key, replace(value, default=default.default) if value.omitted else value
-
-    return [replace(making, values=dict(completed(making))) for making in found]
+    return named + [trainer for trainer in found if not _marks(trainer) and trainer.file.parent in folders]
 
 
 def trains_on_import(clone: Clone, file: PurePosixPath) -> bool:
@@ -186,22 +94,13 @@ def trains_on_import(clone: Clone, file: PurePosixPath) -> bool:
     return file in networks.trainer_files(clone) and bool(works)
 
 
-def is_inert(setting: str) -> bool:
-    """It cannot change what a forward pass gives in evaluation."""
-    return _INERT.fullmatch(setting) is not None
-
-
-def _is_library_config(origins: Sequence[Definition | str]) -> bool:
-    pattern = r"transformers\.(.*\.)?(?!Generation|BitsAndBytes)\w+Config(\.from_pretrained)?"
-    return any(isinstance(origin, str) and re.fullmatch(pattern, origin) for origin in origins)
-
-
 def _runs(trainer: Trainer) -> bool:
     return any(map(is_main_block, ast.iter_child_nodes(trainer.code[0].node)))
 
 
 def _marks(trainer: Trainer) -> list[str]:
     """What the names of its checkpoints hold: its stage, or the name that it saves under."""
-    saves_as = trainer.scope.flags.get("save_weight", UNKNOWN).default
+    saves_as = trainer.scope.defaults.get("save_weight", UNKNOWN).default
     own = [saves_as.lower()] if isinstance(saves_as, str) else []
-    return [*own, *_STAGE.findall(" ".join([trainer.file.stem.lower(), *own]))]
+    stem = trainer.file.stem.lower().removeprefix("train_")
+    return [*own, *_STAGE.findall(" ".join([stem, *own])), *([stem] if _STAGE.search(stem) else [])]

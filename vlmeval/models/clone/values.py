@@ -2,6 +2,7 @@
 
 import ast
 import operator
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -28,6 +29,10 @@ class Value:
     choices: tuple[Any, ...] = ()
     omitted: bool = False
     """With no flags the trainer does not pass it, so it is the class's own."""
+    stored: bool = False
+    """It is a flag's, as the checkpoint has kept it."""
+    assigned: bool = False
+    """It is set on the config once that is made, so nothing is worked out from it."""
 
 
 UNKNOWN = Value(...)
@@ -38,10 +43,9 @@ class Scope:
 
     def __init__(self, nodes: Sequence[ast.AST], stored: Mapping[str, Any]) -> None:
         """`stored` holds the flags' values, where the checkpoint has kept them."""
-        calls = (node for node in nodes if isinstance(node, ast.Call) and dotted(node.func).endswith(".add_argument"))
         self.flags: dict[str, Value] = {}
         self._assigned: dict[str, list[ast.AST]] = {}
-        self._keywords = {node.arg: node.value for node in nodes if isinstance(node, ast.keyword)}
+        self._lora_keywords = {each.arg: each.value for call in _calls(nodes, "(?i).*lora.*") for each in call.keywords}
         self._items: dict[str, dict[str, ast.expr]] = {}
         for node in nodes:
             match node:
@@ -54,9 +58,10 @@ class Scope:
                 case _:
                     for target in targets_of(node):
                         self._assigned.setdefault(dotted(target), []).append(node)
-        for call in calls:
+        for call in _calls(nodes, r".*\.add_argument"):
             self._add_flag(call)
-        self.flags |= {name: Value(stored[name], fixed=True) for name in self.flags if name in stored}
+        self.defaults = dict(self.flags)
+        self.flags |= {name: Value(stored[name], fixed=True, stored=True) for name in self.flags if name in stored}
 
     def value(self, node: ast.AST, depth: int = 0) -> Value:
         if (found := _literal(node)) is not UNKNOWN or depth > 8:
@@ -79,18 +84,18 @@ class Scope:
                 return self._applied(lambda asked, one, other: one if asked else other, [test, yes, no], depth)
         return UNKNOWN
 
-    def keyword(self, name: str) -> Value:
-        """What some call passes under this name."""
-        return self.value(self._keywords[name]) if name in self._keywords else UNKNOWN
+    def lora_keyword(self, name: str) -> Value:
+        """What a call that makes a LoRA passes under this name."""
+        return self.value(self._lora_keywords[name]) if name in self._lora_keywords else UNKNOWN
 
     def arguments(self, call: ast.Call, called: ast.AST) -> dict[str, Value]:
         """By name, what a call gives to a class."""
         found = {name: self.value(given) for name, given in zip(_parameters(called), call.args, strict=False)}
         for keyword in call.keywords:
-            found |= {keyword.arg: self.value(keyword.value)} if keyword.arg else self._unpacked(keyword.value)
+            found |= {keyword.arg: self.value(keyword.value)} if keyword.arg else self.unpacked(keyword.value)
         return found
 
-    def _unpacked(self, node: ast.expr) -> dict[str, Value]:
+    def unpacked(self, node: ast.expr) -> dict[str, Value]:
         name = dotted(node)
         later = {key: perhaps(self.value(item)) for key, item in self._items.get(name, {}).items()}
         match self._only_value(name) or node:
@@ -116,7 +121,8 @@ class Scope:
             result = function(*(value.default for value in values))
         except (TypeError, ValueError, ArithmeticError):
             return UNKNOWN
-        return UNKNOWN if result is ... else Value(result, all(value.fixed for value in values))
+        fixed = all(value.fixed for value in values)
+        return UNKNOWN if result is ... else Value(result, fixed, stored=fixed and any(one.stored for one in values))
 
     def _add_flag(self, call: ast.Call) -> None:
         given = {keyword.arg: self.value(keyword.value).default for keyword in call.keywords}
@@ -130,7 +136,7 @@ class Scope:
 
 def perhaps(value: Value) -> Value:
     """One that may be passed only under an `if`, as in `if args.window: config.window = args.window`."""
-    return replace(value, fixed=False) if value.default else Value(..., omitted=True)
+    return replace(value, fixed=False) if value.default else replace(value, default=..., fixed=False, omitted=True)
 
 
 def default_in(classes: Iterable[ast.AST], key: str) -> Value:
@@ -146,6 +152,10 @@ def default_in(classes: Iterable[ast.AST], key: str) -> Value:
             case ast.Call(func=ast.Attribute(attr="get"), args=[ast.Constant(value=name), default]) if name == key:
                 return _literal(default)
     return UNKNOWN
+
+
+def _calls(nodes: Iterable[ast.AST], pattern: str) -> list[ast.Call]:
+    return [node for node in nodes if isinstance(node, ast.Call) and re.fullmatch(pattern, dotted(node.func))]
 
 
 def _literal(node: ast.AST | None) -> Value:

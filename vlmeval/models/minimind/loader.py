@@ -1,5 +1,6 @@
 """Put MiniMind weights into stock classes, from a raw file, an export or a live model. No MiniMind code is run."""
 
+import glob
 import json
 import os
 from collections.abc import Mapping, Sequence
@@ -30,7 +31,7 @@ from vlmeval.models.loaded import LoadedModel
 from vlmeval.models.minimind import language, vision
 from vlmeval.models.minimind import tokenizer as tokenizers
 from vlmeval.models.minimind.encoders import unusual_settings
-from vlmeval.models.minimind.layout import Layout, detect
+from vlmeval.models.minimind.layout import CONFIG_NAMES, Layout, detect
 from vlmeval.options import LoadOptions
 from vlmeval.records import content_hash
 
@@ -57,6 +58,8 @@ class Checkpoint:
     """Where a live model is."""
     end_tokens: int | list[int] | None = None
     """Those that an export's generation config names."""
+    borrowed_config: bool = False
+    """It is an export's, or the folder's. Whatever wrote it may have put a default in place of the trainer's value."""
     lora: Mapping[str, Any] = field(default_factory=dict)
     """The stored settings of a LoRA among its weights."""
     clone: Clone | None = None
@@ -72,10 +75,27 @@ class Checkpoint:
     def without_adapter(self, options: LoadOptions) -> tuple[Weights, adapters.Adapter | None]:
         return adapters.take_adapter(Saved(self.weights, lora=self.lora), self.source, self.clone, options)
 
+    def without_defaults(self) -> "Checkpoint":
+        """Less the values of a borrowed config that are MiniMind's defaults, and so no proof."""
+        layout = stock_layout(replace(self, config={})) if self.borrowed_config else None
+        usual = {name: value for key, value in layout.assumed.items() for name in CONFIG_NAMES[key]} if layout else {}
+        stored = {**(self.config.get("rope_parameters") or {}), **self.config}
+        config = {
+            key: value for key, value in stored.items() if key != "rope_parameters" and usual.get(key, ...) != value
+        }
+        return replace(self, config=config) if layout else self
+
     @property
     def tokenizers(self) -> list[Path]:
         """The folders that its trainers take theirs from."""
-        return [folder for trainer in self.trainers for folder in trainer.tokenizers()]
+        named = (folder for trainer in self.trainers for folder in trainer.folders_with("tokenizer.json"))
+        return [folder for folder in named if not (folder / "config.json").is_file()]  # A reward model has its own.
+
+    @property
+    def encoders(self) -> list[Path]:
+        """The folders of the vision encoders that its trainers name. MiniMind-O's also name one for sound."""
+        named = (folder for trainer in self.trainers for folder in trainer.folders_with("preprocessor_config.json"))
+        return [each for each in dict.fromkeys(named) if b"image" in (each / "preprocessor_config.json").read_bytes()]
 
 
 @dataclass(frozen=True)
@@ -95,17 +115,29 @@ class _Parts:
 def from_file(path: Path, source: str) -> Checkpoint:
     saved = read_checkpoint(path)
     config = saved.config or config_beside(path, saved.weights)
+    borrowed = not saved.config and not any(path.parent.glob(f"{glob.escape(path.stem)}*.json"))
     kind = "MiniMind resume file" if saved.progress else "MiniMind weights"
     homes = homes_of(path.parent)
     return Checkpoint(
-        path.stem, source, kind, saved.weights, homes, config, saved.arguments, saved.progress, lora=saved.lora
+        path.stem,
+        source,
+        kind,
+        saved.weights,
+        homes,
+        config,
+        saved.arguments,
+        saved.progress,
+        lora=saved.lora,
+        borrowed_config=borrowed,
     )
 
 
 def from_export(folder: Path, config: Mapping[str, Any], name: str, source: str) -> Checkpoint:
     kind = "MiniMind export" if config.get("model_type") in MODEL_TYPES else OTHER_EXPORT
     weights = read_shards(weight_files(folder))
-    return Checkpoint(name, source, kind, weights, homes_of(folder), config, end_tokens=_end_tokens(folder))
+    return Checkpoint(
+        name, source, kind, weights, homes_of(folder), config, end_tokens=_end_tokens(folder), borrowed_config=True
+    )
 
 
 def _end_tokens(folder: Path) -> Any:

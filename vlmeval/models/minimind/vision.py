@@ -59,6 +59,7 @@ CLIP = Variant(
     placeholders=196,
 )
 
+FOLDERS = {Path(variant.folder).name for variant in (P32, P16, MARCH, CLIP)}
 _FAMILIES = {"siglip": "Siglip", "siglip2": "Siglip2", "clip": "CLIP"}
 
 

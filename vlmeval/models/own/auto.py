@@ -15,6 +15,7 @@ from vlmeval.remedies import NeedsOptions, Remedy
 
 
 def load_auto(checkpoint: Checkpoint, options: LoadOptions, lifetime: contextlib.ExitStack) -> LoadedModel:
+    checkpoint = choosing.as_trained(checkpoint)
     clone = checkpoint.clone
     if clone is None:
         raise NeedsOptions(
@@ -25,11 +26,12 @@ def load_auto(checkpoint: Checkpoint, options: LoadOptions, lifetime: contextlib
 
     def refusal(cause: str, models: list[Definition]) -> NeedsOptions:
         named = [choosing.option_for(clone, model) for model in models]
-        return NeedsOptions(cause, [Remedy(f"If it is just {one}", {"model_class": one}) for one in named])
+        return NeedsOptions(cause, [Remedy(f"If nothing but {one} made it", {"model_class": one}) for one in named])
 
     models = choosing.constructed(checkpoint, clone)
     if patches := choosing.patches(checkpoint):
-        raise refusal(choosing.patched(patches), models)
+        named = [{"model_class": choosing.option_for(clone, model)} for model in models]
+        raise NeedsOptions(choosing.patched(patches), [Remedy(choosing.UNPATCHED, one) for one in named])
     if len(models) != 1:
         faults = {model: _fault(checkpoint, clone.root / model.file, model.name, options) for model in models}
         models = [model for model in models if not faults[model]]

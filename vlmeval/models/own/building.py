@@ -4,7 +4,7 @@ import contextlib
 import io
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ import torch
 from vlmeval.errors import VlmevalError, first_line, some
 from vlmeval.models.checkpoints import UnfitTensors, Weights, is_buffer, refuse_quantized
 from vlmeval.models.clone import passed
-from vlmeval.models.clone.trainers import Making
+from vlmeval.models.clone.makings import Making
 from vlmeval.models.minimind.loader import Checkpoint
 from vlmeval.models.own import configs, encoders
 from vlmeval.models.own.importing import Imported
@@ -38,12 +38,13 @@ class _Builder:
     recipe: configs.Recipe
     weights: Weights
     insisted: Collection[str]
+    assigned: Collection[str]
     arguments: Mapping[str, Any]
 
     def construct(self, values: Mapping[str, Any]) -> Any:
         recipe = self.recipe
         direct = {key: value for key, value in values.items() if key in recipe.direct}
-        config = [recipe.config(values, self.insisted)] if recipe.config_class else []
+        config = [recipe.config(values, self.insisted, self.assigned)] if recipe.config_class else []
         try:
             network = recipe.model_class(*config, **{**direct, **self.arguments})
         except Exception as error:
@@ -82,18 +83,22 @@ class _Builder:
 def build(imported: Imported, checkpoint: Checkpoint, makings: Sequence[Making], options: LoadOptions) -> Built:
     """Not by `from_pretrained`, which builds a model without values and so leaves its rotary tables empty."""
     recipe = configs.recipe_for(imported.model_class, imported.sources)
+    if recipe.config_class:  # The model's code reads whatever keys a trainer's values have.
+        recipe = replace(recipe, known=recipe.known | {key for making in makings for key in making.values})
     stored = configs.stored_settings(recipe, checkpoint.config, checkpoint.arguments)
     argument = encoders.argument_of(imported.model_class)
     folder = None
     arguments = {}
     if argument:
-        folder = encoders.folder_for(argument, [imported.root, *checkpoint.homes], options)
+        folder = encoders.folder_for(argument, [imported.root, *checkpoint.homes], checkpoint.encoders, options)
         arguments[argument.name] = str(folder)
         stored = {**stored, **configs.picture_width(recipe, encoders.width_of(folder))}
     elif options.vision_encoder:
         raise VlmevalError(f"--vision-encoder cannot be passed to {imported.model_class.__name__}: it takes no path.")
 
-    builder = _Builder(recipe, checkpoint.weights, options.model_config, arguments)
+    assigned = {key for making in makings for key, value in making.values.items() if value.assigned}
+    assigned -= configs.shown_by(checkpoint.weights).keys()
+    builder = _Builder(recipe, checkpoint.weights, options.model_config, assigned, arguments)
     given = dict(options.model_config)
     attempts = configs.attempts(recipe, checkpoint.weights, stored, given, makings)
     try:

@@ -11,7 +11,8 @@ from typing import Any
 from vlmeval.errors import VlmevalError, first_line, suggestion
 from vlmeval.models.checkpoints import UnfitTensors, Weights, count_numbered, json_values
 from vlmeval.models.clone import passed
-from vlmeval.models.clone.trainers import Making, is_inert
+from vlmeval.models.clone.makings import Making
+from vlmeval.models.clone.networks import is_inert
 
 _NAMES = {
     "width": ("hidden_size", "dim", "d_model", "n_embd", "embed_dim"),
@@ -45,14 +46,19 @@ class Recipe:
     direct: set[str]
     """Those of them that the class itself takes."""
 
-    def config(self, values: Mapping[str, Any], insisted: Collection[str]) -> Any:
-        """What its constructor works out stands over a stored value, as in `from_pretrained`, unless `insisted`."""
+    def config(self, values: Mapping[str, Any], insisted: Collection[str], assigned: Collection[str]) -> Any:
+        """What its constructor works out stands over a stored value, as in `from_pretrained`, unless `insisted`.
+
+        The trainer sets the `assigned` ones afterwards, and so do we.
+        """
         parameters = inspect.signature(self.config_class).parameters
         # transformers 5 wraps a config's constructor in one that takes more than it declares, such as `rope_theta`.
         outermost = inspect.signature(self.config_class.__init__, follow_wrapped=False).parameters
         takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in outermost.values())
         values = {key: value for key, value in values.items() if key in parameters or key not in self.direct}
-        taken = {key: value for key, value in values.items() if takes_any or key in parameters}
+        taken = {
+            key: value for key, value in values.items() if (takes_any or key in parameters) and key not in assigned
+        }
         is_frozen = getattr(getattr(self.config_class, "__dataclass_params__", None), "frozen", False)
         try:
             config = self.config_class(**taken)

@@ -10,6 +10,7 @@ from typing import Any
 from vlmeval.errors import VlmevalError
 from vlmeval.models.files import locate
 from vlmeval.options import LoadOptions
+from vlmeval.remedies import NeedsOptions, Remedy
 
 
 def argument_of(model_class: Any) -> inspect.Parameter | None:
@@ -24,13 +25,17 @@ def argument_of(model_class: Any) -> inspect.Parameter | None:
     return None
 
 
-def folder_for(argument: inspect.Parameter, homes: Sequence[Path], options: LoadOptions) -> Path:
-    """From the flag, else where the class looks by default, else the only one in the clone.
+def folder_for(argument: inspect.Parameter, homes: Sequence[Path], named: Sequence[Path], options: LoadOptions) -> Path:
+    """From the flag, the trainers that have `named` it, where the class looks by default, or the clone's only one.
 
     MiniMind-V goes on without an encoder if its path is wrong, so it is never left to find one itself.
     """
     if options.vision_encoder:
         return locate(options.vision_encoder, "vision encoder")
+    if len(named) > 1:
+        raise which_encoder(named)
+    if named:
+        return named[0]
     if isinstance(argument.default, str | Path):
         for home in homes:
             if (home / argument.default / "config.json").is_file():
@@ -40,6 +45,11 @@ def folder_for(argument: inspect.Parameter, homes: Sequence[Path], options: Load
         if len(found) == 1:
             return found[0].parent
     raise VlmevalError(f"No folder was found for the class's {argument.name}. Name it with --vision-encoder.")
+
+
+def which_encoder(folders: Sequence[Path]) -> NeedsOptions:
+    remedies = [Remedy(f"If it was trained with {folder}", {"vision_encoder": str(folder)}) for folder in folders]
+    return NeedsOptions("The clone has several vision encoders, and the checkpoint does not say which.", remedies)
 
 
 def width_of(folder: Path) -> int | None:

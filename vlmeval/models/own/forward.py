@@ -98,6 +98,13 @@ class OwnForward:
             self._stackings[count] = self._find_stacking(count)
         return self._pixel_values(images, *self._stackings[count])
 
+    def puts_pictures_in_front(self) -> bool:
+        """Whether a picture moves what comes before its placeholders."""
+        ids = [1, *self.placeholders, 1]
+        one, other = (self.logits(ids, self.picture_inputs([trial_picture(seed)])) for seed in (1, 2))
+        moved = (one - other).abs().amax(1)
+        return bool(moved[0] > moved[-1] / 10)
+
     def _call(self, ids: Sequence[int], arguments: Inputs) -> Any:
         # Not in inference mode: a table that a live model builds on first use could then not be trained with.
         with torch.inference_mode(False), torch.no_grad():

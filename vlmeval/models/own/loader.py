@@ -17,7 +17,8 @@ from vlmeval.models import adapters, code, loaded
 from vlmeval.models.backend import ModelInfo
 from vlmeval.models.checkpoints import Weights, hash_tensors, unwrap
 from vlmeval.models.clone.finding import clone_around
-from vlmeval.models.clone.trainers import Making, trains_on_import
+from vlmeval.models.clone.makings import Making
+from vlmeval.models.clone.trainers import trains_on_import
 from vlmeval.models.loaded import LoadedModel
 from vlmeval.models.minimind import loader as minimind
 from vlmeval.models.minimind import tokenizer as tokenizers
@@ -28,7 +29,7 @@ from vlmeval.models.own.importing import importing
 from vlmeval.models.own.twin import twin_of
 from vlmeval.options import LoadOptions
 from vlmeval.records import content_hash
-from vlmeval.remedies import NeedsOptions
+from vlmeval.remedies import NeedsOptions, Remedy
 
 _ASSUMED_CONTEXT = 2048
 
@@ -182,6 +183,16 @@ def _assemble(made: _Made, checkpoint: minimind.Checkpoint, options: LoadOptions
                 f"{error} {type(network).__name__} must take pixel_values, and either put pictures in front of the "
                 "text, or in the place of the tokens that its config names as image_ids."
             ) from error
+        if placeholders and forward.puts_pictures_in_front() and "image_ids" not in options.model_config:
+            ids = settings["image_ids"]
+            raise NeedsOptions(
+                f"{type(network).__name__} puts pictures in front of the text, yet its config has image_ids={ids}.",
+                [
+                    Remedy(when, {"model_config": {**options.model_config, "image_ids": each}})
+                    for when, each in (("If its texts had no such tokens", []), ("If they had", ids))
+                    if made.file
+                ],
+            )
 
     as_stock = replace(checkpoint, weights=weights, config=settings, arguments={})
     layout = minimind.stock_layout(as_stock)
