@@ -32,18 +32,18 @@ def read_mention(reply: str, spellings: Sequence[Sequence[str]], question: str =
     return read_answer(reply, question, lambda passage: decide(passage, among(passage, by_index)))
 
 
-def read_phrase(reply: str, phrase: str, question: str = "") -> Reading:
-    """Whether a reply gives this as its answer, where the wrong answers are not known."""
+def read_phrase(reply: str, phrase: str, question: str = "", rivals: Sequence[str] = ()) -> Reading:
+    """Whether a reply gives this as its answer. `rivals` are the wrong answers that are known."""
     if _GREETING.fullmatch(phrase):  # It would be cut.
-        return _read_phrase(whole(reply), phrase)
-    return read_answer(reply, question, lambda passage: _read_phrase(passage, phrase))
+        return _read_phrase(whole(reply), phrase, rivals)
+    return read_answer(reply, question, lambda passage: _read_phrase(passage, phrase, rivals))
 
 
-def _read_phrase(passage: Passage, phrase: str) -> Reading:
+def _read_phrase(passage: Passage, phrase: str, known: Sequence[str]) -> Reading:
     text = passage.text
     plurals = [f"{phrase}s", f"{phrase}es"] if re.search(r"[a-z]{3}\Z", phrase) else []
     spellings = [phrase, *plurals, re.sub("(?<=.)色$", "", phrase)]
-    rivals = _offered_beside(phrase, asked(passage.question))
+    rivals = [*known, *_offered_beside(phrase, asked(passage.question))]
     # In "Blue. The sign is red.", the first word is the answer.
     opening = _SHORT_OPENING.match(text)
     if opening and not among(whole(opening[1]), {"": spellings}) and not as_yes_or_no(opening[1]):

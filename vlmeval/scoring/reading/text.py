@@ -82,6 +82,14 @@ def chinese_words(text: str) -> list[tuple[int, int]]:
     return spans
 
 
+def word_spans(text: str) -> list[tuple[int, int]]:
+    """Where each word stands, in either language."""
+    spans: list[tuple[int, int]] = []
+    for found in re.finditer(rf"([{CJK}]+)|\d+(?:[.,]\d+)+|[^\W{CJK}]+", text):
+        spans += dict.fromkeys(chinese_words(text)[slice(*found.span())]) if found[1] else [found.span()]
+    return spans
+
+
 def is_whole_word(text: str, start: int, end: int, anywhere: bool = False) -> bool:
     """For Chinese, which has no spaces. 小猫 and 猫咪 are still a 猫, but 熊猫 and 猫头鹰 are not, and 十三 is no 三.
 

@@ -74,6 +74,11 @@ class Words:
     goes_on: str
     """After a noun, it says more of it, where another noun would make it something else."""
 
+    # Sentences
+    copula: str
+    frame: str
+    """A word that makes a sentence of an answer, and adds nothing to it."""
+
     # Replies that were not read
     caption: str
 
@@ -138,6 +143,9 @@ ENGLISH = Words(
     describer=r"\b(?:one|two|three|four|five|six|seven|eight|nine|ten|[1-9]\d*|some|several|many|small|little|large|big"
     r"|young|old|black|white|red|green|blue|yellow|brown|gr[ae]y)\b",
     goes_on=r"\b(?:(?!paint|draw|build|carv|cloth)[a-z]{2,}ing|on|at|near|next|by|with|under|behind|beside|inside|which|who|parked|placed|located)\b",
+    copula=r"\b(?:is|are|was|were|has|have|had)\b|\b(?:it|that|there|s?he)'s\b",
+    frame=r"is|are|was|were|has|have|had|s|it|its|they|he|she|there|this|that|the|an?|of|in|by|called|named"
+    r"|image|picture|photo|shows?",
     caption=r"(?:in )?(?:the|this) (?:image|picture|photo\w*|scene)\b|(?:this is |there (?:is|are) )?(?:an?|two|some) ",
 )
 
@@ -181,6 +189,9 @@ CHINESE = Words(
     filler=r"请问|[我你]|这[张幅]|图片|图像|照片|画面|图|并|确实|存在|任何|可以看到|看到|[中里上的吗有是没不否这]|一[个只辆张条]",
     describer=r"[一二两三四五六七八九十几\d]+[个只辆张条位名头匹]|一些|很多|[黑白红绿蓝黄灰棕花]色?|[小大老深浅]",
     goes_on=r"正?在|[坐躺站趴停放和与及]",
+    copula=r"[是有在为叫]|位于",
+    frame=r"[这那它他她]们?[是有]?|[就都]?是|[总一]?共有?|[有在为叫的了由于所]|叫做|位于|正在|这[张幅]|图[中片里]?|[中里]"
+    r"|一[个只辆张条种位]",
     caption=r"这[是张幅]|图[中片像]|画面|照片|在这",
 )
 
