@@ -1,4 +1,4 @@
-"""GSM8K: school maths problems, scored on the final number by lm-eval's two rules, and by our reading of it."""
+"""GSM8K: school maths problems, scored by our reading of the final number, and by lm-eval's two rules."""
 
 import re
 from collections.abc import Iterator
@@ -30,9 +30,7 @@ def score(sample: Sample, response: Response) -> Score:
     flexible = numbers[-1] if numbers else None
     gold = _number(sample.references[0])
     counts: dict[str, float] = {FLEXIBLE: int(flexible == gold), STRICT: int(strict == gold)}
-    ours = _MATCH.score(replace(sample, references=(gold,)), response)
-    # The flexible pattern also matches `...`, which is no answer.
-    return replace(ours.adding(counts), answer=flexible if flexible and flexible.strip(".") else ours.answer)
+    return _MATCH.score(replace(sample, references=(gold,)), response).adding(counts)
 
 
 TASK = Task(
@@ -40,7 +38,7 @@ TASK = Task(
     "School maths word problems",
     (SOURCE,),
     samples,
-    Scorer(score, (Metric.mean(FLEXIBLE), Metric.mean(STRICT), *_MATCH.metrics)),
+    Scorer(score, (*_MATCH.metrics, Metric.mean(FLEXIBLE), Metric.mean(STRICT))),
     size=1319,
     max_new_tokens=256,
     stops=("Question:", "</s>", "<|im_end|>"),

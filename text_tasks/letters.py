@@ -1,4 +1,4 @@
-"""What the exams with generated replies share: lettered options, and lm-eval's reading of a reply beside ours."""
+"""What the exams with generated replies share: lettered options, and our reading of a reply beside lm-eval's."""
 
 import re
 from collections.abc import Sequence
@@ -35,7 +35,7 @@ REASONED = Scorer(_score_reasoned, _CHOICE.metrics)
 
 
 def by_first_match(metric: str, pattern: str) -> Scorer:
-    """lm-eval's figure, which takes the pattern's first match for the letter, and our own reading as `match`.
+    """Our own reading as `match`, and lm-eval's figure, which takes the pattern's first match for the letter.
 
     A sample has its letter as its reference, and `extra["options"]`. It has no choices, or `--method rank` would
     offer bare letters to a pattern that may want a sentence.
@@ -48,8 +48,6 @@ def by_first_match(metric: str, pattern: str) -> Scorer:
         found = re.search(pattern, response.reply)
         theirs = found[1] if found else None
         counts = {metric: int(theirs == right), "match": ours.counts["acc"], "chance": 1 / len(choices)}
-        if theirs == right != ours.answer:  # The item is marked right, so it must not be shown as unread or wrong.
-            return Score(counts, theirs)
         return replace(ours, counts=counts)
 
-    return Scorer(score, (Metric.mean(metric, chance="chance"), Metric.mean("match", chance="chance")))
+    return Scorer(score, (Metric.mean("match", chance="chance"), Metric.mean(metric, chance="chance")))

@@ -113,6 +113,10 @@ Kind(
     "The server ignores the limit on a reply's tokens, so its scores do not compare with those of a model that was "
     "held to it. To apply the limit, name the model's file instead of the server.",
 )
+Kind(
+    "strict-headline",
+    "{metric} fails many replies that give the right answer in other words. Read match ({score}) beside it.",
+)
 Kind("decoding-changed", "--request changes {fields}, so replies may not be decoded as the task prescribes.")
 
 # The data, and how it was asked
@@ -209,6 +213,12 @@ CALLED_TOOLS = Kind(
     "{count} of {total} replies call a tool. No tool is run, so they give no final answer; --metric tool_calls "
     "scores the calls.",
 )
+LONG_ANSWERS = Kind(
+    "long-answers",
+    "{count} of {total} answers are sentences or descriptions, against which a reply cannot be marked by its words. "
+    "Their accuracy is not measured: rouge_l is their overlap, and match leaves them out. --metric judge has a model "
+    "grade them.",
+)
 TRUNCATED = Kind("truncated", "{count} of {total} prompts were longer than the context, and lost their beginning.")
 TIED = Kind("tied", "In {count} of {total} items the best choices are tied, and the first was taken.")
 CONSTANT_ANSWER = Kind(
@@ -220,10 +230,6 @@ CONSTANT_PLACE = Kind("constant-place", "The answer is nearly constant: {count} 
 # The figures
 AT_CHANCE = Kind("at-chance", "{metric} is no different from chance ({chance}): its interval includes it.")
 BELOW_CHANCE = Kind("below-chance", "{metric} is below chance ({chance}).")
-STRICT_HEADLINE = Kind(
-    "strict-headline",
-    "{metric} fails many replies that give the right answer in other words. Read match ({score}) beside it.",
-)
 NOT_ABOVE_BASELINE = Kind("not-above-baseline", "{metric} is not shown to beat a rule that knows nothing ({baseline}).")
 BASELINE = Kind("baseline", "{score}: {rule}")
 ONE_CLUSTER = Kind("one-cluster", "There is one document or picture only, which is too few for an interval.")

@@ -159,7 +159,7 @@ def test_clusters_that_cannot_change_do_not_make_up_for_too_few(cli, tmp_path):
     file = making.jsonl(tmp_path / "q.jsonl", [*rows, {"question": "Text?", "answer": "yes"}])
     for name, right in (("a", 40), ("b", 180)):
         scored(file, {n: "yes" if n < right else "no" for n in range(201)}, tmp_path / name)
-    assert "exact_match too few groups to tell" in cli("compare", "a", "b").said
+    assert "match too few groups to tell" in cli("compare", "a", "b").said
 
     file = making.jsonl(file, [{"question": f"{n}?", "answer": "yes" if n < 4 else "no"} for n in range(200)])
     for name in ("yes", "no"):

@@ -222,7 +222,7 @@ def test_the_first_screen_goes_by_match_where_replies_are_sentences():
     rows = [{"question": f"{n}?", "answer": f"w{n}", "category": ("easy", "hard")[n % 2]} for n in range(40)]
     replies = {n: "?" if n % 2 else f"It is w{n}." for n in range(40)}
     scored(making.jsonl(Path("q.jsonl"), rows), replies, Path("run"))
-    assert "It is best at easy (match 100.0%)" in Path("run/report.md").read_text(encoding="utf-8")
+    assert "It is best at easy (100.0%)" in Path("run/report.md").read_text(encoding="utf-8")
 
 
 def test_a_shared_command_loses_only_its_folders():

@@ -47,7 +47,7 @@ def test_a_new_control_is_one_record(tmp_path, monkeypatch):
     entry = results.tasks["q"]
     assert "blind" not in entry and entry["controls"]["no-hint"]["verdict"].startswith("The model uses the hint")
     assert entry["categories"]["category"]["a"]["controls"]["no-hint"]["gain"]["value"] == 1
-    expected = {"q/exact_match": 1, "q/match": 1, "q/no-hint_exact_match": 0, "q/no-hint_gain_exact_match": 1}
+    expected = {"q/exact_match": 1, "q/match": 1, "q/no-hint_match": 0, "q/no-hint_gain_match": 1}
     assert results.flat() == expected
     assert read_jsonl("run/samples/q.jsonl")[0]["controls"]["no-hint"]["response"] == "none"
     assert "hintless control" in Path("run/report.md").read_text(encoding="utf-8")

@@ -87,7 +87,7 @@ def test_our_reading_stands_beside_the_published_one(name, reply, published, our
     others = [[]] * (len(task(name).sources) - 1)
     found = figures(task(name).scorer, list(task(name).samples([row], *others)), [reply])
     assert (found[metric], found["acc" if name == "supergpqa" else "match"]) == (published, ours)
-    assert next(iter(found)) == ("acc" if name == "supergpqa" else metric)  # lm-eval's name gives lm-eval's number.
+    assert next(iter(found)) == ("acc" if name == "supergpqa" else "match")
 
 
 def test_right_replies_that_the_published_rule_misreads_are_not_called_a_habit(cli):
@@ -99,7 +99,7 @@ def test_right_replies_that_the_published_rule_misreads_are_not_called_a_habit(c
     replies = [{"id": f"abstract_algebra/{n}", "prediction": f"Answer: {'ABCD'[n % 4]}"} for n in range(40)]
     making.jsonl(Path("p.jsonl"), replies)
     said = cli("score", "mmlu_redux_generative", "--predictions", "p.jsonl", "--data-root", "data", "--out", "run").said
-    assert "exact_match,default 25.0%" in said and "Read match (100.0%) beside it" in said
+    assert "exact_match,default 25.0%" in said and "match 100.0%" in said
     assert "It beats a rule that knows nothing" in said and "nearly constant" not in said
 
 

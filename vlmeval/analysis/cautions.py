@@ -9,6 +9,7 @@ from vlmeval.analysis.scored import Scored
 from vlmeval.controls import CONTROLS
 from vlmeval.notices import Notice
 from vlmeval.scoring.likelihood import best
+from vlmeval.scoring.questions import LONG
 from vlmeval.scoring.reading.text import bare
 from vlmeval.scoring.structured import TOOL_CALL
 from vlmeval.store.format import Figure, headline
@@ -28,6 +29,8 @@ def about_items(scored: Scored) -> Iterator[Notice]:
         yield notices.FAILED(
             count=scored.failures, total=total, id=scored.samples[first].id, error=responses[first].error
         )
+    if long := sum(LONG in score.counts for score in scored.scores):
+        yield notices.LONG_ANSWERS(count=long, total=total)
     if (unread := statuses.count("unparsed")) >= _MANY * total:
         can_rank = scored.header.protocol.method == "generate" and all(sample.choices for sample in scored.samples)
         if can_rank:
@@ -81,9 +84,6 @@ def about_headline(metrics: dict[str, Figure]) -> Iterator[Notice]:
     figure = metrics.get(name)
     if figure is None or figure.value is None:
         return
-    by_match = metrics["match"].value if "match" in metrics else None
-    if by_match and by_match - figure.value >= _MANY:
-        yield notices.STRICT_HEADLINE(metric=name, score=shown(by_match, percent=True))
     if figure.low is None or figure.high is None:
         yield notices.ONE_CLUSTER()
     elif figure.chance and figure.high < figure.chance:

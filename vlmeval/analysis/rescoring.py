@@ -25,7 +25,7 @@ def metric_of(header: TaskHeader) -> str:
 
 def _as_run(header: TaskHeader) -> str:
     name = str(header.scorer_options.get("name") or header.scorer)  # The scorer of labels wraps another.
-    return "exact_match" if name == DEFAULT else name
+    return "match" if name == DEFAULT else name
 
 
 def why_not(header: TaskHeader, samples: Sequence[Sample], metric: str) -> str:

@@ -23,8 +23,7 @@ def unread_cause(scored: Scored, index: int) -> str:
     """Empty if the reply was read. Where a judge's verdict was not, the reply is not to blame."""
     response, score = scored.responses[index], scored.scores[index]
     is_reply = scored.header.protocol.has_replies and not (response.review and scored.header.judged)
-    # Where `match` stands beside the headline, it may be the only one that could not read.
-    if is_reply and not response.error and (score.answer is None or (score.reading and score.reading.answer is None)):
+    if is_reply and status(response, score) == "unparsed":
         return unread.cause(scored.samples[index], response, score)
     return ""
 

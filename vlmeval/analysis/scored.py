@@ -12,6 +12,7 @@ from vlmeval.analysis.scorers import find_scorer, gives_stored_scores
 from vlmeval.controls import CONTROLS
 from vlmeval.notices import Notice
 from vlmeval.records import Response, Sample
+from vlmeval.scoring import matching, questions
 from vlmeval.scoring.likelihood import PERPLEXITY_OF_ANY_LANGUAGE, ranked
 from vlmeval.scoring.metrics import Score, Scorer, sharing_counts
 from vlmeval.scoring.replies import REPLIES
@@ -108,6 +109,9 @@ def score_task(
         raise ScorerMissing(notices.OWN_SCORER() if header.scorer_from == "program" else not_installed)
     if header.from_file and header.scorer == "perplexity":
         scorer = PERPLEXITY_OF_ANY_LANGUAGE
+    if header.from_file and rescoring.metric_of(header) == "match":
+        samples = matching.with_rivals(samples)
+        scorer = questions.fitted_to(samples, scorer)
     if header.ranked_replies:
         scorer = ranked(scorer)
     if drawn := len(items[0].keys.sampled):

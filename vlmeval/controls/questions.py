@@ -9,15 +9,11 @@ from string import ascii_uppercase
 
 from vlmeval.records import PICTURE_MARK, Message, Sample
 from vlmeval.scoring.reading.letters import ListedOption, letters_in, listed_options
+from vlmeval.scoring.reading.options import names_other_options
 from vlmeval.scoring.reading.text import bare
 
 _USUAL = 0.25
 """A line that this share of the items has is part of the task's template."""
-_NAMES_OTHERS = re.compile(
-    r"(?i:\b(?:all|none|both|neither|any|either) (?:of )?(?:the )?(?:above|these|them|other|option|choice|answer))"
-    r"|\b[A-E]\)?,? ?(?:and|or|nor|&|和|与|或|、) ?\(?[A-E]\b|\([a-e]\),? (?:and|or|nor) \([a-e]\)"
-    r"|(?i:\b(?:both|neither) [a-e] (?:and|nor) [a-e]\b)|以上|上述|选项|[都均]不?(?:对|正确)"
-)
 _SENTENCE_BREAK = re.compile(r"[.?!] +(?=[A-Z])|[。？！](?=.)")
 
 
@@ -80,7 +76,7 @@ def can_rotate(sample: Sample) -> bool:
     if len(options) != count or _end_of(options, sample.prompt) != options[-1].text.stop:
         return False
     texts = [sample.prompt[option.text] for option in options]
-    return not any(_NAMES_OTHERS.search(text) or PICTURE_MARK in text for text in texts)
+    return not any(names_other_options(text) or PICTURE_MARK in text for text in texts)
 
 
 def rotated(sample: Sample) -> Sample:

@@ -22,7 +22,7 @@ WORDS = (
     *("Items", "Task", "Category", "Result", "Search", "All", "Question, reply, category or id", "Show more"),
     *("Save as CSV", "{count} of {total} items", "Reply", "Read as", "Not read", "Reference", "Review", "Error"),
     *("Before", "After", "(empty)", "cut off", "The item's picture", "This page does not hold this item's picture."),
-    *("right", "wrong", "partly right", "unparsed", "error", "scored", "fixed", "broken", "right by match"),
+    *("right", "wrong", "partly right", "unparsed", "error", "scored", "fixed", "broken"),
     *("labelled", "declared", "opening", "concluded", "approved", "restated", "counted", "stated", "mentioned"),
     *("empty", "a loop", "several answers", "only a denial", "unsure", "another language", "a caption", "no answer"),
     "Scroll sideways for more →",
@@ -118,11 +118,9 @@ def _verdict(line: SampleLine) -> str:
 def _score(line: SampleLine) -> str:
     if line.mark is not None and 0 < line.mark < 1:
         return f"{line.mark:.2f}"
-    if line.mark == 0 and line.scores.get("match"):
-        return "right by match"
     if "right_tokens" in line.scores and (tokens := line.scores["tokens"]):
         return f"loss {-(line.scores['loglikelihood'] or 0) / tokens:.3g}, {tokens:,.0f} tokens"
-    shown = {name: line.scores.get(name) for name in ("cider", "grade", "loglikelihood")}
+    shown = {name: line.scores.get(name) for name in ("cider", "grade", "loglikelihood", "rouge_l")}
     return ", ".join(f"{name} {count:.3g}" for name, count in shown.items() if count is not None)
 
 

@@ -44,7 +44,7 @@ EXPLANATIONS = {
     "wer": "Edits needed for each word of the true text. Lower is better.",
     "cider": "Agreement with people's captions, giving rare words more weight.",
     "bleu": "The overlap of runs of words with people's captions.",
-    "rouge_l": "The longest sequence of words shared with people's captions.",
+    "rouge_l": "The longest sequence of words shared with the reference. It is an overlap, and no accuracy.",
     "meteor": "The overlap with people's captions, allowing stems and synonyms.",
     "chair_s": "The share of descriptions that name an absent object. Lower is better.",
     "chair_i": "The share of named objects that are absent. Lower is better.",

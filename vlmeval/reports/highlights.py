@@ -6,13 +6,14 @@ from vlmeval import notices
 from vlmeval.controls import BLIND, WRONG_PICTURE
 from vlmeval.languages import enumerated, told, tr
 from vlmeval.reports import wording
-from vlmeval.store.format import Figure, RunResults, TaskResult
+from vlmeval.store.format import RunResults, TaskResult
 
 _NAMED = 3
 _SERIOUS = (
     *(notices.FAILED, notices.ALL_FAILED, notices.ANSWERS_MISSING, notices.SCORING_FAILED, notices.NOT_INSTALLED),
     *(notices.UNREAD, notices.UNREAD_BUT_CLOSED, notices.TRUNCATED, notices.NO_PLACE, notices.SAME_PROMPT),
     *(notices.CONSTANT_ANSWER, notices.CONSTANT_PLACE, notices.PREDICTIONS_MISSING, notices.OWN_SCORER),
+    notices.LONG_ANSWERS,
 )
 """They change what a score means. The other notices stand with their tasks."""
 ON_THE_PICTURE = {
@@ -29,17 +30,8 @@ def sentences(results: RunResults) -> list[str]:
     return list(filter(None, [*_against_baselines(tasks), *_categories(tasks), *_picture(tasks)]))
 
 
-def _telling_metric(task: TaskResult) -> str:
-    """A model that answers in sentences fails `exact_match`, and may still know the answers."""
-    return "match" if "match" in task.metrics else task.headline
-
-
-def _telling_figure(task: TaskResult) -> Figure:
-    return task.metrics[_telling_metric(task)]
-
-
 def _against_baselines(tasks: dict[str, TaskResult]) -> list[str]:
-    verdicts = {name: _telling_figure(task).beats_baseline for name, task in tasks.items()}
+    verdicts = {name: task.metrics[task.headline].beats_baseline for name, task in tasks.items()}
     above = enumerated(name for name, beats in verdicts.items() if beats)
     others = enumerated(name for name, beats in verdicts.items() if beats is False)
     if not above:
@@ -61,16 +53,13 @@ def _categories(tasks: dict[str, TaskResult]) -> list[str]:
         parts = next(iter(task.categories.values()), {})
         if len(parts) < 2:
             continue
-        metric = _telling_metric(task)
+        whole = task.metrics[task.headline]
         for category, part in parts.items():
-            figure = part.metrics.get(metric)
+            figure = part.metrics.get(task.headline)
             if not figure or not figure.percent or figure.value is None or figure.level is None:
                 continue
             score = wording.score(figure)
-            if figure != part.metrics.get(task.headline):
-                score = f"{metric} {score}"
             entry = wording.tagged(category, [name, score] if len(tasks) > 1 else [score])
-            whole = _telling_figure(task)
             if figure.beats_baseline and whole.beats_baseline:
                 strong.append((figure.value, entry))
             elif not figure.beats_baseline and figure.value <= (whole.value or 0):

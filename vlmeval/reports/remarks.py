@@ -64,8 +64,6 @@ def _replies(task: TaskResult) -> str:
 
 def _unread(task: TaskResult) -> str:
     causes = listed(f"{retold(cause)} {count:,}" for cause, count in task.unread.items())
-    if sum(task.unread.values()) > task.counts.unparsed:
-        return tr("Unread by match: {causes}.", causes=causes)
     return tr("Unread replies: {causes}.", causes=causes) if causes else ""
 
 

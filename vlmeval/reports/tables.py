@@ -54,7 +54,7 @@ def figure_cells(figure: Figure | None) -> list[str]:
 
 
 def overview(tasks: Mapping[str, TaskResult]) -> list[tuple[str, TaskResult, str]]:
-    """Each task's headline, and where they differ `acc_norm`, which published tables often quote, and `match`."""
+    """Each task's headline. Beside it, `acc_norm`, which published tables often quote, or `match` by an overlap."""
     rows = []
     for name, task in tasks.items():
         rows.append((name, task, task.headline))

@@ -85,13 +85,3 @@ def _read_words(question: str, answer: str, reply: str, rivals: Sequence[str]) -
 
 
 MATCH = Scorer(_score, (Metric.mean("match"),))
-
-
-def with_match(scorer: Scorer) -> Scorer:
-    """`match` beside a scorer's own figures. The reply still counts as read, whatever `match` makes of it."""
-
-    def score(sample: Sample, response: Response) -> Score:
-        matched = _score(sample, response)
-        return replace(scorer.score(sample, response).adding(matched.counts), reading=matched.reading)
-
-    return Scorer(score, scorer.metrics + MATCH.metrics)

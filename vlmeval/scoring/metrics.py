@@ -132,8 +132,8 @@ class Scorer:
 
 
 def is_right(scorer: Scorer, score: Score) -> bool | None:
-    """Whether an item is wholly right. None if the scorer knows no right and wrong."""
-    if scorer.marked_by == "":
+    """Whether an item is wholly right. None if the scorer knows no right and wrong for it."""
+    if scorer.marked_by == "" or _is_left_out(scorer, score):
         return None
     metric = _named_mark(scorer) or scorer.metrics[0]
     perfect = 0 if metric.higher_is_better is False else 1
@@ -147,7 +147,14 @@ def marks_of(scorer: Scorer, scores: Sequence[Score]) -> list[float | None]:
     if metric is None or scorer.marked_by == "":
         return [None] * len(scores)
     values = [score.counts.get(metric.name, 0.0) for score in scores]
-    return [value if metric.higher_is_better else 1 - value for value in values]
+    marks = [value if metric.higher_is_better else 1 - value for value in values]
+    return [None if _is_left_out(scorer, score) else mark for score, mark in zip(scores, marks, strict=True)]
+
+
+def _is_left_out(scorer: Scorer, score: Score) -> bool:
+    """Whether the marking metric is a share of only some items, and this is none of them."""
+    metric = _named_mark(scorer)
+    return metric is not None and metric.trials != "n" and not score.counts.get(metric.trials)
 
 
 def _named_mark(scorer: Scorer) -> Metric | None:

@@ -14,6 +14,7 @@ from vlmeval.scoring import (
     losses,
     matching,
     open_ended,
+    questions,
     replies,
     structured,
     vqa,
@@ -27,8 +28,7 @@ def _beside_official(metric: str, careful: Rule, official: Rule) -> Scorer:
 
 
 DEFAULT = "exact_match_and_match"
-"""For a user's file of open answers, where no metric is asked for."""
-_EXACT_MATCH = by_rule("exact_match", open_ended.exact_match)
+"""For a user's file of open answers, where no metric is asked for. Run folders store this name."""
 NAMED = {
     "acc": likelihood.ACC,
     "acc_norm": likelihood.ACC_NORM,
@@ -42,8 +42,8 @@ NAMED = {
     "circular": closed.CIRCULAR,
     "one_of": closed.ONE_OF,
     "several": closed.SEVERAL,
-    "exact_match": _EXACT_MATCH,
-    DEFAULT: matching.with_match(_EXACT_MATCH),
+    "exact_match": questions.EXACT_MATCH,
+    DEFAULT: questions.MATCH_AND_EXACT,
     "contains": open_ended.CONTAINS,
     "verbatim": open_ended.VERBATIM,
     "match": matching.MATCH,

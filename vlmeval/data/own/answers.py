@@ -9,7 +9,9 @@ from vlmeval.data.own import turns
 from vlmeval.data.own.roles import is_empty
 from vlmeval.data.own.rows import OwnFile, UnfitMetric
 from vlmeval.data.tables import JSON_SUFFIXES, TableRow
+from vlmeval.errors import VlmevalError, some
 from vlmeval.records import Message, Response
+from vlmeval.scoring.named import DEFAULT
 from vlmeval.scoring.structured import as_call, read_json
 
 NO_SCORE = "none"
@@ -20,6 +22,8 @@ _BETWEEN_KEYWORDS = re.compile(
     r"|,(?!\d{3}(?!\d))|(?<!\d),"  # But not the comma of 1,000.
     r"|(?<=[一-鿿])\s+(?=[一-鿿])"  # Chinese has no spaces within a phrase.
 )
+_KEYWORD_KEY = re.compile(r"(?i)(expected_|required_)?keywords|must_(contain|include)s?|关键[词字]")
+_CHECK_KEY = re.compile(r"(?i)(expected|must|required|forbidden)_")
 
 
 def choose_scorer(file: OwnFile, replies: list[Message]) -> str:
@@ -37,11 +41,29 @@ def choose_scorer(file: OwnFile, replies: list[Message]) -> str:
     if not columns.has("answer", "answers"):
         if any(reply.tool_calls for reply in replies):
             return "tool_calls"
-        return "json" if all(isinstance(read_json(reply.text), dict) for reply in replies) else "exact_match"
+        return "json" if all(isinstance(read_json(reply.text), dict) for reply in replies) else DEFAULT
     cells = [columns.peek(row, "answer") for row in columns.rows]
     if columns.column("answer") == "gt" and columns.has("conversations") and any(isinstance(c, list) for c in cells):
         return "all_keywords"  # MiniMind's files for training agents list all that a reply must hold.
-    return "json" if all(map(_is_object, cells)) else "exact_match"
+    if not all(map(_is_object, cells)):
+        return DEFAULT
+    return _for_objects(file, [structure(cell) for cell in cells])
+
+
+def _for_objects(file: OwnFile, objects: list[dict[str, Any]]) -> str:
+    """An object is the reply that is wanted, unless it lists what a checker should look for in the reply."""
+    keys = {key for one in objects for key in one}
+    checks = sorted(key for key in keys if _KEYWORD_KEY.fullmatch(key) or _CHECK_KEY.match(key))
+    asked = [text(file.columns.peek(row, "question")) for row in file.columns.rows]
+    if not checks or all("json" in f"{question} {file.options.prompt}".lower() for question in asked):
+        return "json"
+    if all(_KEYWORD_KEY.fullmatch(key) and _CHECK_KEY.match(key) for key in keys):
+        return "keywords"
+    by_keywords = " --metric keywords wants the reply to hold its keywords." * any(map(_KEYWORD_KEY.fullmatch, keys))
+    raise VlmevalError(
+        f"{file.path}: the answers are objects with {some(checks)}, which may say what to look for in a reply. "
+        f"--metric json wants the reply to be that object.{by_keywords}"
+    )
 
 
 def _asked_for(metric: str, file: OwnFile, has_answers: bool, has_replies: bool) -> str:
@@ -76,6 +98,8 @@ def references(file: OwnFile, row: TableRow, scorer: str, reply: Message | None)
         found = _keywords(file.columns.cell(row, "keywords"))
     elif not file.columns.has("answer", "answers"):
         found = [Response(text=reply.text).reply] if reply else []  # Without its thinking.
+    elif scorer == "keywords" and isinstance(checks := structure(file.columns.cell(row, "answer")), dict):
+        found = [word for key in checks if _KEYWORD_KEY.fullmatch(key) for word in _keywords(checks[key])]
     elif scorer == "json" and file.columns.has("answer"):
         found = [file.columns.cell(row, "answer")]
     elif scorer == "json":

@@ -1,6 +1,7 @@
 """Questions with choices: ranked as texts, or listed under letters."""
 
 import itertools
+import re
 from dataclasses import replace
 
 from vlmeval import notices
@@ -10,6 +11,8 @@ from vlmeval.data.own.rows import OwnFile, UnfitMetric
 from vlmeval.data.tables import TableRow
 from vlmeval.records import Sample
 from vlmeval.scoring.named import scorer
+from vlmeval.scoring.reading.letters import listed_options
+from vlmeval.scoring.reading.options import names_other_options
 from vlmeval.scoring.reading.text import is_chinese
 from vlmeval.task import FileTask
 
@@ -50,12 +53,47 @@ def choice_task(file: OwnFile, samples: list[Sample], own_prompts: bool) -> File
 
     samples = [replace(sample, references=(), gold=golds[sample.id][0]) for sample in samples if sample.id in golds]
     if not (file.from_kit or own_prompts or file.options.method == "generate"):
-        return file.task(samples, scorer("acc_norm"), method="rank", as_reply=True)
+        return file.task(list(map(_for_ranking, samples)), scorer("acc_norm"), method="rank", as_reply=True)
     circular = file.from_kit and _is_circular({sample.id for sample in samples})
     lettered = [_lettered(sample, _ASK_FOR_ONE, own_prompts) for sample in samples]
     if circular:
         lettered = [replace(sample, group=str(int(sample.id) % _ROTATION)) for sample in lettered]
     return file.task(lettered, scorer("circular" if circular else "choice"), as_reply=True)
+
+
+def is_mixed(samples: list[Sample]) -> bool:
+    """Whether open questions stand among those with choices.
+
+    A few rows may only have lost their choices, and so may any whose answer is a letter or a choice's number.
+    """
+    closed = [sample for sample in samples if sample.choices]
+    marks = {
+        *LETTERS,
+        *(one.references[0] for one in closed if one.references and one.references[0] not in one.choices),
+    }
+    others = [sample for sample in samples if not sample.choices and sample.references]
+    open_ones = [one for one in others if one.references[0] not in marks or listed_options(one.prompt)]
+    return len(open_ones) >= max(2, len(samples) / 10, len(others) / 2)
+
+
+def among_open_questions(file: OwnFile, samples: list[Sample], own_prompts: bool) -> list[Sample]:
+    """All as questions to be answered in words. Choices that a question does not name are listed under letters."""
+    golds = _golds(file, [sample for sample in samples if sample.choices])
+
+    def opened(sample: Sample) -> Sample:
+        gold = golds.get(sample.id)
+        if not gold:
+            return replace(sample, choices=())
+        if len(gold) == 1 and all(_names(sample.prompt, choice) for choice in sample.choices):
+            return replace(sample, references=(sample.choices[gold[0]],), choices=())
+        asked = _lettered(sample, _ASK_FOR_ONE if len(gold) == 1 else _ASK_FOR_ALL, own_prompts)
+        return replace(asked, references=("".join(LETTERS[index] for index in gold),), choices=(), extra={})
+
+    return list(map(opened, samples))
+
+
+def _names(question: str, choice: str) -> bool:
+    return bool(re.search(rf"(?<![A-Za-z0-9]){re.escape(choice)}(?![A-Za-z0-9])", question))
 
 
 def _golds(file: OwnFile, samples: list[Sample]) -> dict[str, tuple[int, ...]]:
@@ -65,9 +103,7 @@ def _golds(file: OwnFile, samples: list[Sample]) -> dict[str, tuple[int, ...]]:
     for sample in samples:
         place = file.places[sample.id]
         if not sample.choices:
-            file.problems.append(
-                f"{place}: there are no choices, though other rows have them. Use a file for each kind."
-            )
+            file.problems.append(f"{place}: there are no choices, though most rows have them. Add them, or drop it.")
         elif several := several_letters(sample.references, sample.choices):
             golds[sample.id] = several
         elif len(sample.references) != 1:
@@ -97,14 +133,26 @@ def _lettered(sample: Sample, ask: tuple[str, str], own_prompt: bool) -> Sample:
     lettered = replace(sample, choices=letters, extra={"options": sample.choices})
     if own_prompt or sample.choices == letters:  # The question lists the options itself.
         return lettered
-    listing = "".join(f"\n{letter}. {option}" for letter, option in zip(letters, sample.choices, strict=True))
     english, chinese = ask
-    ending = f"{listing}\n{chinese if is_chinese(sample.prompt) else english}"
+    return _followed_by(lettered, f"{_listing(sample)}\n{chinese if is_chinese(sample.prompt) else english}")
+
+
+def _for_ranking(sample: Sample) -> Sample:
+    """Each choice is ranked alone after the question, where `all of the above` would have nothing above it."""
+    needs_list = any(map(names_other_options, sample.choices)) and not listed_options(sample.prompt)
+    return _followed_by(sample, _listing(sample)) if needs_list else sample
+
+
+def _listing(sample: Sample) -> str:
+    return "".join(f"\n{letter}. {option}" for letter, option in zip(LETTERS, sample.choices, strict=False))
+
+
+def _followed_by(sample: Sample, ending: str) -> Sample:
     conversation = sample.conversation
     if conversation:
         *earlier, question = conversation.turns
         conversation = replace(conversation, turns=(*earlier, replace(question, text=question.text + ending)))
-    return replace(lettered, prompt=sample.prompt + ending, conversation=conversation)
+    return replace(sample, prompt=sample.prompt + ending, conversation=conversation)
 
 
 def _with_several_right(sample: Sample, gold: tuple[int, ...], own_prompt: bool) -> Sample:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from vlmeval import notices
 from vlmeval.data.columns import CellError, text
 from vlmeval.data.own import answers, labels, turns
-from vlmeval.data.own.choices import choice_task, read_choices
+from vlmeval.data.own.choices import among_open_questions, choice_task, is_mixed, read_choices
 from vlmeval.data.own.roles import LABELS
 from vlmeval.data.own.rows import OwnFile, UnfitMetric
 from vlmeval.data.tables import TableRow
@@ -18,6 +18,7 @@ from vlmeval.scoring.structured import TOOL_CALL
 from vlmeval.task import FileTask
 
 _SHORT_REPLY, _LONG_REPLY = 64, 256
+_LONG_ANSWER = 48  # Characters. In Chinese, each may be a token.
 _NEW_TOKENS = {"cer": 128, "judge": 512} | dict.fromkeys(
     ("keywords", "all_keywords", "json", "json_valid", "tool_calls", answers.NO_SCORE), _LONG_REPLY
 )
@@ -50,10 +51,18 @@ def questions(file: OwnFile, in_turns: bool) -> FileTask:
     if any(sample.choices for sample in samples):
         if name == answers.NO_SCORE:
             raise VlmevalError(_missing(file, "answer"))
-        return choice_task(file, samples, own_prompts=in_turns)
-    if _all_ask_the_same(samples):
-        file.notes.append(notices.SAME_PROMPT())
-    return _open_task(file, samples, name, _NEW_TOKENS.get(name, _LONG_REPLY if in_turns else _SHORT_REPLY))
+        if not is_mixed(samples):
+            return choice_task(file, samples, own_prompts=in_turns)
+        samples = among_open_questions(file, samples, own_prompts=in_turns)
+    if file.need_pictures and _all_ask_the_same(samples):  # With no need of pictures, no model is asked.
+        _refuse_one_prompt(file)
+    usual_limit = _LONG_REPLY if in_turns or _has_long_answers(samples) else _SHORT_REPLY
+    return _open_task(file, samples, name, _NEW_TOKENS.get(name, usual_limit))
+
+
+def _has_long_answers(samples: list[Sample]) -> bool:
+    """A reply that works the answer out as the file does must not be cut off before it gets there."""
+    return sum(len(sample.references[0]) > _LONG_ANSWER for sample in samples if sample.references) > len(samples) / 10
 
 
 def _require_question(file: OwnFile) -> None:
@@ -132,12 +141,23 @@ def _all_ask_the_same(samples: list[Sample]) -> bool:
     return len({sample.prompt for sample in samples}) == 1 and len({sample.references for sample in samples}) > 1
 
 
+def _refuse_one_prompt(file: OwnFile) -> None:
+    """No model could get these right, so the score would only seem to be the model's."""
+    if "" in file.options.columns.values():  # The user took a column away, as for a test without pictures.
+        file.notes.append(notices.SAME_PROMPT())
+        return
+    raise VlmevalError(
+        f"{file.path}: every row has the same question and no picture, yet their answers differ. It has "
+        f"{file.columns.listing()}. Add the column that is asked about with --column input=NAME or --column image=NAME."
+    )
+
+
 def _open_task(file: OwnFile, samples: list[Sample], name: str, new_tokens: int) -> FileTask:
     if name == "acc":
         raise UnfitMetric("It has no choices, so it has no acc.")
     ranking = file.options.method == "rank"
     all_yes_or_no = samples and all(map(labels.yes_or_no, samples))
-    if not file.options.metric and all_yes_or_no and name == "exact_match" and (ranking or file.from_kit):
+    if all_yes_or_no and name == DEFAULT and (ranking or file.from_kit):
         name = "yes_no"
     if name == "yes_no":
         _require_yes_or_no(file, samples)
@@ -145,7 +165,7 @@ def _open_task(file: OwnFile, samples: list[Sample], name: str, new_tokens: int)
     if ranking and (choices := labels.labels(name, samples)):
         closed = [labels.as_choice(sample, choices) for sample in samples]
         return file.task(closed, scorer("acc_norm"), method="rank", as_reply=True)
-    scoring = labels.scorer_for(DEFAULT if name == "exact_match" and not file.options.metric else name, samples)
+    scoring = labels.scorer_for(name, samples)
     return file.task(samples, scoring, max_new_tokens=new_tokens, as_reply=True, judged=name == "judge")
 
 

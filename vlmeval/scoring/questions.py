@@ -1,0 +1,43 @@
+"""How a user's open questions are scored: by `match`, or by an overlap where an answer is too long to be matched."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from vlmeval.records import Response, Sample
+from vlmeval.scoring import open_ended
+from vlmeval.scoring.captions import tokenise
+from vlmeval.scoring.matching import MATCH, can_be_matched
+from vlmeval.scoring.metrics import Metric, Score, Scorer
+
+EXACT_MATCH = open_ended.by_rule("exact_match", open_ended.exact_match)
+MATCH_AND_EXACT = Scorer(
+    lambda sample, response: MATCH.score(sample, response).adding(EXACT_MATCH.score(sample, response).counts),
+    MATCH.metrics + EXACT_MATCH.metrics,
+)
+LONG, _SHORT = "long_answers", "short_answers"
+"""The counts of items that get an overlap, and of those that are matched."""
+
+
+def fitted_to(samples: Sequence[Sample], scorer: Scorer) -> Scorer:
+    """A scorer that leads with `match`, for these items. Whichever kind of answer is commoner gives the headline."""
+    long = sum(not can_be_matched(sample) for sample in samples)
+    if not long:
+        return scorer
+
+    def score(sample: Sample, response: Response) -> Score:
+        matched = scorer.score(sample, response)
+        if can_be_matched(sample):
+            return matched.adding({_SHORT: 1})
+        counts = {name: count for name, count in matched.counts.items() if name != "match"}
+        return Score(counts | {"rouge_l": _rouge_l(sample, response), LONG: 1}, response.reply.strip() or None)
+
+    both = [Metric.mean("match", per=_SHORT), Metric.mean("rouge_l", per=LONG, kind="fraction")]
+    leading = both[::-1] if long > len(samples) / 2 else both
+    return replace(scorer, score=score, metrics=(*leading, *scorer.metrics[1:]), marked_by="match")
+
+
+def _rouge_l(sample: Sample, response: Response) -> float:
+    from pycocoevalcap.rouge.rouge import Rouge
+
+    reply = tokenise(response.reply)
+    return float(Rouge().calc_score([reply], list(map(tokenise, sample.answers)))) if reply else 0.0
