@@ -1,32 +1,353 @@
-"""`match`: the part of a reference that answers, and the rivals that a file shows. All cases are model-written."""
+"""`match`: the part of a reference that answers, its variants and its rivals. All cases are model-written."""
+
+import itertools
+import random
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from vlmeval.records import Response, Sample
 from vlmeval.scoring.matching import MATCH, can_be_matched, with_rivals
+from vlmeval.scoring.reading.letters import read_choice, read_several
 
 
 def passes(sample, reply):
     return bool(MATCH.score(sample, Response(text=reply)).counts["match"])
 
 
+def cases(table):
+    """A case is three lines: `question => reference`, the right replies, and the wrong ones. ¶ is a line break."""
+    for case in table.strip().split("\n\n"):
+        asked, right, wrong = (line.strip().replace("¶", "\n") for line in case.splitlines())
+        question, reference = asked.split(" => ")
+        yield pytest.param(question, reference, right.split(" | "), wrong.split(" | "), id=asked[:60])
+
+
+WORKED = r"""
+    How many plums? => 3 * 4 = <<3*4=12>>12 plums.¶#### 12
+    The answer is 12. | 12 | 3 bags of 4: 3 * 4 = 12
+    4 | 3
+
+    How long is it? => By Pythagoras, $c^2 = 8$, so $c = \boxed{2\sqrt{2}}$.
+    \boxed{\sqrt{8}} | It is 2√2. | c^2 = 4 + 4 = 8, so c = 2\sqrt{2}
+    8 | \boxed{2} | \sqrt{2} | 2.83
+
+    Which is a mammal? => Sharks have gills, and whales have lungs. The answer is the whale.
+    A whale.
+    The shark.
+
+    小明还剩几个苹果？ => 5-2=3（个）¶答：小明还剩3个苹果。
+    3 | 还剩三个。
+    5 | 还剩2个
+
+    How many are left? => She had 9 and ate 4. 9 - 4 = 5, so 5 are left.
+    5
+    9 | 4
+
+    Pick one.¶A. cat¶B. dog => <think>It barks.</think>The answer is B.
+    B | dog
+    A
+
+    Solve 2x = 10. => x = 5
+    5 | x=5 | So x is 5.
+    10 | x = 2
+
+    Give it as JSON. => {"name": "Ann", "age": 3}
+    {"age": 3, "name": "Ann"}
+    {"name": "Ann", "age": 4} | Ann
+"""
+SENTENCES = """
+    日本的首都是哪里？ => 日本的首都是东京
+    东京。 | 东京是日本的首都。
+    日本的首都是大阪 | 日本的首都是大阪，东京是大城市。
+
+    一年有几个月？ => 一年有十二个月。
+    12 | 一年共有12个月。
+    一年有十个月。
+
+    一周有几天？ => 一周有七天
+    一周共有7天。 | 7 | 七天
+    一周有五天 | 7年
+
+    哪种动物会吐丝？ => 是蚕
+    会吐丝的是蚕，它吃桑叶。
+    是蜜蜂
+
+    What colour is a lime? => It is usually bright green.
+    A lime is green.
+    It is red.
+
+    Who wrote Hamlet? => Hamlet was written by William Shakespeare.
+    William Shakespeare wrote it. | Shakespeare
+    Hamlet was written by Marlowe. | John Shakespeare
+
+    《红楼梦》的作者是谁？ => 《红楼梦》是曹雪芹写的。
+    作者是曹雪芹。
+    罗贯中
+
+    What is the capital of Mexico? => Mexico City is the capital of Mexico. It is very large.
+    Mexico City
+    Panama City | The capital of Mexico is Puebla, not far from Mexico City.
+
+    Is it raining? => No, it is sunny and dry outside.
+    No. | It is not raining.
+    Yes, it is.
+
+    Is the car red or blue? => The car is red.
+    Red
+    The car is blue.
+
+    Where is the cat? => The cat is in the box.
+    It sits in a box.
+    The cat is under the box.
+
+    When did the war end? => The war ended in 1945.
+    1945 | It ended in 1945, after 6 years.
+    In 1944.
+
+    At what temperature does water boil? => Water boils at 100 degrees Celsius.
+    100°C | 100
+    100 degrees Fahrenheit
+
+    What is the man holding? => The man is holding an umbrella.
+    An umbrella. | He holds a large umbrella.
+    The man is holding a bat.
+"""
+NUMBERS = r"""
+    How long is the diagonal? => 2
+    \boxed{2} | \boxed{\sqrt{4}} | \sqrt{4} = 2 | It is 2 m^2. | The answer is $2^\circ$. | As a^2 + b^2 = c^2, it is 2.
+    \boxed{\sqrt{2}} | √2 | 根号2 | sqrt(2) | The side is 2. The answer is 2\sqrt{2}. | \frac{\pi}{2} | x + 2 | 2:30
+
+    What is it? => 2
+    The square root of 4 is 2.
+    It is the square root of 2. | \boxed{2 + \sqrt{3}} | The answer is 2 1/2. | \log 2 | 2i | \frac{x}{2} | \boxed{2^3}
+
+    When was the bridge opened? => 1932
+    It opened in 1932, after 8 years of work. | On May 4, 1932. | Work began in 1924, and the bridge opened in 1932.
+    It opened in 1940, after work began in 1932. | 1932 or 1933 | It opened in 1931 or 1932.
+
+    When did Qi Baishi die? => 1957
+    Qi Baishi was born in 1864 and died in 1957.
+    Qi Baishi was born in 1957 and died in 2001.
+
+    这位画家是哪一年出生的？ => 1864年
+    他出生于1864年，并在1957年去世。 | 1864 | 1864年1月1日
+    他出生于1800年，1864年去世。
+
+    How heavy is it? => 5 kg
+    5 kilograms | 5 | It weighs 5kg, and is 2 m long.
+    5 g | 5 pounds | 15 kg | The answer is 5 g.
+
+    How many shrubs are in the yard? => 0
+    There is no shrub in the yard of the house.
+    There are 2.
+"""
+FORMULAS = r"""
+    Simplify. => \frac{\sqrt{2}}{2}
+    \frac{1}{\sqrt2} | The answer is $\dfrac{\sqrt{2}}{2}$. | √2/2
+    \sqrt{2} | 2 | \frac{\sqrt{2}}{2} + 1 | \frac{\sqrt{2}}{2} or \sqrt{3} | It is not \frac{\sqrt{2}}{2}.
+
+    Expand (x+1)(x+1). => x^2+2x+1
+    1 + 2x + x² | (x+1)(x+1) = x^2 + 2x + 1
+    x^2+2x | 2x^2+2x+1 | y^2+2y+1 | \boxed{9^{9^{9^{9}}}} | (x+1)(x+1)
+
+    Where is it? => (1, 2)
+    \left(1,2\right) | The point is (1,2).
+    (2, 1) | [1, 2) | 1
+
+    Solve it. => x > 2
+    2 < x | The answer is x>2.
+    x \ge 2 | x < 2 | 2
+
+    Which circle? => x^2 + y^2 = 1
+    y^2+x^2=1
+    x^2 + y^2 = 4 | 1
+
+    What is the area? => 3\pi
+    3π | The area is 3 \pi.
+    3 | \pi | 13\pi
+
+    What time is it? => 2:30
+    It is 2:30. | 2:30 pm
+    4:60 | 12:30
+"""
+WORDS = """
+    What color is the car? => red
+    The car is red, next to a blue bus. | A red car by a white house. | It is red with white stripes. | Red, not blue.
+    The car is blue, next to a red bus | The picture has red, green and blue. | A blue car by a red house. | red blue
+
+    What color is the car next to the red bus? => red
+    The car next to the red bus is red.
+    The car next to the red bus is blue.
+
+    Which fruit is it? => orange
+    An orange on a white plate.
+    An apple.
+
+    香蕉是什么颜色？ => 黄色
+    黄的 | 香蕉是黄的。 | 黄色的香蕉放在白色的盘子里。
+    香蕉是绿色的，旁边有黄色的花。 | 红色、黄色和绿色
+
+    Which colours are on the flag? => red and white
+    The flag is white and red. | White, red | It is white with a red cross. | red & white
+    red | red or white | red, white and blue | It is red and green. | white, blue and red | It is white and not red.
+
+    图中有哪两种动物？ => 猫和狗
+    图中有狗和猫。 | 一只狗和一只猫 | 狗、猫
+    图中有猫。 | 狗、猫和鸟 | 鸟、狗和猫 | 有狗，没有猫。
+
+    Sort them from small to large. => ant, cat, horse
+    ant, cat, horse
+    horse, cat, ant
+
+    她拿着什么？ => 雨伞
+    伞 | 她拿着一把伞。
+    降落伞 | 不是伞
+
+    他骑的是什么？ => 自行车
+    单车 | 他骑着一辆单车。
+    摩托车
+
+    Which planet is it? => Mercury (planet)
+    Mercury.
+    A planet.
+
+    哪个组织？ => 世界卫生组织（WHO）
+    是世界卫生组织。 | WHO
+    WTO
+
+    Who lost? => Stephen A. Douglas
+    It was Stephen Douglas. | Stephen Arnold Douglas | Douglas
+    Stephen B. Douglas | Kirk Douglas
+
+    作者是谁？ => 马克·吐温
+    马克（Mark）·吐温 | 是马克吐温（Mark Twain）写的。 | 吐温
+    马克思
+
+    When did it end? => February 11, 2018
+    It ended on 11 February 2018. | Feb. 11th, 2018 | 2018-02-11 | 2018年2月11日
+    February 1, 2018 | February 11, 2019
+
+    Which sea is it? => The Red Sea
+    Red Sea
+    The Black Sea
+
+    What does he wear? => t-shirts
+    A T shirt.
+    A shirt.
+
+    它在哪里？ => 吉林省
+    在吉林。
+    吉林市
+
+    Which city? => Paris
+    It is in Paris, France, on the Seine.
+    Paris, London and Rome | Rome, Paris, London. | Paris/Rome
+
+    Is this review positive, negative or neutral? => positive
+    It is positive, although it has negative words.
+    It is neutral, with some positive words. | It is negative. A positive review would differ.
+
+    Classify it (sport, politics, science). The match was long. => sport
+    Sport, not politics.
+    It is science, with a word on sport.
+
+    判断类别（体育/财经/科技）：股市大涨 => 财经
+    这是财经新闻。
+    属于科技，也提到财经。
+"""
+
+
 @pytest.mark.parametrize(
     ("question", "reference", "right", "wrong"),
+    [case for table in (WORKED, SENTENCES, NUMBERS, FORMULAS, WORDS) for case in cases(table)],
+)
+def test_marks(question, reference, right, wrong):
+    sample = Sample("", question, (reference,))
+    assert can_be_matched(sample)
+    assert [reply for reply in (reference, *right) if not passes(sample, reply)] == []
+    assert [reply for reply in wrong if passes(sample, reply)] == []
+
+
+@pytest.mark.parametrize(
+    ("question", "reference"),
     [
-        ("How many plums?", "3 * 4 = <<3*4=12>>12 plums.\n#### 12", "The answer is 12.", "4"),
-        ("日本的首都是哪里？", "日本的首都是东京", "东京。", "日本的首都是大阪"),
-        ("What colour is a lime?", "It is green.", "A lime is green.", "It is red."),
+        ("What is happening?", "A man rides a brown horse along the beach."),
+        ("Describe the picture.", "a red circle"),
+        ("图里有什么？", "一只猫坐在沙发上"),
+        ("图中有什么？", "图中有一只猫，旁边还有一条狗。"),
+        ("什么是猫？", "猫是哺乳动物，喜欢吃鱼。"),
+        ("Why is the sky blue?", "Air scatters blue light."),
+        ("What is a judo suit for?", "It is the uniform that is worn for practice and competition."),
+        ("What do cows feed on?", "Cows eat grass and they drink water."),
+        ("Can you write a poem?", "Yes, here it is: the rain falls softly on the hill."),
+        ("你能写一首诗吗？", "可以，春风吹过小河边，柳树发芽了。"),
+        ("What is the cat like?", "The cat is not friendly."),
+        ("How do I boil an egg?", "#### Steps\nHeat water, and leave the egg in it for 7 minutes."),
+        ("你好", "你好！有什么可以帮你的吗？"),
     ],
 )
-def test_a_reference_is_its_answering_part(question, reference, right, wrong):
-    sample = Sample("", question, (reference,))
-    assert can_be_matched(sample) and passes(sample, right) and not passes(sample, wrong)
+def test_prose_cannot_be_matched(question, reference):
+    assert not can_be_matched(Sample("", question, (reference,)))
 
 
-def test_a_description_cannot_be_matched():
-    assert not can_be_matched(Sample("", "Describe it.", ("A man rides a brown horse along the beach.",)))
+@pytest.mark.parametrize(
+    "reference",
+    ["One Flew Over the Cuckoo's Nest", "中国科学技术大学", "Swedish botanist Carl Linnaeus", "No entry", "C++"],
+)
+def test_a_name_can_be_matched(reference):
+    sample = Sample("", "Which one?", (reference,))
+    assert can_be_matched(sample) and passes(sample, f"I think of {reference} here.") and not passes(sample, "Carl")
 
 
-def test_a_list_of_all_labels_is_no_answer():
-    sample = with_rivals([Sample("", "Which pet?", (pet,)) for pet in ("cat", "dog") * 3])[0]
-    assert passes(sample, "A cat.") and not passes(sample, "It shows a dog and a cat.")
+@pytest.mark.parametrize(
+    ("labels", "right", "wrong"),
+    [
+        (
+            ("cat", "dog", "guinea pig"),
+            (
+                "{0}",
+                "It is a {0}, next to a {1}.",
+                "Not a {1}, but a {0}.",
+                "Although it looks like a {1}, it is a {0}.",
+            ),
+            ("It is a {1}, next to a {0}.", "There are a {0} and a {1} here.", "{0}, {1}, {2}", "{0}\n{1}\n{2}"),
+        ),
+        (
+            ("满意", "不满意", "中性"),
+            ("{0}", "这条评论是{0}的，虽然有一些{1}的词。", "虽然有{1}的词，但整体是{0}的。"),
+            ("{1}", "这条评论是{1}的，虽然有一些{0}的词。", "有{0}、{1}和{2}。", "{0} {1} {2}"),
+        ),
+    ],
+)
+def test_the_other_labels_of_a_file_are_rivals(labels, right, wrong):
+    samples = with_rivals([Sample("", f"Item {at}", (label,)) for at, label in enumerate(labels * 2)])
+    for order in itertools.permutations(labels):
+        sample = samples[labels.index(order[0])]
+        assert [reply for reply in right if not passes(sample, reply.format(*order))] == [], order
+        assert [reply for reply in wrong if passes(sample, reply.format(*order))] == [], order
+
+
+def test_rivals_answer_the_same_kind_of_question():
+    rows = [("What shape is it?", "circle"), ("What shape is it?", "square"), ("What size is it?", "large")] * 2
+    rows += [("What shape is it?", "2"), ("Who drew it?", "Ann"), ("Who drew that?", "Bob")]
+    samples = with_rivals([Sample("", question, (answer,)) for question, answer in rows])
+    assert [sample.extra.get("rivals") for sample in samples[3:]] == [["square"], ["circle"], None, None, None, None]
+
+
+def test_a_correction_replaces_the_answer():
+    options = ["w", "x", "y", "z"]
+    assert read_several("Answer: A, B\nWait, B is wrong.\nAnswer: A, C", options).answer == "AC"
+    assert read_several("答案：AB。更正一下，答案：BD", options).answer == "BD"
+    assert read_several("答案：AB。答案：BD", options).answer is None
+    assert read_choice("Answer: A\nSorry, the answer is C.", options).answer == "C"
+
+
+def test_roots_by_their_value_in_threads():
+    def marks(seed):
+        outside, inside = random.Random(seed).randint(2, 30), random.Random(seed).choice((2, 3, 5, 7))
+        sample = Sample("", "Simplify.", (rf"{outside}\sqrt{{{inside}}}",))
+        return [passes(sample, rf"\boxed{{\sqrt{{{outside**2 * inside + off}}}}}") for off in (0, 1)]
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(marks, range(20))) == [[True, False]] * 20

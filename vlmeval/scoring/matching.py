@@ -1,58 +1,98 @@
 """`match`, for sheets that mix kinds of question: each reply is read by the kind of its right answer."""
 
+import functools
 import re
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from string import ascii_uppercase
 
 from vlmeval.records import Response, Sample
 from vlmeval.scoring.metrics import Metric, Score, Scorer
+from vlmeval.scoring.reading.formulas import as_formula, read_formula, same_value
 from vlmeval.scoring.reading.letters import letters_in, listed_options, read_choice, read_several
-from vlmeval.scoring.reading.numbers import read_number
-from vlmeval.scoring.reading.numerals import as_number
-from vlmeval.scoring.reading.phrases import read_phrase
+from vlmeval.scoring.reading.numbers import read_amount
+from vlmeval.scoring.reading.numerals import as_quantity
 from vlmeval.scoring.reading.references import answering_part
 from vlmeval.scoring.reading.result import NOTHING, Reading
-from vlmeval.scoring.reading.text import bare
+from vlmeval.scoring.reading.short_answers import read_phrase
+from vlmeval.scoring.reading.text import bare, short_answer
+from vlmeval.scoring.reading.variants import as_colour, short_forms
+from vlmeval.scoring.reading.words import pattern
 from vlmeval.scoring.reading.yes_no import as_yes_or_no, read_yes_no
-from vlmeval.scoring.structured import read_json
+from vlmeval.scoring.structured import read_json, same_json
 
-_MOST_LABELS = 50
+_MOST_LABELS = 200
+_ASKED_FOR = pattern(
+    r"\b(?:what|which)\b(?:'s| (?:is|are|was|were|kind|type|sort|of|the|an?)\b)* ([a-z]+)|\b(who|where|when)\b"
+    r"|(\w\w)是(?:什么|哪)\W|(?:什么|哪一?[种个类])(\w\w?)"
+)
+"""The colour, of "What colour is it?"."""
 
 
 def can_be_matched(sample: Sample) -> bool:
     """False if every reference is a sentence or a description from which no answering part can be read."""
-    return any(read_json(answer) is not None or answering_part(answer, sample.prompt) for answer in sample.answers)
+    return any(_answer_in(reference, sample.prompt) for reference in sample.answers)
+
+
+def _answer_in(reference: str, question: str) -> str | None:
+    is_option = any(bare(question[option.text]) == bare(reference) for option in listed_options(question))
+    return reference if is_option or read_json(reference) is not None else answering_part(reference, question)
 
 
 def with_rivals(samples: Sequence[Sample]) -> list[Sample]:
-    """Where the answers are a closed set of labels, each sample gets the other labels as `extra["rivals"]`."""
-    labels = sorted({bare(sample.answers[0]) for sample in samples if sample.answers})
-    if not 2 <= len(labels) <= min(_MOST_LABELS, len(samples) // 2):
-        return list(samples)
+    """Where the answers are labels that recur, each sample gets the other labels as `extra["rivals"]`.
+
+    Labels are rivals if they answer the same kind of question, so that a circle is no rival of red.
+    """
+    labels = [_labels(sample) for sample in samples]
+    by_kind: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for sample, own in zip(samples, labels, strict=True):
+        found = _ASKED_FOR.search(sample.prompt)
+        by_kind[found[found.lastindex or 0].casefold() if found else ""].update(own[:1])
+    beside: defaultdict[str, set[str]] = defaultdict(set)
+    for counts in by_kind.values():
+        if len(counts) <= min(_MOST_LABELS, counts.total() / 1.5):
+            for label in counts:
+                beside[label].update(counts)
+
+    @functools.cache  # Samples with the same answers share one list.
+    def rivals(own: tuple[str, ...]) -> list[str]:
+        others = beside[own[0]] - set(own) if own else set()
+        return sorted(other for other in others if bool(as_colour(other)) == bool(as_colour(own[0])))
+
     return [
-        replace(
-            sample, extra={**sample.extra, "rivals": [one for one in labels if one not in map(bare, sample.answers)]}
-        )
-        for sample in samples
+        replace(sample, extra={**sample.extra, "rivals": rivals(own)}) if rivals(own) else sample
+        for sample, own in zip(samples, labels, strict=True)
     ]
+
+
+def _labels(sample: Sample) -> tuple[str, ...]:
+    """Its answers that are words. A number, a letter and a yes or no have readers that know their rivals."""
+    answers = filter(None, (answering_part(reference, sample.prompt) for reference in sample.answers))
+    return tuple(bare(answer) for answer in answers if _is_label(answer))
+
+
+@functools.lru_cache(maxsize=4096)
+def _is_label(answer: str) -> bool:
+    return not (as_yes_or_no(answer) or as_quantity(answer) or re.fullmatch("[A-Za-z]", answer))
 
 
 def _score(sample: Sample, response: Response) -> Score:
     reply = response.reply.strip()
     if response.error or not reply:
         return Score({"match": 0}, None, NOTHING)
-    answers = [answering_part(answer, sample.prompt) or answer for answer in sample.answers]
-    outcomes = [_read(sample.prompt, answer, response, sample.extra.get("rivals", ())) for answer in answers]
+    answers = [_answer_in(reference, sample.prompt) or reference for reference in sample.answers]
+    outcomes = [_read(sample, answer, response) for answer in answers]
     reading, is_right = next((outcome for outcome in outcomes if outcome[1]), outcomes[0])
-    if not is_right and bare(reply) in map(bare, sample.answers):
+    if not is_right and bare(reply) in map(bare, (*sample.answers, *answers)):
         reading, is_right = Reading(reply, "opening"), True
     return Score({"match": int(is_right)}, reading.answer, reading)
 
 
-def _read(question: str, answer: str, response: Response, rivals: Sequence[str]) -> tuple[Reading, bool]:
+def _read(sample: Sample, answer: str, response: Response) -> tuple[Reading, bool]:
     """The reply as an answer of this one's kind, and whether it is this one."""
-    reply = response.reply
+    question, reply = sample.prompt, response.reply
     options = [question[option.text] for option in listed_options(question)]
     same_text = [ascii_uppercase[at] for at, option in enumerate(options) if bare(option) == bare(answer)]
     if len(same_text) == 1 and not letters_in(answer, len(options)):
@@ -60,15 +100,22 @@ def _read(question: str, answer: str, response: Response, rivals: Sequence[str])
         reading = read_choice(reply, options, question)
     elif wanted := as_yes_or_no(answer, question):
         reading = read_yes_no(reply, question)
-    elif wanted := as_number(answer):
-        reading = read_number(reply, question, finished=not response.cut_off)
+    elif quantity := as_quantity(answer):
+        number, unit = quantity
+        reading = read_amount(reply, question, finished=not response.cut_off, unit=unit)
         # "42%" answers a question whose answer is 42, and the other way round.
-        return reading, (reading.answer or "").rstrip("%") == wanted.rstrip("%")
+        said = (reading.answer or "").rstrip("%")
+        return reading, said == number.rstrip("%") or bool(as_formula(said) and same_value(said, number, question))
     elif options and (wanted := letters_in(answer, len(options))):
         read = read_choice if len(wanted) == 1 else read_several
         reading = read(reply, options, question)
+    elif (value := read_json(answer)) is not None and (given := read_json(reply)) is not None:
+        return Reading(reply.strip(), "opening"), same_json(value, given)
+    elif wanted := as_formula(answer):
+        reading = read_formula(reply, question, is_equation="=" in wanted)
+        return reading, reading.answer is not None and same_value(reading.answer, wanted, question)
     else:
-        return _read_words(question, answer, reply, rivals)
+        return _read_words(question, answer, reply, sample.extra.get("rivals", ()))
     return reading, reading.answer == wanted
 
 
@@ -79,6 +126,8 @@ def _read_words(question: str, answer: str, reply: str, rivals: Sequence[str]) -
         if reading != NOTHING or may_be_a_word:
             return reading, reading.answer == answer
     reading = read_phrase(reply, answer, question, rivals)
+    if reading == NOTHING and short_answer(reply).removeprefix("the ") in map(bare, short_forms(answer, question)):
+        return Reading(answer, "opening"), True
     if reading.answer != answer:  # Any other text is an answer too, only a wrong one.
         return replace(reading, answer=reading.answer or reply.strip()), False
     return reading, True

@@ -19,7 +19,7 @@ _MARKUP = (
     r"(?<![\d)*])(?<![\d)] )\*{1,3}|\*{1,3}(?!\*| ?[\d($])"  # Emphasis, but not the star of 3 * 4.
     r"|(?<![A-Za-z0-9])_{1,3}|_{1,3}(?![A-Za-z0-9])|[`$\r\u200b\ufeff]"
     r"|\\[()\[\],;!]|\\(?=[%$])|\\(?:text|math)(?:bf|rm|it)?(?=\{)|\\(?:left|right)(?![a-z])|\{(?=,\})|(?<=\{,)\}"
-    r"|</?(?:b|i|u|p|em|strong|span|code|eoe)>|<<[^<>]{0,60}>>"
+    r"|</?(?:b|i|u|p|em|strong|span|code|eoe)>|<<[^<>]{0,60}>>|\^(?:\\circ|\{\\circ\})"
 )
 _EDITS = re.compile(rf"(?P<markup>{_MARKUP})|(?P<space>\s{{2,}}|[^\S\n ])|.[\u0300-\u036f]+|[^\x00-\x7f{CJK}。、]")
 _END_OF_TURN = re.compile(r"</s>|<\|\w{1,20}\|>|<eo[as]>|</answer>")

@@ -54,6 +54,7 @@ _OPENING = pattern(rf"\W*(?:{ANY.option}\W*)?")
 _APPROVED = pattern(CLOSERS + ANY.approves)
 _REJECTED = pattern(rf"{CLOSERS}[:,-]? ?{ANY.rejects}|{CLOSERS}[.,。]? ?{ANY.retracts}")
 _IS_NOT = pattern(rf"{CLOSERS}(?:(?:is|are|was|were)(?: not|n't)|并?不是)((?:(?!{CLAUSE_END}).)*)")
+_CORRECTS = pattern(ANY.corrects)
 _SUPPOSED = pattern(ANY.supposes)
 _DOUBTED = pattern(ANY.doubts)
 _CONCLUDES = pattern(rf"(?:^|[,;:]|\band)\W{{0,3}}{ANY.concludes}")
@@ -69,6 +70,10 @@ def decide(passage: Passage, candidates: Sequence[Candidate]) -> Reading:
     kept, failure = affirmed(passage, candidates)
     if not kept:
         return Reading(None, failure)
+    declared = [one.start for one in kept if one.standing >= Standing.DECLARED]
+    corrections = list(_CORRECTS.finditer(passage.text, 0, max(declared, default=0)))
+    if corrections:
+        kept = [one for one in kept if one.start >= corrections[-1].end()]
     highest = max(candidate.standing for candidate in kept)
     first, *others = [candidate for candidate in kept if candidate.standing == highest]
     # What is declared after a label may correct it.

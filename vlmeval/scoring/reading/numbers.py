@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from vlmeval.scoring.reading import numerals
+from vlmeval.scoring.reading import formulas, numerals
 from vlmeval.scoring.reading.cutting import Passage, asked, read_answer
 from vlmeval.scoring.reading.deciding import (
     CLAUSE_END,
@@ -16,8 +16,9 @@ from vlmeval.scoring.reading.deciding import (
     first_clause,
     last_clause,
 )
-from vlmeval.scoring.reading.result import Reading
-from vlmeval.scoring.reading.text import CJK, chinese_words, is_whole_word, singular
+from vlmeval.scoring.reading.result import NOTHING, Reading
+from vlmeval.scoring.reading.text import CJK, chinese_words, is_whole_word, repeated, singular
+from vlmeval.scoring.reading.variants import synonyms
 from vlmeval.scoring.reading.words import ANY, CHINESE, pattern
 
 _NO_AMOUNT = pattern(rf"({ANY.no_amount}) ?\Z")
@@ -33,6 +34,8 @@ _EXPRESSION = pattern(rf"[\d.]{{1,20}}(?: ?{ANY.operator} ?[\d.]{{1,20}}){{1,9}}
 _SUM = pattern(rf"\d\)? ?(?:[a-z]{{1,12}} )?{ANY.operator} ?\(?\d[^=\n]{{0,60}}?{ANY.equals}")
 _BEFORE_EQUALS = pattern(rf"(?:(?!{CLAUSE_END})[^=]|,(?=\d)){{0,60}}?{ANY.equals}")
 _AFTER_EQUALS = pattern(rf"{ANY.equals} ?\Z")
+_ASKS_WHEN = pattern(ANY.asks_when)
+_YEAR = re.compile(r"1\d{3}|20\d\d")
 _ENUMERATION = re.compile(r"(?m)^ ?(\d{1,2})[.)、](?: |(?=[^\d\s]))")
 
 
@@ -44,15 +47,28 @@ class _Counting:
     noun: str
 
 
-def read_number(reply: str, question: str = "", finished: bool = True) -> Reading:
-    """In digits, as `1200`, `-0.5` or `42%`. The last sum of a reply that is not `finished` is no result."""
-    return read_answer(reply, question, lambda passage: _read(passage, finished))
+def read_number(reply: str, question: str = "") -> Reading:
+    """In digits, as `1200`, `-0.5` or `42%`."""
+    reading = read_amount(reply, question)
+    return NOTHING if reading.answer and formulas.as_formula(reading.answer) else reading
 
 
-def _read(passage: Passage, finished: bool) -> Reading:
+def read_amount(reply: str, question: str, finished: bool = True, unit: str = "") -> Reading:
+    """A number in digits, or a formula as it is written. Where a `unit` is wanted, another one does not count.
+
+    The last sum of a reply that is not `finished` is no result.
+    """
+    return read_answer(reply, question, lambda passage: _read(passage, finished, unit))
+
+
+def _read(passage: Passage, finished: bool, unit: str) -> Reading:
     text = passage.text
     counting = _counting(asked(passage.question))
     candidates = _weighed(text, list(_amounts(passage)), counting)
+    years = [one for one in candidates if _YEAR.fullmatch(one.value)]
+    wants_year = bool(years and _ASKS_WHEN.search(asked(passage.question)))
+    if wants_year:
+        candidates = years
     if counting:
         candidates = sorted([*candidates, *_zeros(text, counting)], key=lambda one: one.start)
     candidates = _without_the_questions_own(candidates, passage.question)
@@ -62,7 +78,46 @@ def _read(passage: Passage, finished: bool) -> Reading:
         candidates = [replace(one, standing=Standing.INCIDENTAL) for one in candidates]
     else:
         candidates = _raised(candidates, _conclusion(text, candidates))
+    if unit:
+        candidates = _in_unit(text, candidates, unit)
+    if wants_year or unit:
+        candidates = _where_it_answers(passage, candidates)
     return decide(passage, candidates)
+
+
+def _in_unit(text: str, candidates: list[Candidate], unit: str) -> list[Candidate]:
+    """Those with this unit or with none. One that is given as the answer in another unit stays, as a wrong one."""
+    spelt = "|".join(re.escape(spelling.removesuffix("s")) for spelling in synonyms(unit))
+    has_unit = pattern(rf"(?:st|nd|rd|th)?[ {{-]{{0,3}}(?:{spelt})(?:e?s)?(?![a-z/^²³])")
+    kept = []
+    for one in candidates:
+        if has_unit.match(text, one.end) or text[one.start : one.end].endswith(unit) or _has_no_noun(text, one):
+            kept.append(one)
+        else:
+            standing = one.standing if one.standing >= Standing.CONCLUDED else Standing.INCIDENTAL
+            as_written = text[one.start : one.end] + first_clause(text[one.end : one.end + 9])
+            kept.append(replace(one, value=as_written, standing=standing))
+    return kept
+
+
+def _where_it_answers(passage: Passage, candidates: list[Candidate]) -> list[Candidate]:
+    """Prefer the clause that repeats most of the question: "born in 1864, and died in 1957", to "When was he born?"."""
+    text = passage.text
+
+    def repeats(one: Candidate) -> tuple[int, int]:
+        # The comma of "May 4, 1932" ends no clause.
+        ends = r"(?<!\d),|,(?! \d{4})|[;!?。\n()]|\.(?!\d)| and | but |并|但"
+        before = re.split(ends, text[max(one.start - 150, 0) : one.end])[-1]
+        after = re.split(ends, text[one.end : one.end + 80])[0]
+        shared = repeated(asked(passage.question), before + after)
+        # A name is the subject of every clause, and so counts only where nothing else decides.
+        return sum(not word.istitle() for word in shared), len(shared)
+
+    counts = {one: repeats(one) for one in candidates if Standing.INCIDENTAL < one.standing < Standing.RESTATED}
+    most = max(counts.values(), default=(0, 0))
+    return [
+        replace(one, standing=Standing.RESTATED) if any(most) and counts.get(one) == most else one for one in candidates
+    ]
 
 
 def _counting(question: str) -> _Counting | None:
@@ -81,7 +136,11 @@ def _amounts(passage: Passage) -> Iterator[Candidate]:
     text = passage.text
     markers = {marker.start(1) for marker in _ENUMERATION.finditer(text)}
     question = passage.question.casefold()
-    found = list(numerals.find(text))
+    found = list(formulas.find(text))
+    # The 2 of a root of 2 is no number of its own.
+    inside = {at for formula in found for at in range(formula.start, formula.end)}
+    found += [one for one in numerals.find(text) if one.start not in inside]
+    found.sort(key=lambda one: one.start)
     for one in found:
         word = _NO_AMOUNT.search(text, max(one.start - 20, 0), one.start)
         is_asked_for = word and any(form.format(word[1].casefold()) in question for form in ("which {}", "{}几"))
@@ -102,7 +161,7 @@ def _weighed(text: str, amounts: list[Candidate], counting: _Counting | None) ->
         if _BEFORE_EQUALS.match(text, one.end):  # It goes into a sum.
             weighed.append(replace(one, standing=Standing.INCIDENTAL, can_rise=False))
             continue
-        if one.standing == Standing.INCIDENTAL and not _counts_one(text, one, after, counting):
+        if one.standing == Standing.INCIDENTAL and not (one.value == "1" and _counts_one(text, one, after, counting)):
             standing = Standing.INCIDENTAL
         elif counting and _names(after, counting.noun):
             standing = Standing.RESTATED if is_stated else Standing.COUNTED
@@ -152,7 +211,7 @@ def _zeros(text: str, counting: _Counting) -> Iterator[Candidate]:
     """A count may be given as "There are no cats", or as 没有."""
     for found in _NOTHING.finditer(text):
         after = first_clause(text[found.end() : found.end() + 40])
-        is_of_all = len(after.split()) < 2 or re.search(r"(?:in|on) (?:the|this) \w+$", after)
+        is_of_all = len(after.split()) < 2 or re.search(r"(?:in|on) (?:the|this) \w+(?: of .*)?$", after)
         if not after.strip() or (_names(after, counting.noun) and is_of_all):
             yield Candidate("0", found.start(), found.end(), Standing.RESTATED)
 

@@ -25,6 +25,7 @@ _NUMBER = pattern(
 )
 _POWERS = {"百": 2, "千": 3, "万": 4, "亿": 8}
 _COUNTER = pattern(f" ?{ANY.counter}")
+_UNIT = pattern(f"{ANY.unit}|{ANY.measure}")
 _AFTER_NUMERAL = pattern(f"{ANY.counter}(?:半|[月人])?|{ANY.unit}")
 
 
@@ -36,6 +37,18 @@ def as_number(answer: str) -> str | None:
     if found is None or (found.start, found.end) != (0, len(text)) or re.match(r"0\d", text):
         return None
     return found.value
+
+
+def as_quantity(answer: str) -> tuple[str, str] | None:
+    """The number that a short text is, and its unit, which may be empty: `3`, `5 kg`, 七天, 1963年."""
+    if number := as_number(answer):
+        return number, ""
+    text = whole(answer).text.strip().rstrip(".。")
+    found = next(find(text), None)
+    if found is None or found.start or re.match(r"0\d", text):
+        return None
+    unit = text[found.end :].strip("{ }")
+    return (found.value, unit) if _UNIT.fullmatch(unit) else None
 
 
 def find(text: str) -> Iterator[Candidate]:

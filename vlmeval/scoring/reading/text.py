@@ -19,6 +19,13 @@ _LEAD = pattern(
 NUMERALS = "零〇一二两三四五六七八九十百千万亿"
 
 _FILLER = pattern(ANY.filler)
+_FRAME = pattern(ANY.frame)
+_QUESTION_WORD = pattern(ANY.question_word)
+_CAPITALISED = r"(?:[A-Z][a-z]?\.(?= [A-Z])|[A-ZÀ-Þ][A-Za-zÀ-ɏ'-]*)"
+_NAME = re.compile(
+    rf"(?<![A-Za-z]){_CAPITALISED}(?:(?: (?:of|the|an?|with|to|for|in|on|de|da|van|von|&))* {_CAPITALISED})*"
+    r"|《[^《》]+》"
+)
 _QUOTED = re.compile('["“]([^"“”]+)["”]')
 _PRESENTS = pattern(r"\b(?:text|words?|letters?|numbers?|written|reads|says)\b|图[中片].{0,80}(?:文字|写)")
 
@@ -119,6 +126,44 @@ def singular(word: str) -> str:
     """Near enough to compare two words by."""
     stem = re.sub(r"(?<=[sxh])es$|(?<=\w\w[^su])s$", "", word)
     return SINGULARS.get(word) or re.sub(r"(?<=\w\w)(?:ie|y)$", "", stem)
+
+
+def topic_words(text: str) -> list[str]:
+    """Those that name things and deeds, as written. Unlike `content_words`, it keeps a Chinese word whole."""
+    text = _QUESTION_WORD.sub(" ", text)
+    words = (text[start:end] for start, end in word_spans(text))
+    return [word for word in words if not _FRAME.fullmatch(word)]
+
+
+def names(text: str) -> list[tuple[int, int]]:
+    """Where the proper names and titles stand. The first word of an English sentence looks like one."""
+    spans = [found.span() for found in _NAME.finditer(text) if topic_words(found[0])]
+    if is_chinese(text):
+        import rjieba
+
+        start = 0
+        for word, kind in rjieba.tag(text):
+            if kind[:2] in ("nr", "ns", "nt") and len(word) > 1:
+                spans.append((start, start + len(word)))
+            start += len(word)
+    joined: list[tuple[int, int]] = []
+    for start, end in sorted(spans):
+        if joined and text[joined[-1][1] : start] in ("", "·"):
+            start, end = joined[-1][0], max(joined.pop()[1], end)
+        joined.append((start, end))
+    return joined
+
+
+def stem(word: str) -> str:
+    """`opened` as `open`, near enough to see that a reply repeats its question."""
+    return re.sub(r"(?<=\w\w)(?:ied|ed|ing|i?e)$", "", singular(word.casefold()))
+
+
+def repeated(question: str, text: str) -> set[str]:
+    """The question's topic words that the text has too."""
+    stems = set(map(stem, topic_words(text)))
+    # 出生 is one word in the question, and a part of 出生于 in its answer.
+    return {word for word in topic_words(question) if stem(word) in stems or (is_chinese(word[1:]) and word in text)}
 
 
 def is_caption(reply: str) -> bool:

@@ -23,6 +23,8 @@ class Words:
     """Denies what follows within a few words."""
     supposes: str
     """Makes the rest of its clause no claim."""
+    concedes: str
+    """Its clause is not what the reply stands by."""
     doubts: str
     concludes: str
     """Opens a clause."""
@@ -33,6 +35,8 @@ class Words:
     rejects: str
     retracts: str
     """Takes back what has just been said."""
+    corrects: str
+    """An answer that is declared after it replaces those before."""
     reason: str
     either: str
     both: str
@@ -42,6 +46,15 @@ class Words:
     # Questions
     asks_for_the_wrong_one: str
     asks_how_many: str
+    asks_when: str
+    asks_how_much: str
+    asks_for_a_name: str
+    asks_colour: str
+    asks_for_order: str
+    asks_for_prose: str
+    asks_for_wording: str
+    """Only the very words answer it, however many they are."""
+    asks_yes_or_no: str
     question_word: str
 
     # Numbers
@@ -54,6 +67,8 @@ class Words:
     """A word that follows a count, and adds nothing to it."""
     unit: str
     """It may share a word with its numeral too, but it matters: 三天 is not 三年."""
+    measure: str
+    """A unit that is a word of its own."""
     pronoun: str
     """A "one" that counts nothing."""
     operator: str
@@ -105,6 +120,7 @@ ENGLISH = Words(
     r"|\b(?:no|without)(?: (?!it\b|its\b)\w+)?|\bthan",
     supposes=r"\b(?:if(?! i | you )|whether|unless|suppose|assuming)\b|(?:\bnot|n't) (?:think|believe|know|sure|say)\b"
     r"|\b(?:people|some|many|others|might|may) (?:think|say|guess|choose)\b",
+    concedes=r"\b(?:(?:al)?though|despite|in spite of|unlike)\b",
     doubts=r"\b(?:not sure|unsure|unclear|no idea|no way to|maybe|perhaps|possibly|might)\b|(?:\bnot|n't) know\b"
     r"|\b(?:cannot|can't|can not|(?:unable|impossible|not possible|hard|difficult) to) (?:\w+ly )?"
     r"(?:tell|say|determine|answer|be det)",
@@ -114,12 +130,23 @@ ENGLISH = Words(
     rejects=rf"{_BE}{_SURELY}(?: both| all)? (?:wrong|incorrect|false|ruled out|eliminated)\b"
     rf"|(?:is|are|can|could|would)(?: ?not|n't|'t)(?: be)? (?:the |an? )?(?:{_RIGHT}|answer|it)\b",
     retracts=r"no,? wait|wait,? no|scratch that",
+    corrects=r"\b(?:wait|sorry|oops|correction)[,:.!]|\b(?:i made a mistake|let me correct|on second thought)",
     reason=r"\b(?:because|since|as)\b",
     either=r"\b(?:or|nor|to)\b|[/~–-]",
     both=r"\band\b|[,&]",
     all_are=r"\b(?:are|were|both|all)\b",
     asks_for_the_wrong_one=r"\b(?:incorrect|false|wrong|except|not (?:true|correct))\b",
     asks_how_many=r"\b(?:how many|number of)\b",
+    asks_when=r"^when\b(?!.*\b(?:how|what)\b)|\b(?:what|which) year\b",
+    asks_how_much=r"\bhow (?:much|old|long|far|tall)\b",
+    asks_for_a_name=r"\b(?:whom?|where|which|name|capital)\b",
+    asks_colour=r"\bcolou?rs?\b",
+    asks_for_order=r"\b(?:order|sort|rank|arrange|sequence|respectively|left to right|first.* (?:second|then))\b",
+    asks_for_prose=r"^(?:please )?(?:describe|explain|why|write|translate|summari[sz]e|caption|tell me about)\b"
+    r"|\b(?:description|caption|how (?:to|do i|can i))\b",
+    asks_for_wording=r"\bwhat (?:does|do) .{1,40} (?:say|read|stand for)\b"
+    r"|\b(?:is written|next line|title|transcribe)\b",
+    asks_yes_or_no=r"^(?:is|are|was|were|does|do|did|has|have|can|could|will|would|should)\b(?! you)",
     question_word=r"\b(?:which|what|who|where|when|why|how|many|much|one|following)\b",
     there_are=r"\b(?:there(?: are| is| were| was|'s)|i (?:can )?(?:see|count))"
     r"(?: only| exactly| just| a total of)?",
@@ -128,6 +155,9 @@ ENGLISH = Words(
     r"|step|figure|fig\.|table)",
     counter=r"\b(?:dollars?|times)\b(?! \d)",
     unit=r"(?!)",
+    measure=r"[kcm]?m|[km]?g|ml|mph|km/h|m/s|°[cf]?|degrees?(?: celsius| fahrenheit)?"
+    r"|(?:kilo|centi|milli)?(?:met(?:er|re)|gram|lit(?:er|re))s?"
+    r"|(?:second|minute|hour|day|week|month|mile|pound|cent)s?|years?(?: old)?|inch(?:es)?|feet",
     pronoun=r"\b(?:the|this|that|no|each|every|any|which|other|another|some|an?)(?: [a-z]+)? one\b"
     r"|\bone (?:of|another|can)\b",
     operator=r"[-+*/×÷]|\\times|\\div|\\cdot|\b(?:x|plus|minus|times|divided by)\b",
@@ -144,8 +174,8 @@ ENGLISH = Words(
     r"|young|old|black|white|red|green|blue|yellow|brown|gr[ae]y)\b",
     goes_on=r"\b(?:(?!paint|draw|build|carv|cloth)[a-z]{2,}ing|on|at|near|next|by|with|under|behind|beside|inside|which|who|parked|placed|located)\b",
     copula=r"\b(?:is|are|was|were|has|have|had)\b|\b(?:it|that|there|s?he)'s\b",
-    frame=r"is|are|was|were|has|have|had|s|it|its|they|he|she|there|this|that|the|an?|of|in|by|called|named"
-    r"|image|picture|photo|shows?",
+    frame=r"is|are|was|were|has|have|had|do|does|did|can|s|it|its|i|they|their|he|his|she|her|there|this|that|these"
+    r"|the|an?|of|called|named|image|picture|photo|shows?|see|usually|mainly|about|approximately|located",
     caption=r"(?:in )?(?:the|this) (?:image|picture|photo\w*|scene)\b|(?:this is |there (?:is|are) )?(?:an?|two|some) ",
 )
 
@@ -159,24 +189,35 @@ CHINESE = Words(
     denies=r"(?:不(?:[会能]|可能|应该?)?(?:是|为|选择?|等于)?|[并而绝]非|没有?|排除)(?:一[个只张条辆])?",
     negates=r"(?:不(?:是|在|像|算|属于|存在|包含)|没有|[没未][看见发]|看不[到见])[^\W而但是]{0,4}|比",
     supposes=r"如果|假如|假设|是否|是不是|有没有|不(?:认为|觉得)|有的?人(?=[选认说觉])",
+    concedes=r"虽然|虽说|尽管|即使",
     doubts=r"不知道|不确定|不清楚|看不清|无法(?:\w{0,2}(?:确定|判断|回答|得知|识别|看))|不能确定|(?<!不)可能|也许|不一定|难说",
     concludes=r"所以|因此|因而|综上|故(?![事障意乡宫])",
     in_total=r"[总一]共|[总合]计|(?<!\w)共(?![同和享产])",
     approves=r"(?:才?是|为)?(?:正确|对的|对(?!\w)|答案|最?符合题[意目]|最(?:合适|恰当|符合|佳)|当选)",
     rejects=r"[都均也]?(?:是|为)?(?:错误|错的|错(?!\w)|不对|不正确|不是(?:正确|答案|对的)|不符合|不合题意|不选|排除)",
     retracts=r"等等,? ?不对|说错了",
+    corrects=r"[更纠]正(?:一下)?[,:。]|等等,|[说算搞]错了",
     reason=r"因为|由于",
     either=r"或者?|还是|[到至、]",
     both=r"以及|[和与及]",
     all_are=r"[都均]",
     asks_for_the_wrong_one=r"错误|不正确|不对|有误|不(?:恰当|合理|准确)",
     asks_how_many=r"多少|几(?!何|乎)",
-    question_word=r"什么|下列|以下|多少|[哪几][个只项种些]?",
+    asks_when=r"哪一?年|何[年时]|什么时[候间]|年份",
+    asks_how_much=r"多[大长远高重久]",
+    asks_for_a_name=r"谁|哪|名[字称]|首都",
+    asks_colour=r"颜色|什么色",
+    asks_for_order=r"顺序|排[序列]|依次|分别|从.到.",
+    asks_for_prose=r"描述|介绍|解释|为什么|翻译|总结|概括|写一|如何|怎[么样]",
+    asks_for_wording=r"[上下]一?句|写[着的了]|全称|填空",
+    asks_yes_or_no=r"^(?!.*[你您]|.*[帮给]我).*(?:吗|是否|有没有|是不是|[会能对]不[会能对])",
+    question_word=r"什么|下列|以下|多少|哪[里儿]|谁|[哪几]一?[个只项种些位]?",
     there_are=r"(?<!没)有|共|看到了?",
     nothing=r"一[个只][也都]没有|^没有|(?<=[中里上])并?没有",
     no_amount=r"[大小高低多少]于|超过|至少|至多|不到|第|步骤|图(?!\w)",
     counter=r"[个只条张辆本位名人头匹朵棵颗根支把块件座台架艘片双对种类次层排行列杯瓶盏扇枚幅面间道份岁元]",
     unit=r"分钟|小时|公[斤里分]|厘米|千克|[天年月周季倍度点秒米克斤升吨页岁]",
+    measure=r"世纪|摄氏度|千米|毫[米升克]|[平立]方[厘千]?米",
     pronoun=r"[这那每]是?一",
     operator=r"[加减]上?去?|[乘除]以?",
     equals=r"等于",
@@ -190,8 +231,8 @@ CHINESE = Words(
     describer=r"[一二两三四五六七八九十几\d]+[个只辆张条位名头匹]|一些|很多|[黑白红绿蓝黄灰棕花]色?|[小大老深浅]",
     goes_on=r"正?在|[坐躺站趴停放和与及]",
     copula=r"[是有在为叫]|位于",
-    frame=r"[这那它他她]们?[是有]?|[就都]?是|[总一]?共有?|[有在为叫的了由于所]|叫做|位于|正在|这[张幅]|图[中片里]?|[中里]"
-    r"|一[个只辆张条种位]",
+    frame=r"[这那它他她]们?[是有]?|[就都]?是|[总一]?共有?|[有在为叫的了由于所呢中]|叫做|位于|正在|图[中片里]?"
+    r"|[这那一][个只辆张幅条种位把]|通常|一般|主要|大?约",
     caption=r"这[是张幅]|图[中片像]|画面|照片|在这",
 )
 
@@ -199,7 +240,7 @@ MODAL_VERBS = ("可以 能够 能 可能 行", "会", "需要 要 用 必须 应
 """Chinese says yes by repeating the question's verb. Those of one entry stand for each other."""
 EMPHASIS = r"当然|确实|肯定|绝对|完全|并|[也都还]"
 """Before such a verb."""
-SUFFIXES = r"[们子儿咪朵色形市省县的上里中内字边面侧方]"
+SUFFIXES = r"(?:[们子儿咪朵色形市省县的上里中内字边面侧方类]|新闻|领域)"
 """After a Chinese word, these leave it the same thing: 猫咪, 红色, 北京市."""
 _MISLEADING_COMPOUNDS = """
     熊猫 大熊猫 小熊猫 龙猫 热狗 走狗 河马 斑马 海马 罗马 宝马 木马 蜗牛 海牛 天牛 犀牛 吹牛 袋鼠 松鼠 壁虎

@@ -1,0 +1,152 @@
+"""Find the formulas in a text, in LaTeX or plain signs, and tell whether two have one value."""
+
+import cmath
+import functools
+import re
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from vlmeval.scoring.reading.cutting import Passage, read_answer, whole
+from vlmeval.scoring.reading.deciding import Candidate, Standing, concludes, decide
+from vlmeval.scoring.reading.result import Reading
+from vlmeval.scoring.reading.text import CJK, RAISED
+from vlmeval.scoring.reading.words import ANY, pattern
+
+_LONGEST = 120  # Characters. A longer formula is compared only as it is written.
+_LARGEST = 1e100
+_POINTS = (0.7390851, -1.3247179, 2.5029078)
+"""Formulas with variables are equal if they agree at these points. Simplifying them instead might never end."""
+
+
+def _in_brackets(depth: int) -> str:
+    inner = f"|{_in_brackets(depth - 1)}" if depth else ""
+    return rf"[(\[{{](?:[^()\[\]{{}}\n{CJK}]{inner}){{0,{_LONGEST}}}[)\]}}]"
+
+
+_TERM = (
+    r"(?:\\begin\{\w+\}.{0,200}?\\end\{\w+\}|\\(?!boxed)[A-Za-z]+(?![A-Za-z])(?: (?=\\|\d|[a-z]\b))?|\\(?=\{)"
+    r"|\d(?: (?=\\|\d+/\d))?|\.(?=\d)|(?<![A-Za-z])(?:sqrt|[A-Za-z])(?![A-Za-z])|(?<=[\d}])[a-z]{2}(?![a-z])"
+    rf"|(?:(?:square )?root of |根号下?)|[√π∞±^_{RAISED}]|(?<!boxed)(?<!boxed ){_in_brackets(3)})"
+)
+_SIDE = rf"-?{_TERM}+(?:(?: ?[-+*/×÷<>≤≥] ?| (?=\\[a-z])|(?<=\d):(?=\d))-?{_TERM}+)*"
+_EXPRESSION = re.compile(_SIDE)
+_EQUATION = re.compile(rf"{_SIDE}(?: ?= ?{_SIDE})?")
+_SYMBOLIC = re.compile(
+    r"\\(?:sqrt|pi|log|ln|sin|cos|tan|infty|pm|binom|begin|[lg]eq?|neq?|cup)(?![a-z])|sqrt|root of|根号|[√π∞±≤≥]"
+    rf"|(?<!m)[\^{RAISED}]|\d:(?!00)\d|\d \d+/\d|\d ?\\[dt]?frac|frac(?:\{{[^{{}}]*\}})?\{{[^{{}}]*(?<![a-z])[a-z](?![a-z])"
+    r"|\d[xyi](?![\da-z])|(?<![a-z\\])(?!(?<=\d)e[-+]\d)[a-z] ?[-+/<>] ?\d|\d ?[-+/<>] ?\d*[a-z](?![\da-z])"
+    r"|\b[a-z] ?[+<>] ?[a-z]\b"
+)
+_POINT_OR_SET = re.compile(r"\\?[(\[{][^A-Za-z]+,[^A-Za-z]+[)\]}]")
+_AS_LATEX = {
+    r"(?:√|(?<!\\)sqrt|(?:square )?root of |根号下?)(?:\(([^()]*)\)|([\d.]+|[a-z]))": r"\\sqrt{\1\2}",
+    "[⁰¹²³⁴-⁹⁺⁻]+": r"^{\g<0>}",
+    "×": r"\\times ",
+    "÷": "/",
+    "≤": r"\\le ",
+    "≥": r"\\ge ",
+    "∞": r"\\infty ",
+}
+_IS = pattern(rf"(?:{ANY.copula}|{ANY.equals}) ?\Z")
+_GOES_ON = pattern(rf" ?{ANY.equals}")
+
+
+def find(text: str) -> Iterator[Candidate]:
+    """Those that are more than plain arithmetic. One counts only where something is said to be it."""
+    if _SYMBOLIC.search(text):
+        for found in _EXPRESSION.finditer(text):
+            if _SYMBOLIC.search(found[0]):
+                is_given = _IS.search(text, max(found.start() - 12, 0), found.start())
+                is_working = is_given and "=" in is_given[0] and re.search(r"(?<![a-z\\])[a-z](?![a-z])", found[0])
+                standing = Standing.MENTIONED if is_given and not is_working else Standing.INCIDENTAL
+                yield Candidate(found[0], *found.span(), standing)
+
+
+def as_formula(answer: str) -> str | None:
+    """The formula that a short text is, all of it: `2\\sqrt{2}`, `x^2 + 1`, `(1, 2)`."""
+    text = whole(answer).text.strip().rstrip(".。")
+    is_symbolic = _SYMBOLIC.search(text) or _POINT_OR_SET.fullmatch(text)
+    return text if is_symbolic and _EQUATION.fullmatch(text) else None
+
+
+def read_formula(reply: str, question: str = "", is_equation: bool = False) -> Reading:
+    """The formula or number that a reply gives. Of `y = 2x` that is `2x`, unless an equation is wanted."""
+    return read_answer(reply, question, lambda passage: _read(passage, is_equation))
+
+
+def _read(passage: Passage, is_equation: bool) -> Reading:
+    text = passage.text
+    given = _formulas_of(passage.question)
+    candidates = []
+    for found in (_EQUATION if is_equation else _EXPRESSION).finditer(text):
+        is_symbolic = as_formula(found[0]) is not None
+        if (is_symbolic or re.search(r"\d", found[0])) and not _GOES_ON.match(text, found.end()):
+            is_new = _squeezed(found[0]) not in given
+            standing = Standing.MENTIONED if is_new else Standing.INCIDENTAL
+            if is_new and _IS.search(text, max(found.start() - 12, 0), found.start()):
+                standing = Standing.STATED
+            candidates.append(Candidate(found[0], *found.span(), standing))
+    if candidates:
+        last = candidates[-1]
+        if concludes(text, last.start) or text[: last.start].rstrip().endswith("="):
+            candidates[-1] = replace(last, standing=Standing.CONCLUDED)
+    return decide(passage, candidates)
+
+
+def same_value(said: str, wanted: str, question: str) -> bool:
+    """`\\sqrt{8}` is `2\\sqrt{2}`, and 2.83 is not. To repeat the question's own formula is not to work it out."""
+    if _squeezed(said) == _squeezed(wanted):
+        return True
+    if _squeezed(said) in _formulas_of(whole(question).text):
+        return False
+    value = _value(said)
+    return value is not None and value == _value(wanted)
+
+
+def _formulas_of(question: str) -> set[str]:
+    return {_squeezed(found[0]) for found in _EXPRESSION.finditer(question)}
+
+
+def _squeezed(formula: str) -> str:
+    return re.sub(r"(?<!\d) | (?!\d)", "", formula)
+
+
+@functools.lru_cache(maxsize=4096)
+def _value(formula: str) -> str | None:
+    from latex2sympy2_extended import NormalizationConfig, latex2sympy
+
+    if len(formula) > _LONGEST or re.search(r"\d:\d|\\(?:sum|prod|int|lim|gcd|lcm|binom)|!", formula):
+        return None
+    for plain, latex in _AS_LATEX.items():
+        formula = re.sub(plain, latex, formula)
+    formula = unicodedata.normalize("NFKC", formula).replace("−", "-")
+    try:
+        return _evaluated(latex2sympy(formula, normalization_config=NormalizationConfig(malformed_operators=True)))
+    except Exception:  # The parser raises nothing more specific for a text that is no formula.
+        return None
+
+
+def _evaluated(parsed: Any) -> str:
+    """Each expression in it as its values to 14 digits, within the shape of its set, interval or equation."""
+    import sympy
+
+    if isinstance(parsed, sympy.MatrixBase):
+        return f"{parsed.shape}{list(map(_evaluated, parsed))}"
+    if isinstance(parsed, sympy.Rel):
+        parsed = parsed.reversed if parsed.rel_op in (">", ">=") else parsed
+    if not isinstance(parsed, sympy.Expr) or parsed in (sympy.oo, -sympy.oo):
+        parts = list(map(_evaluated, parsed.args))
+        is_unordered = isinstance(parsed, sympy.FiniteSet | sympy.Union | sympy.Eq)
+        return f"{type(parsed).__name__}{sorted(parts) if is_unordered else parts}"
+    values = []
+    for point in _POINTS:
+        # Each variable has a value of its own, by its name.
+        at = {symbol: point * (1 + sum(symbol.name.encode()) % 29 / 31) for symbol in parsed.free_symbols}
+        for part in sympy.postorder_traversal(parsed):  # From the inside, so that a tower of powers is given up early.
+            value = complex(part.evalf(20, subs=at))
+            if not cmath.isfinite(value) or abs(value) > _LARGEST:
+                raise OverflowError
+        values.append(f"{value.real + 0:.13e}{value.imag + 0:+.13e}")
+    return str(values)

@@ -1,0 +1,219 @@
+"""Read whether a reply gives a certain short answer, and not one of its rivals."""
+
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from vlmeval.scoring.reading.cutting import Passage, asked, read_answer, whole
+from vlmeval.scoring.reading.deciding import (
+    CLAUSE_END,
+    CLOSERS,
+    SENTENCE_END,
+    Candidate,
+    Standing,
+    affirmed,
+    decide,
+    last_clause,
+    text_before,
+)
+from vlmeval.scoring.reading.phrases import as_sought, outermost, standing_whole
+from vlmeval.scoring.reading.result import Reading
+from vlmeval.scoring.reading.text import CJK, chinese_words, is_whole_word, names, stem, topic_words, word_spans
+from vlmeval.scoring.reading.variants import COLOURS, as_colour, loosely, spellings
+from vlmeval.scoring.reading.words import ANY, pattern
+from vlmeval.scoring.reading.yes_no import as_yes_or_no
+
+_SHORT_OPENING = re.compile(rf"([A-Za-z]{{3,20}}|[{CJK}]{{1,3}})(?:[.。]|\n)")
+_GREETING = pattern(ANY.greeting)
+_CONCEDES = pattern(ANY.concedes)
+_ASKS_COLOUR = pattern(ANY.asks_colour)
+_ASKS_FOR_ORDER = pattern(ANY.asks_for_order)
+_DECLARATION = pattern(
+    rf"(?:{ANY.answer_label}|\banswer is|答案[是为])\W*((?:[DM][rs]s?\.|(?!{SENTENCE_END}).){{1,200}})"
+)
+_ARTICLE = r"""(?:(?:an?|the) |一[个只辆张条把位])?["“']?"""
+_IS = pattern(rf"(?:\b(?:is|are|was|were|be|as)|'s|[是为:]|属于) ?{_ARTICLE}\Z")
+_ENDS = rf"(?={CLOSERS}(?:\Z|{CLAUSE_END}))"
+_ITEM = rf"{_ARTICLE}(?:[^\W{CJK}]+(?: [^\W{CJK}]+)?|[{CJK}]{{1,4}})"
+_AND = r"(?:,? (?:and|&) |以及|还有|[和与及、])"
+_OR_BEFORE = pattern(rf"(?:\bor|或者?|还是|、|[^\W\d]/|(?:^|, )\w+, \w+,) ?{_ARTICLE}\Z")
+_OR_AFTER = pattern(rf"{CLOSERS},? ?(?:or\b|或|还是|、|/[^\W\d])")
+_LIST = pattern(rf"\w(?:, \w+)+(?:,? and |, )\w+{_ENDS}")
+_JOINED = pattern(rf"的?{CLOSERS}(?:{_AND}|, ?|/| ){_ARTICLE}|,? and an? \w+ ")
+_ITEM_BEFORE = pattern(rf"(?:\w{_AND}|(?:^|\b(?:is|are) |[是有:] ?){_ITEM}, ?){_ARTICLE}\Z")
+_ITEM_AFTER = pattern(rf"{CLOSERS}(?:{_AND}{_ITEM}{_ENDS}|, ?{_ITEM}{_AND})")
+_OFFERS = r"(?:,? or (?:(?:an?|the|to|on|in|at) ){0,2}|,?还是|或者?|[和与、]| ?[/|] ?)"
+_OPTION = rf"""["“']?([^\W{CJK}]+(?:[ -](?!or\b)[^\W{CJK}]+){{0,2}}?|[{CJK}]{{1,8}}?)["”']?"""
+_OFFERED_LIST = pattern(rf"(?:(?<=[:(\[])|\bas |\bfrom ) ?{_OPTION}(?:, ?{_OPTION})+(?=,? or |,? ?[.。?)\]\n]|\Z)")
+
+
+def read_phrase(reply: str, answer: str, question: str = "", rivals: Sequence[str] = ()) -> Reading:
+    """Its answer is this one if the reply gives it. `rivals` are the wrong answers that are known."""
+    if _GREETING.fullmatch(answer):  # It would be cut.
+        return _read(whole(reply), answer, rivals)
+    return read_answer(reply, question, lambda passage: _read(passage, answer, rivals))
+
+
+def parts_of(answer: str) -> list[str]:
+    """`red and white` has two, and so has 猫和狗, but not 共和国."""
+    words = set(word_spans(answer))
+    parts, start = [], 0
+    for found in re.finditer(rf"{_AND}|[,;](?! ?\d) ?", answer):
+        if not re.match(f"[{CJK}]", found[0]) or found.span() in words:
+            parts.append(answer[start : found.start()].strip())
+            start = found.end()
+    parts.append(answer[start:].strip())
+    return parts if all(parts) else [answer]
+
+
+def _read(passage: Passage, answer: str, known: Sequence[str]) -> Reading:
+    text = passage.text
+    sought = as_sought(answer)
+    parts = parts_of(sought)
+    offered = _offered_beside(sought, passage.question)
+    put_forward = [one for one in _own_answers(passage) if not any(_places(one, sought))]
+    rivals = [*known, *offered, *_other_colours(parts, passage.question), *put_forward]
+    own = [Candidate(answer, *span) for span in _places(text, sought)]
+    if len(parts) > 1 and not _ASKS_FOR_ORDER.search(asked(passage.question)):
+        own += [Candidate(answer, *span) for span in _places_of_parts(passage, parts)]
+    # What is the answer, or a part of it, in other words is no rival.
+    rivals = [rival for rival in dict.fromkeys(rivals) if not any(_is_spelling(rival, one) for one in (sought, *parts))]
+    others = [Candidate(rival, *span) for rival in rivals for span in _places(text, as_sought(rival))]
+    own_spans = {(one.start, one.end) for one in own}
+    candidates = outermost([*own, *(one for one in others if (one.start, one.end) not in own_spans)])
+
+    candidates = _weighed(passage, candidates, [answer, *offered] if offered else [])
+    if declared := [found.span(1) for found in _DECLARATION.finditer(text)]:
+        start, end = declared[-1]
+        candidates = [
+            one if one.start < end and one.end > start else replace(one, standing=Standing.INCIDENTAL, can_rise=False)
+            for one in candidates
+        ]
+    reading = decide(passage, candidates)
+    chosen = next((one for one in candidates if passage.place_in_reply(one.start, one.end) == reading.span), None)
+    if chosen and _is_one_of_several(passage, chosen, candidates, has_parts=len(parts) > 1):
+        return Reading(None, "rivals")
+    return reading
+
+
+def _places(text: str, answer: str) -> Iterator[tuple[int, int]]:
+    for at, spelling in enumerate(spellings(answer)):
+        for start, end in standing_whole(text, spelling, loosely(spelling)) if spelling else ():
+            if at and re.match(f"[{CJK}]", text[start]) and not as_colour(spelling):
+                # A 雨伞 is a 伞, but so is a 降落伞: a variant counts only as a word of its own.
+                words = chinese_words(text)
+                if words[start][0] == start and words[end - 1][1] == end:
+                    yield start, end
+            elif is_whole_word(text, start, end):
+                yield start, end
+
+
+def _is_spelling(word: str, answer: str) -> bool:
+    return any(re.fullmatch(loosely(spelling), word, re.IGNORECASE) for spelling in spellings(answer))
+
+
+def _places_of_parts(passage: Passage, parts: Sequence[str]) -> Iterator[tuple[int, int]]:
+    """Where all of them stand together, in any order, with no other item between two."""
+    text = passage.text
+    found = outermost([Candidate(part, *span) for part in parts for span in _places(text, part)])
+    kept = affirmed(passage, found)[0]
+    for at in range(len(kept)):
+        run = kept[at : at + len(parts)]
+        gaps = [text[first.end : second.start] for first, second in itertools.pairwise(run)]
+        if {one.value for one in run} == set(parts) and all(map(_joins_parts, gaps)):
+            yield run[0].start, run[-1].end
+
+
+def _joins_parts(gap: str) -> bool:
+    gap = re.sub(r"\([^()]*\)|\n(?:\d[.、)]|-)", "", gap)
+    is_broken = re.search(r"\bor\b|或|还是|[.。!?]", gap)
+    return len(gap) < 30 and not is_broken and len(re.findall(f"{_AND}|,", gap)) < 2
+
+
+def _other_colours(parts: Sequence[str], question: str) -> Sequence[str]:
+    """Any other colour is a rival of a colour. An orange may be a fruit."""
+    may_be_a_thing = {part.casefold() for part in parts} & {"orange", "gold", "silver", "violet"}
+    if all(map(as_colour, parts)) and (_ASKS_COLOUR.search(question) or not may_be_a_thing):
+        return [group[0] for group in COLOURS.values()]
+    return ()
+
+
+def _own_answers(passage: Passage) -> Iterator[str]:
+    """What the reply itself puts forward: the first word of "Blue. The sign is red.", and "The capital is Lyon"."""
+    text = passage.text
+    opening = _SHORT_OPENING.match(text)
+    if opening and not as_yes_or_no(opening[1]):
+        yield opening[1]
+    first = re.split(CLAUSE_END, text)[0]
+    wanted = set(map(stem, topic_words(asked(passage.question))))
+    for start, end in names(first)[-1:]:
+        subject = set(map(stem, topic_words(first[:start])))
+        if end == len(first) and _IS.search(first[:start]) and subject and subject <= wanted:
+            yield first[start:]
+
+
+def _offered_beside(answer: str, question: str) -> list[str]:
+    """What the question offers instead: the moon, of "the sun or the moon", and the rest of `Labels: a, b, c`."""
+    for found in _OFFERED_LIST.finditer(question):  # Elsewhere, a comma lists no options.
+        question = question.replace(found[0], re.sub(", ?", "/", found[0]))
+    question = re.sub(r"(?<=\w), (?=(?:\w+, )*\w+,? or )", "/", re.sub("""["“”']""", "", question))
+    if not re.search(_OFFERS, question):
+        return []
+    spans = [span for span in word_spans(question) if topic_words(question[slice(*span)])]
+    offered = []
+    for start, end in _places(question, answer):
+        # Outwards, word by word, for as long as the list goes on.
+        for following in (span for span in spans if span[0] >= end):
+            if re.fullmatch(_OFFERS, question[end : following[0]]):
+                offered.append(question[slice(*following)])
+                end = following[1]
+        for preceding in (span for span in reversed(spans) if span[1] <= start):
+            if re.fullmatch(_OFFERS, question[preceding[1] : start]):
+                offered.append(question[slice(*preceding)])
+                start = preceding[0]
+    return [word for word in offered if word.casefold() not in answer.casefold()]
+
+
+def _weighed(passage: Passage, candidates: list[Candidate], offered: Sequence[str]) -> list[Candidate]:
+    """To "What colour is the car?", "The car is blue" and "a blue car" say more than "a red bus"."""
+    if len({one.value for one in candidates}) < 2:
+        return candidates
+    text = passage.text
+    question = asked(passage.question)
+    wanted = set(map(stem, topic_words(question)))
+    weighed = []
+    for one in candidates:
+        clause = last_clause(text_before(text, one.start).rstrip(": "))
+        following = re.match(rf" [A-Za-z]+|色?的?[{CJK}]{{1,4}}|", text[one.end :][:30])
+        after = following[0] if following else ""
+        is_stated = bool(_IS.search(text_before(text, one.start)))
+        in_question = one.value not in offered and text[one.start : one.end].casefold() in question.casefold()
+        is_echo = in_question and (not is_stated or (after and text[one.start : one.end] + after in question))
+        subject = set(map(stem, topic_words(clause)))
+        describes_it = {stem(word) for word in topic_words(after.lstrip("色"))[:1]} & wanted
+        if is_echo or _CONCEDES.search(clause):
+            standing = Standing.INCIDENTAL
+        elif describes_it or (subject <= wanted and (is_stated or subject)):
+            standing = Standing.RESTATED
+        else:
+            standing = Standing.STATED if is_stated else Standing.MENTIONED
+        weighed.append(replace(one, standing=standing))
+    return weighed
+
+
+def _is_one_of_several(passage: Passage, chosen: Candidate, candidates: Sequence[Candidate], has_parts: bool) -> bool:
+    """Whether it is hedged with "or", or is only an item of a longer list."""
+    text = passage.text
+    before = text_before(text, chosen.start)
+    if _OR_BEFORE.search(before) or _OR_AFTER.match(text, chosen.end):
+        return True
+    if has_parts and (_ITEM_BEFORE.search(before) or _ITEM_AFTER.match(text, chosen.end)):
+        return True
+    if any(found.start() < chosen.end <= found.end() for found in _LIST.finditer(text)) and not has_parts:
+        return True
+    for other in affirmed(passage, candidates)[0]:
+        first, second = sorted((chosen, other), key=lambda one: one.start)
+        if other.value != chosen.value and _JOINED.fullmatch(text[first.end : second.start]):
+            return True
+    return False

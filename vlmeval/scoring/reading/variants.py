@@ -1,0 +1,141 @@
+"""Other ways to write the same short answer. The word lists are model-written."""
+
+import functools
+import re
+from datetime import datetime
+
+from vlmeval.scoring.reading.text import CJK, is_chinese, word_spans
+from vlmeval.scoring.reading.words import ENGLISH_NUMBERS
+
+_COLOURS = """
+    red, orange, yellow, green, blue, purple/violet, pink, brown, black, white, gray/grey, silver, gold/golden, beige
+    红色, 橙色/橘色/橘黄色/橙黄色, 黄色, 绿色, 蓝色, 紫色, 粉色/粉红色, 棕色/褐色/咖啡色, 黑色, 白色, 灰色, 银色, 金色
+"""
+_THINGS = """
+    雨伞/伞, 自行车/单车/脚踏车, 出租车/的士/计程车, 公交车/公共汽车/巴士/公交, 摩托车/摩托, 卡车/货车, 火车/列车
+    土豆/马铃薯, 西红柿/番茄, 红薯/地瓜/番薯, 玉米/苞米, 菠萝/凤梨, 猕猴桃/奇异果, 披萨/比萨/比萨饼, 汉堡/汉堡包
+    冰淇淋/冰激凌, 电脑/计算机, 电视/电视机, 手机/移动电话, 冰箱/电冰箱, 相机/照相机, 时钟/钟/钟表, 书/书本/书籍
+    狗/小狗/狗狗/犬, 猫/小猫/猫咪, 鸟/小鸟/鸟儿, 兔子/兔, 鸭子/鸭, 猴子/猴, 老虎/虎, 老鼠/鼠, 大象/象, 熊猫/大熊猫
+    桌子/桌, 鞋子/鞋, 刀/刀子, 勺子/勺/汤匙, 花/花朵, 树/树木, 月亮/月球, 海滩/沙滩, 大海/海/海洋, 厕所/卫生间/洗手间
+    男人/男子/男性/男士/男/男的, 女人/女子/女性/女士/女/女的, 小孩/孩子/儿童/小朋友, 爸爸/父亲, 妈妈/母亲, 医生/大夫
+    老师/教师, 左边/左侧/左面/左, 右边/右侧/右面/右, 晚上/夜晚/夜间, 春天/春季, 夏天/夏季, 秋天/秋季, 冬天/冬季
+    圆形/圆, 三角形/三角, 长方形/矩形, 正面/积极, 负面/消极, 星期一/周一, 星期二/周二, 星期三/周三, 星期四/周四
+    星期五/周五, 星期六/周六, 星期日/星期天/周日
+    bicycle/bike, motorcycle/motorbike, airplane/aeroplane/plane, taxi/cab, truck/lorry, sofa/couch, television/tv
+    refrigerator/fridge, cell phone/cellphone/mobile phone, doughnut/donut, hamburger/burger, child/kid, autumn/fall
+    united states/united states of america/usa, united kingdom/uk, center/centre
+    kg/kilogram/千克/公斤, g/gram/克, km/kilometer/kilometre/千米/公里, m/meter/metre/米, cm/centimeter/centimetre/厘米
+    mm/millimeter/millimetre/毫米, ml/milliliter/millilitre/毫升, °c/degrees celsius/摄氏度, °/degree/度, 天/日
+"""
+_DATES = ("%B %d, %Y", "%b %d, %Y", "%d %B %Y", "%d %b %Y", "%Y-%m-%d", "%Y/%m/%d", "%Y年%m月%d日", "%Y年%m月%d号")
+_ALWAYS_PLURAL = ("glasses", "shorts", "woods", "arms", "goods", "news", "physics", "means")
+_GLOSS = r" ?\(([^()]{1,60})\)"
+_GAP = rf"(?:{_GLOSS})?(?:[-–·•,.'\"“”《》 ]|(?<=[{CJK}])的|\b(?:an?|the) ){{0,4}}"
+"""What may stand between two words of an answer, or be left out."""
+
+
+def _groups(listed: str) -> dict[str, list[str]]:
+    groups = [group.split("/") for group in re.split(r", |\n +", listed.strip())]
+    return {word: group for group in groups for word in group}
+
+
+COLOURS = _groups(_COLOURS)
+_SYNONYMS = COLOURS | _groups(_THINGS)
+
+
+def as_colour(word: str) -> str | None:
+    """Its entry in `COLOURS`: 黄, 黄的 and 黄色的 are 黄色."""
+    word = word.casefold()
+    word = re.sub("色?的?$", "", word) + "色" if is_chinese(word) else word
+    return word if word in COLOURS else None
+
+
+def synonyms(word: str) -> list[str]:
+    """The word itself comes first."""
+    key = as_colour(word) or word.casefold()
+    return [word, *(_SYNONYMS.get(key) or _SYNONYMS.get(key.removesuffix("s"), ()))]
+
+
+@functools.lru_cache(maxsize=4096)
+def spellings(answer: str) -> tuple[str, ...]:
+    """The answer without what only dresses it, and then its variants."""
+    core = re.sub(rf"(?<=\S){_GLOSS}", "", answer).strip('"“”《》') or answer
+    core = re.sub(r"^(?:[Tt]he|[Aa]n|a|A(?= [a-z])) |^(?:[Ii]n|[Oo]n) (?=[A-Z\d])|^一[个只辆张条把](?=.)", "", core)
+    found = synonyms(core) + dates(core)
+    for gloss in re.findall(rf"(?<=\S){_GLOSS}", answer):
+        # A translation or an abbreviation names the same thing. The gloss of "Mercury (planet)" does not.
+        if is_chinese(gloss) != is_chinese(core) or gloss.isupper() or core.isupper():
+            found.append(gloss)
+    found += [colour[:-1] for colour in found if colour in COLOURS and colour.endswith("色")]
+    found.append(re.sub(f"(?<=[{CJK}]{{2}})[省市县]$|(?<=.)色$", "", core))
+    return tuple(dict.fromkeys(found))
+
+
+def dates(text: str) -> list[str]:
+    """The ways to write it, if it is a full date."""
+    if not re.search(r"\d{4}", text):
+        return []
+    for form in _DATES:
+        try:
+            date = datetime.strptime(re.sub(r"(?<=\d)(?:st|nd|rd|th)\b|,", "", text), form.replace(",", ""))
+        except ValueError:
+            continue
+        month = f"{date:%B}"
+        # Not by strftime, which pads with zeros, and on Windows may not take Chinese.
+        fields = {"Y": date.year, "B": month, "b": month[:3], "m": date.month, "d": date.day}
+        return [re.sub("%(.)", r"{\1}", other).format(**fields) for other in _DATES]
+    return []
+
+
+@functools.lru_cache(maxsize=4096)
+def loosely(spelling: str) -> str:
+    """A pattern that allows another number, other punctuation, a gloss, and a middle initial more or less."""
+    pieces = re.findall(rf"\d+(?:\.\d+)?|[{CJK}]|[^\W\d_{CJK}]+|\S", spelling)
+    has_initial = re.search(r"\b[A-Z]\.", spelling)
+    body = previous = ""
+    for at, piece in enumerate(pieces):
+        is_inner = 0 < at < len(pieces) - 1
+        if is_inner and re.fullmatch(r"[-–·•,.'\"“”《》的]|a|an|the", piece):
+            continue
+        if is_inner and re.fullmatch("[A-Z]", piece) and re.search(rf"\w\w {piece}\. [A-Z]\w", spelling):
+            body += rf"(?: {piece}\w*)?"
+            continue
+        if previous:
+            gap = f"(?!\\d){_GAP}" if previous[-1].isdigit() else _GAP
+            initial = r"(?:(?-i:[A-Z])\. )?" if previous.istitle() and piece.istitle() and not has_initial else ""
+            body += gap + initial
+        body += _piece(piece, is_inner, len(pieces))
+        previous = piece
+    return body
+
+
+def _piece(piece: str, is_inner: bool, count: int) -> str:
+    if piece in ("&", "and"):
+        return "(?:&|and)"
+    if piece == "色" and is_inner:
+        return "色?"
+    if piece.isdecimal() and count > 1:
+        words = "".join(f"|{word}" for word, value in ENGLISH_NUMBERS.items() if str(value) == piece)
+        return f"(?:0?{piece}(?:st|nd|rd|th)?{words})"
+    if piece in ENGLISH_NUMBERS and count > 1:
+        return f"(?:{piece}|{ENGLISH_NUMBERS[piece]})"
+    if not re.fullmatch("[A-Za-z][a-z]{2,}", piece) or piece.lower() in _ALWAYS_PLURAL:
+        return re.escape(piece)
+    # The s of Williams is no plural.
+    one = piece if piece.istitle() else re.sub(r"(?<=[sxh])es$|(?<=\w\w[^sui])s$", "", piece)
+    forms = {piece, one, f"{one}s", f"{one}es", re.sub("y$", "ies", one), re.sub(r"(?<=\w\w)ie$", "y", one)}
+    return f"(?:{'|'.join(sorted(forms - set(_ALWAYS_PLURAL), key=lambda form: (-len(form), form)))})"
+
+
+def short_forms(answer: str, question: str) -> list[str]:
+    """What is enough if it is the whole reply: a surname, or `Pacific` to "Which ocean?"."""
+    answer = spellings(answer)[0]
+    spans = word_spans(answer)
+    if len(spans) < 2:
+        return []
+    last = answer[spans[-1][0] :]
+    if last.casefold() in question.casefold():
+        return [answer[: spans[-2][1]]] if len(last) > 1 else []
+    if "·" in answer:
+        return [answer.rpartition("·")[2]]
+    return [last] if answer.istitle() and re.search(r"\bwho\b", question, re.IGNORECASE) else []
