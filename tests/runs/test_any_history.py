@@ -45,6 +45,7 @@ class Folder(RuleBasedStateMachine):
         for name in names:
             rows = [{"question": f"{name} {number}", "answer": answer} for number, answer in self.rows[name]]
             files.append(making.jsonl(self.home / f"{name}.jsonl", rows))
+        options["columns"] = {"image": ""}  # Or rows that all ask the same would be refused for lack of a picture.
         return vlmeval.evaluate(self.url, files, out=out, limit=self.limit, progress=False, **options)
 
     @contextlib.contextmanager
