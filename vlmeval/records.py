@@ -12,6 +12,8 @@ from typing import Any, Literal
 from vlmeval.errors import ItemError
 
 PICTURE_MARK = "<image>"
+CONTROL_MARK = re.compile(r"<[|｜][^\s<>|｜]+[|｜]>|</?s>|<[be]os>|<(?:start|end)_of_turn>")
+"""A control token as a trainer's file writes it. It is known by its form, so that all models count the same bytes."""
 
 Progress = Callable[[str, int, int], None]
 """Takes a task's name, how many of its jobs are done, and how many it has."""
@@ -66,6 +68,8 @@ class Message:
     """What the assistant thought first."""
     tool_calls: str = ""
     """The assistant's, as a JSON list of objects with `name` and `arguments`."""
+    masked: bool = False
+    """A reply that the model reads, and that is no part of a loss."""
 
 
 @dataclass(frozen=True)
@@ -187,7 +191,7 @@ class Response:
     """The reply reached the token limit, or a conversation the end of the context."""
     error: str = ""
     review: "Response | None" = None
-    """What a later stage made of this reply: the sandbox, a judge or a verifier."""
+    """What a later stage made of this reply: the sandbox, a judge or a verifier. Of a loss, the model's own reply."""
     sampled: tuple["Response", ...] = ()
     """The replies drawn under `--samples`, beside this greedy one."""
     token_counts: tuple[int, ...] = ()
@@ -195,7 +199,7 @@ class Response:
     greedy_counts: tuple[int, ...] = ()
     """For a loss, how many of those were the model's first choice."""
     byte_counts: tuple[int, ...] = ()
-    """The length of their text, without the tokens that end it."""
+    """The length of their text, without control tokens."""
     left_out: tuple[str, ...] = ()
     """The parts of the request for which the prompt had no place, such as "tools"."""
     stretches: tuple[tuple[float, int, int, int], ...] = ()

@@ -243,7 +243,7 @@ def test_usual_names_yield_to_sure_ones_and_the_rest_are_named():
 
     task = compiled("question,prompt,answer,output,system\nQ,P,a,o,nervous\n")
     assert next(iter(task.samples())) == first("question,answer\nQ,a\n") and "prompt, output, system" in notes(task)
-    assert "messages.weight" in notes(compiled([{"messages": [*chat("Q"), chat("Q", "a")[1] | {"weight": 0}]}]))
+    assert "messages.name" in notes(compiled([{"messages": [*chat("Q"), chat("Q", "a")[1] | {"name": "Bo"}]}]))
     assert compiled([{"text": "T", "source": "web"}]).columns == {"text": "text", "source": "not used"}
 
 
@@ -347,7 +347,7 @@ def test_a_label_beside_a_reply_needs_a_word_from_the_user():
 
 @pytest.mark.parametrize("more", [{"reference": "wiki"}, {"keywords": ["k"]}])
 def test_a_corpus_stays_one_whatever_it_says_about_its_documents(more):
-    assert compiled([{"text": "Words."} | more]).method == "perplexity"
+    assert compiled([{"text": "Words."} | more]).method == "text_loss"
 
 
 def test_what_is_no_answer():

@@ -144,11 +144,74 @@ def test_minimind_scores_as_its_trainer_does(tmp_path, loaded):
     expected = [
         cross_entropy(loaded.network, making.tokenizer(), f"<|im_start|>«{row['text']}<|im_end|>»") for row in rows
     ]
-    counts(model, rows, tmp_path, metric="loss")
+    counts(model, rows, tmp_path)
     metrics = making.read_json("run/results.json")["tasks"]["held"]["metrics"]
     nats = -sum(row["loglikelihood"] for row in expected)
     assert metrics["loss"]["value"] == pytest.approx(nats / sum(row["tokens"] for row in expected), abs=1e-4)
     assert metrics["bits_per_byte"]["value"] == pytest.approx(nats / (11 + 14) / math.log(2), abs=1e-4)
+    assert next(iter(metrics)) == "loss"
+    for name, units in (("token", sum(row["tokens"] for row in expected)), ("byte", 11 + 14), ("word", 3 + 3)):
+        assert math.log(metrics[f"{name}_perplexity"]["value"]) == pytest.approx(nats / units, abs=1e-3)
+
+
+def test_control_tokens_in_a_text_are_not_doubled_and_are_no_bytes(tmp_path):
+    folder, network, tokenizer = stock(tmp_path, making.TEMPLATE)
+    tokenizer.bos_token = "<|im_start|>"
+    tokenizer.save_pretrained(folder)
+    texts = ["Oak. the", "<|im_start|>Oak. the<|im_end|>", "<|im_start|>Oak.<|im_end|><|im_start|> the<|im_end|>"]
+    bare, framed, packed = counts(folder, [{"text": text} for text in texts], tmp_path)
+    assert bare == pytest.approx(framed, abs=1e-4)
+    expected = cross_entropy(network, tokenizer, "<|im_start|>«Oak.<|im_end|><|im_start|> the<|im_end|>»")
+    assert packed == pytest.approx(expected | {"bytes": 8, "words": 2}, abs=1e-3)
+    [reply] = counts(folder, [{"messages": [TALK[1], TALK[2] | {"content": "<|im_start|>Oak."}]}], tmp_path)
+    assert reply["bytes"] == 4
+
+
+def test_rows_give_a_txts_perplexity_when_asked_and_never_compare_with_their_loss(cli, llm):
+    Path("t.txt").write_text("One text.\n\nAnother.", encoding="utf-8")
+    making.jsonl(Path("t.jsonl"), [{"text": "One text."}, {"text": "Another."}])
+    prose = vlmeval.evaluate(llm, "t.txt").flat()
+    assert "t/loss" not in prose and vlmeval.evaluate(llm, "t.jsonl", metric="perplexity", out="a").flat() == prose
+    assert "method: perplexity against text_loss" in cli("run", llm, "t.jsonl", "--out", "a").said
+    vlmeval.evaluate(llm, "t.jsonl", out="b")
+    assert cli("compare", "a", "b").status == 2
+
+
+def test_a_masked_reply_is_read_and_not_scored(tmp_path):
+    folder, network, tokenizer = stock(tmp_path, UNENDED)
+    [found] = counts(folder, [{"messages": [*TALK[:2], TALK[2] | {"weight": 0}, *TALK[3:]]}], tmp_path, metric="loss")
+    written = "system>Be brief.#user>Name the tree.#assistant>Oak.#user>中国 has?#assistant>«the 中国 pine»#"
+    assert found == pytest.approx(cross_entropy(network, tokenizer, written) | {"bytes": 15}, abs=1e-3)
+
+
+def test_a_file_of_labels_says_how_many_are_right(cli, vlm, monkeypatch):
+    """The model answers in sentences, rightly but for one row. With a blank picture it always says red."""
+    colours = ["red", "red", "red", "blue", "green", "blue"]
+    rows = []
+    for at, colour in enumerate(colours):
+        Path(f"{at}.png").write_bytes(making.png(colour, (20 + at, 20)))
+        turns = [{"role": "user", "content": "<image>Colour?"}, {"role": "assistant", "content": colour}]
+        rows.append({"messages": turns, "images": [f"{at}.png"]})
+    making.jsonl(Path("q.jsonl"), rows)
+    says = {f"{at}.png": colour for at, colour in enumerate([*colours[:-1], "green"])}
+    answer = LocalBackend.answer
+
+    def scripted(self, requests):
+        yield from answer(self, [request for request in requests if request.kind == "loss"])
+        for request in (request for request in requests if request.kind == "generate"):
+            assert [turn.role for turn in request.messages] == ["user"]
+            yield request, vlmeval.Response(text=f"It is {says.get(request.pictures[0].name, 'red')}.")
+
+    monkeypatch.setattr(LocalBackend, "answer", scripted)
+    entry = vlmeval.evaluate(vlm, "q.jsonl", out="run", blind=True).tasks["q"]
+    found = entry["metrics"]["label_accuracy"]
+    assert (next(iter(entry["metrics"])), found["value"], found["chance"]) == ("loss", pytest.approx(5 / 6), 0.5)
+    assert [line["blind"]["scores"]["label_accuracy"] for line in read_jsonl("run/samples/q.jsonl")] == [1] * 3 + [
+        0
+    ] * 3
+    alone = vlmeval.evaluate(vlm, "q.jsonl", metric="loss", out="alone").flat()
+    assert "q/label_accuracy" not in alone and alone["q/loss"] == pytest.approx(entry["metrics"]["loss"]["value"])
+    assert cli("report", "run").status == 0 and "label_accuracy" in cli("compare", "run", "run").out
 
 
 def test_a_long_row_keeps_its_beginning(tmp_path):
@@ -180,8 +243,8 @@ def test_preference_pairs_and_dpos_margin(tmp_path, cli):
         per_token = [one["loglikelihood"] / one["tokens"] > two["loglikelihood"] / two["tokens"] for one, two in sides]
         margins[family] = sum(gaps) / 3
         expected = {
-            "acc": sum(gap > 0 for gap in gaps) / 3,
-            "acc_per_token": sum(per_token) / 3,
+            "acc": (sum(gap > 0 for gap in gaps[:2]) + 0.5) / 3,  # The last pair is a tie.
+            "acc_per_token": (sum(per_token[:2]) + 0.5) / 3,
             "margin": margins[family],
         }
         found = vlmeval.evaluate(folder, file, out=f"runs/{family}").flat()

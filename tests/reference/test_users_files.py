@@ -20,8 +20,7 @@ from making import read_json, read_jsonl
 def test_the_trainers_figures(shared, name, plain):
     folder = shared / "data/minimind/training-files"
     expected = read_json(folder / "expected.json")[name]
-    options = {"metric": "loss"} if name == "pretrain.jsonl" else {}
-    results = vlmeval.evaluate(folder.parent / expected["weights"], folder / name, out="run", plain=plain, **options)
+    results = vlmeval.evaluate(folder.parent / expected["weights"], folder / name, out="run", plain=plain)
     [(task, entry)] = results.tasks.items()
     assert entry["execution"]["path"].startswith("plain") == plain
     for row, line in zip(expected["rows"], read_jsonl(f"run/samples/{task}.jsonl"), strict=True):

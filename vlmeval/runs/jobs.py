@@ -10,6 +10,7 @@ from vlmeval.records import Message, Request, Response, Sample, content_hash
 from vlmeval.runs import posing
 from vlmeval.runs.selection import Selection
 from vlmeval.scoring import judging
+from vlmeval.scoring.losses import LABEL_LOSS_NAME
 from vlmeval.store.folder import Item
 from vlmeval.store.format import ItemKeys
 
@@ -82,6 +83,9 @@ class JobBuilder:
 
     def add_reviews(self, sample: Sample, replies: Sequence[str], earlier: Sequence[_Turn] = ()) -> dict[str, str]:
         """Have these replies run or graded, if the task wants that. Gives the key of each one's review."""
+        if self._task.scorer.name == LABEL_LOSS_NAME:
+            asking = {key: posing.for_last_reply(self.jobs[key].make(), self._task.max_new_tokens) for key in replies}
+            return {key: self._ask(sample, request, ()) for key, request in asking.items()}
         if self._task.program:
             worker = "sandbox"
         elif self._task.judged and "judge" in self._reviewers:

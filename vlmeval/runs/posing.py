@@ -43,6 +43,14 @@ def _joinable(turns: Sequence[Message]) -> tuple[Message, ...]:
     return tuple(replace(turn, text=f"{turn.text}\n") for turn in turns)
 
 
+def for_last_reply(loss: Request, max_new_tokens: int) -> Request:
+    """Asks the model for its own reply in place of the last one that the loss is taken of."""
+    last = max(at for at, turn in enumerate(loss.messages) if turn.role == "assistant" and not turn.masked)
+    before = loss.messages[:last]
+    turns = before if loss.chat else _joinable(before)
+    return replace(loss, kind="generate", messages=turns, max_new_tokens=max_new_tokens)
+
+
 def with_system(messages: tuple[Message, ...], system: str, chat: bool) -> tuple[Message, ...]:
     """The user's system message comes before the item's own, in one turn, since templates take only one."""
     if messages[0].role != "system":

@@ -1,13 +1,22 @@
 """Scorers of a trainer's own files: the loss on held-out rows, and preference pairs."""
 
 import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import replace
 
-from vlmeval.records import Response, Sample
+from vlmeval.records import CONTROL_MARK, Response, Sample
+from vlmeval.scoring.likelihood import PERPLEXITY_OF_ANY_LANGUAGE
+from vlmeval.scoring.matching import MATCH
 from vlmeval.scoring.metrics import Metric, Score, Scorer
+from vlmeval.scoring.reading.text import bare
+
+LABEL_LOSS_NAME = "label_loss"
+"""A task with this scorer also asks for the model's own reply to each row."""
 
 
 def _score_loss(sample: Sample, response: Response) -> Score:
-    if response.error:  # There is no loss that stands for "wrong", so the sum is NaN and the figure is not measured.
+    if not response.loglikelihoods:  # No loss stands for "wrong", so the sum is NaN and the figure is not measured.
         return Score(dict.fromkeys(("loglikelihood", "tokens", "bytes", "right_tokens"), math.nan), None)
     counts = {
         "loglikelihood": response.loglikelihoods[0],
@@ -18,21 +27,44 @@ def _score_loss(sample: Sample, response: Response) -> Score:
     return Score(counts, "")
 
 
+def _score_text(sample: Sample, response: Response) -> Score:
+    words_alone = replace(sample, prompt=CONTROL_MARK.sub("", sample.prompt))
+    words = PERPLEXITY_OF_ANY_LANGUAGE.score(words_alone, response).counts["words"]
+    return _score_loss(sample, response).adding({"words": words})
+
+
+def _score_label(sample: Sample, response: Response) -> Score:
+    """`token_accuracy` cannot stand in: a wrong label is followed by the right end token."""
+    matched = MATCH.score(sample, response.review or Response())
+    return Score({**_score_loss(sample, response).counts, "label_accuracy": matched.counts["match"]}, matched.answer)
+
+
+def _with_chance(samples: Sequence[Sample], scores: list[Score]) -> list[Score]:
+    """Labels are seldom balanced, so knowing nothing scores the share of the commonest."""
+    labels = [bare(sample.references[0]) for sample in samples]
+    commonest = statistics.mode(labels)
+    return [score.adding({"chance": int(label == commonest)}) for score, label in zip(scores, labels, strict=True)]
+
+
+def _share_won(chosen: float, rejected: float) -> float:
+    return 0.5 if math.isclose(chosen, rejected) else int(chosen > rejected)
+
+
 def _score_preference(sample: Sample, response: Response) -> Score:
-    """The first conversation is the chosen one. A tie is wrong, as nothing was preferred."""
+    """The first conversation is the chosen one. A tie earns half, as a tossed coin would."""
     if response.error:
         return Score({"acc": 0, "acc_per_token": 0, "margin": math.nan, "chance": 0.5}, None)
     chosen, rejected = response.loglikelihoods
     chosen_tokens, rejected_tokens = response.token_counts
     counts = {
-        "acc": int(chosen > rejected),
-        "acc_per_token": int(chosen / chosen_tokens > rejected / rejected_tokens),
+        "acc": _share_won(chosen, rejected),
+        "acc_per_token": _share_won(chosen / chosen_tokens, rejected / rejected_tokens),
         "margin": chosen - rejected,
         "chance": 0.5,
         "chosen_tokens": chosen_tokens,
         "rejected_tokens": rejected_tokens,
     }
-    return Score(counts, sample.choices[0 if chosen > rejected else 1])
+    return Score(counts, "" if counts["acc"] == 0.5 else sample.choices[0 if chosen > rejected else 1])
 
 
 _NEEDS = "every row, and some have failed or do not fit the context"
@@ -50,6 +82,14 @@ LOSS = Scorer(
         Metric.mean("token_accuracy", "right_tokens", "tokens", needs=_NEEDS),
     ),
     marked_by="",
+)
+_PERPLEXITIES = tuple(metric for metric in PERPLEXITY_OF_ANY_LANGUAGE.metrics if metric.kind == "log")
+TEXT_LOSS = Scorer(_score_text, LOSS.metrics + _PERPLEXITIES, marked_by="")
+LABEL_LOSS = Scorer(
+    _score_label,
+    (LOSS.metrics[0], Metric.mean("label_accuracy", chance="chance"), *LOSS.metrics[1:]),
+    _with_chance,
+    marked_by="label_accuracy",
 )
 PREFERENCE = Scorer(
     _score_preference,

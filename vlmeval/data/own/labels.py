@@ -11,6 +11,7 @@ from vlmeval.scoring.reading.yes_no import read_yes_no
 
 _MOST_LABELS = 20
 _LONGEST_LABEL = 30  # Characters.
+_LONGEST_WORDS = 20  # Bytes: three English words, or six Chinese characters.
 
 
 def yes_or_no(sample: Sample) -> str | None:
@@ -49,6 +50,15 @@ def labels(metric: str, samples: Sequence[Sample]) -> tuple[str, ...]:
     kinds = {(label.lstrip("-").isdigit(), label in ("yes", "no", "是", "否", "有", "没有")) for label in found}
     languages = {is_chinese(label) for label in found}
     return tuple(found.values()) if len(kinds) == 1 and len(languages) == 1 else ()
+
+
+def are_short_answers(replies: Sequence[str]) -> bool:
+    """Whether a training file's replies can be right or wrong: labels that recur, or a word or two."""
+    distinct = set(map(bare, replies))
+    if len(distinct) < 2 or not all(distinct) or max(map(len, distinct)) > _LONGEST_LABEL:
+        return False
+    recur = len(replies) >= 1.5 * len(distinct)
+    return recur or all(len(reply.encode()) <= _LONGEST_WORDS and reply[-1] not in ".!?。！？" for reply in replies)
 
 
 def as_choice(sample: Sample, labels: tuple[str, ...]) -> Sample:

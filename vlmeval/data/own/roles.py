@@ -50,12 +50,14 @@ ROLES = {
     "hint": Role(("hint",)),
     "text": Role(("text",), ("文本",)),
     "conversations": Role((), ("conversations", "messages", "conversation")),
-    "system": Role((), ("system",)),
+    "system": Role(("system_prompt", "系统提示词"), ("system",)),
     "history": Role((), ("history",)),
-    "chosen": Role((), ("chosen",)),
-    "rejected": Role((), ("rejected",)),
+    "chosen": Role((), ("chosen", "chosen_messages", "chosen_response", "preferred_output")),
+    "rejected": Role((), ("rejected", "rejected_messages", "rejected_response", "non_preferred_output")),
+    "wanted": Role(("kto_tag",)),
     "tools": Role((), ("tools", "functions")),
     "tool_calls": Role((), ("tool_calls",)),
+    "extras": Role(()),  # No column has it. `--column extras=` waives what `extras.py` refuses.
 }
 _LETTERED = ("{}", "选项{}", "选项 {}", "{}选项", "option_{}", "option {}", "option{}", "choice_{}", "choice {}")
 """The ways to name a column for one choice."""
@@ -99,6 +101,9 @@ class Columns:
             sure = [key for key in role.names if key in free]
             usual = [key for key in role.usual_names if key in free]
             sources[name] = sure or usual[:1]
+            for key in usual:
+                if self._takes_turns(key, sources[name]):
+                    sources[name].append(key)
             free = [key for key in free if key not in sources[name]]
         if "answer" not in self._mapped and sources["answers"] and not self._has_sure_name("answer", sources):
             sources["answer"] = []
@@ -109,6 +114,11 @@ class Columns:
             key = style.format(letter)
             sources.setdefault(letter, [key] if key in free else [])
         return sources
+
+    def _takes_turns(self, key: str, others: list[str]) -> bool:
+        """Whether only rows without the others have this column, as when two files were joined."""
+        having = (row.cells for row in self.rows if row.cells.get(key) is not None)
+        return key not in others and all(cells.get(other) is None for cells in having for other in others)
 
     @staticmethod
     def _has_sure_name(role: str, sources: Mapping[str, list[str]]) -> bool:
@@ -127,6 +137,9 @@ class Columns:
         """Whether it has any of these."""
         return any(self._sources.get(role) for role in roles)
 
+    def has_role(self, column: str) -> bool:
+        return any(column in keys for keys in self._sources.values())
+
     def is_chosen(self, role: str) -> bool:
         """Whether `--column` speaks of the role."""
         return role in self._mapped
@@ -141,6 +154,9 @@ class Columns:
 
     def assign(self, role: str, column: str) -> None:
         self._sources[role] = [column] if column else []
+
+    def move(self, role: str, to: str) -> None:
+        self._sources[to], self._sources[role] = self._sources[role], []
 
     def peek(self, row: TableRow, role: str) -> Any:
         """A role's cell, without using it."""

@@ -1,39 +1,61 @@
 """A trainer's files as tasks: documents, conversations and preference pairs."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from vlmeval import notices
-from vlmeval.data.columns import CellError, structure, text
-from vlmeval.data.own import turns
+from vlmeval.data.columns import CellError, text
+from vlmeval.data.own import labels, turns
+from vlmeval.data.own.parts import verbatim
 from vlmeval.data.own.rows import OwnFile, UnfitMetric
 from vlmeval.data.tables import TableRow
-from vlmeval.records import Conversation, Message, Sample
+from vlmeval.errors import VlmevalError
+from vlmeval.records import CONTROL_MARK, Conversation, Message, Sample, content_hash
+from vlmeval.scoring.losses import LABEL_LOSS_NAME
 from vlmeval.scoring.named import scorer
 from vlmeval.task import FileTask
 
 LONGEST_DOCUMENT, PART = 1_000_000, 100_000
 """In characters."""
+_ROOM_FOR_LABEL = 32  # Tokens, for a model that answers in a sentence.
 
 
 def documents(file: OwnFile) -> FileTask:
-    if file.options.metric not in (None, "loss"):
+    if file.options.metric not in (None, "loss", "perplexity"):
         raise UnfitMetric("It is plain text, which has a perplexity or a loss.")
 
     def document(name: str, row: TableRow) -> Sample:
         cell = file.columns.cell(row, "text")
         if not text(cell):
             raise CellError("the text is empty")
-        return Sample(name, turns.verbatim(cell))
+        return Sample(name, verbatim(cell))
 
     whole = file.samples(document)
     samples = [part for sample in whole for part in _in_parts(sample)]
     if len(samples) > len(whole):
         file.notes.append(notices.TEXT_IN_PARTS(longest=LONGEST_DOCUMENT, size=PART))
-    if file.options.metric == "loss":
-        return file.task(samples, scorer("loss"), method="text_loss", use_chat=False)
-    return file.task(samples, scorer("perplexity"), method="perplexity", use_chat=False)
+    texts = [sample.prompt for sample in whole]
+    if _metric_of_documents(file, texts) == "perplexity":
+        return file.task(samples, scorer("perplexity"), method="perplexity", use_chat=False)
+    return file.task(samples, scorer("text_loss"), method="text_loss", use_chat=False, version=_version(texts))
+
+
+def _metric_of_documents(file: OwnFile, texts: list[str]) -> str:
+    """Rows are a trainer's. A .txt is prose, which is scored as lm-eval does, unless it has a trainer's marks."""
+    if file.options.metric or file.path.suffix.lower() != ".txt":
+        return file.options.metric or "loss"
+    if mark := next(filter(None, map(CONTROL_MARK.search, texts)), None):
+        raise VlmevalError(
+            f"{file.path} has control tokens such as {mark[0]}. Pass --metric loss to score it as a trainer does, "
+            "or --metric perplexity to count them as text, as lm-eval does."
+        )
+    return "perplexity"
+
+
+def _version(scored_texts: Iterable[str]) -> int:
+    """Stored runs of version 1 counted control tokens as bytes, under the keys that these requests have."""
+    return 2 if any(map(CONTROL_MARK.search, scored_texts)) else 1
 
 
 def _in_parts(document: Sample) -> Iterator[Sample]:
@@ -58,13 +80,9 @@ def losses(file: OwnFile, in_turns: bool) -> FileTask:
     """`in_turns` if the file has a column of conversations, and not one of questions."""
 
     def item(name: str, row: TableRow) -> Sample:
-        read = turns.conversation(file, row) if in_turns else _flat_question(file, row)
-        said = list(read.turns)
-        if turns.is_placeholder(said[-1]):
-            said.pop()
-        if said and said[-1].role != "assistant" and (answer := turns.verbatim(file.columns.cell(row, "answer"))):
-            said.append(Message("assistant", answer))
-        replies = [at for at, turn in enumerate(said) if turn.role == "assistant"]
+        read = turns.conversation(file, row) if in_turns else turns.flat_conversation(file, row, _question(file, row))
+        said = _with_answer(file, row, read).turns
+        replies = [at for at, turn in enumerate(said) if turn.role == "assistant" and not turn.masked]
         if not replies:
             raise CellError("it has no reply of the assistant's to score" if in_turns else "the answer is empty")
         last = said[replies[-1]]
@@ -73,17 +91,33 @@ def losses(file: OwnFile, in_turns: bool) -> FileTask:
             turns.shown(said[: replies[-1]]),
             (last.text + last.tool_calls,),
             pictures=turns.pictures_of(said),
-            conversation=replace(read, turns=tuple(said)),
+            conversation=replace(read, turns=said),
         )
 
-    return file.task(file.samples(item), scorer("loss"), method="loss")
+    samples = file.samples(item)
+    said = (turn for sample in samples if sample.conversation for turn in sample.conversation.turns)
+    replies = [turn for turn in said if turn.role == "assistant"]
+    version = _version(reply.text + reply.reasoning for reply in replies)
+    answers = [sample.references[0] for sample in samples]
+    if file.options.metric or any(reply.reasoning for reply in replies) or not labels.are_short_answers(answers):
+        return file.task(samples, scorer("loss"), method="loss", version=version)
+    room = max([_ROOM_FOR_LABEL, *(len(answer.encode()) for answer in answers)])
+    return file.task(samples, scorer(LABEL_LOSS_NAME), method="loss", version=version, max_new_tokens=room)
 
 
-def _flat_question(file: OwnFile, row: TableRow) -> Conversation:
+def _question(file: OwnFile, row: TableRow) -> str:
     question = file.question(row)
     if not question:
         raise CellError("the question is empty")
-    return turns.flat_conversation(file, row, question)
+    return question
+
+
+def _with_answer(file: OwnFile, row: TableRow, read: Conversation) -> Conversation:
+    """Turns that end in a question are answered by the row's column of answers."""
+    said = read.turns[:-1] if turns.is_placeholder(read.turns[-1]) else read.turns
+    if said and said[-1].role != "assistant" and (answer := verbatim(file.columns.cell(row, "answer"))):
+        said = (*said, Message("assistant", answer))
+    return replace(read, turns=said)
 
 
 def preferences(file: OwnFile) -> FileTask:
@@ -91,11 +125,10 @@ def preferences(file: OwnFile) -> FileTask:
         raise UnfitMetric("It has preference pairs, so its metric is acc.")
 
     def pair(name: str, row: TableRow) -> Sample:
-        opening = _opening(file, row)
-        chosen, rejected = (_side(file, row, role, opening) for role in ("chosen", "rejected"))
+        chosen, rejected = _sides(file, row)
         most_shared = min(len(chosen.turns), len(rejected.turns)) - 1  # Each keeps its last reply.
         shared = 0
-        while shared < most_shared and chosen.turns[shared] == rejected.turns[shared]:
+        while shared < most_shared and _are_same(chosen.turns[shared], rejected.turns[shared]):
             shared += 1
         if not shared:
             raise CellError("chosen and rejected must answer one question: a column of its own, or their first turn")
@@ -115,25 +148,43 @@ def preferences(file: OwnFile) -> FileTask:
     return file.task(file.samples(pair), scorer("preference"), method="preference")
 
 
+def _are_same(one: Message, other: Message) -> bool:
+    """A picture that each side names is opened twice, so only its content shows it to be the same."""
+    return content_hash(replace(one, masked=False)) == content_hash(replace(other, masked=False))
+
+
+def _sides(file: OwnFile, row: TableRow) -> tuple[Conversation, Conversation]:
+    """The two whole conversations: the chosen one, and the rejected one."""
+    if file.columns.has("chosen"):
+        chosen, rejected = (turns.read_reply(file, row, role) for role in ("chosen", "rejected"))
+        opening = Conversation(()) if _asks(chosen) else _opening(file, row)
+        chosen = _after(opening, chosen)
+    else:  # The rejected reply takes the place of all that follows the last question.
+        chosen, rejected = _with_answer(file, row, _opening(file, row)), turns.read_reply(file, row, "rejected")
+        asked = max((at + 1 for at, turn in enumerate(chosen.turns) if turn.role == "user"), default=0)
+        opening = replace(chosen, turns=chosen.turns[:asked])
+    rejected = rejected if _asks(rejected) else _after(opening, rejected)
+    for role, side in (("chosen", chosen), ("rejected", rejected)):
+        last = side.turns[-1] if side.turns else Message("user", "")
+        if last.role != "assistant" or last.masked or turns.is_placeholder(last):
+            raise CellError(f"{role} must end in a reply of the assistant's, which is not masked")
+    return chosen, rejected
+
+
+def _asks(side: Conversation) -> bool:
+    """Whether it opens with its own question, and so is more than a reply."""
+    return side.turns[0].role in ("system", "user")
+
+
 def _opening(file: OwnFile, row: TableRow) -> Conversation:
-    """What both replies answer, unless their own turns say so."""
-    own = file.columns.peek(row, "chosen")
-    if turns.is_turns(own) and len(structure(own)) > 1:
-        return Conversation(())
-    for role in ("conversations", "question"):
-        if turns.is_turns(file.columns.peek(row, role)):
-            return turns.read_turns(file, row, role)
+    """What the row has beside its replies."""
+    if file.columns.peek(row, "conversations"):
+        return turns.all_turns(file, row)
+    if turns.is_turns(file.columns.peek(row, "question")):
+        return turns.read_turns(file, row, "question")
     question = file.question(row)
     return turns.after_history(file, row, question) if question else Conversation(())
 
 
-def _side(file: OwnFile, row: TableRow, role: str, opening: Conversation) -> Conversation:
-    """One of the two whole conversations."""
-    cell = file.columns.cell(row, role)
-    if turns.is_turns(cell) or isinstance(cell, dict):
-        own = turns.read_turns(file, row, role)
-    else:
-        own = Conversation((Message("assistant", turns.verbatim(cell)),))
-    if own.turns[-1].role != "assistant" or turns.is_placeholder(own.turns[-1]):
-        raise CellError(f"{role} must end in a reply of the assistant's")
-    return Conversation((*opening.turns, *own.turns), own.tools or opening.tools)
+def _after(opening: Conversation, reply: Conversation) -> Conversation:
+    return Conversation((*opening.turns, *reply.turns), reply.tools or opening.tools)

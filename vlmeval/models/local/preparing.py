@@ -20,7 +20,7 @@ from vlmeval.models.local.transcripts import ScoredTurn, Transcriber
 from vlmeval.models.local.work import Features, Inputs, LossWork, Span, Work, fit, windows
 from vlmeval.models.minimind.vision import MiniMindEyes
 from vlmeval.models.own.forward import OwnForward
-from vlmeval.records import Picture, Request
+from vlmeval.records import CONTROL_MARK, Picture, Request
 
 _FEATURE_BYTES = 64 << 20
 """About how much memory the features of recent pictures may take."""
@@ -71,7 +71,7 @@ def decoder_of(network: Any) -> Any:
 
 
 def _bytes(text: str) -> int:
-    return len(text.encode(errors="replace"))
+    return len(CONTROL_MARK.sub("", text).encode(errors="replace"))
 
 
 class Preparer:

@@ -63,11 +63,13 @@ class Prompter:
         return rows
 
     def encode_to_end(self, document: str) -> list[int]:
-        """As a trainer takes a document: its own tokens, and EOS."""
-        end = self.model.tokenizer.eos_token_id
+        """As a trainer takes a document: its own tokens, and EOS. Some files have written both ends already."""
+        tokenizer = self.model.tokenizer
+        end = tokenizer.eos_token_id
         if end is None:
-            raise ItemError("The tokenizer has no end token to close a document with. Leave out --metric loss.")
-        return [*self._tokenize([document], False)[0], end]
+            raise ItemError("The tokenizer has no end token to close a document with. Pass --metric perplexity.")
+        ids = self._tokenize([document.removeprefix(tokenizer.bos_token or "")], False)[0]
+        return ids if ids and document.rstrip().endswith(tokenizer.eos_token) else [*ids, end]
 
     def split(self, prompt: str, request: Request) -> tuple[str, list[int], list[list[int]]]:
         """The context, its tokens, and each continuation's tokens.

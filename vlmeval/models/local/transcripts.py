@@ -48,7 +48,7 @@ class Transcriber:
         closing = self._closing if request.chat else self._plain_ending(_MARK)
         turns = []
         for index, message in enumerate(messages):
-            if message.role != "assistant" or index < first:
+            if message.role != "assistant" or message.masked or index < first:
                 continue
             marked = self.write([*messages[:index], _MARK, *messages[index + 1 :]], request)
             before, mark, after = marked.partition(_MARK.text)
