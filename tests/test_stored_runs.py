@@ -109,7 +109,8 @@ def test_it_resumes_with_no_work_and_compares_with_a_new_run(cli, name, inputs, 
     shutil.copytree(stored, "resumed")
     shutil.copytree(stored, "untouched")
 
-    command = [*released.COMMANDS[name], *(["--window", "32768"] if name == "trained" else [])]  # See CHANGELOG.md.
+    upgrade = {"trained": ["--window", "32768"], "yaml": ["--metric", "perplexity"]}  # See CHANGELOG.md.
+    command = [*released.COMMANDS[name], *upgrade.get(name, [])]
     assert cli(*command, "--out", "resumed").status == 0
     assert not model_calls and journals(Path("resumed")) == journals(stored)
     assert_same_results(stored, Path("resumed"), named_window=name == "trained")

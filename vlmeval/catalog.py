@@ -142,7 +142,9 @@ def _distinct_names(files: list[Path]) -> list[str]:
 def _refuse_idle_options(tasks: list[FileTask], paths: Iterable[Path], options: FileOptions) -> None:
     """A file may keep its own metric, as long as another takes the one that was asked for."""
     # Plain text alone is let through with its notice, so that one --metric serves a script over all of a user's files.
-    if all(task.unfit_metric for task in tasks) and any(task.method != "perplexity" for task in tasks):
+    if all(task.unfit_metric for task in tasks) and any(
+        task.method not in ("perplexity", "text_loss") for task in tasks
+    ):
         refuse_all([f"--metric {options.metric} cannot apply to {task.unfit_metric}" for task in tasks])
     if options.sheet and tasks and not any(path.suffix.lower() == ".xlsx" for path in paths):
         raise VlmevalError("--sheet is for workbooks, and there is none here. Leave it out.")

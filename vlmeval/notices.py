@@ -151,6 +151,7 @@ SEVERAL_RIGHT = Kind(
 UNPLACED_PICTURES = Kind(
     "unplaced-pictures", "{count} rows have no <image> in their text, so their picture is not shown, as in training."
 )
+UNSCORED_ROWS = Kind("unscored-rows", "{count} rows are left out, as the file marks their replies unwanted or masked.")
 TEXT_IN_PARTS = Kind(
     "text-in-parts",
     "A text of over {longest:,} characters is scored in parts of up to {size:,}, each an item with no earlier context.",

@@ -168,7 +168,7 @@ def test_text_files_are_documents():
         "One.\nTwo.",
         "三。",
     ]
-    assert own_task(making.jsonl(Path("p.jsonl"), [{"text": " a "}]), Settings()).method == "perplexity"
+    assert own_task(making.jsonl(Path("p.jsonl"), [{"text": " a "}]), Settings()).method == "text_loss"
 
 
 @pytest.mark.parametrize("opening", ["a.png", "a.bmp", "a.TIF", "a.webp", "\na.png"])

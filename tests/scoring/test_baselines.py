@@ -78,7 +78,8 @@ def test_a_uniform_model_counts_tokens(cli, llm):
         row | {"choices": [f"{choice}{n}" for choice in row["choices"]], "answer": f"ab{n}"}
         for n, row in enumerate(rows)
     ]
-    texts = making.jsonl(Path("t.jsonl"), [{"text": f"Text {n}."} for n in range(9)])
+    texts = Path("t.txt")
+    texts.write_text("\n\n".join(f"Text {n}." for n in range(9)), encoding="utf-8")
     tasks = vlmeval.evaluate(llm, [making.jsonl(Path("q.jsonl"), rows), texts], out="run").tasks
     assert baseline(tasks["q"]["metrics"]["acc"]) == ("uniform-model", 1, False)
     assert baseline(tasks["t"]["metrics"]["bits_per_byte"])[:2] == ("uniform-model", math.log2(making.VOCABULARY))

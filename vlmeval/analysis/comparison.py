@@ -41,7 +41,7 @@ from vlmeval.store.outputs import (
 )
 
 # On a small model these move sooner than the headline.
-_BESIDE_HEADLINE = ("acc_norm", "match", "gold_prob", "margin", "ended", "loops")
+_BESIDE_HEADLINE = ("acc_norm", "match", "label_accuracy", "gold_prob", "margin", "ended", "loops")
 
 
 def compare(

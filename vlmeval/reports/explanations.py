@@ -15,6 +15,7 @@ EXPLANATIONS = {
     "gold_prob": "The right choice's share of the probability. It moves before accuracy does.",
     "gold_bpb": "Bits per byte of the right answer. Lower is better.",
     "loss": "Nats per token, as a trainer prints it. Lower is better.",
+    "label_accuracy": "The share of rows in which the model's own reply gives the label.",
     "token_accuracy": "The share of tokens that were the model's first choice.",
     "bits_per_byte": "Bits needed for each byte of text. Lower is better, and it compares across tokenizers.",
     "perplexity": "How unexpected the right word is. Lower is better.",

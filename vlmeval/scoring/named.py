@@ -36,6 +36,8 @@ NAMED = {
     "last_word": likelihood.LAST_WORD,
     "perplexity": likelihood.PERPLEXITY,
     "loss": losses.LOSS,
+    "text_loss": losses.TEXT_LOSS,
+    losses.LABEL_LOSS_NAME: losses.LABEL_LOSS,
     "preference": losses.PREFERENCE,
     "yes_no": closed.yes_no(),
     "choice": closed.choice(),

@@ -19,7 +19,7 @@ from vlmeval.task import FileTask
 
 METRICS = (
     *("acc", "match", "exact_match", "contains", "keywords", "json", "tool_calls", "loss", "vqa_accuracy"),
-    *("anls", "relaxed_accuracy", "cer", "yes_no", "caption", "judge"),
+    *("anls", "relaxed_accuracy", "cer", "yes_no", "caption", "judge", "perplexity"),
 )
 LARGE = 32 << 20
 """Bytes. Under `--limit`, a training file beyond this is read no further than the limit."""
@@ -37,6 +37,8 @@ def own_task(path: Path, options: FileOptions, need_pictures: bool = True) -> Fi
         task = _compile(path, table, replace(options, metric=None), need_pictures)
         note = notices.OWN_METRIC(metric=str(options.metric), reason=str(reason))
         task = replace(task, notes=(*task.notes, note), unfit_metric=f"{path}: {reason}")
+    if head and len(list(task.samples())) < len(head.rows):  # Some rows give no item, so the limit needs more.
+        return own_task(path, replace(options, limit=None), need_pictures)
     return replace(task, prompt=options.prompt or "", first_rows_only=head is not None)
 
 
@@ -77,6 +79,8 @@ def _compile(path: Path, table: Table, options: FileOptions, need_pictures: bool
         task = training.documents(file)
     elif layouts.wants_loss(file.columns, options) and not _can_be_ranked(file):
         task = training.losses(file, in_turns)
+    elif options.metric == "perplexity":
+        raise UnfitMetric("It is not plain text, so it has no perplexity.")
     else:
         task = questions(file, in_turns)
     if need_pictures:

@@ -27,6 +27,10 @@ class UnfitMetric(Exception):
     """`--metric` cannot apply to this file. The message says why."""
 
 
+class NotScored(Exception):
+    """A row has no reply that a trainer would learn, so it gives no item."""
+
+
 @dataclass
 class OwnFile:
     path: Path
@@ -41,15 +45,12 @@ class OwnFile:
     """Where each item's row is, by its id."""
     unplaced_pictures: int = 0
     """How many rows have a picture that is not shown."""
+    unscored_rows: int = 0
 
     @property
     def from_kit(self) -> bool:
         """It is in VLMEvalKit's format."""
         return self.path.suffix.lower() == ".tsv" and "index" in self.columns.names
-
-    @functools.cached_property
-    def has_pictures(self) -> bool:
-        return any(self.columns.peek(row, role) for row in self.columns.rows for role in ("image", "more images"))
 
     def task(self, samples: list[Sample], scorer: Scorer, **fields: Any) -> FileTask:
         refuse_all(self.problems)
@@ -65,6 +66,8 @@ class OwnFile:
                 name = self._id(row) if has_ids else str(number)
                 self.places[name] = row.place
                 samples.append(replace(make(name, row), categories=self._categories(row)))
+            except NotScored:
+                self.unscored_rows += 1
             except CellError as error:
                 self.problems.append(f"{row.place}: {error}.")
         return samples

@@ -64,4 +64,6 @@ def notes(file: OwnFile) -> Iterator[Notice]:
         yield notices.OWN_PROMPT_UNUSED(column=columns.names[columns.column("conversations")])
     if file.unplaced_pictures:
         yield notices.UNPLACED_PICTURES(count=file.unplaced_pictures)
+    if file.unscored_rows:
+        yield notices.UNSCORED_ROWS(count=file.unscored_rows)
     yield from file.notes
