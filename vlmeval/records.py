@@ -204,6 +204,8 @@ class Response:
     """The parts of the request for which the prompt had no place, such as "tools"."""
     stretches: tuple[tuple[float, int, int, int], ...] = ()
     """Of a text of several windows, for each run of them: its log-likelihood, tokens, first choices and bytes."""
+    end_loglikelihood: float | None = None
+    """Of a document's loss, the part that its closing EOS has. A perplexity leaves that out."""
 
     @property
     def reply(self) -> str:

@@ -78,7 +78,6 @@ def test_windows_predict_each_token_once(length, window, stride):
 def test_a_uniform_model_has_its_vocabulary_size_as_perplexity(tmp_path, options):
     model = making.clone(tmp_path, making.minimind_weights() | {"lm_head.weight": torch.zeros(making.VOCABULARY, 32)})
     file = making.jsonl(tmp_path / "text.jsonl", [{"text": "0123456789"}, {"text": "x" * 100}])
-    options = options | {"metric": "perplexity"}
     results = vlmeval.evaluate(model, file, out="run", **options).flat()
     assert results["text/token_perplexity"] == pytest.approx(making.VOCABULARY)
     assert results["text/bits_per_byte"] == pytest.approx(math.log2(making.VOCABULARY))

@@ -14,6 +14,7 @@ from vlmeval.notices import Notice
 from vlmeval.records import Response, Sample
 from vlmeval.scoring import matching, questions
 from vlmeval.scoring.likelihood import PERPLEXITY_OF_ANY_LANGUAGE, ranked
+from vlmeval.scoring.losses import LABEL_LOSS_NAME
 from vlmeval.scoring.metrics import Score, Scorer, sharing_counts
 from vlmeval.scoring.replies import REPLIES
 from vlmeval.scoring.sampling import with_samples
@@ -109,8 +110,10 @@ def score_task(
         raise ScorerMissing(notices.OWN_SCORER() if header.scorer_from == "program" else not_installed)
     if header.from_file and header.scorer == "perplexity":
         scorer = PERPLEXITY_OF_ANY_LANGUAGE
-    if header.from_file and rescoring.metric_of(header) == "match":
+    by_match = header.from_file and rescoring.metric_of(header) == "match"
+    if by_match or header.scorer == LABEL_LOSS_NAME:
         samples = matching.with_rivals(samples)
+    if by_match:
         scorer = questions.fitted_to(samples, scorer)
     if header.ranked_replies:
         scorer = ranked(scorer)

@@ -4,11 +4,12 @@ import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from vlmeval.records import CONTROL_MARK, Response, Sample
 from vlmeval.scoring.likelihood import PERPLEXITY_OF_ANY_LANGUAGE
 from vlmeval.scoring.matching import MATCH
-from vlmeval.scoring.metrics import Metric, Score, Scorer
+from vlmeval.scoring.metrics import Metric, Score, Scorer, Totals
 from vlmeval.scoring.reading.text import bare
 
 LABEL_LOSS_NAME = "label_loss"
@@ -30,7 +31,18 @@ def _score_loss(sample: Sample, response: Response) -> Score:
 def _score_text(sample: Sample, response: Response) -> Score:
     words_alone = replace(sample, prompt=CONTROL_MARK.sub("", sample.prompt))
     words = PERPLEXITY_OF_ANY_LANGUAGE.score(words_alone, response).counts["words"]
-    return _score_loss(sample, response).adding({"words": words})
+    end = math.nan if response.end_loglikelihood is None else response.end_loglikelihood
+    return _score_loss(sample, response).adding({"words": words, "end_loglikelihood": end, "ends": int(end != 0)})
+
+
+def _without_ends(metric: Metric) -> Metric:
+    """A trainer scores the EOS that closes a document, and lm-eval does not."""
+
+    def compute(totals: Totals) -> Any:
+        loglikelihood = totals["loglikelihood"] - totals["end_loglikelihood"]
+        return metric.compute({**totals, "loglikelihood": loglikelihood, "tokens": totals["tokens"] - totals["ends"]})
+
+    return replace(metric, compute=compute)
 
 
 def _score_label(sample: Sample, response: Response) -> Score:
@@ -68,26 +80,14 @@ def _score_preference(sample: Sample, response: Response) -> Score:
 
 
 _NEEDS = "every row, and some have failed or do not fit the context"
-LOSS = Scorer(
-    _score_loss,
-    (
-        Metric("loss", lambda t: -t["loglikelihood"] / t["tokens"], "number", higher_is_better=False, needs=_NEEDS),
-        Metric(
-            "bits_per_byte",
-            lambda t: -t["loglikelihood"] / t["bytes"] / math.log(2),
-            "number",
-            higher_is_better=False,
-            needs=_NEEDS,
-        ),
-        Metric.mean("token_accuracy", "right_tokens", "tokens", needs=_NEEDS),
-    ),
-    marked_by="",
-)
-_PERPLEXITIES = tuple(metric for metric in PERPLEXITY_OF_ANY_LANGUAGE.metrics if metric.kind == "log")
-TEXT_LOSS = Scorer(_score_text, LOSS.metrics + _PERPLEXITIES, marked_by="")
+_LOSS = Metric("loss", lambda t: -t["loglikelihood"] / t["tokens"], "number", higher_is_better=False, needs=_NEEDS)
+_TOKEN_ACCURACY = Metric.mean("token_accuracy", "right_tokens", "tokens", needs=_NEEDS)
+_OF_TEXT = PERPLEXITY_OF_ANY_LANGUAGE.metrics
+LOSS = Scorer(_score_loss, (_LOSS, replace(_OF_TEXT[0], needs=_NEEDS), _TOKEN_ACCURACY), marked_by="")
+TEXT_LOSS = Scorer(_score_text, (_LOSS, *map(_without_ends, _OF_TEXT), _TOKEN_ACCURACY), marked_by="")
 LABEL_LOSS = Scorer(
     _score_label,
-    (LOSS.metrics[0], Metric.mean("label_accuracy", chance="chance"), *LOSS.metrics[1:]),
+    (_LOSS, Metric.mean("label_accuracy", chance="chance"), *LOSS.metrics[1:]),
     _with_chance,
     marked_by="label_accuracy",
 )

@@ -38,7 +38,8 @@ def documents(file: OwnFile) -> FileTask:
     texts = [sample.prompt for sample in whole]
     if _metric_of_documents(file, texts) == "perplexity":
         return file.task(samples, scorer("perplexity"), method="perplexity", use_chat=False)
-    return file.task(samples, scorer("text_loss"), method="text_loss", use_chat=False, version=_version(texts))
+    scoring = scorer(file.options.metric or "text_loss")
+    return file.task(samples, scoring, method="text_loss", use_chat=False, version=_version(texts))
 
 
 def _metric_of_documents(file: OwnFile, texts: list[str]) -> str:

@@ -17,7 +17,7 @@ from vlmeval.models.local.plain import is_prefix_lm
 from vlmeval.models.local.processing import PicturesProcessor, process
 from vlmeval.models.local.prompts import Prompter, left_out
 from vlmeval.models.local.transcripts import ScoredTurn, Transcriber
-from vlmeval.models.local.work import Features, Inputs, LossWork, Span, Work, fit, windows
+from vlmeval.models.local.work import Features, Inputs, LossWork, Span, Work, closed_windows, fit, windows
 from vlmeval.models.minimind.vision import MiniMindEyes
 from vlmeval.models.own.forward import OwnForward
 from vlmeval.records import CONTROL_MARK, Picture, Request
@@ -139,13 +139,21 @@ class Preparer:
             ids = self._prompter.encode_to_end(document)
         else:
             ids = self._prompter.encode([document], bos=False)[0]  # The first window opens with the prefix anyway.
-        spans = tuple(windows(ids, self._prompter.prefix_id, request.window, request.stride))
+        ends_in_eos = request.with_end and ids[-1] == self._model.tokenizer.eos_token_id
+        cut = closed_windows if ends_in_eos else windows
+        spans = tuple(cut(ids, self._prompter.prefix_id, request.window, request.stride))
         scored = (span.ids[-span.scored :] for span in spans) if len(spans) > 1 else ()
         sizes = tuple(_bytes(self._model.tokenizer.decode(list(each))) for each in scored)
         if request.with_end:
             owners = (0,) * len(spans)
             return LossWork(
-                request, document, spans, window_bytes=sizes, owners=owners, byte_counts=(_bytes(document),)
+                request,
+                document,
+                spans,
+                window_bytes=sizes,
+                owners=owners,
+                byte_counts=(_bytes(document),),
+                ends_in_eos=ends_in_eos,
             )
         return Work(request, document, spans, window_bytes=sizes)
 

@@ -90,6 +90,8 @@ class LossWork(Work):
     byte_counts: tuple[int, ...]
     """For each conversation."""
     cut_off: bool = False
+    ends_in_eos: bool | None = None
+    """Set for a document."""
 
     def response(self, results: Sequence[Prediction]) -> Response:
         totals = [0.0] * len(self.byte_counts)
@@ -110,6 +112,7 @@ class LossWork(Work):
             byte_counts=self.byte_counts,
             stretches=self.stretches(results),
             left_out=self.left_out,
+            end_loglikelihood=None if self.ends_in_eos is None else results[-1][0][-1] * self.ends_in_eos,
         )
 
 
@@ -139,6 +142,14 @@ def windows(ids: list[int], prefix_id: int, window: int, stride: int) -> Iterato
         start = max(0, end - window)
         yield Span(tuple(tokens[start : end + 1]), scored=end - done)
         done = end
+
+
+def closed_windows(ids: list[int], prefix_id: int, window: int, stride: int) -> tuple[Span, ...]:
+    """As `windows`, for a document that ends in EOS. That token moves no window, so the text's stay lm-eval's."""
+    *spans, last = list(windows(ids[:-1], prefix_id, window, stride)) or [Span((prefix_id,))]
+    if len(last.ids) <= window:
+        return (*spans, Span((*last.ids, ids[-1]), last.scored + 1))
+    return (*spans, last, Span((*last.ids[1:], ids[-1]), 1))
 
 
 def fit(ids: list[int], room: int, has_pictures: bool) -> list[int]:
