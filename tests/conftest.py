@@ -1,4 +1,5 @@
 import os
+import shlex
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -67,6 +68,11 @@ class Outcome:
     def said(self):
         """Both streams, without the line wrapping."""
         return " ".join((self.out + self.err).split())
+
+    @property
+    def commands(self):
+        """The arguments of each command that a refusal offers."""
+        return [shlex.split(line)[1:] for line in self.err.splitlines() if line.startswith("  vlmeval ")]
 
 
 @pytest.fixture

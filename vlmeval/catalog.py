@@ -101,6 +101,8 @@ def resolve(names: Iterable[TaskName], options: FileOptions, need_pictures: bool
                 if isinstance(task, FileTask):
                     paths[id(task)] = Path(str(name)).expanduser()
         except VlmevalError as error:
+            if len(distinct) == 1:  # It may come with commands that settle it.
+                raise
             problems.append(str(error))
     tasks: dict[str, Task] = {}
     for task in _named_apart(found, paths):

@@ -239,11 +239,11 @@ def test_usual_names_yield_to_sure_ones_and_the_rest_are_named():
         "题型": "category",
         "备注": "not used",
     }
-    assert notes(task).startswith("Not used: response, 备注.")
+    assert not task.notes
 
     task = compiled("question,prompt,answer,output,system\nQ,P,a,o,nervous\n")
-    assert next(iter(task.samples())) == first("question,answer\nQ,a\n") and "prompt, output, system" in notes(task)
-    assert "messages.name" in notes(compiled([{"messages": [*chat("Q"), chat("Q", "a")[1] | {"name": "Bo"}]}]))
+    assert next(iter(task.samples())) == first("question,answer\nQ,a\n")
+    assert "messages.name" in compiled([{"messages": [*chat("Q"), chat("Q", "a")[1] | {"name": "Bo"}]}]).columns
     assert compiled([{"text": "T", "source": "web"}]).columns == {"text": "text", "source": "not used"}
 
 
@@ -258,15 +258,14 @@ def test_an_unused_column_of_pictures_is_refused():
     for name in ("a", "b"):
         Path(f"{name}.png").write_bytes(making.png())
     content = "question,answer,截图\nQ,x,a.png\n"
-    assert "Pass --column image=截图 to show them, or --column image= to go without" in refusal(content)
+    assert "the column 截图 holds pictures" in refusal(content)
     assert first(content, columns={"image": "截图"}).pictures and not first(content, columns={"image": ""}).pictures
     assert len(first("question,answer,图片1,图片2\nQ,x,a.png,b.png\n").pictures) == 2
-    assert "--column image=img to go without" in refusal("question,answer,img,mask\nQ,x,a.png,b.png\n")
+    assert "--column image=img" in refusal("question,answer,img,mask\nQ,x,a.png,b.png\n")
 
 
 def test_a_template_places_documents_and_a_lost_input_is_noticed():
     row = {"question": "When?", "answer": "9", "documents": [{"id": "D0", "text": "At six."}, {"text": "At nine."}]}
-    assert "Not used: documents" in notes(compiled([row]))
     assert first([row], prompt="{documents}\n{question}").prompt == "At six.\nAt nine.\nWhen?"
     rows = [
         {"instruction": "Opposite?", "input": word, "output": other} for word, other in (("up", "down"), ("in", "out"))
@@ -277,7 +276,7 @@ def test_a_template_places_documents_and_a_lost_input_is_noticed():
 
 def test_a_files_own_lettered_prompt_is_offered():
     row = {"question": "Q", "options": {"A": "x", "B": "y"}, "answer": "B", "conversations": chat("Q A.x B.y", "B")}
-    assert "--column conversations=conversations" in notes(compiled([row]))
+    assert "--column conversations=conversations" in refusal([row])
     sample = first([row], columns={"conversations": "conversations"})
     assert (sample.prompt, sample.choices, sample.gold) == ("Q A.x B.y", ("A", "B"), 1)
 

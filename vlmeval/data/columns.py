@@ -1,18 +1,13 @@
-"""Read the cells of a user's file as text, lists, JSON and pictures."""
+"""Read the cells of a user's file as text, lists, JSON and ids."""
 
 import ast
-import base64
-import binascii
 import contextlib
 import json
 import math
 import unicodedata
-from pathlib import Path
 from typing import Any
 
 from vlmeval.data.tables import Number
-from vlmeval.errors import ItemError
-from vlmeval.records import Picture
 
 LETTERS = "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 
@@ -79,44 +74,9 @@ def json_value(cell: Any) -> Any:
     return cell if cell is None or isinstance(cell, str | int | float) else text(cell)
 
 
-def picture(cell: Any, folder: Path, place: str, required: bool) -> Picture:
-    """A path relative to the data file, base64, bytes, or an image as `datasets` stores it."""
-    if isinstance(cell, dict):
-        cell = cell.get("bytes") or cell.get("path")
-    if isinstance(cell, bytes):
-        return Picture(place, lambda: cell)
+def item_id(cell: Any) -> str:
+    """In a task's file and in predictions alike. pandas writes 7.0 for 7 if the column has gaps."""
     name = text(cell)
-    if is_base64(name):
-        return Picture(place, lambda: _from_base64(name, place))
-    if name.startswith(("http://", "https://")):
-        raise CellError(f"the picture {name} is an address. Download it, and give its path")
-    slashed = name.replace("\\", "/")
-    spellings = [name, _decomposed(name), slashed, _decomposed(slashed)]
-    paths = (folder / spelling for spelling in spellings)
-    path = next(filter(_is_file, paths), None)
-    if path is None and required:
-        raise CellError(f"the picture {name} is missing (looked in {folder})")
-    return Picture(name, (path or folder / name).read_bytes)
-
-
-def is_base64(cell: str) -> bool:
-    """Base64 has no full stop, and a picture's path has one before its suffix."""
-    return cell.startswith("data:image/") or (len(cell) > 64 and "." not in cell)
-
-
-def _from_base64(cell: str, place: str) -> bytes:
-    try:
-        return base64.b64decode(cell.rpartition(",")[2])
-    except (binascii.Error, ValueError) as error:
-        raise ItemError(f"The picture at {place} is not valid base64.") from error
-
-
-def _decomposed(name: str) -> str:
-    return unicodedata.normalize("NFD", name)  # As macOS may store it.
-
-
-def _is_file(path: Path) -> bool:
-    try:
-        return path.is_file()
-    except (OSError, ValueError):
-        return False
+    if not name:
+        raise CellError("the id is empty")
+    return name[:-2] if name.endswith(".0") and name[:-2].isdecimal() else name

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from vlmeval.data.headers import HEADER_WITHIN, Texts, column_names, find_header, known_names, named_cells
-from vlmeval.data.pictures import SUFFIXES as PICTURE_SUFFIXES
 from vlmeval.data.table_types import TableRow
 from vlmeval.errors import VlmevalError, refuse_all, some
 
@@ -16,19 +15,6 @@ _OPENING = 100_000  # Characters in which the header is looked for.
 
 Grid = list[tuple[int, list[str]]]
 """Rows of cells, each with its line number."""
-
-
-def is_label_list(text: str) -> bool:
-    """An OCR data set's list has no header. It opens with a picture's path and a tab."""
-    first_line = re.search(r"(?m)^.*\S.*", text)
-    path, tab, _ = (first_line[0] if first_line else "").partition("\t")
-    return bool(tab) and path.strip().lower().endswith(PICTURE_SUFFIXES)
-
-
-def label_rows(name: str, text: str) -> list[TableRow]:
-    lines = [(number, line.split("\t")) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
-    columns = ("image", "answer", "category")
-    return [TableRow(f"{name}, line {number}", dict(zip(columns, cells, strict=False))) for number, cells in lines]
 
 
 def separated_rows(name: str, text: str, known: set[str]) -> list[TableRow]:
@@ -43,6 +29,14 @@ def separated_rows(name: str, text: str, known: set[str]) -> list[TableRow]:
             raise
         # Much TSV quotes nothing.
         grid = _grid(name, body, skipped, delimiter=separator, quoting=csv.QUOTE_NONE)
+    if line := _stray_quote(grid, text.split("\n"), separator, spaced):
+        unquoted = _grid(name, body, skipped, delimiter=separator, quoting=csv.QUOTE_NONE)
+        if separator != "\t" or len({len(cells) for _, cells in unquoted}) > 1 or _quotes_cells(unquoted):
+            raise VlmevalError(
+                f"{name}, line {line}: a quotation mark opens a cell that takes in the next lines, though they look "
+                'like rows. Put that cell in quotes and double its own (""), or save the table as .xlsx.'
+            )
+        grid = unquoted
     if not grid:
         return []
     header_line, header = grid[0]
@@ -57,6 +51,27 @@ def separated_rows(name: str, text: str, known: set[str]) -> list[TableRow]:
         )
     refuse_all(problems)
     return [TableRow(f"{name}, line {line}", named_cells(_by_column(cells), names)) for line, cells in rows]
+
+
+def _stray_quote(grid: Grid, lines: list[str], separator: str, spaced: bool) -> int:
+    """The line of a quotation mark that pairs with one in a later row, and so makes one cell of all between, or 0.
+
+    A file in which some cell of several lines is plainly one was written by a program that knows how to quote.
+    """
+    between = re.compile(re.escape(separator) + ("" if spaced or separator == "\t" else "(?! )"))  # Not as in prose.
+    suspects = []
+    for line, cells in grid:
+        if breaks := [cell.count("\n") for cell in cells if "\n" in cell]:
+            spanned = filter(str.strip, lines[line - 1 : line + sum(breaks)])
+            are_rows = [len(between.split(one)) == len(grid[0][1]) > 1 for one in spanned]
+            if len(breaks) > 1 or not are_rows[0] or 2 * sum(are_rows) <= len(are_rows):
+                return 0
+            suspects.append(line)
+    return next(iter(suspects), 0)
+
+
+def _quotes_cells(unquoted: Grid) -> bool:
+    return any(len(cell) > 1 and cell[0] == cell[-1] == '"' for _, cells in unquoted for cell in cells)
 
 
 def _layout(name: str, text: str, known: set[str]) -> tuple[str, int]:

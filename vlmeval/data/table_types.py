@@ -23,6 +23,8 @@ class Table:
     inferred_encoding: str = ""
     labels: bool = False
     """It is a list of picture paths and their texts, with no header, as OCR data sets use."""
+    illegible: int = 0
+    """How many of that list's pictures were left out, as none of their boxes has a text."""
     sheet: str = ""
     """The workbook's sheet that was read."""
     other_sheets: tuple[str, ...] = ()

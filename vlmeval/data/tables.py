@@ -5,9 +5,10 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
-from vlmeval.data.csv_tables import is_label_list, label_rows, separated_rows
+from vlmeval.data.csv_tables import separated_rows
 from vlmeval.data.decoding import decode
 from vlmeval.data.json_tables import json_rows
+from vlmeval.data.label_lists import is_label_list, label_table
 from vlmeval.data.parquet_tables import parquet_rows
 from vlmeval.data.table_types import Number, Table, TableRow, column_key
 from vlmeval.data.workbooks import read_workbook
@@ -19,6 +20,7 @@ __all__ = [
     "Table",
     "TableRow",
     "column_key",
+    "is_json",
     "read_bytes",
     "read_file",
     "read_table",
@@ -54,15 +56,20 @@ def read_table(name: str, content: bytes, expected: Collection[str], sheet: str 
     elif suffix in SUFFIXES:
         text, encoding = decode(name, content)
         text = re.sub(r"\A\s*```\w*\n(.*)\n```\s*\Z", r"\n\1", text, flags=re.DOTALL)  # Pasted from a chat.
-        if suffix in JSON_SUFFIXES:
+        if suffix in JSON_SUFFIXES or (suffix == ".txt" and is_json(text)):
             table = Table(json_rows(name, text, known), encoding)
         elif is_label_list(text):
-            table = Table(label_rows(name, text), encoding, labels=True)
+            table = label_table(name, text, encoding)
         else:
             table = Table(separated_rows(name, text, known), encoding)
     else:
         raise VlmevalError(f"{name} is not a kind of file that can be read. Save it as one of {', '.join(SUFFIXES)}.")
     return with_rows(name, table)
+
+
+def is_json(text: str) -> bool:
+    """Whether it opens as JSON rows do."""
+    return bool(re.match(r'\s*\[?\s*\{\s*"[^"\n]+"\s*:', text))
 
 
 def with_rows(name: str, table: Table) -> Table:

@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from vlmeval.data import columns
 from vlmeval.data.arrow import Row
 from vlmeval.data.conversion import quiet_datasets
 from vlmeval.data.lm_eval.config import Config, Function, as_list, only_keys, render
+from vlmeval.data.picture_cells import PictureCells, is_base64
 from vlmeval.data.pictures import encode
 from vlmeval.data.sources import LOCAL
 from vlmeval.errors import VlmevalError, first_line
@@ -185,5 +185,5 @@ def _picture(cell: Any, folder: Path, name: str) -> Picture:
     if hasattr(cell, "save"):
         return Picture(f"row {name}", lambda: encode(cell))
     # A path is tried from the working directory, and then from beside the YAML file.
-    here = isinstance(cell, str) and not columns.is_base64(cell) and Path(cell).is_file()
-    return columns.picture(cell, Path() if here else folder, f"row {name}", required=True)
+    here = isinstance(cell, str) and not is_base64(cell) and Path(cell).is_file()
+    return PictureCells(Path() if here else folder, required=True).open(cell, f"row {name}")

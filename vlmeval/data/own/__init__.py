@@ -1,18 +1,19 @@
 """Compile a user's data file to a task. docs/own-data.md is the specification."""
 
-import re
 from dataclasses import replace
 from pathlib import Path
 
 from vlmeval import notices
-from vlmeval.data.csv_tables import is_label_list
-from vlmeval.data.decoding import decode
+from vlmeval.data.decoding import decode as decode
 from vlmeval.data.heads import read_head
 from vlmeval.data.own import layouts, training, unused
 from vlmeval.data.own.questions import questions
 from vlmeval.data.own.roles import Columns, expected_names
 from vlmeval.data.own.rows import OwnFile, UnfitMetric
-from vlmeval.data.tables import Table, TableRow, read_bytes, read_file
+from vlmeval.data.own.texts import read_text_file
+from vlmeval.data.tables import Table, read_file
+from vlmeval.data.tables import TableRow as TableRow
+from vlmeval.data.tables import read_bytes as read_bytes
 from vlmeval.errors import VlmevalError, suggestion
 from vlmeval.options import FileOptions
 from vlmeval.task import FileTask
@@ -26,20 +27,22 @@ LARGE = 32 << 20
 
 
 def own_task(path: Path, options: FileOptions, need_pictures: bool = True) -> FileTask:
+    head = _head(path, options)
+    task = compile_table(path, head or _read(path, options), options, need_pictures)
+    return replace(task, first_rows_only=head is not None)
+
+
+def compile_table(path: Path, table: Table, options: FileOptions, need_pictures: bool) -> FileTask:
     if options.metric not in (None, *METRICS):
         hint = suggestion(str(options.metric), METRICS)
         raise VlmevalError(f"There is no metric {options.metric}.{hint} There are: {', '.join(METRICS)}.")
-    head = _head(path, options)
-    table = head or _read(path, options)
     try:
         task = _compile(path, table, options, need_pictures)
     except UnfitMetric as reason:
         task = _compile(path, table, replace(options, metric=None), need_pictures)
         note = notices.OWN_METRIC(metric=str(options.metric), reason=str(reason))
         task = replace(task, notes=(*task.notes, note), unfit_metric=f"{path}: {reason}")
-    if head and len(list(task.samples())) < len(head.rows):  # Some rows give no item, so the limit needs more.
-        return own_task(path, replace(options, limit=None), need_pictures)
-    return replace(task, prompt=options.prompt or "", first_rows_only=head is not None)
+    return replace(task, prompt=options.prompt or "")
 
 
 def _head(path: Path, options: FileOptions) -> Table | None:
@@ -57,13 +60,7 @@ def _head(path: Path, options: FileOptions) -> Table | None:
 
 def _read(path: Path, options: FileOptions) -> Table:
     if path.suffix.lower() == ".txt":
-        content, encoding = decode(str(path), read_bytes(path))
-        if not is_label_list(content):
-            lines = "\n".join(line.rstrip() for line in content.replace("\xa0", " ").split("\n"))
-            documents = [part for part in re.split(r"\n\n+", lines.strip("\n")) if part]
-            if not documents:
-                raise VlmevalError(f"{path} has no text.")
-            return Table([TableRow(str(path), {"text": document}) for document in documents], encoding)
+        return read_text_file(path, options)
     return read_file(path, expected_names(options.columns), options.sheet)
 
 
@@ -83,8 +80,7 @@ def _compile(path: Path, table: Table, options: FileOptions, need_pictures: bool
         raise UnfitMetric("It is not plain text, so it has no perplexity.")
     else:
         task = questions(file, in_turns)
-    if need_pictures:
-        unused.refuse_unused_pictures(file.columns)
+    unused.refuse_meaningful(file)
     return replace(task, columns=file.columns.uses(), notes=tuple(unused.notes(file)))
 
 

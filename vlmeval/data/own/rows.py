@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from vlmeval.data import columns as cells
-from vlmeval.data.columns import LETTERS, CellError, items, text
+from vlmeval.data.columns import LETTERS, CellError, item_id, items, text
 from vlmeval.data.own.roles import ROLES, Columns, is_empty
+from vlmeval.data.picture_cells import PictureCells
 from vlmeval.data.tables import Table, TableRow, column_key
 from vlmeval.errors import refuse_all
 from vlmeval.languages import english
@@ -73,9 +74,7 @@ class OwnFile:
         return samples
 
     def _id(self, row: TableRow) -> str:
-        name = re.sub(r"^(\d+)\.0$", r"\1", text(self.columns.cell(row, "id")))  # pandas writes 7.0 if there are gaps.
-        if not name:
-            raise CellError("the id is empty")
+        name = item_id(self.columns.cell(row, "id"))
         if name in self.places:
             first = self.places[name].rpartition(", ")[2]
             raise CellError(f"the id {name} is a duplicate of the one at {first} (--column id= numbers rows instead)")
@@ -103,7 +102,11 @@ class OwnFile:
         return self.open_all(listed, row)
 
     def open_all(self, listed: Iterable[Any], row: TableRow) -> tuple[Picture, ...]:
-        return tuple(cells.picture(one, self.path.parent, row.place, self.need_pictures) for one in listed)
+        return tuple(self._picture_cells.open(one, row.place) for one in listed)
+
+    @functools.cached_property
+    def _picture_cells(self) -> PictureCells:
+        return PictureCells(self.path.parent, self.need_pictures)
 
     @functools.cached_property
     def _kit_pictures(self) -> dict[str, str]:

@@ -1,0 +1,64 @@
+"""An OCR data set's list: on each line a picture's path, a tab, and its text or PaddleOCR's boxes."""
+
+import json
+import re
+from typing import Any, NamedTuple
+
+from vlmeval.data.pictures import SUFFIXES as PICTURE_SUFFIXES
+from vlmeval.data.table_types import Table, TableRow
+from vlmeval.errors import VlmevalError
+
+_ILLEGIBLE = ("###", "*")  # PaddleOCR's trainer ignores such a box.
+_BOXES = re.compile(r"""\s*\[\s*(\{.*["'](transcription|points)["']|\]\s*$)""")
+
+
+class Box(NamedTuple):
+    top: float
+    bottom: float
+    left: float
+    text: str
+
+
+def is_label_list(text: str) -> bool:
+    """It has no header, and opens with a picture's path and a tab."""
+    first_line = re.search(r"(?m)^.*\S.*", text)
+    path, tab, _ = (first_line[0] if first_line else "").partition("\t")
+    return bool(tab) and path.strip().lower().endswith(PICTURE_SUFFIXES)
+
+
+def label_table(name: str, text: str, encoding: str) -> Table:
+    rows = []
+    illegible = 0
+    for number, line in enumerate(text.split("\n"), 1):
+        if not line.strip():
+            continue
+        place = f"{name}, line {number}"
+        cells = dict(zip(("image", "answer", "category"), line.split("\t"), strict=False))
+        if _BOXES.match(cells.get("answer", "")):
+            cells["answer"] = _transcription(place, cells["answer"])
+            if not cells["answer"]:
+                illegible += 1
+                continue
+        rows.append(TableRow(place, cells))
+    return Table(rows, encoding, labels=True, illegible=illegible)
+
+
+def _transcription(place: str, cell: str) -> str:
+    """The boxes' texts as they are read: line by line, and from the left. They are listed as they were drawn."""
+    try:
+        boxes = [_box(one) for one in json.loads(cell) if one["transcription"].strip() not in ("", *_ILLEGIBLE)]
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise VlmevalError(f"{place}: the boxes must be JSON, each with a transcription and points.") from error
+    lines: list[list[Box]] = []
+    for box in sorted(boxes):
+        if lines and (box.top + box.bottom) / 2 <= lines[-1][0].bottom:
+            lines[-1].append(box)
+        else:
+            lines.append([box])
+    return "\n".join(" ".join(box.text for box in sorted(line, key=lambda box: box.left)) for line in lines)
+
+
+def _box(written: dict[str, Any]) -> Box:
+    xs = [float(x) for x, _ in written["points"]]
+    ys = [float(y) for _, y in written["points"]]
+    return Box(min(ys), max(ys), min(xs), written["transcription"].strip())

@@ -1,0 +1,86 @@
+"""The picture that a cell of a user's file names or holds."""
+
+import base64
+import binascii
+import os
+import unicodedata
+from pathlib import Path
+from typing import Any
+
+from vlmeval.data.columns import CellError, text
+from vlmeval.errors import ItemError
+from vlmeval.records import Picture
+
+_FOLDERS_ABOVE = 3
+
+
+class PictureCells:
+    """One file's. Its paths all start from one folder, so that no namesake elsewhere stands in for a lost picture."""
+
+    def __init__(self, folder: Path, required: bool) -> None:
+        self._folder = folder
+        self._required = required
+        self._root: Path | None = None
+        """Where the first picture was found."""
+
+    def open(self, cell: Any, place: str) -> Picture:
+        """A path, base64, bytes, or an image as `datasets` stores it."""
+        if isinstance(cell, dict):
+            cell = cell.get("bytes") or cell.get("path")
+        if isinstance(cell, bytes):
+            return Picture(place, lambda: cell)
+        name = text(cell)
+        if is_base64(name):
+            return Picture(place, lambda: _from_base64(name, place))
+        try:
+            path = self._find(name)
+        except CellError:
+            if self._required:
+                raise
+            path = self._folder / name
+        return Picture(name, path.read_bytes)
+
+    def _find(self, name: str) -> Path:
+        if name.startswith(("http://", "https://")):
+            raise CellError(f"the picture {name} is an address. Download it, and give its path")
+        beside = _within(self._folder, name)
+        if beside and (self._root in (None, self._folder) or os.path.isabs(name)):
+            if not os.path.isabs(name):
+                self._root = self._folder
+            return beside
+        roots = [self._root] if self._root else self._other_roots()
+        found = [(root, path) for root in roots if (path := _within(root, name))]
+        if not found:
+            raise CellError(f"the picture {name} is missing (looked in {self._root or self._folder})")
+        root, path = found[0]
+        for rival in (beside, *(other for _, other in found)):
+            if rival and not rival.samefile(path):
+                raise CellError(f"the picture {name} may be {path} or {rival}. Give its path from {self._folder}")
+        self._root = root
+        return path
+
+    def _other_roots(self) -> list[Path]:
+        """A trainer's paths start where it is run, which is mostly above its data, or in a folder of pictures."""
+        above = Path(os.path.abspath(self._folder)).parents[:_FOLDERS_ABOVE]
+        return [*above, Path.cwd(), self._folder / "images"]
+
+
+def _within(folder: Path, name: str) -> Path | None:
+    """Also as Windows writes the name, and as macOS may store it."""
+    for written in (name, name.replace("\\", "/")):
+        for spelling in (written, unicodedata.normalize("NFD", written)):
+            if os.path.isfile(folder / spelling):
+                return folder / spelling
+    return None
+
+
+def is_base64(cell: str) -> bool:
+    """Base64 has no full stop, and a picture's path has one before its suffix."""
+    return cell.startswith("data:image/") or (len(cell) > 64 and "." not in cell)
+
+
+def _from_base64(cell: str, place: str) -> bytes:
+    try:
+        return base64.b64decode(cell.rpartition(",")[2])
+    except (binascii.Error, ValueError) as error:
+        raise ItemError(f"The picture at {place} is not valid base64.") from error
