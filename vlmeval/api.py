@@ -13,7 +13,9 @@ from vlmeval import catalog, repeating
 from vlmeval.analysis.publishing import choose_metric, publish, publish_the_rest
 from vlmeval.catalog import TaskName
 from vlmeval.controls import WRONG_PICTURE
-from vlmeval.data.predictions import read_predictions
+from vlmeval.data.joining import join_predictions
+from vlmeval.data.own.answered import answered_task
+from vlmeval.data.predictions import PREDICTION, Predictions
 from vlmeval.errors import VlmevalError
 from vlmeval.invocation import describe_command
 from vlmeval.languages import speaking
@@ -164,34 +166,54 @@ def run(
     return finished
 
 
-def score(name: TaskName, predictions: Path, settings: Settings, out: Path, progress: bool = True) -> Finished:
-    """Score replies that were made elsewhere."""
+def score(
+    name: TaskName, predictions: Path | None, settings: Settings, out: Path | None, progress: bool = True
+) -> Finished:
+    """Score replies that were made elsewhere. With no `predictions`, the file `name` holds them."""
     settings = replace(settings, method="generate")  # So that a user's choices are read by letter or text.
-    folder = RunFolder(out)
     with contextlib.ExitStack() as lock:
         # The items are read back to be scored. Those in the plan are let go first, as there may be 200,000.
-        scorers = _journal_predictions(name, predictions, settings, folder, lock, progress)
+        folder, scorers = _journal_predictions(name, predictions, settings, out, lock, progress)
         finished = _finish(folder, publish(folder, scorers), scorers)
         conclude(folder)
     return finished
 
 
-def _journal_predictions(
-    name: TaskName, file: Path, settings: Settings, folder: RunFolder, lock: contextlib.ExitStack, progress: bool
-) -> dict[str, Scorer]:
-    """The folder is locked only once the input has been accepted, and stays so for as long as `lock`."""
-    selections = select_all(catalog.resolve([name], settings, need_pictures=False), settings, need_pictures=False)
+def _read_predictions(name: TaskName, file: Path, settings: Settings) -> tuple[Selection, Predictions]:
+    path = Path(name.name if isinstance(name, Task) else name).expanduser()
+    replies = None
+    if path.resolve() == file.resolve():
+        name, replies = answered_task(file, settings)
+    # `--column prediction=`, and `--sheet` where the task has no sheets, are about the predictions.
+    roles = {role: column for role, column in settings.columns.items() if role != PREDICTION}
+    sheet = settings.sheet if path.suffix.lower() == ".xlsx" else None
+    for_task = replace(settings, columns=roles, sheet=None if replies else sheet)
+    selections = select_all(catalog.resolve([name], for_task, need_pictures=False), for_task, need_pictures=False)
     if len(selections) != 1 or selections[0].method != "generate":
         raise VlmevalError(f"Predictions are replies, so they need one task that generates, which {name} is not.")
-    check_options(selections, settings.given())
-    workers = _sandbox(selections, settings)
+    check_options(selections, for_task.given())
     [selection] = selections
-    ids = [sample.id for sample in selection.samples]
-    replies = read_predictions(file, ids, repeats=selection.task.program is not None)
+    items = selection.samples if selection.task.streamed_categories else selection.everything()  # No more downloads.
+    for_replies = replace(settings, sheet=None if sheet else settings.sheet)
+    return selection, replies or join_predictions(file, selection.task, items, for_replies)
+
+
+def _journal_predictions(
+    name: TaskName, file: Path | None, settings: Settings, out: Path | None, lock: contextlib.ExitStack, progress: bool
+) -> tuple[RunFolder, dict[str, Scorer]]:
+    """The folder is locked only once the input has been accepted, and stays so for as long as `lock`."""
+    if file is None:
+        file = Path(str(name)).expanduser()
+        if not file.suffix or file.suffix.lower() in (".yaml", ".yml"):
+            raise VlmevalError(f"{name} holds no replies. Name their file with --predictions.")
+    selection, replies = _read_predictions(name, file, settings)
+    workers = _sandbox([selection], settings)
     planned, responses = planning.plan_predictions(selection, replies)
 
+    model = describe_predictions(file, replies)
+    folder = RunFolder(out or default_path(Path("runs"), model.name, model.identity))
     lock.enter_context(locked(folder.path))
-    admitted = admit(folder, describe_predictions(file, replies), [planned], _order([name, file], settings))
+    admitted = admit(folder, model, [planned], _order([name, file], settings))
     announce(admitted.notices)
     [plan] = admitted.plans
     with Journal(folder.journal_path(plan.name)) as journal:
@@ -202,7 +224,7 @@ def _journal_predictions(
     # Only generated code leaves work to show.
     with showing_progress({plan.name: len(plan.jobs)}, progress and bool(plan.jobs)) as advance:
         run_task(plan, workers, folder, advance)
-    return {plan.name: plan.scorer}
+    return folder, {plan.name: plan.scorer}
 
 
 def rebuild(path: Path, metric: str | None = None) -> Finished:

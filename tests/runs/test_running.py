@@ -263,9 +263,9 @@ def test_predictions_are_joined_by_id(cli, tmp_path):
     file = making.jsonl(
         tmp_path / "q.jsonl", [{"id": n, "question": "Q", "answer": f"a{n}", "image": "gone.png"} for n in (1, 2, 3)]
     )
-    entry = scored(file, {3: "a3", 1: "a1", 9: "a2"}, tmp_path / "run")
+    entry = scored(file, {3: "a3", 1: "a1", "x": "a2"}, tmp_path / "run")
     assert values(entry) == pytest.approx({"exact_match": 2 / 3, "match": 2 / 3}) and entry["counts"]["error"] == 1
-    assert "missing for 1 of 3 ids: 2." in " ".join(entry["warnings"]) and "left out: 9." in " ".join(entry["warnings"])
+    assert "missing for 1 of 3 ids: 2." in " ".join(entry["warnings"]) and "left out: x." in " ".join(entry["warnings"])
     making.jsonl(tmp_path / "twice.jsonl", [{"id": 1, "prediction": "a"}] * 2)
     assert (
         "line 2: the id 1 is a duplicate" in cli("score", file, "--predictions", "twice.jsonl", "--out", "other").said

@@ -169,8 +169,11 @@ def sweep(
 @with_settings(DATA | OWN_DATA | CODE | OVERWRITE | LABEL | LANGUAGE)
 def score(
     task: OneTask,
-    predictions: Annotated[Path, typer.Option(metavar="FILE", help="A table with `id` and `prediction`.")],
-    out: Out,
+    predictions: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A table with `id` and `prediction`, unless TASK has the replies."),
+    ] = None,
+    out: OptionalOut = None,
     *,
     settings: Settings,
 ) -> None:

@@ -1,18 +1,29 @@
-"""Replies made elsewhere, joined to a task's items by id and never by position."""
+"""Read a file of replies that were made elsewhere."""
 
-from collections.abc import Sequence
+import json
+import math
+from collections.abc import Collection
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from vlmeval import notices
-from vlmeval.data.columns import CellError, text
-from vlmeval.data.tables import column_key, read_file
-from vlmeval.errors import VlmevalError, refuse_all, some
+from vlmeval.data.columns import json_value, text
+from vlmeval.data.own.roles import ROLES, Columns, expected_names
+from vlmeval.data.tables import column_key
+from vlmeval.errors import VlmevalError
 from vlmeval.notices import Notice
+from vlmeval.options import FileOptions
+from vlmeval.remedies import NeedsOptions, with_columns
 
-_IDS = ("id", "task_id", "question_id", "index")
-_REPLIES = ("prediction", "completion")
+PREDICTION = "prediction"
+"""The role, for `--column`."""
+IDS = (*ROLES["id"].names, "task_id", "qid", "uid", "idx", "doc_id", "sample_id", "题号")
+SURE_REPLIES = (
+    *("prediction", "predictions", "predict", "predicted", "pred", "predicted_answer", "pred_answer", "generated_text"),
+    *("model_answer", "model_output", "model_response", "model_reply", "model answer", "model output"),
+    *("预测", "预测结果", "预测答案", "模型回答", "模型回复", "模型输出", "模型答案", "模型预测"),
+)
+_USUAL_REPLIES = ("completion", "reply", "response", "output", "generation", "回答", "回复", "输出")
+"""A data file may keep its right answers under these."""
 
 
 @dataclass(frozen=True)
@@ -22,47 +33,42 @@ class Predictions:
     notes: list[Notice]
 
 
-def read_predictions(path: Path, ids: Sequence[str], repeats: bool = False) -> Predictions:
-    """With `repeats`, rows of one id are its samples, as in HumanEval's own format."""
-    by_id: dict[str, list[str]] = {}
-    places: dict[str, str] = {}
-    problems: list[str] = []
-    for row in read_file(path, _IDS + _REPLIES).rows:
-        cells = {column_key(name): cell for name, cell in row.cells.items()}
-        id_column = _first_present(_IDS, cells)
-        reply_column = _first_present(_REPLIES, cells)
-        try:
-            if not id_column or not reply_column:
-                raise CellError(f"it needs the columns id and prediction, and has {', '.join(cells)}")
-            name = text(cells[id_column])
-            if name in places and not repeats:
-                earlier_line = places[name].rpartition(", ")[2]
-                raise CellError(f"the id {name} is a duplicate of the one at {earlier_line}")
-            by_id.setdefault(name, []).extend(_replies(cells[reply_column]))
-            places[name] = row.place
-        except CellError as error:
-            problems.append(f"{row.place}: {error}.")
-    refuse_all(problems)
+def header_names(options: FileOptions) -> list[str]:
+    return [*expected_names(options.columns), *IDS, *SURE_REPLIES, *_USUAL_REPLIES]
+
+
+def reply_column(columns: Columns, options: FileOptions, answers: Collection[str] = ()) -> str:
+    """`answers` are the columns in which the task's file has its right answers. A copy of those is no reply."""
+    if chosen := options.columns.get(PREDICTION):
+        columns.require([chosen])
+        return column_key(chosen)
+    about_items = {*IDS, *map(columns.column, ("id", "question", "input", "image", "category", "conversations"))}
+    others = [key for key in columns.names if key not in about_items]
+    sure = [key for key in others if key in SURE_REPLIES]
+    found = sure or [key for key in others if key in _USUAL_REPLIES and (key not in answers or others == [key])]
+    if len(found) == 1:
+        return found[0]
+    names = [columns.names[key] for key in found or others[-4:]]
+    cause = "has several columns of replies" if found else "has no column prediction"
+    remedies = [with_columns(f"If {name} holds the model's replies", options, prediction=name) for name in names]
+    raise NeedsOptions(f"{columns.file} {cause}. It has {columns.listing()}.", remedies)
+
+
+def replies_in(cell: Any) -> list[str]:
+    """A cell's reply, or its list of samples. An empty text is a reply, and a null is none."""
+    if cell is None or (isinstance(cell, float) and math.isnan(cell)):
+        return []
+    return list(map(_reply, cell if isinstance(cell, list) else [cell])) or [""]
+
+
+def _reply(cell: Any) -> str:
+    if isinstance(cell, dict | list):
+        return json.dumps(json_value(cell), ensure_ascii=False)
+    return str(cell) if isinstance(cell, str) else text(cell)  # Not trimmed, since code depends on its indentation.
+
+
+def require_as_many(file: str, by_id: dict[str, list[str]]) -> None:
+    if not by_id:
+        raise VlmevalError(f"{file} has no replies.")
     if len({len(replies) for replies in by_id.values()}) > 1:
-        raise VlmevalError(f"The lists of samples in {path} differ in length. Give each id as many.")
-    known = set(ids)
-    if not known & by_id.keys():
-        raise VlmevalError(f"No id in {path} is one of the task's. It has {some(by_id, 3)}; the task {some(ids, 3)}.")
-    notes = []
-    if missing := [name for name in ids if name not in by_id]:
-        notes.append(notices.PREDICTIONS_MISSING(count=len(missing), total=len(ids), ids=some(missing)))
-    if unknown := [name for name in by_id if name not in known]:
-        notes.append(notices.PREDICTIONS_UNKNOWN(count=len(unknown), ids=some(unknown)))
-    return Predictions(by_id, notes)
-
-
-def _first_present(names: Sequence[str], cells: dict[str, Any]) -> str:
-    return next((name for name in names if name in cells), "")
-
-
-def _replies(cell: Any) -> list[str]:
-    """A cell's reply, or its list of samples. A string is not trimmed, since code depends on its indentation."""
-    listed = cell if isinstance(cell, list) else [cell]
-    if not listed:
-        return [""]
-    return [reply if isinstance(reply, str) else text(reply) for reply in listed]
+        raise VlmevalError(f"The lists of samples in {file} differ in length. Give each id as many.")

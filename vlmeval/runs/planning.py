@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from vlmeval import catalog
+from vlmeval import catalog, notices
 from vlmeval.data.predictions import Predictions
-from vlmeval.errors import VlmevalError
+from vlmeval.errors import VlmevalError, some
 from vlmeval.models.backend import ModelInfo
 from vlmeval.notices import Notice, sentences
 from vlmeval.options import AskOptions
@@ -102,7 +102,10 @@ def plan_predictions(selection: Selection, predictions: Predictions) -> tuple[Pl
         method="predictions",
         limit=selection.limit or "none",
     )
-    header = _header(selection, signature, {}, [*selection.notes, *predictions.notes])
+    notes = [*selection.notes, *predictions.notes]
+    if missing := [sample.id for sample in selection.samples if sample.id not in predictions.by_id]:
+        notes.append(notices.PREDICTIONS_MISSING(count=len(missing), total=len(items), ids=some(missing)))
+    header = _header(selection, signature, {}, notes)
     return Plan(header, items, builder.jobs, selection.task.scorer), responses
 
 
