@@ -63,6 +63,16 @@ def test_paddles_boxes_are_read_in_order_without_the_illegible():
         compiled("signs/Label.txt", lines[0] + lines[0][:-9])
 
 
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+def test_an_ocr_list_that_a_spreadsheet_saved(quoting):
+    draw("a.png")
+    with open("labels.txt", "w", newline="", encoding="utf-8") as file:
+        lines = [("a.png", cell) for cell in ('say "hi"', json.dumps([box("EXIT", 0, 0)]), "STOP")]
+        csv.writer(file, delimiter="\t", quoting=quoting).writerows(lines)
+    samples = own_task(Path("labels.txt"), Settings()).samples()
+    assert [sample.references[0] for sample in samples] == ['say "hi"', "EXIT", "STOP"]
+
+
 def about(*pictures):
     return "image,question,answer\n" + "".join(f"{name},Colour?,red\n" for name in pictures)
 
@@ -132,9 +142,14 @@ def test_an_unclear_text_file_is_asked_about(cli, name, content):
 def test_a_table_saved_as_text_is_no_document():
     for content in ("问题\t答案\nWhy?\tSo\n", '{"question": "Why?", "answer": "So"}\n'):
         assert [(one.prompt, *one.references) for one in compiled("q.txt", content).samples()] == [("Why?", "So")]
-    for content in ("A fine film\t1\nA dull film\t0\n", "a.png EXIT\nb.png STOP\n"):
+    for content in ("A fine film\t1\nA dull film\t0\n", "a.png EXIT\nb.png STOP\n", "Signs\na.png,EXIT\nb.png,STOP"):
         with pytest.raises(VlmevalError, match="a table with no header"):
             compiled("q.txt", content)
+
+
+def test_questions_about_pictures_are_no_ocr_list():
+    with pytest.raises(VlmevalError, match="has questions, but no header"):
+        compiled("count.txt", "a.png\tIs there a cat? Please answer yes or no.\tYes\n")
 
 
 def rows(**columns):
@@ -164,7 +179,7 @@ STORIES = ["Ann has the key.", "Bob lost the key."]
         ({"Context": STORIES}, "| Ann has the key. | Who has it?"),
         ({"阅读材料": ["钥匙在安那里。"] * 2}, "| 钥匙在安那里。 | Who has it?"),
         ({"question": ["Who?"] * 2, "snippet": STORIES}, "| Ann has the key. | Who?"),
-        ({"system_prompt": ["Be brief."] * 2}, "system: Be brief."),
+        ({"system_message": ["Be brief."] * 2}, "system: Be brief."),
         ({"system": ["Be brief."] * 2}, "system: Be brief."),
         ({"prompt": STORIES}, "| Ann has the key."),
         ({"people": [["Ann", "Bob"]] * 2}, "continuations ' Ann', ' Bob'"),
@@ -173,8 +188,7 @@ STORIES = ["Ann has the key.", "Bob lost the key."]
         ({"ground_truth": ["Eve", "Bob"]}, "answer Eve"),
         ({"screen shot": ["a.png"] * 2}, "[picture]"),
         ({"image_id": [17, 18]}, None),
-        ({"clip": ["a.mp4", "b.MP4"]}, None),
-        ({"音频": ["a", "b"]}, None),
+        ({"video_name": ["a", "b"]}, None),
     ],
 )
 def test_a_column_that_may_change_the_meaning_is_refused_with_commands_that_work(cli, columns, shown):

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from vlmeval.data import columns
+from vlmeval.data.columns import CellError
+from vlmeval.data.picture_cells import picture_in
 from vlmeval.errors import ItemError
 from vlmeval.records import Picture
 from vlmeval.task import Source
@@ -97,8 +98,8 @@ class _Cell:
         if self.place_in_list is not None:
             stored = stored[self.place_in_list]
         try:
-            return columns.picture(stored.as_py(), self.column.folder, "this item", required=True).read()
-        except columns.CellError:
+            return picture_in(self.column.folder, stored.as_py(), "this item").read()
+        except CellError:
             return _absent()
 
 

@@ -28,7 +28,8 @@ def text(cell: Any) -> str:
         return str(cell).lower()
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))
-    cleaned = str(cell).replace("\xa0", " ").encode(errors="replace").decode()  # JSON can hold half a character.
+    cleaned = str(cell).replace("\xa0", " ").replace("\0", "")
+    cleaned = cleaned.encode(errors="replace").decode()  # JSON can hold half a character.
     return unicodedata.normalize("NFC", cleaned).strip()
 
 

@@ -1,5 +1,6 @@
 """An OCR data set's list: on each line a picture's path, a tab, and its text or PaddleOCR's boxes."""
 
+import csv
 import json
 import re
 from typing import Any, NamedTuple
@@ -9,7 +10,9 @@ from vlmeval.data.table_types import Table, TableRow
 from vlmeval.errors import VlmevalError
 
 _ILLEGIBLE = ("###", "*")  # PaddleOCR's trainer ignores such a box.
+_ASKS = re.compile("[?？]")
 _BOXES = re.compile(r"""\s*\[\s*(\{.*["'](transcription|points)["']|\]\s*$)""")
+_QUOTED = re.compile(r'\t"[^"]*(?:""|\t)(?:[^"]|"")*"(?:\t|$)')
 
 
 class Box(NamedTuple):
@@ -23,7 +26,7 @@ def is_label_list(text: str) -> bool:
     """It has no header, and opens with a picture's path and a tab."""
     first_line = re.search(r"(?m)^.*\S.*", text)
     path, tab, _ = (first_line[0] if first_line else "").partition("\t")
-    return bool(tab) and path.strip().lower().endswith(PICTURE_SUFFIXES)
+    return bool(tab) and path.strip('" ').lower().endswith(PICTURE_SUFFIXES)
 
 
 def label_table(name: str, text: str, encoding: str) -> Table:
@@ -33,14 +36,23 @@ def label_table(name: str, text: str, encoding: str) -> Table:
         if not line.strip():
             continue
         place = f"{name}, line {number}"
-        cells = dict(zip(("image", "answer", "category"), line.split("\t"), strict=False))
-        if _BOXES.match(cells.get("answer", "")):
+        cells = {"image": "", "answer": ""} | dict(zip(("image", "answer", "category"), _cells(line), strict=False))
+        if _BOXES.match(cells["answer"]):
             cells["answer"] = _transcription(place, cells["answer"])
             if not cells["answer"]:
                 illegible += 1
                 continue
         rows.append(TableRow(place, cells))
+    if 2 * sum("category" in row.cells and bool(_ASKS.search(row.cells["answer"])) for row in rows) > len(rows):
+        raise VlmevalError(f"{name} has questions, but no header. Name its columns first: image, question and answer.")
     return Table(rows, encoding, labels=True, illegible=illegible)
+
+
+def _cells(line: str) -> list[str]:
+    """A quotation mark is part of the text, unless it is plainly a spreadsheet's."""
+    if line.startswith('"') or _QUOTED.search(line):
+        return next(csv.reader([line], delimiter="\t"))
+    return line.split("\t")
 
 
 def _transcription(place: str, cell: str) -> str:

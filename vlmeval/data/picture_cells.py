@@ -17,11 +17,11 @@ _FOLDERS_ABOVE = 3
 class PictureCells:
     """One file's. Its paths all start from one folder, so that no namesake elsewhere stands in for a lost picture."""
 
-    def __init__(self, folder: Path, required: bool) -> None:
+    def __init__(self, folder: Path, required: bool, root: Path | None = None) -> None:
         self._folder = folder
         self._required = required
-        self._root: Path | None = None
-        """Where the first picture was found."""
+        self._root = root
+        """Where paths start. Unless it is given, it is where the first picture was found."""
 
     def open(self, cell: Any, place: str) -> Picture:
         """A path, base64, bytes, or an image as `datasets` stores it."""
@@ -63,6 +63,11 @@ class PictureCells:
         """A trainer's paths start where it is run, which is mostly above its data, or in a folder of pictures."""
         above = Path(os.path.abspath(self._folder)).parents[:_FOLDERS_ABOVE]
         return [*above, Path.cwd(), self._folder / "images"]
+
+
+def picture_in(folder: Path, cell: Any, place: str) -> Picture:
+    """For a data set whose paths are known to start from this folder."""
+    return PictureCells(folder, required=True, root=folder).open(cell, place)
 
 
 def _within(folder: Path, name: str) -> Path | None:

@@ -16,7 +16,7 @@ from vlmeval.remedies import NeedsOptions, with_columns
 
 PREDICTION = "prediction"
 """The role, for `--column`."""
-IDS = (*ROLES["id"].names, "task_id", "qid", "uid", "idx", "doc_id", "sample_id", "题号")
+IDS = (*ROLES["id"].names, "task_id", "questionid", "qid", "uid", "idx", "doc_id", "sample_id", "题号")
 SURE_REPLIES = (
     *("prediction", "predictions", "predict", "predicted", "pred", "predicted_answer", "pred_answer", "generated_text"),
     *("model_answer", "model_output", "model_response", "model_reply", "model answer", "model output"),

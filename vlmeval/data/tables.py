@@ -24,6 +24,7 @@ __all__ = [
     "read_bytes",
     "read_file",
     "read_table",
+    "unfenced",
 ]
 
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
@@ -55,7 +56,7 @@ def read_table(name: str, content: bytes, expected: Collection[str], sheet: str 
         table = read_workbook(name, content, known, sheet)
     elif suffix in SUFFIXES:
         text, encoding = decode(name, content)
-        text = re.sub(r"\A\s*```\w*\n(.*)\n```\s*\Z", r"\n\1", text, flags=re.DOTALL)  # Pasted from a chat.
+        text = unfenced(text)
         if suffix in JSON_SUFFIXES or (suffix == ".txt" and is_json(text)):
             table = Table(json_rows(name, text, known), encoding)
         elif is_label_list(text):
@@ -65,6 +66,11 @@ def read_table(name: str, content: bytes, expected: Collection[str], sheet: str 
     else:
         raise VlmevalError(f"{name} is not a kind of file that can be read. Save it as one of {', '.join(SUFFIXES)}.")
     return with_rows(name, table)
+
+
+def unfenced(text: str) -> str:
+    """Without the fence that it has if it was pasted from a chat."""
+    return re.sub(r"\A\s*```\w*\n(.*)\n```\s*\Z", r"\n\1", text, flags=re.DOTALL)
 
 
 def is_json(text: str) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 from vlmeval.data.arrow import Row
 from vlmeval.data.conversion import quiet_datasets
 from vlmeval.data.lm_eval.config import Config, Function, as_list, only_keys, render
-from vlmeval.data.picture_cells import PictureCells, is_base64
+from vlmeval.data.picture_cells import is_base64, picture_in
 from vlmeval.data.pictures import encode
 from vlmeval.data.sources import LOCAL
 from vlmeval.errors import VlmevalError, first_line
@@ -186,4 +186,4 @@ def _picture(cell: Any, folder: Path, name: str) -> Picture:
         return Picture(f"row {name}", lambda: encode(cell))
     # A path is tried from the working directory, and then from beside the YAML file.
     here = isinstance(cell, str) and not is_base64(cell) and Path(cell).is_file()
-    return PictureCells(Path() if here else folder, required=True).open(cell, f"row {name}")
+    return picture_in(Path() if here else folder, cell, f"row {name}")

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from vlmeval.data.columns import item_id
 from vlmeval.data.own import compile_table
 from vlmeval.data.own.roles import LABELS, Columns
 from vlmeval.data.predictions import (
@@ -49,7 +50,9 @@ def answered_task(path: Path, options: FileOptions) -> tuple[FileTask, Predictio
     task = compile_table(path, replace(table, rows=rows), replace(options, columns=roles), need_pictures=False)
     if task.method != "generate":
         raise VlmevalError(f"{path} has no questions with answers. Name a task, and this file as --predictions.")
-    by_id = {sample.id: listed for sample, listed in zip(task.samples(), replies, strict=True) if listed}
+    has_ids = "id" in task.columns.values()
+    ids = [item_id(rest.peek(row, "id")) if has_ids else str(at) for at, row in enumerate(rest.rows)]
+    by_id = {name: listed for name, listed in zip(ids, replies, strict=True) if listed}
     require_as_many(str(path), by_id)
     uses = {**task.columns, whole.names[reply]: PREDICTION}
     columns = {name: uses[name] for name in whole.names.values() if name in uses}

@@ -8,7 +8,7 @@ from vlmeval.data.decoding import decode
 from vlmeval.data.label_lists import is_label_list
 from vlmeval.data.own.roles import expected_names
 from vlmeval.data.pictures import SUFFIXES as PICTURE_SUFFIXES
-from vlmeval.data.tables import Table, TableRow, column_key, is_json, read_bytes, read_table
+from vlmeval.data.tables import Table, TableRow, column_key, is_json, read_bytes, read_table, unfenced
 from vlmeval.errors import VlmevalError
 from vlmeval.options import FileOptions
 from vlmeval.remedies import NeedsOptions, with_columns
@@ -22,6 +22,7 @@ _REQUEST = re.compile(
     r"|请|帮我|给我|告诉我|为什么|什么是|如何|怎[么样]|写[一个首篇出]|介绍|解释|描述|翻译|总结|列[举出]|推荐|比较一下|讲[一个讲])"
 )
 _QUESTION = re.compile(r"[?？吗呢]$")
+_CELLS = re.compile(rf"(?i)\t|^\S+({'|'.join(map(re.escape, PICTURE_SUFFIXES))})[\"']?([ ,;]|$)")
 _NAMED_AS_PROMPTS = re.compile(r"(?i)prompt|question|queries|问题|提问|提示词")
 
 
@@ -30,12 +31,12 @@ def read_text_file(path: Path, options: FileOptions) -> Table:
     name, content = str(path), read_bytes(path)
     whole, encoding = decode(name, content)
     stated = next((role for role in ("text", "question") if options.columns.get(role) == "text"), "")
-    if not stated and _is_table(whole[:_OPENING], options):
+    if not stated and _is_table(unfenced(whole)[:_OPENING], options):
         return read_table(name, content, expected_names(options.columns))
     trimmed = "\n".join(line.rstrip() for line in whole.replace("\xa0", " ").split("\n")).strip("\n")
     if not trimmed:
         raise VlmevalError(f"{path} has no text.")
-    if options.metric == "loss":
+    if options.metric in ("loss", "perplexity"):
         stated = stated or "text"
     if (stated or _role(path, trimmed[:_OPENING], options)) == "text":
         return Table([TableRow(name, {"text": document}) for document in _paragraphs(trimmed)], encoding)
@@ -54,10 +55,10 @@ def _is_table(opening: str, options: FileOptions) -> bool:
 def _role(path: Path, opening: str, options: FileOptions) -> str:
     lines = _lines(opening)
     as_documents = with_columns("If it is text, for its perplexity", options, text="text")
-    if len(lines) > 1 and all(map(_has_cells, lines[:-1] if len(opening) == _OPENING else lines)):
+    if len(lines) > 1 and 2 * sum(bool(_CELLS.search(line)) for line in lines) > len(lines):
         raise NeedsOptions(
-            f"{path} looks like a table with no header. Name its columns in a first line, such as question and "
-            "answer, with a tab between each two cells.",
+            f"{path} looks like a table with no header. Name its columns in its first line, such as question and "
+            "answer, with tabs between the cells. An OCR list needs only a path, a tab and a text on each line.",
             [as_documents],
         )
     if _mostly_ask(_prompts(opening)):
@@ -70,10 +71,6 @@ def _role(path: Path, opening: str, options: FileOptions) -> str:
         as_prompts = with_columns("If they are prompts, for the model's replies", options, question="text")
         raise NeedsOptions(f"{path} may hold prompts, or a text.", [as_prompts, as_documents])
     return "text"
-
-
-def _has_cells(line: str) -> bool:
-    return "\t" in line or line.split()[0].lower().endswith(PICTURE_SUFFIXES)
 
 
 def _lines(text: str) -> list[str]:

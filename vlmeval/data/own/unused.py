@@ -15,11 +15,10 @@ from vlmeval.errors import some
 from vlmeval.notices import Notice
 from vlmeval.remedies import NeedsOptions, Remedy, with_columns
 
-_RECORDINGS = (".mp4", ".avi", ".mov", ".mkv", ".webm", ".wav", ".mp3", ".flac", ".ogg", ".m4a")
 _PICTURE_NAME = re.compile(
-    r"(image|img|pic|picture|photo)s?[_ ]?(id|name|url|link|base64)?s?|图[片像](名称?|链接|地址|编号|id)"
+    r"(image|img|pic|picture|photo)s?[_ ]?(id|name|url|link|base64)?s?|video[_ ]?(id|name)"
+    r"|图[片像](名称?|链接|地址|编号|id)"
 )
-_RECORDING_NAME = re.compile(r"(video|audio)s?([_ ]?(id|name|url|path|file)s?)?|[视音]频(路径|文件|链接)?")
 _BASE64 = ("data:image/", "/9j/", "iVBORw0KGgo")
 _CONTEXT_NAME = re.compile(
     r"(retrieved_|source_)?(context|passage|document|doc|article|paragraph|story|background|premise|hypothesis|table"
@@ -46,7 +45,7 @@ def refuse_meaningful(file: OwnFile) -> None:
     """A model that is asked without its pictures, context or choices still gets a score, and a believable one."""
     for key in file.columns.unused():
         filled = [row.cells[key] for row in file.columns.rows if not is_empty(row.cells.get(key))]
-        for check in (_as_media, _as_choices, _as_role, _as_context):
+        for check in (_as_pictures, _as_choices, _as_role, _as_context):
             if doubt := check(file, key, filled):
                 what, remedies = doubt
                 name = file.columns.names[key]
@@ -63,20 +62,17 @@ def _without(file: OwnFile, role: str) -> Remedy:
     return with_columns("To go without it", file.options, **{role: kept})
 
 
-def _as_media(file: OwnFile, key: str, filled: list[Any]) -> _Doubt:
+def _as_pictures(file: OwnFile, key: str, filled: list[Any]) -> _Doubt:
     columns = file.columns
     if not file.need_pictures or columns.is_chosen("image"):
         return None
     if key in ROLES["image"].names or _names_the_shown_pictures(columns, key):
         return None  # Data sets often give each picture twice, as `image` and as `image_path` or `filename`.
     without = _without(file, "image")
-    if _mostly([_is_file(cell, PICTURE_SUFFIXES) for cell in filled]):
+    if sum(map(_is_picture, filled)) > len(filled) / 2:
         return "holds pictures", [with_columns("To show them", file.options, image=columns.names[key]), without]
-    if file.has_pictures:  # It may tell where those came from.
-        return None
-    if _RECORDING_NAME.fullmatch(key) or _mostly([_is_file(cell, _RECORDINGS) for cell in filled]):
-        return "holds video or audio, which no model here can be given", [without]
-    if _PICTURE_NAME.fullmatch(key) and columns.has("question"):
+    # Beside pictures, it may tell where those came from.
+    if _PICTURE_NAME.fullmatch(key) and columns.has("question") and not columns.has("image", "more images"):
         return "stands for pictures, but has no paths that a column image could take", [without]
     return None
 
@@ -94,14 +90,14 @@ def _names_the_shown_pictures(columns: Columns, key: str) -> bool:
     return any(own for own, _ in pairs) and all(own == shown for own, shown in pairs)
 
 
-def _is_file(cell: Any, suffixes: tuple[str, ...]) -> bool:
+def _is_picture(cell: Any) -> bool:
     if isinstance(cell, list):
-        return bool(cell) and _is_file(cell[0], suffixes)
+        return _is_picture(cell[0]) if cell else False
     if isinstance(cell, dict):  # As `datasets` stores one.
-        return _is_file(cell.get("path") or cell.get("bytes") or cell.get("url"), suffixes)
-    if isinstance(cell, str) and not cell.startswith(_BASE64):
-        return cell.partition("?")[0].strip().rstrip("\"']").lower().endswith(suffixes)
-    return isinstance(cell, str | bytes) and suffixes == PICTURE_SUFFIXES
+        return _is_picture(cell.get("bytes") or cell.get("path"))
+    if isinstance(cell, str):
+        return cell.startswith(_BASE64) or cell.strip().rstrip("\"']").lower().endswith(PICTURE_SUFFIXES)
+    return isinstance(cell, bytes)
 
 
 def _as_choices(file: OwnFile, key: str, filled: list[Any]) -> _Doubt:
@@ -150,7 +146,7 @@ def _as_role(file: OwnFile, key: str, filled: list[Any]) -> _Doubt:
         return None
     using = with_columns("To use it", file.options, **{role: columns.names[key]})
     without = with_columns("To go without it", file.options, **{role: ""})
-    return f"may hold the {role}", [using, without if columns.column(role) == key else _without(file, role)]
+    return f"may be meant as the {role}", [using, without if columns.column(role) == key else _without(file, role)]
 
 
 def _as_context(file: OwnFile, key: str, filled: list[Any]) -> _Doubt:
@@ -185,10 +181,6 @@ def _texts(cell: Any) -> list[str]:
     if isinstance(cell, list | dict):
         return [part for inner in (cell.values() if isinstance(cell, dict) else cell) for part in _texts(inner)]
     return [cell.strip()] if isinstance(cell, str) else []
-
-
-def _mostly(found: list[bool]) -> bool:
-    return 2 * sum(found) > len(found)
 
 
 def notes(file: OwnFile) -> Iterator[Notice]:
