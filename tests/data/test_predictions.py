@@ -180,4 +180,6 @@ def test_replies_are_never_scored_against_themselves(cli):
     assert "must hold both" in cli("score", "r.jsonl", "--predictions", "r.jsonl").said
     making.jsonl(Path("r.jsonl"), [{"response": "a", "labels": None, "messages": turns("Q", "a")}])
     assert cli("score", "r.jsonl").status == 2
+    forgotten = cli("score", sums())
+    assert "name it with --predictions" in forgotten.said and not forgotten.commands
     assert "Name their file with --predictions" in cli("score", "pope").said

@@ -51,10 +51,11 @@ def join_predictions(path: Path, task: Task, items: Sequence[Sample], options: F
     by_id: dict[str, list[str]] = {}
     unknown = []
     for row, item in zip(rows, join, strict=True):
+        name = item.id if item else item_id(row.cells[column])
         if item is None:
-            unknown.append(item_id(row.cells[column]))
-        elif replies := replies_in(row.cells.get(reply)):
-            by_id.setdefault(item.id, []).extend(replies)
+            unknown.append(name)
+        if replies := replies_in(row.cells.get(reply)):
+            by_id.setdefault(name, []).extend(replies)
     require_as_many(str(path), by_id)
     notes = [notices.PREDICTIONS_UNKNOWN(count=len(unknown), ids=some(unknown))] if unknown else []
     return Predictions(by_id, notes)

@@ -29,7 +29,7 @@ _USUAL_REPLIES = ("completion", "reply", "response", "output", "generation", "å›
 @dataclass(frozen=True)
 class Predictions:
     by_id: dict[str, list[str]]
-    """One reply for each id, or a list of samples, as many for each."""
+    """One reply for each id, or a list of samples, as many for each. Ids that the task lacks are here too."""
     notes: list[Notice]
 
 

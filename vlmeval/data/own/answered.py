@@ -34,7 +34,7 @@ def answered_task(path: Path, options: FileOptions) -> tuple[FileTask, Predictio
     table = read_file(path, header_names(options), options.sheet)
     roles = {role: name for role, name in options.columns.items() if role != PREDICTION}
     whole = Columns(table.rows, roles, str(path))
-    reply = reply_column(whole, options, [whole.column("answer")] if whole.is_chosen("answer") else [])
+    reply = _reply_column(whole, options)
     replies = [replies_in(row.cells.pop(reply, None)) for row in whole.rows]
     rest = Columns(whole.rows, roles, str(path))
     answer = _answer_column(rest, reply, options)
@@ -57,6 +57,15 @@ def answered_task(path: Path, options: FileOptions) -> tuple[FileTask, Predictio
     uses = {**task.columns, whole.names[reply]: PREDICTION}
     columns = {name: uses[name] for name in whole.names.values() if name in uses}
     return replace(task, name=NAME, columns=columns), Predictions(by_id, [])
+
+
+def _reply_column(columns: Columns, options: FileOptions) -> str:
+    try:
+        return reply_column(columns, options, [columns.column("answer")] if columns.is_chosen("answer") else [])
+    except NeedsOptions as error:
+        remedies = error.remedies if len(error.remedies) > 1 else []  # Another column must be left for the answers.
+        cause = f"{error.cause} If the replies are in another file, name it with --predictions."
+        raise NeedsOptions(cause, remedies) from error
 
 
 def _answer_column(columns: Columns, reply: str, options: FileOptions) -> str:
