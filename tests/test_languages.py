@@ -41,7 +41,7 @@ def in_the_code():
 
 def stored_in_english():
     yield from (*browsing.WORDS, *explanations.EXPLANATIONS.values(), *highlights.ON_THE_PICTURE.values())
-    yield from (*get_args(Verdict), *get_args(Task.__annotations__["method"]), "predictions", "failed")
+    yield from (*get_args(Verdict), *get_args(Task.__annotations__["method"]), "predictions", "prediction", "failed")
     yield from (
         "pictures",
         "groups",

@@ -118,6 +118,15 @@ Kind(
     "{metric} fails many replies that give the right answer in other words. Read match ({score}) beside it.",
 )
 Kind("decoding-changed", "--request changes {fields}, so replies may not be decoded as the task prescribes.")
+Kind(
+    "unused-columns",
+    "Not used: {columns}. --column ROLE=NAME gives a column a role, --category NAME reports by it, "
+    "and --prompt can place it as {{name}}.",
+)
+Kind(
+    "own-prompt-unused",
+    "To ask in the file's own words, as the model was trained, pass --column conversations={column}.",
+)
 
 # The data, and how it was asked
 NOT_UTF8 = Kind("not-utf-8", "{file} is not UTF-8, and was read as {encoding}.")
@@ -127,15 +136,7 @@ OWN_EXAMPLE = Kind(
     "{count} of {total} items were drawn as their own examples, and were given others. lm-eval would show them their "
     "own answers, so its score may be higher.",
 )
-UNUSED_COLUMNS = Kind(
-    "unused-columns",
-    "Not used: {columns}. --column ROLE=NAME gives a column a role, --category NAME reports by it, "
-    "and --prompt can place it as {{name}}.",
-)
-OWN_PROMPT_UNUSED = Kind(
-    "own-prompt-unused",
-    "To ask in the file's own words, as the model was trained, pass --column conversations={column}.",
-)
+ILLEGIBLE = Kind("illegible", "{count} pictures have no box with a legible text, and were left out.")
 OTHER_SHEETS = Kind("other-sheets", "The sheet {sheet} was read, and not {others}. --sheet chooses.")
 OWN_METRIC = Kind("own-metric", "--metric {metric} cannot apply to this file, so it keeps its own. {reason}")
 METRIC_UNUSED = Kind("metric-unused", "--metric {metric} is for your own data files, so this task keeps its own.")

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from vlmeval.errors import VlmevalError
-from vlmeval.options import flag_of
+from vlmeval.options import FileOptions, flag_of
 
 
 @dataclass(frozen=True)
@@ -23,8 +23,9 @@ class Remedy:
     def flags(self) -> list[str]:
         words = []
         for name, value in self.options.items():
-            each = [f"{key}={_typed_as(item)}" for key, item in value.items()] if isinstance(value, dict) else [value]
-            words += [word for item in each for word in (flag_of(name), str(item))]
+            typed = str if name == "columns" else _typed_as
+            each = [f"{key}={typed(item)}" for key, item in value.items()] if isinstance(value, dict) else [value]
+            words += [word for item in each for word in (flag_of(name), str(item).replace("\n", "\\n"))]
         return words
 
     def applied_to(self, given: Sequence[str]) -> list[str]:
@@ -37,8 +38,13 @@ class Remedy:
         return [*kept, *self.flags]
 
 
+def with_columns(when: str, options: FileOptions, **roles: str) -> Remedy:
+    """These roles for `--column`, beside those that were given."""
+    return Remedy(when, {"columns": {**options.columns, **roles}})
+
+
 class NeedsOptions(VlmevalError):
-    """The files do not say which model this is, and the user can."""
+    """The files do not say which model or which reading is meant, and the user can."""
 
     def __init__(self, cause: str, remedies: Sequence[Remedy]) -> None:
         super().__init__(cause, remedies)

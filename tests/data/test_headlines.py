@@ -125,9 +125,13 @@ def test_a_choice_that_refers_to_the_others_is_ranked_after_their_list():
     assert (listed.choices[listed.gold], plain.prompt) == ("All of the above", "Which is red?")
 
 
-def test_rows_that_differ_only_in_an_unused_column_are_refused():
-    rows = [{"question": "Good or bad?", "blurb": text, "answer": text.split()[0]} for text in ("good fun", "bad luck")]
-    file = making.jsonl(Path("q.jsonl"), rows)
-    with pytest.raises(VlmevalError, match=r"blurb.*--column input="):
+def test_one_question_with_differing_answers_is_refused():
+    file = file_of(("What is this?", "cat"), ("What is this?", "dog"))
+    with pytest.raises(VlmevalError, match=r"(?s)same prompt.*--column image="):
         task_of(file)
-    assert task_of(file, columns={"input": "blurb"}).samples()[1].prompt == "Good or bad?\nbad luck"
+    assert len(task_of(file, columns={"image": ""}).samples()) == 2
+
+
+@pytest.mark.parametrize(("length", "room"), [(10, 128), (64, 128), (65, 256), (700, 2048)])
+def test_a_transcription_has_room_for_the_longest_text(length, room):
+    assert task_of(file_of(("Read it.", "字" * length)), metric="cer").max_new_tokens == room

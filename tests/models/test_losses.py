@@ -156,7 +156,7 @@ def test_minimind_scores_as_its_trainer_does(tmp_path, loaded):
 @pytest.mark.parametrize("options", [{}, {"window": 4}, {"window": 5}, {"window": 7, "stride": 2}])
 def test_the_perplexities_beside_a_texts_loss_are_lm_evals(llm, options):
     file = making.jsonl(Path("t.jsonl"), [{"text": text} for text in ("abcd", "One longer text, in windows.", "x")])
-    theirs = vlmeval.evaluate(llm, file, metric="perplexity", **options).flat()
+    theirs = vlmeval.evaluate(llm, file, metric="perplexity", out="theirs", **options).flat()
     ours = vlmeval.evaluate(llm, file, **options).flat()
     assert len(theirs) == 4 and {name: ours[name] for name in theirs} == pytest.approx(theirs, rel=1e-4)
 

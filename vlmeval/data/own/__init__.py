@@ -4,7 +4,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from vlmeval import notices
-from vlmeval.data.decoding import decode as decode
 from vlmeval.data.heads import read_head
 from vlmeval.data.own import layouts, training, unused
 from vlmeval.data.own.questions import questions
@@ -12,8 +11,6 @@ from vlmeval.data.own.roles import Columns, expected_names
 from vlmeval.data.own.rows import OwnFile, UnfitMetric
 from vlmeval.data.own.texts import read_text_file
 from vlmeval.data.tables import Table, read_file
-from vlmeval.data.tables import TableRow as TableRow
-from vlmeval.data.tables import read_bytes as read_bytes
 from vlmeval.errors import VlmevalError, suggestion
 from vlmeval.options import FileOptions
 from vlmeval.task import FileTask
@@ -29,6 +26,8 @@ LARGE = 32 << 20
 def own_task(path: Path, options: FileOptions, need_pictures: bool = True) -> FileTask:
     head = _head(path, options)
     task = compile_table(path, head or _read(path, options), options, need_pictures)
+    if head and len(list(task.samples())) < len(head.rows):  # Some rows give no item, so the limit needs more.
+        return own_task(path, replace(options, limit=None), need_pictures)
     return replace(task, first_rows_only=head is not None)
 
 

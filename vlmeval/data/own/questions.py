@@ -17,9 +17,9 @@ from vlmeval.scoring.reading.text import is_chinese
 from vlmeval.scoring.structured import TOOL_CALL
 from vlmeval.task import FileTask
 
-_SHORT_REPLY, _LONG_REPLY = 64, 256
+_SHORT_REPLY, _TRANSCRIPTION, _LONG_REPLY = 64, 128, 256
 _LONG_ANSWER = 48  # Characters. In Chinese, each may be a token.
-_NEW_TOKENS = {"cer": 128, "judge": 512} | dict.fromkeys(
+_NEW_TOKENS = {"judge": 512} | dict.fromkeys(
     ("keywords", "all_keywords", "json", "json_valid", "tool_calls", answers.NO_SCORE), _LONG_REPLY
 )
 
@@ -54,15 +54,18 @@ def questions(file: OwnFile, in_turns: bool) -> FileTask:
         if not is_mixed(samples):
             return choice_task(file, samples, own_prompts=in_turns)
         samples = among_open_questions(file, samples, own_prompts=in_turns)
-    if file.need_pictures and _all_ask_the_same(samples):  # With no need of pictures, no model is asked.
-        _refuse_one_prompt(file)
-    usual_limit = _LONG_REPLY if in_turns or _has_long_answers(samples) else _SHORT_REPLY
-    return _open_task(file, samples, name, _NEW_TOKENS.get(name, usual_limit))
+    if _all_ask_the_same(samples):
+        file.notes.append(notices.SAME_PROMPT())
+    return _open_task(file, samples, name, _room_for_replies(samples, name, in_turns))
 
 
-def _has_long_answers(samples: list[Sample]) -> bool:
-    """A reply that works the answer out as the file does must not be cut off before it gets there."""
-    return sum(len(sample.references[0]) > _LONG_ANSWER for sample in samples if sample.references) > len(samples) / 10
+def _room_for_replies(samples: list[Sample], metric: str, in_turns: bool) -> int:
+    """In tokens. A reply that answers as the file does must not be cut off before it gets there."""
+    lengths = [len(sample.references[0]) for sample in samples if sample.references]
+    if metric == "cer":  # Two tokens for each character, and a power of two, so that an edit seldom changes it.
+        return max(_TRANSCRIPTION, 1 << (2 * max(lengths, default=1) - 1).bit_length())
+    are_long = sum(length > _LONG_ANSWER for length in lengths) > len(samples) / 10
+    return _NEW_TOKENS.get(metric, _LONG_REPLY if in_turns or are_long else _SHORT_REPLY)
 
 
 def _require_question(file: OwnFile) -> None:
@@ -139,17 +142,6 @@ def _all_ask_the_same(samples: list[Sample]) -> bool:
     if any(sample.pictures for sample in samples):
         return False
     return len({sample.prompt for sample in samples}) == 1 and len({sample.references for sample in samples}) > 1
-
-
-def _refuse_one_prompt(file: OwnFile) -> None:
-    """No model could get these right, so the score would only seem to be the model's."""
-    if "" in file.options.columns.values():  # The user took a column away, as for a test without pictures.
-        file.notes.append(notices.SAME_PROMPT())
-        return
-    raise VlmevalError(
-        f"{file.path}: every row has the same question and no picture, yet their answers differ. It has "
-        f"{file.columns.listing()}. Add the column that is asked about with --column input=NAME or --column image=NAME."
-    )
 
 
 def _open_task(file: OwnFile, samples: list[Sample], name: str, new_tokens: int) -> FileTask:

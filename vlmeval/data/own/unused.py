@@ -50,6 +50,10 @@ def refuse_meaningful(file: OwnFile) -> None:
                 what, remedies = doubt
                 name = file.columns.names[key]
                 raise NeedsOptions(f"{file.path}: the column {name} {what}, and would not be used.", remedies)
+    is_meant = file.columns.is_chosen("image") or file.columns.is_chosen("input")
+    if notices.SAME_PROMPT() in file.notes and file.need_pictures and not is_meant:
+        as_it_is = with_columns("To ask them as they are", file.options, image="")
+        raise NeedsOptions(f"{file.path}: {notices.SAME_PROMPT()}", [as_it_is])
 
 
 _Doubt = tuple[str, list[Remedy]] | None
