@@ -196,7 +196,10 @@ def test_trl_takes_no_loss_of_a_prompts_replies():
 def test_unwanted_replies_are_left_out(row):
     rows = [row("a", True), row("Go away.", False), row("b", True)]
     assert {sample.id: scored_replies(sample) for sample in samples(*rows)} == {"0": ["a"], "2": ["b"]}
-    assert [sample.references for sample in samples(*rows, metric="contains")] == [("a",), ("b",)]
+    assert [sample.references for sample in samples(*rows, metric="contains", columns={"image": ""})] == [
+        ("a",),
+        ("b",),
+    ]
     assert "1 rows are left out" in " ".join(map(str, compiled(*rows).notes))
     assert "true or false" in refusal(*rows, row("c", None))
 

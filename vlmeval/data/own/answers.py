@@ -54,7 +54,7 @@ def _for_objects(file: OwnFile, objects: list[dict[str, Any]]) -> str:
     """An object is the reply that is wanted, unless it lists what a checker should look for in the reply."""
     keys = {key for one in objects for key in one}
     checks = sorted(key for key in keys if _KEYWORD_KEY.fullmatch(key) or _CHECK_KEY.match(key))
-    asked = [text(file.columns.peek(row, "question")) for row in file.columns.rows]
+    asked = [file.columns.peek(row, "question") for row in file.columns.rows]
     if not checks or all("json" in f"{question} {file.options.prompt}".lower() for question in asked):
         return "json"
     if all(_KEYWORD_KEY.fullmatch(key) and _CHECK_KEY.match(key) for key in keys):

@@ -32,7 +32,7 @@ def _holds_turns(cell: object) -> bool:
 
 def _replies_in_both(columns: Columns) -> bool:
     """Whether some rows have their reply in a column, and the others in their turns."""
-    if not columns.has("answer") or not is_in_turns(columns):
+    if not columns.has("answer") or columns.is_chosen("answer") or not is_in_turns(columns):
         return False
     in_turns = [turns.last_reply(columns.peek(row, "conversations")) is not None for row in columns.rows]
     return any(in_turns) and in_turns == [is_empty(columns.peek(row, "answer")) for row in columns.rows]
