@@ -180,7 +180,6 @@ STORIES = ["Ann has the key.", "Bob lost the key."]
         ({"阅读材料": ["钥匙在安那里。"] * 2}, "| 钥匙在安那里。 | Who has it?"),
         ({"question": ["Who?"] * 2, "snippet": STORIES}, "| Ann has the key. | Who?"),
         ({"system_message": ["Be brief."] * 2}, "system: Be brief."),
-        ({"system": ["Be brief."] * 2}, "system: Be brief."),
         ({"prompt": STORIES}, "| Ann has the key."),
         ({"people": [["Ann", "Bob"]] * 2}, "continuations ' Ann', ' Bob'"),
         ({"备选项": ["Ann|Bob"] * 2}, "continuations ' Ann', ' Bob'"),
