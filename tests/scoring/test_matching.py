@@ -48,6 +48,14 @@ WORKED = r"""
     B | dog
     A
 
+    Pick one.¶A. cat¶B. dog => B. dog
+    B | It is a dog.
+    A
+
+    Pick two.¶A. cat¶B. dog¶C. hen => A, C
+    AC
+    A | ABC
+
     Solve 2x = 10. => x = 5
     5 | x=5 | So x is 5.
     10 | x = 2
@@ -122,6 +130,14 @@ NUMBERS = r"""
     The square root of 4 is 2.
     It is the square root of 2. | \boxed{2 + \sqrt{3}} | The answer is 2 1/2. | \log 2 | 2i | \frac{x}{2} | \boxed{2^3}
 
+    What is 2^10? => 1024
+    2^10 = 1024 | x^2 = 9, so y = 1024.
+    2^{10} | The answer is 1024 + 1
+
+    What is the height of the tallest bar? => 8
+    The height of the tallest bar is 8. The next has 5.
+    The height of the tallest bar is 9. The next has 8.
+
     When was the bridge opened? => 1932
     It opened in 1932, after 8 years of work. | On May 4, 1932. | Work began in 1924, and the bridge opened in 1932.
     It opened in 1940, after work began in 1932. | 1932 or 1933 | It opened in 1931 or 1932.
@@ -167,6 +183,14 @@ FORMULAS = r"""
     3π | The area is 3 \pi.
     3 | \pi | 13\pi
 
+    Which numbers? => 2, 3
+    2,3 | They are 2, 3.
+    2.3 | 2, -3 | 23
+
+    Which range? => 3-4
+    3 - 4
+    3.4 | 34 | 3-45
+
     What time is it? => 2:30
     It is 2:30. | 2:30 pm
     4:60 | 12:30
@@ -211,6 +235,22 @@ WORDS = """
     Which planet is it? => Mercury (planet)
     Mercury.
     A planet.
+
+    Where is it? => Gibraltar (UK)
+    Gibraltar
+    In the UK.
+
+    How fast is it? => O(n)
+    It is O(n).
+    O(log n)
+
+    What is it? => dog
+    A dog, or hound.
+    A hot dog. | A dog, or maybe a wolf.
+
+    What is the capital of Peru? => Lima
+    Lima is the capital of Peru, and Cusco is a town.
+    Cusco is the capital of Peru, and Lima is a town.
 
     哪个组织？ => 世界卫生组织（WHO）
     是世界卫生组织。 | WHO

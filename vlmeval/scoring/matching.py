@@ -36,8 +36,16 @@ def can_be_matched(sample: Sample) -> bool:
 
 
 def _answer_in(reference: str, question: str) -> str | None:
-    is_option = any(bare(question[option.text]) == bare(reference) for option in listed_options(question))
-    return reference if is_option or read_json(reference) is not None else answering_part(reference, question)
+    """What a reply has to give: an option's letter, a JSON value, or a short answer."""
+    if options := _options(question):
+        chosen = read_choice(reference, options, question)
+        if chosen.step in ("opening", "declared", "labelled"):
+            return chosen.answer
+    return reference if read_json(reference) is not None else answering_part(reference, question)
+
+
+def _options(question: str) -> list[str]:
+    return [question[option.text] for option in listed_options(question)]
 
 
 def with_rivals(samples: Sequence[Sample]) -> list[Sample]:
@@ -93,12 +101,8 @@ def _score(sample: Sample, response: Response) -> Score:
 def _read(sample: Sample, answer: str, response: Response) -> tuple[Reading, bool]:
     """The reply as an answer of this one's kind, and whether it is this one."""
     question, reply = sample.prompt, response.reply
-    options = [question[option.text] for option in listed_options(question)]
-    same_text = [ascii_uppercase[at] for at, option in enumerate(options) if bare(option) == bare(answer)]
-    if len(same_text) == 1 and not letters_in(answer, len(options)):
-        wanted: str | None = same_text[0]
-        reading = read_choice(reply, options, question)
-    elif wanted := as_yes_or_no(answer, question):
+    options = _options(question)
+    if wanted := as_yes_or_no(answer, question):
         reading = read_yes_no(reply, question)
     elif quantity := as_quantity(answer):
         number, unit = quantity

@@ -22,7 +22,7 @@ _MARKUP = (
     r"|</?(?:b|i|u|p|em|strong|span|code|eoe)>|<<[^<>]{0,60}>>|\^(?:\\circ|\{\\circ\})"
 )
 _EDITS = re.compile(rf"(?P<markup>{_MARKUP})|(?P<space>\s{{2,}}|[^\S\n ])|.[\u0300-\u036f]+|[^\x00-\x7f{CJK}。、]")
-_END_OF_TURN = re.compile(r"</s>|<\|\w{1,20}\|>|<eo[as]>|</answer>")
+END_OF_TURN = re.compile(r"</s>|<\|\w{1,20}\|>|<eo[as]>|</answer>")
 _GREETINGS = pattern(rf"(?:[\s#>]*{ANY.greeting}(?: ?(?:[,!:。\n]|\.(?!\d))+|$))*\s*")
 _QUESTION_LABEL = rf"[ #【\[]{{0,5}}{ANY.question_label} ?\d{{0,3}} ?[:】\]]"
 _LABEL_HERE = pattern(f"(?P<label>{_QUESTION_LABEL})")
@@ -74,7 +74,7 @@ def read_answer(reply: str, question: str, read: Callable[[Passage], Reading]) -
 def _passages(reply: str, question: str) -> Iterator[Passage]:
     text, edits = _clean(reply)
     start = _skip(_GREETINGS, text, 0)
-    turn_end = _END_OF_TURN.search(text, start + 1)
+    turn_end = END_OF_TURN.search(text, start + 1)
     end = turn_end.start() if turn_end else len(text)
     for _ in range(_MOST_PASSAGES):
         start = _skip(_GREETINGS, text, _after_echo(text, start, question))

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from vlmeval.scoring.reading.cutting import Passage, read_answer, whole
-from vlmeval.scoring.reading.deciding import Candidate, Standing, concludes, decide
+from vlmeval.scoring.reading.deciding import Candidate, Standing, concludes, decide, is_declaring
 from vlmeval.scoring.reading.result import Reading
 from vlmeval.scoring.reading.text import CJK, RAISED
 from vlmeval.scoring.reading.words import ANY, pattern
@@ -35,10 +35,12 @@ _EXPRESSION = re.compile(_SIDE)
 _EQUATION = re.compile(rf"{_SIDE}(?: ?= ?{_SIDE})?")
 _SYMBOLIC = re.compile(
     r"\\(?:sqrt|pi|log|ln|sin|cos|tan|infty|pm|binom|begin|[lg]eq?|neq?|cup)(?![a-z])|sqrt|root of|根号|[√π∞±≤≥]"
-    rf"|(?<!m)[\^{RAISED}]|\d:(?!00)\d|\d \d+/\d|\d ?\\[dt]?frac|frac(?:\{{[^{{}}]*\}})?\{{[^{{}}]*(?<![a-z])[a-z](?![a-z])"
+    rf"|(?<!m)[\^{RAISED}]|\d:(?!00)\d|\d \d+/\d|\d ?\\[dt]?frac"
+    r"|frac(?:\{[^{}]*\})?\{[^{}]*(?<![a-z])[a-z](?![a-z])"
     r"|\d[xyi](?![\da-z])|(?<![a-z\\])(?!(?<=\d)e[-+]\d)[a-z] ?[-+/<>] ?\d|\d ?[-+/<>] ?\d*[a-z](?![\da-z])"
-    r"|\b[a-z] ?[+<>] ?[a-z]\b"
+    r"|\b[a-z] ?[+<>] ?[a-z]\b|frac ?\d\d|\d\}\{\d+\}[a-z](?![a-z])"
 )
+_SUM = re.compile(r"\d ?[+×*] ?\d")
 _POINT_OR_SET = re.compile(r"\\?[(\[{][^A-Za-z]+,[^A-Za-z]+[)\]}]")
 _AS_LATEX = {
     r"(?:√|(?<!\\)sqrt|(?:square )?root of |根号下?)(?:\(([^()]*)\)|([\d.]+|[a-z]))": r"\\sqrt{\1\2}",
@@ -54,20 +56,22 @@ _GOES_ON = pattern(rf" ?{ANY.equals}")
 
 
 def find(text: str) -> Iterator[Candidate]:
-    """Those that are more than plain arithmetic. One counts only where something is said to be it."""
-    if _SYMBOLIC.search(text):
-        for found in _EXPRESSION.finditer(text):
-            if _SYMBOLIC.search(found[0]):
-                is_given = _IS.search(text, max(found.start() - 12, 0), found.start())
-                is_working = is_given and "=" in is_given[0] and re.search(r"(?<![a-z\\])[a-z](?![a-z])", found[0])
-                standing = Standing.MENTIONED if is_given and not is_working else Standing.INCIDENTAL
-                yield Candidate(found[0], *found.span(), standing)
+    """Those that are more than plain arithmetic, and a sum that is given as the answer. Most are only working."""
+    if not (_SYMBOLIC.search(text) or _SUM.search(text)):
+        return
+    for found in _EXPRESSION.finditer(text):
+        if _SYMBOLIC.search(found[0]) or (_SUM.search(found[0]) and is_declaring(text, found.start())):
+            is_given = _IS.search(text, max(found.start() - 12, 0), found.start())
+            is_working = is_given and "=" in is_given[0] and re.search(r"(?<![a-z\\])[a-z](?![a-z])", found[0])
+            standing = Standing.MENTIONED if is_given and not is_working else Standing.INCIDENTAL
+            yield Candidate(found[0], *found.span(), standing)
 
 
 def as_formula(answer: str) -> str | None:
     """The formula that a short text is, all of it: `2\\sqrt{2}`, `x^2 + 1`, `(1, 2)`."""
     text = whole(answer).text.strip().rstrip(".。")
-    is_symbolic = _SYMBOLIC.search(text) or _POINT_OR_SET.fullmatch(text)
+    is_time = re.search(r"\d:\d", text)  # Or a ratio. It is no number, but has no other value than its text.
+    is_symbolic = (_SYMBOLIC.search(text) and not is_time) or _POINT_OR_SET.fullmatch(text)
     return text if is_symbolic and _EQUATION.fullmatch(text) else None
 
 
@@ -110,14 +114,14 @@ def _formulas_of(question: str) -> set[str]:
 
 
 def _squeezed(formula: str) -> str:
-    return re.sub(r"(?<!\d) | (?!\d)", "", formula)
+    return re.sub(r"(?<!\d) | (?!\d)", "", re.sub(r"\^\{(\d+)\}", r"^\1", formula))
 
 
 @functools.lru_cache(maxsize=4096)
 def _value(formula: str) -> str | None:
     from latex2sympy2_extended import NormalizationConfig, latex2sympy
 
-    if len(formula) > _LONGEST or re.search(r"\d:\d|\\(?:sum|prod|int|lim|gcd|lcm|binom)|!", formula):
+    if len(formula) > _LONGEST or re.search(r"\\(?:sum|prod|int|lim|gcd|lcm|binom)|!", formula):
         return None
     for plain, latex in _AS_LATEX.items():
         formula = re.sub(plain, latex, formula)

@@ -17,7 +17,7 @@ from vlmeval.scoring.reading.deciding import (
     last_clause,
 )
 from vlmeval.scoring.reading.result import NOTHING, Reading
-from vlmeval.scoring.reading.text import CJK, chinese_words, is_whole_word, repeated, singular
+from vlmeval.scoring.reading.text import CJK, chinese_words, is_whole_word, repeated, singular, topic_words
 from vlmeval.scoring.reading.variants import synonyms
 from vlmeval.scoring.reading.words import ANY, CHINESE, pattern
 
@@ -50,7 +50,7 @@ class _Counting:
 def read_number(reply: str, question: str = "") -> Reading:
     """In digits, as `1200`, `-0.5` or `42%`."""
     reading = read_amount(reply, question)
-    return NOTHING if reading.answer and formulas.as_formula(reading.answer) else reading
+    return reading if re.fullmatch(r"[-\d.%]*", reading.answer or "") else NOTHING
 
 
 def read_amount(reply: str, question: str, finished: bool = True, unit: str = "") -> Reading:
@@ -81,7 +81,9 @@ def _read(passage: Passage, finished: bool, unit: str) -> Reading:
     if unit:
         candidates = _in_unit(text, candidates, unit)
     if wants_year or unit:
-        candidates = _where_it_answers(passage, candidates)
+        candidates = _where_it_answers(passage, candidates, at_least=1)
+    elif not counting and not _SUM.search(text):
+        candidates = _where_it_answers(passage, candidates, max(2, len(topic_words(asked(passage.question))) * 2 / 3))
     return decide(passage, candidates)
 
 
@@ -100,7 +102,7 @@ def _in_unit(text: str, candidates: list[Candidate], unit: str) -> list[Candidat
     return kept
 
 
-def _where_it_answers(passage: Passage, candidates: list[Candidate]) -> list[Candidate]:
+def _where_it_answers(passage: Passage, candidates: list[Candidate], at_least: float) -> list[Candidate]:
     """Prefer the clause that repeats most of the question: "born in 1864, and died in 1957", to "When was he born?"."""
     text = passage.text
 
@@ -113,10 +115,13 @@ def _where_it_answers(passage: Passage, candidates: list[Candidate]) -> list[Can
         # A name is the subject of every clause, and so counts only where nothing else decides.
         return sum(not word.istitle() for word in shared), len(shared)
 
+    if len({one.value for one in candidates if one.standing}) < 2:
+        return candidates
     counts = {one: repeats(one) for one in candidates if Standing.INCIDENTAL < one.standing < Standing.RESTATED}
     most = max(counts.values(), default=(0, 0))
     return [
-        replace(one, standing=Standing.RESTATED) if any(most) and counts.get(one) == most else one for one in candidates
+        replace(one, standing=Standing.RESTATED) if most[1] >= at_least and counts.get(one) == most else one
+        for one in candidates
     ]
 
 
@@ -250,7 +255,7 @@ def _conclusion(text: str, candidates: list[Candidate]) -> list[Candidate]:
     start = max((found.end() for found in re.finditer(SENTENCE_END, text[: results[-1].start + 1])), default=0)
     in_sentence = [one for one in results if one.start >= start] or results[-1:]
     if after_equals := [one for one in in_sentence if _follows_equals(text, one)]:
-        return after_equals[-1:] if _SUM.search(text) else []
+        return after_equals[-1:] if _SUM.search(text) or concludes(text, after_equals[-1].start) else []
 
     def clause_of(one: Candidate) -> str:
         before = last_clause(text[max(start, one.start - 40) : one.start])

@@ -4,16 +4,16 @@ import functools
 import re
 
 from vlmeval.scoring.reading import numerals
-from vlmeval.scoring.reading.cutting import asked, whole
+from vlmeval.scoring.reading.cutting import END_OF_TURN, asked, whole
 from vlmeval.scoring.reading.formulas import as_formula
 from vlmeval.scoring.reading.numbers import read_number
 from vlmeval.scoring.reading.short_answers import parts_of
-from vlmeval.scoring.reading.text import CJK, is_chinese, names, repeated, stem, topic_words, word_spans
+from vlmeval.scoring.reading.text import is_chinese, names, repeated, stem, topic_words, word_spans
 from vlmeval.scoring.reading.variants import as_colour, dates, spellings
 from vlmeval.scoring.reading.words import ANY, pattern
 from vlmeval.scoring.reading.yes_no import read_yes_no
 
-_MOST_WORDS = 3
+_MOST_WORDS = 4
 _LONGEST_NAME = 80  # Characters.
 
 _BOX = re.compile(r"\\boxed ?\{")
@@ -34,7 +34,7 @@ def answering_part(reference: str, question: str) -> str | None:
     """A short answer as it is. None for a sentence or a description that no few words can safely stand for."""
     if reference.isascii() and reference.isalnum():
         return reference
-    text = whole(reference.rpartition("</think>")[2]).text.strip() or reference.strip()
+    text = whole(END_OF_TURN.sub("", reference.rpartition("</think>")[2])).text.strip() or reference.strip()
     question = whole(question).text
     if boxed := _boxed(text):
         return _value_of(boxed)
@@ -51,11 +51,12 @@ def answering_part(reference: str, question: str) -> str | None:
         return text if len(topic_words(text)) < 2 or _is_name(text) else None
     if _is_name(text):
         return text
-    if _is_sentence(text, sentence):
-        return _said_in(text, question) or (text if _ASKS_FOR_WORDING.search(sentence) else None)
-    if all(map(_is_short, parts_of(text))) or _ASKS_FOR_WORDING.search(sentence):
-        return text
-    return _amount_in(text, question)
+    is_sentence = _is_sentence(text)
+    is_short = not is_sentence and _is_short(text)
+    # "red label" repeats its question too, but "Cows eat grass" has one word of its own.
+    if (is_sentence or len(repeated(sentence, text)) > 1) and (said := _said_in(text, question)):
+        return said
+    return text if is_short or _ASKS_FOR_WORDING.search(sentence) else _amount_in(text, question)
 
 
 def _boxed(text: str) -> str | None:
@@ -70,8 +71,8 @@ def _boxed(text: str) -> str | None:
 
 
 def _value_of(text: str) -> str:
-    """`x = 5` answers with 5."""
-    return re.sub(r"^[A-Za-z] ?= ?(?=[^=]+$)", "", text)
+    """`x = 5` answers with 5, and `(B)` with B."""
+    return re.sub(r"^[A-Za-z] ?= ?(?=[^=]+$)|^\(([A-Z])\)$", r"\1", text)
 
 
 def _is_value(text: str) -> bool:
@@ -79,39 +80,39 @@ def _is_value(text: str) -> bool:
 
 
 def _is_name(text: str) -> bool:
-    """Or a title, as `Gone with the Wind`."""
-    return len(text) <= _LONGEST_NAME and names(text) == [(0, len(text))]
+    """Or a title, as `Gone with the Wind`. Capitals throughout show nothing."""
+    is_shouted = text.isupper() and len(word_spans(text)) > _MOST_WORDS
+    text = text.replace(": ", " ")
+    return len(text) <= _LONGEST_NAME and not is_shouted and names(text) == [(0, len(text))]
 
 
 def _is_short(text: str) -> bool:
-    """A name counts as one word."""
-    text = spellings(text)[0]
-    for start, end in reversed(names(text)):
-        text = f"{text[:start]} name {text[end:]}"
-    if _BREAK.search(text):
-        return False
+    """A few words, or a list of a word or two each."""
+    parts = parts_of(spellings(text)[0])
+    return all(_size(part) <= (_MOST_WORDS if len(parts) == 1 else _MOST_WORDS / 2) for part in parts)
+
+
+def _size(text: str) -> int:
+    """In words, of which a name is one. Chinese words count twice, unless they only make one long noun."""
     if is_chinese(text):
         import rjieba
 
-        # Without a verb, a preposition or a particle it is one long noun.
-        kinds = [kind for word, kind in rjieba.tag(text) if re.match(f"[{CJK}]", word)]
-        if not any(kind[0] in "vpud" and kind != "vn" for kind in kinds):
-            return len(kinds) <= 2 * _MOST_WORDS
-        return len(kinds) <= _MOST_WORDS
-    return len(topic_words(text)) <= _MOST_WORDS
+        tagged = rjieba.tag(text)
+        is_one_noun = not any(kind[0] in "vpuf" and kind != "vn" for _, kind in tagged)
+        return sum(bool(topic_words(word)) for word, _ in tagged) * (1 if is_one_noun else 2)
+    return len(word_spans(text if text.isupper() else re.sub(r"(?:[A-Z]\S* )+(?=[A-Z])", "", text)))
 
 
-def _is_sentence(text: str, question: str) -> bool:
-    """It has an "is" or the like, or says again what was asked."""
+def _is_sentence(text: str) -> bool:
     words = [text[start:end] for start, end in word_spans(text)]
     has_pronoun = re.search(r"\b(?:[Ii]t|[Ss]?[Hh]e|[Tt]hey|[Ww]e|[Tt]here)\b|^I |^[这那它他她我]", text)
-    return bool(has_pronoun or any(map(_COPULA.fullmatch, words)) or len(repeated(question, text)) > 1)
+    return bool(has_pronoun or any(map(_COPULA.fullmatch, words)) or re.search(r"[。!\n]", text))
 
 
 def _said_in(text: str, question: str) -> str | None:
     """What a sentence adds to its question, if that is one thing."""
     sentence = asked(question)
-    if amount := _amount_in(text, question):
+    if (amount := _amount_in(text, question)) or "=" in text:
         return amount
     first, *later = _BREAK.split(text) if not _is_one_clause(text) else [text]
     new = _without_echo(first, sentence)
@@ -123,7 +124,8 @@ def _said_in(text: str, question: str) -> str | None:
     colours = [word for word in words if as_colour(word)]
     if _ASKS_COLOUR.search(sentence) and colours:
         return new if all(map(as_colour, parts_of(new))) else colours[0] if len(colours) == 1 else None
-    named = [new[start:end] for start, end in names(new)]
+    # A sentence's first word has a capital, whatever it is.
+    named = [new[start:end] for start, end in names(new) if new[start:end] != first.partition(" ")[0]]
     if _is_name(new) or (len(named) == 1 and len(words) <= 6 and _ASKS_FOR_A_NAME.search(sentence)):
         return new if _is_name(new) else named[0]
     if _is_value(re.sub(r"^(?:in|on|at) ", "", new)):
@@ -133,7 +135,7 @@ def _said_in(text: str, question: str) -> str | None:
     # Two words may be a verb and its object, which a reply would put in other ways.
     follows_is = re.search(rf"{ANY.copula} ?(?:an? |the |一.)?{re.escape(new)}$", first)
     most = 2 if follows_is else 1
-    return new if all(len(topic_words(part)) <= most for part in parts_of(new)) else None
+    return new if _is_short(new) and all(len(topic_words(part)) <= most for part in parts_of(new)) else None
 
 
 def _is_one_clause(text: str) -> bool:
@@ -151,6 +153,9 @@ def _amount_in(text: str, question: str) -> str | None:
     rest = text[reading.span[1] :]
     given = {one.value for one in numerals.find(question)} | {reading.answer}
     if any(one.standing and one.value not in given for one in numerals.find(rest)) or len(rest) > 60:
+        return None
+    result = next(numerals.find(text.rpartition("=")[2]), None) if "=" in text else None
+    if result and result.value != reading.answer:
         return None
     number = text[slice(*reading.span)]
     with_unit = (text[reading.span[0] : reading.span[1] + end] for _, end in reversed(word_spans(rest)[:2]))

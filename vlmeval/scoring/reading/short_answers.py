@@ -19,13 +19,24 @@ from vlmeval.scoring.reading.deciding import (
 )
 from vlmeval.scoring.reading.phrases import as_sought, outermost, standing_whole
 from vlmeval.scoring.reading.result import Reading
-from vlmeval.scoring.reading.text import CJK, chinese_words, is_whole_word, names, stem, topic_words, word_spans
-from vlmeval.scoring.reading.variants import COLOURS, as_colour, loosely, spellings
+from vlmeval.scoring.reading.text import (
+    CJK,
+    chinese_words,
+    is_chinese,
+    is_whole_word,
+    names,
+    repeated,
+    stem,
+    topic_words,
+    word_spans,
+)
+from vlmeval.scoring.reading.variants import COLOURS, OTHER_THINGS, as_colour, loosely, spellings
 from vlmeval.scoring.reading.words import ANY, pattern
 from vlmeval.scoring.reading.yes_no import as_yes_or_no
 
 _SHORT_OPENING = re.compile(rf"([A-Za-z]{{3,20}}|[{CJK}]{{1,3}})(?:[.。]|\n)")
 _GREETING = pattern(ANY.greeting)
+_COPULA = pattern(ANY.copula)
 _CONCEDES = pattern(ANY.concedes)
 _ASKS_COLOUR = pattern(ANY.asks_colour)
 _ASKS_FOR_ORDER = pattern(ANY.asks_for_order)
@@ -34,11 +45,16 @@ _DECLARATION = pattern(
 )
 _ARTICLE = r"""(?:(?:an?|the) |一[个只辆张条把位])?["“']?"""
 _IS = pattern(rf"(?:\b(?:is|are|was|were|be|as)|'s|[是为:]|属于) ?{_ARTICLE}\Z")
+_NOUN = pattern(
+    rf"(?: (?!{ANY.goes_on}|{ANY.copula}|(?:and|or|but|in|of|to|an?|the)\b)[a-z-]+){{1,3}}"
+    rf"|色?的?(?:(?![在和与旁边的是])[{CJK}]){{1,4}}"
+)
+"""What an adjective describes: the `double-decker bus` of "a red double-decker bus on a road"."""
 _ENDS = rf"(?={CLOSERS}(?:\Z|{CLAUSE_END}))"
 _ITEM = rf"{_ARTICLE}(?:[^\W{CJK}]+(?: [^\W{CJK}]+)?|[{CJK}]{{1,4}})"
 _AND = r"(?:,? (?:and|&) |以及|还有|[和与及、])"
 _OR_BEFORE = pattern(rf"(?:\bor|或者?|还是|、|[^\W\d]/|(?:^|, )\w+, \w+,) ?{_ARTICLE}\Z")
-_OR_AFTER = pattern(rf"{CLOSERS},? ?(?:or\b|或|还是|、|/[^\W\d])")
+_OR_AFTER = pattern(rf"{CLOSERS}(?:or\b|,? ?(?:或|还是|or (?:maybe|perhaps|possibly))|、|/[^\W\d])")
 _LIST = pattern(rf"\w(?:, \w+)+(?:,? and |, )\w+{_ENDS}")
 _JOINED = pattern(rf"的?{CLOSERS}(?:{_AND}|, ?|/| ){_ARTICLE}|,? and an? \w+ ")
 _ITEM_BEFORE = pattern(rf"(?:\w{_AND}|(?:^|\b(?:is|are) |[是有:] ?){_ITEM}, ?){_ARTICLE}\Z")
@@ -74,6 +90,7 @@ def _read(passage: Passage, answer: str, known: Sequence[str]) -> Reading:
     offered = _offered_beside(sought, passage.question)
     put_forward = [one for one in _own_answers(passage) if not any(_places(one, sought))]
     rivals = [*known, *offered, *_other_colours(parts, passage.question), *put_forward]
+    rivals += [thing for thing in OTHER_THINGS if thing.endswith(f" {sought.casefold()}")]
     own = [Candidate(answer, *span) for span in _places(text, sought)]
     if len(parts) > 1 and not _ASKS_FOR_ORDER.search(asked(passage.question)):
         own += [Candidate(answer, *span) for span in _places_of_parts(passage, parts)]
@@ -146,11 +163,16 @@ def _own_answers(passage: Passage) -> Iterator[str]:
     if opening and not as_yes_or_no(opening[1]):
         yield opening[1]
     first = re.split(CLAUSE_END, text)[0]
-    wanted = set(map(stem, topic_words(asked(passage.question))))
-    for start, end in names(first)[-1:]:
-        subject = set(map(stem, topic_words(first[:start])))
-        if end == len(first) and _IS.search(first[:start]) and subject and subject <= wanted:
-            yield first[start:]
+    question = asked(passage.question)
+    for start, end in names(first):
+        rest = f"{first[:start]} {first[end:]}"
+        is_given = _IS.search(first[:start]) if end == len(first) else not start and _COPULA.match(rest.lstrip())
+        if is_given and first[start:end] not in question and _only_repeats(rest, question) and topic_words(rest):
+            yield first[start:end]
+
+
+def _only_repeats(text: str, question: str) -> bool:
+    return set(map(stem, topic_words(text))) <= set(map(stem, topic_words(question)))
 
 
 def _offered_beside(answer: str, question: str) -> list[str]:
@@ -181,25 +203,31 @@ def _weighed(passage: Passage, candidates: list[Candidate], offered: Sequence[st
         return candidates
     text = passage.text
     question = asked(passage.question)
-    wanted = set(map(stem, topic_words(question)))
     weighed = []
     for one in candidates:
-        clause = last_clause(text_before(text, one.start).rstrip(": "))
-        following = re.match(rf" [A-Za-z]+|色?的?[{CJK}]{{1,4}}|", text[one.end :][:30])
-        after = following[0] if following else ""
-        is_stated = bool(_IS.search(text_before(text, one.start)))
-        in_question = one.value not in offered and text[one.start : one.end].casefold() in question.casefold()
-        is_echo = in_question and (not is_stated or (after and text[one.start : one.end] + after in question))
-        subject = set(map(stem, topic_words(clause)))
-        describes_it = {stem(word) for word in topic_words(after.lstrip("色"))[:1]} & wanted
+        before, said = text_before(text, one.start), text[one.start : one.end]
+        clause = last_clause(before.rstrip(": "))
+        noun = _NOUN.match(text, one.end)
+        is_stated = _IS.search(before)
+        in_question = one.value not in offered and said.casefold() in question.casefold()
+        is_echo = in_question and (not is_stated or bool(noun and said + noun[0][:3] in question))
         if is_echo or _CONCEDES.search(clause):
             standing = Standing.INCIDENTAL
-        elif describes_it or (subject <= wanted and (is_stated or subject)):
+        elif (noun and _is_asked_about(noun[0], question)) or (
+            _only_repeats(clause, question) and (is_stated or topic_words(clause))
+        ):
             standing = Standing.RESTATED
         else:
             standing = Standing.STATED if is_stated else Standing.MENTIONED
         weighed.append(replace(one, standing=standing))
     return weighed
+
+
+def _is_asked_about(noun: str, question: str) -> bool:
+    """A 汽车 is the 车 that was asked about."""
+    return bool(repeated(question, noun)) or any(
+        is_chinese(word) and noun.endswith(word) for word in topic_words(question)
+    )
 
 
 def _is_one_of_several(passage: Passage, chosen: Candidate, candidates: Sequence[Candidate], has_parts: bool) -> bool:

@@ -28,9 +28,15 @@ _THINGS = """
     mm/millimeter/millimetre/毫米, ml/milliliter/millilitre/毫升, °c/degrees celsius/摄氏度, °/degree/度, 天/日
 """
 _DATES = ("%B %d, %Y", "%b %d, %Y", "%d %B %Y", "%d %b %Y", "%Y-%m-%d", "%Y/%m/%d", "%Y年%m月%d日", "%Y年%m月%d号")
+OTHER_THINGS = ("hot dog", "teddy bear", "sea horse", "sea lion", "guinea pig", "ice cream", "table tennis")
+"""No kind of their last word, and so its rivals."""
 _ALWAYS_PLURAL = ("glasses", "shorts", "woods", "arms", "goods", "news", "physics", "means")
 _GLOSS = r" ?\(([^()]{1,60})\)"
-_GAP = rf"(?:{_GLOSS})?(?:[-–·•,.'\"“”《》 ]|(?<=[{CJK}])的|\b(?:an?|the) ){{0,4}}"
+_GLOSSED = re.compile(rf"(?<=[{CJK}》]){_GLOSS}|(?= |\([{CJK}]){_GLOSS}$|^{_GLOSS}(?= \w)")
+"""Not the brackets of `O(n)`, or of `iron (II) oxide`."""
+_PIECE = re.compile(rf"(?:(?<!\w)-)?\d+(?:[-./:]\d+)*|[{CJK}]|[^\W\d_{CJK}]+|\S")
+_OPTIONAL = r"""[-–·•,.'"“”《》的]|a|an|the"""
+_GAP = rf"""(?:{_GLOSS})?(?:[–·•,.'"“”《》 的]|(?<![ ,])-|-(?!\d)|\b(?:an?|the) ){{0,4}}"""
 """What may stand between two words of an answer, or be left out."""
 
 
@@ -59,16 +65,16 @@ def synonyms(word: str) -> list[str]:
 @functools.lru_cache(maxsize=4096)
 def spellings(answer: str) -> tuple[str, ...]:
     """The answer without what only dresses it, and then its variants."""
-    core = re.sub(rf"(?<=\S){_GLOSS}", "", answer).strip('"“”《》') or answer
+    core = _GLOSSED.sub("", answer).strip(' "“”《》') or answer
     core = re.sub(r"^(?:[Tt]he|[Aa]n|a|A(?= [a-z])) |^(?:[Ii]n|[Oo]n) (?=[A-Z\d])|^一[个只辆张条把](?=.)", "", core)
-    found = synonyms(core) + dates(core)
-    for gloss in re.findall(rf"(?<=\S){_GLOSS}", answer):
+    variants = synonyms(core) + dates(core)
+    for gloss in (found[0].strip(" ()") for found in _GLOSSED.finditer(answer)):
         # A translation or an abbreviation names the same thing. The gloss of "Mercury (planet)" does not.
-        if is_chinese(gloss) != is_chinese(core) or gloss.isupper() or core.isupper():
-            found.append(gloss)
-    found += [colour[:-1] for colour in found if colour in COLOURS and colour.endswith("色")]
-    found.append(re.sub(f"(?<=[{CJK}]{{2}})[省市县]$|(?<=.)色$", "", core))
-    return tuple(dict.fromkeys(found))
+        if is_chinese(gloss) != is_chinese(core) or re.sub("[^A-Z]", "", gloss) == re.sub("[^A-Z]", "", core) != "":
+            variants.append(gloss)
+    variants += [colour[:-1] for colour in variants if colour in COLOURS and colour.endswith("色")]
+    variants.append(re.sub(f"(?<=[{CJK}]{{2}})[省市县]$|(?<=.)色$", "", core))
+    return tuple(dict.fromkeys(variants))
 
 
 def dates(text: str) -> list[str]:
@@ -89,27 +95,29 @@ def dates(text: str) -> list[str]:
 
 @functools.lru_cache(maxsize=4096)
 def loosely(spelling: str) -> str:
-    """A pattern that allows another number, other punctuation, a gloss, and a middle initial more or less."""
-    pieces = re.findall(rf"\d+(?:\.\d+)?|[{CJK}]|[^\W\d_{CJK}]+|\S", spelling)
+    """A pattern that allows a plural, other punctuation, a gloss, and a middle initial more or less."""
+    pieces = _PIECE.findall(spelling)
     has_initial = re.search(r"\b[A-Z]\.", spelling)
     body = previous = ""
     for at, piece in enumerate(pieces):
         is_inner = 0 < at < len(pieces) - 1
-        if is_inner and re.fullmatch(r"[-–·•,.'\"“”《》的]|a|an|the", piece):
+        if is_inner and re.fullmatch(_OPTIONAL, piece):
             continue
         if is_inner and re.fullmatch("[A-Z]", piece) and re.search(rf"\w\w {piece}\. [A-Z]\w", spelling):
             body += rf"(?: {piece}\w*)?"
             continue
         if previous:
-            gap = f"(?!\\d){_GAP}" if previous[-1].isdigit() else _GAP
-            initial = r"(?:(?-i:[A-Z])\. )?" if previous.istitle() and piece.istitle() and not has_initial else ""
-            body += gap + initial
+            body += (r"(?!\.?\d)" if previous[-1].isdigit() else "") + _GAP
+        if previous.istitle() and piece.istitle() and not has_initial:
+            body += r"(?:(?-i:[A-Z])\. )?"
         body += _piece(piece, is_inner, len(pieces))
         previous = piece
     return body
 
 
 def _piece(piece: str, is_inner: bool, count: int) -> str:
+    if re.search(r"\d\D+\d|^-\d", piece):  # Between numbers, a sign matters: 3-4 is not 3.4.
+        return re.escape(piece).replace(r"\-", " ?[-–] ?0?").replace("/", "/0?").removeprefix(" ?")
     if piece in ("&", "and"):
         return "(?:&|and)"
     if piece == "色" and is_inner:
