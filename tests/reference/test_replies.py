@@ -2,6 +2,8 @@
 
 import pytest
 
+from vlmeval import Response, Sample
+from vlmeval.scoring.matching import MATCH, can_be_matched, with_rivals
 from vlmeval.scoring.reading.letters import read_choice
 from vlmeval.scoring.reading.numbers import read_number
 from vlmeval.scoring.reading.yes_no import read_yes_no
@@ -40,3 +42,15 @@ def test_few_are_unread_and_hardly_any_misread(shared, name, kind):
     answers = [read(kind, row) for row in rows]
     misread = sum(answer not in (None, str(row["reading"])) for answer, row in zip(answers, rows, strict=True))
     assert answers.count(None) <= 0.05 * len(rows) and misread <= 0.005 * len(rows)
+
+
+def test_match_passes_no_wrong_short_answer_and_fails_few_right_ones(shared):
+    rows = read_jsonl(shared / "data/original/real-replies/short-answers.jsonl")
+    answers = [[row["answer"]] if isinstance(row["answer"], str) else row["answer"] for row in rows]
+    samples = with_rivals([Sample("", row["question"], tuple(own)) for row, own in zip(rows, answers, strict=True)])
+    passed_wrong = failed_right = 0
+    for row, sample in zip(rows, samples, strict=True):
+        passed = MATCH.score(sample, Response(text=row["reply"])).counts["match"]
+        passed_wrong += passed and not row["right"]
+        failed_right += row["right"] and not (passed and can_be_matched(sample))
+    assert passed_wrong == 0 and failed_right <= 11

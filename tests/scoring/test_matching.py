@@ -167,6 +167,10 @@ FORMULAS = r"""
     1 + 2x + x² | (x+1)(x+1) = x^2 + 2x + 1
     x^2+2x | 2x^2+2x+1 | y^2+2y+1 | \boxed{9^{9^{9^{9}}}} | (x+1)(x+1)
 
+    Add them. => x + z
+    z+x
+    2y | 2x
+
     Where is it? => (1, 2)
     \left(1,2\right) | The point is (1,2).
     (2, 1) | [1, 2) | 1
@@ -322,6 +326,8 @@ def test_marks(question, reference, right, wrong):
         ("What do cows feed on?", "Cows eat grass and they drink water."),
         ("Can you write a poem?", "Yes, here it is: the rain falls softly on the hill."),
         ("你能写一首诗吗？", "可以，春风吹过小河边，柳树发芽了。"),
+        ("Which opinion leads?", "Yes, almost all of them are honest"),
+        ("Which cities are large?", "The large cities are Paris, New York and Rome. They are old."),
         ("What is the cat like?", "The cat is not friendly."),
         ("How do I boil an egg?", "#### Steps\nHeat water, and leave the egg in it for 7 minutes."),
         ("你好", "你好！有什么可以帮你的吗？"),

@@ -2,6 +2,7 @@
 
 import cmath
 import functools
+import random
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -25,6 +26,8 @@ def _in_brackets(depth: int) -> str:
     return rf"[(\[{{](?:[^()\[\]{{}}\n{CJK}]{inner}){{0,{_LONGEST}}}[)\]}}]"
 
 
+# A term is a command, a number, a variable, a sign, or anything in brackets. Operators join terms into one side of an
+# equation, and a word ends it.
 _TERM = (
     r"(?:\\begin\{\w+\}.{0,200}?\\end\{\w+\}|\\(?!boxed)[A-Za-z]+(?![A-Za-z])(?: (?=\\|\d|[a-z]\b))?|\\(?=\{)"
     r"|\d(?: (?=\\|\d+/\d))?|\.(?=\d)|(?<![A-Za-z])(?:sqrt|[A-Za-z])(?![A-Za-z])|(?<=[\d}])[a-z]{2}(?![a-z])"
@@ -40,6 +43,7 @@ _SYMBOLIC = re.compile(
     r"|\d[xyi](?![\da-z])|(?<![a-z\\])(?!(?<=\d)e[-+]\d)[a-z] ?[-+/<>] ?\d|\d ?[-+/<>] ?\d*[a-z](?![\da-z])"
     r"|\b[a-z] ?[+<>] ?[a-z]\b|frac ?\d\d|\d\}\{\d+\}[a-z](?![a-z])"
 )
+"""What shows that a run of terms is a formula: a root, a power, a variable in a sum. The m^2 of an area does not."""
 _SUM = re.compile(r"\d ?[+×*] ?\d")
 _POINT_OR_SET = re.compile(r"\\?[(\[{][^A-Za-z]+,[^A-Za-z]+[)\]}]")
 _AS_LATEX = {
@@ -147,7 +151,7 @@ def _evaluated(parsed: Any) -> str:
     values = []
     for point in _POINTS:
         # Each variable has a value of its own, by its name.
-        at = {symbol: point * (1 + sum(symbol.name.encode()) % 29 / 31) for symbol in parsed.free_symbols}
+        at = {symbol: point * random.Random(symbol.name).uniform(1, 2) for symbol in parsed.free_symbols}
         for part in sympy.postorder_traversal(parsed):  # From the inside, so that a tower of powers is given up early.
             value = complex(part.evalf(20, subs=at))
             if not cmath.isfinite(value) or abs(value) > _LARGEST:

@@ -1,5 +1,6 @@
 """Find a word or phrase where it stands whole: `no` is not in `know`, 45 not in 45.5, and 猫 not in 熊猫."""
 
+import functools
 import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,9 +10,11 @@ from vlmeval.scoring.reading.cutting import Passage, read_answer, whole
 from vlmeval.scoring.reading.deciding import Candidate, Standing, affirmed, decide
 from vlmeval.scoring.reading.result import Reading
 from vlmeval.scoring.reading.text import CJK, RAISED, bare, is_whole_word
+from vlmeval.scoring.reading.words import pattern
 from vlmeval.scoring.reading.yes_no import read_yes_no
 
 _LETTER = rf"[^\W\d_{CJK}]"
+_compiled = functools.lru_cache(maxsize=4096)(pattern)  # The cache of `re` is too small for a file of many labels.
 
 
 def read_mention(reply: str, spellings: Sequence[Sequence[str]], question: str = "") -> Reading:
@@ -103,9 +106,9 @@ def standing_whole(text: str, phrase: str, body: str) -> Iterator[tuple[int, int
     after = _edge(phrase[-1], rf"(?:\.0+)?(?![.,]?\d|[{RAISED}])", rf"(?!{_LETTER}|\+\+|#)")
     if re.search(r"\d[A-Za-z]+\Z", phrase):  # H2O is not in H2O2.
         after += r"(?!\d)"
-    if not re.search(body, text, re.IGNORECASE):  # The edges' range of characters takes milliseconds to compile.
+    if not _compiled(body).search(text):  # The edges' range of characters takes milliseconds to compile.
         return
-    for found in re.finditer(before + body + after, text, re.IGNORECASE):
+    for found in _compiled(before + body + after).finditer(text):
         yield found.span()
 
 

@@ -32,19 +32,11 @@ _ASKS_YES_OR_NO = pattern(ANY.asks_yes_or_no)
 @functools.lru_cache(maxsize=4096)
 def answering_part(reference: str, question: str) -> str | None:
     """A short answer as it is. None for a sentence or a description that no few words can safely stand for."""
-    if reference.isascii() and reference.isalnum():
-        return reference
-    text = whole(END_OF_TURN.sub("", reference.rpartition("</think>")[2])).text.strip() or reference.strip()
-    question = whole(question).text
-    if boxed := _boxed(text):
-        return _value_of(boxed)
-    final = _FINAL.match(text)
-    if final and ("####" not in text or final.end() == len(text)):  # With more lines after it, #### is a heading.
-        text = re.split(r"。|(?<=\w\w)\. |(?<=\d)\. ", final[1])[0]
-    text = _value_of(text.rstrip(".。") or text)
-    sentence = asked(question)
-    if _is_value(text) or len(word_spans(text)) < 2:
+    text, is_settled = _final_answer(reference)
+    if is_settled:
         return text
+    question = whole(question).text
+    sentence = asked(question)
     if _ASKS_YES_OR_NO.search(sentence) and (said := read_yes_no(text, question).answer):
         return said
     if _ASKS_FOR_PROSE.search(sentence):
@@ -57,6 +49,19 @@ def answering_part(reference: str, question: str) -> str | None:
     if (is_sentence or len(repeated(sentence, text)) > 1) and (said := _said_in(text, question)):
         return said
     return text if is_short or _ASKS_FOR_WORDING.search(sentence) else _amount_in(text, question)
+
+
+@functools.lru_cache(maxsize=4096)
+def _final_answer(reference: str) -> tuple[str, bool]:
+    """Without any working, and whether that is an answer whatever was asked: a box, a value, or one word."""
+    text = whole(END_OF_TURN.sub("", reference.rpartition("</think>")[2])).text.strip() or reference.strip()
+    if boxed := _boxed(text):
+        return _value_of(boxed), True
+    final = _FINAL.match(text)
+    if final and ("####" not in text or final.end() == len(text)):  # With more lines after it, #### is a heading.
+        text = re.split(r"。|(?<=\w\w)\. |(?<=\d)\. ", final[1])[0]
+    text = _value_of(text.rstrip(".。") or text)
+    return text, len(word_spans(text)) < 2 or _is_value(text)
 
 
 def _boxed(text: str) -> str | None:
@@ -116,9 +121,11 @@ def _said_in(text: str, question: str) -> str | None:
         return amount
     first, *later = _BREAK.split(text) if not _is_one_clause(text) else [text]
     new = _without_echo(first, sentence)
-    if len(word_spans(new)) == len(word_spans(first)) and not _ASKS_FOR_A_NAME.search(sentence):
+    is_restated = 0 < len(word_spans(new)) < len(word_spans(first))
+    list_goes_on = later and text[len(first)] in ",;" and len(word_spans(later[0])) <= _MOST_WORDS and names(later[0])
+    if not is_restated or list_goes_on:
         return None
-    if not new or _NEGATION.search(" ".join(word for word in topic_words(new) if len(word) < 3 or word.isascii())):
+    if _NEGATION.search(" ".join(word for word in topic_words(new) if len(word) < 3 or word.isascii())):
         return None
     words = topic_words(new)
     colours = [word for word in words if as_colour(word)]
@@ -128,8 +135,8 @@ def _said_in(text: str, question: str) -> str | None:
     named = [new[start:end] for start, end in names(new) if new[start:end] != first.partition(" ")[0]]
     if _is_name(new) or (len(named) == 1 and len(words) <= 6 and _ASKS_FOR_A_NAME.search(sentence)):
         return new if _is_name(new) else named[0]
-    if _is_value(re.sub(r"^(?:in|on|at) ", "", new)):
-        return re.sub(r"^(?:in|on|at) ", "", new)
+    if _is_value(value := re.sub(r"^(?:in|on|at) ", "", new)):
+        return value
     if any(later):  # The rest may be as much of the answer.
         return None
     # Two words may be a verb and its object, which a reply would put in other ways.

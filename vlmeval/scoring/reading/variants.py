@@ -59,7 +59,7 @@ def as_colour(word: str) -> str | None:
 def synonyms(word: str) -> list[str]:
     """The word itself comes first."""
     key = as_colour(word) or word.casefold()
-    return [word, *(_SYNONYMS.get(key) or _SYNONYMS.get(key.removesuffix("s"), ()))]
+    return [word, *(_SYNONYMS.get(key) or _SYNONYMS.get(key.removesuffix("s")) or [])]
 
 
 @functools.lru_cache(maxsize=4096)
@@ -79,7 +79,7 @@ def spellings(answer: str) -> tuple[str, ...]:
 
 def dates(text: str) -> list[str]:
     """The ways to write it, if it is a full date."""
-    if not re.search(r"\d{4}", text):
+    if len(text) > 24 or not re.search(r"\d{4}", text):
         return []
     for form in _DATES:
         try:
