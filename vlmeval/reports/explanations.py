@@ -22,7 +22,7 @@ EXPLANATIONS = {
     "token_perplexity": "Among how many tokens the model hesitates. It depends on the tokenizer.",
     "word_perplexity": "Perplexity for each word between spaces. Lower is better.",
     "byte_perplexity": "Perplexity for each byte. Lower is better.",
-    "match": "The share of replies that give the answer, in whatever words.",
+    "match": "The share of replies that give the answer, alone or in a sentence.",
     "exact_match": "The share of replies that are just the answer.",
     "contains": "The share of replies that hold the answer.",
     "keywords": "The share of the keywords that a reply holds.",
