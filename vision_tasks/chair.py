@@ -103,7 +103,7 @@ TASK = Task(
             Metric.mean("recall", "found", "present"),
             Metric.mean("length", kind="number", higher_is_better=None),
         ),
-    ),
+    ).in_one_language(),
     size=500,
     max_new_tokens=2048,
     citation="Rohrbach et al. 2018, arXiv:1809.02156",

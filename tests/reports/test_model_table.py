@@ -10,9 +10,7 @@ import torch
 from PIL import Image
 
 from vlmeval import sweeping
-from vlmeval.analysis import scored as scoring
 from vlmeval.reports import figures
-from vlmeval.scoring.metrics import Scorer
 
 import making
 from harness import scored
@@ -96,21 +94,6 @@ def test_only_our_own_tables_and_figures_are_replaced(cli, runs):
     )
     Path("all/table.tex").unlink()
     assert [cli("compare", *runs, "--out", "all").status for _ in range(2)] == [0, 0]
-
-
-def test_comparing_scores_again_only_what_has_changed(cli, runs, monkeypatch):
-    calls, score_all = [], Scorer.score_all
-    monkeypatch.setattr(Scorer, "score_all", lambda *arguments: calls.append(1) or score_all(*arguments))
-    cli("compare", *runs, "--out", "stored")
-    assert not calls
-    with monkeypatch.context() as patch:
-        patch.setattr(scoring.stamps, "still_valid", lambda *_: None)
-        cli("compare", *runs, "--out", "afresh")
-    assert calls and read_json("stored/comparison.json") == read_json("afresh/comparison.json")
-
-    journal = Path("c/journal/tasks/q.responses.jsonl")
-    journal.write_text(journal.read_text(encoding="utf-8").replace('"w0"', '"no"'), encoding="utf-8")
-    assert "15.0%" in cli("compare", *runs).out
 
 
 def checkpoint(llm, path, seed, **resume):

@@ -132,3 +132,71 @@ def test_a_reply_that_holds_every_answer_beats_nothing():
 def test_a_sheet_with_no_categories_is_divided_by_its_kinds_of_answer(answers, level):
     rows = [{"answer": answer} for answer in answers * 10]
     assert entry_for(rows, ["?"] * len(rows))["metrics"]["exact_match"]["baseline"] == pytest.approx(level)
+
+
+ENGLISH = {
+    ("Is there a {}?",): ["yes", "no"],
+    ("How many {}s are there?",): ["2", "1", "3", "4"],
+    ("In which year was the {} made?",): ["1990", "2000", "2010"],
+    ("What colour is the {}?", "Which hue has the {}?"): ["red", "blue", "orange", "black"],
+    ("What shape is the {}?", "Name the form of the {}."): ["circle", "square", "triangle"],
+    ("Which side is the {} on?",): ["left"],
+    ("What is the {} made of?",): ["wood"],
+    ("What fruit is on the {}?",): ["orange", "apple", "pear"],
+}
+CHINESE = {
+    ("图中有{}吗？",): ["有", "没有"],
+    ("{}是什么颜色的？",): ["红色", "蓝色", "绿色", "黑色"],
+    ("{}是什么形状？",): ["圆形", "方形", "三角形"],
+    ("{}上是什么动物？",): ["猫", "狗", "鸟", "马"],
+}
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("kinds", "things"), [(ENGLISH, ["car", "cup", "box", "hat", "bag"]), (CHINESE, "车杯盒帽包")])
+def test_knowing_each_questions_kind_beats_nothing_and_knowing_the_answers_does(kinds, things, seed):
+    draws = random.Random(seed)
+    rows, guesses, known = [], [], []
+    for n in range(150):
+        wordings, answers = draws.choice(list(kinds.items()))
+        answer = draws.choice([answers[0], *answers])
+        question = draws.choice(wordings).format(draws.choice(things))
+        rows.append({"image": f"{n}.png", "question": question, "answer": answer})
+        guesses.append(answers[0])
+        known.append(answer if draws.random() < 0.8 else draws.choice(answers))
+    assert not entry_for(rows, guesses)["metrics"]["exact_match"]["beats_baseline"]
+    assert entry_for(rows, known)["metrics"]["exact_match"]["beats_baseline"]
+
+
+def test_a_word_that_gives_its_label_away_marks_no_kind():
+    words = {"sports": ["goal", "match"], "money": ["bank", "loan"], "science": ["atom", "cell"]}
+    rows = [{"question": f"{word} {n}", "answer": label} for label in words for word in words[label] for n in range(20)]
+    assert entry_for(rows, ["?"] * 120)["metrics"]["exact_match"]["baseline"] == pytest.approx(1 / 3)
+
+
+@pytest.mark.parametrize("ranked", [True, False])
+def test_the_commonest_answer_is_known_wherever_it_is_listed(ranked):
+    pairs = [("red", "tan") if n % 4 else ("tan", "red") for n in range(40)]  # The right one is first.
+    if ranked:
+        samples = [Sample(str(n), "", choices=pair, gold=0) for n, pair in enumerate(pairs)]
+    else:
+        samples = [
+            Sample(str(n), "", choices=("A", "B"), gold=n % 2, extra={"options": pair[:: (-1) ** n]})
+            for n, pair in enumerate(pairs)
+        ]
+    scoring = vlmeval.scorer("acc" if ranked else "choice")
+    rules = guessing.for_choices(samples, ranked)
+    assert max(sum(score.counts["acc"] for score in rule.scores(scoring, samples)) for rule in rules) == 30
+
+
+def test_a_scorer_that_fails_on_a_guess_keeps_its_score_and_gets_no_verdict(cli, monkeypatch):
+    def score(sample, response):
+        return Score({"right": response.text.split("=")[1] == sample.answers[0]}, response.text)
+
+    samples = [Sample(str(n), f"Q{n}", ("ab"[n % 4 == 0],)) for n in range(40)]
+    task = vlmeval.Task("mine", "Mine", (), lambda: samples, vlmeval.Scorer(score, (Metric.mean("right"),)))
+    monkeypatch.setitem(vlmeval.catalog.registered(), "mine", task)
+    entry = scored("mine", {sample.id: f"{sample.id}={sample.answers[0]}" for sample in samples}, Path("run"))
+    assert entry["metrics"]["right"]["value"] == 1 and "beats_baseline" not in entry["metrics"]["right"]
+    for said in (" ".join(entry["warnings"]), cli("compare", "run", "run").said):
+        assert "The baseline of mine is not measured" in said and "IndexError" in said

@@ -1,14 +1,16 @@
 """Hold a score against the best rule that knows nothing, by a paired test. No model is needed."""
 
-import contextlib
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import msgspec
 
+from vlmeval import notices
 from vlmeval.analysis.figures import tallies, tally
-from vlmeval.analysis.scored import Scored
+from vlmeval.analysis.scored import Scored, unanswered
+from vlmeval.errors import first_line
+from vlmeval.notices import Notice
 from vlmeval.scoring import guessing, statistics
 from vlmeval.scoring.metrics import Metric, is_right
 from vlmeval.store.format import Figure
@@ -23,35 +25,58 @@ class Guesser:
     scored: Scored
 
 
-def guessers(scored: Scored) -> list[Guesser]:
-    """The rules that fit the task, and that its journal allows."""
-    found = []
-    for rules in _families(scored):
-        # A program's own scorer may be unable to take a response that no model gave. It then has fewer rules.
-        with contextlib.suppress(Exception):
-            for rule in rules:
-                scores = rule.scores(scored.scorer, scored.samples)
-                found.append(Guesser(rule.name, replace(scored, responses=rule.responses, scores=scores, controls={})))
-    return found
+class Baselines:
+    """A task's strongest rule for each of these metrics.
+
+    If one rule cannot be scored, it has none and `notices` says why: the best of the others might be too easy to beat.
+    """
+
+    def __init__(self, scored: Scored, metrics: Sequence[Metric]) -> None:
+        self.scored = scored
+        self._failed = unanswered(scored)
+        self.notices: list[Notice] = []
+        try:
+            rivals = list(_guessers(scored))
+        except Exception as error:  # A program's own scorer may raise anything at a response that no model gave.
+            cause = f"{type(error).__name__}: {first_line(error)}"
+            self.notices.append(notices.NO_BASELINE(task=scored.header.name, error=cause))
+            rivals, metrics = [], ()
+        self._strongest = {metric: _strongest(metric, rivals) for metric in metrics}
+
+    def added_to(self, figures: dict[str, Figure], members: Sequence[int]) -> dict[str, Figure]:
+        """A category is held against the whole task's rule. Its own best would be whichever was lucky there."""
+        scored = self.scored
+        answered = [index for index in members if scored.samples[index].id not in self._failed]
+        return figures | {
+            metric.name: _held_against(figures[metric.name], metric, scored, guesser, members, answered)
+            for metric, guesser in self._strongest.items()
+        }
 
 
-def _families(scored: Scored) -> Iterator[Iterator[guessing.Rule]]:
+def _guessers(scored: Scored) -> Iterator[Guesser]:
+    for rule in _rules(scored):
+        scores = rule.scores(scored.scorer, scored.samples)
+        yield Guesser(rule.name, replace(scored, responses=rule.responses, scores=scores, controls={}))
+
+
+def _rules(scored: Scored) -> Iterator[guessing.Rule]:
+    """Those that fit the task, and that its journal allows."""
     protocol = scored.header.protocol
     is_closed = all(len(sample.choices) > 1 for sample in scored.samples)
     if scored.header.judged or not scored.scorer.metrics:  # Only a judge could score a rule's replies.
         return
     if is_closed and protocol.method != "preference":  # A pair's first is the chosen one, and no model sees that.
-        yield guessing.for_choices(scored.samples, ranked=not protocol.has_replies)
+        yield from guessing.for_choices(scored.samples, ranked=not protocol.has_replies)
     if not protocol.has_replies:
-        yield guessing.uniform_model(scored.samples, scored.responses, scored.vocabulary)
+        yield from guessing.uniform_model(scored.samples, scored.responses, scored.vocabulary)
         return
     if not is_closed:
         right = [bool(is_right(scored.scorer, score)) for score in scored.scores]
-        yield guessing.for_open_answers(scored.samples, scored.scorer, scored.responses, right)
-    yield guessing.commonest_reply(scored.responses)
+        yield from guessing.for_open_answers(scored.samples, scored.scorer, scored.responses, right)
+    yield from guessing.commonest_reply(scored.responses)
 
 
-def strongest(metric: Metric, rivals: Sequence[Guesser]) -> Guesser | None:
+def _strongest(metric: Metric, rivals: Sequence[Guesser]) -> Guesser | None:
     """On the whole task. Among equals it is the first, which is the plainest."""
     measured = []
     for rival in rivals:
@@ -61,23 +86,25 @@ def strongest(metric: Metric, rivals: Sequence[Guesser]) -> Guesser | None:
     return max(measured, key=lambda pair: pair[0])[1] if measured else None
 
 
-def held_against(
-    figure: Figure, metric: Metric, scored: Scored, guesser: Guesser | None, members: Sequence[int]
+def _held_against(
+    figure: Figure, metric: Metric, scored: Scored, guesser: Guesser | None, members: Sequence[int], answered: list[int]
 ) -> Figure:
-    """The figure of these items with its baseline: the guesser's score on them, or chance if that is no worse."""
-    if figure.value is None or metric.higher_is_better is None:
+    """The figure of `members` with its baseline: the guesser's score on them, or chance if that is no worse.
+
+    Only those that were `answered` say whether it is beaten.
+    """
+    if figure.value is None or metric.higher_is_better is None or not answered:
         return figure
     guessed = _value(metric, guesser.scored, members) if guesser else math.nan
     # Chance has no items to pair with, and needs none: it does not vary.
-    beats_chance = not figure.chance or statistics.is_better_than(figure.chance, metric, tally(scored, members))
+    beats_chance = not figure.chance or statistics.is_better_than(figure.chance, metric, tally(scored, answered))
     if figure.chance and not _toward_better(metric, guessed - figure.chance) > 1e-12:
         return _with_baseline(figure, figure.chance, guessing.CHANCE, beats_chance)
     if guesser is None or not math.isfinite(guessed):
         return figure
-    beats = beats_chance and _toward_better(metric, figure.value - guessed) > 0
-    if beats:
-        by_rule, by_model = tallies([guesser.scored, scored], members)
-        beats = statistics.difference(metric, by_rule, by_model).p < 0.05
+    by_rule, by_model = tallies([guesser.scored, scored], answered)
+    is_ahead = _toward_better(metric, by_model.value(metric.compute) - by_rule.value(metric.compute)) > 0
+    beats = beats_chance and is_ahead and statistics.difference(metric, by_rule, by_model).p < 0.05
     return _with_baseline(figure, guessed, guesser.rule, beats)
 
 

@@ -1,5 +1,6 @@
 """Notice when a score means little."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
@@ -8,9 +9,10 @@ from vlmeval.analysis.sample_lines import status
 from vlmeval.analysis.scored import Scored
 from vlmeval.controls import CONTROLS
 from vlmeval.notices import Notice
-from vlmeval.scoring.likelihood import best
+from vlmeval.scoring.likelihood import best, likeliest
 from vlmeval.scoring.questions import LONG
 from vlmeval.scoring.reading.text import bare
+from vlmeval.scoring.scripts import FOREIGN
 from vlmeval.scoring.structured import TOOL_CALL
 from vlmeval.store.format import Figure, headline
 
@@ -31,7 +33,8 @@ def about_items(scored: Scored) -> Iterator[Notice]:
         )
     if long := sum(LONG in score.counts for score in scored.scores):
         yield notices.LONG_ANSWERS(count=long, total=total)
-    if (unread := statuses.count("unparsed")) >= _MANY * total:
+    is_measured = not math.isnan(scored.scores[0].counts.get(FOREIGN, 0))  # Otherwise nothing counts as wrong.
+    if is_measured and (unread := statuses.count("unparsed")) >= _MANY * total:
         can_rank = scored.header.protocol.method == "generate" and all(sample.choices for sample in scored.samples)
         if can_rank:
             yield notices.UNREAD_BUT_CLOSED(count=unread, total=total)
@@ -49,10 +52,15 @@ def about_items(scored: Scored) -> Iterator[Notice]:
         yield notices.CALLED_TOOLS(count=calling, total=total)
     if truncated := sum(response.truncated for response in responses):
         yield notices.TRUNCATED(count=truncated, total=total)
-    rankings = _rankings(scored)
-    if (tied := sum(ranking.count(max(ranking)) > 1 for ranking in rankings)) > _SOME * total:
-        yield notices.TIED(count=tied, total=total)
-    yield from _constant_answer(scored)
+    if (tied := sum(len(likeliest(response.loglikelihoods)) > 1 for response in responses)) > _SOME * total:
+        if scored.shares_ties:
+            yield notices.TIES_SHARED(count=tied, total=total)
+        elif scored.header.scorer == "acc_per_token":
+            yield notices.TIES_WRONG(count=tied, total=total)
+        else:
+            yield notices.TIED(count=tied, total=total)
+    if decided := [index for index in scored.everything if not scored.is_shared_tie(index)]:
+        yield from _constant_answer(scored.only(decided))
 
 
 def _rankings(scored: Scored) -> list[tuple[float, ...]]:

@@ -17,6 +17,7 @@ from vlmeval.analysis.lineup import (
     open_runs,
     refuse_different_metrics,
     scored_alike,
+    scored_by_one_rule,
     task_names,
 )
 from vlmeval.analysis.scored import Scored
@@ -58,12 +59,14 @@ def compare(
         runs, found = scored_alike(runs, metric)
     refuse_different_metrics(runs)
     found += check_alike(runs, allow_different)
+    runs, about_rules = scored_by_one_rule(runs, allow_different)
+    found += about_rules
     if metric:
         _require_metric(metric, runs)
     tasks = {}
     for name in task_names(runs):
-        tasks[name] = _task(name, runs, metric)
-        found += _cautions(name, runs)
+        tasks[name], about_baselines = _task(name, runs, metric)
+        found += [*about_baselines, *_cautions(name, runs)]
 
     pairs = [pair for task in tasks.values() for pair in task.pairs]
     if len(runs) == 2 and not pairs:
@@ -109,18 +112,19 @@ def _require_metric(name: str, runs: Sequence[Run]) -> None:
         raise VlmevalError(f"No task of these runs has the metric {name}.{suggestion(name, known)}")
 
 
-def _task(name: str, runs: Sequence[Run], wanted: str | None) -> ComparedTask:
+def _task(name: str, runs: Sequence[Run], wanted: str | None) -> tuple[ComparedTask, list[Notice]]:
     having = [run for run in runs if name in run.tasks]
     metrics = _metrics(name, having, wanted)
     pairs = [_pair(name, having[0], run, metrics) for run in having[1:]]
-    whole, *categories = standings(metrics[0], [run.tasks.get(name) for run in runs])
-    return ComparedTask(
+    (whole, *categories), found = standings(metrics[0], [run.tasks.get(name) for run in runs])
+    task = ComparedTask(
         metric=metrics[0].name,
         model_judged=any(run.tasks[name].header.protocol.judge for run in having),
         scores=whole.scores,
         pairs=[pair for pair in pairs if pair],
         categories=categories,
     )
+    return task, found
 
 
 def _cautions(name: str, runs: Sequence[Run]) -> Iterator[Notice]:
@@ -128,8 +132,6 @@ def _cautions(name: str, runs: Sequence[Run]) -> Iterator[Notice]:
     first = having[0]
     for run in having:
         scored = run.tasks[name]
-        if scored.failures:
-            yield notices.FAILED_IN_RUN(count=scored.failures, task=name, run=run.label)
         if changes := differences(first.tasks[name].header.settings, scored.header.settings):
             yield notices.SETTINGS_DIFFER(task=name, first=first.label, second=run.label, changes=changes)
 
@@ -252,6 +254,6 @@ def _flips(before: Scored, after: Scored) -> Iterator[Flip]:
 
 def _answer(scored: Scored, index: int) -> str:
     response = scored.responses[index]
-    if response.loglikelihoods and not response.error:
+    if response.loglikelihoods:
         return scored.scores[index].answer or scored.samples[index].choices[best(response.loglikelihoods)]
-    return response.error or response.text
+    return response.text

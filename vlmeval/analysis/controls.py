@@ -7,7 +7,7 @@ from msgspec.structs import asdict
 from vlmeval import notices
 from vlmeval.analysis.cautions import baseline_of, shown
 from vlmeval.analysis.figures import clusters, difference, figure, tallies
-from vlmeval.analysis.scored import Scored
+from vlmeval.analysis.scored import Scored, unanswered
 from vlmeval.controls import CONTROLS, ROTATED, Control
 from vlmeval.notices import Notice
 from vlmeval.scoring.metrics import Metric, Score
@@ -33,8 +33,9 @@ def results(scored: Scored, metric_name: str, members: Sequence[int]) -> dict[st
 
 
 def _answered(scored: Scored, control: Scored, members: Sequence[int]) -> list[int]:
-    """A server that refuses an empty question has not shown that its model needs the question."""
-    return [index for index in members if scored.responses[index].error or not control.responses[index].error]
+    """Both times. A server that refuses an empty question has not shown that its model needs the question."""
+    failed = unanswered(scored, control)
+    return [index for index in members if scored.samples[index].id not in failed]
 
 
 def _following(scored: Scored, rotated: Scored, members: Sequence[int]) -> dict[str, Figure]:

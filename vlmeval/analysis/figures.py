@@ -9,7 +9,7 @@ import numpy as np
 from vlmeval.analysis.scored import Scored
 from vlmeval.ordering import are_numbered, number_in
 from vlmeval.records import Sample
-from vlmeval.scoring import statistics
+from vlmeval.scoring import scripts, statistics
 from vlmeval.scoring.metrics import Metric
 from vlmeval.scoring.statistics import Tally
 from vlmeval.store.format import Clusters, Difference, Figure
@@ -84,8 +84,12 @@ def figure(metric: Metric, counted: Tally) -> Figure:
         percent=metric.kind in ("rate", "fraction") and metric.top == 1,
         higher_is_better=metric.higher_is_better,
         top=None if metric.top == 1 else metric.top,
-        needs=metric.needs if value is None else "",
+        needs=_needs(metric, counted) if value is None else "",
     )
+
+
+def _needs(metric: Metric, counted: Tally) -> str:
+    return scripts.NEEDS if math.isnan(counted.value(lambda totals: totals[scripts.FOREIGN])) else metric.needs
 
 
 def difference(metric: Metric, before: Tally, after: Tally) -> Difference:

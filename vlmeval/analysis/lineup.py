@@ -10,7 +10,8 @@ import msgspec
 
 from vlmeval import notices
 from vlmeval.analysis import rescoring
-from vlmeval.analysis.scored import KnownSamples, Scored, Unscorable, score_task
+from vlmeval.analysis.scored import KnownSamples, Scored, Unscorable, score_task, unanswered
+from vlmeval.analysis.scorers import find_scorer, scoring_of
 from vlmeval.analysis.steps import training_steps
 from vlmeval.errors import VlmevalError, refuse_all
 from vlmeval.notices import Notice
@@ -81,7 +82,7 @@ def _open(label: str, folder: RunFolder, only: Collection[str], known: KnownSamp
             continue
         try:
             scored = score_task(folder, name, known=known)
-            if scored.failures == len(scored.samples):
+            if len(unanswered(scored)) == len(scored.samples):
                 raise Unscorable(notices.NOTHING_ANSWERED())
             # Prompts alone have no score, so what their replies are like is compared instead.
             tasks[name] = scored if scored.scorer.metrics else scored.described()
@@ -154,6 +155,35 @@ def refuse_different_metrics(runs: Sequence[Run]) -> None:
             raise VlmevalError(f"The runs scored {name} by different metrics ({', '.join(metrics)}). {remedy}")
 
 
+def scored_by_one_rule(runs: Sequence[Run], allow_different: bool) -> tuple[list[Run], list[Notice]]:
+    """Where a YAML file or a pack was edited between runs, one metric's name may stand for two rules.
+
+    That is refused. If it is allowed, the last run's rule scores them all, so that no verdict rests on the edit.
+    """
+    runs = [replace(run, tasks=dict(run.tasks)) for run in runs]
+    found = []
+    for name in task_names(runs):
+        *earlier, last = [run for run in runs if name in run.tasks]
+        theirs = last.tasks[name].header
+        for run in earlier:
+            ours = run.tasks[name].header
+            changes = differences(scoring_of(ours), scoring_of(theirs))
+            # A file's metrics have their own check, and so has a task that is now asked in another way.
+            if not changes or (ours.from_file and theirs.from_file) or ours.protocol.method != theirs.protocol.method:
+                continue
+            problem = notices.SCORED_DIFFERENTLY(task=name, first=run.label, second=last.label, changes=changes)
+            if ours.summary != theirs.summary:
+                raise VlmevalError(f"{problem} They are two tasks of one name. Run the same one for both.")
+            if not allow_different:
+                raise VlmevalError(
+                    f"{problem} Pass --allow-different to score both by the rule of {last.label}. "
+                    "Or repeat the older run's command, which scores its stored answers by today's rule."
+                )
+            run.tasks[name] = score_task(run.folder, name, find_scorer(theirs)[0])
+            found.append(notices.SCORED_ALIKE(difference=problem, run=last.label))
+    return runs, found
+
+
 def check_alike(runs: Sequence[Run], allow_different: bool) -> list[Notice]:
     """Refuse runs whose signatures differ. Otherwise give what a reader should know of the line-up."""
     unlike = []
@@ -167,7 +197,13 @@ def check_alike(runs: Sequence[Run], allow_different: bool) -> list[Notice]:
     if not allow_different:
         refuse_all([f"{problem} {_remedy(problem)}" for problem in notices.merged_by_task(unlike)])
     overridden = [notices.COMPARED_ANYWAY(difference=problem) for problem in unlike]
-    return [*_about_models(runs), *overridden, *(notice for run in runs for notice in run.left_out)]
+    failures = [
+        notices.FAILED_IN_RUN(count=scored.failures, task=name, run=run.label)
+        for run in runs
+        for name, scored in run.tasks.items()
+        if scored.failures
+    ]
+    return [*_about_models(runs), *overridden, *failures, *(notice for run in runs for notice in run.left_out)]
 
 
 def _changes(first: Signature, second: Signature) -> str:
@@ -195,9 +231,11 @@ def _about_models(runs: Sequence[Run]) -> list[Notice]:
 
 
 def aligned(first: Scored, second: Scored) -> tuple[Scored, Scored]:
-    """The items that both have, with the same right answers, in one order."""
+    """The items that both have answered, with the same right answers, in one order."""
+    failed = unanswered(first, second)
+    first, second = first.without(failed), second.without(failed)
     if first.samples == second.samples:
-        return replace(first, controls={}, stored=None), replace(second, controls={}, stored=None)
+        return replace(first, controls={}), replace(second, controls={})
     in_second = {(sample.id, sample.answers): index for index, sample in enumerate(second.samples)}
     ours = []
     theirs = []

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from vlmeval.analysis.figures import by_category, tally
@@ -21,6 +22,8 @@ def lm_eval_results(folder: RunFolder, results: RunResults) -> dict[str, Any]:
             scored = score_task(folder, name)
         except Unscorable:
             continue
+        # lm-eval's standard error counts each copy of a row.
+        scored = replace(scored, samples=[item.sample for item in folder.items(name)])
         subtasks = _subtasks(scored)
         for entry, members in {name: scored.everything, **subtasks}.items():
             for section, value in _sections(entry, task, scored, members).items():

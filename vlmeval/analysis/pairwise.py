@@ -50,9 +50,13 @@ Verdicts = tuple[Response, Response]
 
 def judge(contest: Contest, backend: Backend, out: Path, overwrite: bool, progress: Progress) -> Judgement:
     info, verdicts = _ask(contest.matches, backend, out, overwrite, progress)
-    scores = list(map(_score, contest.matches, verdicts))
     responses = [response for pair in verdicts for response in pair]
-    faults = _figures(_FAULTS, contest.matches, scores)
+    # A request that failed is no tie.
+    heard = [at for at, pair in enumerate(verdicts) if not any(response.error for response in pair)]
+    contest = replace(contest, matches=[contest.matches[at] for at in heard])
+    verdicts = [verdicts[at] for at in heard]
+    scores = list(map(_score, contest.matches, verdicts))
+    faults = _figures(_FAULTS, contest.matches, scores) if scores else {}
     found = [*judging.cautions(backend.info.name, contest.models), *_cautions(faults, responses), *contest.notices]
     return Judgement(
         judge=describe_model(info),
@@ -62,7 +66,7 @@ def judge(contest: Contest, backend: Backend, out: Path, overwrite: bool, progre
         warnings=sentences(found),
         notices=found,
         items=list(_items(contest, verdicts, scores)),
-        ratings=_ratings(contest, scores) if len(contest.players) > 2 else {},
+        ratings=_ratings(contest, scores) if scores and len(contest.players) > 2 else {},
     )
 
 
@@ -172,7 +176,7 @@ def _items(contest: Contest, verdicts: Sequence[Verdicts], scores: Sequence[Scor
             task=match.task,
             id=match.turns[-1].id,
             players=[contest.players[player] for player in match.players],
-            verdicts=[response.error or response.text for response in pair],
+            verdicts=[response.text for response in pair],
             winner=str(score.answer),
         )
 
@@ -187,8 +191,8 @@ def _cautions(faults: dict[str, Figure], responses: Sequence[Response]) -> Itera
     length = faults.get("longer_reply_wins")
     if length and length.value is not None and _is_uneven(length):
         yield notices.LENGTH_BIAS(share=length.value)
-    if share := faults["unreadable_verdicts"].value:
-        yield notices.VERDICTS_UNREAD(share=share)
+    if (unread := faults.get("unreadable_verdicts")) and unread.value:
+        yield notices.VERDICTS_UNREAD(share=unread.value)
     if errors := [response.error for response in responses if response.error]:
         yield notices.JUDGE_FAILED(count=len(errors), error=errors[0])
     if truncated := sum(response.truncated for response in responses):

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from vlmeval import notices
-from vlmeval.analysis import rescoring, stamps
+from vlmeval.analysis import rescoring
 from vlmeval.analysis.sample_lines import sample_lines
 from vlmeval.analysis.scored import ScorerMissing, Unscorable, score_task
 from vlmeval.analysis.summary import failed_result, task_result
@@ -26,7 +26,6 @@ def publish(folder: RunFolder, scorers: Mapping[str, Scorer | None]) -> RunResul
             scored = score_task(folder, name, scorer)
             tasks[name] = task_result(scored)
             folder.write_sample_lines(name, sample_lines(scored))
-            stamps.stamp(folder, name, scored.scorer, tasks[name])
         except (OSError, Damaged):
             raise
         except Exception as error:  # A pack's scorer may raise anything, and the other tasks must still be reported.

@@ -1,25 +1,24 @@
 """Read a task's journal back, and score it."""
 
-import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from vlmeval import notices
-from vlmeval.analysis import rescoring, stamps
+from vlmeval.analysis import duplicates, rescoring
 from vlmeval.analysis.scorers import find_scorer, gives_stored_scores
 from vlmeval.controls import CONTROLS
 from vlmeval.notices import Notice
 from vlmeval.records import Response, Sample
 from vlmeval.scoring import matching, questions
-from vlmeval.scoring.likelihood import PERPLEXITY_OF_ANY_LANGUAGE, ranked
+from vlmeval.scoring.likelihood import PERPLEXITY_OF_ANY_LANGUAGE, likeliest, ranked, sharing_ties
 from vlmeval.scoring.losses import LABEL_LOSS_NAME
-from vlmeval.scoring.metrics import Score, Scorer, sharing_counts
+from vlmeval.scoring.metrics import Score, Scorer
 from vlmeval.scoring.replies import REPLIES
 from vlmeval.scoring.sampling import with_samples
 from vlmeval.store.folder import Item, RunFolder
-from vlmeval.store.format import TaskHeader, TaskResult
+from vlmeval.store.format import TaskHeader
 from vlmeval.store.journal import read_journal
 
 
@@ -48,8 +47,6 @@ class Scored:
     """The same items under each control, by its name."""
     vocabulary: int | None = None
     """How many tokens the model has."""
-    stored: TaskResult | None = None
-    """Its entry in results.json, if the scores were read back and not computed."""
 
     @property
     def everything(self) -> range:
@@ -59,13 +56,29 @@ class Scored:
     def failures(self) -> int:
         return sum(bool(response.error) for response in self.responses)
 
+    @property
+    def shares_ties(self) -> bool:
+        """Otherwise it is a benchmark or lm-eval's YAML, whose figure is the published one."""
+        return self.header.from_file or self.header.ranked_replies
+
+    def is_shared_tie(self, index: int) -> bool:
+        """No one choice is then the item's answer."""
+        return self.shares_ties and len(likeliest(self.responses[index].loglikelihoods)) > 1
+
     def described(self) -> "Scored":
         """The same replies, scored by what they are like."""
         metrics = REPLIES.metrics
         if self.header.protocol.method == "predictions":  # Nothing says how those ended.
             metrics = tuple(metric for metric in metrics if metric.name != "ended")
         scores = REPLIES.score_all(self.samples, self.responses)
-        return replace(self, scorer=replace(REPLIES, metrics=metrics), scores=scores, controls={}, stored=None)
+        return replace(self, scorer=replace(REPLIES, metrics=metrics), scores=scores, controls={})
+
+    def without(self, ids: Collection[str]) -> "Scored":
+        """Less these items, under its controls too."""
+        if not ids:
+            return self
+        rest = self.only([index for index, sample in enumerate(self.samples) if sample.id not in ids])
+        return replace(rest, controls={name: control.without(ids) for name, control in self.controls.items()})
 
     def only(self, members: Sequence[int]) -> "Scored":
         """These items in this order, without the controls."""
@@ -75,7 +88,6 @@ class Scored:
             responses=[self.responses[index] for index in members],
             scores=[self.scores[index] for index in members],
             controls={},
-            stored=None,
         )
 
 
@@ -88,8 +100,7 @@ def score_task(
 ) -> Scored:
     """By `scorer`, or by one of `rescoring.METRICS`, or else as the folder says.
 
-    A comparison passes `known`, which is added to. Stored scores that are still valid are then read back, without
-    their controls.
+    A comparison passes `known`, which is added to, and gets no controls.
     """
     header = folder.header(name)
     items = folder.items(name, (known or {}).get((name, header.protocol.data), ()))
@@ -102,6 +113,7 @@ def score_task(
 
     if metric := metric or header.rescored_by:
         header, samples, scorer = rescoring.rescored(header, samples, metric)
+    samples = duplicates.clustered(samples)
     is_sure = True
     if scorer is None:
         scorer, is_sure = find_scorer(header)
@@ -115,17 +127,17 @@ def score_task(
         samples = matching.with_rivals(samples)
     if by_match:
         scorer = questions.fitted_to(samples, scorer)
+    if header.from_file:
+        scorer = sharing_ties(scorer)
     if header.ranked_replies:
         scorer = ranked(scorer)
     if drawn := len(items[0].keys.sampled):
         scorer = with_samples(scorer, drawn, verified=header.protocol.verifier is not None)
-    if known is not None and (stored := stamps.still_valid(folder, name, scorer)):
-        return Scored(header, scorer, samples, responses, sharing_counts(_stored_scores(folder, name)), stored=stored)
     if not is_sure and not gives_stored_scores(scorer, samples, responses, folder, name):
         raise ScorerMissing(notices.OWN_SCORER())
 
     controls = {}
-    for control in dict.fromkeys(control for item in items for control in item.keys.by_control):
+    for control in dict.fromkeys(control for item in items for control in item.keys.by_control if known is None):
         keys = [item.keys.by_control.get(control, item.keys.key) for item in items]
         without = [_response(item, key, journal) for item, key in zip(items, keys, strict=True)]
         as_asked = [CONTROLS[control].as_scored(sample) for sample in samples]
@@ -134,10 +146,17 @@ def score_task(
     return Scored(header, scorer, samples, responses, scores, controls, folder.manifest().model.fact("vocabulary"))
 
 
-def _stored_scores(folder: RunFolder, name: str) -> Iterator[Score]:
-    for line in folder.sample_lines(name):
-        counts = {count: math.nan if value is None else value for count, value in line.scores.items()}
-        yield Score(counts, line.answer if line.status == "ok" else None)
+def unanswered(*runs: Scored) -> set[str]:
+    """The ids of the items on which no verdict may rest, as they failed in one of these runs.
+
+    A failure says nothing of a model. Items that are scored together go together, or their group would be lost.
+    """
+    ids = set()
+    for run in runs:
+        if failed := [sample for sample, response in zip(run.samples, run.responses, strict=True) if response.error]:
+            groups = {sample.group for sample in failed} - {""}
+            ids |= {sample.id for sample in failed} | {sample.id for sample in run.samples if sample.group in groups}
+    return ids
 
 
 def _require_answers(header: TaskHeader, items: Sequence[Item], journal: Mapping[str, Response]) -> None:

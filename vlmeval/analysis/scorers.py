@@ -1,11 +1,12 @@
 """Find the scorer that a stored task was run with, and never take another for it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from vlmeval import catalog
 from vlmeval.records import Response, Sample
-from vlmeval.scoring.metrics import Scorer
+from vlmeval.scoring.metrics import Scorer, is_as_named
 from vlmeval.scoring.named import stored_scorer
 from vlmeval.scoring.statistics import Tally
 from vlmeval.store.folder import RunFolder
@@ -29,6 +30,30 @@ def find_scorer(header: TaskHeader) -> tuple[Scorer | None, bool]:
     if header.scorer and (named := stored_scorer(header.scorer, header.scorer_options)):
         return named, header.scorer_from == "name" or header.from_file or header.from_yaml
     return None, False
+
+
+def scoring_of(header: TaskHeader) -> dict[str, Any]:
+    """The rule that `find_scorer` finds, as in `{"scorer": "lm-eval", "ignore_case": True}`.
+
+    A pack's own code has no name. All its runs are scored by what is installed now.
+    """
+    name, options = header.scorer, header.scorer_options
+    found, _ = find_scorer(header)
+    task = catalog.registered().get(header.name)
+    if isinstance(task, Task) and found is task.scorer:
+        name, options = (found.name, dict(found.options)) if is_as_named(found) else ("", {})
+    return {"scorer": name or "the task's own", **_flat(options)}
+
+
+def _flat(options: Mapping[str, Any]) -> dict[str, Any]:
+    """An option that is switched off is as one that is not given."""
+    flat: dict[str, Any] = {}
+    for name, value in options.items():
+        if isinstance(value, Mapping):
+            flat |= _flat(value)
+        elif value:
+            flat[name] = value
+    return flat
 
 
 def _names_of(scorer: Scorer) -> tuple[str, ...]:

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from msgspec.structs import asdict, replace
 
-from vlmeval.analysis import baselines
+from vlmeval.analysis.baselines import Baselines
 from vlmeval.analysis.figures import by_category, clusters, figure, tallies, tally
 from vlmeval.analysis.lineup import aligned
-from vlmeval.analysis.scored import Scored
+from vlmeval.analysis.scored import Scored, unanswered
+from vlmeval.notices import Notice
 from vlmeval.scoring import statistics
 from vlmeval.scoring.metrics import Metric
 from vlmeval.store.outputs import RunScore, Standings
@@ -24,9 +25,17 @@ class Test(NamedTuple):
     least_p: float
 
 
-def standings(metric: Metric, runs: Sequence[Scored | None]) -> list[Standings]:
-    """The whole task comes first. A run that lacks the task is None."""
-    scores = [_scores(metric, run) if run else {} for run in runs]
+def standings(metric: Metric, runs: Sequence[Scored | None]) -> tuple[list[Standings], list[Notice]]:
+    """The whole task comes first. A run that lacks the task is None.
+
+    An item that failed in one run is left out of all, so that the figures side by side are of the same items.
+    """
+    failed = unanswered(*filter(None, runs))
+    rest = [run and run.without(failed) for run in runs]
+    have_items = all(run.samples for run in rest if run)
+    runs = rest if have_items else [run and run.without(unanswered(run)) for run in runs]
+    baselines = [run and Baselines(run, [metric]) for run in runs]
+    scores = [_scores(metric, of_run, bool(failed)) if of_run else {} for of_run in baselines]
 
     @functools.cache
     def paired(first: int, second: int) -> tuple[list[Scored], dict[Place, Sequence[int]]]:
@@ -45,9 +54,11 @@ def standings(metric: Metric, runs: Sequence[Scored | None]) -> list[Standings]:
 
     rows = []
     for place in dict.fromkeys(place for of_run in scores for place in of_run):
-        cells = _marked([of_run.get(place) for of_run in scores], functools.partial(test, place))
+        cells = [of_run.get(place) for of_run in scores]
+        if have_items:  # Otherwise each figure is of other items, and none is the best.
+            cells = _marked(cells, functools.partial(test, place))
         rows.append(Standings(axis=place[0], category=place[1], scores=cells))
-    return rows
+    return rows, [notice for of_run in baselines if of_run for notice in of_run.notices][:1]
 
 
 def _places(scored: Scored) -> dict[Place, Sequence[int]]:
@@ -57,18 +68,14 @@ def _places(scored: Scored) -> dict[Place, Sequence[int]]:
     return places
 
 
-def _scores(metric: Metric, scored: Scored) -> dict[Place, RunScore]:
-    stored = scored.stored
-    guesser = None if stored else baselines.strongest(metric, baselines.guessers(scored))
+def _scores(metric: Metric, baselines: Baselines, some_failed: bool) -> dict[Place, RunScore]:
+    scored = baselines.scored
+    partial = some_failed or bool(scored.header.partial)
     scores = {}
     for (axis, category), members in _places(scored).items():
-        if stored:
-            part = stored.categories[axis][category] if axis else stored
-            found = part.metrics.get(metric.name) or figure(metric, tally(scored, members))
-        else:
-            found = baselines.held_against(figure(metric, tally(scored, members)), metric, scored, guesser, members)
+        [found] = baselines.added_to({metric.name: figure(metric, tally(scored, members))}, members).values()
         scores[axis, category] = RunScore(
-            **asdict(found), n=len(members), clusters=clusters(scored, members), partial=bool(scored.header.partial)
+            **asdict(found), n=len(members), clusters=clusters(scored, members), partial=partial
         )
     return scores
 

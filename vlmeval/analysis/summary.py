@@ -1,22 +1,21 @@
 """A scored task as its entry in results.json."""
 
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from vlmeval import notices
-from vlmeval.analysis import baselines, cautions, controls
+from vlmeval.analysis import cautions, controls
+from vlmeval.analysis.baselines import WITH_BASELINE, Baselines
 from vlmeval.analysis.figures import by_category, clusters, figure, tally
 from vlmeval.analysis.sample_lines import status, unread_cause
-from vlmeval.analysis.scored import Scored
+from vlmeval.analysis.scored import Scored, unanswered
 from vlmeval.notices import Notice, sentences
 from vlmeval.scoring.guessing import is_listed_by_rightness
 from vlmeval.scoring.likelihood import best
-from vlmeval.scoring.metrics import Metric
 from vlmeval.store.format import CategoryResult, Counts, Figure, TaskHeader, TaskResult, headline
-
-_Strongest = dict[Metric, baselines.Guesser | None]
 
 
 def failed_result(header: TaskHeader, items: int, reason: Notice) -> TaskResult:
@@ -28,15 +27,15 @@ def task_result(scored: Scored) -> TaskResult:
     if scored.failures == len(scored.samples):
         return failed_result(header, len(scored.samples), notices.ALL_FAILED(error=scored.responses[0].error))
     metrics = _figures(scored, scored.everything)
-    rivals = baselines.guessers(scored)
-    held = [metric for metric in scored.scorer.metrics if metric.name in (headline(metrics), *baselines.WITH_BASELINE)]
-    strongest = {metric: baselines.strongest(metric, rivals) for metric in held}
-    metrics = _with_baselines(metrics, scored, strongest, scored.everything)
+    held = [metric for metric in scored.scorer.metrics if metric.name in (headline(metrics), *WITH_BASELINE)]
+    baselines = Baselines(scored, held)
+    metrics = baselines.added_to(metrics, scored.everything)
     found = [
         *(notices.PARTIAL(reason=reason) for reason in header.partial_reasons),
         *cautions.about_items(scored),
-        *cautions.about_headline(metrics),
+        *cautions.about_headline(_of_the_answered(scored) if scored.failures else metrics),
         *cautions.about_baselines(metrics),
+        *baselines.notices,
         *cautions.about_controls(scored),
         *cautions.about_unmeasured(metrics),
         *header.notices,
@@ -44,7 +43,7 @@ def task_result(scored: Scored) -> TaskResult:
     categories = {}
     if metrics:
         for axis, parts in by_category(scored.samples).items():
-            categories[axis] = {name: _category(scored, strongest, members) for name, members in parts.items()}
+            categories[axis] = {name: _category(scored, baselines, members) for name, members in parts.items()}
     return replace(
         _result(header, len(scored.samples), _counts(scored), found),
         clusters=clusters(scored, scored.everything),
@@ -100,19 +99,13 @@ def _figures(scored: Scored, members: Sequence[int]) -> dict[str, Figure]:
     return {metric.name: figure(metric, counted) for metric in scored.scorer.metrics}
 
 
-def _with_baselines(
-    figures: dict[str, Figure], scored: Scored, strongest: _Strongest, members: Sequence[int]
-) -> dict[str, Figure]:
-    held = {
-        metric.name: baselines.held_against(figures[metric.name], metric, scored, guesser, members)
-        for metric, guesser in strongest.items()
-    }
-    return figures | held
+def _of_the_answered(scored: Scored) -> dict[str, Figure]:
+    rest = scored.without(unanswered(scored))
+    return _figures(rest, rest.everything) if rest.samples else {}
 
 
-def _category(scored: Scored, strongest: _Strongest, members: Sequence[int]) -> CategoryResult:
-    """It is held against the whole task's rule. Its own best would be whichever was lucky there."""
-    figures = _with_baselines(_figures(scored, members), scored, strongest, members)
+def _category(scored: Scored, baselines: Baselines, members: Sequence[int]) -> CategoryResult:
+    figures = baselines.added_to(_figures(scored, members), members)
     measured = {name: found for name, found in figures.items() if found.value is not None}
     under_controls = controls.results(scored, headline(measured), members) if measured else {}
     return CategoryResult(n=len(members), clusters=clusters(scored, members), metrics=measured, controls=under_controls)
@@ -126,7 +119,8 @@ def _confusion(scored: Scored) -> dict[str, dict[str, int]]:
         return {}
     yes_no = all("gold_yes" in score.counts for score in scored.scores)
     table: dict[str, Counter[str]] = defaultdict(Counter)
-    for sample, response, score in zip(scored.samples, scored.responses, scored.scores, strict=True):
+    for index in itertools.filterfalse(scored.is_shared_tie, scored.everything):
+        sample, response, score = scored.samples[index], scored.responses[index], scored.scores[index]
         letters = [chr(ord("A") + at) for at in range(len(sample.choices))]
         right = letters[sample.gold or 0]
         given = score.answer

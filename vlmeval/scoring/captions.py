@@ -66,23 +66,28 @@ def _bleu(order: int, t: Totals) -> Any:
 
 def _meteor_statistics(captions: list[str], references: list[list[str]]) -> list[dict[str, float]]:
     """From pycocoevalcap's jar, in one call. Its Python wrapper hangs when Java fails, and drops these counts."""
-    import pycocoevalcap.meteor.meteor as wrapper
-
     none: list[dict[str, float]] = [{} for _ in captions]
     if not shutil.which("java") or not all(text.isascii() for texts in references for text in texts[:1]):
         return none
     lines = "".join(
         " ||| ".join(["SCORE", *texts, caption]) + "\n" for caption, texts in zip(captions, references, strict=True)
     )
+    return _run_meteor(lines) or none
+
+
+@functools.lru_cache(maxsize=16)  # Java is slow to start, and a comparison's runs have the same guesses scored.
+def _run_meteor(lines: str) -> list[dict[str, float]] | None:
+    import pycocoevalcap.meteor.meteor as wrapper
+
     jar = Path(wrapper.__file__).with_name(wrapper.METEOR_JAR)
     # Left to find its paraphrases itself, it fails under a path with a space or Chinese in it.
     command = ["java", "-Xmx2G", "-jar", jar.name, "-", "-", "-stdio", "-l", "en", "-norm", "-a", _PARAPHRASES]
     done = subprocess.run(command, input=lines.encode(), capture_output=True, cwd=jar.parent, check=False)
     rows = [line.split() for line in done.stdout.decode().splitlines()]
-    if done.returncode or len(rows) != len(captions):
+    if done.returncode or len(rows) != lines.count("\n"):
         said = (done.stderr or done.stdout).decode(errors="replace").strip().partition("\n")[0]
         logging.getLogger("vlmeval").warning("METEOR's program failed, with status %s: %s", done.returncode, said)
-        return none
+        return None
     return [_meteor_counts(list(map(float, row))) for row in rows]
 
 
@@ -123,4 +128,4 @@ CAPTION = Scorer(
     ),
     _finish,
     marked_by="",
-)
+).in_one_language()

@@ -4,16 +4,18 @@ A rule gives a response to each item, as a model does. So the task's own scorer 
 """
 
 import functools
+import itertools
 import math
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from scipy.special import bdtrc
 
 from vlmeval.records import Response, Sample
-from vlmeval.scoring.metrics import Score, Scorer, is_right
+from vlmeval.scoring.kinds import kinds_of_question
+from vlmeval.scoring.metrics import Score, Scorer, is_right, mean_of
 from vlmeval.scoring.reading.numerals import as_number
 from vlmeval.scoring.reading.text import bare, is_chinese
 from vlmeval.scoring.reading.yes_no import as_yes_or_no
@@ -36,14 +38,11 @@ class Rule:
     """For an item on which the rule cannot decide, by its index: all that it might give."""
 
     def scores(self, scorer: Scorer, samples: Sequence[Sample]) -> list[Score]:
-        """A tie earns the mean of its responses, unless items are scored together. Then the first stands."""
+        """A tie earns the mean of its responses. For the counts that depend on other items, the first stands."""
         scores = scorer.score_all(samples, self.responses)
-        if scorer.finish:
-            return scores
         for index, tied in self.ties.items():
-            each = [scorer.score(samples[index], response).counts for response in tied]
-            mean = {name: sum(counts.get(name, 0) for counts in each) / len(each) for name in each[0]}
-            scores[index] = replace(scores[index], counts=mean)
+            mean = mean_of([scorer.score(samples[index], response) for response in tied])
+            scores[index] = scores[index].adding(mean.counts)
         return scores
 
 
@@ -55,19 +54,17 @@ def for_choices(samples: Sequence[Sample], ranked: bool) -> Iterator[Rule]:
             return Response(loglikelihoods=tuple(0.0 if at == pick else _NEVER for at in range(len(sample.choices))))
         return Response(text=sample.choices[pick])
 
-    if not (ranked and is_listed_by_rightness(samples)):
-        for name, picks in _commonest_picks(samples):
-            yield Rule(name, list(map(picking, samples, picks)))
+    def rule(name: str, picks: Iterable[Sequence[int]]) -> Rule:
+        tied = [[picking(sample, at) for at in of_item] for sample, of_item in zip(samples, picks, strict=True)]
+        ties = {index: responses for index, responses in enumerate(tied) if len(responses) > 1}
+        return Rule(name, [responses[0] for responses in tied], ties)
+
+    yield from itertools.starmap(rule, _commonest_picks(samples, ranked and is_listed_by_rightness(samples)))
 
     lengths = [[len(text) for text in _texts_of_choices(sample)] for sample in samples]
     if any(len(set(of_item)) > 1 for of_item in lengths):
         for name, extreme in (("longest-choice", max), ("shortest-choice", min)):
-            fitting = [
-                [picking(sample, at) for at, length in enumerate(of_item) if length == extreme(of_item)]
-                for sample, of_item in zip(samples, lengths, strict=True)
-            ]
-            ties = {index: responses for index, responses in enumerate(fitting) if len(responses) > 1}
-            yield Rule(name, [responses[0] for responses in fitting], ties)
+            yield rule(name, ([at for at, one in enumerate(of_item) if one == extreme(of_item)] for of_item in lengths))
 
 
 def is_listed_by_rightness(samples: Sequence[Sample]) -> bool:
@@ -76,20 +73,28 @@ def is_listed_by_rightness(samples: Sequence[Sample]) -> bool:
     return len(places) == 1 and len({sample.answers for sample in samples}) > 1
 
 
-def _commonest_picks(samples: Sequence[Sample]) -> Iterator[tuple[str, list[int]]]:
-    """A rule's name, and its choice for each item."""
+def _commonest_picks(samples: Sequence[Sample], place_is_hidden: bool) -> Iterator[tuple[str, list[Sequence[int]]]]:
+    """A rule's name, and for each item its choice, or those among which it cannot decide."""
     suffix, places = _commonest(samples, [[sample.gold or 0] for sample in samples], kinds_differ=False)
-    positions = [min(place, len(sample.choices) - 1) for sample, place in zip(samples, places, strict=True)]
-    right = [sample.choices[sample.gold or 0] for sample in samples]
-    if len(set(right)) <= len(right) / 2:  # The answers recur, as letters, colours, or yes and no do.
-        are_letters = all(map(_is_letter, right))
-        answer_suffix, answers = _commonest(samples, [[answer] for answer in right], kinds_differ=not are_letters)
-        picks = [
-            sample.choices.index(answer) if answer in sample.choices else position
-            for sample, answer, position in zip(samples, answers, positions, strict=True)
-        ]
-        yield f"commonest-answer{answer_suffix}", picks
-    yield f"commonest-position{suffix}", positions
+    positions: list[Sequence[int]] = [
+        range(len(sample.choices)) if place_is_hidden else [min(place, len(sample.choices) - 1)]
+        for sample, place in zip(samples, places, strict=True)
+    ]
+    listings = [[sample.choices for sample in samples]]
+    if any("options" in sample.extra for sample in samples):  # The commonest answer may stand under any letter.
+        listings.append([tuple(_texts_of_choices(sample)) for sample in samples])
+    for listing in listings:
+        right = [choices[sample.gold or 0] for sample, choices in zip(samples, listing, strict=True)]
+        if len(set(right)) <= len(right) / 2:  # The answers recur, as letters, colours, or yes and no do.
+            are_letters = all(map(_is_letter, right))
+            answer_suffix, answers = _commonest(samples, [[answer] for answer in right], kinds_differ=not are_letters)
+            picks = [
+                [choices.index(answer)] if answer in choices else position
+                for choices, answer, position in zip(listing, answers, positions, strict=True)
+            ]
+            yield f"commonest-answer{answer_suffix}", picks
+    if not place_is_hidden:
+        yield f"commonest-position{suffix}", positions
 
 
 def _texts_of_choices(sample: Sample) -> Sequence[str]:
@@ -178,7 +183,7 @@ def _commonest(samples: Sequence[Sample], answers: Sequence[Sequence[T]], kinds_
     """
     overall = Counter(answer for of_item in answers for answer in of_item).most_common(1)[0][0]
     best, most_gained = [overall] * len(samples), 0
-    for categories in _ways_to_divide(samples, kinds_differ):
+    for categories in _ways_to_divide(samples, answers, kinds_differ):
         given: dict[Hashable, list[T]] = defaultdict(list)
         for category, of_item in zip(categories, answers, strict=True):
             given[category].extend(dict.fromkeys(of_item))
@@ -195,13 +200,27 @@ def _commonest(samples: Sequence[Sample], answers: Sequence[Sequence[T]], kinds_
     return _BY_CATEGORY if most_gained else "", best
 
 
-def _ways_to_divide(samples: Sequence[Sample], kinds_differ: bool) -> Iterator[list[Hashable]]:
+def _ways_to_divide(
+    samples: Sequence[Sample], answers: Sequence[Sequence[T]], kinds_differ: bool
+) -> Iterator[list[Hashable]]:
     """Each item's category, on each axis. Any model answers 是 where another question's answer is yes."""
     languages = [kinds_differ and is_chinese(sample.prompt) for sample in samples]
     for axis in dict.fromkeys(["", *(axis for sample in samples for axis in sample.categories)]):
         yield [(sample.categories_on(axis), language) for sample, language in zip(samples, languages, strict=True)]
     if kinds_differ:
-        yield list(zip(_kinds_of_answer(samples), languages, strict=True))
+        by_answer = _kinds_of_answer(samples)
+        yield list(zip(by_answer, languages, strict=True))
+        yield list(zip(by_answer, languages, _kinds_by_wording(samples, answers), strict=True))
+
+
+def _kinds_by_wording(samples: Sequence[Sample], answers: Sequence[Sequence[T]]) -> list[int]:
+    """A copy of a row is no more evidence of a kind."""
+    rows = [(sample.prompt, of_item[0], sample.cluster) for sample, of_item in zip(samples, answers, strict=True)]
+    distinct = list(dict.fromkeys(rows))
+    of_pictures = all(sample.pictures for sample in samples)
+    kinds = kinds_of_question([row[0] for row in distinct], [row[1] for row in distinct], of_pictures)
+    kind_of = dict(zip(distinct, kinds, strict=True))
+    return [kind_of[row] for row in rows]
 
 
 def _kinds_of_answer(samples: Sequence[Sample]) -> list[str]:

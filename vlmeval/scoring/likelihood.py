@@ -1,12 +1,13 @@
 """Scorers over log-likelihoods: ranked choices, a last word, and perplexity. Metric names are lm-eval's."""
 
+import functools
 import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 from vlmeval.records import Response, Sample
-from vlmeval.scoring.metrics import OFFICIAL, Metric, Score, Scorer
+from vlmeval.scoring.metrics import OFFICIAL, Metric, Score, Scorer, mean_of
 from vlmeval.scoring.reading.text import CJK
 
 _LN2 = math.log(2)
@@ -19,6 +20,11 @@ _GOLD_METRICS = (
 def best(values: Sequence[float]) -> int:
     """The index of the greatest; the first on a tie, as in lm-eval."""
     return max(range(len(values)), key=values.__getitem__)
+
+
+def likeliest(values: Sequence[float]) -> list[int]:
+    """The indices of all that are tied for the greatest."""
+    return [at for at, value in enumerate(values) if value == max(values)]
 
 
 def probabilities(loglikelihoods: Sequence[float]) -> list[float]:
@@ -36,16 +42,27 @@ def _gold_counts(sample: Sample, response: Response) -> dict[str, float]:
     return counts | {"gold_prob": probabilities(scores)[sample.gold], "gold_bits": -scores[sample.gold] / _LN2}
 
 
-def _score_choices(sample: Sample, response: Response) -> Score:
+def _score_choices(sample: Sample, response: Response, share_ties: bool = False) -> Score:
     if response.error:
         return Score({"acc": 0, "acc_norm": 0} | _gold_counts(sample, response), None)
     scores = response.loglikelihoods
     per_character = [s / len(c) if c else -math.inf for s, c in zip(scores, sample.choices, strict=True)]
-    counts: dict[str, float] = {
-        "acc": int(best(scores) == sample.gold),
-        "acc_norm": int(best(per_character) == sample.gold),
-    }
+
+    def earned(values: Sequence[float]) -> float:
+        tied = likeliest(values)
+        if share_ties and len(tied) > 1:
+            return (sample.gold in tied) / len(tied)
+        return int(best(values) == sample.gold)
+
+    counts = {"acc": earned(scores), "acc_norm": earned(per_character)}
     return Score(counts | _gold_counts(sample, response), sample.choices[best(scores)])
+
+
+def sharing_ties(scorer: Scorer) -> Scorer:
+    """For a user's file, whose right choice may always be listed first. lm-eval's figure would then win every tie."""
+    if scorer.score is not _score_choices:
+        return scorer
+    return replace(scorer, score=functools.partial(_score_choices, share_ties=True))
 
 
 def _score_texts(sample: Sample, response: Response) -> Score:
@@ -64,11 +81,11 @@ def _score_texts(sample: Sample, response: Response) -> Score:
 
 
 def ranked(scorer: Scorer) -> Scorer:
-    """A scorer of replies, for `--method rank`: the likeliest choice stands as the reply."""
+    """A scorer of replies, for `--method rank`: the likeliest choice stands as the reply. A tie earns its share."""
 
     def score(sample: Sample, response: Response) -> Score:
-        reply = "" if response.error else sample.choices[best(response.loglikelihoods)]
-        own = scorer.score(sample, replace(response, text=reply))
+        replies = [""] if response.error else [sample.choices[at] for at in likeliest(response.loglikelihoods)]
+        own = mean_of([scorer.score(sample, replace(response, text=reply)) for reply in replies])
         return own.adding(_gold_counts(sample, response))
 
     # A published rule for reading replies says nothing about a run that has none.

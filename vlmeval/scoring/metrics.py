@@ -11,12 +11,14 @@ from typing import Any, Literal
 
 from vlmeval.records import Response, Sample
 from vlmeval.scoring.reading.result import Reading
+from vlmeval.scoring.scripts import FOREIGN, is_foreign
 
 Totals = Mapping[str, Any]
 """Summed counts by name, with `n` for the number of items. They may be arrays, so use plain arithmetic."""
 OFFICIAL = "official_"
 """Opens the names of a published rule's metrics and counts."""
 _MOST_SHARED = 1000
+_MOST_FOREIGN = 0.05  # As a share of the replies.
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,15 @@ class Score:
         return replace(self, counts={**self.counts, **counts})
 
 
-def sharing_counts(scores: Iterable[Score]) -> list[Score]:
+def mean_of(tied: Sequence[Score]) -> Score:
+    """What a tie among these earns. The first gives the answer that is shown."""
+    if len(tied) == 1:
+        return tied[0]
+    names = dict.fromkeys(name for score in tied for name in score.counts)
+    return tied[0].adding({name: sum(score.counts.get(name, 0) for score in tied) / len(tied) for name in names})
+
+
+def _sharing_counts(scores: Iterable[Score]) -> list[Score]:
     """Most items have the same few counts, and 200,000 copies of them would take more memory than the items."""
     known: dict[str, Mapping[str, float]] = {}
     shared = []
@@ -86,7 +96,7 @@ class Scorer:
     """`dataclasses.replace` copies the name, but not this."""
 
     def score_all(self, samples: Sequence[Sample], responses: Sequence[Response]) -> list[Score]:
-        scores = sharing_counts(
+        scores = _sharing_counts(
             self.score(sample, response) for sample, response in zip(samples, responses, strict=True)
         )
         return self._finished(samples, scores)
@@ -130,6 +140,28 @@ class Scorer:
         metric = Metric.mean(name, per=f"{name}_groups", chance=f"{name}_chance")
         return Scorer(self.score, (*self.metrics, metric), finish, marked_by=self.marked_by)
 
+    def in_one_language(self) -> "Scorer":
+        """For metrics that compare a reply's words with the references', and see nothing in another language.
+
+        Such a reply is scored as an empty one. If more than a few are, nothing is measured.
+        """
+
+        def score(sample: Sample, response: Response) -> Score:
+            if is_foreign(response.reply, sample):
+                return self.score(sample, replace(response, text="")).adding({FOREIGN: 1})
+            return self.score(sample, response)
+
+        def finish(samples: Sequence[Sample], scores: list[Score]) -> list[Score]:
+            foreign = sum(FOREIGN in score.counts for score in scores)
+            replies = foreign + sum(score.answer is not None for score in scores)
+            scores = self._finished(samples, scores)
+            if foreign <= _MOST_FOREIGN * replies:
+                return scores
+            ours = {name: math.nan for score in scores for name in score.counts if not name.startswith(OFFICIAL)}
+            return [score.adding(ours) for score in scores]
+
+        return Scorer(score, self.metrics, finish, marked_by=self.marked_by)
+
 
 def is_right(scorer: Scorer, score: Score) -> bool | None:
     """Whether an item is wholly right. None if the scorer knows no right and wrong for it."""
@@ -148,7 +180,10 @@ def marks_of(scorer: Scorer, scores: Sequence[Score]) -> list[float | None]:
         return [None] * len(scores)
     values = [score.counts.get(metric.name, 0.0) for score in scores]
     marks = [value if metric.higher_is_better else 1 - value for value in values]
-    return [None if _is_left_out(scorer, score) else mark for score, mark in zip(scores, marks, strict=True)]
+    return [
+        None if math.isnan(mark) or _is_left_out(scorer, score) else mark
+        for score, mark in zip(scores, marks, strict=True)
+    ]
 
 
 def _is_left_out(scorer: Scorer, score: Score) -> bool:

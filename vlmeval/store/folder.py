@@ -86,9 +86,6 @@ class RunFolder:
     def samples_path(self, name: str) -> Path:
         return self.path / "samples" / f"{name}.jsonl"
 
-    def stamp_path(self, name: str) -> Path:
-        return self._task_file(name, "scored")
-
     def picture_path(self, digest: str, kind: str = "jpg") -> Path:
         return self.path / "journal" / "pictures" / f"{Path(digest).name}.{kind}"
 
@@ -203,7 +200,7 @@ class RunFolder:
     # Whose files they are
 
     def task_files(self, name: str) -> list[Path]:
-        in_journal = [self._task_file(name, kind) for kind in ("items.jsonl", "json", "responses.jsonl", "scored")]
+        in_journal = [self._task_file(name, kind) for kind in ("items.jsonl", "json", "responses.jsonl")]
         return [*in_journal, self.samples_path(name)]
 
     def own_tasks(self) -> set[str] | None:

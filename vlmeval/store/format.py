@@ -402,8 +402,10 @@ class TaskResult(Record, frozen=True, kw_only=True):
 
 
 def headline(metrics: dict[str, Figure]) -> str:
-    """The first metric that was measured, or else the first."""
-    measured = [name for name, figure in metrics.items() if figure.value is not None]
+    """The first metric that was measured, or else the first. A published rule never stands in for ours."""
+    measured = [
+        name for name, figure in metrics.items() if figure.value is not None and not name.startswith("official_")
+    ]
     return next(iter(measured or metrics), "")
 
 

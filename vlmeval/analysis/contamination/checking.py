@@ -14,7 +14,7 @@ from vlmeval.analysis.contamination import overlap
 from vlmeval.analysis.contamination.corpus import CorpusFiles, Passage, read_corpus
 from vlmeval.analysis.contamination.pictures import NEAR, perceptual_hash
 from vlmeval.analysis.figures import figure, tally
-from vlmeval.analysis.scored import Scored, Unscorable, score_task
+from vlmeval.analysis.scored import Scored, Unscorable, score_task, unanswered
 from vlmeval.controls import asks_questions
 from vlmeval.errors import ItemError, VlmevalError, some
 from vlmeval.models.opening import open_model
@@ -209,7 +209,7 @@ def _scored_run(run: Path, name: str, samples: Sequence[Sample]) -> Scored:
     prompts = {sample.id: sample.prompt for sample in samples}
     if any(prompts.get(sample.id) != sample.prompt for sample in scored.samples):
         raise VlmevalError(f"{run} holds other {name} items than these. Use the same data and options.")
-    return scored
+    return scored.without(unanswered(scored))
 
 
 def _split_score(scored: Scored, items: Sequence[CheckedItem]) -> dict[str, PartScore]:
