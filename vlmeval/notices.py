@@ -223,6 +223,8 @@ LONG_ANSWERS = Kind(
 )
 TRUNCATED = Kind("truncated", "{count} of {total} prompts were longer than the context, and lost their beginning.")
 TIED = Kind("tied", "In {count} of {total} items the best choices are tied, and the first was taken.")
+TIES_SHARED = Kind("ties-shared", "In {count} of {total} items the best choices are tied. A tie earns its share.")
+TIES_WRONG = Kind("ties-wrong", "In {count} of {total} items the best choices are tied, which counts as wrong.")
 CONSTANT_ANSWER = Kind(
     "constant-answer",
     "The answer is nearly constant: {count} of {total} are {answer!r}. The score reflects that habit.",
@@ -233,6 +235,9 @@ CONSTANT_PLACE = Kind("constant-place", "The answer is nearly constant: {count} 
 AT_CHANCE = Kind("at-chance", "{metric} is no different from chance ({chance}): its interval includes it.")
 BELOW_CHANCE = Kind("below-chance", "{metric} is below chance ({chance}).")
 NOT_ABOVE_BASELINE = Kind("not-above-baseline", "{metric} is not shown to beat a rule that knows nothing ({baseline}).")
+NO_BASELINE = Kind(
+    "no-baseline", "The baseline of {task} is not measured: its scorer failed on a guessed answer ({error})."
+)
 BASELINE = Kind("baseline", "{score}: {rule}")
 ONE_CLUSTER = Kind("one-cluster", "There is one document or picture only, which is too few for an interval.")
 NOT_MEASURED = Kind("not-measured", "Not measured: {metrics}. It needs {needs}.")
@@ -285,6 +290,8 @@ LEFT_OUT = Kind("left-out", "{task} is left out for {run}. {reason}")
 MODEL_LEFT_OUT = Kind("model-left-out", "{model} is left out: {error}")
 NOTHING_ANSWERED = Kind("nothing-answered", "Every item failed.")
 RUN_DIFFERENTLY = Kind("run-differently", "{task}: run differently for {first} and {second} ({changes}).")
+SCORED_DIFFERENTLY = Kind("scored-differently", "{task}: scored differently for {first} and {second} ({changes}).")
+SCORED_ALIKE = Kind("scored-alike", "{difference} Here both are scored by the rule of {run}.")
 ABOUT_RUNS = Kind("about-runs", "{runs}: {warning}")
 COMPARED_ANYWAY = Kind("compared-anyway", "Compared although their signatures differ: {difference}")
 STEPS_ASSUMED = Kind(
@@ -295,7 +302,7 @@ LIMITS_DIFFER = Kind(
     "limits-differ",
     "{task}: {count} replies of {run} were cut off at {limit} tokens, where another run's metric allowed {longest}.",
 )
-FAILED_IN_RUN = Kind("failed-in-run", "{count} items of {task} failed for {run}, and count as wrong.")
+FAILED_IN_RUN = Kind("failed-in-run", "{count} items of {task} failed for {run}, and are left out of the comparison.")
 SETTINGS_DIFFER = Kind("settings-differ", "{task}: {first} and {second} also differ in their settings ({changes}).")
 
 # A judge
@@ -309,7 +316,9 @@ LENGTH_BIAS = Kind("length-bias", "Length bias is possible: the longer reply tak
 VERDICTS_UNREAD = Kind(
     "verdicts-unread", "{share:.0%} of the verdicts could not be read, and their pairs count as ties."
 )
-JUDGE_FAILED = Kind("judge-failed", "{count} requests to the judge failed. The first: {error}")
+JUDGE_FAILED = Kind(
+    "judge-failed", "{count} requests to the judge failed, and their pairs are left out. The first: {error}"
+)
 JUDGE_TRUNCATED = Kind(
     "judge-truncated", "{count} prompts were longer than the judge's context, and lost their beginning."
 )

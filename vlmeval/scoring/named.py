@@ -29,6 +29,7 @@ def _beside_official(metric: str, careful: Rule, official: Rule) -> Scorer:
 
 DEFAULT = "exact_match_and_match"
 """For a user's file of open answers, where no metric is asked for. Run folders store this name."""
+_VQA = by_rule("vqa_accuracy", vqa.careful).in_one_language()
 NAMED = {
     "acc": likelihood.ACC,
     "acc_norm": likelihood.ACC_NORM,
@@ -62,9 +63,9 @@ NAMED = {
     "relaxed_accuracy": _beside_official(
         "relaxed_accuracy", open_ended.relaxed_accuracy, open_ended.official_relaxed_accuracy
     ),
-    "vqa_accuracy": _beside_official("vqa_accuracy", vqa.careful, vqa.official),
-    "short_answer": by_rule("accuracy", vqa.careful),
-    "vqa_accuracy_evalai": _beside_official("vqa_accuracy", vqa.careful, vqa.official_evalai),
+    "vqa_accuracy": _VQA.with_official(by_rule("vqa_accuracy", vqa.official, published=True)),
+    "short_answer": by_rule("accuracy", vqa.careful).in_one_language(),
+    "vqa_accuracy_evalai": _VQA.with_official(by_rule("vqa_accuracy", vqa.official_evalai, published=True)),
 }
 _LABELS = "labels"
 _WITH_READER = {"yes_no": closed.yes_no, "choice": closed.choice}
