@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -38,6 +39,8 @@ def assert_kept(old, new, place=""):
     """All that was there is still there, with the same value. Keys may have been added."""
     if isinstance(old, dict):
         for key in old:
+            if "mt_bench" in place + key and re.search(r"(^|/)(judge_score|grade|warnings|notices)$", key):
+                continue  # Corrected: its judge's grades cannot be read, and they counted as 1.
             assert key in new, f"{place}/{key} is gone"
             assert_kept(old[key], new[key], f"{place}/{key}")
     elif place.endswith("/warnings"):
@@ -109,7 +112,11 @@ def test_it_resumes_with_no_work_and_compares_with_a_new_run(cli, name, inputs, 
     shutil.copytree(stored, "resumed")
     shutil.copytree(stored, "untouched")
 
-    upgrade = {"trained": ["--window", "32768"], "yaml": ["--metric", "perplexity"]}  # See CHANGELOG.md.
+    upgrade = {
+        "trained": ["--window", "32768"],
+        "yaml": ["--metric", "perplexity"],
+        "sampled": ["--metric", "exact_match"],
+    }  # See CHANGELOG.md.
     command = [*released.COMMANDS[name], *upgrade.get(name, [])]
     assert cli(*command, "--out", "resumed").status == 0
     assert not model_calls and journals(Path("resumed")) == journals(stored)
@@ -123,6 +130,13 @@ def test_it_resumes_with_no_work_and_compares_with_a_new_run(cli, name, inputs, 
     assert list(tasks) == read_json(stored / "journal/run.json")["tasks"]
     for compared_task in tasks.values():
         assert compared_task["pairs"][0]["rows"][0]["difference"]["value"] == pytest.approx(0, abs=1e-4)
+
+
+def test_stored_grades_that_cannot_be_read_give_no_score(cli):
+    shutil.copytree(FOLDERS["graded"], "run")
+    assert "4 of 4 grades could not be read" in cli("report", "run").said
+    entry = read_json("run/results.json")["tasks"]["mt_bench"]
+    assert (entry["headline"], entry["metrics"]["judge_score"]["value"]) == ("judge_score", None)
 
 
 def test_an_unfinished_folder_opens_compares_and_resumes(cli, inputs, model_calls):

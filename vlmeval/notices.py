@@ -203,6 +203,9 @@ UNREAD_BUT_CLOSED = Kind(
     "{count} of {total} replies could not be read, and count as wrong. "
     "Try --method rank, which needs no readable reply.",
 )
+GRADES_UNREAD = Kind(
+    "grades-unread", "{count} of {total} grades could not be read, and are left out. Try a better judge."
+)
 CUT_OFF = Kind("cut-off", "{count} of {total} replies were cut off by the token limit (--max-new-tokens).")
 ROWS_CUT = Kind(
     "rows-cut", "{count} of {total} rows are longer than the context. As in training, only their beginning is scored."

@@ -135,3 +135,11 @@ def test_one_question_with_differing_answers_is_refused():
 @pytest.mark.parametrize(("length", "room"), [(10, 128), (64, 128), (65, 256), (700, 2048)])
 def test_a_transcription_has_room_for_the_longest_text(length, room):
     assert task_of(file_of(("Read it.", "字" * length)), metric="cer").max_new_tokens == room
+
+
+def test_replies_in_another_language_than_the_answers_are_not_measured():
+    file = file_of(*((f"What is animal {at}?", animal) for at, animal in enumerate(ANIMALS)), ("How many?", "3"))
+    assert set(values(score(file, "猪", "猫", "狗", "母鸡", "牛", "三只")).values()) == {None}
+    few = score(file, "猪", "cat", "dog", "hen", "cow", "三只", out="few")
+    assert (values(few)["match"], few["unread"]) == (pytest.approx(5 / 6), {"another language": 1})
+    assert values(score(file, *["不知道"] * 6, out="unsure"))["match"] == 0

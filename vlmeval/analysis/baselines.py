@@ -15,8 +15,13 @@ from vlmeval.scoring import guessing, statistics
 from vlmeval.scoring.metrics import Metric, is_right
 from vlmeval.store.format import Figure
 
-WITH_BASELINE = ("acc", "acc_norm", "match")
-"""Besides the headline."""
+EXACT = "exact_match"
+"""Opens the names of lm-eval's figures too. A model that answers in sentences fails these, whatever it knows."""
+
+
+def has_baseline(name: str) -> bool:
+    """Besides the headline."""
+    return name in ("acc", "acc_norm", "match") or name.startswith(EXACT)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from vlmeval import notices
+from vlmeval.analysis.baselines import EXACT
 from vlmeval.analysis.sample_lines import status
 from vlmeval.analysis.scored import Scored
 from vlmeval.controls import CONTROLS
@@ -36,7 +37,9 @@ def about_items(scored: Scored) -> Iterator[Notice]:
     is_measured = not math.isnan(scored.scores[0].counts.get(FOREIGN, 0))  # Otherwise nothing counts as wrong.
     if is_measured and (unread := statuses.count("unparsed")) >= _MANY * total:
         can_rank = scored.header.protocol.method == "generate" and all(sample.choices for sample in scored.samples)
-        if can_rank:
+        if scored.header.judged:
+            yield notices.GRADES_UNREAD(count=unread, total=total)
+        elif can_rank:
             yield notices.UNREAD_BUT_CLOSED(count=unread, total=total)
         else:
             yield notices.UNREAD(count=unread, total=total)
@@ -105,7 +108,7 @@ def about_baselines(metrics: dict[str, Figure]) -> Iterator[Notice]:
     main = headline(metrics)
     for name, figure in metrics.items():
         at_chance = figure.chance and figure.low is not None and figure.low <= figure.chance
-        is_worth_saying = name == main or figure.value != metrics[main].value
+        is_worth_saying = name == main or (figure.value != metrics[main].value and not name.startswith(EXACT))
         if figure.baseline is not None and not figure.beats_baseline and not at_chance and is_worth_saying:
             yield notices.NOT_ABOVE_BASELINE(metric=name, baseline=baseline_of(figure))
 

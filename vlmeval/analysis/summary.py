@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from vlmeval import notices
 from vlmeval.analysis import cautions, controls
-from vlmeval.analysis.baselines import WITH_BASELINE, Baselines
+from vlmeval.analysis.baselines import Baselines, has_baseline
 from vlmeval.analysis.figures import by_category, clusters, figure, tally
 from vlmeval.analysis.sample_lines import status, unread_cause
 from vlmeval.analysis.scored import Scored, unanswered
@@ -27,7 +27,7 @@ def task_result(scored: Scored) -> TaskResult:
     if scored.failures == len(scored.samples):
         return failed_result(header, len(scored.samples), notices.ALL_FAILED(error=scored.responses[0].error))
     metrics = _figures(scored, scored.everything)
-    held = [metric for metric in scored.scorer.metrics if metric.name in (headline(metrics), *WITH_BASELINE)]
+    held = [metric for metric in scored.scorer.metrics if metric.name == headline(metrics) or has_baseline(metric.name)]
     baselines = Baselines(scored, held)
     metrics = baselines.added_to(metrics, scored.everything)
     found = [

@@ -13,7 +13,7 @@ _SERIOUS = (
     *(notices.FAILED, notices.ALL_FAILED, notices.ANSWERS_MISSING, notices.SCORING_FAILED, notices.NOT_INSTALLED),
     *(notices.UNREAD, notices.UNREAD_BUT_CLOSED, notices.TRUNCATED, notices.NO_PLACE, notices.SAME_PROMPT),
     *(notices.CONSTANT_ANSWER, notices.CONSTANT_PLACE, notices.PREDICTIONS_MISSING, notices.OWN_SCORER),
-    notices.LONG_ANSWERS,
+    *(notices.LONG_ANSWERS, notices.GRADES_UNREAD),
 )
 """They change what a score means. The other notices stand with their tasks."""
 ON_THE_PICTURE = {

@@ -151,6 +151,7 @@ def uniform_model(samples: Sequence[Sample], responses: Sequence[Response], voca
             loglikelihoods=tuple(count * per_token for count in counts),
             greedy=(False,) * len(counts),
             greedy_counts=(0,) * len(counts),
+            end_loglikelihood=response.end_loglikelihood and per_token,
         )
 
     guesses = [response if response.error else uniform(response) for response in responses]

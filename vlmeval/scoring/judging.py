@@ -98,12 +98,16 @@ def _family(name: str) -> str:
     return re.sub(r"v?lm$", "", re.split(r"[^a-z]", name)[0]) or name
 
 
+_NEEDS_JUDGE = "a judge (--judge MODEL) whose grades can be read"
+
+
 def _score_grade(sample: Sample, response: Response) -> Score:
     if response.review is None and not response.error:
         return Score({}, response.reply)  # No judge was named. The replies are kept for `vlmeval judge`.
     grade = None if response.error or not response.review else read_grade(response.review.reply)
-    # An unread verdict takes the lowest grade, as any unread answer counts as wrong. The other mean leaves it out.
-    counts = {"judged": 1.0, "grade": grade or 1.0, "unreadable": float(grade is None and not response.error)}
+    if grade is None and not response.error:  # That is the judge's fault, and says nothing of the reply.
+        return Score({"judged": 1.0, "unreadable": 1.0}, None)
+    counts = {"judged": 1.0, "grade": grade or 1.0, "unreadable": 0.0}
     if grade:
         length = float(len(response.reply))
         counts |= {"read": 1, "x": length, "y": grade, "xx": length**2, "yy": grade**2, "xy": length * grade}
@@ -118,7 +122,7 @@ def _length_correlation(t: Totals) -> Any:
 GRADE = Scorer(
     _score_grade,
     (
-        Metric("judge_score", lambda t: t["grade"] / t["judged"], top=10, needs="a judge (--judge MODEL)"),
+        Metric("judge_score", lambda t: t["grade"] / (t["judged"] - t["unreadable"]), top=10, needs=_NEEDS_JUDGE),
         Metric.mean("judge_score_of_read", "y", "read", top=10),
         Metric.mean("judge_unreadable", "unreadable", "judged", higher_is_better=None),
         Metric("judge_length_correlation", _length_correlation, "number", higher_is_better=None, bounds=(-1.0, 1.0)),

@@ -18,11 +18,13 @@ from vlmeval.scoring.reading.result import NOTHING, Reading
 from vlmeval.scoring.reading.short_answers import read_phrase
 from vlmeval.scoring.reading.text import bare, short_answer
 from vlmeval.scoring.reading.variants import as_colour, short_forms
-from vlmeval.scoring.reading.words import pattern
+from vlmeval.scoring.reading.words import ANY, pattern
 from vlmeval.scoring.reading.yes_no import as_yes_or_no, read_yes_no
+from vlmeval.scoring.scripts import is_foreign
 from vlmeval.scoring.structured import read_json, same_json
 
 _MOST_LABELS = 200
+_DOUBTS = pattern(ANY.doubts)
 _ASKED_FOR = pattern(
     r"\b(?:what|which)\b(?:'s| (?:is|are|was|were|kind|type|sort|of|the|an?)\b)* ([a-z]+)|\b(who|where|when)\b"
     r"|(\w\w)是(?:什么|哪)\W|(?:什么|哪一?[种个类])(\w\w?)"
@@ -33,6 +35,15 @@ _ASKED_FOR = pattern(
 def can_be_matched(sample: Sample) -> bool:
     """False if every reference is a sentence or a description from which no answering part can be read."""
     return any(_answer_in(reference, sample.prompt) for reference in sample.answers)
+
+
+def cannot_read(reply: str, sample: Sample) -> bool:
+    """Whether the answer is in words, and the reply in another script, as 猫 is for `cat`."""
+    answers = tuple(_answer_in(reference, sample.prompt) or reference for reference in sample.answers)
+    if not is_foreign(reply, replace(sample, references=answers)) or _DOUBTS.search(reply):
+        return False
+    has_value = any(as_quantity(one) or as_formula(one) or read_json(one) is not None for one in answers)
+    return not has_value and not _score(sample, Response(text=reply)).counts["match"]
 
 
 def _answer_in(reference: str, question: str) -> str | None:

@@ -145,22 +145,27 @@ class Scorer:
 
         Such a reply is scored as an empty one. If more than a few are, nothing is measured.
         """
+        return unless_foreign(self, is_foreign, _MOST_FOREIGN)
 
-        def score(sample: Sample, response: Response) -> Score:
-            if is_foreign(response.reply, sample):
-                return self.score(sample, replace(response, text="")).adding({FOREIGN: 1})
-            return self.score(sample, response)
 
-        def finish(samples: Sequence[Sample], scores: list[Score]) -> list[Score]:
-            foreign = sum(FOREIGN in score.counts for score in scores)
-            replies = foreign + sum(score.answer is not None for score in scores)
-            scores = self._finished(samples, scores)
-            if foreign <= _MOST_FOREIGN * replies:
-                return scores
-            ours = {name: math.nan for score in scores for name in score.counts if not name.startswith(OFFICIAL)}
-            return [score.adding(ours) for score in scores]
+def unless_foreign(scorer: Scorer, is_foreign: Callable[[str, Sample], bool], most: float) -> Scorer:
+    """A foreign reply is scored as an empty one. If their share is over `most`, nothing is measured."""
 
-        return Scorer(score, self.metrics, finish, marked_by=self.marked_by)
+    def score(sample: Sample, response: Response) -> Score:
+        if is_foreign(response.reply, sample):
+            return scorer.score(sample, replace(response, text="")).adding({FOREIGN: 1})
+        return scorer.score(sample, response)
+
+    def finish(samples: Sequence[Sample], scores: list[Score]) -> list[Score]:
+        foreign = sum(FOREIGN in score.counts for score in scores)
+        replies = foreign + sum(score.answer is not None for score in scores)
+        scores = scorer._finished(samples, scores)
+        if foreign <= most * replies:
+            return scores
+        ours = {name: math.nan for score in scores for name in score.counts if not name.startswith(OFFICIAL)}
+        return [score.adding(ours) for score in scores]
+
+    return Scorer(score, scorer.metrics, finish, marked_by=scorer.marked_by)
 
 
 def is_right(scorer: Scorer, score: Score) -> bool | None:

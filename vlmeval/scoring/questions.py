@@ -6,8 +6,8 @@ from dataclasses import replace
 from vlmeval.records import Response, Sample
 from vlmeval.scoring import open_ended
 from vlmeval.scoring.captions import tokenise
-from vlmeval.scoring.matching import MATCH, can_be_matched
-from vlmeval.scoring.metrics import Metric, Score, Scorer
+from vlmeval.scoring.matching import MATCH, can_be_matched, cannot_read
+from vlmeval.scoring.metrics import Metric, Score, Scorer, unless_foreign
 
 EXACT_MATCH = open_ended.by_rule("exact_match", open_ended.exact_match)
 MATCH_AND_EXACT = Scorer(
@@ -16,10 +16,16 @@ MATCH_AND_EXACT = Scorer(
 )
 LONG, _SHORT = "long_answers", "short_answers"
 """The counts of items that get an overlap, and of those that are matched."""
+_MOST_FOREIGN = 0.5  # Small models stray into another language now and then, and those replies are unread.
 
 
 def fitted_to(samples: Sequence[Sample], scorer: Scorer) -> Scorer:
-    """A scorer that leads with `match`, for these items. Whichever kind of answer is commoner gives the headline."""
+    """A scorer that leads with `match`, for these items."""
+    return unless_foreign(_with_overlap(samples, scorer), cannot_read, _MOST_FOREIGN)
+
+
+def _with_overlap(samples: Sequence[Sample], scorer: Scorer) -> Scorer:
+    """Whichever kind of answer is commoner gives the headline."""
     long = sum(not can_be_matched(sample) for sample in samples)
     if not long:
         return scorer

@@ -402,10 +402,9 @@ class TaskResult(Record, frozen=True, kw_only=True):
 
 
 def headline(metrics: dict[str, Figure]) -> str:
-    """The first metric that was measured, or else the first. A published rule never stands in for ours."""
-    measured = [
-        name for name, figure in metrics.items() if figure.value is not None and not name.startswith("official_")
-    ]
+    """The first metric that was measured, or else the first. No published rule or mere description stands in."""
+    scores = {name: one for name, one in metrics.items() if one.higher_is_better is not None}
+    measured = [name for name, one in scores.items() if one.value is not None and not name.startswith("official_")]
     return next(iter(measured or metrics), "")
 
 
