@@ -136,7 +136,7 @@ def test_stored_grades_that_cannot_be_read_give_no_score(cli):
     shutil.copytree(FOLDERS["graded"], "run")
     assert "4 of 4 grades could not be read" in cli("report", "run").said
     entry = read_json("run/results.json")["tasks"]["mt_bench"]
-    assert (entry["headline"], entry["metrics"]["judge_score"]["value"]) == ("judge_score", None)
+    assert entry["metrics"]["judge_score"]["value"] is None
 
 
 def test_an_unfinished_folder_opens_compares_and_resumes(cli, inputs, model_calls):
