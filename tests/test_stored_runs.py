@@ -125,11 +125,12 @@ def test_it_resumes_with_no_work_and_compares_with_a_new_run(cli, name, inputs, 
     assert cli(*command, "--out", "new").status == 0
     assert keys(Path("new")) == keys(stored)
     compared = cli("compare", "untouched", "new", "--out", "both")
-    assert compared.status == 0 and "left out" not in compared.said
+    assert compared.status == 0 and "is left out for" not in compared.said
     tasks = read_json("both/comparison.json")["tasks"]
     assert list(tasks) == read_json(stored / "journal/run.json")["tasks"]
     for compared_task in tasks.values():
-        assert compared_task["pairs"][0]["rows"][0]["difference"]["value"] == pytest.approx(0, abs=1e-4)
+        difference = compared_task["pairs"][0]["rows"][0]["difference"]["value"]
+        assert difference is None if name == "graded" else difference == pytest.approx(0, abs=1e-4)
 
 
 def test_stored_grades_that_cannot_be_read_give_no_score(cli):

@@ -295,6 +295,7 @@ NOTHING_ANSWERED = Kind("nothing-answered", "Every item failed.")
 RUN_DIFFERENTLY = Kind("run-differently", "{task}: run differently for {first} and {second} ({changes}).")
 SCORED_DIFFERENTLY = Kind("scored-differently", "{task}: scored differently for {first} and {second} ({changes}).")
 SCORED_ALIKE = Kind("scored-alike", "{difference} Here both are scored by the rule of {run}.")
+IN_TASK = Kind("in-task", "{task}: {notice}")
 ABOUT_RUNS = Kind("about-runs", "{runs}: {warning}")
 COMPARED_ANYWAY = Kind("compared-anyway", "Compared although their signatures differ: {difference}")
 STEPS_ASSUMED = Kind(

@@ -143,3 +143,58 @@ def test_replies_in_another_language_than_the_answers_are_not_measured():
     few = score(file, "猪", "cat", "dog", "hen", "cow", "三只", out="few")
     assert (values(few)["match"], few["unread"]) == (pytest.approx(5 / 6), {"another language": 1})
     assert values(score(file, *["不知道"] * 6, out="unsure"))["match"] == 0
+
+
+def test_an_overlap_is_never_called_better(cli):
+    file = file_of(*((f"Why is sky {at} blue?", WHY[1]) for at in range(12)))
+    score(file, *["Rayleigh scattering."] * 12, out="right")
+    score(file, *[WHY[1].replace("short", "tall")] * 12, out="wrong")
+    said = cli("compare", "right", "wrong", "--out", "both").said
+    assert read_json("both/comparison.json")["tasks"]["q"]["pairs"][0]["rows"][0]["verdict"] == "higher"
+    table = Path("both/table.md").read_text(encoding="utf-8")
+    assert "**" not in table and all("accuracy is not measured" in text for text in (said, table))
+
+
+def mixed_file():
+    sums = [{"question": f"{at} + 1?", "answer": str(at + 1), "category": "sums"} for at in range(8)]
+    prose = [{"question": f"Why is sky {at} blue?", "answer": WHY[1], "category": "why"} for at in range(9)]
+    return making.jsonl(Path("q.jsonl"), sums + prose)
+
+
+def test_each_figure_of_a_mixed_file_has_its_own_items(cli):
+    score(mixed_file(), *[str(at + 1) for at in range(8)], *["Air"] * 9, out="a")
+    score(mixed_file(), *["0"] * 8, *["Air"] * 9, out="b")
+    said = cli("report", "a").said
+    assert "match 8 100.0%" in said and "rouge_l 9 " in said and "sums (match) 8 100.0%" in said
+    assert "8 items" in Path("a/report.html").read_text(encoding="utf-8")
+    assert "q,complete,,,8,match," in Path("a/scores.csv").read_text(encoding="utf-8-sig")
+    cli("compare", "a", "b", "--out", "both")
+    rows = read_json("both/comparison.json")["tasks"]["q"]["pairs"][0]["rows"]
+    found = [(row["category"], row["metric"], row["n"], row["verdict"] == "worse") for row in rows]
+    assert found == [
+        ("", "rouge_l", 9, False),
+        ("", "match", 8, True),
+        ("sums", "match", 8, True),
+        ("why", "rouge_l", 9, False),
+    ]
+    assert "q: 9 items" in Path("both/table.md").read_text(encoding="utf-8")
+
+
+def test_descriptions_take_no_part_in_sampled_figures():
+    replies = [[str(at + 1), str(at + 1), "0"] for at in range(8)] + [["Air"] * 3] * 9
+    found = values(score(mixed_file(), *replies))
+    assert (found["pass@1"], found["majority_vote"]) == (pytest.approx(2 / 3), 1)
+
+
+def test_wrong_replies_in_many_wordings_do_not_lose_the_vote_to_right_ones():
+    replies = ["i would say lyon", "that would be lyon", "i would say lyon", "it is paris", "paris it is", "so, paris"]
+    assert values(score(file_of(("Which city is the capital?", "Paris")), replies))["majority_vote"] == 0
+
+
+def test_a_limit_changes_no_mark():
+    rocks = ["granite", "basalt", "marble", "slate"] * 3
+    file = file_of(*((f"Which rock is sample {at}?", rock) for at, rock in enumerate(rocks)))
+    replies = [
+        f"It is {other}, near some {rock}." for rock, other in zip(rocks, ["slate"] * 3 + ["basalt"], strict=False)
+    ]
+    assert values(score(file, *replies * 3, limit=3))["match"] == 0

@@ -434,7 +434,7 @@ def test_a_secret_in_a_request_is_sent_and_appears_nowhere(cli, tmp_path, given)
 
     def quoting(text, body):
         bodies.append(body)
-        return (422, body) if "bad" in text else "7"
+        return (422, body) if "bad" in text or "[Reply B]" in text else "7"
 
     with chat_server(quoting) as url:
         run = ["run", url, questions("bad", "good"), "--metric", "judge", "--judge", url, "--out", "run", *given]

@@ -81,7 +81,7 @@ def test_a_uniform_model_has_its_vocabulary_size_as_perplexity(tmp_path, options
     results = vlmeval.evaluate(model, file, out="run", **options).flat()
     assert results["text/token_perplexity"] == pytest.approx(making.VOCABULARY)
     assert results["text/bits_per_byte"] == pytest.approx(math.log2(making.VOCABULARY))
-    assert [line["scores"]["tokens"] for line in making.read_jsonl("run/samples/text.jsonl")] == [10, 100]
+    assert [line["scores"]["tokens"] for line in making.read_jsonl("run/samples/text.jsonl")] == [11, 101]  # With EOS.
 
 
 @pytest.mark.parametrize("plain", [False, True])

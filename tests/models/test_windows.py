@@ -55,6 +55,12 @@ def test_one_long_text_gets_the_interval_of_its_windows(tmp_path):
     network = live(checkpoint)
     rows = [torch.tensor(ids[at : at + window + 1]) for at in range(0, len(ids) - 1, window)]
     losses = [torch.nn.functional.cross_entropy(network(row[None, :-1])["logits"][0], row[1:]).item() for row in rows]
+    # As in lm-eval, the text's last window reaches back to be full. EOS is then scored after its own.
+    full, closing = (
+        torch.nn.functional.cross_entropy(network(row[None, :-1])["logits"][0], row[1:], reduction="none")
+        for row in (torch.tensor(ids[-window - 2 : -1]), rows[-1])
+    )
+    losses[-1] = (full[1:].sum() + closing[-1]).item() / window
     margin = stats.t.ppf(0.975, len(losses) - 1) * statistics.stdev(losses) / math.sqrt(len(losses))
 
     found = entry(checkpoint, file, metric="loss", window=window)

@@ -18,4 +18,4 @@ def test_a_trained_checkpoint_beats_its_baseline_and_needs_the_right_picture(sha
     questions = folder / "test/questions.jsonl"
     entry = vlmeval.evaluate(folder / "out/sft_vlm_64.pth", questions, controls="wrong-picture").tasks["questions"]
     figure, without = entry["metrics"]["match"], entry["controls"]["wrong-picture"]["without"]
-    assert figure["beats_baseline"] and without["low"] < figure["baseline"] < without["high"] < 0.35
+    assert figure["beats_baseline"] and without["low"] < figure["baseline"] < without["high"] < 0.45

@@ -31,7 +31,7 @@ def entry(folder="run"):
     ("case", "files", "share"),
     [
         *((case, "q.jsonl p.jsonl", 1) for case in ("sentence-reply", "sentence-gold", "worked-gold")),
-        *((case, "q.jsonl p.jsonl", 1) for case in ("year-then-more", "two-part-answer", "several-letters")),
+        *((case, "q.jsonl p.jsonl", 1) for case in ("year-then-more", "two-part-answer")),
         *(
             (f"predictions-{fault}", "q.csv p.csv", 1)
             for fault in ("joined-on-wrong-id", "numbered-from-1", "pandas-ids")
@@ -65,6 +65,12 @@ def test_verdicts(cli, enter, case, files, verdict):
     assert read_json("both/comparison.json")["tasks"]["q"]["pairs"][0]["rows"][0]["verdict"] == verdict
 
 
+def test_several_letters(cli, enter):
+    enter("several-letters")
+    cli("score", "q.jsonl", "--predictions", "p.jsonl", "--out", "run")
+    assert values(entry())["acc"] == 1
+
+
 def test_an_edited_rule_is_refused(cli, enter):
     enter("yaml-scorer-changed")
     cli("score", "t.yaml", "--predictions", "p.jsonl", "--out", "a")
@@ -87,7 +93,7 @@ def test_an_edited_rule_is_refused(cli, enter):
         ("dpo-ties", LLM, "dpo_same.jsonl", None, "acc", {"acc": 0.5}),
         ("prompts-in-txt", LLM, "prompts.txt", 4, "", {}),
         ("tsv-quote-swallows-rows", LLM, "q.tsv", 30, "match", {}),
-        ("mixed-rows", LLM, "q.jsonl", 2, "loss", {}),
+        ("mixed-rows", LLM, "q.jsonl", 2, "match", {}),
         ("some-rows-have-choices", LLM, "input.jsonl", None, "match", {}),
     ],
 )

@@ -92,7 +92,7 @@ def test_the_trained_checkpoints(shared, tmp_path):
         assert task["metrics"]["exact_match"]["value"] * 160 == pytest.approx(right)
         replies = {line["id"]: line["response"].strip() for line in read_jsonl(out / "samples/questions.jsonl")}
         assert replies == run["results"]["plain"]["answers"]
-    assert task["blind"]["without"]["value"] < 0.3
+    assert task["blind"]["without"]["value"] < 0.3 * 160 / 120  # The 40 descriptions have no accuracy.
     assert "about the baseline" in (out / "report.html").read_text(encoding="utf-8")
 
     def verdicts(*runs):

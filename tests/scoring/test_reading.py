@@ -388,6 +388,8 @@ def test_no_reply_crashes_a_scorer(reply, question, options):
         "last_word",
         "perplexity",
         "loss",
+        "text_loss",
+        "label_loss",
         "preference",
         "json",
         "tool_calls",

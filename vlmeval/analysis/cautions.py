@@ -32,8 +32,7 @@ def about_items(scored: Scored) -> Iterator[Notice]:
         yield notices.FAILED(
             count=scored.failures, total=total, id=scored.samples[first].id, error=responses[first].error
         )
-    if long := sum(LONG in score.counts for score in scored.scores):
-        yield notices.LONG_ANSWERS(count=long, total=total)
+    yield from about_long_answers(scored)
     is_measured = not math.isnan(scored.scores[0].counts.get(FOREIGN, 0))  # Otherwise nothing counts as wrong.
     if is_measured and (unread := statuses.count("unparsed")) >= _MANY * total:
         can_rank = scored.header.protocol.method == "generate" and all(sample.choices for sample in scored.samples)
@@ -64,6 +63,11 @@ def about_items(scored: Scored) -> Iterator[Notice]:
             yield notices.TIED(count=tied, total=total)
     if decided := [index for index in scored.everything if not scored.is_shared_tie(index)]:
         yield from _constant_answer(scored.only(decided))
+
+
+def about_long_answers(scored: Scored) -> Iterator[Notice]:
+    if long := sum(score.counts.get(LONG) == 1 for score in scored.scores):
+        yield notices.LONG_ANSWERS(count=long, total=len(scored.scores))
 
 
 def _rankings(scored: Scored) -> list[tuple[float, ...]]:

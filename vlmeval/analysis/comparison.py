@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from vlmeval import notices
 from vlmeval.analysis import rescoring
-from vlmeval.analysis.figures import by_category, clusters, difference, figure, tallies
+from vlmeval.analysis.cautions import about_long_answers
+from vlmeval.analysis.figures import by_category, clusters, covered, difference, figure, tallies
 from vlmeval.analysis.lineup import (
     Run,
     aligned,
@@ -42,7 +43,7 @@ from vlmeval.store.outputs import (
 )
 
 # On a small model these move sooner than the headline.
-_BESIDE_HEADLINE = ("acc_norm", "match", "label_accuracy", "gold_prob", "margin", "ended", "loops")
+_BESIDE_HEADLINE = ("acc_norm", "label_accuracy", "gold_prob", "margin", "ended", "loops")
 
 
 def compare(
@@ -130,6 +131,7 @@ def _task(name: str, runs: Sequence[Run], wanted: str | None) -> tuple[ComparedT
 def _cautions(name: str, runs: Sequence[Run]) -> Iterator[Notice]:
     having = [run for run in runs if name in run.tasks]
     first = having[0]
+    yield from (notices.IN_TASK(task=name, notice=notice) for notice in about_long_answers(first.tasks[name]))
     for run in having:
         scored = run.tasks[name]
         if changes := differences(first.tasks[name].header.settings, scored.header.settings):
@@ -150,8 +152,18 @@ def _metrics(name: str, runs: Sequence[Run], wanted: str | None) -> list[Metric]
             raise VlmevalError(f"The models' tokenizers differ, so {name} can be compared only as bits_per_byte.")
         wanted = "bits_per_byte"
     if wanted not in common:
-        return [metrics[0], *(metric for metric in metrics[1:] if metric.name in _BESIDE_HEADLINE)]
+        return [
+            metrics[0],
+            *(metric for metric in metrics[1:] if metric.name in _BESIDE_HEADLINE or _complements(metric, metrics)),
+        ]
     return [metric for metric in metrics if metric.name == wanted]
+
+
+def _complements(metric: Metric, metrics: Sequence[Metric]) -> bool:
+    """Whether it is the first about items that the headline leaves out."""
+    return metric.only not in ("", metrics[0].only) and metric is next(
+        one for one in metrics if one.only == metric.only
+    )
 
 
 def _pair(name: str, base: Run, other: Run, metrics: Sequence[Metric]) -> ComparedPair | None:
@@ -163,7 +175,8 @@ def _pair(name: str, base: Run, other: Run, metrics: Sequence[Metric]) -> Compar
     rows = [_row(metric, before, after, before.everything) for metric in (main, *further)]
     for axis, categories in by_category(before.samples).items():
         for category, members in categories.items():
-            rows.append(replace(_row(main, before, after, members), axis=axis, category=category))
+            metric = next((metric for metric in metrics if covered(before, metric, members)), main)
+            rows.append(replace(_row(metric, before, after, members), axis=axis, category=category))
     return ComparedPair(base=base.label, run=other.label, rows=rows, flips=list(_flips(before, after)))
 
 
@@ -173,6 +186,7 @@ def _is_same_test(one: Metric, other: Metric, scores: Sequence[Score]) -> bool:
 
 
 def _row(metric: Metric, before: Scored, after: Scored, members: Sequence[int]) -> ComparedRow:
+    members = covered(before, metric, members) or members
     old, new = tallies([before, after], members)
     return ComparedRow(
         axis="",

@@ -39,6 +39,11 @@ def clusters(run: Scored, members: Sequence[int]) -> Clusters:
     return Clusters(count=count, kind="items" if count == len(samples) else "groups")
 
 
+def covered(run: Scored, metric: Metric, members: Sequence[int]) -> Sequence[int]:
+    """Those that the metric is about."""
+    return [index for index in members if metric.covers(run.scores[index])] if metric.only else members
+
+
 def tallies(runs: Sequence[Scored], members: Sequence[int]) -> list[Tally]:
     """The same items of each run, tallied alike so that they can be paired."""
     chosen = [[run.scores[index] for index in members] for run in runs]

@@ -124,7 +124,7 @@ def score_task(
         scorer = PERPLEXITY_OF_ANY_LANGUAGE
     by_match = header.from_file and rescoring.metric_of(header) == "match"
     if by_match or header.scorer == LABEL_LOSS_NAME:
-        samples = matching.with_rivals(samples)
+        samples = matching.with_rivals(samples, header.label_sets)
     if by_match:
         scorer = questions.fitted_to(samples, scorer)
     if header.from_file:

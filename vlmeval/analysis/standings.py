@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import asdict, replace
 
 from vlmeval.analysis.baselines import Baselines
-from vlmeval.analysis.figures import by_category, clusters, figure, tallies, tally
+from vlmeval.analysis.figures import by_category, clusters, covered, figure, tallies, tally
 from vlmeval.analysis.lineup import aligned
 from vlmeval.analysis.scored import Scored, unanswered
 from vlmeval.notices import Notice
@@ -72,7 +72,8 @@ def _scores(metric: Metric, baselines: Baselines, some_failed: bool) -> dict[Pla
     scored = baselines.scored
     partial = some_failed or bool(scored.header.partial)
     scores = {}
-    for (axis, category), members in _places(scored).items():
+    for (axis, category), everything in _places(scored).items():
+        members = covered(scored, metric, everything) or everything
         [found] = baselines.added_to({metric.name: figure(metric, tally(scored, members))}, members).values()
         scores[axis, category] = RunScore(
             **asdict(found), n=len(members), clusters=clusters(scored, members), partial=partial

@@ -9,13 +9,13 @@ from msgspec.structs import replace
 from vlmeval import notices
 from vlmeval.analysis import cautions, controls
 from vlmeval.analysis.baselines import Baselines, has_baseline
-from vlmeval.analysis.figures import by_category, clusters, figure, tally
+from vlmeval.analysis.figures import by_category, clusters, covered, figure, tally
 from vlmeval.analysis.sample_lines import status, unread_cause
 from vlmeval.analysis.scored import Scored, unanswered
 from vlmeval.notices import Notice, sentences
 from vlmeval.scoring.guessing import is_listed_by_rightness
 from vlmeval.scoring.likelihood import best
-from vlmeval.store.format import CategoryResult, Counts, Figure, TaskHeader, TaskResult, headline
+from vlmeval.store.format import CategoryResult, Counts, Coverage, Figure, TaskHeader, TaskResult, headline
 
 
 def failed_result(header: TaskHeader, items: int, reason: Notice) -> TaskResult:
@@ -96,7 +96,12 @@ def _unread(scored: Scored) -> dict[str, int]:
 
 def _figures(scored: Scored, members: Sequence[int]) -> dict[str, Figure]:
     counted = tally(scored, members)
-    return {metric.name: figure(metric, counted) for metric in scored.scorer.metrics}
+    figures = {}
+    for metric in scored.scorer.metrics:
+        own = covered(scored, metric, members)
+        covers = Coverage(n=len(own), clusters=clusters(scored, own)) if 0 < len(own) < len(members) else None
+        figures[metric.name] = replace(figure(metric, counted), covers=covers)
+    return figures
 
 
 def _of_the_answered(scored: Scored) -> dict[str, Figure]:

@@ -122,7 +122,8 @@ def row_name(pair: ComparedPair, row: ComparedRow) -> str:
     if not row.axis:
         return wording.metric_label(row.metric, row.after)
     axes = {other.axis for other in pair.rows if other.axis}
-    return f"{row.axis}: {row.category}" if len(axes) > 1 else str(row.category)
+    name = f"{row.axis}: {row.category}" if len(axes) > 1 else str(row.category)
+    return name if row.metric == pair.rows[0].metric else wording.tagged(name, [row.metric])
 
 
 def flips_sentence(pair: ComparedPair, most: int) -> str:

@@ -51,7 +51,7 @@ def _rows(place: ScoreRow, part: TaskResult | CategoryResult) -> Iterator[ScoreR
         )
 
     for metric, figure in part.metrics.items():
-        yield row(metric, figure, figure.chance, figure.percent)
+        yield replace(row(metric, figure, figure.chance, figure.percent), n=(figure.covers or place).n)
     for name, control in part.by_control.items():
         without, gain = ("blind", "gain") if name == BLIND.name else (name, f"{name}_gain")
         yield row(f"{without}_{control.metric}", control.without, control.without.chance, control.without.percent)

@@ -31,6 +31,11 @@ class Counted(Protocol):
     def clusters(self) -> Clusters | None: ...
 
 
+def counted(part: TaskResult | CategoryResult, figure: Figure | None) -> Counted:
+    """The items that a figure is about."""
+    return figure.covers if figure and figure.covers else part
+
+
 def with_counts(table: Table, parts: Sequence[Counted | None]) -> Table:
     """Put each row's number of items before its figures, and its number of clusters too, if any row has fewer."""
     at = table.text_columns
@@ -87,7 +92,7 @@ def overview_table(tasks: Mapping[str, TaskResult]) -> Table:
         cells = [tr("no score"), "", "", ""] if task.unscored else figure_cells(figure)
         rows.append([task_label(name, task), label, *cells])
     table = Table([tr("task"), tr("metric"), *figure_titles()], rows, text_columns=2)
-    return with_counts(table, [task for _, task, _ in overview(tasks)])
+    return with_counts(table, [counted(task, task.metrics.get(metric)) for _, task, metric in overview(tasks)])
 
 
 def distinct_metrics(task: TaskResult) -> dict[str, Figure]:
@@ -104,7 +109,9 @@ def metrics_table(task: TaskResult) -> Table:
     rows = []
     for name, figure in distinct_metrics(task).items():
         rows.append([wording.metric_label(name, figure), *figure_cells(figure)])
-    return Table([tr("metric"), *figure_titles()], rows)
+    table = Table([tr("metric"), *figure_titles()], rows)
+    counts = [counted(task, figure) for figure in distinct_metrics(task).values()]
+    return with_counts(table, counts) if any(figure.covers for figure in task.metrics.values()) else table
 
 
 def in_reading_order(task: TaskResult, axis: str) -> list[tuple[str, CategoryResult, Figure | None]]:
@@ -113,6 +120,10 @@ def in_reading_order(task: TaskResult, axis: str) -> list[tuple[str, CategoryRes
     parts.sort(key=lambda part: _strength(part[2]))
     if are_numbered(task.categories[axis]):
         parts.sort(key=lambda part: number_in(part[0]) or 0)
+    for at, (name, part, figure) in enumerate(parts):
+        # Descriptions among short answers, or the other way round, have a metric of their own.
+        if figure is None and task.metrics[task.headline].covers and (own := next(iter(part.metrics), "")):
+            parts[at] = (wording.tagged(name, [own]), part, part.metrics[own])
     return parts
 
 
@@ -129,7 +140,7 @@ def category_table(task: TaskResult, axis: str) -> Table:
     categories = in_reading_order(task, axis)
     rows = [[name, *figure_cells(figure)] for name, _, figure in categories]
     table = Table([axis, *figure_titles(task.headline)], rows)
-    return with_counts(table, [part for _, part, _ in categories])
+    return with_counts(table, [counted(part, figure) for _, part, figure in categories])
 
 
 def category_details(task: TaskResult, axis: str) -> Table | None:
@@ -160,7 +171,15 @@ def control_table(task: TaskResult, control_name: str) -> Table:
         if result := part.by_control.get(control_name):
             with_evidence = part.metrics[result.metric]
             gain = wording.gap(result.gain, with_evidence.percent)
-            rows.append([name, f"{part.n:,}", wording.score(with_evidence), wording.score(result.without), gain])
+            rows.append(
+                [
+                    name,
+                    f"{counted(part, with_evidence).n:,}",
+                    wording.score(with_evidence),
+                    wording.score(result.without),
+                    gain,
+                ]
+            )
             if finding.follows_text:
                 rows[-1].append(wording.score(result.follows_text) if result.follows_text else "")
     control = CONTROLS[control_name]

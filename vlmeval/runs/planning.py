@@ -14,6 +14,8 @@ from vlmeval.records import Request, Response, Sample, content_hash
 from vlmeval.runs.jobs import SAMPLING_TEMPERATURE, Job, JobBuilder
 from vlmeval.runs.selection import Selection
 from vlmeval.scoring import judging
+from vlmeval.scoring.losses import LABEL_LOSS_NAME
+from vlmeval.scoring.matching import label_sets
 from vlmeval.scoring.metrics import Scorer, is_as_named
 from vlmeval.store.folder import Item
 from vlmeval.store.format import ItemKeys, Signature, TaskHeader
@@ -135,7 +137,12 @@ def _header(
         notices=list(notes),
         columns=dict(task.columns) if isinstance(task, FileTask) else {},
         hide_items=task.hide_items,
+        label_sets=label_sets(selection.everything()) if selection.limit and _may_be_matched(task) else None,
     )
+
+
+def _may_be_matched(task: Task) -> bool:
+    return isinstance(task, FileTask) and (task.method == "generate" or task.scorer.name == LABEL_LOSS_NAME)
 
 
 def _scorer_from(task: Task) -> Literal["name", "pack", "program"]:

@@ -59,21 +59,22 @@ def _options(question: str) -> list[str]:
     return [question[option.text] for option in listed_options(question)]
 
 
-def with_rivals(samples: Sequence[Sample]) -> list[Sample]:
-    """Where the answers are labels that recur, each sample gets the other labels as `extra["rivals"]`.
-
-    Labels are rivals if they answer the same kind of question, so that a circle is no rival of red.
-    """
-    labels = [_labels(sample) for sample in samples]
+def label_sets(samples: Sequence[Sample]) -> list[list[str]]:
+    """The answers, where they are labels that recur. Each kind of question has its own, so a circle is no colour."""
     by_kind: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for sample, own in zip(samples, labels, strict=True):
+    for sample in samples:
         found = _ASKED_FOR.search(sample.prompt)
-        by_kind[found[found.lastindex or 0].casefold() if found else ""].update(own[:1])
+        by_kind[found[found.lastindex or 0].casefold() if found else ""].update(_labels(sample)[:1])
+    return [list(counts) for counts in by_kind.values() if 1 < len(counts) <= min(_MOST_LABELS, counts.total() / 1.5)]
+
+
+def with_rivals(samples: Sequence[Sample], sets: Sequence[Sequence[str]] | None = None) -> list[Sample]:
+    """Each sample with the other labels of its `label_sets` as `extra["rivals"]`."""
+    labels = [_labels(sample) for sample in samples]
     beside: defaultdict[str, set[str]] = defaultdict(set)
-    for counts in by_kind.values():
-        if len(counts) <= min(_MOST_LABELS, counts.total() / 1.5):
-            for label in counts:
-                beside[label].update(counts)
+    for together in label_sets(samples) if sets is None else sets:
+        for label in together:
+            beside[label].update(together)
 
     @functools.cache  # Samples with the same answers share one list.
     def rivals(own: tuple[str, ...]) -> list[str]:

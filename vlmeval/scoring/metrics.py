@@ -70,6 +70,11 @@ class Metric:
     """What it takes to be measured; shown when it was not."""
     bounds: tuple[float, float] | None = None
     """A number's least and greatest values, where its interval ends. By default a positive one stops at 0."""
+    only: str = ""
+    """If it is about only some of the items, the count that those have."""
+
+    def covers(self, score: Score) -> bool:
+        return not self.only or self.only in score.counts
 
     @classmethod
     def mean(cls, name: str, of: str = "", per: str = "n", chance: str = "", **options: Any) -> "Metric":
@@ -170,9 +175,9 @@ def unless_foreign(scorer: Scorer, is_foreign: Callable[[str, Sample], bool], mo
 
 def is_right(scorer: Scorer, score: Score) -> bool | None:
     """Whether an item is wholly right. None if the scorer knows no right and wrong for it."""
-    if scorer.marked_by == "" or _is_left_out(scorer, score):
+    metric = marking_metric(scorer)
+    if metric is None or not metric.covers(score):
         return None
-    metric = _named_mark(scorer) or scorer.metrics[0]
     perfect = 0 if metric.higher_is_better is False else 1
     return bool(score.counts.get(metric.name) == perfect)
 
@@ -186,15 +191,13 @@ def marks_of(scorer: Scorer, scores: Sequence[Score]) -> list[float | None]:
     values = [score.counts.get(metric.name, 0.0) for score in scores]
     marks = [value if metric.higher_is_better else 1 - value for value in values]
     return [
-        None if math.isnan(mark) or _is_left_out(scorer, score) else mark
+        None if math.isnan(mark) or not metric.covers(score) else mark
         for score, mark in zip(scores, marks, strict=True)
     ]
 
 
-def _is_left_out(scorer: Scorer, score: Score) -> bool:
-    """Whether the marking metric is a share of only some items, and this is none of them."""
-    metric = _named_mark(scorer)
-    return metric is not None and metric.trials != "n" and not score.counts.get(metric.trials)
+def marking_metric(scorer: Scorer) -> Metric | None:
+    return None if scorer.marked_by == "" else _named_mark(scorer) or scorer.metrics[0]
 
 
 def _named_mark(scorer: Scorer) -> Metric | None:

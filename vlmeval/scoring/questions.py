@@ -37,7 +37,9 @@ def _with_overlap(samples: Sequence[Sample], scorer: Scorer) -> Scorer:
         counts = {name: count for name, count in matched.counts.items() if name != "match"}
         return Score(counts | {"rouge_l": _rouge_l(sample, response), LONG: 1}, response.reply.strip() or None)
 
-    both = [Metric.mean("match", per=_SHORT), Metric.mean("rouge_l", per=LONG, kind="fraction")]
+    # A wrong sentence may overlap more than a right word, so a higher overlap is not called better.
+    overlap = Metric.mean("rouge_l", per=LONG, only=LONG, kind="fraction", higher_is_better=None)
+    both = [Metric.mean("match", per=_SHORT, only=_SHORT), overlap]
     leading = both[::-1] if long > len(samples) / 2 else both
     return replace(scorer, score=score, metrics=(*leading, *scorer.metrics[1:]), marked_by="match")
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from vlmeval.records import Response, Sample
 from vlmeval.scoring.likelihood import best, probabilities
-from vlmeval.scoring.metrics import Metric, Score, Scorer, is_right
+from vlmeval.scoring.metrics import Metric, Score, Scorer, is_right, marking_metric
 from vlmeval.scoring.reading.text import bare
 
 
@@ -22,26 +22,31 @@ def with_samples(scorer: Scorer, drawn: int, verified: bool) -> Scorer:
     ks = sorted({k for k in (1, 5, 10, 100, drawn) if k <= drawn})
     # A scorer of programs calls its greedy figure pass@1, which the samples take over. No two programs vote alike.
     is_code = scorer.metrics[0].name == "pass@1"
+    mark = marking_metric(scorer)
+    only = mark.only if mark else ""
 
     def score(sample: Sample, response: Response) -> Score:
         greedy = scorer.score(sample, response)
+        if mark and not mark.covers(greedy):
+            return greedy
         scores = [scorer.score(sample, one) for one in response.sampled]
         right = [bool(is_right(scorer, one)) and not response.error for one in scores]
         counts = {f"pass@{k}": pass_at_k(drawn, sum(right), k) for k in ks}
         if is_code:
             counts["greedy_pass@1"] = greedy.counts["pass@1"]
         else:
-            winner = _most_voted(scores)
+            winner = _most_voted(_votes(scores, response.sampled, right))
             counts["majority_vote"] = int(winner is not None and right[winner])
             if verified:
                 counts["best_of_n"] = int(any(right) and right[best([_trust(one) for one in response.sampled])])
         # A caption or a grade is neither right nor wrong, and 0 would pass for a score.
-        if is_right(scorer, greedy) is None:
+        if mark is None:
             counts = dict.fromkeys(counts, math.nan)
         return greedy.adding(counts)
 
     def means(*names: str) -> list[Metric]:
-        return [Metric.mean(name, needs="a metric by which a reply is right or wrong") for name in names]
+        needs = "a metric by which a reply is right or wrong"
+        return [Metric.mean(name, per=only or "n", only=only, needs=needs) for name in names]
 
     passes = means(*(f"pass@{k}" for k in ks))
     if is_code:
@@ -52,9 +57,22 @@ def with_samples(scorer: Scorer, drawn: int, verified: bool) -> Scorer:
     return Scorer(score, tuple(metrics), scorer.finish, marked_by=scorer.marked_by)
 
 
-def _most_voted(scores: Sequence[Score]) -> int | None:
+def _votes(scores: Sequence[Score], replies: Sequence[Response], right: Sequence[bool]) -> list[str | None]:
+    """The answers, or else the replies' texts.
+
+    A phrase is found in a reply by looking for the right one. Where a wrong one cannot be found so, the right replies
+    would vote together and the wrong ones apart.
+    """
+    wrong = [score for score, is_won in zip(scores, right, strict=True) if not is_won]
+    by_text = any(score.answer and score.reading and not score.reading.span for score in wrong)
+    return [
+        score.answer and (one.reply if by_text else score.answer) for score, one in zip(scores, replies, strict=True)
+    ]
+
+
+def _most_voted(given: Sequence[str | None]) -> int | None:
     """The first reply that gives the commonest answer. On a tie, the answer that was drawn first wins."""
-    answers = [None if score.answer is None else bare(score.answer) for score in scores]
+    answers = [None if answer is None else bare(answer) for answer in given]
     votes = Counter(answer for answer in answers if answer is not None)
     return answers.index(votes.most_common(1)[0][0]) if votes else None
 

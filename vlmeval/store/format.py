@@ -199,6 +199,8 @@ class TaskHeader(Record, frozen=True, kw_only=True):
     failure: str = ""
     """What stopped the task."""
     execution: dict[str, Any] | None = None
+    label_sets: list[list[str]] | None = None
+    """Under `--limit`, the whole file's rival labels, so that the limit changes no item's mark."""
 
     def __post_init__(self) -> None:
         _fill_notices(self, "partial_reasons", self.partial)
@@ -269,6 +271,18 @@ class Interval(Record, frozen=True, kw_only=True):
     high: float | None
 
 
+class Clusters(Record, frozen=True, kw_only=True):
+    """The independent parts of some items. It is their number that says how sure a figure is."""
+
+    count: int
+    kind: Literal["items", "pictures", "groups"]
+
+
+class Coverage(Record, frozen=True, kw_only=True):
+    n: int
+    clusters: Clusters
+
+
 class Figure(Interval, frozen=True, kw_only=True):
     chance: float | None = None
     percent: bool
@@ -282,6 +296,8 @@ class Figure(Interval, frozen=True, kw_only=True):
     """The best that a rule which knows nothing scores on these items."""
     baseline_rule: str | None = None
     beats_baseline: bool | None = None
+    covers: Coverage | None = None
+    """The items that it is about, if those are not all."""
 
     @property
     def level(self) -> float | None:
@@ -295,13 +311,6 @@ class Difference(Interval, frozen=True, kw_only=True):
     """The true gap that these items would show four times out of five."""
     least_p: float | None = None
     """The least that p could have been on so few clusters."""
-
-
-class Clusters(Record, frozen=True, kw_only=True):
-    """The independent parts of some items. It is their number that says how sure a figure is."""
-
-    count: int
-    kind: Literal["items", "pictures", "groups"]
 
 
 class ControlResult(Record, frozen=True, kw_only=True):
@@ -403,8 +412,8 @@ class TaskResult(Record, frozen=True, kw_only=True):
 
 def headline(metrics: dict[str, Figure]) -> str:
     """The first metric that was measured, or else the first. No published rule or mere description stands in."""
-    scores = {name: one for name, one in metrics.items() if one.higher_is_better is not None}
-    measured = [name for name, one in scores.items() if one.value is not None and not name.startswith("official_")]
+    scores = [name for at, (name, one) in enumerate(metrics.items()) if not at or one.higher_is_better is not None]
+    measured = [name for name in scores if metrics[name].value is not None and not name.startswith("official_")]
     return next(iter(measured or metrics), "")
 
 

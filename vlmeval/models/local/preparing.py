@@ -142,7 +142,8 @@ class Preparer:
         ends_in_eos = request.with_end and ids[-1] == self._model.tokenizer.eos_token_id
         cut = closed_windows if ends_in_eos else windows
         spans = tuple(cut(ids, self._prompter.prefix_id, request.window, request.stride))
-        scored = (span.ids[-span.scored :] for span in spans) if len(spans) > 1 else ()
+        of_text = spans[:-1] if ends_in_eos and spans[-1].scored == 1 else spans
+        scored = (span.ids[-span.scored :] for span in of_text) if len(of_text) > 1 else ()
         sizes = tuple(_bytes(self._model.tokenizer.decode(list(each))) for each in scored)
         if request.with_end:
             owners = (0,) * len(spans)

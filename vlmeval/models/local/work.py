@@ -110,10 +110,17 @@ class LossWork(Work):
             token_counts=tuple(tokens),
             greedy_counts=tuple(greedy),
             byte_counts=self.byte_counts,
-            stretches=self.stretches(results),
+            stretches=self.stretches(self._by_window(results)),
             left_out=self.left_out,
             end_loglikelihood=None if self.ends_in_eos is None else results[-1][0][-1] * self.ends_in_eos,
         )
+
+    def _by_window(self, results: Sequence[Prediction]) -> Sequence[Prediction]:
+        """An EOS that needed a span of its own belongs to the last window."""
+        if not self.window_bytes or len(results) == len(self.window_bytes):
+            return results
+        *earlier, (text, right), (end, end_is_right) = results
+        return [*earlier, (text + end, right + end_is_right)]
 
 
 def by_work(batch: Sequence[Work], predictions: Iterable[Prediction]) -> list[list[Prediction]]:
