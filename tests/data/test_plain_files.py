@@ -8,6 +8,7 @@ import pytest
 
 from vlmeval import VlmevalError
 from vlmeval.data.own import own_task
+from vlmeval.remedies import NeedsOptions
 from vlmeval.settings import Settings
 
 import making
@@ -164,10 +165,36 @@ def test_notes_are_listed_and_no_warning():
         "explanation": ["She found it first.", "He was careless."],
         "doc": ["D-1", "D-2"],
         "prompt": ["Who has it?", "Who lost it?"],
-        "aliases": [["Ann", "Anna"], ["Bob", "Rob"]],
+        "spellings": [["Ann", "Anna"], ["Bob", "Rob"]],
+        "备注": ["见 a.png", ""],
+        "comment": ["See b.mp4", ""],
     }
     task = compiled("q.jsonl", rows(**notes))
     assert not task.notes and [name for name, use in task.columns.items() if use == "not used"] == list(notes)
+
+
+def references(task):
+    return [sample.references for sample in task.samples()]
+
+
+@pytest.mark.parametrize("name", ["其他答案", "其它答案", "可接受答案", "alt_answer", "Aliases"])
+def test_a_column_of_other_right_answers(name):
+    lines = ["Q1,西红柿,番茄、洋柿子", "Q2,car,auto|motorcar", "Q3,红、黄,红色、黄色", "Q4,2,", "Q5,3,无"]
+    wanted = [("西红柿", "番茄", "洋柿子"), ("car", "auto", "motorcar"), ("红、黄", "红色、黄色"), ("2",), ("3",)]
+    assert references(compiled("q.csv", "\n".join([f"问题,答案,{name}", *lines]))) == wanted
+
+
+@pytest.mark.parametrize(
+    "header", ["answer,answer2,answer3", "answer,answer_2,answer_3", "答案1,答案2,答案3", "答案,备选答案,别名"]
+)
+def test_answers_that_may_be_alternatives_or_blanks_are_asked_about(header):
+    content = f"question,{header}\nQ1,a,b,c\nQ2,d,e,\n"
+    with pytest.raises(NeedsOptions, match="may hold other right answers") as refused:
+        compiled("q.csv", content)
+    any_one, all_of_them, without = (compiled("q.csv", content, **one.options) for one in refused.value.remedies)
+    assert references(any_one) == references(all_of_them) == [("a", "b", "c"), ("d", "e")]
+    assert any_one.scorer.name != all_of_them.scorer.name == "keywords"
+    assert without.columns[header.split(",")[1]] == "not used"
 
 
 STORIES = ["Ann has the key.", "Bob lost the key."]
@@ -183,9 +210,13 @@ STORIES = ["Ann has the key.", "Bob lost the key."]
         ({"prompt": STORIES}, "| Ann has the key."),
         ({"people": [["Ann", "Bob"]] * 2}, "continuations ' Ann', ' Bob'"),
         ({"备选项": ["Ann|Bob"] * 2}, "continuations ' Ann', ' Bob'"),
+        ({"alternatives": [["Ann", "Bob"]] * 2}, "continuations ' Ann', ' Bob'"),
         ({"option1": ["Ann"] * 2, "option2": ["Bob"] * 2}, "continuations ' Ann', ' Bob'"),
         ({"ground_truth": ["Eve", "Bob"]}, "answer Eve"),
         ({"screen shot": ["a.png"] * 2}, "[picture]"),
+        ({"answer1": ["Ann"] * 2, "answer2": ["Bob"] * 2}, "continuations ' Ann', ' Bob'"),
+        ({"screen shot": ["lost.png"] * 2}, None),
+        ({"A": ["Ann"] * 2, "B": ["Bob"] * 2, "其他答案": ["B", "A"]}, None),
         ({"image_id": [17, 18]}, None),
         ({"video_name": ["a", "b"]}, None),
     ],

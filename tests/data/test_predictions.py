@@ -70,8 +70,16 @@ def test_another_numbering_is_refused(own, given, limit):
         api.score(sums(id=own), predictions, Settings(limit=limit), Path("run"))
 
 
+@pytest.mark.parametrize("first", [1, 2, 5])
+def test_row_positions_must_start_at_0(first):
+    with pytest.raises(VlmevalError, match="has no id 0"):
+        joined(sums(), id=FROM_0[first:], prediction=ANSWERS[:-first])
+
+
 def test_replies_may_be_missing():
-    assert joined(sums(), id=FROM_0[1:], prediction=ANSWERS[1:]).keys() == RIGHT.keys() - {"0"}
+    rest = {"id": FROM_0[1:], "prediction": ANSWERS[1:]}
+    assert joined(sums(id=FROM_0), **rest).keys() == RIGHT.keys() - {"0"}
+    assert joined(sums(), **rest, question=QUESTIONS[1:]).keys() == RIGHT.keys() - {"0"}
     making.jsonl(Path("p.jsonl"), [{"id": n, "prediction": ["", None, "3"][n]} for n in range(3)])
     entry = api.score(sums(), Path("p.jsonl"), Settings(limit=3), None).public().tasks["q"]
     assert entry["counts"]["error"] == 1 and "missing for 1 of 3 ids: 1." in " ".join(entry["warnings"])
@@ -120,6 +128,60 @@ def test_a_copy_of_the_answers_is_no_reply(cli):
     table("p.csv", id=FROM_0, output=ANSWERS, **{"my model": ["0"] * COUNT})
     *_, command = cli("score", "q.csv", "--predictions", "p.csv", "--out", "run").commands
     assert cli(*command).status == 0 and pairs() == [(answer, "0") for answer in ANSWERS]
+
+
+@pytest.mark.parametrize("right", ["答案", "标准答案", "answer", "ground_truth", "label"])
+@pytest.mark.parametrize("task", [[], ["q.csv", "--predictions"]])
+def test_right_answers_are_never_offered_as_replies(cli, task, right):
+    sums()
+    table("p.csv", 问题=QUESTIONS, **{right: ANSWERS}, minimind=["0"] * COUNT)
+    [command] = cli("score", *task, "p.csv").commands
+    assert "prediction=minimind" in command
+    assert not cli("score", *task, table("p.csv", 问题=QUESTIONS, **{right: ANSWERS})).commands
+
+
+def test_an_answer_beside_ids_alone_may_be_the_reply(cli):
+    table("p.csv", question_id=FROM_0, answer=["0"] * COUNT)
+    [command] = cli("score", sums(), "--predictions", "p.csv", "--out", "run").commands
+    assert cli(*command).status == 0 and pairs() == [(answer, "0") for answer in ANSWERS]
+
+
+@pytest.mark.parametrize("name", ["模型结果", "生成结果"])
+def test_chinese_names_of_replies(name):
+    assert joined(sums(), 问题=QUESTIONS, 答案=["0"] * COUNT, **{name: ANSWERS}) == RIGHT
+
+
+@pytest.mark.parametrize("replies", [[], ["--predictions", "p.csv"]])
+def test_a_refusal_keeps_the_column_of_replies(cli, replies):
+    sums(答案2=QUESTIONS, minimind=ANSWERS)
+    table("p.csv", id=FROM_0, minimind=ANSWERS)
+    command, *_ = cli("score", "q.csv", *replies, "--column", "prediction=minimind").commands
+    assert cli(*command).status == 0
+
+
+def scored_alone(rows):
+    return api.score(making.jsonl(Path("r.jsonl"), rows), None, Settings(), None).public().tasks["questions"]
+
+
+@pytest.mark.parametrize(
+    ("asked", "labels"),
+    [
+        ({"prompt": "user\n<image>What is it?"}, ["cat"]),
+        ({"prompt": "<|vision_start|><|image_pad|><|vision_end|>What is it?"}, ["cat"]),
+        ({"prompt": "@" * 196 + "What is it?"}, ["cat"]),
+        ({"prompt": "What is it?"}, ["cat", "dog"]),
+        ({}, ["cat"]),
+    ],
+)
+def test_rows_that_lack_their_picture_or_question_are_no_copies(asked, labels):
+    entry = scored_alone([{**asked, "predict": "cat", "label": label} for label in labels * 6])
+    assert entry["clusters"]["count"] == entry["n"] and "same prompt" not in " ".join(entry["warnings"])
+
+
+def test_a_rows_position_is_no_number_of_its_question():
+    rows = [{"prediction": f"I see {n} dogs on 20 sofas", "answer": str(n)} for n in range(2, 9)]
+    in_place = [{"prediction": "1", "answer": "1"}] * 2 + rows
+    assert [scored_alone(one)["metrics"]["match"]["value"] for one in (rows, in_place)] == [1, 1]
 
 
 def turns(*said):

@@ -139,6 +139,11 @@ def test_what_cannot_be_followed_is_refused_until_it_is_waived(row, named):
     "row",
     [
         talk(user("What do <video> and <img>x</img> do?"), bot("<video>\nSee <image> in SVG.")),
+        talk(user("<audio> 标签是干什么的？"), bot("a")),
+        talk(user("How do I loop an HTML <video>"), bot("a")),
+        talk(user('Fix this:\n<video>\n  <source src="a.mp4">\n</video>'), bot("a")),
+        talk(user("Why is <audio>Unsupported</audio> silent?"), bot("a")),
+        {"question": '<img src="a.png">是什么意思？', "answer": '<img src="b.png">'},
         talk(user("Q", name="Bo", turn_id=1), bot("a", refusal=None, loss=None), videos=[], video_id="v1"),
         talk(user("Q"), bot("a"), image="a.png", source="film.mp4"),
         {"question": "Which file?", "answer": "c.mp4"},

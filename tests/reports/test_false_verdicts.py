@@ -124,7 +124,7 @@ def test_missing_the_hard_items_wins_no_bold_and_costs_other_pairs_nothing(cli):
 
 def test_runs_with_no_answered_item_in_common_have_no_best(cli):
     for name, given in (("a", range(10)), ("b", range(5)), ("c", range(5, 10))):
-        scored(sheet(10), {n: f"w{n}" for n in given}, Path(name))
+        scored(sheet(10), {n: f"w{n}" if n in given else None for n in range(10)}, Path(name))
     assert [one.get("mark") for one in compared(cli, "a", "b", "c")["scores"]] == [None] * 3
     assert "no items in common" in cli("compare", "b", "c").said
 
@@ -134,7 +134,7 @@ def test_a_failed_item_takes_its_group_with_it(cli, monkeypatch):
     task = Task("pairs", "Pairs", (), lambda: samples, scorer("exact_match").with_groups("both"))
     monkeypatch.setitem(catalog.registered(), "pairs", task)
     for name, missing in (("a", ()), ("b", range(0, 20, 2))):
-        scored("pairs", {n: "a" for n in range(40) if n not in missing}, Path(name))
+        scored("pairs", {n: None if n in missing else "a" for n in range(40)}, Path(name))
     [row] = first_rows(compared(cli, "a", "b", "--metric", "both"))
     assert (row["n"], row["difference"]["value"]) == (20, 0)
 

@@ -35,6 +35,14 @@ class Row:
     picture: str
 
 
+@dataclass(frozen=True)
+class Numbering:
+    repeats: bool
+    """Rows of one id are its samples, as in HumanEval's own format."""
+    by_position: bool
+    """The task has no column of ids that the predictions could have copied."""
+
+
 Join = list[Sample | None]
 """For each row, its item."""
 
@@ -46,7 +54,8 @@ def join_predictions(path: Path, task: Task, items: Sequence[Sample], options: F
     reply = reply_column(columns, options, [key for key, use in uses.items() if use == "answer"])
     rows = _rows(columns, [key for key, use in uses.items() if use == "question"], reply)
     id_columns = _id_columns(columns, uses, options)
-    join, column = _best_join(str(path), rows, items, id_columns, repeats=task.program is not None)
+    numbering = Numbering(repeats=task.program is not None, by_position="id" not in uses.values())
+    join, column = _best_join(str(path), rows, items, id_columns, numbering)
 
     by_id: dict[str, list[str]] = {}
     unknown = []
@@ -91,14 +100,14 @@ def _id_columns(columns: Columns, uses: dict[str, str], options: FileOptions) ->
 
 
 def _best_join(
-    file: str, rows: list[Row], items: Sequence[Sample], id_columns: list[str], repeats: bool
+    file: str, rows: list[Row], items: Sequence[Sample], id_columns: list[str], numbering: Numbering
 ) -> tuple[Join, str]:
     """The join, and the column of ids that it went by. Where the ids fail, the questions may still tell."""
     joins = {}
     faults = []
     for column in id_columns:
         try:
-            joins[column] = _by_id(file, rows, items, column, repeats)
+            joins[column] = _by_id(file, rows, items, column, numbering)
         except VlmevalError as fault:
             faults.append(fault)
     if len({tuple(item and item.id for item in join) for join in joins.values()}) > 1:
@@ -116,14 +125,13 @@ def _best_join(
     )
 
 
-def _by_id(file: str, rows: list[Row], items: Sequence[Sample], column: str, repeats: bool) -> Join:
-    """With `repeats`, rows of one id are its samples, as in HumanEval's own format."""
-    ids = _ids(rows, column, repeats)
+def _by_id(file: str, rows: list[Row], items: Sequence[Sample], column: str, numbering: Numbering) -> Join:
+    ids = _ids(rows, column, numbering.repeats)
     known = {item_id(item.id): item for item in items}
     join = [known.get(name) for name in ids]
-    numbering = f"It has {some(ids, 3)}; the task {some(known, 3)}."
+    both = f"It has {some(ids, 3)}; the task {some(known, 3)}."
     if not any(join):
-        raise VlmevalError(f"No id in {file} is one of the task's. {numbering}")
+        raise VlmevalError(f"No id in {file} is one of the task's. {both}")
     pairs = [(row, item) for row, item in zip(rows, join, strict=True) if item]
     doubts = [(row, item) for row, item in pairs if not _agrees(row, item)]
     for row, item in _about_others(doubts, items):
@@ -135,8 +143,13 @@ def _by_id(file: str, rows: list[Row], items: Sequence[Sample], column: str, rep
     is_confirmed = not doubts and len({(row.question, row.picture) for row, _ in pairs}) > 1
     if not is_confirmed and _numbered_otherwise(set(ids), set(known)):
         raise VlmevalError(
-            f"{file} does not number its rows as the task does, so replies would go to the wrong items. {numbering} "
+            f"{file} does not number its rows as the task does, so replies would go to the wrong items. {both} "
             "Give it the task's ids and no others, or a column question."
+        )
+    if not is_confirmed and numbering.by_position and "0" in known and "0" not in ids:
+        raise VlmevalError(
+            f"{file} has no id 0, so it may not count its rows from 0 as the task does. {both} "
+            "Count from 0, or add a column question. If only the reply is missing, add a row with the id 0."
         )
     return join
 

@@ -1,18 +1,20 @@
 """Read a file of replies that were made elsewhere."""
 
+import contextlib
 import json
 import math
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from vlmeval.data.columns import json_value, text
-from vlmeval.data.own.roles import ROLES, Columns, expected_names
+from vlmeval.data.own.roles import LABELS, OTHER_ANSWER, ROLES, Columns, expected_names
 from vlmeval.data.tables import column_key
 from vlmeval.errors import VlmevalError
 from vlmeval.notices import Notice
 from vlmeval.options import FileOptions
-from vlmeval.remedies import NeedsOptions, with_columns
+from vlmeval.remedies import NeedsOptions, Remedy, with_columns
 
 PREDICTION = "prediction"
 """The role, for `--column`."""
@@ -20,10 +22,34 @@ IDS = (*ROLES["id"].names, "task_id", "questionid", "qid", "uid", "idx", "doc_id
 SURE_REPLIES = (
     *("prediction", "predictions", "predict", "predicted", "pred", "predicted_answer", "pred_answer", "generated_text"),
     *("model_answer", "model_output", "model_response", "model_reply", "model answer", "model output"),
-    *("预测", "预测结果", "预测答案", "模型回答", "模型回复", "模型输出", "模型答案", "模型预测"),
+    *(
+        "预测",
+        "预测结果",
+        "预测答案",
+        "模型回答",
+        "模型回复",
+        "模型输出",
+        "模型答案",
+        "模型预测",
+        "模型结果",
+        "模型生成",
+    ),
+    *(
+        "生成结果",
+        "生成答案",
+        "生成回答",
+        "生成文本",
+        "推理结果",
+        "model_prediction",
+        "model_result",
+        "generated_answer",
+    ),
 )
 _USUAL_REPLIES = ("completion", "reply", "response", "output", "generation", "回答", "回复", "输出")
 """A data file may keep its right answers under these."""
+_RIGHT_ANSWER = re.compile(
+    r"(gold|gt|ground[_ ]truth|correct|reference|expected|true|target)s?([_ ].*)?|(标准|参考|正确)(答案|回答)"
+)
 
 
 @dataclass(frozen=True)
@@ -42,16 +68,47 @@ def reply_column(columns: Columns, options: FileOptions, answers: Collection[str
     if chosen := options.columns.get(PREDICTION):
         columns.require([chosen])
         return column_key(chosen)
-    about_items = {*IDS, *map(columns.column, ("id", "question", "input", "image", "category", "conversations"))}
-    others = [key for key in columns.names if key not in about_items]
+    others = possible_replies(columns)
     sure = [key for key in others if key in SURE_REPLIES]
     found = sure or [key for key in others if key in _USUAL_REPLIES and (key not in answers or others == [key])]
     if len(found) == 1:
         return found[0]
-    names = [columns.names[key] for key in found or others[-4:]]
+    right = _right_answers(columns, answers)
+    names = [columns.names[key] for key in found or [key for key in others if key not in right][-4:]]
     cause = "has several columns of replies" if found else "has no column prediction"
     remedies = [with_columns(f"If {name} holds the model's replies", options, prediction=name) for name in names]
-    raise NeedsOptions(f"{columns.file} {cause}. It has {columns.listing()}.", remedies)
+    hint = "" if remedies else " Name the model's replies with --column prediction=NAME."
+    raise NeedsOptions(f"{columns.file} {cause}. It has {columns.listing()}.{hint}", remedies)
+
+
+@contextlib.contextmanager
+def keeping_reply_column(options: FileOptions) -> Iterator[None]:
+    """A task's file is read without `--column prediction=`, which the commands of its refusal must still have."""
+    try:
+        yield
+    except NeedsOptions as error:
+        remedies = [
+            Remedy(one.when, {"columns": {**options.columns, **one.options["columns"]}})
+            if "columns" in one.options
+            else one
+            for one in error.remedies
+        ]
+        raise NeedsOptions(error.cause, remedies) from error
+
+
+def possible_replies(columns: Columns) -> list[str]:
+    about_items = {*IDS, *map(columns.column, ("id", "question", "input", "image", "category", "conversations"))}
+    return [key for key in columns.names if key not in about_items]
+
+
+def _right_answers(columns: Columns, answers: Collection[str]) -> set[str]:
+    """Offered as the replies, they would be scored against themselves."""
+    right = set(filter(_RIGHT_ANSWER.fullmatch, columns.names))
+    if len(columns.names.keys() - IDS) == 1:  # VQA's results are an id and an `answer`.
+        return right
+    if not right:  # Beside `gold`, `answer` is what a model said.
+        right = {*ROLES["answer"].names, *LABELS}
+    return {*right, *answers, "answers", "labels", *filter(OTHER_ANSWER.fullmatch, columns.names)}
 
 
 def replies_in(cell: Any) -> list[str]:

@@ -13,6 +13,8 @@ from vlmeval.data.predictions import (
     SURE_REPLIES,
     Predictions,
     header_names,
+    keeping_reply_column,
+    possible_replies,
     replies_in,
     reply_column,
     require_as_many,
@@ -26,6 +28,8 @@ from vlmeval.task import FileTask
 
 NAME = "questions"
 """The task's. Such a file is named after a model or a time, and two models' files must give one task to compare."""
+_NO_QUESTION = "…"
+"""It has no word or number, since a reply is read in the light of those that its question has."""
 _GOLD = re.compile("(gold|gt)_")
 _END_TOKENS = re.compile(r"(?:(?:<[|｜][^<>\s]+[|｜]>|</s>|<end_of_turn>|<eos>)\s*)+\Z")
 
@@ -46,8 +50,9 @@ def answered_task(path: Path, options: FileOptions) -> tuple[FileTask, Predictio
 
     rows = [TableRow(row.place, {whole.names[key]: cell for key, cell in row.cells.items()}) for row in whole.rows]
     if not rest.has("question", "conversations", "text") and not options.prompt:  # Scoring needs none.
-        rows = [TableRow(row.place, row.cells | {"question": f"#{at}"}) for at, row in enumerate(rows)]
-    task = compile_table(path, replace(table, rows=rows), replace(options, columns=roles), need_pictures=False)
+        rows = [TableRow(row.place, row.cells | {"question": _NO_QUESTION}) for row in rows]
+    with keeping_reply_column(options):
+        task = compile_table(path, replace(table, rows=rows), replace(options, columns=roles), need_pictures=False)
     if task.method != "generate":
         raise VlmevalError(f"{path} has no questions with answers. Name a task, and this file as --predictions.")
     has_ids = "id" in task.columns.values()
@@ -63,7 +68,7 @@ def _reply_column(columns: Columns, options: FileOptions) -> str:
     try:
         return reply_column(columns, options, [columns.column("answer")] if columns.is_chosen("answer") else [])
     except NeedsOptions as error:
-        remedies = error.remedies if len(error.remedies) > 1 else []  # Another column must be left for the answers.
+        remedies = error.remedies if len(possible_replies(columns)) > 1 else []  # One must be left for the answers.
         cause = f"{error.cause} If the replies are in another file, name it with --predictions."
         raise NeedsOptions(cause, remedies) from error
 

@@ -22,6 +22,9 @@ _BETWEEN_KEYWORDS = re.compile(
     r"|,(?!\d{3}(?!\d))|(?<!\d),"  # But not the comma of 1,000.
     r"|(?<=[一-鿿])\s+(?=[一-鿿])"  # Chinese has no spaces within a phrase.
 )
+_BETWEEN_ALTERNATIVES = re.compile("[、；;]")
+_IN_PARTS = re.compile(r"[、；;，,和与及]|\band\b")
+_NO_ALTERNATIVE = ("无", "-", "—", "/", "N/A")
 _KEYWORD_KEY = re.compile(r"(?i)(expected_|required_)?keywords|must_(contain|include)s?|关键[词字]")
 _CHECK_KEY = re.compile(r"(?i)(expected|must|required|forbidden)_")
 
@@ -95,7 +98,7 @@ def references(file: OwnFile, row: TableRow, scorer: str, reply: Message | None)
     if scorer == "tool_calls":
         return (_calls(file, row, reply),)
     if scorer == "keywords" and file.columns.has("keywords"):
-        found = _keywords(file.columns.cell(row, "keywords"))
+        found = [word for cell in file.columns.cells(row, "keywords", "keywords") for word in _keywords(cell)]
     elif not file.columns.has("answer", "answers"):
         found = [Response(text=reply.text).reply] if reply else []  # Without its thinking.
     elif scorer == "keywords" and isinstance(checks := structure(file.columns.cell(row, "answer")), dict):
@@ -106,6 +109,8 @@ def references(file: OwnFile, row: TableRow, scorer: str, reply: Message | None)
         found = items(file.columns.cell(row, "answers"))
     else:
         found = _alternatives(file, row, split=scorer not in WHOLE_TEXTS)
+    if found and scorer not in ("keywords", "all_keywords") and not file.columns.has("choices", "a"):
+        found = [*found, *_in_other_columns(file, row, found[0], split=scorer not in (*WHOLE_TEXTS, "json"))]
     answers = tuple(filter(None, map(_json_text if scorer == "json" else text, found)))
     if not answers and scorer == "all_keywords":
         raise CellError("gt is empty, so any reply would be right. Take the row out, or pass --column answer=")
@@ -119,6 +124,16 @@ def _alternatives(file: OwnFile, row: TableRow, split: bool) -> list[Any]:
     cell = file.columns.cell(row, "answer")
     listed = listed or _in_answer_cell(file, cell, split)
     return [one.get("answer", one) if isinstance(one, dict) else one for one in listed]  # VQAv2 has dicts.
+
+
+def _in_other_columns(file: OwnFile, row: TableRow, answer: Any, split: bool) -> list[Any]:
+    """`洋柿子、番茄` is two answers beside 西红柿. Beside `红、黄`, `红色、黄色` is one."""
+    found = []
+    for cell in file.columns.cells(row, "alternatives", "alternatives"):
+        if split and isinstance(cell, str) and not _IN_PARTS.search(str(answer)):
+            cell = [one for part in listed_in(cell) for one in _BETWEEN_ALTERNATIVES.split(text(part))]
+        found += _in_answer_cell(file, cell, split)
+    return [one for one in found if one not in _NO_ALTERNATIVE]
 
 
 def _in_answer_cell(file: OwnFile, cell: Any, split: bool) -> list[Any]:

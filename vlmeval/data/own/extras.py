@@ -5,15 +5,19 @@ from collections.abc import Sequence
 from typing import Any
 
 from vlmeval.data.columns import CellError
-from vlmeval.data.own.roles import is_empty
+from vlmeval.data.own.roles import NOTE, is_empty
 from vlmeval.data.own.rows import OwnFile
 from vlmeval.data.tables import TableRow
 from vlmeval.records import Message
 
 _CLIP_COLUMN = re.compile(r"(rejected_)?(video|audio|视频|音频)(s|_paths?|_files?|_urls?|_bytes|路径)?")
 _CLIP_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".webm", ".wav", ".mp3", ".flac", ".ogg", ".m4a")
-_CLIP_MARK = re.compile(r"^<(video|audio)>|<(video|audio)>$|<(video|audio)>[^<>\s]+</", re.MULTILINE)
+_CLIP_MARK = re.compile(r"^<(video|audio)>|<(video|audio)>$|<(video|audio)>[^<>\s]+\.\w+</", re.MULTILINE)
 """Within a sentence, `<video>` is more likely a question about HTML."""
+_ABOUT_HTML = re.compile(
+    r"(?im)html|```|>\s*((tag|element)s?\b|标签|元素)|(tag|element|标签|元素)\s*<"
+    r"|<\w+ [\w-]+=|(^|[\s>])</(video|audio)>"
+)
 _SETTINGS = ("chat_template_kwargs", "loss_mask", "loss_weight", "loss_scale")
 _OF_BOTH_SIDES = {"rejected_images": "image", "rejected_tools": "tools"}
 
@@ -30,14 +34,15 @@ def check_row(file: OwnFile, row: TableRow, turns: Sequence[Message]) -> None:
         if is_empty(cell) or columns.has_role(key):
             continue
         name = columns.names[key]
-        if _CLIP_COLUMN.fullmatch(key) or (_is_clip(cell) and not has_pictures):
+        if _CLIP_COLUMN.fullmatch(key) or (_is_clip(cell) and not has_pictures and not NOTE.fullmatch(key)):
             refuse(file, f"{name} holds video or audio, which cannot be given to a model")
             columns.pass_over(key)  # Or a video's frames would be refused again, as unused pictures.
         elif key in _SETTINGS or (key == "objects" and any("<bbox>" in turn.text for turn in turns)):
             refuse(file, f"{name} changes how a trainer takes the row, and cannot be followed")
         elif key in _OF_BOTH_SIDES and columns.named(row, key, "rejected") != columns.peek(row, _OF_BOTH_SIDES[key]):
             refuse(file, f"{name} gives the rejected reply another prompt, which cannot be followed")
-    if any(turn.role == "user" and _CLIP_MARK.search(turn.text) for turn in turns):
+    asked = [turn.text for turn in turns if turn.role == "user"]
+    if any(_CLIP_MARK.search(question) and not _ABOUT_HTML.search(question) for question in asked):
         refuse(file, "the question marks a place for video or audio, which cannot be given to a model")
 
 

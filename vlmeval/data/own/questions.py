@@ -54,7 +54,7 @@ def questions(file: OwnFile, in_turns: bool) -> FileTask:
         if not is_mixed(samples):
             return choice_task(file, samples, own_prompts=in_turns)
         samples = among_open_questions(file, samples, own_prompts=in_turns)
-    if _all_ask_the_same(samples):
+    if file.need_pictures and _all_ask_the_same(samples):  # Replies from elsewhere were made with what is missing.
         file.notes.append(notices.SAME_PROMPT())
     return _open_task(file, samples, name, _room_for_replies(samples, name, in_turns))
 

@@ -40,6 +40,13 @@ ROLES = {
         ),
     ),
     "answers": Role(("answers",)),
+    "alternatives": Role(
+        (
+            *("aliases", "answer_aliases", "alt_answer", "alt_answers", "alternative_answer"),
+            *("alternative_answers", "accepted_answers", "acceptable_answers", "other_answers"),
+            *("其他答案", "其它答案", "可接受答案", "可接受的答案", "其他正确答案", "同义答案"),
+        )
+    ),
     "keywords": Role((), ("keywords", "expected_keywords", "关键词", "关键字")),
     "image": Role(
         ("image", "images", "image_path", "图片"),
@@ -59,6 +66,14 @@ ROLES = {
     "tool_calls": Role((), ("tool_calls",)),
     "extras": Role(()),  # No column has it. `--column extras=` waives what `extras.py` refuses.
 }
+_IN_SEVERAL = ("alternatives", "keywords")
+"""All their columns are read, so `--column` may list several."""
+OTHER_ANSWER = re.compile(
+    r"(answer|(标准|参考|正确)?答案)[_ ]?[\d一二三四五]+|[备候]选答案|别名|alternatives|"
+    + "|".join(ROLES["alternatives"].names)
+)
+"""Those that have no role may also be choices, or the answers to further blanks."""
+NOTE = re.compile(r"(note|comment|remark|explanation)s?|备注|说明|注释|解析")
 _LETTERED = ("{}", "选项{}", "选项 {}", "{}选项", "option_{}", "option {}", "option{}", "choice_{}", "choice {}")
 """The ways to name a column for one choice."""
 _NUMBERED_PICTURE = re.compile(r"(?:image|img|picture|图片)[_ ]?\d+")
@@ -82,19 +97,23 @@ class Columns:
         self.names = {column_key(str(name)): str(name) for row in rows for name in row.cells}
         """Each column as it is compared, and as the file writes it."""
         self.rows = [TableRow(row.place, {column_key(str(k)): v for k, v in row.cells.items()}) for row in rows]
-        self._mapped = {role.lower(): column for role, column in mapping.items()}
+        self._mapped = {role.lower(): self._listed(role, column) for role, column in mapping.items()}
         self._uses: dict[str, str] = {}
-        for role, column in mapping.items():
+        for role in mapping:
             if role not in ROLES and role.upper() not in tuple(LETTERS):
                 hint = suggestion(role, ROLES)
                 raise VlmevalError(f"--column has no role {role}.{hint} It has {', '.join(ROLES)}, A, B…")
-            self.require([column] if column else [])
+            self.require(self._mapped[role.lower()])
         self._sources = self._assign()
+
+    def _listed(self, role: str, given: str) -> list[str]:
+        is_list = role in _IN_SEVERAL and column_key(given) not in self.names
+        return list(filter(None, given.split(",") if is_list else [given]))
 
     def _assign(self) -> dict[str, list[str]]:
         """For each role, its columns. A column that `--column` names loses the role that its name would give it."""
-        sources = {role: [column_key(column)] if column else [] for role, column in self._mapped.items()}
-        free = [key for key in self.names if [key] not in sources.values()]
+        sources = {role: list(map(column_key, listed)) for role, listed in self._mapped.items()}
+        free = [key for key in self.names if not any(key in keys for keys in sources.values())]
         for name, role in ROLES.items():
             if name in sources:
                 continue

@@ -8,8 +8,10 @@ from typing import Any
 
 from vlmeval import notices
 from vlmeval.data.columns import LETTERS, CellError, items, structure, text
-from vlmeval.data.own.roles import ROLES, Columns, is_empty
+from vlmeval.data.own import layouts
+from vlmeval.data.own.roles import NOTE, OTHER_ANSWER, ROLES, Columns, is_empty
 from vlmeval.data.own.rows import OwnFile
+from vlmeval.data.picture_cells import PictureCells
 from vlmeval.data.pictures import SUFFIXES as PICTURE_SUFFIXES
 from vlmeval.errors import some
 from vlmeval.notices import Notice
@@ -25,10 +27,10 @@ _CONTEXT_NAME = re.compile(
     r"|hint|instruction|content|text|sentence|schema)(s|_text|_?\d)?"
     r"|上下文|(阅读|背景|参考)?(材料|资料)|背景(信息|知识)?|文章|文档|段落|短文|原文|文本|正文|内容|提示|指令"
 )
-_NUMBERED_CHOICE = re.compile(r"(option|choice|opt?|ending|sol|answer|选项)[_ ]?(\d|[a-h])")
+_NUMBERED_CHOICE = re.compile(r"(option|choice|opt?|ending|sol|选项)[_ ]?(\d|[a-h])|answer[_ ]?[a-h]")
 _OTHER_NAMES = {
     "choices": r"(answer|candidate)[_ ](choices|options)|(option|choice)(_list)?|candidates|endings"
-    r"|[备候]选(项|答案)|选项列表",
+    r"|[备候]选项|选项列表",
     "answer": r"(gold|gt|correct|reference|expected|true)[_ ]answers?|gold|gt|ground[_ ]truth|labels"
     r"|(标准|正确|参考)答案",
     "question": r"prompt|提示词",
@@ -45,13 +47,13 @@ def refuse_meaningful(file: OwnFile) -> None:
     """A model that is asked without its pictures, context or choices still gets a score, and a believable one."""
     for key in file.columns.unused():
         filled = [row.cells[key] for row in file.columns.rows if not is_empty(row.cells.get(key))]
-        for check in (_as_pictures, _as_choices, _as_role, _as_context):
+        for check in (_as_pictures, _as_choices, _as_answers, _as_role, _as_context):
             if doubt := check(file, key, filled):
                 what, remedies = doubt
                 name = file.columns.names[key]
                 raise NeedsOptions(f"{file.path}: the column {name} {what}, and would not be used.", remedies)
     is_meant = file.columns.is_chosen("image") or file.columns.is_chosen("input")
-    if notices.SAME_PROMPT() in file.notes and file.need_pictures and not is_meant:
+    if notices.SAME_PROMPT() in file.notes and not is_meant:
         as_it_is = with_columns("To ask them as they are", file.options, image="")
         raise NeedsOptions(f"{file.path}: {notices.SAME_PROMPT()}", [as_it_is])
 
@@ -74,7 +76,10 @@ def _as_pictures(file: OwnFile, key: str, filled: list[Any]) -> _Doubt:
         return None  # Data sets often give each picture twice, as `image` and as `image_path` or `filename`.
     without = _without(file, "image")
     if sum(map(_is_picture, filled)) > len(filled) / 2:
-        return "holds pictures", [with_columns("To show them", file.options, image=columns.names[key]), without]
+        if any(_is_found(file, cell) for cell in filled[:100]):
+            return "holds pictures", [with_columns("To show them", file.options, image=columns.names[key]), without]
+        if not NOTE.fullmatch(key):  # A note may end in a file's name: "see a.png".
+            return f"names pictures that are not found from {file.path.parent.resolve()}", [without]
     # Beside pictures, it may tell where those came from.
     if _PICTURE_NAME.fullmatch(key) and columns.has("question") and not columns.has("image", "more images"):
         return "stands for pictures, but has no paths that a column image could take", [without]
@@ -102,6 +107,13 @@ def _is_picture(cell: Any) -> bool:
     if isinstance(cell, str):
         return cell.startswith(_BASE64) or cell.strip().rstrip("\"']").lower().endswith(PICTURE_SUFFIXES)
     return isinstance(cell, bytes)
+
+
+def _is_found(file: OwnFile, cell: Any) -> bool:
+    try:
+        return bool([PictureCells(file.path.parent, required=True).open(one, "") for one in items(cell)])
+    except CellError:
+        return False
 
 
 def _as_choices(file: OwnFile, key: str, filled: list[Any]) -> _Doubt:
@@ -132,6 +144,28 @@ def _lists_the_answers(columns: Columns, key: str) -> bool:
                     places.append(names.index(answer))
                     break
     return len(places) > 0.8 * len(columns.rows) and any(places)
+
+
+def _as_answers(file: OwnFile, key: str, filled: list[Any]) -> _Doubt:
+    """`answer2` may be as right as the answer, or the second blank's, or the second choice."""
+    columns, options = file.columns, file.options
+    is_waived = columns.is_chosen("alternatives") or (columns.is_chosen("choices") and not columns.has("choices"))
+    if not OTHER_ANSWER.fullmatch(key) or is_waived:
+        return None
+    if _is_corpus(columns) or layouts.is_preference(columns) or layouts.wants_loss(columns, options):
+        return None
+    others = [columns.names[other] for other in columns.unused() if OTHER_ANSWER.fullmatch(other)]
+    remedies = []
+    if not columns.has("choices", "a", "keywords", "tool_calls"):
+        own = columns.names.get(columns.column("answers") or columns.column("answer"))
+        if own and len(others) > 1 and others[0].endswith(("0", "1")):
+            remedies.append(with_columns("If they are choices", options, **dict(zip(LETTERS, others, strict=False))))
+        first, *rest = filter(None, [own, *others])
+        roles = {"alternatives": ",".join(rest)} if own else {"answer": first, "alternatives": ",".join(rest)}
+        remedies.append(with_columns("If any one of the answers is right", options, **roles))
+        if rest:
+            remedies.append(with_columns("If a reply must give them all", options, keywords=",".join([first, *rest])))
+    return "may hold other right answers", [*remedies, _without(file, "alternatives")]
 
 
 def _as_role(file: OwnFile, key: str, filled: list[Any]) -> _Doubt:
