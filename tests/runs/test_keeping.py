@@ -221,3 +221,12 @@ def test_every_command_replaces_its_own_files_and_no_others(cli, llm, command, n
     assert "not known to be vlmeval's" in cli(*arguments).said and files_in("o") == before
     mine.unlink()
     assert [cli(*arguments).status, cli(*arguments).status] == [0, 0] and mine.exists()
+
+
+def test_a_refusal_names_the_options_that_use_the_stored_answers(cli, llm):
+    run = ("run", llm, making.jsonl(Path("t.jsonl"), [{"text": "One two three."}]), "--out", "run")
+    cli(*run, "--metric", "perplexity", "--window", 8)
+    stored = RunFolder(Path("run")).journal_path("t").read_bytes()
+    options = cli(*run).said.partition("To use them, pass ")[2].partition(". Or")[0].split()
+    assert cli(*run, *options).status == 0 and RunFolder(Path("run")).journal_path("t").read_bytes() == stored
+    assert "To use them" not in cli(*run, "--dtype", "bfloat16").said

@@ -19,6 +19,7 @@ from vlmeval.errors import VlmevalError
 from vlmeval.invocation import again_with
 from vlmeval.notices import Notice
 from vlmeval.records import dumps
+from vlmeval.remedies import Remedy, shell_line
 from vlmeval.runs.carrying_on import (
     drop_answers_to_clipped_pictures,
     what_changed,
@@ -166,13 +167,32 @@ def _resumable(folder: RunFolder, manifest: Manifest, plan: Plan, overwrite: boo
         if overwrite:
             return None
         raise
-    changes = _changes_in_asking(header, plan.header)
+    before, now = _ways_of_asking(header, plan.header)
+    changes = differences(before, now)
     if changes and not overwrite:
         remedy = elsewhere(folder.path)
-        if limit := re.fullmatch(r"decoding: greedy,(\d+) against greedy,\d+", changes):  # A metric sets its default.
-            remedy = f"To use them, pass --max-new-tokens {limit[1]}. Or choose another --out or --overwrite."
+        if options := _options_as_before(header, _differing(before, now)):
+            remedy = (
+                f"To use them, pass {shell_line(Remedy('', options).flags)}. Or choose another --out or --overwrite."
+            )
         raise VlmevalError(f"{folder.path} holds {plan.name} results under another protocol ({changes}). {remedy}")
     return None if changes else header
+
+
+def _options_as_before(stored: TaskHeader, changed: Collection[str]) -> dict[str, Any]:
+    """The options that ask as the stored answers were asked. Empty unless they undo every change."""
+    protocol = stored.protocol
+    greedy = re.fullmatch(r"greedy,(\d+)", protocol.decoding or "")
+    is_by_metric = stored.from_file and protocol.method == "perplexity"
+    undoing: dict[str, dict[str, Any]] = {
+        "decoding": {"max_new_tokens": greedy and greedy[1]},
+        "shots": {"shots": protocol.shots},
+        "method": {"metric": "perplexity" if is_by_metric else None, "window": protocol.window},
+        "window": {"window": protocol.window},
+        "stride": {"stride": protocol.stride},
+    }
+    options = {option: value for name in changed for option, value in undoing.get(name, {name: None}).items()}
+    return {} if None in options.values() else options
 
 
 def _carried_on(folder: RunFolder, plan: Plan, before: TaskHeader) -> Plan:
@@ -204,7 +224,7 @@ def _items_differ(before: TaskHeader, now: TaskHeader) -> bool:
     return any(getattr(before.protocol, name) != getattr(now.protocol, name) for name in _OF_THE_ITEMS)
 
 
-def _changes_in_asking(before: TaskHeader, now: TaskHeader) -> str:
+def _ways_of_asking(before: TaskHeader, now: TaskHeader) -> tuple[dict[str, Any], dict[str, Any]]:
     def way_of_asking(header: TaskHeader) -> dict[str, Any]:
         signature = {name: value for name, value in header.protocol.written().items() if name not in _OF_THE_ITEMS}
         for role in ("judge", "verifier"):
@@ -213,7 +233,7 @@ def _changes_in_asking(before: TaskHeader, now: TaskHeader) -> str:
         asking = {} if before.asking is None else header.asking or {}
         return dict(_as_read_back(signature | asking | header.settings))
 
-    return differences(way_of_asking(before), way_of_asking(now))
+    return way_of_asking(before), way_of_asking(now)
 
 
 def _as_read_back(value: Any) -> Any:
@@ -221,7 +241,11 @@ def _as_read_back(value: Any) -> Any:
     return json.loads(dumps(value))
 
 
+def _differing(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
+    return [name for name in {**before, **after} if before.get(name) != after.get(name)]
+
+
 def differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> str:
     """As in `shots: 0 against 5; limit: none against 10`. Empty if there are none."""
-    names = [name for name in {**before, **after} if before.get(name) != after.get(name)]
+    names = _differing(before, after)
     return "; ".join(f"{name}: {before.get(name, 'unset')} against {after.get(name, 'unset')}" for name in names)
