@@ -15,7 +15,7 @@ from vlmeval.catalog import TaskName
 from vlmeval.controls import WRONG_PICTURE
 from vlmeval.data.joining import join_predictions
 from vlmeval.data.own.answered import answered_task
-from vlmeval.data.predictions import PREDICTION, Predictions
+from vlmeval.data.predictions import PREDICTION, Predictions, keeping_reply_column
 from vlmeval.errors import VlmevalError
 from vlmeval.invocation import describe_command
 from vlmeval.languages import speaking
@@ -188,7 +188,8 @@ def _read_predictions(name: TaskName, file: Path, settings: Settings) -> tuple[S
     roles = {role: column for role, column in settings.columns.items() if role != PREDICTION}
     sheet = settings.sheet if path.suffix.lower() == ".xlsx" else None
     for_task = replace(settings, columns=roles, sheet=None if replies else sheet)
-    selections = select_all(catalog.resolve([name], for_task, need_pictures=False), for_task, need_pictures=False)
+    with keeping_reply_column(settings):
+        selections = select_all(catalog.resolve([name], for_task, need_pictures=False), for_task, need_pictures=False)
     if len(selections) != 1 or selections[0].method != "generate":
         raise VlmevalError(f"Predictions are replies, so they need one task that generates, which {name} is not.")
     check_options(selections, for_task.given())

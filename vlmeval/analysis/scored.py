@@ -113,7 +113,7 @@ def score_task(
 
     if metric := metric or header.rescored_by:
         header, samples, scorer = rescoring.rescored(header, samples, metric)
-    samples = duplicates.clustered(samples)
+    samples = duplicates.clustered(samples, asked_elsewhere=header.protocol.method == "predictions")
     is_sure = True
     if scorer is None:
         scorer, is_sure = find_scorer(header)
