@@ -8,7 +8,9 @@ import pytest
 
 from vlmeval.records import Response, Sample
 from vlmeval.scoring.matching import MATCH, can_be_matched, with_rivals
+from vlmeval.scoring.reading import short_answers
 from vlmeval.scoring.reading.letters import read_choice, read_several
+from vlmeval.scoring.reading.variants import loosely
 
 
 def passes(sample, reply):
@@ -300,11 +302,215 @@ WORDS = """
     这是财经新闻。
     属于科技，也提到财经。
 """
+FACTS = """
+    最大的行星是什么？ => 太阳系中最大的行星是木星。
+    木星 | 木星是最大的行星，土星是第二大的。 | 最大的行星是气态行星，叫木星。 | 地球不是最大的行星，木星才是。
+    太阳系中最大的行星是土星。 | 土星是最大的行星，木星是第二大的。
+
+    哪条河最长？ => 长江是中国最长的河流。
+    长江
+    黄河是中国最长的河流。
+
+    What is the capital of France? => The capital city of France is Paris.
+    Paris
+    The capital city of France is Lyon.
+
+    Which gas do plants absorb? => Plants absorb carbon dioxide from the air.
+    Carbon dioxide
+    Plants absorb oxygen from the air.
+
+    翻译成英文：高中 => high school
+    “高中”的英文是 high school。
+    middle school
+
+    学校在哪里？ => 南京市鼓楼区汉口路22号
+    学校在南京市鼓楼区汉口路22号。
+    南京市鼓楼区汉口路23号
+
+    《春晓》前两句？ => 春眠不觉晓，处处闻啼鸟。
+    前两句是“春眠不觉晓，处处闻啼鸟”。 | 春眠不觉晓¶处处闻啼鸟
+    处处闻啼鸟，春眠不觉晓 | 春眠不觉晓
+
+    《西游记》的作者是谁？ => 吴承恩
+    《西游记》是中国古典小说，由吴承恩创作。 | 《西游记》是明朝写的，作者是吴承恩。
+    《西游记》是罗贯中写的，吴承恩写了《三国演义》。
+
+    这是什么水果？ => 苹果
+    看起来像苹果。 | 这是一种水果，叫苹果。 | 这是一张照片，里面有一个苹果。 | 这是一个苹果，看起来像梨。
+    这是一个梨，看起来像苹果。 | 这是梨，旁边有一个苹果。
+
+    What is it? => apple
+    It looks like an apple. | It is a fruit, a red apple. | It is a fruit that is called an apple.
+    It is a pear that looks like an apple. | It is a pear, and apples are rounder.
+
+    江苏的省会是哪里？ => 南京
+    江苏，省会在南京。 | 中国，南京。
+    苏州，位于南京东边。
+
+    Who is taller, Tom or Ann? => Ann
+    Ann is taller than Tom.
+    Tom is taller than Ann.
+
+    Who wrote Macbeth? => William Shakespeare
+    It was written by Shakespeare. | shakespeare
+    It was written by John Shakespeare. | Macbeth was written by Marlowe, a friend of Shakespeare.
+
+    李白是哪个朝代的？ => 唐朝
+    李白是唐代诗人。 | 唐
+    宋代 | 唐山
+
+    太阳从哪边升起？ => 东方
+    从东边升起。
+    西边 | 东北
+
+    Which game is it? => Pokémon
+    Pokemon
+    Digimon
+
+    “麻”的拼音是什么？ => má
+    是má。
+    ma | mà
+
+    番茄又叫什么？ => 西红柿/洋柿子
+    西红柿 | 又叫洋柿子。
+    柿子
+
+    土豆又叫什么？ => 马铃薯或洋芋
+    洋芋
+    红薯
+
+    What is this? => couch / settee
+    A settee.
+    A chair.
+
+    What is that? => pram or buggy
+    A pram.
+    A car.
+
+    Which unit is it? => km/h
+    It is km/h.
+    km | h
+
+    Which unit is it? => 千米/时
+    是千米/时。
+    千米
+"""
+SEVERAL = r"""
+    Solve x^2 - 5x + 6 = 0. => x = 2 or x = 3
+    x=3 or x=2 | (x-2)(x-3) = 0, so x = 2, x = 3. | x₁=2，x₂=3 | The roots are 3 and 2. | \boxed{2} and \boxed{3}
+    x = 7 or x = 3 | x = 3 | x = 2 or x = 3 or x = 4 | x = 2 or x = 2 | x = -2 or x = -3 | Not x = 2 or x = 3.
+
+    Solve them. => x = 2, y = 3
+    y=3 and x=2
+    x = 3, y = 2 | 3, 2 | y = 3
+
+    Find the length and the width. => The length is $\boxed{5}$ and the width is $\boxed{3}$.
+    \boxed{5}, \boxed{3} | 5 and 3 | The length is 5 and the width is 3. | The length is \boxed{5}, the width \boxed{3}.
+    \boxed{3} | \boxed{7}, \boxed{3} | 3, 5
+
+    When was he born? => He was born on 4 July 1976.
+    July 4, 1976
+    9 March 1976 | 1976
+
+    In what year was he born? => He was born on 4 July 1976.
+    1976
+    1977
+
+    When did the war end? => It ended in May 1945.
+    On May 8, 1945. | 1945年5月 | 8 May 1945
+    It ended in June 1945. | May 1946
+
+    Reverse the list: apple, pear, fig => fig, pear, apple
+    fig, pear and apple
+    apple, pear, fig | pear, fig, apple
+
+    What comes before and after Monday? => Sunday and Tuesday
+    Sunday comes before and Tuesday after.
+    Tuesday and Sunday | Sunday comes after and Tuesday before.
+
+    Who won and who lost? => Ann and Bob
+    Ann won and Bob lost. | Bob lost and Ann won.
+    Bob and Ann | Ann lost and Bob won.
+"""
+VERDICTS = """
+    判断：太阳是恒星。 => √
+    正确 | 对 | ✓ | True | 这句话是对的。 | T
+    错误 | × | 这句话是错的。 | 这个说法不正确。
+
+    鱼会飞。 => ✗
+    错 | × | 错误，鱼不会飞。
+    对 | √
+
+    Fish bark. True or false? => F
+    False | That is false. | That is not true. | No | The answer is F.
+    True | T | The statement is true.
+
+    Does ice float? => Y
+    Yes, it does. | y
+    No. | N
+
+    鱼会叫吗？ => 0
+    否 | 不会 | 答案是0
+    是 | 1
+
+    Is it false? => yes
+    It is false.
+    No.
+
+    Which letter follows E? => F
+    It is F.
+    No. | False | N
+
+    Is it true? Pick one.¶A. a¶B. b¶C. c¶D. d¶E. e¶F. f => F
+    The answer is F.
+    No | False
+
+    图中有几只猫？ => 1
+    一只
+    是的 | 有
+
+    Which sign makes 3 ? 4 twelve? => ×
+    Use × here.
+    +
+"""
+UNITS = r"""
+    绳长10米剪去3米，还剩多少？ => 7米
+    10-3=7（米） | 7(米)
+    10-3=7（千米） | 10-3=6（米）
+
+    水的沸点是多少？ => 100摄氏度
+    100度 | 100℃ | 100 degrees
+    100华氏度 | 100°F | 100 degrees Fahrenheit
+
+    What does it cost? => $5
+    5 | 5 dollars | It is \$5. | $5$ | It is $5, or so many euros.
+    5 euros | €5 | £5 | 5 cents
+
+    多少钱？ => 5元
+    ¥5 | 五块钱 | 5
+    5美元 | 5日元 | $5
+
+    What is the ratio? => 0.5
+    1/2 | 二分之一
+    0.5% | 三分之一
+
+    What percentage is it? => 0.5
+    0.5%
+    5%
+
+    解方程3x=6 => x=2
+    3x=6¶x=6÷3¶x=2 | 两边除以3，得x=2。
+    3x=6¶x=6-3¶x=3 | x=3或x=2 | 3x = 6, so x = 3 or x = 2
+"""
 
 
 @pytest.mark.parametrize(
     ("question", "reference", "right", "wrong"),
-    [case for table in (WORKED, SENTENCES, NUMBERS, FORMULAS, WORDS) for case in cases(table)],
+    [
+        case
+        for table in (WORKED, SENTENCES, NUMBERS, FORMULAS, WORDS, FACTS, SEVERAL, VERDICTS, UNITS)
+        for case in cases(table)
+    ],
 )
 def test_marks(question, reference, right, wrong):
     sample = Sample("", question, (reference,))
@@ -330,6 +536,11 @@ def test_marks(question, reference, right, wrong):
         ("Which cities are large?", "The large cities are Paris, New York and Rome. They are old."),
         ("What is the cat like?", "The cat is not friendly."),
         ("How do I boil an egg?", "#### Steps\nHeat water, and leave the egg in it for 7 minutes."),
+        ("What is on the table?", "The cat on the table is black."),
+        ("翻译成英文：今天天气很好", "The weather is nice today."),
+        ("这句名言是什么意思？", "每个人身上都有值得学习的地方，要虚心请教。"),
+        ("图中有几只猫和几只狗？", "图中有2只猫和3只狗。"),
+        ("How long does it take?", "It takes 2 hours and 30 minutes."),
         ("你好", "你好！有什么可以帮你的吗？"),
     ],
 )
@@ -397,3 +608,41 @@ def test_roots_by_their_value_in_threads():
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(marks, range(20))) == [[True, False]] * 20
+
+
+@pytest.mark.parametrize(
+    "chat",
+    [
+        "<|im_start|>user\n{0}<|im_end|>\n<|im_start|>assistant\n{1}<|im_end|>\n<|im_start|>user\n{2}",
+        "system\nYou are a helpful assistant.\nuser\n{0}\nassistant\n{1}\nuser\n{0}\nassistant\n{2}",
+        "USER: <image>\n{0} ASSISTANT: {1}",
+        "<s>[INST] {0} [/INST] {1}</s>",
+        "{1}\nuser\n{0}\nassistant\n{2}",
+        "{1}\nUSER: {0} ASSISTANT: {2}",
+    ],
+)
+@pytest.mark.parametrize(
+    ("question", "right", "wrong"),
+    [("中国的首都是哪里？", "北京", "上海"), ("What is 3 + 4?", "7", "8"), ("Pick one.\nA. cat\nB. dog", "B", "A")],
+)
+def test_the_turn_that_answers_is_read(chat, question, right, wrong):
+    sample = Sample("", question, (right,))
+    reply = chat.format(question, right, wrong)
+    score = MATCH.score(sample, Response(text=reply))
+    assert score.counts["match"] and reply[slice(*score.reading.span)] == right
+    assert not passes(sample, chat.format(question, wrong, right))
+
+
+def test_only_rivals_that_may_be_in_the_reply_are_sought(monkeypatch):
+    sought = set()
+    monkeypatch.setattr(short_answers, "loosely", lambda spelling: sought.add(spelling) or loosely(spelling))
+    sample = Sample("", "Which one?", ("cat",), extra={"rivals": ["horse", "puppy", "two mice", "zebra"]})
+    assert not passes(sample, "Puppies, or else a cat.") and not passes(sample, "2 mice and a cat")
+    assert not sought & {"horse", "zebra"}
+
+
+def test_a_tower_of_powers_is_not_parsed(monkeypatch):
+    parsed = []
+    monkeypatch.setattr("latex2sympy2_extended.latex2sympy", lambda formula, **_: parsed.append(formula))
+    sample = Sample("", "Simplify.", ("x^2+1",))
+    assert not any(passes(sample, step * 40 + "2") for step in ("x^", "x/")) and not parsed

@@ -9,22 +9,25 @@ from string import ascii_uppercase
 
 from vlmeval.records import Response, Sample
 from vlmeval.scoring.metrics import Metric, Score, Scorer
-from vlmeval.scoring.reading.formulas import as_formula, read_formula, same_value
+from vlmeval.scoring.reading.cutting import without_prompt
+from vlmeval.scoring.reading.formulas import as_formula, as_values, read_formula, read_values, same_value
 from vlmeval.scoring.reading.letters import letters_in, listed_options, read_choice, read_several
 from vlmeval.scoring.reading.numbers import read_amount
-from vlmeval.scoring.reading.numerals import as_quantity
-from vlmeval.scoring.reading.references import answering_part
+from vlmeval.scoring.reading.numerals import as_quantity, currencies
+from vlmeval.scoring.reading.references import alternatives, answering_part
 from vlmeval.scoring.reading.result import NOTHING, Reading
-from vlmeval.scoring.reading.short_answers import read_phrase
+from vlmeval.scoring.reading.short_answers import ASKS_FOR_ORDER, read_phrase
 from vlmeval.scoring.reading.text import bare, short_answer
-from vlmeval.scoring.reading.variants import as_colour, short_forms
+from vlmeval.scoring.reading.variants import as_colour, short_forms, surname, without_accents
 from vlmeval.scoring.reading.words import ANY, pattern
-from vlmeval.scoring.reading.yes_no import as_yes_or_no, read_yes_no
+from vlmeval.scoring.reading.yes_no import as_coded_yes_or_no, as_yes_or_no, read_yes_no
 from vlmeval.scoring.scripts import is_foreign
 from vlmeval.scoring.structured import read_json, same_json
 
 _MOST_LABELS = 200
 _DOUBTS = pattern(ANY.doubts)
+_ASKS_FOR_PERCENT = pattern("percent|百分|率")
+_ASKS_FOR_SPELLING = pattern(ANY.asks_for_spelling)
 _ASKED_FOR = pattern(
     r"\b(?:what|which)\b(?:'s| (?:is|are|was|were|kind|type|sort|of|the|an?)\b)* ([a-z]+)|\b(who|where|when)\b"
     r"|(\w\w)是(?:什么|哪)\W|(?:什么|哪一?[种个类])(\w\w?)"
@@ -39,6 +42,7 @@ def can_be_matched(sample: Sample) -> bool:
 
 def cannot_read(reply: str, sample: Sample) -> bool:
     """Whether the answer is in words, and the reply in another script, as 猫 is for `cat`."""
+    reply = without_prompt(reply, sample.prompt)
     answers = tuple(_answer_in(reference, sample.prompt) or reference for reference in sample.answers)
     if not is_foreign(reply, replace(sample, references=answers)) or _DOUBTS.search(reply):
         return False
@@ -99,30 +103,34 @@ def _is_label(answer: str) -> bool:
 
 
 def _score(sample: Sample, response: Response) -> Score:
-    reply = response.reply.strip()
+    own_turn = without_prompt(response.reply, sample.prompt)
+    reply = own_turn.strip()
     if response.error or not reply:
         return Score({"match": 0}, None, NOTHING)
     answers = [_answer_in(reference, sample.prompt) or reference for reference in sample.answers]
-    outcomes = [_read(sample, answer, response) for answer in answers]
+    answers += [word for answer in answers for word in alternatives(answer)]
+    outcomes = [_read(sample, answer, own_turn, finished=not response.cut_off) for answer in answers]
     reading, is_right = next((outcome for outcome in outcomes if outcome[1]), outcomes[0])
     if not is_right and bare(reply) in map(bare, (*sample.answers, *answers)):
         reading, is_right = Reading(reply, "opening"), True
     return Score({"match": int(is_right)}, reading.answer, reading)
 
 
-def _read(sample: Sample, answer: str, response: Response) -> tuple[Reading, bool]:
+def _read(sample: Sample, answer: str, reply: str, finished: bool) -> tuple[Reading, bool]:
     """The reply as an answer of this one's kind, and whether it is this one."""
-    question, reply = sample.prompt, response.reply
+    question = sample.prompt
     options = _options(question)
-    if wanted := as_yes_or_no(answer, question):
-        reading = read_yes_no(reply, question)
-    elif quantity := as_quantity(answer):
+    if wanted := as_yes_or_no(answer, question) or (None if options else as_coded_yes_or_no(answer, question)):
+        coded = None if options else as_coded_yes_or_no(short_answer(reply), question)
+        reading = Reading(coded, "opening") if coded else read_yes_no(reply, question)
+        # A sign, a letter or a digit may still be given as itself.
+        if reading != NOTHING or not re.fullmatch(r"[A-Za-z01×√]", answer):
+            return reading, reading.answer == wanted
+    if quantity := as_quantity(answer):
         number, unit = quantity
-        reading = read_amount(reply, question, finished=not response.cut_off, unit=unit)
-        # "42%" answers a question whose answer is 42, and the other way round.
-        said = (reading.answer or "").rstrip("%")
-        return reading, said == number.rstrip("%") or bool(as_formula(said) and same_value(said, number, question))
-    elif options and (wanted := letters_in(answer, len(options))):
+        reading = read_amount(reply, question, finished, unit)
+        return reading, _is_amount(reading.answer or "", number, sample, reply)
+    if options and (wanted := letters_in(answer, len(options))):
         read = read_choice if len(wanted) == 1 else read_several
         reading = read(reply, options, question)
     elif (value := read_json(answer)) is not None and (given := read_json(reply)) is not None:
@@ -131,8 +139,22 @@ def _read(sample: Sample, answer: str, response: Response) -> tuple[Reading, boo
         reading = read_formula(reply, question, is_equation="=" in wanted)
         return reading, reading.answer is not None and same_value(reading.answer, wanted, question)
     else:
+        in_order = ASKS_FOR_ORDER.search(question) is not None
+        if as_values(answer) and (reading := read_values(reply, answer, question, in_order)).answer:
+            return reading, True
         return _read_words(question, answer, reply, sample.extra.get("rivals", ()))
     return reading, reading.answer == wanted
+
+
+def _is_amount(said: str, number: str, sample: Sample, reply: str) -> bool:
+    """42% answers a question whose answer is 42, and the other way round. But 0.5% is not 0.5, and €5 is not $5."""
+    if said == f"{number}%":
+        return abs(float(number.rstrip("%"))) > 1 or number == "0" or bool(_ASKS_FOR_PERCENT.search(sample.prompt))
+    if said not in (number, number.rstrip("%")):
+        return bool(as_formula(said) and same_value(said, number, sample.prompt))
+    wanted = currencies("\n".join(sample.answers), number)
+    given = currencies(reply, number) if wanted else set()
+    return not given or bool(given & wanted)
 
 
 def _read_words(question: str, answer: str, reply: str, rivals: Sequence[str]) -> tuple[Reading, bool]:
@@ -142,6 +164,15 @@ def _read_words(question: str, answer: str, reply: str, rivals: Sequence[str]) -
         if reading != NOTHING or may_be_a_word:
             return reading, reading.answer == answer
     reading = read_phrase(reply, answer, question, rivals)
+    if reading == NOTHING and not (answer + reply).isascii() and not _ASKS_FOR_SPELLING.search(question):
+        plain = without_accents(answer)
+        if (plain, without_accents(reply)) != (answer, reply):
+            return _read_words(question, plain, without_accents(reply), rivals)
+    if reading == NOTHING and (name := surname(answer, question)):
+        is_another = re.search(rf"(?:[A-Z][\w.]* |·){re.escape(name)}|{re.escape(name)}(?: [A-Z]|·)", reply)
+        is_a_name = name in reply or short_answer(reply) == name.casefold()  # Not the bush of a garden.
+        if is_a_name and not is_another and (by_name := read_phrase(reply, name, question, rivals)).answer == name:
+            return replace(by_name, answer=answer), True
     if reading == NOTHING and short_answer(reply).removeprefix("the ") in map(bare, short_forms(answer, question)):
         return Reading(answer, "opening"), True
     if reading.answer != answer:  # Any other text is an answer too, only a wrong one.

@@ -22,7 +22,15 @@ _MARKUP = (
     r"|</?(?:b|i|u|p|em|strong|span|code|eoe)>|<<[^<>]{0,60}>>|\^(?:\\circ|\{\\circ\})"
 )
 _EDITS = re.compile(rf"(?P<markup>{_MARKUP})|(?P<space>\s{{2,}}|[^\S\n ])|.[\u0300-\u036f]+|[^\x00-\x7f{CJK}。、]")
-END_OF_TURN = re.compile(r"</s>|<\|\w{1,20}\|>|<eo[as]>|</answer>")
+END_OF_TURN = re.compile(r"</s>|<\|\w{1,20}\|>|<eo[as]>|</answer>|<end_of_turn>|\nuser\n")
+_OPENS_CHAT = pattern(
+    r"\s*(?:<[|｜]|<s>|<bos>|<start_of_turn>|\[INST\]|(?:#+ )?(?:system|user|human|instruction|用户)[:：\n]"
+    r"|You are |你是一|A chat between|Below is an instruction)"
+)
+_ROLE = pattern(
+    r"(?P<user>\b(?:user|human)(?:[:\n]|\|>|<\|)|用户[:：])"
+    r"|assistant(?:[:\n]|[|｜]>|<\|end_header_id\|>)|(?:\n|<start_of_turn>)model\n|\[/INST\]|### Response:|助手[:：]"
+)
 _GREETINGS = pattern(rf"(?:[\s#>]*{ANY.greeting}(?: ?(?:[,!:。\n]|\.(?!\d))+|$))*\s*")
 _QUESTION_LABEL = rf"[ #【\[]{{0,5}}{ANY.question_label} ?\d{{0,3}} ?[:】\]]"
 _LABEL_HERE = pattern(f"(?P<label>{_QUESTION_LABEL})")
@@ -64,11 +72,25 @@ def whole(reply: str) -> Passage:
 
 def read_answer(reply: str, question: str, read: Callable[[Passage], Reading]) -> Reading:
     """What `read` finds before any next question. If it finds nothing, that may only be the real one again."""
-    for passage in _passages(reply, _clean_question(question)):
+    for passage in _passages(without_prompt(reply, question), _clean_question(question)):
         reading = read(passage)
         if reading != NOTHING:
             return reading
     return NOTHING
+
+
+def without_prompt(reply: str, question: str) -> str:
+    """Of a chat that was decoded whole, the turn that answers the question. Spaces keep its place in the reply."""
+    question = question.replace(PICTURE_MARK, "").strip()
+    echo = question if question in reply else max(question.split("\n"), key=len)
+    before, found, _ = reply.partition(echo) if echo else ("", "", "")
+    role = _ROLE.search(reply, len(before + found)) if found else None
+    if role is None or role["user"]:
+        return reply
+    if before.strip() and not _OPENS_CHAT.match(before):  # It has answered, and made up the rest.
+        made_up = _ROLE.search(before)
+        return reply[: made_up.start()] if made_up and made_up["user"] else reply
+    return " " * role.end() + END_OF_TURN.split(reply[role.end() :])[0]
 
 
 def _passages(reply: str, question: str) -> Iterator[Passage]:

@@ -10,8 +10,8 @@ from dataclasses import replace
 from typing import Any
 
 from vlmeval.scoring.reading.cutting import Passage, read_answer, whole
-from vlmeval.scoring.reading.deciding import Candidate, Standing, concludes, decide, is_declaring
-from vlmeval.scoring.reading.result import Reading
+from vlmeval.scoring.reading.deciding import Candidate, Standing, affirmed, concludes, decide, is_declaring
+from vlmeval.scoring.reading.result import NOTHING, Reading
 from vlmeval.scoring.reading.text import CJK, RAISED
 from vlmeval.scoring.reading.words import ANY, pattern
 
@@ -45,6 +45,10 @@ _SYMBOLIC = re.compile(
 )
 """What shows that a run of terms is a formula: a root, a power, a variable in a sum. The m^2 of an area does not."""
 _SUM = re.compile(r"\d ?[+×*] ?\d")
+_NESTED = re.compile(r"(?:(?:[\^/_]|\\(?:sqrt|sin|cos|tan|log|ln))-?[^-+=,^/_\\]*){7}")
+"""A tower of powers, roots or quotients. The time that it takes grows steeply with its height."""
+_ASSIGNED = re.compile(r"(?:([a-z])(?:_?\d|_\{\d\})? ?= ?)?([^=]*\d[^=]*)")
+_BETWEEN_VALUES = pattern(r"\}? ?(?:[,;、\n]|,? ?(?:or|and|或者?|[和与])) ?(?:\\boxed ?\{)?")
 _POINT_OR_SET = re.compile(r"\\?[(\[{][^A-Za-z]+,[^A-Za-z]+[)\]}]")
 _AS_LATEX = {
     r"(?:√|(?<!\\)sqrt|(?:square )?root of |根号下?)(?:\(([^()]*)\)|([\d.]+|[a-z]))": r"\\sqrt{\1\2}",
@@ -103,6 +107,52 @@ def _read(passage: Passage, is_equation: bool) -> Reading:
     return decide(passage, candidates)
 
 
+def as_values(answer: str) -> list[tuple[str, str]]:
+    """Each unknown and its value, if a text is several and nothing else: `x = 2 or x = 3`. `2, 3` names no unknown."""
+    values, span = _last_values(answer)
+    return values if span == (0, len(answer)) else []
+
+
+def read_values(reply: str, answer: str, question: str, in_order: bool) -> Reading:
+    """Its answer is this one if the last values that the reply lists are all of these, and no others."""
+    wanted = as_values(answer)
+
+    def read(passage: Passage) -> Reading:
+        said, (start, end) = _last_values(passage.text)
+        if not said:  # They may stand apart: "The length is 5 and the width is 3."
+            apart = re.findall(r"boxed ?\{([^{}]+)\}", passage.text) or _EXPRESSION.findall(passage.text)
+            said, start, end = [("", value) for value in apart if re.search(r"\d", value)], 0, len(passage.text)
+        if len(said) != len(wanted) or not affirmed(passage, [Candidate(answer, start, end)])[0]:
+            return NOTHING
+        # The roots of an equation have no order, and nor have values that are named.
+        is_named = all(name for name, _ in said) and any(name for name, _ in wanted)
+        are_roots = any(len(names := {name for name, _ in side}) == 1 and all(names) for side in (said, wanted))
+        rows = [said if (is_named or are_roots) and not in_order else [one] for one in said]
+        agree = [
+            [(name == its or not (name and its)) and same_value(value, right, "") for name, value in row]
+            for (its, right), row in zip(wanted, rows, strict=True)
+        ]
+        if all(map(any, agree)) and all(map(any, zip(*agree, strict=True))):
+            return Reading(answer, "concluded", passage.place_in_reply(start, end))
+        return NOTHING
+
+    return read_answer(reply, question, read)
+
+
+def _last_values(text: str) -> tuple[list[tuple[str, str]], tuple[int, int]]:
+    """The last list of two or more, and where it stands."""
+    last: tuple[list[tuple[str, str]], tuple[int, int]] = [], (-1, -1)
+    run: list[tuple[str, str]] = []
+    start = end = 0
+    for found in _EQUATION.finditer(text):
+        if assigned := _ASSIGNED.fullmatch(found[0]):
+            if not (run and _BETWEEN_VALUES.fullmatch(text, end, found.start())):
+                run, start = [], found.start()
+            run, end = [*run, (assigned[1] or "", assigned[2])], found.end()
+            last = (run, (start, end)) if len(run) > 1 else last
+    return last
+
+
 def same_value(said: str, wanted: str, question: str) -> bool:
     """`\\sqrt{8}` is `2\\sqrt{2}`, and 2.83 is not. To repeat the question's own formula is not to work it out."""
     if _squeezed(said) == _squeezed(wanted):
@@ -129,6 +179,8 @@ def _value(formula: str) -> str | None:
         return None
     for plain, latex in _AS_LATEX.items():
         formula = re.sub(plain, latex, formula)
+    if _NESTED.search(formula):
+        return None
     formula = unicodedata.normalize("NFKC", formula).replace("−", "-")
     try:
         return _evaluated(latex2sympy(formula, normalization_config=NormalizationConfig(malformed_operators=True)))

@@ -34,6 +34,9 @@ _EXPRESSION = pattern(rf"[\d.]{{1,20}}(?: ?{ANY.operator} ?[\d.]{{1,20}}){{1,9}}
 _SUM = pattern(rf"\d\)? ?(?:[a-z]{{1,12}} )?{ANY.operator} ?\(?\d[^=\n]{{0,60}}?{ANY.equals}")
 _BEFORE_EQUALS = pattern(rf"(?:(?!{CLAUSE_END})[^=]|,(?=\d)){{0,60}}?{ANY.equals}")
 _AFTER_EQUALS = pattern(rf"{ANY.equals} ?\Z")
+_SOLVED = pattern(rf"(?<![a-z\d^+*/-])(?<![+*/-] )([a-z]) ?= ?(?=-?[\d./]+(?![\d./a-z(^]| ?{ANY.operator}))")
+"""The `x = ` of `x = 2`, but not of `3x = 6` or `x = 6 ÷ 3`."""
+_NEXT_ROOT = pattern(r" ?(?:or|或者?) ?[a-z] ?=")
 _ASKS_WHEN = pattern(ANY.asks_when)
 _YEAR = re.compile(r"1\d{3}|20\d\d")
 _ENUMERATION = re.compile(r"(?m)^ ?(\d{1,2})[.)、](?: |(?=[^\d\s]))")
@@ -90,7 +93,7 @@ def _read(passage: Passage, finished: bool, unit: str) -> Reading:
 def _in_unit(text: str, candidates: list[Candidate], unit: str) -> list[Candidate]:
     """Those with this unit or with none. One that is given as the answer in another unit stays, as a wrong one."""
     spelt = "|".join(re.escape(spelling.removesuffix("s")) for spelling in synonyms(unit))
-    has_unit = pattern(rf"(?:st|nd|rd|th)?[ {{-]{{0,3}}(?:{spelt})(?:e?s)?(?![a-z/^²³])")
+    has_unit = pattern(rf"(?:st|nd|rd|th)?[ ({{-]{{0,3}}(?:{spelt})(?:e?s)?(?![a-z/^²³]| fahrenheit)")
     kept = []
     for one in candidates:
         if has_unit.match(text, one.end) or text[one.start : one.end].endswith(unit) or _has_no_noun(text, one):
@@ -163,7 +166,7 @@ def _weighed(text: str, amounts: list[Candidate], counting: _Counting | None) ->
         after, *later = re.split(CLAUSE_END, text[one.end : until])
         goes_on_from_last = bool(weighed and _AND.search(before))
         is_stated = bool(_THERE_ARE.search(before)) or (is_stated and goes_on_from_last)
-        if _BEFORE_EQUALS.match(text, one.end):  # It goes into a sum.
+        if _BEFORE_EQUALS.match(text, one.end) and not _NEXT_ROOT.match(text, one.end):  # It goes into a sum.
             weighed.append(replace(one, standing=Standing.INCIDENTAL, can_rise=False))
             continue
         if one.standing == Standing.INCIDENTAL and not (one.value == "1" and _counts_one(text, one, after, counting)):
@@ -252,6 +255,9 @@ def _conclusion(text: str, candidates: list[Candidate]) -> list[Candidate]:
     results = [one for one in candidates if one.standing or (one.can_rise and _follows_equals(text, one))]
     if not results:
         return []
+    unknowns = {found.end(): found[1] for found in _SOLVED.finditer(text)}
+    if set(unknowns.values()) == {unknowns.get(results[-1].start)}:  # If it has two values, they are rivals.
+        return [one for one in results if one.start in unknowns]
     start = max((found.end() for found in re.finditer(SENTENCE_END, text[: results[-1].start + 1])), default=0)
     in_sentence = [one for one in results if one.start >= start] or results[-1:]
     if after_equals := [one for one in in_sentence if _follows_equals(text, one)]:

@@ -7,8 +7,8 @@ from decimal import Decimal
 
 from vlmeval.scoring.reading.cutting import whole
 from vlmeval.scoring.reading.deciding import Candidate, Standing
-from vlmeval.scoring.reading.text import NUMERALS, RAISED, chinese_words
-from vlmeval.scoring.reading.words import ANY, ENGLISH_NUMBERS, ENGLISH_SCALES, pattern
+from vlmeval.scoring.reading.text import NUMERALS, RAISED, chinese_words, fold
+from vlmeval.scoring.reading.words import ANY, CURRENCIES, ENGLISH_NUMBERS, ENGLISH_SCALES, pattern
 
 _DECIMAL = r"(?:[0-9]{1,3}(?:,[0-9]{3}| 000){1,9}(?![0-9])|[0-9]{1,40})(?:\.[0-9]{1,40})?|\.[0-9]{1,40}"
 _WORD = "|".join(sorted([*ENGLISH_NUMBERS, *ENGLISH_SCALES], key=len, reverse=True))
@@ -21,6 +21,7 @@ _NUMBER = pattern(
     r"|\\[dt]?frac ?\{ ?(?P<over>[0-9]{1,20}) ?\} ?\{ ?(?P<under>[0-9]{1,20}) ?\}"
     rf"|(?P<english>(?a:(?:{_WORD})(?:(?:[ -]|(?<=hundred) and )(?:{_WORD})){{0,8}}))(?![a-z]))"
     r"(?P<percent> ?%| percent\b)?"
+    rf"|(?!百分)(?<!负)(?P<parts>[{NUMERALS}]{{1,9}})分之(?P<taken>[{NUMERALS}]{{1,9}})"
     rf"|(?P<share>百分之)?(?P<minus>负|零下)?(?P<chinese>[{NUMERALS}]{{1,20}}(?:点[{NUMERALS[:12]}]{{1,20}})?)"
 )
 _POWERS = {"百": 2, "千": 3, "万": 4, "亿": 8}
@@ -47,8 +48,23 @@ def as_quantity(answer: str) -> tuple[str, str] | None:
     found = next(find(text), None)
     if found is None or found.start or re.match(r"0\d", text):
         return None
-    unit = text[found.end :].strip("{ }")
-    return (found.value, unit) if _UNIT.fullmatch(unit) else None
+    unit = text[found.end :].strip("{( )}")
+    return (found.value, unit) if is_unit(unit) else None
+
+
+def is_unit(word: str) -> bool:
+    return _UNIT.fullmatch(word) is not None
+
+
+def currencies(text: str, number: str) -> set[str]:
+    """Those in which the text gives this number."""
+    text = re.sub(r"(?<!\\)\$([^$]*)\$(?!\d)", r"\1", fold(text))  # These dollars enclose LaTeX.
+    amounts = [
+        text[max(one.start - 1, 0) : one.end] + re.split(r"[\d,.;。]|(?<=[a-z]) ", text[one.end : one.end + 9])[0]
+        for one in find(text)
+        if one.value == number
+    ]
+    return {currency for currency in CURRENCIES for amount in amounts if re.search(currency, amount.lower())}
 
 
 def find(text: str) -> Iterator[Candidate]:
@@ -67,6 +83,9 @@ def find(text: str) -> Iterator[Candidate]:
 
 
 def _value(found: re.Match[str]) -> Decimal | None:
+    if found["parts"]:
+        parts, taken = _from_chinese(found["parts"]), _from_chinese(found["taken"])
+        return round(taken / parts, 6) if parts and taken and taken < 10**12 else None
     if found["english"]:
         value = _english_value(found["english"])
     else:
@@ -100,8 +119,6 @@ def _english_value(words: str) -> Decimal | None:
 
 def _chinese_value(text: str, found: re.Match[str]) -> Decimal | None:
     """None for a numeral within another word, as in 三角形, 一起 and 统一."""
-    import cn2an
-
     words = chinese_words(text)
     before = text[words[found.start("chinese")][0] : found.start()]
     after = text[found.end() : words[found.end() - 1][1]]
@@ -111,7 +128,14 @@ def _chinese_value(text: str, found: re.Match[str]) -> Decimal | None:
         return None
     if numeral[0] in "百千万亿":  # 万一 and 千万 are adverbs.
         return None
+    value = _from_chinese(numeral)
+    return -value if value and found["minus"] else value
+
+
+def _from_chinese(numeral: str) -> Decimal | None:
+    import cn2an
+
     try:
-        return Decimal(str(cn2an.cn2an(numeral, "normal"))) * (-1 if found["minus"] else 1)
+        return Decimal(str(cn2an.cn2an(numeral, "normal")))
     except (ValueError, KeyError, IndexError):
         return None

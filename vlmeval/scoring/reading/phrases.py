@@ -83,6 +83,7 @@ def outermost(found: Sequence[Candidate]) -> list[Candidate]:
     return kept
 
 
+@functools.lru_cache(maxsize=4096)
 def as_sought(phrase: str) -> str:
     cleaned = whole(phrase).text.strip()
     return cleaned.rstrip(" .,;:!?。、…") or cleaned or bare(phrase)

@@ -10,6 +10,7 @@ from vlmeval.scoring.reading.deciding import (
     CLAUSE_END,
     CLOSERS,
     SENTENCE_END,
+    STANDS_ALONE,
     Candidate,
     Standing,
     affirmed,
@@ -22,15 +23,17 @@ from vlmeval.scoring.reading.result import Reading
 from vlmeval.scoring.reading.text import (
     CJK,
     chinese_words,
+    content_words,
     is_chinese,
     is_whole_word,
     names,
     repeated,
     stem,
     topic_words,
+    without_echo,
     word_spans,
 )
-from vlmeval.scoring.reading.variants import COLOURS, OTHER_THINGS, as_colour, loosely, spellings
+from vlmeval.scoring.reading.variants import COLOURS, OTHER_THINGS, as_colour, loosely, spellings, traces
 from vlmeval.scoring.reading.words import ANY, pattern
 from vlmeval.scoring.reading.yes_no import as_yes_or_no
 
@@ -39,12 +42,19 @@ _GREETING = pattern(ANY.greeting)
 _COPULA = pattern(ANY.copula)
 _CONCEDES = pattern(ANY.concedes)
 _ASKS_COLOUR = pattern(ANY.asks_colour)
-_ASKS_FOR_ORDER = pattern(ANY.asks_for_order)
+ASKS_FOR_ORDER = pattern(f"{ANY.asks_for_order}|{ANY.asks_for_wording}")
+_PAIR = pattern(r"(\w+),? and (?:wh\w+ |the )?(\w+)|谁(\w).*谁(\w)|(前).*(后)|(\w)和(\w)")
+"""The two things that a question asks about: won and lost."""
+_ASKS_WHAT_IT_IS = pattern(r"\bis (?:it|this|that)$|^(?:这|那|它|图[中里])是什么")
 _DECLARATION = pattern(
     rf"(?:{ANY.answer_label}|\banswer is|答案[是为])\W*((?:[DM][rs]s?\.|(?!{SENTENCE_END}).){{1,200}})"
 )
 _ARTICLE = r"""(?:(?:an?|the) |一[个只辆张条把位])?["“']?"""
 _IS = pattern(rf"(?:\b(?:is|are|was|were|be|as)|'s|[是为:]|属于) ?{_ARTICLE}\Z")
+_NAMED = pattern(
+    rf"(?:^|{CLAUSE_END}|\(|\b(?:call(?:ed)?|named|namely|specifically|probably|likely)|[叫即]做?) ?{_ARTICLE}"
+    rf"(?:{ANY.describer} ?)*\Z"
+)
 _NOUN = pattern(
     rf"(?: (?!{ANY.goes_on}|{ANY.copula}|(?:and|or|but|in|of|to|an?|the)\b)[a-z-]+){{1,3}}"
     rf"|色?的?(?:(?![在和与旁边的是])[{CJK}]){{1,4}}"
@@ -88,12 +98,18 @@ def _read(passage: Passage, answer: str, known: Sequence[str]) -> Reading:
     sought = as_sought(answer)
     parts = parts_of(sought)
     offered = _offered_beside(sought, passage.question)
-    put_forward = [one for one in _own_answers(passage) if not any(_places(one, sought))]
+    own = [Candidate(answer, *span) for span in _places(text, sought)]
+    if len(parts) > 1:
+        own += [Candidate(answer, *span) for span in _places_of_parts(passage, parts)]
+    put_forward = list(_own_answers(passage))
+    # "It is a fruit, an apple" goes on to name it, and "It is a pear that looks like an apple" does not.
+    if own and not any(_is_given(text, one) for one in own):
+        put_forward += _first_claim(passage)
+    put_forward = [one for one in put_forward if not any(_places(one, sought))]
     rivals = [*known, *offered, *_other_colours(parts, passage.question), *put_forward]
     rivals += [thing for thing in OTHER_THINGS if thing.endswith(f" {sought.casefold()}")]
-    own = [Candidate(answer, *span) for span in _places(text, sought)]
-    if len(parts) > 1 and not _ASKS_FOR_ORDER.search(asked(passage.question)):
-        own += [Candidate(answer, *span) for span in _places_of_parts(passage, parts)]
+    lowered = text.casefold()
+    rivals = [rival for rival in rivals if any(trace in lowered for trace in traces(as_sought(rival)))]
     # What is the answer, or a part of it, in other words is no rival.
     rivals = [rival for rival in dict.fromkeys(rivals) if not any(_is_spelling(rival, one) for one in (sought, *parts))]
     others = [Candidate(rival, *span) for rival in rivals for span in _places(text, as_sought(rival))]
@@ -131,15 +147,27 @@ def _is_spelling(word: str, answer: str) -> bool:
 
 
 def _places_of_parts(passage: Passage, parts: Sequence[str]) -> Iterator[tuple[int, int]]:
-    """Where all of them stand together, in any order, with no other item between two."""
+    """Where all of them stand together, with no other item between two. Only the question can set their order."""
     text = passage.text
+    order = _order_of(parts, passage)
     found = outermost([Candidate(part, *span) for part in parts for span in _places(text, part)])
     kept = affirmed(passage, found)[0]
     for at in range(len(kept)):
         run = kept[at : at + len(parts)]
         gaps = [text[first.end : second.start] for first, second in itertools.pairwise(run)]
-        if {one.value for one in run} == set(parts) and all(map(_joins_parts, gaps)):
+        said = [one.value for one in run]
+        if (said == order if order else set(said) == set(parts)) and all(map(_joins_parts, gaps)):
             yield run[0].start, run[-1].end
+
+
+def _order_of(parts: Sequence[str], passage: Passage) -> list[str]:
+    """Empty if any will do. "Bob lost and Ann won" turns "Who won and who lost?" round, and so the parts too."""
+    question = asked(passage.question)
+    if not ASKS_FOR_ORDER.search(question):
+        return []
+    pair = _PAIR.search(question) if len(parts) == 2 else None
+    first, second = (passage.text.lower().find(word.lower()) for word in pair.groups() if word) if pair else (0, 0)
+    return list(reversed(parts) if first > second >= 0 else parts)
 
 
 def _joins_parts(gap: str) -> bool:
@@ -171,12 +199,46 @@ def _own_answers(passage: Passage) -> Iterator[str]:
             yield first[start:end]
 
 
+def _is_given(text: str, one: Candidate) -> bool:
+    """Whether it is what something is or is called, or is a clause of its own."""
+    before = text_before(text, one.start)
+    return bool(_IS.search(before) or (_NAMED.search(before) and STANDS_ALONE.match(text, one.end)))
+
+
+def _first_claim(passage: Passage) -> list[str]:
+    """What the first clause gives as the answer, if that is one thing: 土星是最大的行星, "It is a pear"."""
+    question = asked(passage.question)
+    first = re.split(f"{CLAUSE_END}| that | which ", passage.text)[0]
+    new = without_echo(first, question)
+    if not new:
+        return []
+    if agent := re.search(r"(?:(?<=是)由?(\w{2,8}?)(?:写|画|[创发]\w)的|(?:ed|en) by ([A-Z][\w ]+))$", first):
+        asks_who = re.search(r"\bwho\b|谁|作者", question, re.IGNORECASE)
+        return [agent[1] or agent[2]] if asks_who and repeated(question, first) else []
+    if len(topic_words(new)) > 1 or not content_words(new):
+        return []
+    before, _, after = first.partition(new)
+    restates = 2 * len(repeated(question, first)) > len(set(topic_words(question)))
+    if is_chinese(new):
+        import rjieba
+
+        if not all(kind.startswith("n") for _, kind in rjieba.tag(new)):
+            return []
+        is_subject = (restates and not after.startswith("的")) or (not after and bool(names(new)))
+    else:
+        is_subject = restates and _COPULA.match(after.lstrip()) is not None
+    is_noun = is_chinese(new) or re.search(r"\ban? $", before)
+    is_predicate = is_noun and not after and _IS.search(before) and (restates or _ASKS_WHAT_IT_IS.search(question))
+    return [new] if is_predicate or (is_subject and not topic_words(before)) else []
+
+
 def _only_repeats(text: str, question: str) -> bool:
     return set(map(stem, topic_words(text))) <= set(map(stem, topic_words(question)))
 
 
 def _offered_beside(answer: str, question: str) -> list[str]:
     """What the question offers instead: the moon, of "the sun or the moon", and the rest of `Labels: a, b, c`."""
+    question = re.sub(r"(?i)\b((?:who|which|what)\b(?! of)[^,:?(]*), ", r"\1; ", question)  # "taller" is no option.
     for found in _OFFERED_LIST.finditer(question):  # Elsewhere, a comma lists no options.
         question = question.replace(found[0], re.sub(", ?", "/", found[0]))
     question = re.sub(r"(?<=\w), (?=(?:\w+, )*\w+,? or )", "/", re.sub("""["“”']""", "", question))

@@ -166,6 +166,30 @@ def repeated(question: str, text: str) -> set[str]:
     return {word for word in topic_words(question) if stem(word) in stems or (is_chinese(word[1:]) and word in text)}
 
 
+def without_echo(text: str, question: str) -> str:
+    """Less the words at both ends that the question has. Each goes once: "Mexico City is the capital of Mexico"."""
+    question = re.sub(r"(\w+) or (?:an? |the )?(\w+)|(?<=是)(\w{1,4})还是(\w{1,4})", " ", question)
+    spans = word_spans(text)
+
+    def echoed(order: list[tuple[int, int]], unused: list[str]) -> int:
+        for count, (start, end) in enumerate(order):
+            for word in map(stem, topic_words(text[start:end])):
+                if word not in unused:
+                    return count
+                unused.remove(word)
+        return len(order)
+
+    unused = list(map(stem, topic_words(question)))
+    if echoed(spans, unused.copy()) >= echoed(spans[::-1], unused.copy()):
+        leading = echoed(spans, unused)
+        trailing = echoed(spans[::-1], unused)
+    else:
+        trailing = echoed(spans[::-1], unused)
+        leading = echoed(spans, unused)
+    kept = spans[leading : len(spans) - trailing]
+    return text[kept[0][0] : kept[-1][1]] if kept else ""
+
+
 def is_caption(reply: str) -> bool:
     """Whether it opens as the description of a picture does."""
     return pattern(ANY.caption).match(tidy(reply)) is not None

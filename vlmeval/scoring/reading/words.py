@@ -52,9 +52,13 @@ class Words:
     asks_colour: str
     asks_for_order: str
     asks_for_prose: str
+    asks_for_translation: str
     asks_for_wording: str
     """Only the very words answer it, however many they are."""
+    asks_for_spelling: str
+    """Its accents matter."""
     asks_yes_or_no: str
+    asks_true_or_false: str
     question_word: str
 
     # Numbers
@@ -80,6 +84,8 @@ class Words:
     yes_alone: str
     """Says yes only as a clause of its own."""
     no_alone: str
+    judges: str
+    """Before "true" or "false", it makes a verdict of it."""
     negation: str
     verb: str
     filler: str
@@ -141,19 +147,23 @@ ENGLISH = Words(
     asks_how_much=r"\bhow (?:much|old|long|far|tall)\b",
     asks_for_a_name=r"\b(?:whom?|where|which|name|capital)\b",
     asks_colour=r"\bcolou?rs?\b",
-    asks_for_order=r"\b(?:order|sort|rank|arrange|sequence|respectively|left to right|first.* (?:second|then))\b",
-    asks_for_prose=r"^(?:please )?(?:describe|explain|why|write|translate|summari[sz]e|caption|tell me about)\b"
+    asks_for_order=r"\b(?:order|sort|rank|arrange|sequence|respectively|left to right|first.* (?:second|then|last)"
+    r"|reversed?|backwards?|before and after|previous and|wh(?:o|at|ich|ere|en)\b.*\band wh(?:o|at|ich|ere|en))\b",
+    asks_for_prose=r"^(?:please )?(?:describe|explain|why|write|summari[sz]e|caption|tell me about)\b"
     r"|\b(?:description|caption|how (?:to|do i|can i))\b",
+    asks_for_translation=r"^(?:please )?translate\b",
     asks_for_wording=r"\bwhat (?:does|do) .{1,40} (?:say|read|stand for)\b"
-    r"|\b(?:is written|next line|title|transcribe)\b",
+    r"|\b(?:is written|(?:next|first|last|opening) lines?|title|transcribe|recite|(?:the|'s) (?:address|motto))\b",
+    asks_for_spelling=r"\b(?:spell|accent|pinyin|translat|in (?-i:[A-Z])\w+(?:ish|ch|an|ese)\b)",
     asks_yes_or_no=r"^(?:is|are|was|were|does|do|did|has|have|can|could|will|would|should)\b(?! you)",
+    asks_true_or_false=r"\b(?:true(?: or |/)false|yes(?: or |/)no|t/f|y/n)\b",
     question_word=r"\b(?:which|what|who|where|when|why|how|many|much|one|following)\b",
     there_are=r"\b(?:there(?: are| is| were| was|'s)|i (?:can )?(?:see|count))"
     r"(?: only| exactly| just| a total of)?",
     nothing=r"^none\b|\bthere (?:are|is) (?:none|no)\b",
     no_amount=r"\b(?:than|at least|at most|above|below|over|under|exceed(?:s|ing)?|up to|out of(?: the)?|of the"
     r"|step|figure|fig\.|table)",
-    counter=r"\b(?:dollars?|times)\b(?! \d)",
+    counter=r"\b(?:dollars?|euros?|yuan|times)\b(?! \d)",
     unit=r"(?!)",
     measure=r"[kcm]?m|[km]?g|ml|mph|km/h|m/s|°[cf]?|degrees?(?: celsius| fahrenheit)?"
     r"|(?:kilo|centi|milli)?(?:met(?:er|re)|gram|lit(?:er|re))s?"
@@ -164,8 +174,9 @@ ENGLISH = Words(
     equals=r"=|\bequals?(?: to)?\b",
     yes=r"(?:yes|yeah|yep)\b",
     no=r"(?:no|nope)\b(?![ -](?!(?:there|it|its|the|this|that|i|he|she|they|because|not|no|or|and)\b)[a-z]|\. ?\d)",
-    yes_alone=r"true|correct",
-    no_alone=r"false|incorrect|not really|not|none",
+    yes_alone=r"true|correct|[√✓✔✅]\ufe0f?",
+    no_alone=r"false|incorrect|not (?:really|true|correct)|not|none|[×✗✘✖❌]\ufe0f?",
+    judges=r"\b(?:that|this|it|statement|claim)(?: is|'s) ",
     negation=r"\b(?:no|not|never|without|cannot|zero|0)\b|n't\b",
     verb=r"\b(?:is|are|was|were|has|have|does|do|no|not|shows?|contains?|see)\b|n't\b|'s\b",
     filler=r"\b(?:(?:is|are|was|were|does|do|did)(?:n't)?|can(?:not|'t)?|there(?:'s)?|it(?:'s)?|an?|the|any|this|that"
@@ -207,15 +218,19 @@ CHINESE = Words(
     asks_how_much=r"多[大长远高重久]",
     asks_for_a_name=r"谁|哪|名[字称]|首都",
     asks_colour=r"颜色|什么色",
-    asks_for_order=r"顺序|排[序列]|依次|分别|从.到.",
-    asks_for_prose=r"描述|介绍|解释|为什么|翻译|总结|概括|写一|如何|怎[么样]",
-    asks_for_wording=r"[上下]一?句|写[着的了]|全称|填空",
+    asks_for_order=r"顺序|排[序列]|依次|分别|从.到.|[倒逆]序|[倒反]过来|反转|颠倒|前.*后|谁.*谁|哪.*哪",
+    asks_for_prose=r"描述|介绍|解释|为什么|总结|概括|(?<!默)写一|如何|怎[么样]",
+    asks_for_translation=r"翻译",
+    asks_for_wording=r"[上下]一?句|写[着的了]|全称|填空|背诵|默写"
+    r"|(?:[前后首末][一两二四]?句|[名诗]句|[名格]言|[谚俗]语|校训|地址)诗?(?:是(?:什么|哪里)?)?\W*$",
+    asks_for_spelling=r"拼|[读注]音|声调|怎么读|翻译",
     asks_yes_or_no=r"^(?!.*[你您]|.*[帮给]我).*(?:吗|是否|有没有|是不是|[会能对]不[会能对])",
+    asks_true_or_false=r"判断题|判断 ?[:(]|对错|正误|对还是错|是或否|[√✓]",
     question_word=r"什么|下列|以下|多少|哪[里儿]|谁|[哪几]一?[个只项种些位]?",
     there_are=r"(?<!没)有|共|看到了?",
     nothing=r"一[个只][也都]没有|^没有|(?<=[中里上])并?没有",
     no_amount=r"[大小高低多少]于|超过|至少|至多|不到|第|步骤|图(?!\w)",
-    counter=r"[个只条张辆本位名人头匹朵棵颗根支把块件座台架艘片双对种类次层排行列杯瓶盏扇枚幅面间道份岁元]",
+    counter=r"[个只条张辆本位名人头匹朵棵颗根支把块件座台架艘片双对种类次层排行列杯瓶盏扇枚幅面间道份岁元]|[美欧日港]元|英镑",
     unit=r"分钟|小时|公[斤里分]|厘米|千克|[天年月周季倍度点秒米克斤升吨页岁]",
     measure=r"世纪|摄氏度|千米|毫[米升克]|[平立]方[厘千]?米",
     pronoun=r"[这那每]是?一",
@@ -223,15 +238,16 @@ CHINESE = Words(
     equals=r"等于",
     yes=r"是的|对的(?!\w)",
     no=r"不是的",
-    yes_alone=r"[是对有]的?|正确|存在|没错",
-    no_alone=r"否|不是?的?|不对|没有?|无|错误?|错的|不存在|不正确|并非如此|不是这样的?",
+    yes_alone=r"[是对有]的?|正确的?|存在|没错",
+    no_alone=r"否|不是?的?|不对|没有?|无|错误?的?|不存在|不正确的?|不对的|并非如此|不是这样的?",
+    judges=r"(?:这|这句话|说法|此题|这道题)是?",
     negation=r"没|不|并非|未",
     verb=r"[有是在不没会能]|可以|看到",
     filler=r"请问|[我你]|这[张幅]|图片|图像|照片|画面|图|并|确实|存在|任何|可以看到|看到|[中里上的吗有是没不否这]|一[个只辆张条]",
     describer=r"[一二两三四五六七八九十几\d]+[个只辆张条位名头匹]|一些|很多|[黑白红绿蓝黄灰棕花]色?|[小大老深浅]",
     goes_on=r"正?在|[坐躺站趴停放和与及]",
     copula=r"[是有在为叫]|位于|等于",
-    frame=r"[这那它他她]们?[是有]?|[就都]?是|[总一]?共有?|[有在为叫的了由于所呢中]|叫做|位于|等于|正在|图[中片里]?"
+    frame=r"[这那它他她]们?[是有]?|我[是叫]?|[就都]?是|[总一]?共有?|[有在为叫的了由于所呢中]|叫做|位于|等于|正在|图[中片里]?"
     r"|[这那一][个只辆张幅条种位把]|通常|一般|主要|大?约",
     caption=r"这[是张幅]|图[中片像]|画面|照片|在这",
 )
@@ -263,6 +279,15 @@ ENGLISH_NUMBERS = {
     )
     for word, value in zip(words.split(), values, strict=True)
 }
+CURRENCIES = (
+    r"\$|dollar|usd|美[元金]",
+    "€|eur|欧元",
+    "£|pound|英镑",
+    "¥|yuan|rmb|人民币|块|(?<![美欧日港])元",
+    "¥|yen|日元",
+    "港[元币]",
+    "cent|美分|[角毛]",
+)
 ENGLISH_SCALES = {"hundred": 100, "thousand": 1000, "million": 10**6, "dozen": 12}
 
 

@@ -21,6 +21,11 @@ _DOUBTED = pattern(ANY.doubts)
 _NO_CLAIM = pattern(rf"{ANY.doubts}|{ANY.supposes}|^ ?(?:is|are|does|do) (?!not)|吗 ?\Z")
 _DESCRIBERS = pattern(f"(?:{ANY.describer} ?){{0,4}}")
 _GOES_ON = pattern(ANY.goes_on)
+_JUDGES = pattern(rf"{ANY.judges}\Z")
+_ASKS_YES_OR_NO = pattern(ANY.asks_yes_or_no)
+_ASKS_TRUE_OR_FALSE = pattern(ANY.asks_true_or_false)
+_QUESTION_WORD = pattern(ANY.question_word)
+_CODES = {"t": "yes", "y": "yes", "1": "yes", "f": "no", "n": "no", "0": "no"}
 _VERB_OR_NOT = re.compile(rf"([{CJK}]{{1,2}})[不没](?=\1)")  # 有没有 and 会不会 ask, and deny nothing.
 
 
@@ -48,6 +53,17 @@ def as_yes_or_no(answer: str, question: str = "") -> str | None:
     return _meaning(found) if found else None
 
 
+def as_coded_yes_or_no(answer: str, question: str) -> str | None:
+    """What T, F, Y, N, 1 or 0 says, where the question shows that it is no letter and no count."""
+    code, question = bare(answer), fold(question)
+    if code not in _CODES:
+        return None
+    sentence = asked(question)
+    is_statement = code.isalpha() and "?" not in question
+    is_closed = (is_statement or _ASKS_YES_OR_NO.search(sentence)) and not _QUESTION_WORD.search(sentence)
+    return _CODES[code] if is_closed or _ASKS_TRUE_OR_FALSE.search(question) else None
+
+
 def _meaning(found: re.Match[str]) -> str:
     return "no" if found["no"] or found["no_alone"] else "yes"
 
@@ -65,9 +81,17 @@ def _said_outright(passage: Passage) -> Iterator[Candidate]:
             continue
         elif is_clear and _OPENS_CLAUSE.search(text, max(found.start() - 8, 0), found.start()):
             standing = Standing.MENTIONED
+        elif _is_verdict(passage, found):
+            standing = Standing.STATED
         else:
             standing = Standing.INCIDENTAL
         yield Candidate(_meaning(found), *found.span(), standing)
+
+
+def _is_verdict(passage: Passage, found: re.Match[str]) -> bool:
+    """As "That is false" is, but not to "Is it false?"."""
+    is_echo = found[0].casefold() in passage.question.casefold() and not _ASKS_TRUE_OR_FALSE.search(passage.question)
+    return not is_echo and _JUDGES.search(passage.text, max(found.start() - 15, 0), found.start()) is not None
 
 
 @functools.lru_cache(maxsize=256)
