@@ -646,3 +646,9 @@ def test_a_tower_of_powers_is_not_parsed(monkeypatch):
     monkeypatch.setattr("latex2sympy2_extended.latex2sympy", lambda formula, **_: parsed.append(formula))
     sample = Sample("", "Simplify.", ("x^2+1",))
     assert not any(passes(sample, step * 40 + "2") for step in ("x^", "x/")) and not parsed
+
+
+@pytest.mark.parametrize(("label", "opposite"), [("toxic", "It is non-toxic."), ("entailment", "not_entailment")])
+def test_a_label_is_not_found_in_its_opposite(label, opposite):
+    sample = Sample("0", "Classify it.", (label,))
+    assert passes(sample, f"It is {label}.") and not passes(sample, opposite)

@@ -8,6 +8,7 @@ from vlmeval.scoring import open_ended
 from vlmeval.scoring.captions import tokenise
 from vlmeval.scoring.matching import MATCH, can_be_matched, cannot_read
 from vlmeval.scoring.metrics import Metric, Score, Scorer, unless_foreign
+from vlmeval.scoring.reading.cutting import without_prompt
 
 EXACT_MATCH = open_ended.by_rule("exact_match", open_ended.exact_match)
 MATCH_AND_EXACT = Scorer(
@@ -47,5 +48,5 @@ def _with_overlap(samples: Sequence[Sample], scorer: Scorer) -> Scorer:
 def _rouge_l(sample: Sample, response: Response) -> float:
     from pycocoevalcap.rouge.rouge import Rouge
 
-    reply = tokenise(response.reply)
+    reply = tokenise(without_prompt(response.reply, sample.prompt))
     return float(Rouge().calc_score([reply], list(map(tokenise, sample.answers)))) if reply else 0.0

@@ -103,7 +103,7 @@ def _spans(text: str, phrase: str) -> Iterator[tuple[int, int]]:
 
 def standing_whole(text: str, phrase: str, body: str) -> Iterator[tuple[int, int]]:
     """Where `body`, a pattern for the phrase, is found and is no part of a longer word or number."""
-    before = _edge(phrase[0], r"(?<!\d)(?<!\d[.,])(?<!(?<![A-Za-z0-9])-)", f"(?<!{_LETTER})")
+    before = _edge(phrase[0], r"(?<!\d)(?<!\d[.,])(?<!(?<![A-Za-z0-9])-)", rf"(?<!{_LETTER})(?<!\bno[nt][-_])")
     after = _edge(phrase[-1], rf"(?:\.0+)?(?![.,]?\d|[{RAISED}])", rf"(?!{_LETTER}|\+\+|#)")
     if re.search(r"\d[A-Za-z]+\Z", phrase):  # H2O is not in H2O2.
         after += r"(?!\d)"
