@@ -34,7 +34,7 @@ ASKING: _Table = {
     "bos": (bool, "--bos", "", "Begin plain prompts with the BOS token, as MiniMind's training does."),
     "method": (str, "--method", "generate|rank", "Read a reply, or rank a closed set of answers by likelihood."),
     "max_new_tokens": (int, "--max-new-tokens", "N", "Replace the task's limit on a reply."),
-    "window": (int, "--window", "N", "Tokens in a perplexity window. Default: the context."),
+    "window": (int, "--window", "N", "Tokens in a perplexity window. Default: MiniMind's own, or the context."),
     "stride": (int, "--stride", "N", "Tokens between perplexity windows. Default: the window."),
 }
 CONTROLLING: _Table = {
@@ -53,7 +53,7 @@ CODE: _Table = {
 }
 OWN_DATA: _Table = {
     "metric": (str, "--metric", "NAME", "match, exact_match, contains, keywords, json, tool_calls, loss, "
-               "vqa_accuracy, anls, relaxed_accuracy, cer, yes_no, caption or judge."),
+               "perplexity, vqa_accuracy, anls, relaxed_accuracy, cer, yes_no, caption or judge."),
     "columns": (list[str], "--column", "ROLE=NAME", "Use another column, as in question=review, or none: image="),
     "categories": (list[str], "--category", "NAME", "Also report by this column."),
     "prompt": (str, "--prompt", "TEXT", "Added after the question, or a template with {question}."),
