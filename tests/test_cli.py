@@ -82,9 +82,9 @@ def test_a_misspelt_python_option_is_refused(llm):
 
 @pytest.fixture
 def install_pack(tmp_path, monkeypatch, request):
-    """The example of docs/architecture.md, under a task name of the test's choosing."""
-    manual = (request.config.rootpath / "docs/architecture.md").read_text(encoding="utf-8")
-    example = manual.split("```python\n")[1].split("```")[0]
+    """The example of docs/python.md, under a task name of the test's choosing."""
+    manual = (request.config.rootpath / "docs/python.md").read_text(encoding="utf-8")
+    example = manual.split("```python\n")[-1].split("```")[0]
 
     def install(name):
         (tmp_path / "my_tasks.py").write_text(example.replace("sciq-closed", name), encoding="utf-8")

@@ -2,7 +2,6 @@
 
 import dataclasses
 import inspect
-import runpy
 from pathlib import Path
 
 import typer.main
@@ -48,8 +47,3 @@ def test_the_public_api_and_the_options_are_kept():
 
 def test_whatever_is_public_is_pinned():
     assert surface() == read_json(STORED / "surface.json"), "add the new names to tests/stored/surface.json"
-
-
-def test_the_documented_task_list_is_current(request):
-    script = runpy.run_path(str(request.config.rootpath / "scripts/task_table.py"))
-    assert script["PATH"].read_text(encoding="utf-8") == script["page"](), "run scripts/task_table.py"

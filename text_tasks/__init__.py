@@ -41,7 +41,7 @@ _BY_TOPIC = {
 }
 _MINIMIND = ("ceval-valid", "cmmlu", "arc_easy", "piqa", "openbookqa", "hellaswag", "social_iqa")
 _TINY = ("builtin-prose", "ptb", "builtin-pairs", "blimp-mini", "arc_easy", "copa", "sling-mini", "xcopa_zh")
-"""docs/performance.md has the measurement that chose them."""
+"""benchmarks/README.md has the measurement that chose them."""
 
 TASKS: tuple[Task | Suite, ...] = (
     *(replace(task, topic=topic) for topic, tasks in _BY_TOPIC.items() for task in tasks),

@@ -1,4 +1,4 @@
-"""Run generated programs inside bubblewrap. docs/tasks.md says what that does and does not protect against."""
+"""Run generated programs inside bubblewrap. docs/internals/benchmarks.md has the limits of that protection."""
 
 import contextlib
 import functools

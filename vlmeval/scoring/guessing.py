@@ -1,4 +1,4 @@
-"""Rules that answer a task without reading its questions. docs/scores.md explains them.
+"""Rules that answer a task without reading its questions. docs/internals/scoring.md explains them.
 
 A rule gives a response to each item, as a model does. So the task's own scorer scores it, whatever its metric.
 """

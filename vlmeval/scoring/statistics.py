@@ -1,4 +1,4 @@
-"""Intervals and paired tests for any metric, by resampling whole clusters. docs/scores.md explains the choices."""
+"""Intervals and paired tests for any metric, by resampling whole clusters. docs/internals/scoring.md says why."""
 
 import math
 from collections import defaultdict

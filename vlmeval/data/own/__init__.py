@@ -1,4 +1,4 @@
-"""Compile a user's data file to a task. docs/own-data.md is the specification."""
+"""Compile a user's data file to a task. docs/own-data.md and docs/internals/files.md have the rules."""
 
 from dataclasses import replace
 from pathlib import Path

@@ -8,5 +8,5 @@ Every kind of answer goes through the same steps:
 3. `deciding` drops those that are denied or only supposed, prefers the most plainly declared, and gives up on rivals.
 
 `references` finds the part of a reference that answers.
-`words` has each language's words for these steps. docs/scores.md has the measured rates.
+`words` has each language's words for these steps. benchmarks/README.md has the measured rates.
 """
