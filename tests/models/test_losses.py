@@ -376,3 +376,12 @@ def test_a_very_long_text_is_scored_in_parts_that_lose_nothing(llm, monkeypatch,
     assert "".join(part["prompt"] for part in parts) == text and (parts[1]["id"], short["id"]) == ("0/2", "1")
     assert all(part["prompt"].endswith(line) and len(part["prompt"]) <= 100 for part in parts[:-1])
     assert "scored in parts" in " ".join(entry["warnings"])
+
+
+def test_bits_per_byte_are_compared_by_one_formula(cli, llm):
+    file = making.jsonl(Path("t.jsonl"), [{"text": f"Text {at}."} for at in range(8)])
+    vlmeval.evaluate(llm, file, out="without-eos")
+    vlmeval.evaluate(llm, file, out="with-eos", metric="loss")
+    cli("compare", "without-eos", "with-eos", "--metric", "bits_per_byte", "--out", "both")
+    [row] = making.read_json("both/comparison.json")["tasks"]["t"]["pairs"][0]["rows"]
+    assert row["difference"]["value"] == pytest.approx(0, abs=1e-5)

@@ -142,7 +142,9 @@ def _metrics(name: str, runs: Sequence[Run], wanted: str | None) -> list[Metric]
     """The metrics to compare. The first is also compared by category."""
     names_by_run = [{metric.name for metric in run.tasks[name].scorer.metrics} for run in runs]
     common = set.intersection(*names_by_run)
-    metrics = [metric for metric in runs[0].tasks[name].scorer.metrics if metric.name in common]
+    # One formula must serve all runs, and only the plainest scorer's needs no count that another lacks.
+    plainest = min((run.tasks[name].scorer for run in runs), key=lambda scorer: len(scorer.metrics))
+    metrics = [metric for metric in plainest.metrics if metric.name in common]
     if not metrics:
         raise VlmevalError(f"The runs scored {name} in different ways, and have no metric of it in common.")
     # A figure for each token means nothing across tokenizers.
