@@ -6,7 +6,7 @@ import openpyxl
 import pytest
 
 from vlmeval import VlmevalError
-from vlmeval.data.decoding import encoding_of
+from vlmeval.data.decoding import decode, encoding_of
 from vlmeval.data.tables import read_file
 
 EXPECTED = (
@@ -117,3 +117,16 @@ def test_a_wrapper_holds_the_rows(beside, key, row):
 
 def test_a_corpus_that_holds_replacement_characters_is_still_utf8():
     assert encoding_of("corpus.txt", "caf\ufffd cr\ufffdme br\ufffdl\ufffde\n".encode()) == "utf-8"
+
+
+@pytest.mark.parametrize("word", ["élève", "It’s", "Müller"])
+def test_a_western_file_is_not_taken_for_gbk(word):
+    text = f"question,answer\n{word},A\n"
+    assert decode("q.csv", text.encode("cp1252")) == (text, "Windows-1252")
+
+
+def test_utf8_that_lost_a_byte_is_not_taken_for_gbk():
+    content = '{"question": "对比报告", "answer": "不在任务中"}\n'.encode()
+    for at in (at for at, byte in enumerate(content) if byte > 127):
+        with pytest.raises(VlmevalError, match="line 1"):
+            decode("q.jsonl", content[:at] + content[at + 1 :])

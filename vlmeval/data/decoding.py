@@ -1,4 +1,7 @@
-"""Turn a text file's bytes into text, however it was saved."""
+"""Turn a text file's bytes into text, however it was saved.
+
+charset_normalizer does not serve: it reads some short Windows-1252 files, and some UTF-8 with a damaged byte, as GBK.
+"""
 
 import codecs
 import re
