@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from vlmeval.atomic import replacing
 from vlmeval.data import arrow, hub
 from vlmeval.data.arrow import Row
 from vlmeval.data.sources import read_source
@@ -40,13 +41,9 @@ def copy_source(source: Source, root: Path) -> list[Path]:
 
 
 def _create(target: Path, write: Callable[[Path], object]) -> None:
-    """Whole or not at all."""
-    if target.exists():
-        return
-    target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f".{target.name}.vlmeval-partial")
-    write(partial)
-    partial.replace(target)
+    if not target.exists():
+        with replacing(target) as partial:
+            write(partial)
 
 
 def _copy_split(source: Source, rows: list[Row], target: Path) -> None:

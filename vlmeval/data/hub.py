@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from vlmeval.atomic import replacing
 from vlmeval.data import arrow, cards
 from vlmeval.data.conversion import converted
 from vlmeval.data.network import PATIENCE, fetch, hub_trouble
@@ -173,8 +174,5 @@ def _cache_folder() -> Path:
 
 
 def _store(path: Path, content: bytes) -> None:
-    """By way of another name, so that an interrupted write is never taken for the cached file."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_suffix(".partial")
-    partial.write_bytes(content)
-    partial.replace(path)
+    with replacing(path, shared=True) as partial:
+        partial.write_bytes(content)

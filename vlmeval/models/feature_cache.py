@@ -10,9 +10,11 @@ from pathlib import Path
 import safetensors.torch
 import torch
 
+from vlmeval.atomic import replacing
+
 MOST_BYTES = 2 << 30
 _TRIMS_WHILE_FILLING = 20
-_ENTRY = re.compile(r"[0-9a-f]{40}\.features(\.\d+)?")
+_ENTRY = re.compile(r"\.?[0-9a-f]{40}\.features(\.\d+\.vlmeval-partial)?")  # Also what a killed worker left.
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
@@ -50,14 +52,9 @@ class FeatureCache:
 
     def put(self, entry: Path, rows: torch.Tensor) -> None:
         stored = _as_bytes({"rows": rows})
-        partial = entry.with_name(f"{entry.name}.{os.getpid()}")  # Other workers may write the same entry.
         with contextlib.suppress(OSError):  # A full or read-only disk must not fail the item.
-            entry.parent.mkdir(parents=True, exist_ok=True)
-            try:
+            with replacing(entry, shared=True) as partial:
                 partial.write_bytes(hashlib.sha256(stored).digest() + stored)
-                partial.replace(entry)
-            finally:
-                partial.unlink(missing_ok=True)
             self._added_since_trim += len(stored)
             if self._added_since_trim >= MOST_BYTES / _TRIMS_WHILE_FILLING:
                 self._added_since_trim = 0

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from vlmeval.atomic import replacing
 from vlmeval.errors import VlmevalError
 from vlmeval.records import dumps
 from vlmeval.store.format import Record
@@ -24,15 +25,9 @@ class Damaged(VlmevalError):
 def write_file(path: Path, content: str | bytes | Iterable[str]) -> None:
     """A crash or a full disk leaves the old file."""
     parts = [content] if isinstance(content, str | bytes) else content
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.vlmeval-partial")  # No name that a user's file could have.
-    try:
-        with partial.open("wb") as file:
-            for part in parts:
-                file.write(part.encode(errors="replace") if isinstance(part, str) else part)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with replacing(path) as partial, partial.open("wb") as file:
+        for part in parts:
+            file.write(part.encode(errors="replace") if isinstance(part, str) else part)
 
 
 # The text goes through the standard library, since msgspec's own JSON refuses half a character, which replies can hold.
