@@ -1,3 +1,4 @@
+import asyncio
 import base64
 import io
 import itertools
@@ -8,8 +9,10 @@ import sys
 import threading
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import httpx
 import pytest
@@ -21,7 +24,7 @@ from vlmeval.models.server import connection
 from vlmeval.models.server.backend import open_server
 
 import making
-from harness import ask, generate, in_order, picture, rank
+from harness import ask, generate, picture, rank
 from serving import chat_server, completion, free_port, minimind_server, printed_command, server
 
 
@@ -63,19 +66,50 @@ def test_failures_are_retried_within_limits_and_never_become_replies(cli):
         hang.set()
     lines = {line["id"]: line for line in making.read_jsonl("run/samples/q.jsonl")}
     assert outcome.status == 1 and [name for name, line in lines.items() if line["status"] != "error"] == ["429"]
-    assert [asked[name] for name in ("429", "500", "400", "slow")] == [3, connection.ATTEMPTS, 1, connection.ATTEMPTS]
+    assert [asked[name] for name in ("429", "500", "400", "html", "slow")] == [3, 4, 1, 4, 4]
     assert "--timeout of 0.5 seconds" in lines["slow"]["error"] and "malformed" in lines["html"]["error"]
 
 
-def test_retry_after_is_honoured():
-    waits = []
+@pytest.mark.parametrize(
+    ("reply", "expected", "said"),
+    [
+        ((408, b""), [0.5, 1, 2], "408"),
+        ((529, b""), [0.5, 1, 2], "529"),
+        ((200, b'data: {"error": "out of memory"}\n\n'), [0.5, 1, 2], "out of memory"),
+        ((429, b"", {"Retry-After": "120"}), [120] * 3, "429"),
+        ((429, b"", {"Retry-After": "121"}), [], "121 seconds"),
+        ((404, b"", {"Retry-After": "7"}), [], "404"),
+    ],
+)
+def test_the_waits_between_attempts(monkeypatch, reply, expected, said):
+    sleep = mock.AsyncMock()
+    monkeypatch.setattr(connection, "BACK_OFF", 0.5)
+    monkeypatch.setattr("httpx_retries.retry.asyncio", mock.Mock(sleep=sleep))
     with (
-        chat_server(lambda text, _: (429, b"", {"Retry-After": "7"})) as url,
-        open_server(url, vlmeval.settings.Settings(), "NO_KEY") as backend,
+        server(lambda *_: reply) as url,
+        connection.connect(url, "NO_KEY", 60, {}) as connected,
+        pytest.raises(connection.Failure, match=said),
     ):
-        backend._endpoint.connection.stopping.wait = waits.append
-        assert "429" in in_order(backend, [generate("hi", chat=True)])[0].error
-    assert waits == [7] * (connection.ATTEMPTS - 1)
+        connected.post("completions", {})
+    assert [call.args[0] for call in sleep.call_args_list] == expected
+
+
+def test_closing_does_not_wait_for_a_retry(monkeypatch):
+    waiting, woke = threading.Event(), []
+
+    async def sleep(seconds):
+        waiting.set()
+        woke.append(await asyncio.sleep(seconds))
+
+    monkeypatch.setattr("httpx_retries.retry.asyncio", mock.Mock(sleep=sleep))
+    with (
+        server(lambda *_: (429, b"", {"Retry-After": "30"})) as url,
+        ThreadPoolExecutor() as pool,
+        connection.connect(url, "NO_KEY", 60, {}) as connected,
+    ):
+        pool.submit(connected.post, "completions", {})
+        assert waiting.wait(60)
+    assert not woke
 
 
 def test_concurrency_is_bounded():

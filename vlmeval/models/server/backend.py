@@ -66,7 +66,7 @@ def open_server(address: str, options: ModelOptions, key_variable: str) -> Itera
 def _listed_names(connection: Connection, key_variable: str) -> dict[str, list[str]]:
     """Each model's id, and its other names. As the first request, this also finds a wrong address or key."""
     try:
-        reply = connection.send("models")
+        reply = connection.get("models")
     except Failure as failure:
         raise VlmevalError(f"{connection.address} cannot be reached ({failure.cause}). Is it running?") from failure
     if reply.status_code in (401, 403):
@@ -227,9 +227,7 @@ class ServerBackend:
         return {"path": "server", "batch": batch, "greedy by": dict(self._endpoint.greedy)}
 
     def answer(self, requests: Sequence[Request]) -> Iterator[tuple[Request, Response]]:
-        stopping = self._endpoint.connection.stopping
         pool = ThreadPoolExecutor(self._concurrency)
-        stopping.clear()
         failures = 0
         any_answered = False
         try:
@@ -247,9 +245,6 @@ class ServerBackend:
                         raise VlmevalError(str(error))
                     if cause := trials.why_down(self._endpoint, request.chat):
                         raise ServerDown(f"{self._endpoint.connection.address} no longer answers ({cause})")
-        except BaseException:  # Ctrl-C must not wait for retries.
-            stopping.set()
-            raise
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 

@@ -1,19 +1,17 @@
 """Requests to a server: its address and key, a deadline for each, and retries."""
 
 import contextlib
-import email.utils
 import ipaddress
 import json
 import os
 import re
-import threading
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import anyio
 import httpx
 from anyio.from_thread import BlockingPortal, start_blocking_portal
+from httpx_retries import Retry, RetryTransport
 
 from vlmeval.errors import ItemError, VlmevalError, first_line
 from vlmeval.redacting import withheld
@@ -21,6 +19,7 @@ from vlmeval.redacting import withheld
 ATTEMPTS = 4
 BACK_OFF = 0.5  # Seconds, doubled at each attempt.
 _LONGEST_WAIT = 120
+_MAY_PASS = (408, 429, *range(500, 1000))
 _SHORTEST_KEY = 8  # A shorter one is a placeholder for a server that needs none, and may be an ordinary word.
 
 
@@ -35,50 +34,57 @@ class Failure(ItemError):
     @property
     def may_pass(self) -> bool:
         """It says more of the server's state than of the request."""
-        return self.status is None or self.status in (408, 429) or self.status >= 500
+        return self.status is None or self.status in _MAY_PASS
 
 
-class Connection:
+class _Retry(Retry):
+    def parse_retry_after(self, retry_after: str) -> float:
+        """A longer wait means a spent quota, and trying sooner would only stall the run."""
+        wait = super().parse_retry_after(retry_after)
+        if wait > _LONGEST_WAIT:
+            raise Failure(f"it asks for a wait of {wait:.0f} seconds")
+        return wait
+
+
+class Connection(httpx.AsyncBaseTransport):
     """Any thread may use it. Requests run on an event loop, as only there can one be broken off at any point."""
 
     def __init__(
         self, client: httpx.AsyncClient, portal: BlockingPortal, secrets: Sequence[tuple[str, bool]], timeout: float
     ) -> None:
         self.address = str(client.base_url).rstrip("/")
-        self.stopping = threading.Event()
-        """Ends the waits between attempts."""
         self._client = client
         self._portal = portal
         self._secrets = [text for text, _ in secrets]
         self._credentials = [text for text, is_credential in secrets if is_credential and len(text) >= _SHORTEST_KEY]
         self._timeout = timeout
 
-    def send(self, path: str, body: dict[str, Any] | None = None) -> httpx.Response:
-        """One attempt. With no body it is a GET."""
-
-        async def within_deadline() -> httpx.Response:
-            with anyio.fail_after(self._timeout):  # httpx's own limits are for each read, and a reply may drip.
-                return await self._client.request("GET" if body is None else "POST", path, json=body)
-
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        """One attempt."""
         try:
-            return self._portal.call(within_deadline)
+            with anyio.fail_after(self._timeout):  # httpx's own limits are for each read, and a reply may drip.
+                return await self._client.send(request)
         except TimeoutError as error:
             raise Failure(f"no whole reply came within the --timeout of {self._timeout:g} seconds") from error
         except httpx.HTTPError as error:
             raise Failure(f"{type(error).__name__}, {_without(self._secrets, first_line(error))}") from error
 
+    def get(self, path: str) -> httpx.Response:
+        return self._portal.call(self.handle_async_request, self._client.build_request("GET", path))
+
     def post(self, path: str, body: dict[str, Any], attempts: int = ATTEMPTS) -> Any:
         """The server's JSON reply. A failure that may pass is tried again, after a longer wait each time."""
-        for attempt in range(1, attempts + 1):
-            wait = BACK_OFF * 2 ** (attempt - 1)
-            try:
-                reply = self.send(path, body)
-                wait = max(wait, _retry_after(reply.headers.get("Retry-After", "")))
-                return self._content(reply)
-            except Failure as failure:
-                is_last = attempt == attempts or not failure.may_pass or wait > _LONGEST_WAIT
-                if is_last or self.stopping.wait(wait):
-                    raise
+        retry = _Retry(
+            total=attempts - 1,
+            allowed_methods=["POST"],
+            status_forcelist=_MAY_PASS,
+            retry_on_exceptions=[Failure],
+            backoff_factor=BACK_OFF / 2,
+            backoff_jitter=0,
+            validate_response=lambda reply: self._content(reply) if reply.is_success else None,
+        )
+        request = self._client.build_request("POST", path, json=body)
+        return self._content(self._portal.call(RetryTransport(self, retry).handle_async_request, request))
 
     def without_credentials(self, text: str) -> str:
         """For a model's reply, which may rightly hold other texts of `--request`, such as a list of choices."""
@@ -130,8 +136,10 @@ def connect(base: str, key_variable: str, timeout: float, fields: Mapping[str, A
     # A proxy's localhost is not ours. Given a transport, httpx ignores http_proxy and the like.
     transport = httpx.AsyncHTTPTransport() if _is_this_machine(url.host) else None
     client = httpx.AsyncClient(base_url=url, headers=headers, transport=transport, timeout=None)
-    with start_blocking_portal() as portal, portal.wrap_async_context_manager(client):
-        yield Connection(client, portal, list(withheld({"api_key": key, "request": fields})), timeout)
+    with start_blocking_portal() as portal:
+        with portal.wrap_async_context_manager(client):
+            yield Connection(client, portal, list(withheld({"api_key": key, "request": fields})), timeout)
+        portal.call(portal.stop, True)  # Or it would wait for the retries of work that was given up.
 
 
 def _is_this_machine(host: str) -> bool:
@@ -140,13 +148,3 @@ def _is_this_machine(host: str) -> bool:
     except ValueError:
         return host.rpartition(".")[2] == "localhost"
     return address.is_loopback or address.is_unspecified
-
-
-def _retry_after(header: str) -> float:
-    """The seconds to wait, from a header that gives either seconds or a date."""
-    try:
-        if header[:1].isdigit():
-            return float(header)
-        return email.utils.parsedate_to_datetime(header).timestamp() - time.time()
-    except (TypeError, ValueError):
-        return 0.0
