@@ -4,26 +4,19 @@ import codecs
 import io
 import itertools
 import json
-import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from vlmeval.data.decoding import decode, encoding_of
-from vlmeval.data.json_tables import DECODER, Value, items_within, json_rows, line_rows, scan
+from vlmeval.data.json_tables import items_within, json_rows, line_rows, scan
 from vlmeval.data.parquet_tables import parquet_rows
-from vlmeval.data.tables import JSON_SUFFIXES, Table, TableRow, column_key, unreadable, with_rows
+from vlmeval.data.tables import JSON_SUFFIXES, Table, column_key, unreadable, with_rows
 from vlmeval.errors import VlmevalError
 
 _FIRST_READ = 1 << 16  # Bytes.
-_LONGEST_ROW = 1 << 24  # Characters. A first object that is still open after these is taken for a wrapper.
+_LONGEST_ROW = 1 << 24  # Characters. A first value that is still open after these is taken for a wrapper.
 _LONGEST_WORD = 12  # A cut inside `-Infinity` or an escaped character is reported from that word's start.
-_ITEM_START = re.compile(r"[^ \t\n]")
-_ITEM_END = re.compile(r"[ \t\n]*[,\]]")
 _WITHIN_CHARACTERS = bytes(range(0x30, 0x100))  # No other byte is part of a longer character, in UTF-8 or GBK.
-
-
-class _TooShort(Exception):
-    """The text ends before the rows do."""
 
 
 def read_head(path: Path, expected: Collection[str], rows: int) -> Table | None:
@@ -45,12 +38,25 @@ def read_head(path: Path, expected: Collection[str], rows: int) -> Table | None:
 
 
 def _json_head(name: str, file: io.BufferedReader, known: set[str], count: int) -> Table | None:
+    """With the whole file's own parser: ijson gives 1e-05 as 0.00001, refuses NaN and lets a key be given twice."""
     for text, encoding, whole in _beginnings(name, file):
-        try:
-            rows = _first_rows(name, text, whole, known, count)
-        except _TooShort:
-            continue
-        return None if rows is None else Table(rows, encoding)
+        opening = text.lstrip()[:1]
+        if opening == "`":  # A fence: pasted from a chat, and so not large.
+            return None
+        is_array = opening == "[" and len(list(itertools.islice(scan(text), 2))) == 1
+        scanned = scan(text, text.index("[") + 1 if is_array else 0)
+        values = list(itertools.islice((value for value in scanned if value.content != {}), count))  # {} is no row.
+        faults = [value.fault for value in values if value.fault]
+        is_cut = any(_ran_out(fault, text) for fault in faults) if faults else len(values) < count
+        if is_cut and not whole:
+            if len(values) == 1 and len(text) > _LONGEST_ROW:
+                return None
+        elif is_array:  # Read as if it were closed after the wanted items.
+            return Table(json_rows(name, text if faults or is_cut else text[: values[-1].end] + "]", known), encoding)
+        elif len(values) == 1 and items_within(values[0].content, known) is not None:
+            return None
+        else:
+            return Table(line_rows(name, values), encoding)
     return None
 
 
@@ -81,78 +87,8 @@ def _whole_characters(name: str, content: bytes) -> bytes:
     return content[: len(content) - len(unfinished)]
 
 
-def _first_rows(name: str, text: str, whole: bool, known: set[str], count: int) -> list[TableRow] | None:
-    opening = text.lstrip()[:1]
-    if opening == "`":  # A fence: pasted from a chat, and so not large.
-        return None
-    values = scan(text)
-    first = next(values, None)
-    if first is None:
-        _need_whole(whole)
-        return []
-    if first.fault and opening == "[":
-        return _first_items(name, text, whole, count)
-    if not whole and _is_cut(first, text) and len(text) > _LONGEST_ROW:
-        return None
-    if not first.fault and not text[first.end :].replace(",", "").strip():  # The only value may hold the rows.
-        _need_whole(whole)
-        if opening == "[":
-            return _first_items(name, text, whole, count)
-        if items_within(first.content, known) is not None:
-            return None
-    return _first_lines(name, itertools.chain([first], values), text, whole, count)
-
-
-def _first_lines(name: str, scanned: Iterator[Value], text: str, whole: bool, count: int) -> list[TableRow]:
-    values = []
-    for value in scanned:
-        if not whole and _is_cut(value, text):
-            raise _TooShort
-        values.append(value)
-        if value.content != {}:  # An empty object is no row.
-            count -= 1
-        if count <= 0:
-            return line_rows(name, values)
-    if not any(value.fault for value in values):
-        _need_whole(whole)
-    return line_rows(name, values)
-
-
-def _first_items(name: str, text: str, whole: bool, count: int) -> list[TableRow]:
-    """Find where the wanted items end, and read the array as if it were closed there."""
-    at = text.index("[") + 1
-    while start := _ITEM_START.search(text, at):
-        try:
-            item, end = DECODER.raw_decode(text, start.start())
-        except (ValueError, RecursionError) as error:
-            if _ran_out(error, text):
-                break
-            return json_rows(name, text, set())  # It reports the fault, with its line.
-        if item != {}:
-            count -= 1
-        if count <= 0:
-            return json_rows(name, text[:end] + "]", set())
-        after = _ITEM_END.match(text, end)
-        if not after:
-            if text[end:].strip():  # A comma is missing.
-                return json_rows(name, text, set())
-            break
-        at = after.end()
-    _need_whole(whole)
-    return json_rows(name, text, set())
-
-
-def _need_whole(whole: bool) -> None:
-    if not whole:
-        raise _TooShort
-
-
-def _is_cut(value: Value, text: str) -> bool:
-    """Whether the value might read otherwise if the text went on."""
-    return value.end == len(text) or _ran_out(value.fault, text)
-
-
-def _ran_out(error: Exception | None, text: str) -> bool:
+def _ran_out(error: Exception, text: str) -> bool:
+    """Whether the fault might be gone if the text went on."""
     if not isinstance(error, json.JSONDecodeError):
         return False
     return error.msg.startswith("Unterminated string") or error.pos >= len(text) - _LONGEST_WORD

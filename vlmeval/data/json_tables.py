@@ -32,9 +32,8 @@ def json_rows(name: str, text: str, known: set[str]) -> list[TableRow]:
     return line_rows(name, values)
 
 
-def scan(text: str) -> Iterator[Value]:
-    at = 0
-    line = 1
+def scan(text: str, at: int = 0) -> Iterator[Value]:
+    line = 1 + text.count("\n", 0, at)
     faults = 0
     while found := _VALUE_START.search(text, at):
         start = found.start()
