@@ -12,6 +12,7 @@ MAX_NESTING = 32
 _MOST_FAULTS = 100
 _ROW_KEYS = {"question", "text", "id"}
 _WRAPPER_KEYS = {"data", "rows", "items", "records", "questions", "samples", "annotations"}
+_TURN_KEYS = ({"role", "content"}, {"from", "value"})
 _VALUE_START = re.compile(r"[^\s,]")
 
 
@@ -39,14 +40,12 @@ def scan(text: str, at: int = 0) -> Iterator[Value]:
         start = found.start()
         line += text.count("\n", at, start)
         try:
-            content, at = DECODER.raw_decode(text, start)
+            content, at = _DECODER.raw_decode(text, start)
             _check_nesting(content)
             yield Value(line, content, at)
         except (ValueError, RecursionError) as error:
             # With an object on each line, reading can go on at the next, and report the other faults too.
-            at = text.find("\n", start)
-            if at == -1:
-                at = len(text)
+            at = end if (end := text.find("\n", start)) != -1 else len(text)
             one_per_line = text[start] != "[" and text[start:at].strip() != "{"
             where = line if one_per_line else getattr(error, "lineno", line)
             yield Value(where, None, at, error)
@@ -76,15 +75,11 @@ def items_within(content: Any, known: set[str]) -> list[Any] | None:
     key = column_key(lists[0])
     outer = known & set(map(column_key, content))
     inner = known & set(map(column_key, items[0]))
-    if not outer:
-        return items
     # A wrapper too may have a column's name, as {"conversations": [{"conversations": ...}]} has.
-    if outer == {key} and (key in inner or len(inner) > 1 or any(map(_holds_turns, items[0].values()))):
-        return items
+    is_named = outer == {key} and (key in inner or len(inner) > 1 or any(map(_holds_turns, items[0].values())))
     # So may a remark on the whole file, as in {"category": "maths", "data": [...]}.
-    if key in _WRAPPER_KEYS and len(inner) > len(outer):
-        return items
-    return None
+    has_remark = key in _WRAPPER_KEYS and len(inner) > len(outer)
+    return items if not outer or is_named or has_remark else None
 
 
 def _holds_objects(content: Any) -> bool:
@@ -92,10 +87,7 @@ def _holds_objects(content: Any) -> bool:
 
 
 def _holds_turns(content: Any) -> bool:
-    if not _holds_objects(content):
-        return False
-    keys = content[0].keys()
-    return keys >= {"role", "content"} or keys >= {"from", "value"}
+    return _holds_objects(content) and any(content[0].keys() >= keys for keys in _TURN_KEYS)
 
 
 def _rows(placed: list[tuple[str, Any]]) -> list[TableRow]:
@@ -113,11 +105,8 @@ def _cause(value: Value) -> str:
 def _check_nesting(content: Any, depth: int = 0) -> None:
     if depth > MAX_NESTING:
         raise RecursionError
-    if isinstance(content, dict):
-        for inner in content.values():
-            _check_nesting(inner, depth + 1)
-    elif isinstance(content, list):
-        for inner in content:
+    if isinstance(content, dict | list):
+        for inner in content.values() if isinstance(content, dict) else content:
             _check_nesting(inner, depth + 1)
 
 
@@ -131,4 +120,4 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 # Numbers stay as they were written: 1.10 is not 1.1 to an exact match.
-DECODER = json.JSONDecoder(parse_float=Number, parse_int=Number, object_pairs_hook=_unique_keys)
+_DECODER = json.JSONDecoder(parse_float=Number, parse_int=Number, object_pairs_hook=_unique_keys)
