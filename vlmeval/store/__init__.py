@@ -1,1 +1,1 @@
-"""The run folder: its declared format, the journal and atomic writes. It decides nothing."""
+"""The run folder: its declared format and the journal. It decides nothing."""
