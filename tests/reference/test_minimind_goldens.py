@@ -96,7 +96,8 @@ def test_the_trained_checkpoints(shared, tmp_path):
     assert "about the baseline" in (out / "report.html").read_text(encoding="utf-8")
 
     def verdicts(*runs):
-        rows = compare([tmp_path / run for run in runs]).tasks["questions"].pairs[0].rows
+        """By the reference's own rule. `match` also takes the early model's "yellow square" for yellow."""
+        rows = compare([tmp_path / run for run in runs], "exact_match").tasks["questions"].pairs[0].rows
         return {row.category: row.verdict for row in rows}
 
     assert (
