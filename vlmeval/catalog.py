@@ -98,7 +98,7 @@ def resolve(names: Iterable[TaskName], options: FileOptions, need_pictures: bool
         try:
             for task in _resolve(name, options, need_pictures):
                 found.append(task)
-                if isinstance(task, FileTask):
+                if isinstance(task, FileTask) and not isinstance(name, Task):
                     paths[id(task)] = Path(str(name)).expanduser()
         except VlmevalError as error:
             if len(distinct) == 1:  # It may come with commands that settle it.

@@ -1,7 +1,10 @@
 """`vlmeval score` gives each reply to the item that it was made for, or refuses."""
 
 import contextlib
+import os
 import random
+import subprocess
+import sys
 from pathlib import Path
 
 import pandas
@@ -245,3 +248,11 @@ def test_replies_are_never_scored_against_themselves(cli):
     forgotten = cli("score", sums())
     assert "name it with --predictions" in forgotten.said and not forgotten.commands
     assert "Name their file with --predictions" in cli("score", "pope").said
+
+
+def test_chinese_headers_are_scored_under_an_ascii_locale():
+    Path("r.csv").write_text("问题,答案,模型回答\n首都是哪里？,北京,北京。\n", encoding="utf-8")
+    locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    command = [sys.executable, "-m", "vlmeval", "score", "r.csv", "--out", "run"]
+    subprocess.run(command, env=os.environ | locale, check=True, capture_output=True)
+    assert pairs() == [("北京", "北京。")]
