@@ -106,11 +106,10 @@ def distinct_metrics(task: TaskResult) -> dict[str, Figure]:
 
 
 def metrics_table(task: TaskResult) -> Table:
-    rows = []
-    for name, figure in distinct_metrics(task).items():
-        rows.append([wording.metric_label(name, figure), *figure_cells(figure)])
+    figures = distinct_metrics(task)
+    rows = [[wording.metric_label(name, figure), *figure_cells(figure)] for name, figure in figures.items()]
     table = Table([tr("metric"), *figure_titles()], rows)
-    counts = [counted(task, figure) for figure in distinct_metrics(task).values()]
+    counts = [counted(task, figure) for figure in figures.values()]
     return with_counts(table, counts) if any(figure.covers for figure in task.metrics.values()) else table
 
 

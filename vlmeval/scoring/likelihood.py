@@ -24,7 +24,8 @@ def best(values: Sequence[float]) -> int:
 
 def likeliest(values: Sequence[float]) -> list[int]:
     """The indices of all that are tied for the greatest."""
-    return [at for at, value in enumerate(values) if value == max(values)]
+    greatest = max(values, default=None)
+    return [at for at, value in enumerate(values) if value == greatest]
 
 
 def probabilities(loglikelihoods: Sequence[float]) -> list[float]:
