@@ -10,7 +10,7 @@ from pathlib import Path
 
 from vlmeval import Picture, catalog
 from vlmeval.records import Message, Request
-from vlmeval.runs import posing, sharding
+from vlmeval.runs import prompting, sharding
 from vlmeval.runs.selection import select
 from vlmeval.settings import Settings
 
@@ -28,7 +28,7 @@ def flops(given: argparse.Namespace) -> None:
     import torch
 
     from vlmeval.models.local import onednn
-    from vlmeval.models.local.tree import grow
+    from vlmeval.models.local.token_tree import grow
     from vlmeval.models.opening import open_model
     from vlmeval.runs.planning import plan
 
@@ -102,7 +102,8 @@ def shards(given: argparse.Namespace) -> None:
     for shots in (0, 5):
         chosen = select(catalog.registered()["cmmlu"], Settings(data_root=given.data_root, shots=shots))
         posed = (
-            posing.messages(chosen.task, sample, chosen.examples.get(sample.id, ()), True) for sample in chosen.samples
+            prompting.messages(chosen.task, sample, chosen.examples.get(sample.id, ()), True)
+            for sample in chosen.samples
         )
         lists[f"CMMLU {shots}-shot"] = [
             Request("loglikelihood", messages, continuations=tuple("ABCD")) for messages in posed

@@ -10,12 +10,12 @@ import jinja2
 
 import vlmeval
 from vlmeval import Task, catalog, notices
-from vlmeval.analysis import pairwise
+from vlmeval.analysis import pairwise_judging
 from vlmeval.controls import CONTROLS
-from vlmeval.data.own import roles
+from vlmeval.data.user_files import roles
 from vlmeval.languages import retold, speaking, translations
-from vlmeval.reports import browsing, explanations, highlights
-from vlmeval.scoring.named import NAMED
+from vlmeval.reports import explanations, highlights, item_browser
+from vlmeval.scoring.registry import NAMED
 from vlmeval.scoring.sampling import with_samples
 from vlmeval.store.outputs import Verdict
 
@@ -40,7 +40,7 @@ def in_the_code():
 
 
 def stored_in_english():
-    yield from (*browsing.WORDS, *explanations.EXPLANATIONS.values(), *highlights.ON_THE_PICTURE.values())
+    yield from (*item_browser.WORDS, *explanations.EXPLANATIONS.values(), *highlights.ON_THE_PICTURE.values())
     yield from (*get_args(Verdict), *get_args(Task.__annotations__["method"]), "predictions", "prediction", "failed")
     yield from (
         "pictures",
@@ -52,7 +52,7 @@ def stored_in_english():
         "reasoning",
         "spaces between words",
     )
-    yield from (*roles.ROLES, roles.UNUSED, *(metric.name.replace("_", " ") for metric in pairwise._FAULTS))
+    yield from (*roles.ROLES, roles.UNUSED, *(metric.name.replace("_", " ") for metric in pairwise_judging._FAULTS))
     yield from (metric.needs for metric in METRICS if metric.needs)
     for control in CONTROLS.values():
         yield from (control.name, control.label, control.evidence, control.question)
@@ -77,7 +77,7 @@ def test_every_notice_is_translated():
 
 def test_the_script_says_only_what_it_is_given():
     scripts = "".join(file.read_text(encoding="utf-8") for file in (PACKAGE / "reports/templates").iterdir())
-    assert set(re.findall(r'(?:\bsay\(|\bline\(|data-say=)"([^"]+)"', scripts)) <= set(browsing.WORDS)
+    assert set(re.findall(r'(?:\bsay\(|\bline\(|data-say=)"([^"]+)"', scripts)) <= set(item_browser.WORDS)
 
 
 def test_every_metric_is_explained():

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from vlmeval.errors import VlmevalError
 from vlmeval.records import Picture, Response, Sample
 from vlmeval.scoring.metrics import Metric, Score, Scorer
-from vlmeval.scoring.named import scorer
+from vlmeval.scoring.registry import scorer
 from vlmeval.task import Shots, Source, Suite, Task
 from vlmeval.version import __version__
 

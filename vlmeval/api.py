@@ -9,13 +9,13 @@ from typing import Any
 
 import msgspec
 
-from vlmeval import catalog, repeating
-from vlmeval.analysis.publishing import choose_metric, publish, publish_the_rest
+from vlmeval import catalog, config
+from vlmeval.analysis.run_results import choose_metric, publish, publish_the_rest
 from vlmeval.catalog import TaskName
 from vlmeval.controls import WRONG_PICTURE
 from vlmeval.data.joining import join_predictions
-from vlmeval.data.own.answered import answered_task
 from vlmeval.data.predictions import PREDICTION, Predictions, keeping_reply_column
+from vlmeval.data.user_files.with_replies import answered_task
 from vlmeval.errors import VlmevalError
 from vlmeval.invocation import describe_command
 from vlmeval.languages import speaking
@@ -26,13 +26,13 @@ from vlmeval.reports.files import write_reports
 from vlmeval.reports.progress import announce, showing_progress
 from vlmeval.results import Results, public_results
 from vlmeval.runs import planning
-from vlmeval.runs.admission import Admitted, Order, admit, conclude
-from vlmeval.runs.checking import check_options, check_requests
+from vlmeval.runs.preflight import check_options, check_requests
 from vlmeval.runs.provenance import describe_model, describe_predictions
-from vlmeval.runs.recognition import recognise_all
+from vlmeval.runs.resume import Admitted, Order, admit, conclude
 from vlmeval.runs.runner import Worker, run_task
 from vlmeval.runs.sandbox import Sandbox
 from vlmeval.runs.selection import Selection, select_all
+from vlmeval.runs.server_identity import recognise_all
 from vlmeval.scoring.metrics import Scorer
 from vlmeval.settings import Settings, settings_from
 from vlmeval.store.files import locked
@@ -155,11 +155,11 @@ def run(
         info = infos["model"]
         folder = RunFolder(out or default_path(within, info.name, info.identity))
         with locked(folder.path):
-            repeating.claim(folder.path)
+            config.claim(folder.path)
             order = replace(_order(workload.names, settings, label), served=served)
             admitted = admit(folder, describe_model(info), plans, order)
             names = workload.names or [plan.name for plan in plans]
-            repeating.write(folder.path, names, asking)
+            config.write(folder.path, names, asking)
             finished = _carry_out(admitted, {**workload.sandbox, **backends}, folder, progress)
             if ends_command:
                 conclude(folder)

@@ -168,7 +168,7 @@ def _resolve(name: TaskName, options: FileOptions, need_pictures: bool) -> list[
 
         return yaml_tasks(path, options)
     if path.is_file():
-        from vlmeval.data.own import own_task
+        from vlmeval.data.user_files import own_task
 
         return [own_task(path, options, need_pictures)]
     if isinstance(name, str) and "," in name and all(part in registered() for part in name.split(",")):

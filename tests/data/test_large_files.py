@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from vlmeval import VlmevalError
-from vlmeval.data import heads
-from vlmeval.data.heads import read_head
+from vlmeval.data import first_rows
+from vlmeval.data.first_rows import read_head
 from vlmeval.data.tables import Number, read_file
 
 EXPECTED = ("conversations", "question", "answer")
@@ -102,7 +102,7 @@ def test_other_kinds_and_shapes_give_none(monkeypatch, bytes_read):
     assert read_head(written("question\nq\n", "q.csv"), EXPECTED, 1) is None
     assert read_head(written('```json\n{"question": "q"}\n```'), EXPECTED, 1) is None
     assert read_head(written(json.dumps({"data": ROWS[:2]})), EXPECTED, 1) is None
-    monkeypatch.setattr(heads, "_LONGEST_ROW", 100_000)
+    monkeypatch.setattr(first_rows, "_LONGEST_ROW", 100_000)
     for indent in (None, 1):
         bytes_read.clear()
         assert read_head(written(json.dumps({"data": ROWS}, indent=indent)), EXPECTED, 1) is None
@@ -163,7 +163,7 @@ VALUES = st.recursive(
     st.integers(1, 6),
 )
 def test_it_makes_no_difference_where_a_read_ends(monkeypatch, rows, layout, encoding, first_read, count):
-    monkeypatch.setattr(heads, "_FIRST_READ", first_read)
+    monkeypatch.setattr(first_rows, "_FIRST_READ", first_read)
     path = written(LAYOUTS[layout](rows), encoding=encoding)
     head = outcome(read_head, path, EXPECTED, count)
     whole = outcome(read_file, path, EXPECTED)

@@ -9,7 +9,7 @@ import torch
 
 from vlmeval.models import feature_cache
 from vlmeval.models.minimind import encoders
-from vlmeval.models.minimind.vision import MiniMindEyes
+from vlmeval.models.minimind.vision import MiniMindVisionTower
 
 import making
 from harness import ask, picture, rank
@@ -20,9 +20,11 @@ REQUESTS = [rank("Colour?", "red", "blue", pictures=(picture(colour),)) for colo
 @pytest.fixture
 def batches(monkeypatch):
     """The size of each that reaches the encoder."""
-    sizes, encode = [], MiniMindEyes._encode
+    sizes, encode = [], MiniMindVisionTower._encode
     monkeypatch.setattr(
-        MiniMindEyes, "_encode", lambda eyes, given: sizes.append(len(given["pixel_values"])) or encode(eyes, given)
+        MiniMindVisionTower,
+        "_encode",
+        lambda eyes, given: sizes.append(len(given["pixel_values"])) or encode(eyes, given),
     )
     return sizes
 

@@ -10,7 +10,7 @@ from tokenizers import processors
 from torch.nn import functional as F
 
 from vlmeval import Picture, VlmevalError
-from vlmeval.models.local.sight import sight
+from vlmeval.models.local.vision_checks import sight
 from vlmeval.models.opening import open_model
 from vlmeval.records import Message, Request
 from vlmeval.settings import Settings

@@ -3,10 +3,10 @@
 import pytest
 
 from vlmeval import Response, Sample
+from vlmeval.scoring.extraction.letters import read_choice
+from vlmeval.scoring.extraction.numbers import read_number
+from vlmeval.scoring.extraction.yes_no import read_yes_no
 from vlmeval.scoring.matching import MATCH, can_be_matched, with_rivals
-from vlmeval.scoring.reading.letters import read_choice
-from vlmeval.scoring.reading.numbers import read_number
-from vlmeval.scoring.reading.yes_no import read_yes_no
 
 from harness import one
 from making import read_jsonl

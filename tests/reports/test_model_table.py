@@ -9,7 +9,7 @@ import pytest
 import torch
 from PIL import Image
 
-from vlmeval import sweeping
+from vlmeval import sweep
 from vlmeval.reports import figures
 
 import making
@@ -141,7 +141,7 @@ def test_watching_takes_each_whole_version(cli, llm, monkeypatch):
         raise KeyboardInterrupt
 
     acts = trainer()
-    monkeypatch.setattr(sweeping, "time", type("Clock", (), {"sleep": lambda _: next(acts)}))
+    monkeypatch.setattr(sweep, "time", type("Clock", (), {"sleep": lambda _: next(acts)}))
     outcome = cli("sweep", "--watch", file, *texts(), "--out", "sweep")
     compared = read_json("sweep/comparison.json")
     assert outcome.status == 130 and len({run["label"] for run in compared["runs"]}) == 2

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import vlmeval
-from vlmeval.reports import wording
+from vlmeval.reports import formatting
 
 import making
 from harness import scored
@@ -228,8 +228,8 @@ def test_the_first_screen_goes_by_match_where_replies_are_sentences():
 def test_a_shared_command_loses_only_its_folders():
     command = "vlmeval run '/home/li/论文 (最终)/a.pth' piqa ../../li/q.csv --lora=/x/y.pth --out runs/a"
     shown = "vlmeval run …/a.pth piqa …/q.csv --lora=…/y.pth --out runs/a"
-    assert wording.without_folders(wording.shareable_command(command)) == shown
-    assert wording.without_folders("/home/my work (2)/a.png and /tmp/b.png") == "…/a.png and …/b.png"
+    assert formatting.without_folders(formatting.shareable_command(command)) == shown
+    assert formatting.without_folders("/home/my work (2)/a.png and /tmp/b.png") == "…/a.png and …/b.png"
 
 
 def test_numbered_categories_are_in_their_order():

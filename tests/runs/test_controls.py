@@ -9,7 +9,7 @@ from vlmeval import Picture, Sample, VlmevalError
 from vlmeval.controls import CONTROLS, NO_QUESTION, ROTATED, Control
 from vlmeval.data.pictures import are_alike, encode
 from vlmeval.models.local import preparing
-from vlmeval.models.minimind.vision import MiniMindEyes
+from vlmeval.models.minimind.vision import MiniMindVisionTower
 
 import making
 from harness import assert_same_run
@@ -100,9 +100,9 @@ def test_the_wrong_picture_is_seeded_and_never_the_items_own(vlm, model_calls):
 
 
 def test_no_picture_is_encoded_twice(vlm, monkeypatch):
-    encoded, encode = [], MiniMindEyes._encode
+    encoded, encode = [], MiniMindVisionTower._encode
     monkeypatch.setattr(
-        MiniMindEyes, "_encode", lambda eyes, batch: encoded.extend(batch["pixel_values"]) or encode(eyes, batch)
+        MiniMindVisionTower, "_encode", lambda eyes, batch: encoded.extend(batch["pixel_values"]) or encode(eyes, batch)
     )
     monkeypatch.setenv("VLMEVAL_CACHE", "off")
     monkeypatch.setattr(preparing, "_FEATURE_BYTES", 0)

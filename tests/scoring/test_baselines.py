@@ -9,7 +9,7 @@ from scipy import stats
 
 import vlmeval
 from vlmeval import Sample
-from vlmeval.scoring import guessing
+from vlmeval.scoring import baselines
 from vlmeval.scoring.metrics import Metric, Score
 from vlmeval.scoring.statistics import Tally, is_better_than
 
@@ -52,7 +52,7 @@ def test_small_categories_do_not_flatter_the_rule():
         Sample(str(n), "", choices=tuple("ABCD"), gold=draws.randrange(4), categories={"subject": str(n % 50)})
         for n in range(1000)
     ]
-    responses = next(guessing.for_choices(samples, ranked=False)).responses
+    responses = next(baselines.for_choices(samples, ranked=False)).responses
     assert sum(one.text == sample.answers[0] for one, sample in zip(responses, samples, strict=True)) < 290
 
 
@@ -185,7 +185,7 @@ def test_the_commonest_answer_is_known_wherever_it_is_listed(ranked):
             for n, pair in enumerate(pairs)
         ]
     scoring = vlmeval.scorer("acc" if ranked else "choice")
-    rules = guessing.for_choices(samples, ranked)
+    rules = baselines.for_choices(samples, ranked)
     assert max(sum(score.counts["acc"] for score in rule.scores(scoring, samples)) for rule in rules) == 30
 
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vlmeval import Response, Sample, scorer
-from vlmeval.scoring.reading.letters import read_several
+from vlmeval.scoring.extraction.letters import read_several
 from vlmeval.scoring.replies import loops
 
 from harness import figures, one

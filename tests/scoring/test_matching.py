@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from vlmeval.records import Response, Sample
+from vlmeval.scoring.extraction import short_answers
+from vlmeval.scoring.extraction.letters import read_choice, read_several
+from vlmeval.scoring.extraction.variants import loosely
 from vlmeval.scoring.matching import MATCH, can_be_matched, with_rivals
-from vlmeval.scoring.reading import short_answers
-from vlmeval.scoring.reading.letters import read_choice, read_several
-from vlmeval.scoring.reading.variants import loosely
 
 
 def passes(sample, reply):

@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from vlmeval import Metric, scorer
-from vlmeval.analysis import figures
+from vlmeval.analysis import estimates
 from vlmeval.analysis.comparison import with_verdicts
 from vlmeval.scoring.ratings import bradley_terry, ratings
 from vlmeval.scoring.statistics import Tally, difference, estimate, holm
-from vlmeval.store.format import Clusters, Figure
+from vlmeval.store.format import Clusters, Estimate
 from vlmeval.store.outputs import SAME, ComparedRow
 
 ACC = Metric.mean("acc")
@@ -164,10 +164,10 @@ def test_f1_intervals_cover_where_positives_are_rare(positives):
 
 
 def row(axis, before, after):
-    figure = Figure(value=None, low=None, high=None, percent=True, higher_is_better=True)
+    figure = Estimate(value=None, low=None, high=None, percent=True, higher_is_better=True)
     place = {"axis": axis, "category": "", "metric": "acc", "n": 0, "before": figure, "after": figure}
     place["clusters"] = Clusters(count=len(before.rows), kind="groups")
-    return ComparedRow(**place, difference=figures.difference(ACC, before, after), corrected_p=None, verdict=SAME)
+    return ComparedRow(**place, difference=estimates.difference(ACC, before, after), corrected_p=None, verdict=SAME)
 
 
 @pytest.mark.parametrize("size", [1, 6])

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 import msgspec
 
 from vlmeval import notices
-from vlmeval.analysis.figures import tallies, tally
+from vlmeval.analysis.estimates import tallies, tally
 from vlmeval.analysis.scored import Scored, unanswered
 from vlmeval.errors import first_line
 from vlmeval.notices import Notice
-from vlmeval.scoring import guessing, statistics
+from vlmeval.scoring import baselines, statistics
 from vlmeval.scoring.metrics import Metric, is_right
-from vlmeval.store.format import Figure
+from vlmeval.store.format import Estimate
 
 EXACT = "exact_match"
 """Opens the names of lm-eval's figures too. A model that answers in sentences fails these, whatever it knows."""
@@ -25,7 +25,7 @@ def has_baseline(name: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Guesser:
+class BaselineRule:
     rule: str
     scored: Scored
 
@@ -48,7 +48,7 @@ class Baselines:
             rivals, metrics = [], ()
         self._strongest = {metric: _strongest(metric, rivals) for metric in metrics}
 
-    def added_to(self, figures: dict[str, Figure], members: Sequence[int]) -> dict[str, Figure]:
+    def added_to(self, figures: dict[str, Estimate], members: Sequence[int]) -> dict[str, Estimate]:
         """A category is held against the whole task's rule. Its own best would be whichever was lucky there."""
         scored = self.scored
         answered = [index for index in members if scored.samples[index].id not in self._failed]
@@ -58,30 +58,30 @@ class Baselines:
         }
 
 
-def _guessers(scored: Scored) -> Iterator[Guesser]:
+def _guessers(scored: Scored) -> Iterator[BaselineRule]:
     for rule in _rules(scored):
         scores = rule.scores(scored.scorer, scored.samples)
-        yield Guesser(rule.name, replace(scored, responses=rule.responses, scores=scores, controls={}))
+        yield BaselineRule(rule.name, replace(scored, responses=rule.responses, scores=scores, controls={}))
 
 
-def _rules(scored: Scored) -> Iterator[guessing.Rule]:
+def _rules(scored: Scored) -> Iterator[baselines.Rule]:
     """Those that fit the task, and that its journal allows."""
     protocol = scored.header.protocol
     is_closed = all(len(sample.choices) > 1 for sample in scored.samples)
     if scored.header.judged or not scored.scorer.metrics:  # Only a judge could score a rule's replies.
         return
     if is_closed and protocol.method != "preference":  # A pair's first is the chosen one, and no model sees that.
-        yield from guessing.for_choices(scored.samples, ranked=not protocol.has_replies)
+        yield from baselines.for_choices(scored.samples, ranked=not protocol.has_replies)
     if not protocol.has_replies:
-        yield from guessing.uniform_model(scored.samples, scored.responses, scored.vocabulary)
+        yield from baselines.uniform_model(scored.samples, scored.responses, scored.vocabulary)
         return
     if not is_closed:
         right = [bool(is_right(scored.scorer, score)) for score in scored.scores]
-        yield from guessing.for_open_answers(scored.samples, scored.scorer, scored.responses, right)
-    yield from guessing.commonest_reply(scored.responses)
+        yield from baselines.for_open_answers(scored.samples, scored.scorer, scored.responses, right)
+    yield from baselines.commonest_reply(scored.responses)
 
 
-def _strongest(metric: Metric, rivals: Sequence[Guesser]) -> Guesser | None:
+def _strongest(metric: Metric, rivals: Sequence[BaselineRule]) -> BaselineRule | None:
     """On the whole task. Among equals it is the first, which is the plainest."""
     measured = []
     for rival in rivals:
@@ -92,8 +92,13 @@ def _strongest(metric: Metric, rivals: Sequence[Guesser]) -> Guesser | None:
 
 
 def _held_against(
-    figure: Figure, metric: Metric, scored: Scored, guesser: Guesser | None, members: Sequence[int], answered: list[int]
-) -> Figure:
+    figure: Estimate,
+    metric: Metric,
+    scored: Scored,
+    guesser: BaselineRule | None,
+    members: Sequence[int],
+    answered: list[int],
+) -> Estimate:
     """The figure of `members` with its baseline: the guesser's score on them, or chance if that is no worse.
 
     Only those that were `answered` say whether it is beaten.
@@ -104,7 +109,7 @@ def _held_against(
     # Chance has no items to pair with, and needs none: it does not vary.
     beats_chance = not figure.chance or statistics.is_better_than(figure.chance, metric, tally(scored, answered))
     if figure.chance and not _toward_better(metric, guessed - figure.chance) > 1e-12:
-        return _with_baseline(figure, figure.chance, guessing.CHANCE, beats_chance)
+        return _with_baseline(figure, figure.chance, baselines.CHANCE, beats_chance)
     if guesser is None or not math.isfinite(guessed):
         return figure
     by_rule, by_model = tallies([guesser.scored, scored], answered)
@@ -113,7 +118,7 @@ def _held_against(
     return _with_baseline(figure, guessed, guesser.rule, beats)
 
 
-def _with_baseline(figure: Figure, baseline: float, rule: str, beats: bool) -> Figure:
+def _with_baseline(figure: Estimate, baseline: float, rule: str, beats: bool) -> Estimate:
     return msgspec.structs.replace(figure, baseline=baseline, baseline_rule=rule, beats_baseline=bool(beats))
 
 

@@ -9,9 +9,7 @@ from msgspec.structs import replace
 
 from vlmeval import notices
 from vlmeval.analysis import rescoring
-from vlmeval.analysis.cautions import about_long_answers
-from vlmeval.analysis.figures import by_category, clusters, covered, difference, figure, tallies
-from vlmeval.analysis.lineup import (
+from vlmeval.analysis.alignment import (
     Run,
     aligned,
     check_alike,
@@ -21,12 +19,14 @@ from vlmeval.analysis.lineup import (
     scored_by_one_rule,
     task_names,
 )
+from vlmeval.analysis.estimates import by_category, clusters, covered, difference, figure, tallies
+from vlmeval.analysis.leaderboard import standings
 from vlmeval.analysis.scored import Scored
-from vlmeval.analysis.standings import standings
-from vlmeval.analysis.steps import training_steps
+from vlmeval.analysis.training_steps import training_steps
+from vlmeval.analysis.warnings import about_long_answers
 from vlmeval.errors import VlmevalError, suggestion
 from vlmeval.notices import Notice, sentences
-from vlmeval.runs.admission import differences
+from vlmeval.runs.resume import differences
 from vlmeval.scoring.likelihood import best
 from vlmeval.scoring.metrics import Metric, Score, marks_of
 from vlmeval.scoring.statistics import Z_95, Z_POWER, holm

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from msgspec.structs import asdict
 
 from vlmeval import notices
-from vlmeval.analysis.cautions import baseline_of, shown
-from vlmeval.analysis.figures import clusters, difference, figure, tallies
+from vlmeval.analysis.estimates import clusters, difference, figure, tallies
 from vlmeval.analysis.scored import Scored, unanswered
+from vlmeval.analysis.warnings import baseline_of, shown
 from vlmeval.controls import CONTROLS, ROTATED, Control
 from vlmeval.notices import Notice
 from vlmeval.scoring.metrics import Metric, Score
 from vlmeval.scoring.statistics import Tally, least_p
-from vlmeval.store.format import Clusters, ControlFinding, ControlResult, Figure, headline
+from vlmeval.store.format import Clusters, ControlFinding, ControlResult, Estimate, headline
 
 _FOLLOWING = (
     Metric.mean("follows_text", chance="chance"),
@@ -38,7 +38,7 @@ def _answered(scored: Scored, control: Scored, members: Sequence[int]) -> list[i
     return [index for index in members if scored.samples[index].id not in failed]
 
 
-def _following(scored: Scored, rotated: Scored, members: Sequence[int]) -> dict[str, Figure]:
+def _following(scored: Scored, rotated: Scored, members: Sequence[int]) -> dict[str, Estimate]:
     """Each option has moved to the next letter. Only the items whose answer was read both times count."""
     scores = []
     groups = []
@@ -58,7 +58,7 @@ def _picked(scored: Scored, index: int) -> int | None:
     return choices.index(answer) if answer in choices else None
 
 
-def findings(scored: Scored, metrics: dict[str, Figure]) -> dict[str, ControlFinding]:
+def findings(scored: Scored, metrics: dict[str, Estimate]) -> dict[str, ControlFinding]:
     """Each control's result on the whole task, with its verdict."""
     found = {}
     for name, result in results(scored, headline(metrics), scored.everything).items():
@@ -71,7 +71,7 @@ def findings(scored: Scored, metrics: dict[str, Figure]) -> dict[str, ControlFin
     return found
 
 
-def _verdict(control: Control, result: ControlResult, own: Figure, altered: Clusters) -> Notice:
+def _verdict(control: Control, result: ControlResult, own: Estimate, altered: Clusters) -> Notice:
     if (text := result.follows_text) and (letter := result.follows_letter):
         by_text, by_letter, chance = (shown(share or 0, True) for share in (text.value, letter.value, text.chance))
         return notices.FOLLOWS(text=by_text, letter=by_letter, chance=chance)

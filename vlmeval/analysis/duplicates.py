@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from vlmeval.records import Sample, content_hash
-from vlmeval.scoring.reading.text import bare
+from vlmeval.scoring.extraction.text import bare
 
 _MEDIA_MARK = re.compile(r"(?i)<[|｜]?\w*(image|img|vision|video|audio)[\w ]*[|｜]?>|\[IMG\]|@{16}")
 """As a file or a chat template writes it: `<image>`, `<|image_pad|>`, `<IMG_CONTEXT>`, or MiniMind-V's run of @."""

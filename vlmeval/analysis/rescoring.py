@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import msgspec
 
-from vlmeval.data.own import labels
-from vlmeval.data.own.answers import WHOLE_TEXTS, listed_in
 from vlmeval.data.tables import JSON_SUFFIXES
+from vlmeval.data.user_files import labels
+from vlmeval.data.user_files.answers import WHOLE_TEXTS, listed_in
 from vlmeval.records import Sample
 from vlmeval.runs.planning import data_hash
 from vlmeval.scoring.metrics import Scorer
-from vlmeval.scoring.named import DEFAULT
+from vlmeval.scoring.registry import DEFAULT
 from vlmeval.store.format import TaskHeader
 
 METRICS = ("match", "exact_match", "contains", "vqa_accuracy", "anls", "relaxed_accuracy", "cer", "yes_no", "caption")

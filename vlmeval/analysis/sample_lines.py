@@ -5,8 +5,8 @@ from typing import Literal
 
 from msgspec.structs import asdict
 
-from vlmeval.analysis import unread
-from vlmeval.analysis.figures import finite
+from vlmeval.analysis import unparsed
+from vlmeval.analysis.estimates import finite
 from vlmeval.analysis.scored import Scored
 from vlmeval.records import Response
 from vlmeval.scoring.metrics import Score, marks_of
@@ -24,7 +24,7 @@ def unread_cause(scored: Scored, index: int) -> str:
     response, score = scored.responses[index], scored.scores[index]
     is_reply = scored.header.protocol.has_replies and not (response.review and scored.header.judged)
     if is_reply and status(response, score) == "unparsed":
-        return unread.cause(scored.samples[index], response, score)
+        return unparsed.cause(scored.samples[index], response, score)
     return ""
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from vlmeval import catalog
 from vlmeval.records import Response, Sample
 from vlmeval.scoring.metrics import Scorer, is_as_named
-from vlmeval.scoring.named import stored_scorer
+from vlmeval.scoring.registry import stored_scorer
 from vlmeval.scoring.statistics import Tally
 from vlmeval.store.folder import RunFolder
 from vlmeval.store.format import TaskHeader

@@ -14,7 +14,7 @@ FAILED, REFUSED, INTERRUPTED = 1, 2, 130
 
 def main() -> None:
     from vlmeval.cli.commands import app
-    from vlmeval.reports.wording import printable
+    from vlmeval.reports.formatting import printable
 
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

@@ -106,7 +106,7 @@ def smoke(
     from vlmeval.reports import smoke as report
     from vlmeval.reports.progress import showing_progress
     from vlmeval.store.folder import RunFolder, default_path
-    from vlmeval.store.owning import claim_smoke_test
+    from vlmeval.store.overwrite_guard import claim_smoke_test
 
     pictures = testing.find_pictures(images)
     if out and RunFolder(out).manifest_path.exists():
@@ -135,7 +135,7 @@ def compare(
     """Say whether one run beats another, item by item."""
     from vlmeval.analysis import comparison
     from vlmeval.reports import comparison as report
-    from vlmeval.store.owning import claim_comparison
+    from vlmeval.store.overwrite_guard import claim_comparison
 
     if len(runs) < 2:
         raise VlmevalError("Name at least two run folders to compare.")
@@ -156,13 +156,13 @@ def sweep(
     settings: Settings,
 ) -> None:
     """Evaluate several checkpoints, and plot them over training."""
-    from vlmeval import sweeping
+    from vlmeval import sweep
 
     if watch and (models or labels):
         raise VlmevalError("--watch follows one file. Leave out the other checkpoints and --label.")
     if watch:
-        sweeping.watch(watch, tasks or [], settings, out)
-    raise typer.Exit(0 if sweeping.sweep(models or [], tasks or [], settings, out, labels or []) else FAILED)
+        sweep.watch(watch, tasks or [], settings, out)
+    raise typer.Exit(0 if sweep.sweep(models or [], tasks or [], settings, out, labels or []) else FAILED)
 
 
 @command
@@ -194,10 +194,10 @@ def report(
 ) -> None:
     """Rebuild a run's scores and reports from its journal."""
     from vlmeval import api
-    from vlmeval.analysis.lm_eval import lm_eval_results
+    from vlmeval.analysis.lm_eval_export import lm_eval_results
     from vlmeval.records import dumps
     from vlmeval.store.files import write_file
-    from vlmeval.store.owning import claim_lm_eval_export
+    from vlmeval.store.overwrite_guard import claim_lm_eval_export
 
     if lm_eval and lm_eval.resolve() == (run / "results.json").resolve():
         raise VlmevalError(f"{lm_eval} is the run's own results file. Give --lm-eval another name.")
@@ -220,18 +220,18 @@ def judge(
     settings: Settings,
 ) -> None:
     """Have a model compare runs' open-ended replies."""
-    from vlmeval.analysis import contests, pairwise
+    from vlmeval.analysis import pairwise_judging, reply_pairs
     from vlmeval.models.opening import JUDGE_KEY, open_model
-    from vlmeval.reports import verdicts
+    from vlmeval.reports import judgement
     from vlmeval.reports.progress import showing_progress
-    from vlmeval.store.owning import claim_judgement
+    from vlmeval.store.overwrite_guard import claim_judgement
 
     claim_judgement(out)
-    contest = contests.read_contest(sources, allow_different)
+    contest = reply_pairs.read_contest(sources, allow_different)
     options = settings.for_judge_alone()
     with open_model(model, options, JUDGE_KEY) as backend, showing_progress({"judging": 0}) as progress:
-        outcome = pairwise.judge(contest, backend, out, settings.overwrite, progress)
-    verdicts.publish(outcome, out)
+        outcome = pairwise_judging.judge(contest, backend, out, settings.overwrite, progress)
+    judgement.publish(outcome, out)
     raise typer.Exit(FAILED if outcome.errors else 0)
 
 
@@ -251,9 +251,9 @@ def contamination(
     from vlmeval.analysis.contamination.checking import check
     from vlmeval.analysis.contamination.corpus import corpus_files
     from vlmeval.reports import contamination as report
-    from vlmeval.runs.checking import check_options
+    from vlmeval.runs.preflight import check_options
     from vlmeval.runs.selection import select_all
-    from vlmeval.store.owning import claim_contamination
+    from vlmeval.store.overwrite_guard import claim_contamination
 
     claim_contamination(out)
     if not corpus and (run or not model):

@@ -9,7 +9,7 @@ from vlmeval import catalog
 from vlmeval.errors import VlmevalError
 from vlmeval.models.backend import ModelInfo
 from vlmeval.records import Request
-from vlmeval.reports.wording import printable
+from vlmeval.reports.formatting import printable
 from vlmeval.settings import Settings
 from vlmeval.task import Suite, Task
 
@@ -63,7 +63,7 @@ def show_task(name: str, settings: Settings) -> None:
 
 def _show_example(task: Task, settings: Settings) -> None:
     from vlmeval.data.hub import is_cached
-    from vlmeval.runs import posing
+    from vlmeval.runs import prompting
     from vlmeval.runs.selection import select
 
     try:
@@ -75,14 +75,14 @@ def _show_example(task: Task, settings: Settings) -> None:
         print("\n" + textwrap.fill(printable(f"No example can be shown. {error}"), 80) + "\n")
         return
     sample = selection.samples[0]
-    messages = posing.messages(task, sample, selection.examples.get(sample.id, ()), chat=False)
+    messages = prompting.messages(task, sample, selection.examples.get(sample.id, ()), chat=False)
     prompt = "".join("[picture]\n" * len(message.pictures) + message.text for message in messages)
     if sample.conversation:
         prompt = sample.prompt
     print(printable(f"\nItem {sample.id}, without a chat template:\n"))
     print(textwrap.indent(printable(prompt[:6000]), "  | ", lambda _: True) + "\n")
     if selection.method == "rank":
-        ranked, _ = posing.with_choices(Request("loglikelihood", messages), task, sample)
+        ranked, _ = prompting.with_choices(Request("loglikelihood", messages), task, sample)
         _facts({"put in the blank": ", ".join(map(repr, ranked.given))})
         _facts({"continuations": ", ".join(map(repr, ranked.continuations))})
     _facts({"answer": " | ".join(dict.fromkeys(sample.answers))})

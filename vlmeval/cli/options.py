@@ -110,10 +110,10 @@ def with_settings(table: _Table) -> Callable[[Callable[..., None]], Callable[...
             given = {name: arguments.pop(name) for name in table}
             chosen = {name: _value(name, value) for name, value in given.items() if value is not None}
             if "config" in chosen:
-                from vlmeval import repeating
+                from vlmeval import config
 
                 file = chosen.pop("config")
-                tasks, chosen = repeating.read(file, chosen)
+                tasks, chosen = config.read(file, chosen)
                 arguments["tasks"] = arguments["tasks"] or tasks
             settings = Settings(**chosen)
             with speaking(settings.lang):

@@ -3,13 +3,13 @@
 from vlmeval.languages import tr
 from vlmeval.models.backend import ModelInfo
 from vlmeval.models.local.timing import REPEATS, Speed, Spread
-from vlmeval.reports import remarks, terminal, wording
+from vlmeval.reports import formatting, notes, terminal
 from vlmeval.reports.tables import Table
 from vlmeval.runs.provenance import describe_model
 
 
 def show(info: ModelInfo, speed: Speed, prompt_tokens: int, new_tokens: int) -> None:
-    terminal.say(tr("{name}: {text}", name=info.name, text=remarks.model(describe_model(info))), "bold")
+    terminal.say(tr("{name}: {text}", name=info.name, text=notes.model(describe_model(info))), "bold")
     rows = [
         _row(tr("time to the first token, ms"), speed.first_token_seconds, 1000),
         _row(tr("prompt, tokens/s"), speed.prompt_rate),
@@ -41,4 +41,4 @@ def show(info: ModelInfo, speed: Speed, prompt_tokens: int, new_tokens: int) -> 
 
 def _row(name: str, spread: Spread, scale: float = 1) -> list[str]:
     median, least, most = (f"{value * scale:,.1f}" for value in (spread.median, spread.least, spread.most))
-    return [name, median, wording.span(least, most)]
+    return [name, median, formatting.span(least, most)]

@@ -8,9 +8,9 @@ from dataclasses import replace
 from string import ascii_uppercase
 
 from vlmeval.records import PICTURE_MARK, Message, Sample
-from vlmeval.scoring.reading.letters import ListedOption, letters_in, listed_options
-from vlmeval.scoring.reading.options import names_other_options
-from vlmeval.scoring.reading.text import bare
+from vlmeval.scoring.extraction.letters import ListedOption, letters_in, listed_options
+from vlmeval.scoring.extraction.options import names_other_options
+from vlmeval.scoring.extraction.text import bare
 
 _USUAL = 0.25
 """A line that this share of the items has is part of the task's template."""

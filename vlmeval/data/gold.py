@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from vlmeval.data.columns import LETTERS
 from vlmeval.errors import VlmevalError
-from vlmeval.scoring.reading.letters import letters_in
+from vlmeval.scoring.extraction.letters import letters_in
 
 Question = tuple[str, tuple[str, ...]]
 """A gold answer and the choices."""

@@ -11,10 +11,10 @@ from typing import Any
 
 from vlmeval import notices
 from vlmeval.data.columns import CellError, item_id, text
-from vlmeval.data.own.roles import UNUSED, Columns
 from vlmeval.data.pictures import SUFFIXES as PICTURE_SUFFIXES
 from vlmeval.data.predictions import IDS, Predictions, header_names, replies_in, reply_column, require_as_many
 from vlmeval.data.tables import TableRow, column_key, read_file
+from vlmeval.data.user_files.roles import UNUSED, Columns
 from vlmeval.errors import VlmevalError, refuse_all, some
 from vlmeval.options import FileOptions
 from vlmeval.records import PICTURE_MARK, Sample

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from vlmeval.data.columns import json_value, text
-from vlmeval.data.own.roles import LABELS, OTHER_ANSWER, ROLES, Columns, expected_names
 from vlmeval.data.tables import column_key
+from vlmeval.data.user_files.roles import LABELS, OTHER_ANSWER, ROLES, Columns, expected_names
 from vlmeval.errors import VlmevalError
 from vlmeval.notices import Notice
 from vlmeval.options import FileOptions

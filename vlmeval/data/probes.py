@@ -12,7 +12,7 @@ from vlmeval.data.coco_names import CHINESE
 from vlmeval.data.decoding import decode
 from vlmeval.data.tables import column_key, read_bytes
 from vlmeval.errors import VlmevalError, refuse_all, some
-from vlmeval.scoring.reading.text import is_chinese
+from vlmeval.scoring.extraction.text import is_chinese
 
 _PER_PICTURE = 3
 

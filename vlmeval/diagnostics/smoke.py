@@ -109,7 +109,7 @@ def _repeats(backend: Backend, request: Request, response: Response) -> Check:
 
 
 def _picture_checks(backend: Any, request: Request) -> Iterator[Check]:
-    from vlmeval.models.local.sight import sight
+    from vlmeval.models.local.vision_checks import sight
 
     loaded = english("Encoder and projector are loaded")
     matching = english("Placeholders match features")

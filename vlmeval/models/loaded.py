@@ -19,7 +19,7 @@ SPLIT = "split"
 """As a device: spread the layers over all GPUs, with transformers' device map."""
 
 
-class Eyes(Protocol):
+class VisionTower(Protocol):
     """Turns a picture into the input embeddings that take the place of one marker token."""
 
     @property
@@ -37,7 +37,7 @@ class LoadedModel:
     """The tokens that end a reply."""
     processor: Any = None
     """A transformers VLM has one."""
-    eyes: Eyes | None = None
+    eyes: VisionTower | None = None
     """MiniMind-V and nanoVLM have these instead."""
     encoders: tuple[torch.nn.Module, ...] = ()
     """The networks behind those eyes."""

@@ -10,17 +10,17 @@ from typing import Any
 import torch
 
 from vlmeval.errors import VlmevalError, some
-from vlmeval.models import adapters, nanovlm, stock, vetting
+from vlmeval.models import adapters, nanovlm, stock, stock_guard
 from vlmeval.models.clone.finding import clone_around, clone_at
 from vlmeval.models.clone.networks import is_published, whole_models
 from vlmeval.models.clone.source import Clone
+from vlmeval.models.custom_code import loader as own
+from vlmeval.models.custom_code.auto import load_auto
+from vlmeval.models.custom_code.forward import processor_of
+from vlmeval.models.custom_code.importing import find_class
 from vlmeval.models.files import RAW_SUFFIXES, locate, read_config, refuse_gguf, weight_files, weights_in
 from vlmeval.models.loaded import LoadedModel
 from vlmeval.models.minimind import loader as minimind
-from vlmeval.models.own import loader as own
-from vlmeval.models.own.auto import load_auto
-from vlmeval.models.own.forward import processor_of
-from vlmeval.models.own.importing import find_class
 from vlmeval.options import AUTO, STOCK, LoadOptions
 from vlmeval.remedies import NeedsOptions, Remedy
 
@@ -63,15 +63,15 @@ def load_path(path: Path, source: str, options: LoadOptions, lifetime: contextli
             # Otherwise it may be written for `from_pretrained` alone, which runs the same code.
     if is_minimind or (options.model_config and config.get("model_type") in _EXPORTED_AS):
         saved = checkpoint()
-        return minimind.load(saved, vetting.as_stock(saved, options))
+        return minimind.load(saved, stock_guard.as_stock(saved, options))
     if options.model_config:
         raise VlmevalError(f"{source} has a config.json, so --model-config needs --model-class FILE.py:CLASS.")
     if nanovlm.is_nanovlm(config):
-        vetting.refuse_changed_nanovlm(clone, options)
+        stock_guard.refuse_changed_nanovlm(clone, options)
         return nanovlm.load_folder(path, config, name, source, replace(options, model_class=None))
     model = stock.load_folder(path, name, source, options)
     if clone and model.minimind:  # MiniMind's script exports any weights of the right shapes.
-        vetting.as_stock(checkpoint(), options)
+        stock_guard.as_stock(checkpoint(), options)
     return model
 
 

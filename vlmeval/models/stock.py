@@ -12,12 +12,12 @@ from vlmeval.errors import VlmevalError, some
 from vlmeval.models import adapters, code, loaded
 from vlmeval.models.backend import ModelInfo
 from vlmeval.models.checkpoints import hash_tensors
+from vlmeval.models.custom_code.forward import CustomForward
 from vlmeval.models.failures import explain
 from vlmeval.models.files import hash_files, locate, unchanged, weight_files
 from vlmeval.models.loaded import LoadedModel
 from vlmeval.models.minimind.layout import MINIMIND_2
 from vlmeval.models.minimind.tokenizer import check_export, is_minimind, row_length
-from vlmeval.models.own.forward import OwnForward
 from vlmeval.models.processors import check_takes_prompts, load_processor
 from vlmeval.options import LoadOptions
 from vlmeval.records import content_hash
@@ -208,7 +208,7 @@ def _assemble(
     if sources := code.sources_of(map(type, network.modules())):
         hashes = hashes | {"code": code.hash_code(sources)}
     if borrowed and (sources or _has_switches(network)):
-        hashes = hashes | {"output": OwnForward(network, context=0).output_hash()}
+        hashes = hashes | {"output": CustomForward(network, context=0).output_hash()}
     minimind = is_minimind(tokenizer)
     info = ModelInfo(
         name=name,

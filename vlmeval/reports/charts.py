@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from vlmeval.store.format import Figure, Interval
+from vlmeval.store.format import Estimate, Interval
 from vlmeval.store.outputs import ComparedRow, RunScore
 
 _LABEL_WIDTH = 14
@@ -53,7 +53,7 @@ class Line:
         return kept[::-1]
 
 
-def scale(figures: Sequence[Figure | None]) -> float:
+def scale(figures: Sequence[Estimate | None]) -> float:
     """The value at a bar's right end."""
     known = [figure for figure in figures if figure]
     if all(figure.percent for figure in known):
@@ -64,7 +64,7 @@ def scale(figures: Sequence[Figure | None]) -> float:
     return 1.08 * largest or 1.0
 
 
-def greatest(figure: Figure | None) -> float | None:
+def greatest(figure: Estimate | None) -> float | None:
     """The figure's greatest value, if it has one."""
     if figure is None:
         return None
@@ -93,7 +93,7 @@ def reach(rows: Sequence[ComparedRow]) -> float:
     return max(map(abs, ends)) * 1.05 or 1.0
 
 
-def standing(figure: Figure | None) -> str:
+def standing(figure: Estimate | None) -> str:
     """`clear` of its baseline, at `chance`, or `plain` where it has none."""
     if figure and figure.beats_baseline is not None:
         return "clear" if figure.beats_baseline else "chance"
@@ -102,7 +102,7 @@ def standing(figure: Figure | None) -> str:
     return "clear" if figure.low > figure.chance else "chance"
 
 
-def above_baseline(figure: Figure | None) -> Interval | None:
+def above_baseline(figure: Estimate | None) -> Interval | None:
     """A rate on the scale where the baseline is 0 and a perfect score is 1. With no baseline, it is unchanged."""
     if figure is None or not figure.percent or not figure.higher_is_better or figure.level == 1:
         return None

@@ -8,15 +8,15 @@ from msgspec.structs import replace
 
 from vlmeval.languages import enumerated, retold, told, tr
 from vlmeval.notices import merged_by_task
-from vlmeval.reports import browsing, figures, html, model_table, terminal, wording
+from vlmeval.reports import figures, formatting, html, item_browser, model_table, terminal
 from vlmeval.reports.files import as_markdown, bullets, document, explanations
+from vlmeval.reports.formatting import markdown
 from vlmeval.reports.model_table import label
 from vlmeval.reports.tables import Table, figure_cells, figure_titles, with_counts
-from vlmeval.reports.wording import markdown
 from vlmeval.store.files import write_file, write_record
 from vlmeval.store.folder import RunFolder
 from vlmeval.store.outputs import SAME, TOO_FEW, ComparedPair, ComparedRow, ComparedTask, Comparison
-from vlmeval.store.owning import claim_comparison
+from vlmeval.store.overwrite_guard import claim_comparison
 
 _UNDECIDED = (SAME, *TOO_FEW.values())
 _MANY_ROWS = 20
@@ -64,7 +64,7 @@ def progress(comparison: Comparison, name: str, task: ComparedTask) -> str:
         sentences.append(tr("Too few items to tell from it: {runs}.", runs=untested))
     if row := task.last_change:
         last, before = comparison.runs[-1].label, comparison.runs[-2].label
-        gap = wording.gap(row.difference, row.after.percent)
+        gap = formatting.gap(row.difference, row.after.percent)
         sentences.append(
             tr(
                 "The last, {last}, against {before}: {verdict}, {gap}.",
@@ -92,7 +92,7 @@ def scores_table(comparison: Comparison) -> Table:
     rows = []
     for name, task in comparison.tasks.items():
         # The first column holds the task's name, and under it the metric's.
-        captions = iter([label(name, task), wording.metric_label(task.metric, next(filter(None, task.scores)))])
+        captions = iter([label(name, task), formatting.metric_label(task.metric, next(filter(None, task.scores)))])
         for run, score in zip(comparison.runs, task.scores, strict=True):
             rows.append([next(captions, ""), run.label, *figure_cells(score)])
     table = Table([tr("task"), tr("run"), *figure_titles()], rows, text_columns=2)
@@ -100,7 +100,7 @@ def scores_table(comparison: Comparison) -> Table:
 
 
 def smallest_gap(row: ComparedRow) -> str:
-    return wording.number(row.difference.detectable, row.after.percent) if row.verdict == SAME else ""
+    return formatting.number(row.difference.detectable, row.after.percent) if row.verdict == SAME else ""
 
 
 def _notable_rows(pair: ComparedPair) -> list[ComparedRow]:
@@ -113,17 +113,17 @@ def _notable_rows(pair: ComparedPair) -> list[ComparedRow]:
 def pair_table(pair: ComparedPair, shown: Sequence[ComparedRow]) -> Table:
     rows = []
     for row in shown:
-        gap = wording.gap(row.difference, row.after.percent)
-        rows.append([row_name(pair, row), verdict(row), gap, wording.p_value(row.corrected_p), smallest_gap(row)])
+        gap = formatting.gap(row.difference, row.after.percent)
+        rows.append([row_name(pair, row), verdict(row), gap, formatting.p_value(row.corrected_p), smallest_gap(row)])
     return Table(["", tr("verdict"), tr("difference"), "p", tr("gap")], rows, text_columns=2)
 
 
 def row_name(pair: ComparedPair, row: ComparedRow) -> str:
     if not row.axis:
-        return wording.metric_label(row.metric, row.after)
+        return formatting.metric_label(row.metric, row.after)
     axes = {other.axis for other in pair.rows if other.axis}
     name = f"{row.axis}: {row.category}" if len(axes) > 1 else str(row.category)
-    return name if row.metric == pair.rows[0].metric else wording.tagged(name, [row.metric])
+    return name if row.metric == pair.rows[0].metric else formatting.tagged(name, [row.metric])
 
 
 def flips_sentence(pair: ComparedPair, most: int) -> str:
@@ -195,8 +195,8 @@ def _page(comparison: Comparison) -> str:
     for name, task in comparison.tasks.items():
         for pair in task.pairs:
             if pair.flips:
-                lists[list_name(name, pair)] = list(map(browsing.of_flip, pair.flips[: browsing.MAX_ITEMS]))
-    items = browsing.data(lists, [RunFolder(Path(run.folder)) for run in comparison.runs]) if lists else ""
+                lists[list_name(name, pair)] = list(map(item_browser.of_flip, pair.flips[: item_browser.MAX_ITEMS]))
+    items = item_browser.data(lists, [RunFolder(Path(run.folder)) for run in comparison.runs]) if lists else ""
     helpers = (key, label, list_name, row_name, smallest_gap, summary, verdict, why_undecided)
     by_name = {helper.__name__: helper for helper in helpers}
     runs = ", ".join(run.label for run in comparison.runs)

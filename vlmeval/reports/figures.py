@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from vlmeval.languages import tr
+from vlmeval.reports.formatting import printable
 from vlmeval.reports.model_table import label, metric_of, were_unlike
-from vlmeval.reports.wording import printable
-from vlmeval.store.outputs import ComparedTask, Comparison, RunScore, Standings
+from vlmeval.store.outputs import ComparedTask, Comparison, Leaderboard, RunScore
 
 FONT = Path(__file__).with_name("chinese.otf")
 """Many training machines have no Chinese font. This one has the characters of GB 2312."""
@@ -121,7 +121,7 @@ def _curve(title: str, task: ComparedTask, steps: Sequence[int] | None, runs: Se
     return axes.figure
 
 
-def _by_category(title: str, task: ComparedTask, axis: str, parts: Sequence[Standings], runs: Sequence[str]) -> Any:
+def _by_category(title: str, task: ComparedTask, axis: str, parts: Sequence[Leaderboard], runs: Sequence[str]) -> Any:
     axes = _axes(title, 1.7 + len(parts) * min(0.12 + 0.09 * len(runs), 1))
     for at, run in enumerate(runs):
         rows, values, errors = _points([part.scores[at] for part in parts])

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from vlmeval.languages import told, tr
 from vlmeval.notices import Notice
-from vlmeval.reports import highlights, remarks, tables, terminal
+from vlmeval.reports import highlights, notes, tables, terminal
 from vlmeval.reports.explanations import explain
+from vlmeval.reports.formatting import markdown, markdown_table, printable, without_folders
 from vlmeval.reports.html import run_page
 from vlmeval.reports.rows import COLUMNS, score_rows
 from vlmeval.reports.tables import Table
-from vlmeval.reports.wording import markdown, markdown_table, printable, without_folders
 from vlmeval.store.files import write_file
 from vlmeval.store.folder import RunFolder
 from vlmeval.store.format import RunResults, TaskResult
@@ -59,7 +59,7 @@ def explanations(metrics: Iterable[str]) -> str:
 
 def _markdown_blocks(results: RunResults) -> Iterator[str]:
     yield f"## {markdown(results.name)}"
-    described = remarks.model(results.model, results.tasks.values())
+    described = notes.model(results.model, results.tasks.values())
     yield markdown(
         tr("{model}. Evaluated with vlmeval {version}.", model=described, version=results.environment.vlmeval)
     )
@@ -72,7 +72,7 @@ def _markdown_blocks(results: RunResults) -> Iterator[str]:
 
 def _task_blocks(name: str, task: TaskResult) -> Iterator[str]:
     yield f"### {markdown(tables.task_label(name, task))}"
-    yield markdown(tr(" ").join([remarks.heading(task), *remarks.on_the_task(task)]))
+    yield markdown(tr(" ").join([notes.heading(task), *notes.on_the_task(task)]))
     yield bullets(map(told, task.notices))
     if task.metrics:
         yield as_markdown(tables.metrics_table(task))
@@ -82,9 +82,9 @@ def _task_blocks(name: str, task: TaskResult) -> Iterator[str]:
         if details := tables.category_details(task, axis):
             yield as_markdown(details)
     for control, finding in task.by_control.items():
-        yield markdown(remarks.verdict(finding))
+        yield markdown(notes.verdict(finding))
         yield as_markdown(tables.control_table(task, control))
-    yield markdown(remarks.settings(task))
+    yield markdown(notes.settings(task))
     yield markdown(tr("Signature: {signature}", signature=task.signature))
 
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from vlmeval import notices
 from vlmeval.controls import BLIND, WRONG_PICTURE
 from vlmeval.languages import enumerated, told, tr
-from vlmeval.reports import wording
+from vlmeval.reports import formatting
 from vlmeval.store.format import RunResults, TaskResult
 
 _NAMED = 3
@@ -58,8 +58,8 @@ def _categories(tasks: dict[str, TaskResult]) -> list[str]:
             figure = part.metrics.get(task.headline)
             if not figure or not figure.percent or figure.value is None or figure.level is None:
                 continue
-            score = wording.score(figure)
-            entry = wording.tagged(category, [name, score] if len(tasks) > 1 else [score])
+            score = formatting.score(figure)
+            entry = formatting.tagged(category, [name, score] if len(tasks) > 1 else [score])
             if figure.beats_baseline and whole.beats_baseline:
                 strong.append((figure.value, entry))
             elif not figure.beats_baseline and figure.value <= (whole.value or 0):

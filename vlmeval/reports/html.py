@@ -11,7 +11,7 @@ from markupsafe import Markup
 from vlmeval import languages
 from vlmeval.controls import CONTROLS
 from vlmeval.notices import merged_by_task
-from vlmeval.reports import browsing, charts, highlights, remarks, tables, wording
+from vlmeval.reports import charts, formatting, highlights, item_browser, notes, tables
 from vlmeval.reports.explanations import explain
 from vlmeval.store.files import Damaged
 from vlmeval.store.folder import RunFolder
@@ -24,10 +24,10 @@ def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=loader, undefined=jinja2.StrictUndefined, autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
-    modules = {"wording": wording, "tables": tables, "charts": charts, "remarks": remarks, "highlights": highlights}
+    modules = {"formatting": formatting, "tables": tables, "charts": charts, "notes": notes, "highlights": highlights}
     speech = {"tr": languages.tr, "told": languages.told, "retold": languages.retold, "explain": explain}
-    environment.globals |= modules | speech | {"controls": CONTROLS, "max_items": browsing.MAX_ITEMS}
-    environment.filters |= {"shareable": wording.without_folders, "merged_by_task": merged_by_task}
+    environment.globals |= modules | speech | {"controls": CONTROLS, "max_items": item_browser.MAX_ITEMS}
+    environment.filters |= {"shareable": formatting.without_folders, "merged_by_task": merged_by_task}
     return environment
 
 
@@ -38,7 +38,7 @@ def render(template: str, title: str, items: str = "", **values: Any) -> str:
         with languages.speaking(language):
             bodies[language] = Markup(_environment().get_template(template).render(values, language=language))
     frame = _environment().get_template("base.html")
-    words = browsing.as_script(browsing.words())
+    words = item_browser.as_script(item_browser.words())
     return frame.render(title=title, kind=Path(template).stem, bodies=bodies, items=Markup(items), words=Markup(words))
 
 
@@ -53,6 +53,8 @@ def run_page(folder: RunFolder, results: RunResults) -> str:
     lists = {}
     for name, task in results.tasks.items():
         if task.status != "failed" and folder.samples_path(name).is_file() and not _hides_items(folder, name):
-            lists[name] = list(map(browsing.of_line, itertools.islice(folder.sample_lines(name), browsing.MAX_ITEMS)))
-    items = browsing.data(lists, [folder]) if lists else ""
+            lists[name] = list(
+                map(item_browser.of_line, itertools.islice(folder.sample_lines(name), item_browser.MAX_ITEMS))
+            )
+    items = item_browser.data(lists, [folder]) if lists else ""
     return render("run.html", results.name, items, results=results, browsable=lists)

@@ -8,10 +8,10 @@ from rich.cells import cell_len
 
 from vlmeval.languages import listed, told, tr
 from vlmeval.notices import ABOUT_RUNS, COMPARED_ANYWAY, merged_by_task, task_of
-from vlmeval.reports import wording
+from vlmeval.reports import formatting
 from vlmeval.reports.files import bullets, csv_numbers, document, explanations, spreadsheet
-from vlmeval.reports.wording import markdown, markdown_table, printable
-from vlmeval.store.outputs import ComparedTask, Comparison, RunScore, Standings
+from vlmeval.reports.formatting import markdown, markdown_table, printable
+from vlmeval.store.outputs import ComparedTask, Comparison, Leaderboard, RunScore
 
 _CSV_COLUMNS = (
     *("task", "axis", "category", "metric", "run", "n", "value", "low", "high"),
@@ -58,7 +58,7 @@ def key() -> str:
 
 
 def label(name: str, task: ComparedTask) -> str:
-    return wording.tagged(name, _tags(task))
+    return formatting.tagged(name, _tags(task))
 
 
 def _tags(task: ComparedTask) -> list[str]:
@@ -77,7 +77,7 @@ def were_unlike(name: str, comparison: Comparison) -> bool:
 def _sizes(name: str, comparison: Comparison) -> str:
     """As in `piqa: 100 items.`, or each run's number where they differ."""
     scores = zip(comparison.runs, comparison.tasks[name].scores, strict=True)
-    counts = {run.label: wording.items(score.n, score.clusters) for run, score in scores if score}
+    counts = {run.label: formatting.items(score.n, score.clusters) for run, score in scores if score}
     distinct = set(counts.values())
     sizes = distinct if len(distinct) == 1 else [f"{run} {count}" for run, count in counts.items()]
     return tr("{summary}: {counts}.", summary=name, counts=listed(sizes))
@@ -86,13 +86,13 @@ def _sizes(name: str, comparison: Comparison) -> str:
 def _warnings(tasks: Collection[str], comparison: Comparison) -> list[str]:
     """What a table of these tasks must not travel without."""
     found = [notice for notice in comparison.notices if notice.code == ABOUT_RUNS.code or task_of(notice) in tasks]
-    return [wording.without_folders(told(notice)) for notice in merged_by_task(found)]
+    return [formatting.without_folders(told(notice)) for notice in merged_by_task(found)]
 
 
 def metric_of(task: ComparedTask) -> str:
     """With its unit, as in `acc, %`."""
     first = next(filter(None, task.scores))
-    return wording.metric_label(task.metric, first) + (", %" if first.percent else "")
+    return formatting.metric_label(task.metric, first) + (", %" if first.percent else "")
 
 
 def grids(comparison: Comparison) -> Iterator[Grid]:
@@ -116,13 +116,13 @@ def grids(comparison: Comparison) -> Iterator[Grid]:
 def _baseline(scores: Sequence[RunScore | None]) -> str:
     """It may differ among runs, with their tokenizers."""
     known = [score for score in scores if score and score.level is not None]
-    levels = [wording.number(score.level, score.percent) for score in sorted(known, key=lambda one: one.level or 0)]
+    levels = [formatting.number(score.level, score.percent) for score in sorted(known, key=lambda one: one.level or 0)]
     return "–".join(dict.fromkeys(levels[:1] + levels[-1:]))
 
 
 def _parts(score: RunScore) -> tuple[str, str]:
-    value = wording.number(score.value, score.percent) or "–"
-    low, high = (wording.number(end, score.percent) for end in (score.low, score.high))
+    value = formatting.number(score.value, score.percent) or "–"
+    low, high = (formatting.number(end, score.percent) for end in (score.low, score.high))
     return value, f"[{low}, {high}]" if low else ""
 
 
@@ -155,7 +155,7 @@ def _markdown_cell(cell: Cell) -> str:
 def as_csv(comparison: Comparison) -> str:
     lines = []
     for name, task in comparison.tasks.items():
-        for part in (Standings(axis="", category="", scores=task.scores), *task.categories):
+        for part in (Leaderboard(axis="", category="", scores=task.scores), *task.categories):
             for run, score in zip(comparison.runs, part.scores, strict=True):
                 if score:
                     lines.append([name, part.axis, part.category, task.metric, run.label, *_csv_cells(score)])
@@ -189,7 +189,7 @@ def _pages(grid: Grid) -> Iterator[Grid]:
             shown = [*rows[first : first + _LATEX_ROWS], *baseline_row]
             narrowed = [(name, [cells[at] for at in columns]) for name, cells in shown]
             yield replace(grid, caption=caption, header=header, rows=narrowed)
-            caption = wording.tagged(grid.caption, [tr("continued")])
+            caption = formatting.tagged(grid.caption, [tr("continued")])
 
 
 def _fitting_columns(grid: Grid) -> Iterator[list[int]]:

@@ -11,7 +11,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 from vlmeval import records
 from vlmeval.languages import told
 from vlmeval.notices import Notice
-from vlmeval.reports.wording import printable
+from vlmeval.reports.formatting import printable
 
 _LOG_SECONDS = 30
 

@@ -8,7 +8,7 @@ from vlmeval.data.pictures import thumbnail
 from vlmeval.errors import ItemError
 from vlmeval.languages import listed, retold, tr
 from vlmeval.records import Picture
-from vlmeval.reports import browsing, html, remarks
+from vlmeval.reports import html, item_browser, notes
 from vlmeval.reports.terminal import say, say_path
 from vlmeval.store.files import write_file, write_record
 from vlmeval.store.outputs import Smoke
@@ -18,7 +18,7 @@ def write(smoke: Smoke, pictures: Sequence[Picture], folder: Path) -> None:
     shown = {}
     for picture in pictures:
         with contextlib.suppress(ItemError):  # Its reply says why.
-            shown[picture.name] = browsing.data_url(thumbnail(picture, 448))
+            shown[picture.name] = item_browser.data_url(thumbnail(picture, 448))
     write_record(folder / "smoke.json", smoke)
     write_file(folder / "smoke.html", html.render("smoke.html", smoke.model.name, smoke=smoke, pictures=shown))
 
@@ -30,7 +30,7 @@ def show(smoke: Smoke, folder: Path) -> None:
         text = reply.error or reply.reply.strip() or tr("(empty)")
         say(f"{text} ..." if reply.cut_off else text, "red" if reply.error else "", indent=2)
     say()
-    described = listed([remarks.model(smoke.model), tr("chat on") if smoke.chat else tr("chat off")])
+    described = listed([notes.model(smoke.model), tr("chat on") if smoke.chat else tr("chat off")])
     say(tr("{name}: {text}", name=smoke.model.name, text=described), "bold")
     for check in smoke.checks:
         if check.passed:

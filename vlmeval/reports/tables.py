@@ -8,9 +8,9 @@ from typing import Protocol
 from vlmeval.controls import CONTROLS
 from vlmeval.languages import retold, tr
 from vlmeval.ordering import are_numbered, number_in
-from vlmeval.reports import wording
+from vlmeval.reports import formatting
 from vlmeval.scoring.metrics import OFFICIAL
-from vlmeval.store.format import CategoryResult, Clusters, Figure, TaskResult
+from vlmeval.store.format import CategoryResult, Clusters, Estimate, TaskResult
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Counted(Protocol):
     def clusters(self) -> Clusters | None: ...
 
 
-def counted(part: TaskResult | CategoryResult, figure: Figure | None) -> Counted:
+def counted(part: TaskResult | CategoryResult, figure: Estimate | None) -> Counted:
     """The items that a figure is about."""
     return figure.covers if figure and figure.covers else part
 
@@ -54,8 +54,13 @@ def figure_titles(score: str = "") -> list[str]:
     return [score or tr("score"), tr("95% interval"), tr("baseline"), tr("beats it")]
 
 
-def figure_cells(figure: Figure | None) -> list[str]:
-    return [wording.score(figure), wording.interval(figure), wording.baseline(figure), wording.beats(figure)]
+def figure_cells(figure: Estimate | None) -> list[str]:
+    return [
+        formatting.score(figure),
+        formatting.interval(figure),
+        formatting.baseline(figure),
+        formatting.beats(figure),
+    ]
 
 
 def overview(tasks: Mapping[str, TaskResult]) -> list[tuple[str, TaskResult, str]]:
@@ -81,21 +86,21 @@ def task_tags(task: TaskResult) -> list[str]:
 
 
 def task_label(name: str, task: TaskResult) -> str:
-    return wording.tagged(name, task_tags(task)).replace("（", " （", 1)  # A narrow table breaks at the space.
+    return formatting.tagged(name, task_tags(task)).replace("（", " （", 1)  # A narrow table breaks at the space.
 
 
 def overview_table(tasks: Mapping[str, TaskResult]) -> Table:
     rows = []
     for name, task, metric in overview(tasks):
         figure = task.metrics.get(metric)
-        label = wording.metric_label(metric, figure)
+        label = formatting.metric_label(metric, figure)
         cells = [tr("no score"), "", "", ""] if task.unscored else figure_cells(figure)
         rows.append([task_label(name, task), label, *cells])
     table = Table([tr("task"), tr("metric"), *figure_titles()], rows, text_columns=2)
     return with_counts(table, [counted(task, task.metrics.get(metric)) for _, task, metric in overview(tasks)])
 
 
-def distinct_metrics(task: TaskResult) -> dict[str, Figure]:
+def distinct_metrics(task: TaskResult) -> dict[str, Estimate]:
     """All metrics, less the published rule's if it gives just what our reading gives."""
     ours = {name: figure for name, figure in task.metrics.items() if not name.startswith(OFFICIAL)}
     pairs = [(figure, ours.get(name.removeprefix(OFFICIAL))) for name, figure in task.metrics.items()]
@@ -107,13 +112,13 @@ def distinct_metrics(task: TaskResult) -> dict[str, Figure]:
 
 def metrics_table(task: TaskResult) -> Table:
     figures = distinct_metrics(task)
-    rows = [[wording.metric_label(name, figure), *figure_cells(figure)] for name, figure in figures.items()]
+    rows = [[formatting.metric_label(name, figure), *figure_cells(figure)] for name, figure in figures.items()]
     table = Table([tr("metric"), *figure_titles()], rows)
     counts = [counted(task, figure) for figure in figures.values()]
     return with_counts(table, counts) if any(figure.covers for figure in task.metrics.values()) else table
 
 
-def in_reading_order(task: TaskResult, axis: str) -> list[tuple[str, CategoryResult, Figure | None]]:
+def in_reading_order(task: TaskResult, axis: str) -> list[tuple[str, CategoryResult, Estimate | None]]:
     """Each category with its headline figure: the weakest first, unless they are numbered, as levels are."""
     parts = [(name, part, part.metrics.get(task.headline)) for name, part in task.categories[axis].items()]
     parts.sort(key=lambda part: _strength(part[2]))
@@ -122,11 +127,11 @@ def in_reading_order(task: TaskResult, axis: str) -> list[tuple[str, CategoryRes
     for at, (name, part, figure) in enumerate(parts):
         # Descriptions among short answers, or the other way round, have a metric of their own.
         if figure is None and task.metrics[task.headline].covers and (own := next(iter(part.metrics), "")):
-            parts[at] = (wording.tagged(name, [own]), part, part.metrics[own])
+            parts[at] = (formatting.tagged(name, [own]), part, part.metrics[own])
     return parts
 
 
-def _strength(figure: Figure | None) -> float:
+def _strength(figure: Estimate | None) -> float:
     """Counted from chance, which may differ among categories."""
     if figure is None or figure.value is None:
         return math.inf
@@ -148,10 +153,10 @@ def category_details(task: TaskResult, axis: str) -> Table | None:
     if "f1" not in metrics:
         return None
 
-    def cell(figure: Figure | None) -> str:
+    def cell(figure: Estimate | None) -> str:
         if figure is None:
             return "-"
-        return f"{wording.score(figure)} ({100 * (figure.low or 0):.0f}-{100 * (figure.high or 0):.0f})"
+        return f"{formatting.score(figure)} ({100 * (figure.low or 0):.0f}-{100 * (figure.high or 0):.0f})"
 
     rows = []
     for name, part, _ in in_reading_order(task, axis):
@@ -169,23 +174,23 @@ def control_table(task: TaskResult, control_name: str) -> Table:
     for name, part in parts:
         if result := part.by_control.get(control_name):
             with_evidence = part.metrics[result.metric]
-            gain = wording.gap(result.gain, with_evidence.percent)
+            gain = formatting.gap(result.gain, with_evidence.percent)
             rows.append(
                 [
                     name,
                     f"{counted(part, with_evidence).n:,}",
-                    wording.score(with_evidence),
-                    wording.score(result.without),
+                    formatting.score(with_evidence),
+                    formatting.score(result.without),
                     gain,
                 ]
             )
             if finding.follows_text:
-                rows[-1].append(wording.score(result.follows_text) if result.follows_text else "")
+                rows[-1].append(formatting.score(result.follows_text) if result.follows_text else "")
     control = CONTROLS[control_name]
     lower_is_better = finding.without.higher_is_better is False
     change = tr("change") if lower_is_better else tr("gain")  # A rise in a loss is no gain.
     title = tr("{control} control", control=retold(control.label))
-    header = [title, tr("items"), tr("as given"), retold(control.name), wording.tagged(change, [tr("95% interval")])]
+    header = [title, tr("items"), tr("as given"), retold(control.name), formatting.tagged(change, [tr("95% interval")])]
     if finding.follows_text:
         header.append(tr("follows text"))
     return Table(header, rows)
@@ -201,12 +206,12 @@ def answers_given(task: TaskResult) -> dict[str, int]:
 def confusion_table(task: TaskResult) -> Table:
     totals = answers_given(task)
     said = [
-        tr("unparsed") if label == "unparsed" else tr("said {label}", label=wording.answer_label(label))
+        tr("unparsed") if label == "unparsed" else tr("said {label}", label=formatting.answer_label(label))
         for label in totals
     ]
     header = [tr("right answer"), *said]
     rows = []
     for right in sorted(task.confusion, key=lambda label: label == "no"):
-        rows.append([wording.answer_label(right), *(f"{task.confusion[right].get(label, 0):,}" for label in totals)])
+        rows.append([formatting.answer_label(right), *(f"{task.confusion[right].get(label, 0):,}" for label in totals)])
     rows.append([tr("share"), *(f"{total / task.n:.0%}" for total in totals.values())])
     return Table(header, rows)

@@ -14,11 +14,11 @@ from rich.text import Text
 
 from vlmeval.languages import listed, told, tr
 from vlmeval.notices import Notice
-from vlmeval.reports import highlights, remarks, tables
+from vlmeval.reports import highlights, notes, tables
 from vlmeval.reports.explanations import explain
+from vlmeval.reports.formatting import printable
 from vlmeval.reports.tables import Table
-from vlmeval.reports.wording import printable
-from vlmeval.scoring.reading.text import is_chinese
+from vlmeval.scoring.extraction.text import is_chinese
 from vlmeval.store.format import RunResults, TaskResult
 
 _MOST_ROWS = 12
@@ -102,7 +102,7 @@ def show_results(folder: Path, results: RunResults) -> None:
     for name, task in results.tasks.items():
         _show_task(name, task, explained)
     say()
-    say(tr("{name}: {text}", name=results.name, text=remarks.model(results.model, results.tasks.values())), "bold")
+    say(tr("{name}: {text}", name=results.name, text=notes.model(results.model, results.tasks.values())), "bold")
     show_warnings(results.model.notices)
     show_table(tables.overview_table(results.tasks))
     say()
@@ -114,13 +114,13 @@ def show_results(folder: Path, results: RunResults) -> None:
 
 def _show_task(name: str, task: TaskResult, explained: set[str]) -> None:
     say()
-    say(tr("{name}: {text}", name=tables.task_label(name, task), text=remarks.counts(task)), "bold")
+    say(tr("{name}: {text}", name=tables.task_label(name, task), text=notes.counts(task)), "bold")
     left_out = _show_tables(task)
     say()
     if left_out:
         say(tr("In the report only: {parts}.", parts=listed(left_out)), "dim", indent=2)
     explain_metrics(list(tables.distinct_metrics(task))[:_MOST_ROWS], explained)
-    for remark in (*map(remarks.verdict, task.by_control.values()), *remarks.on_the_task(task)):
+    for remark in (*map(notes.verdict, task.by_control.values()), *notes.on_the_task(task)):
         say(remark, indent=2)
     show_warnings(task.notices)
 

@@ -7,7 +7,7 @@ from vlmeval.controls import asks_questions, chosen_controls
 from vlmeval.models.backend import ModelInfo
 from vlmeval.options import AskOptions
 from vlmeval.records import Message, Request, Response, Sample, content_hash
-from vlmeval.runs import posing
+from vlmeval.runs import prompting
 from vlmeval.runs.selection import Selection
 from vlmeval.scoring import judging
 from vlmeval.scoring.losses import LABEL_LOSS_NAME
@@ -84,7 +84,9 @@ class JobBuilder:
     def add_reviews(self, sample: Sample, replies: Sequence[str], earlier: Sequence[_Turn] = ()) -> dict[str, str]:
         """Have these replies run or graded, if the task wants that. Gives the key of each one's review."""
         if self._task.scorer.name == LABEL_LOSS_NAME:
-            asking = {key: posing.for_last_reply(self.jobs[key].make(), self._task.max_new_tokens) for key in replies}
+            asking = {
+                key: prompting.for_last_reply(self.jobs[key].make(), self._task.max_new_tokens) for key in replies
+            }
             return {key: self._ask(sample, request, ()) for key, request in asking.items()}
         if self._task.program:
             worker = "sandbox"
@@ -105,14 +107,14 @@ class JobBuilder:
 
     def _pose(self, sample: Sample, common: Request) -> tuple[Request, tuple[int, ...]]:
         examples = self._selection.examples.get(sample.id, ())
-        messages = posing.messages(self._task, sample, examples, common.chat)
+        messages = prompting.messages(self._task, sample, examples, common.chat)
         if self._options.system and self._task.use_chat:
-            messages = posing.with_system(messages, self._options.system, common.chat)
+            messages = prompting.with_system(messages, self._options.system, common.chat)
         request = replace(common, messages=messages)
         if sample.conversation:
             request = replace(request, tools=sample.conversation.tools, endings=sample.conversation.endings)
         if request.kind == "loglikelihood":
-            return posing.with_choices(request, self._task, sample)
+            return prompting.with_choices(request, self._task, sample)
         if request.temperature:
             request = replace(request, seed=self._seed(sample, -1))
         return request, ()
@@ -137,8 +139,8 @@ class JobBuilder:
         def with_history(*replies: Response) -> Request:
             history = []
             for turn, reply in zip(earlier, replies, strict=True):
-                history += posing.exchange(turn.request, reply.reply)
-            return posing.with_history(request, history)
+                history += prompting.exchange(turn.request, reply.reply)
+            return prompting.with_history(request, history)
 
         # The earlier replies are not known yet, so their keys stand in for them.
         needs = tuple(turn.key for turn in earlier)

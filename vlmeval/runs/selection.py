@@ -14,7 +14,7 @@ from vlmeval.errors import VlmevalError, first_line, refuse_all, some
 from vlmeval.notices import Notice
 from vlmeval.options import ItemOptions
 from vlmeval.records import PICTURE_MARK, Sample, content_hash
-from vlmeval.runs.examples import draw_examples
+from vlmeval.runs.few_shot import draw_examples
 from vlmeval.task import FileTask, Shots, Source, Task
 
 _LARGEST_HEAD = 2000  # For a larger limit, one download is quicker than many small ones.

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from vlmeval.records import Response, Sample
+from vlmeval.scoring.extraction.text import tidy
 from vlmeval.scoring.metrics import Metric, Score, Scorer, Totals
-from vlmeval.scoring.reading.text import tidy
 
 _PARAPHRASES = "data/paraphrase-en.gz"
 _WORD = r"[^\W_\u3400-\u9fff]+"

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from vlmeval.records import Response, Sample
+from vlmeval.scoring.extraction.letters import read_choice, read_several
+from vlmeval.scoring.extraction.numbers import read_number
+from vlmeval.scoring.extraction.phrases import read_mention
+from vlmeval.scoring.extraction.result import NOTHING, Extraction
+from vlmeval.scoring.extraction.yes_no import as_yes_or_no, read_yes_no
 from vlmeval.scoring.metrics import Metric, Score, Scorer
-from vlmeval.scoring.reading.letters import read_choice, read_several
-from vlmeval.scoring.reading.numbers import read_number
-from vlmeval.scoring.reading.phrases import read_mention
-from vlmeval.scoring.reading.result import NOTHING, Reading
-from vlmeval.scoring.reading.yes_no import as_yes_or_no, read_yes_no
 
 Reader = Callable[[Sample, str], str | None]
 """Takes a sample and its reply, and gives the answer, or None if there is none to be read."""
@@ -23,12 +23,12 @@ _YES_NO_METRICS = (
 )
 
 
-def _as_reading(read: Reader) -> Callable[[Sample, str], Reading]:
+def _as_reading(read: Reader) -> Callable[[Sample, str], Extraction]:
     """A task's own rule says nothing of where it found the answer."""
-    return lambda sample, reply: Reading(read(sample, reply), "")
+    return lambda sample, reply: Extraction(read(sample, reply), "")
 
 
-def _read_yes_no(sample: Sample, reply: str) -> Reading:
+def _read_yes_no(sample: Sample, reply: str) -> Extraction:
     return read_yes_no(reply, sample.prompt)
 
 
@@ -51,12 +51,12 @@ def yes_no(own_rule: Reader | None = None) -> Scorer:
     return Scorer(score, _YES_NO_METRICS)
 
 
-def _read_letter(sample: Sample, reply: str) -> Reading:
+def _read_letter(sample: Sample, reply: str) -> Extraction:
     reading = read_choice(reply, sample.extra.get("options") or [""] * len(sample.choices), sample.prompt)
     return replace(reading, answer=reading.answer and sample.choices[ord(reading.answer) - ord("A")])
 
 
-def _read_word(sample: Sample, reply: str) -> Reading:
+def _read_word(sample: Sample, reply: str) -> Extraction:
     """The choice that a reply names. `extra["spellings"]` may list other ways to say each."""
     meanings = {as_yes_or_no(choice): choice for choice in sample.choices}
     if None not in meanings:
@@ -74,7 +74,7 @@ def choice(own_rule: Reader | None = None) -> Scorer:
     return _among_choices(_as_reading(own_rule) if own_rule else _read_letter)
 
 
-def _among_choices(read: Callable[[Sample, str], Reading]) -> Scorer:
+def _among_choices(read: Callable[[Sample, str], Extraction]) -> Scorer:
     def score(sample: Sample, response: Response) -> Score:
         assert sample.gold is not None
         reading = NOTHING if response.error else read(sample, response.reply)

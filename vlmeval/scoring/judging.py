@@ -7,8 +7,8 @@ from typing import Any
 from vlmeval import notices
 from vlmeval.notices import Notice
 from vlmeval.records import PICTURE_MARK, Message, Request, Response, Sample
+from vlmeval.scoring.extraction.text import tidy
 from vlmeval.scoring.metrics import Metric, Score, Scorer, Totals
-from vlmeval.scoring.reading.text import tidy
 
 _CRITERIA = "Judge how correct, helpful and relevant {} to the last question. Length earns nothing."
 _NEW_TOKENS = 32

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from vlmeval.records import Response, Sample
+from vlmeval.scoring.extraction.text import CJK
 from vlmeval.scoring.metrics import OFFICIAL, Metric, Score, Scorer, mean_of
-from vlmeval.scoring.reading.text import CJK
 
 _LN2 = math.log(2)
 _GOLD_METRICS = (

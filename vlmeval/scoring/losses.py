@@ -7,10 +7,10 @@ from dataclasses import replace
 from typing import Any
 
 from vlmeval.records import CONTROL_MARK, Response, Sample
+from vlmeval.scoring.extraction.text import bare
 from vlmeval.scoring.likelihood import PERPLEXITY_OF_ANY_LANGUAGE
 from vlmeval.scoring.matching import MATCH
 from vlmeval.scoring.metrics import Metric, Score, Scorer, Totals
-from vlmeval.scoring.reading.text import bare
 
 LABEL_LOSS_NAME = "label_loss"
 """A task with this scorer also asks for the model's own reply to each row."""

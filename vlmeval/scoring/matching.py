@@ -8,21 +8,21 @@ from dataclasses import replace
 from string import ascii_uppercase
 
 from vlmeval.records import Response, Sample
+from vlmeval.scoring.extraction.cutting import without_prompt
+from vlmeval.scoring.extraction.formulas import as_formula, as_values, read_formula, read_values, same_value
+from vlmeval.scoring.extraction.letters import letters_in, listed_options, read_choice, read_several
+from vlmeval.scoring.extraction.numbers import read_amount
+from vlmeval.scoring.extraction.numerals import as_quantity, currencies
+from vlmeval.scoring.extraction.references import alternatives, answering_part
+from vlmeval.scoring.extraction.result import NOTHING, Extraction
+from vlmeval.scoring.extraction.short_answers import ASKS_FOR_ORDER, read_phrase
+from vlmeval.scoring.extraction.text import bare, short_answer
+from vlmeval.scoring.extraction.variants import as_colour, short_forms, surname, without_accents
+from vlmeval.scoring.extraction.words import ANY, pattern
+from vlmeval.scoring.extraction.yes_no import as_coded_yes_or_no, as_yes_or_no, read_yes_no
 from vlmeval.scoring.metrics import Metric, Score, Scorer
-from vlmeval.scoring.reading.cutting import without_prompt
-from vlmeval.scoring.reading.formulas import as_formula, as_values, read_formula, read_values, same_value
-from vlmeval.scoring.reading.letters import letters_in, listed_options, read_choice, read_several
-from vlmeval.scoring.reading.numbers import read_amount
-from vlmeval.scoring.reading.numerals import as_quantity, currencies
-from vlmeval.scoring.reading.references import alternatives, answering_part
-from vlmeval.scoring.reading.result import NOTHING, Reading
-from vlmeval.scoring.reading.short_answers import ASKS_FOR_ORDER, read_phrase
-from vlmeval.scoring.reading.text import bare, short_answer
-from vlmeval.scoring.reading.variants import as_colour, short_forms, surname, without_accents
-from vlmeval.scoring.reading.words import ANY, pattern
-from vlmeval.scoring.reading.yes_no import as_coded_yes_or_no, as_yes_or_no, read_yes_no
-from vlmeval.scoring.scripts import is_foreign
 from vlmeval.scoring.structured import read_json, same_json
+from vlmeval.scoring.writing_systems import is_foreign
 
 _MOST_LABELS = 200
 _DOUBTS = pattern(ANY.doubts)
@@ -112,17 +112,17 @@ def _score(sample: Sample, response: Response) -> Score:
     outcomes = [_read(sample, answer, own_turn, finished=not response.cut_off) for answer in answers]
     reading, is_right = next((outcome for outcome in outcomes if outcome[1]), outcomes[0])
     if not is_right and bare(reply) in map(bare, (*sample.answers, *answers)):
-        reading, is_right = Reading(reply, "opening"), True
+        reading, is_right = Extraction(reply, "opening"), True
     return Score({"match": int(is_right)}, reading.answer, reading)
 
 
-def _read(sample: Sample, answer: str, reply: str, finished: bool) -> tuple[Reading, bool]:
+def _read(sample: Sample, answer: str, reply: str, finished: bool) -> tuple[Extraction, bool]:
     """The reply as an answer of this one's kind, and whether it is this one."""
     question = sample.prompt
     options = _options(question)
     if wanted := as_yes_or_no(answer, question) or (None if options else as_coded_yes_or_no(answer, question)):
         coded = None if options else as_coded_yes_or_no(short_answer(reply), question)
-        reading = Reading(coded, "opening") if coded else read_yes_no(reply, question)
+        reading = Extraction(coded, "opening") if coded else read_yes_no(reply, question)
         # A sign, a letter or a digit may still be given as itself.
         if reading != NOTHING or not re.fullmatch(r"[A-Za-z01×√]", answer):
             return reading, reading.answer == wanted
@@ -134,7 +134,7 @@ def _read(sample: Sample, answer: str, reply: str, finished: bool) -> tuple[Read
         read = read_choice if len(wanted) == 1 else read_several
         reading = read(reply, options, question)
     elif (value := read_json(answer)) is not None and (given := read_json(reply)) is not None:
-        return Reading(reply.strip(), "opening"), same_json(value, given)
+        return Extraction(reply.strip(), "opening"), same_json(value, given)
     elif wanted := as_formula(answer):
         reading = read_formula(reply, question, is_equation="=" in wanted)
         return reading, reading.answer is not None and same_value(reading.answer, wanted, question)
@@ -157,7 +157,7 @@ def _is_amount(said: str, number: str, sample: Sample, reply: str) -> bool:
     return not given or bool(given & wanted)
 
 
-def _read_words(question: str, answer: str, reply: str, rivals: Sequence[str]) -> tuple[Reading, bool]:
+def _read_words(question: str, answer: str, reply: str, rivals: Sequence[str]) -> tuple[Extraction, bool]:
     if answer in tuple(ascii_uppercase):  # Its options are elsewhere, as in the picture.
         reading = read_choice(reply, [""] * len(ascii_uppercase), question)
         may_be_a_word = answer in "AI" and not re.search(rf"[a-z] {answer}\b(?! (?:am|think|see))", reply)
@@ -174,7 +174,7 @@ def _read_words(question: str, answer: str, reply: str, rivals: Sequence[str]) -
         if is_a_name and not is_another and (by_name := read_phrase(reply, name, question, rivals)).answer == name:
             return replace(by_name, answer=answer), True
     if reading == NOTHING and short_answer(reply).removeprefix("the ") in map(bare, short_forms(answer, question)):
-        return Reading(answer, "opening"), True
+        return Extraction(answer, "opening"), True
     if reading.answer != answer:  # Any other text is an answer too, only a wrong one.
         return replace(reading, answer=reading.answer or reply.strip()), False
     return reading, True

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from vlmeval.records import Response, Sample
-from vlmeval.scoring.reading.result import Reading
-from vlmeval.scoring.scripts import FOREIGN, is_foreign
+from vlmeval.scoring.extraction.result import Extraction
+from vlmeval.scoring.writing_systems import FOREIGN, is_foreign
 
 Totals = Mapping[str, Any]
 """Summed counts by name, with `n` for the number of items. They may be arrays, so use plain arithmetic."""
@@ -28,7 +28,7 @@ class Score:
     counts: Mapping[str, float]
     answer: str | None
     """What was read from the reply. None means that it could not be read."""
-    reading: Reading | None = None
+    reading: Extraction | None = None
     """Set by our own scorers: where in the reply they found the answer and by which step, or why they found none."""
 
     def adding(self, counts: Mapping[str, float]) -> "Score":

@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable
 
 from vlmeval.records import Response, Sample
+from vlmeval.scoring.extraction.numbers import read_number
+from vlmeval.scoring.extraction.phrases import contained, has_keyword, verbatim
+from vlmeval.scoring.extraction.result import Extraction
+from vlmeval.scoring.extraction.text import CJK, bare, short_answer, transcript
+from vlmeval.scoring.extraction.yes_no import read_yes_no
 from vlmeval.scoring.metrics import Metric, Score, Scorer
-from vlmeval.scoring.reading.numbers import read_number
-from vlmeval.scoring.reading.phrases import contained, has_keyword, verbatim
-from vlmeval.scoring.reading.result import Reading
-from vlmeval.scoring.reading.text import CJK, bare, short_answer, transcript
-from vlmeval.scoring.reading.yes_no import read_yes_no
 
 Rule = Callable[[Sample, str], float]
 
@@ -33,7 +33,7 @@ def _containing(find: Callable[[Sample, str], tuple[int, int] | None]) -> Scorer
     def score(sample: Sample, response: Response) -> Score:
         span = find(sample, response.reply)
         answer = response.reply.strip() or None
-        return Score({"contains": float(span is not None)}, answer, span and Reading(answer, "mentioned", span))
+        return Score({"contains": float(span is not None)}, answer, span and Extraction(answer, "mentioned", span))
 
     return Scorer(score, (Metric.mean("contains"),))
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 from vlmeval.records import Response, Sample
 from vlmeval.scoring import open_ended
 from vlmeval.scoring.captions import tokenise
+from vlmeval.scoring.extraction.cutting import without_prompt
 from vlmeval.scoring.matching import MATCH, can_be_matched, cannot_read
 from vlmeval.scoring.metrics import Metric, Score, Scorer, unless_foreign
-from vlmeval.scoring.reading.cutting import without_prompt
 
 EXACT_MATCH = open_ended.by_rule("exact_match", open_ended.exact_match)
 MATCH_AND_EXACT = Scorer(

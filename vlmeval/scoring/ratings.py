@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vlmeval.scoring.statistics import Estimate
+from vlmeval.scoring.statistics import ConfidenceInterval
 
 _RESAMPLES = 1000
 _MOST_STEPS = 2000
@@ -30,7 +30,7 @@ def bradley_terry(wins: np.ndarray) -> np.ndarray:
     return ratings
 
 
-def ratings(wins_by_cluster: np.ndarray) -> list[Estimate]:
+def ratings(wins_by_cluster: np.ndarray) -> list[ConfidenceInterval]:
     """Each run's rating with its 95% interval, from a table of wins for each cluster."""
     clusters = len(wins_by_cluster)
     random = np.random.default_rng(0)
@@ -39,5 +39,6 @@ def ratings(wins_by_cluster: np.ndarray) -> list[Estimate]:
     lows, highs = np.percentile(bradley_terry(resampled_wins), [2.5, 97.5], axis=0)
     values = bradley_terry(wins_by_cluster.sum(0))
     return [
-        Estimate(float(value), float(low), float(high)) for value, low, high in zip(values, lows, highs, strict=True)
+        ConfidenceInterval(float(value), float(low), float(high))
+        for value, low, high in zip(values, lows, highs, strict=True)
     ]

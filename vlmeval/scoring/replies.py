@@ -1,8 +1,8 @@
 """What replies are like, whatever they say: how long they are, and whether they end or go round in circles."""
 
 from vlmeval.records import Response, Sample
+from vlmeval.scoring.extraction.cutting import loops
 from vlmeval.scoring.metrics import Metric, Score, Scorer
-from vlmeval.scoring.reading.cutting import loops
 
 
 def _describe(sample: Sample, response: Response) -> Score:

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from vlmeval.records import Response, Sample
+from vlmeval.scoring.extraction.text import bare
 from vlmeval.scoring.likelihood import best, probabilities
 from vlmeval.scoring.metrics import Metric, Score, Scorer, is_right, marking_metric
-from vlmeval.scoring.reading.text import bare
 
 
 def pass_at_k(drawn: int, right: int, k: int) -> float:

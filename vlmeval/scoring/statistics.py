@@ -56,14 +56,14 @@ class Tally:
 
 
 @dataclass(frozen=True)
-class Estimate:
+class ConfidenceInterval:
     value: float
     low: float
     high: float
 
 
 @dataclass(frozen=True)
-class Difference(Estimate):
+class Difference(ConfidenceInterval):
     p: float
     detectable: float
     """The true gap that these items would show four times out of five."""
@@ -75,22 +75,22 @@ def count_names(scores: Sequence[Score]) -> list[str]:
     return list(dict.fromkeys(["n", *(name for score in scores for name in score.counts)]))
 
 
-def estimate(metric: Metric, tally: Tally) -> Estimate:
+def estimate(metric: Metric, tally: Tally) -> ConfidenceInterval:
     """The value and its 95% interval. What cannot be computed is NaN."""
     value = tally.value(metric.compute)
     if not math.isfinite(value):
-        return Estimate(math.nan, math.nan, math.nan)
+        return ConfidenceInterval(math.nan, math.nan, math.nan)
     if metric.kind == "rate":
         low, high = _wilson(*_rate_and_trials(metric, tally))
-        return Estimate(value, low * metric.top, high * metric.top)
+        return ConfidenceInterval(value, low * metric.top, high * metric.top)
     jackknife = tally.without_each(metric.compute)
     bearing = _bearing_clusters(metric, tally)
     if metric.kind == "log":
         factor = math.exp(min(_margin(np.log(jackknife), bearing), 100))
-        return Estimate(value, value / factor, value * factor)
+        return ConfidenceInterval(value, value / factor, value * factor)
     margin = _margin(jackknife, bearing)
     least, greatest = _bounds(metric, value)
-    return Estimate(value, max(value - margin, least), min(value + margin, greatest))
+    return ConfidenceInterval(value, max(value - margin, least), min(value + margin, greatest))
 
 
 def _rate_and_trials(metric: Metric, tally: Tally) -> tuple[float, float]:

@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Sequence
 
 from vlmeval.records import Sample
-from vlmeval.scoring.reading.numbers import read_number
-from vlmeval.scoring.reading.numerals import as_number
-from vlmeval.scoring.reading.text import short_answer, tidy
-from vlmeval.scoring.reading.words import ANY, ENGLISH_NUMBERS, pattern
-from vlmeval.scoring.reading.yes_no import read_yes_no
+from vlmeval.scoring.extraction.numbers import read_number
+from vlmeval.scoring.extraction.numerals import as_number
+from vlmeval.scoring.extraction.text import short_answer, tidy
+from vlmeval.scoring.extraction.words import ANY, ENGLISH_NUMBERS, pattern
+from vlmeval.scoring.extraction.yes_no import read_yes_no
 
 _PUNCTUATION = ';/[]"{}()=+\\_-><@`,?!'
 _DIGITS = {word: str(value) for word, value in ENGLISH_NUMBERS.items() if value <= 10} | {"none": "0"}

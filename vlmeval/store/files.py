@@ -12,7 +12,7 @@ from vlmeval.atomic import replacing
 from vlmeval.errors import VlmevalError
 from vlmeval.records import dumps
 from vlmeval.store.format import Record
-from vlmeval.store.owning import refuse_foreign
+from vlmeval.store.overwrite_guard import refuse_foreign
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Record)

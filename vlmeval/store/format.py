@@ -105,7 +105,7 @@ class Fingerprint(Record, frozen=True, kw_only=True):
 
     hashes: dict[str, str]
     replies: dict[str, str] = {}
-    """To the fixed prompts of `runs/recognition.py`, by the keys of their requests."""
+    """To the fixed prompts of `runs/server_identity.py`, by the keys of their requests."""
     requests: dict[str, list[dict[str, Any]]] = {}
     """A few of each task's, to be asked again by a command that does not name that task."""
 
@@ -283,7 +283,7 @@ class Coverage(Record, frozen=True, kw_only=True):
     clusters: Clusters
 
 
-class Figure(Interval, frozen=True, kw_only=True):
+class Estimate(Interval, frozen=True, kw_only=True):
     chance: float | None = None
     percent: bool
     """It is a share, and is shown times 100."""
@@ -315,12 +315,12 @@ class Difference(Interval, frozen=True, kw_only=True):
 
 class ControlResult(Record, frozen=True, kw_only=True):
     metric: str
-    without: Figure
+    without: Estimate
     """The score with the evidence taken away."""
     gain: Difference
-    follows_text: Figure | None = None
+    follows_text: Estimate | None = None
     """With the options rotated: how often the answer moves with its text."""
-    follows_letter: Figure | None = None
+    follows_letter: Estimate | None = None
     """How often it stays on its letter."""
 
 
@@ -336,7 +336,7 @@ class ControlFinding(ControlResult, frozen=True, kw_only=True):
 class CategoryResult(Record, frozen=True, kw_only=True):
     n: int
     clusters: Clusters | None = None
-    metrics: dict[str, Figure]
+    metrics: dict[str, Estimate]
     blind: ControlResult | None = None
     controls: dict[str, ControlResult] = {}
 
@@ -379,9 +379,9 @@ class TaskResult(Record, frozen=True, kw_only=True):
     counts: Counts
     warnings: list[str]
     notices: list[Notice] = []
-    metrics: dict[str, Figure]
+    metrics: dict[str, Estimate]
     """Empty if the task failed, or has no score."""
-    replies: dict[str, Figure] = {}
+    replies: dict[str, Estimate] = {}
     """What its replies are like: `reply_length`, `ended` and `loops`."""
     unread: dict[str, int] = {}
     """How many could not be read, by cause."""
@@ -410,7 +410,7 @@ class TaskResult(Record, frozen=True, kw_only=True):
         return self.status != "failed" and not self.metrics
 
 
-def headline(metrics: dict[str, Figure]) -> str:
+def headline(metrics: dict[str, Estimate]) -> str:
     """The first metric that was measured, or else the first. No published rule or mere description stands in."""
     scores = [name for at, (name, one) in enumerate(metrics.items()) if not at or one.higher_is_better is not None]
     measured = [name for name in scores if metrics[name].value is not None and not name.startswith("official_")]

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from msgspec import UNSET, UnsetType
 
 from vlmeval.notices import Notice
-from vlmeval.store.format import Clusters, Difference, Figure, Interval, ModelRecord, Record
+from vlmeval.store.format import Clusters, Difference, Estimate, Interval, ModelRecord, Record
 
 # comparison.json
 
@@ -34,7 +34,7 @@ class ComparedRun(Record, frozen=True, kw_only=True):
     model: ModelRecord
 
 
-class RunScore(Figure, frozen=True, kw_only=True):
+class RunScore(Estimate, frozen=True, kw_only=True):
     n: int
     clusters: Clusters
     partial: bool
@@ -42,7 +42,7 @@ class RunScore(Figure, frozen=True, kw_only=True):
     """`best`; `tied` if it cannot be told from the best; or `untested` if no result on so few items could be."""
 
 
-class Standings(Record, frozen=True, kw_only=True):
+class Leaderboard(Record, frozen=True, kw_only=True):
     """Each run's score in one category."""
 
     axis: str
@@ -58,8 +58,8 @@ class ComparedRow(Record, frozen=True, kw_only=True):
     metric: str
     n: int
     clusters: Clusters
-    before: Figure
-    after: Figure
+    before: Estimate
+    after: Estimate
     difference: Difference
     corrected_p: float | None
     verdict: Verdict
@@ -89,12 +89,12 @@ class ComparedTask(Record, frozen=True, kw_only=True):
     scores: list[RunScore | None]
     """One for each run; None where it lacks the task."""
     pairs: list[ComparedPair]
-    categories: list[Standings] = []
+    categories: list[Leaderboard] = []
     last_change: ComparedRow | None = None
     """In a sweep: the last checkpoint against the one before it."""
 
-    def by_axis(self) -> dict[str, list[Standings]]:
-        axes: dict[str, list[Standings]] = {}
+    def by_axis(self) -> dict[str, list[Leaderboard]]:
+        axes: dict[str, list[Leaderboard]] = {}
         for part in self.categories:
             axes.setdefault(part.axis, []).append(part)
         return axes
@@ -121,10 +121,10 @@ class JudgedPair(Record, frozen=True, kw_only=True):
     category: str
     """Empty for the whole task."""
     n: int
-    first_wins: Figure
-    ties: Figure
-    second_wins: Figure
-    second_share: Figure
+    first_wins: Estimate
+    ties: Estimate
+    second_wins: Estimate
+    second_share: Estimate
     """Its wins, and half of the ties."""
 
 
@@ -140,7 +140,7 @@ class JudgedItem(Record, frozen=True, kw_only=True):
 class Judgement(Record, frozen=True, kw_only=True):
     judge: ModelRecord
     pairs: list[JudgedPair]
-    faults: dict[str, Figure]
+    faults: dict[str, Estimate]
     errors: int
     warnings: list[str]
     notices: list[Notice] = []
@@ -168,7 +168,7 @@ class CheckedItem(Record, frozen=True, kw_only=True):
 
 class PartScore(Record, frozen=True, kw_only=True):
     n: int
-    figure: Figure | None
+    figure: Estimate | None
 
 
 class Contamination(Record, frozen=True, kw_only=True):

@@ -13,7 +13,7 @@ from vlmeval import notices
 from vlmeval.analysis.contamination import overlap
 from vlmeval.analysis.contamination.corpus import CorpusFiles, Passage, read_corpus
 from vlmeval.analysis.contamination.pictures import NEAR, perceptual_hash
-from vlmeval.analysis.figures import figure, tally
+from vlmeval.analysis.estimates import figure, tally
 from vlmeval.analysis.scored import Scored, Unscorable, score_task, unanswered
 from vlmeval.controls import asks_questions
 from vlmeval.errors import ItemError, VlmevalError, some

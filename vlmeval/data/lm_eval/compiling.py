@@ -23,7 +23,7 @@ from vlmeval.options import FileOptions
 from vlmeval.records import Response, Sample
 from vlmeval.scoring import filters
 from vlmeval.scoring.metrics import Metric, Score, Scorer
-from vlmeval.scoring.named import scorer
+from vlmeval.scoring.registry import scorer
 from vlmeval.task import Shots, Source, Task
 
 _TASK_KEYS = (

@@ -11,20 +11,20 @@ import torch
 
 from vlmeval.errors import ItemError, first_line
 from vlmeval.models.backend import ModelInfo
+from vlmeval.models.custom_code.equivalent_stock import tried_length
+from vlmeval.models.custom_code.forward import CustomForward
 from vlmeval.models.loaded import LoadedModel
 from vlmeval.models.local import onednn
-from vlmeval.models.local.branching import BranchingPath
+from vlmeval.models.local.batch_sizing import BatchSizer, Sizes, is_out_of_memory
+from vlmeval.models.local.custom_forward import CustomForwardPath
 from vlmeval.models.local.eligibility import Sharing, choose_path, has_own_code
-from vlmeval.models.local.fast import FastPath
-from vlmeval.models.local.own import OwnPath
-from vlmeval.models.local.pacing import Pace, Sizes, is_out_of_memory
-from vlmeval.models.local.plain import PlainPath
-from vlmeval.models.local.preparing import Preparer, StockEyes
+from vlmeval.models.local.kv_reuse import KvReusePath
+from vlmeval.models.local.prefix_tree import PrefixTreePath
+from vlmeval.models.local.preparing import Preparer, StockVisionTower
 from vlmeval.models.local.prompts import Prompter
-from vlmeval.models.local.tree import common_length
+from vlmeval.models.local.reference import ReferencePath
+from vlmeval.models.local.token_tree import common_length
 from vlmeval.models.local.work import Reply, Work
-from vlmeval.models.own.forward import OwnForward
-from vlmeval.models.own.twin import tried_length
 from vlmeval.options import BackendOptions
 from vlmeval.records import Request, Response
 
@@ -61,9 +61,9 @@ class LocalBackend:
         self._options = options
         rows = options.batch_size or 256
         if model.network.device.type == "cpu":
-            self._pace = Pace(Sizes(pack=384, nodes=4096, rows=rows))
+            self._pace = BatchSizer(Sizes(pack=384, nodes=4096, rows=rows))
         else:
-            self._pace = Pace(Sizes(pack=2048, nodes=16384, rows=rows))
+            self._pace = BatchSizer(Sizes(pack=2048, nodes=16384, rows=rows))
         self._onednn = False
 
     @functools.cached_property
@@ -98,9 +98,9 @@ class LocalBackend:
 
     def _describe_path(self) -> str:
         sharing, reason = self._choice
-        if sharing is FastPath:
+        if sharing is PrefixTreePath:
             path = "shared"
-        elif sharing is BranchingPath:
+        elif sharing is KvReusePath:
             path = f"branched: {reason}"
         else:
             path = f"plain: {reason}"
@@ -138,9 +138,9 @@ class LocalBackend:
 
     @property
     def _most_requests(self) -> int:
-        if self._sharing is FastPath:
+        if self._sharing is PrefixTreePath:
             return self._pace.sizes.rows
-        if self._sharing is BranchingPath:
+        if self._sharing is KvReusePath:
             return min(self._pace.sizes.rows, _BRANCHES_PER_BATCH)
         return 1
 
@@ -149,7 +149,7 @@ class LocalBackend:
             return True
         if len(batch.works) >= self._most_requests or batch.nodes >= self._pace.sizes.nodes:
             return False
-        if self._sharing is BranchingPath and batch.pictures != _digests(request):
+        if self._sharing is KvReusePath and batch.pictures != _digests(request):
             return False
         if len(batch.pictures | _digests(request)) > _PICTURES_PER_BATCH:
             return False
@@ -195,11 +195,11 @@ class LocalBackend:
         return self._prepare(request)
 
     def _release(self) -> None:
-        if isinstance(self.path, FastPath | BranchingPath):
+        if isinstance(self.path, PrefixTreePath | KvReusePath):
             self.path.forget()
 
     def _respond(self, batch: list[Work], pack: int) -> list[Response]:
-        if isinstance(self.path, FastPath | BranchingPath):
+        if isinstance(self.path, PrefixTreePath | KvReusePath):
             self.path.pack = pack
         if batch[0].request.kind != "generate":
             predictions = self.path.score(batch)
@@ -227,21 +227,21 @@ class LocalBackend:
         return self._choice[0]
 
     @functools.cached_property
-    def path(self) -> PlainPath | BranchingPath | FastPath | OwnPath:
+    def path(self) -> ReferencePath | KvReusePath | PrefixTreePath | CustomForwardPath:
         network = self.model.network
-        if isinstance(network, OwnForward):
-            return OwnPath(network)
+        if isinstance(network, CustomForward):
+            return CustomForwardPath(network)
         if self._sharing:
             return self._sharing(self.model, self._pace.sizes.pack)
         if has_own_code(network) and not self.info.sees:
-            return OwnPath(OwnForward(network, self.info.context))
-        return PlainPath(self.model)
+            return CustomForwardPath(CustomForward(network, self.info.context))
+        return ReferencePath(self.model)
 
     @functools.cached_property
     def _prepare(self) -> Preparer:
         eyes = self.model.eyes
-        if self._sharing is FastPath and self.model.processor:  # Otherwise a stock VLM places its own pictures.
-            eyes = eyes or StockEyes(self.model)
+        if self._sharing is PrefixTreePath and self.model.processor:  # Otherwise a stock VLM places its own pictures.
+            eyes = eyes or StockVisionTower(self.model)
         return Preparer(self.prompter, eyes, sharing=bool(self._sharing))
 
 

@@ -3,12 +3,12 @@
 from typing import Any
 
 from vlmeval.models.loaded import LoadedModel
-from vlmeval.models.local import trial
-from vlmeval.models.local.branching import BranchingPath
-from vlmeval.models.local.fast import FastPath
-from vlmeval.models.local.plain import is_prefix_lm
+from vlmeval.models.local import self_check
+from vlmeval.models.local.kv_reuse import KvReusePath
+from vlmeval.models.local.prefix_tree import PrefixTreePath
 from vlmeval.models.local.preparing import decoder_of
 from vlmeval.models.local.prompts import Prompter
+from vlmeval.models.local.reference import is_prefix_lm
 
 # Each is tested against the plain path. All have full causal attention, one position axis and a linear head.
 TEXT_FAMILIES = ("gpt2", "gpt_neox", "llama", "mistral", "mixtral", "olmo2", "qwen2", "qwen2_moe", "qwen3", "qwen3_moe")
@@ -23,7 +23,7 @@ _BRANCHING_FAMILIES = {
     *("qwen2_5_vl", "qwen2_5_vl_text", "qwen3_vl", "qwen3_vl_text"),
 }
 
-Sharing = type[FastPath] | type[BranchingPath]
+Sharing = type[PrefixTreePath] | type[KvReusePath]
 
 
 def has_own_code(network: Any) -> bool:
@@ -35,13 +35,13 @@ def choose_path(prompter: Prompter) -> tuple[Sharing | None, str]:
     model = prompter.model
     if reason := _why_nothing_is_shared(model):
         return None, reason
-    not_a_tree = _why_not_a_tree(model) or trial.fault(FastPath, prompter, with_picture=False)
+    not_a_tree = _why_not_a_tree(model) or self_check.fault(PrefixTreePath, prompter, with_picture=False)
     if not not_a_tree:
-        return FastPath, ""
+        return PrefixTreePath, ""
     if model.eyes:
         return None, not_a_tree
-    fault = _why_no_trial_can_tell(model) or trial.fault(BranchingPath, prompter, with_picture=model.info.sees)
-    return (None, fault) if fault else (BranchingPath, not_a_tree)
+    fault = _why_no_trial_can_tell(model) or self_check.fault(KvReusePath, prompter, with_picture=model.info.sees)
+    return (None, fault) if fault else (KvReusePath, not_a_tree)
 
 
 def _why_nothing_is_shared(model: LoadedModel) -> str:

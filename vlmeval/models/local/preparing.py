@@ -12,14 +12,14 @@ from PIL import Image
 
 from vlmeval.data.pictures import open_picture
 from vlmeval.errors import ItemError
-from vlmeval.models.loaded import Eyes, LoadedModel
-from vlmeval.models.local.plain import is_prefix_lm
+from vlmeval.models.custom_code.forward import CustomForward
+from vlmeval.models.loaded import LoadedModel, VisionTower
 from vlmeval.models.local.processing import PicturesProcessor, process
 from vlmeval.models.local.prompts import Prompter, left_out
+from vlmeval.models.local.reference import is_prefix_lm
 from vlmeval.models.local.transcripts import ScoredTurn, Transcriber
 from vlmeval.models.local.work import Features, Inputs, LossWork, Span, Work, closed_windows, fit, windows
-from vlmeval.models.minimind.vision import MiniMindEyes
-from vlmeval.models.own.forward import OwnForward
+from vlmeval.models.minimind.vision import MiniMindVisionTower
 from vlmeval.records import CONTROL_MARK, Picture, Request
 
 _FEATURE_BYTES = 64 << 20
@@ -34,7 +34,7 @@ class _Captured(Exception):
 
 
 @dataclass(frozen=True)
-class StockEyes:
+class StockVisionTower:
     """What a stock VLM hands its language model for a picture alone, with the tokens that frame it."""
 
     model: LoadedModel
@@ -85,7 +85,7 @@ class Preparer:
     and have the same pictures share its work on them.
     """
 
-    def __init__(self, prompter: Prompter, eyes: Eyes | None, sharing: bool = False) -> None:
+    def __init__(self, prompter: Prompter, eyes: VisionTower | None, sharing: bool = False) -> None:
         self._prompter = prompter
         self._model = prompter.model
         self._eyes = eyes
@@ -118,7 +118,7 @@ class Preparer:
 
     def look_ahead(self, requests: Iterable[Request], most: int) -> None:
         """If the first request has a new picture, encode it with the next. MiniMind-V's are too small to go alone."""
-        if not self._sharing or not isinstance(self._eyes, MiniMindEyes):
+        if not self._sharing or not isinstance(self._eyes, MiniMindVisionTower):
             return
         wanted: dict[str, Picture] = {}
         for request in requests:
@@ -232,7 +232,7 @@ class Preparer:
             placed, found = self._place(ids, pictures, self._eyes)
             features.update(found)
             return placed, {}
-        if isinstance(network := self._model.network, OwnForward):
+        if isinstance(network := self._model.network, CustomForward):
             marker = self._marker_id(ids, len(pictures))
             widened = [each for token in ids for each in (network.placeholders if token == marker else [token])]
             return widened, network.picture_inputs([open_picture(picture) for picture in pictures])
@@ -271,7 +271,7 @@ class Preparer:
         truncated = len(ids) + longest > room
         return tuple(spans), truncated
 
-    def _place(self, ids: list[int], pictures: tuple[Picture, ...], eyes: Eyes) -> tuple[list[int], Features]:
+    def _place(self, ids: list[int], pictures: tuple[Picture, ...], eyes: VisionTower) -> tuple[list[int], Features]:
         """The tokens with each marker replaced by its picture's negative ids, and the features of those ids."""
         marker = self._marker_id(ids, len(pictures))
         placed: list[int] = []
@@ -295,7 +295,7 @@ class Preparer:
         if places != pictures:
             raise ItemError(f"The prompt has {places} places ({self._model.marker}) for {pictures} pictures.")
 
-    def _see(self, picture: Picture, eyes: Eyes) -> Features:
+    def _see(self, picture: Picture, eyes: VisionTower) -> Features:
         """The picture's features by id. No id is given twice, or remembered keys could pass for another picture's."""
         if picture.digest not in self._seen:
             rows = self._ahead.pop(picture.digest) if picture.digest in self._ahead else eyes(open_picture(picture))

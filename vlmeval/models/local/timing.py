@@ -17,14 +17,14 @@ import torch
 from vlmeval.data.pictures import open_picture
 from vlmeval.errors import NOT_FINITE, VlmevalError
 from vlmeval.models.backend import Backend
+from vlmeval.models.custom_code.forward import CustomForward
 from vlmeval.models.local.backend import LocalBackend
-from vlmeval.models.local.choosing import choose_tokens
+from vlmeval.models.local.custom_forward import CustomForwardPath
 from vlmeval.models.local.eligibility import has_own_code
-from vlmeval.models.local.own import OwnPath
-from vlmeval.models.local.preparing import Preparer, StockEyes
+from vlmeval.models.local.next_token import choose_tokens
+from vlmeval.models.local.preparing import Preparer, StockVisionTower
 from vlmeval.models.local.prompts import Prompter
 from vlmeval.models.local.work import Reply, Span, Work
-from vlmeval.models.own.forward import OwnForward
 from vlmeval.records import Message, Picture, Request
 
 REPEATS = 5
@@ -80,7 +80,7 @@ def measure(backend: Backend, prompt_tokens: int, new_tokens: int, picture: Pict
     path = backend.path
     return Speed(
         own_code=has_own_code(network),
-        cached=not isinstance(path, OwnPath) or path.forward.cache_holds(prompt_tokens + new_tokens),
+        cached=not isinstance(path, CustomForwardPath) or path.forward.cache_holds(prompt_tokens + new_tokens),
         hardware=_hardware(network.device),
         first_token_seconds=Spread.of([each[0] for each in times]),
         prompt_rate=Spread.of([prompt_tokens / each[0] for each in times]),
@@ -125,14 +125,14 @@ def _encoding_time(prompter: Prompter, request: Request) -> float:
     [span] = work.spans
     if model.eyes:
         note_end(next(iter(work.features.values())))
-    elif isinstance(model.network, OwnForward):
+    elif isinstance(model.network, CustomForward):
         _until_projected(model.network, span, note_end)
     else:
-        note_end(StockEyes(model).embeddings(span.inputs))
+        note_end(StockVisionTower(model).embeddings(span.inputs))
     return ends[-1] - started
 
 
-def _until_projected(own: OwnForward, span: Span, note: Callable[[torch.Tensor], None]) -> None:
+def _until_projected(own: CustomForward, span: Span, note: Callable[[torch.Tensor], None]) -> None:
     projector = getattr(own.network, "vision_proj", None)
     if projector is None:
         raise VlmevalError("The model has no vision_proj, so nothing shows when its picture is encoded.")

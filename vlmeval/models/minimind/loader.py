@@ -283,7 +283,7 @@ def _take(weights: Weights, prefix: str) -> Weights:
     return {name.removeprefix(prefix): weights.pop(name) for name in names}
 
 
-def _describe_eyes(eyes: vision.MiniMindEyes, from_checkpoint: bool) -> dict[str, str]:
+def _describe_eyes(eyes: vision.MiniMindVisionTower, from_checkpoint: bool) -> dict[str, str]:
     encoder = str(eyes.origin)
     if from_checkpoint:
         encoder += " (weights from the checkpoint)"

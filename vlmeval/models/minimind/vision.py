@@ -64,7 +64,7 @@ _FAMILIES = {"siglip": "Siglip", "siglip2": "Siglip2", "clip": "CLIP"}
 
 
 @dataclass(frozen=True)
-class MiniMindEyes:
+class MiniMindVisionTower:
     variant: Variant
     origin: Path
     image_processor: Any
@@ -134,7 +134,7 @@ class MiniMindEyes:
 
 def load_eyes(
     projector: Weights, encoder: Weights, layout: Layout, homes: list[Path], options: LoadOptions
-) -> MiniMindEyes:
+) -> MiniMindVisionTower:
     """`encoder` holds the encoder's weights if the checkpoint had them; its config still comes from a folder."""
     if layout.generation is V1:
         raise VlmevalError("This is a minimind-v-v1 checkpoint (2024), whose encoder and prompt are not supported.")
@@ -154,7 +154,9 @@ def load_eyes(
     image_processor = _stock(f"{family}ImageProcessorPil", f"{family}ImageProcessor").from_dict(preprocessing)
     tower = load_encoder(_stock(f"{family}VisionModel"), config, encoder, folder)
     image_processor = reconfigure(image_processor, dict(options.processor))
-    return MiniMindEyes(variant, folder, image_processor, processor_hash, tower.network, tower.weights_hash, module)
+    return MiniMindVisionTower(
+        variant, folder, image_processor, processor_hash, tower.network, tower.weights_hash, module
+    )
 
 
 def _match(

@@ -17,7 +17,7 @@ from vlmeval.models.loaded import LoadedModel
 from vlmeval.models.nanovlm import prompting
 from vlmeval.models.nanovlm.config import Config, Generation, parse_config
 from vlmeval.models.nanovlm.networks import Networks, build
-from vlmeval.models.nanovlm.vision import NanoEyes
+from vlmeval.models.nanovlm.vision import NanoVisionTower
 from vlmeval.options import LoadOptions, flag_of
 from vlmeval.records import content_hash
 
@@ -61,7 +61,7 @@ def load_folder(folder: Path, stored: Mapping[str, Any], name: str, source: str,
         tokenizer,
         info,
         stop_ids=frozenset({tokenizer.eos_token_id}),
-        eyes=NanoEyes(config, networks, prompting.marker_of(config), label_ids),
+        eyes=NanoVisionTower(config, networks, prompting.marker_of(config), label_ids),
         encoders=encoders,
         picture_opening=functools.partial(prompting.picture_opening, config),
     )

@@ -24,7 +24,7 @@ class Square:
 
 
 @dataclass(frozen=True)
-class NanoEyes:
+class NanoVisionTower:
     config: Config
     networks: Networks
     marker: str

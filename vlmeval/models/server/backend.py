@@ -14,7 +14,7 @@ from typing import Any
 from vlmeval.errors import ItemError, VlmevalError, some
 from vlmeval.invocation import again_at, again_with
 from vlmeval.models.backend import ModelInfo
-from vlmeval.models.server import logprobs, trials
+from vlmeval.models.server import logprobs, self_checks
 from vlmeval.models.server.connection import Connection, Failure, connect
 from vlmeval.models.server.endpoint import MALFORMED, Endpoint, plain_text
 from vlmeval.models.thinking import before_stop
@@ -55,7 +55,7 @@ def open_server(address: str, options: ModelOptions, key_variable: str) -> Itera
     with connect(base, key_variable, options.timeout, options.request) as connection:
         listed = _listed_names(connection, key_variable)
         endpoint = Endpoint(connection, _chosen_name(address, listed), options.request)
-        if name and not listed and trials.takes_any_name(trials.greet(endpoint).endpoint):
+        if name and not listed and self_checks.takes_any_name(self_checks.greet(endpoint).endpoint):
             raise VlmevalError(
                 f"The server lists no models, and answers to any name, so #{name} chooses none. Start it with the "
                 f"model that you mean; --label names a run. {again_at(address, base)}"
@@ -125,8 +125,8 @@ class ServerBackend:
         )
 
     @functools.cached_property
-    def _greeting(self) -> trials.Greeting:
-        greeting = trials.prepare(self._endpoint)
+    def _greeting(self) -> self_checks.Greeting:
+        greeting = self_checks.prepare(self._endpoint)
         self._endpoint = greeting.endpoint
         return greeting
 
@@ -136,16 +136,16 @@ class ServerBackend:
             return ""
         if isinstance(failure := self._greeting.outcome, Failure):
             return f"a trial request failed ({failure.cause})"
-        return trials.why_blind(self._endpoint)
+        return self_checks.why_blind(self._endpoint)
 
     @functools.cached_property
     def _why_decoded_otherwise(self) -> str:
         endpoint, outcome = self._greeting
-        if trials.ignores_limit(outcome):
+        if self_checks.ignores_limit(outcome):
             return (
                 "the server ignores the limit on a reply's tokens. Give the model's file or folder in place of its URL."
             )
-        if endpoint.is_greedy and trials.is_penalised(endpoint):
+        if endpoint.is_greedy and self_checks.is_penalised(endpoint):
             name = f"{endpoint.name}-greedy"
             modelfile = shlex.quote(f"FROM {endpoint.name}\\nPARAMETER repeat_penalty 1\\n")
             remedy = again_at(self._address, f"{self._address.partition('#')[0]}#{name}")
@@ -158,18 +158,18 @@ class ServerBackend:
 
     @functools.cached_property
     def _why_not_plain(self) -> str:
-        return trials.why_not_plain(self._endpoint)
+        return self_checks.why_not_plain(self._endpoint)
 
     @functools.cached_property
     def _why_no_logprobs(self) -> str:
-        return trials.why_no_logprobs(self._endpoint)
+        return self_checks.why_no_logprobs(self._endpoint)
 
     def cannot(self, request: Request) -> str:
         if request.kind != "generate":
             return self._cannot_score(request)
         if request.temperature and any(self._endpoint.changes.get(name) not in ("", None) for name in _OF_A_DRAW):
             return "--request would replace each draw's temperature or seed. Use --temperature and --seed instead."
-        if request.temperature and trials.has_own_top_k(self._greeting):
+        if request.temperature and self_checks.has_own_top_k(self._greeting):
             return (
                 "the server samples from its likeliest few tokens alone, and no request can change that. "
                 "Give the model's file or folder in place of its URL, or serve it with llama.cpp or vLLM."
@@ -243,7 +243,7 @@ class ServerBackend:
                     failures = 0
                     if isinstance(error, StillThinking) and not any_answered:
                         raise VlmevalError(str(error))
-                    if cause := trials.why_down(self._endpoint, request.chat):
+                    if cause := self_checks.why_down(self._endpoint, request.chat):
                         raise ServerDown(f"{self._endpoint.connection.address} no longer answers ({cause})")
         finally:
             pool.shutdown(wait=False, cancel_futures=True)

@@ -1,0 +1,246 @@
+"""Line several runs up to be compared or judged: label them, check their signatures, and match their items."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import msgspec
+
+from vlmeval import notices
+from vlmeval.analysis import rescoring
+from vlmeval.analysis.scored import KnownSamples, Scored, Unscorable, score_task, unanswered
+from vlmeval.analysis.scorers import find_scorer, scoring_of
+from vlmeval.analysis.training_steps import training_steps
+from vlmeval.errors import VlmevalError, refuse_all
+from vlmeval.notices import Notice
+from vlmeval.runs.resume import differences
+from vlmeval.store.folder import RunFolder
+from vlmeval.store.format import ModelRecord, Signature
+
+
+@dataclass(frozen=True)
+class Run:
+    label: str
+    folder: RunFolder
+    model: ModelRecord
+    tasks: dict[str, Scored]
+    left_out: list[Notice]
+
+
+def open_runs(paths: Sequence[Path], only: Collection[str] = (), labels: Sequence[str] = ()) -> list[Run]:
+    """With each task that can be scored, or with `only` those."""
+    check_labels(labels, len(paths))
+    folders = [RunFolder.open(path) for path in paths]
+    known: KnownSamples = {}
+    return [
+        _open(label, folder, only, known) for label, folder in zip(labels or _labels(folders), folders, strict=True)
+    ]
+
+
+def check_labels(labels: Sequence[str], runs: int) -> None:
+    if labels and (len(labels) != runs or len(set(filter(str.strip, labels))) != runs):
+        raise VlmevalError(f"Give --label once for each of the {runs} runs, with a name of its own.")
+
+
+def _labels(folders: Sequence[RunFolder]) -> list[str]:
+    """Their own, or else the first kind of name that tells the runs apart."""
+    manifests = [folder.manifest() for folder in folders]
+    models = [manifest.model for manifest in manifests]
+    by_model = [model.name for model in models]
+    # A folder that we named ends in a hash, which says nothing to a reader.
+    by_folder = [folder.path.resolve().name for folder in folders]
+    are_ours = all(name.endswith(model.identity[:8]) for name, model in zip(by_folder, models, strict=True))
+    steps, _ = training_steps(models)
+    kinds = [by_model]
+    if not are_ours:
+        kinds.append(by_folder)
+    kinds.append(_differing_parts([model.source for model in models]))
+    if steps:
+        kinds.append([f"step {step}" for step in steps])
+    for names in kinds:
+        labels = [manifest.label or name for manifest, name in zip(manifests, names, strict=True)]
+        if len(set(labels)) == len(labels):
+            return labels
+    return [f"{manifest.label or manifest.model.name} #{number}" for number, manifest in enumerate(manifests, 1)]
+
+
+def _differing_parts(sources: Sequence[str]) -> list[str]:
+    """`out/step200/sft_vlm.pth` and `out/step400/sft_vlm.pth` give `step200` and `step400`."""
+    paths = [re.split(r"[/\\]", source) for source in sources]
+    shared = set.intersection(*map(set, paths))
+    return ["/".join([part for part in parts if part not in shared][-2:]) or parts[-1] for parts in paths]
+
+
+def _open(label: str, folder: RunFolder, only: Collection[str], known: KnownSamples) -> Run:
+    manifest = folder.manifest()
+    tasks = {}
+    left_out = []
+    for name in manifest.tasks:
+        if only and name not in only:
+            continue
+        try:
+            scored = score_task(folder, name, known=known)
+            if len(unanswered(scored)) == len(scored.samples):
+                raise Unscorable(notices.NOTHING_ANSWERED())
+            # Prompts alone have no score, so what their replies are like is compared instead.
+            tasks[name] = scored if scored.scorer.metrics else scored.described()
+        except Unscorable as error:
+            left_out.append(notices.LEFT_OUT(task=name, run=label, reason=error.reason))
+    return Run(label, folder, manifest.model, tasks, left_out)
+
+
+def task_names(runs: Sequence[Run]) -> list[str]:
+    return list(dict.fromkeys(name for run in runs for name in run.tasks))
+
+
+def scored_alike(runs: Sequence[Run], metric: str) -> tuple[list[Run], list[Notice]]:
+    """The runs, with their replies scored again by `metric` wherever they do not all give it in one way."""
+    runs = [replace(run, tasks=dict(run.tasks)) for run in runs]
+    found = []
+    for name in task_names(runs):
+        having = [run for run in runs if name in run.tasks]
+        tasks = [run.tasks[name] for run in having]
+        all_give_it = all(metric in [own.name for own in task.scorer.metrics] for task in tasks)
+        if all_give_it and not _differing_metrics(tasks):
+            continue
+        reasons = [rescoring.why_not(task.header, task.samples, metric) for task in tasks]
+        if reason := next(filter(None, reasons), ""):
+            found.append(notices.KEEPS_METRIC(task=name, metric=metric, reason=reason))
+            continue
+        for run in having:
+            run.tasks[name] = score_task(run.folder, name, metric=metric)
+        if _differing_metrics(tasks):
+            found += _allow_own_limits(name, having)
+    return runs, found
+
+
+def _allow_own_limits(name: str, runs: Sequence[Run]) -> list[Notice]:
+    """A metric sets the limit on a reply too. Give the runs one in their signatures, and say where it mattered."""
+    matches = [re.fullmatch(r"greedy,(\d+)", run.tasks[name].header.protocol.decoding or "") for run in runs]
+    limits = [int(match[1]) for match in matches if match]
+    if len(limits) < len(runs):
+        return []
+    found = []
+    for run, limit in zip(runs, limits, strict=True):
+        scored = run.tasks[name]
+        count = sum(response.cut_off for response in scored.responses)
+        if count and limit < max(limits):
+            found.append(notices.LIMITS_DIFFER(task=name, count=count, run=run.label, limit=limit, longest=max(limits)))
+        signature = msgspec.structs.replace(scored.header.protocol, decoding=f"greedy,{max(limits)}")
+        run.tasks[name] = replace(scored, header=msgspec.structs.replace(scored.header, protocol=signature))
+    return found
+
+
+def _differing_metrics(tasks: Sequence[Scored]) -> list[str]:
+    headers = [task.header for task in tasks if task.header.from_file and task.header.protocol.has_replies]
+    metrics = dict.fromkeys(map(rescoring.metric_of, headers))
+    return list(metrics) if len(metrics) > 1 else []
+
+
+def refuse_different_metrics(runs: Sequence[Run]) -> None:
+    """Two metrics may each give a figure of one name, as `cer` gives `exact_match`, and mean different things by it."""
+    for name in task_names(runs):
+        tasks = [run.tasks[name] for run in runs if name in run.tasks]
+        if metrics := _differing_metrics(tasks):
+            fitting = [
+                metric
+                for metric in rescoring.METRICS
+                if metric in metrics and not any(rescoring.why_not(task.header, task.samples, metric) for task in tasks)
+            ]
+            remedy = "Run it again with one --metric."
+            if fitting:
+                remedy = f"Pass --metric {' or --metric '.join(fitting)} to score their replies alike."
+            raise VlmevalError(f"The runs scored {name} by different metrics ({', '.join(metrics)}). {remedy}")
+
+
+def scored_by_one_rule(runs: Sequence[Run], allow_different: bool) -> tuple[list[Run], list[Notice]]:
+    """Where a YAML file or a pack was edited between runs, one metric's name may stand for two rules.
+
+    That is refused. If it is allowed, the last run's rule scores them all, so that no verdict rests on the edit.
+    """
+    runs = [replace(run, tasks=dict(run.tasks)) for run in runs]
+    found = []
+    for name in task_names(runs):
+        *earlier, last = [run for run in runs if name in run.tasks]
+        theirs = last.tasks[name].header
+        for run in earlier:
+            ours = run.tasks[name].header
+            changes = differences(scoring_of(ours), scoring_of(theirs))
+            # A file's metrics have their own check, and so has a task that is now asked in another way.
+            if not changes or (ours.from_file and theirs.from_file) or ours.protocol.method != theirs.protocol.method:
+                continue
+            problem = notices.SCORED_DIFFERENTLY(task=name, first=run.label, second=last.label, changes=changes)
+            if ours.summary != theirs.summary:
+                raise VlmevalError(f"{problem} They are two tasks of one name. Run the same one for both.")
+            if not allow_different:
+                raise VlmevalError(
+                    f"{problem} Pass --allow-different to score both by the rule of {last.label}. "
+                    "Or repeat the older run's command, which scores its stored answers by today's rule."
+                )
+            run.tasks[name] = score_task(run.folder, name, find_scorer(theirs)[0])
+            found.append(notices.SCORED_ALIKE(difference=problem, run=last.label))
+    return runs, found
+
+
+def check_alike(runs: Sequence[Run], allow_different: bool) -> list[Notice]:
+    """Refuse runs whose signatures differ. Otherwise give what a reader should know of the line-up."""
+    unlike = []
+    for name in task_names(runs):
+        first, *others = [run for run in runs if name in run.tasks]
+        for other in others:
+            if changes := _changes(first.tasks[name].header.protocol, other.tasks[name].header.protocol):
+                unlike.append(
+                    notices.RUN_DIFFERENTLY(task=name, first=first.label, second=other.label, changes=changes)
+                )
+    if not allow_different:
+        refuse_all([f"{problem} {_remedy(problem)}" for problem in notices.merged_by_task(unlike)])
+    overridden = [notices.COMPARED_ANYWAY(difference=problem) for problem in unlike]
+    failures = [
+        notices.FAILED_IN_RUN(count=scored.failures, task=name, run=run.label)
+        for run in runs
+        for name, scored in run.tasks.items()
+        if scored.failures
+    ]
+    return [*_about_models(runs), *overridden, *failures, *(notice for run in runs for notice in run.left_out)]
+
+
+def _changes(first: Signature, second: Signature) -> str:
+    """The prompts' hash says nothing to a reader, so it is named only if nothing else explains it."""
+    explained = differences(first.written() | {"prompt": ""}, second.written() | {"prompt": ""})
+    return explained or differences(first.written(), second.written())
+
+
+def _remedy(problem: Notice) -> str:
+    if "chat: " in str(problem.arguments["changes"]):
+        return (
+            "By default only a chat model gets its template. "
+            "Run the one that had it again with --no-chat and another --out, or pass --allow-different."
+        )
+    return "Run them alike, or pass --allow-different."
+
+
+def _about_models(runs: Sequence[Run]) -> list[Notice]:
+    """Such as that a model's own code was not run. Its scores must not travel without that."""
+    labels = defaultdict(list)
+    for run in runs:
+        for notice in run.model.serious_notices:
+            labels[notice].append(run.label)
+    return [notices.ABOUT_RUNS(runs=", ".join(names), warning=notice) for notice, names in labels.items()]
+
+
+def aligned(first: Scored, second: Scored) -> tuple[Scored, Scored]:
+    """The items that both have answered, with the same right answers, in one order."""
+    failed = unanswered(first, second)
+    first, second = first.without(failed), second.without(failed)
+    if first.samples == second.samples:
+        return replace(first, controls={}), replace(second, controls={})
+    in_second = {(sample.id, sample.answers): index for index, sample in enumerate(second.samples)}
+    ours = []
+    theirs = []
+    for index, sample in enumerate(first.samples):
+        if (sample.id, sample.answers) in in_second:
+            ours.append(index)
+            theirs.append(in_second[sample.id, sample.answers])
+    return first.only(ours), second.only(theirs)

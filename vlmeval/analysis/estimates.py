@@ -1,0 +1,118 @@
+"""From some items' scores to a figure or a paired difference, as they are stored."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from vlmeval.analysis.scored import Scored
+from vlmeval.ordering import are_numbered, number_in
+from vlmeval.records import Sample
+from vlmeval.scoring import statistics, writing_systems
+from vlmeval.scoring.metrics import Metric
+from vlmeval.scoring.statistics import Tally
+from vlmeval.store.format import Clusters, Difference, Estimate
+
+_FEWEST_STRETCHES = 5
+
+
+def by_category(samples: Sequence[Sample]) -> dict[str, dict[str, list[int]]]:
+    """For each axis and category, the indices of its items."""
+    axes: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for index, sample in enumerate(samples):
+        for axis in sample.categories:
+            for category in dict.fromkeys(sample.categories_on(axis)):
+                axes[axis][category].append(index)
+    for axis, categories in axes.items():
+        if are_numbered(categories):
+            axes[axis] = dict(sorted(categories.items(), key=lambda category: number_in(category[0]) or 0))
+    return dict(axes)
+
+
+def clusters(run: Scored, members: Sequence[int]) -> Clusters:
+    samples = [run.samples[index] for index in members]
+    count = _stretch_count([run], members) or len({sample.cluster for sample in samples})
+    shown = {tuple(picture.digest for picture in sample.pictures) for sample in samples}
+    if len(shown) == count and all(len(pictures) == 1 for pictures in shown):
+        return Clusters(count=count, kind="pictures")
+    return Clusters(count=count, kind="items" if count == len(samples) else "groups")
+
+
+def covered(run: Scored, metric: Metric, members: Sequence[int]) -> Sequence[int]:
+    """Those that the metric is about."""
+    return [index for index in members if metric.covers(run.scores[index])] if metric.only else members
+
+
+def tallies(runs: Sequence[Scored], members: Sequence[int]) -> list[Tally]:
+    """The same items of each run, tallied alike so that they can be paired."""
+    chosen = [[run.scores[index] for index in members] for run in runs]
+    names = statistics.count_names([score for scores in chosen for score in scores])
+    if count := _stretch_count(runs, members):
+        return [_by_stretches(run, members[0], count, names) for run in runs]
+    cluster_ids = [runs[0].samples[index].cluster for index in members]
+    return [Tally.of(scores, cluster_ids, names) for scores in chosen]
+
+
+def _stretch_count(runs: Sequence[Scored], members: Sequence[int]) -> int:
+    """One long text is one item, which shows no spread. Its stretches then serve as clusters. Otherwise 0."""
+    if len(members) != 1 or any("loglikelihood" not in run.scores[members[0]].counts for run in runs):
+        return 0
+    count = min(len(run.responses[members[0]].stretches) for run in runs)
+    return count if count >= _FEWEST_STRETCHES else 0
+
+
+def _by_stretches(run: Scored, index: int, count: int, names: Sequence[str]) -> Tally:
+    """The item's counts, dealt out so that they add up to the same. One that no window has goes by bytes."""
+    stretches = np.array(run.responses[index].stretches, dtype=float)
+    joined = abs(np.array([part.sum(0) for part in np.array_split(stretches, count)]))
+    parts = (joined / np.maximum(joined.sum(0), 1e-300)).T
+    shares = dict(zip(("loglikelihood", "tokens", "right_tokens", "bytes"), parts, strict=True))
+    totals = {"n": 1, **run.scores[index].counts}
+    columns = [totals.get(name, 0) * shares.get(name, shares["bytes"]) for name in names]
+    return Tally(tuple(names), np.array(columns).T)
+
+
+def tally(run: Scored, members: Sequence[int]) -> Tally:
+    return tallies([run], members)[0]
+
+
+def figure(metric: Metric, counted: Tally) -> Estimate:
+    estimate = statistics.estimate(metric, counted)
+    value = finite(estimate.value)
+    chance = counted.value(metric.chance) if metric.chance else 0
+    return Estimate(
+        value=value,
+        low=finite(estimate.low),
+        high=finite(estimate.high),
+        chance=chance if chance > 0 else None,
+        percent=metric.kind in ("rate", "fraction") and metric.top == 1,
+        higher_is_better=metric.higher_is_better,
+        top=None if metric.top == 1 else metric.top,
+        needs=_needs(metric, counted) if value is None else "",
+    )
+
+
+def _needs(metric: Metric, counted: Tally) -> str:
+    return (
+        writing_systems.NEEDS
+        if math.isnan(counted.value(lambda totals: totals[writing_systems.FOREIGN]))
+        else metric.needs
+    )
+
+
+def difference(metric: Metric, before: Tally, after: Tally) -> Difference:
+    found = statistics.difference(metric, before, after)
+    return Difference(
+        value=finite(found.value),
+        low=finite(found.low),
+        high=finite(found.high),
+        p=finite(found.p),
+        detectable=finite(found.detectable),
+        least_p=finite(found.least_p),
+    )
+
+
+def finite(value: float) -> float | None:
+    """JSON has no NaN."""
+    return value if math.isfinite(value) else None

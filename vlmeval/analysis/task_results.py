@@ -1,0 +1,139 @@
+"""A scored task as its entry in results.json."""
+
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from vlmeval import notices
+from vlmeval.analysis import controls, warnings
+from vlmeval.analysis.baselines import Baselines, has_baseline
+from vlmeval.analysis.estimates import by_category, clusters, covered, figure, tally
+from vlmeval.analysis.sample_lines import status, unread_cause
+from vlmeval.analysis.scored import Scored, unanswered
+from vlmeval.notices import Notice, sentences
+from vlmeval.scoring.baselines import is_listed_by_rightness
+from vlmeval.scoring.likelihood import best
+from vlmeval.store.format import CategoryResult, Counts, Coverage, Estimate, TaskHeader, TaskResult, headline
+
+
+def failed_result(header: TaskHeader, items: int, reason: Notice) -> TaskResult:
+    return replace(_result(header, items, Counts(ok=0, unparsed=0, error=items), [reason]), status="failed")
+
+
+def task_result(scored: Scored) -> TaskResult:
+    header = scored.header
+    if scored.failures == len(scored.samples):
+        return failed_result(header, len(scored.samples), notices.ALL_FAILED(error=scored.responses[0].error))
+    metrics = _figures(scored, scored.everything)
+    held = [metric for metric in scored.scorer.metrics if metric.name == headline(metrics) or has_baseline(metric.name)]
+    baselines = Baselines(scored, held)
+    metrics = baselines.added_to(metrics, scored.everything)
+    found = [
+        *(notices.PARTIAL(reason=reason) for reason in header.partial_reasons),
+        *warnings.about_items(scored),
+        *warnings.about_headline(_of_the_answered(scored) if scored.failures else metrics),
+        *warnings.about_baselines(metrics),
+        *baselines.notices,
+        *warnings.about_controls(scored),
+        *warnings.about_unmeasured(metrics),
+        *header.notices,
+    ]
+    categories = {}
+    if metrics:
+        for axis, parts in by_category(scored.samples).items():
+            categories[axis] = {name: _category(scored, baselines, members) for name, members in parts.items()}
+    return replace(
+        _result(header, len(scored.samples), _counts(scored), found),
+        clusters=clusters(scored, scored.everything),
+        metrics=metrics,
+        replies=_figures(scored.described(), scored.everything) if header.protocol.has_replies else {},
+        unread=_unread(scored),
+        controls=controls.findings(scored, metrics) if metrics else {},
+        categories=categories,
+        confusion=_confusion(scored),
+    )
+
+
+def _result(header: TaskHeader, items: int, counts: Counts, found: list[Notice]) -> TaskResult:
+    """With no figures yet."""
+    return TaskResult(
+        status="partial" if header.partial else "complete",
+        n=items,
+        signature=str(header.protocol),
+        summary=header.summary,
+        citation=header.citation,
+        protocol=header.protocol,
+        settings=header.settings,
+        execution=header.execution,
+        columns=header.columns,
+        counts=counts,
+        warnings=sentences(found),
+        notices=found,
+        metrics={},
+        categories={},
+    )
+
+
+def _counts(scored: Scored) -> Counts:
+    statuses = Counter(map(status, scored.responses, scored.scores))
+    return Counts(
+        ok=statuses["ok"],
+        unparsed=statuses["unparsed"],
+        error=statuses["error"],
+        cut_off=sum(response.cut_off for response in scored.responses),
+        truncated=sum(response.truncated for response in scored.responses),
+        control_errors={name: control.failures for name, control in scored.controls.items()},
+    )
+
+
+def _unread(scored: Scored) -> dict[str, int]:
+    """The commonest cause comes first."""
+    causes = (unread_cause(scored, index) for index in scored.everything)
+    return dict(Counter(filter(None, causes)).most_common())
+
+
+def _figures(scored: Scored, members: Sequence[int]) -> dict[str, Estimate]:
+    counted = tally(scored, members)
+    figures = {}
+    for metric in scored.scorer.metrics:
+        own = covered(scored, metric, members)
+        covers = Coverage(n=len(own), clusters=clusters(scored, own)) if 0 < len(own) < len(members) else None
+        figures[metric.name] = replace(figure(metric, counted), covers=covers)
+    return figures
+
+
+def _of_the_answered(scored: Scored) -> dict[str, Estimate]:
+    rest = scored.without(unanswered(scored))
+    return _figures(rest, rest.everything) if rest.samples else {}
+
+
+def _category(scored: Scored, baselines: Baselines, members: Sequence[int]) -> CategoryResult:
+    figures = baselines.added_to(_figures(scored, members), members)
+    measured = {name: found for name, found in figures.items() if found.value is not None}
+    under_controls = controls.results(scored, headline(measured), members) if measured else {}
+    return CategoryResult(n=len(members), clusters=clusters(scored, members), metrics=measured, controls=under_controls)
+
+
+def _confusion(scored: Scored) -> dict[str, dict[str, int]]:
+    """For each right answer, how often each was given: by letter or position, or as yes and no."""
+    if scored.header.protocol.method == "preference" or not all(len(one.choices) > 1 for one in scored.samples):
+        return {}
+    if scored.header.protocol.method == "rank" and is_listed_by_rightness(scored.samples):
+        return {}
+    yes_no = all("gold_yes" in score.counts for score in scored.scores)
+    table: dict[str, Counter[str]] = defaultdict(Counter)
+    for index in itertools.filterfalse(scored.is_shared_tie, scored.everything):
+        sample, response, score = scored.samples[index], scored.responses[index], scored.scores[index]
+        letters = [chr(ord("A") + at) for at in range(len(sample.choices))]
+        right = letters[sample.gold or 0]
+        given = score.answer
+        if yes_no:
+            right = "yes" if score.counts["gold_yes"] else "no"
+        elif response.loglikelihoods:
+            given = letters[best(response.loglikelihoods)]
+        elif list(sample.choices) != letters:
+            return {}  # The answers are words, which differ from item to item.
+        table[right][given or "unparsed"] += 1
+    return {right: dict(sorted(table[right].items())) for right in sorted(table)}

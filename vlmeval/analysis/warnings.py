@@ -1,0 +1,141 @@
+"""Notice when a score means little."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from vlmeval import notices
+from vlmeval.analysis.baselines import EXACT
+from vlmeval.analysis.sample_lines import status
+from vlmeval.analysis.scored import Scored
+from vlmeval.controls import CONTROLS
+from vlmeval.notices import Notice
+from vlmeval.scoring.extraction.text import bare
+from vlmeval.scoring.likelihood import best, likeliest
+from vlmeval.scoring.questions import LONG
+from vlmeval.scoring.structured import TOOL_CALL
+from vlmeval.scoring.writing_systems import FOREIGN
+from vlmeval.store.format import Estimate, headline
+
+# Shares of the items.
+_MANY = 0.1
+_SOME = 0.01
+_CONSTANT = 0.95
+
+
+def about_items(scored: Scored) -> Iterator[Notice]:
+    responses = scored.responses
+    total = len(responses)
+    statuses = list(map(status, responses, scored.scores))
+    if scored.failures:
+        first = statuses.index("error")
+        yield notices.FAILED(
+            count=scored.failures, total=total, id=scored.samples[first].id, error=responses[first].error
+        )
+    yield from about_long_answers(scored)
+    is_measured = not math.isnan(scored.scores[0].counts.get(FOREIGN, 0))  # Otherwise nothing counts as wrong.
+    if is_measured and (unread := statuses.count("unparsed")) >= _MANY * total:
+        can_rank = scored.header.protocol.method == "generate" and all(sample.choices for sample in scored.samples)
+        if scored.header.judged:
+            yield notices.GRADES_UNREAD(count=unread, total=total)
+        elif can_rank:
+            yield notices.UNREAD_BUT_CLOSED(count=unread, total=total)
+        else:
+            yield notices.UNREAD(count=unread, total=total)
+    cut_off = sum(response.cut_off for response in responses)
+    if cut_off and not scored.header.protocol.has_replies:
+        yield notices.ROWS_CUT(count=cut_off, total=total)
+    elif cut_off >= _MANY * total:
+        yield notices.CUT_OFF(count=cut_off, total=total)
+    for part, count in Counter(part for response in responses for part in response.left_out).items():
+        yield notices.NO_PLACE(count=count, total=total, part=part)
+    calling = sum(TOOL_CALL in response.reply for response in responses)
+    if calling and scored.scorer.metrics and scored.header.scorer != "tool_calls":
+        yield notices.CALLED_TOOLS(count=calling, total=total)
+    if truncated := sum(response.truncated for response in responses):
+        yield notices.TRUNCATED(count=truncated, total=total)
+    if (tied := sum(len(likeliest(response.loglikelihoods)) > 1 for response in responses)) > _SOME * total:
+        if scored.shares_ties:
+            yield notices.TIES_SHARED(count=tied, total=total)
+        elif scored.header.scorer == "acc_per_token":
+            yield notices.TIES_WRONG(count=tied, total=total)
+        else:
+            yield notices.TIED(count=tied, total=total)
+    if decided := [index for index in scored.everything if not scored.is_shared_tie(index)]:
+        yield from _constant_answer(scored.only(decided))
+
+
+def about_long_answers(scored: Scored) -> Iterator[Notice]:
+    if long := sum(score.counts.get(LONG) == 1 for score in scored.scores):
+        yield notices.LONG_ANSWERS(count=long, total=len(scored.scores))
+
+
+def _rankings(scored: Scored) -> list[tuple[float, ...]]:
+    return [response.loglikelihoods for response in scored.responses if len(response.loglikelihoods) > 1]
+
+
+def _constant_answer(scored: Scored) -> Iterator[Notice]:
+    """One answer, or one position, nearly every time. That is no fault where it is nearly always the right one."""
+    total = len(scored.samples)
+    given = Counter(bare(score.answer) for score in scored.scores if score.answer)
+    wanted = Counter(bare(sample.answers[0]) for sample in scored.samples if sample.answers)
+    if given.total() < 4 or not wanted or max(wanted.values()) >= _CONSTANT * total:
+        return
+    answer, count = given.most_common(1)[0]
+    if count >= _CONSTANT * given.total():
+        answer = answer.upper() if len(answer) == 1 else answer[:40]
+        yield notices.CONSTANT_ANSWER(count=count, total=total, answer=answer)
+        return
+    places = Counter(map(best, _rankings(scored)))
+    if places.total() >= 10:
+        place, count = places.most_common(1)[0]
+        right_there = sum(sample.gold == place for sample in scored.samples)
+        if count >= _CONSTANT * places.total() and right_there < _CONSTANT * total:
+            yield notices.CONSTANT_PLACE(count=count, total=total, place=place + 1)
+
+
+def about_headline(metrics: dict[str, Estimate]) -> Iterator[Notice]:
+    name = headline(metrics)
+    figure = metrics.get(name)
+    if figure is None or figure.value is None:
+        return
+    if figure.low is None or figure.high is None:
+        yield notices.ONE_CLUSTER()
+    elif figure.chance and figure.high < figure.chance:
+        yield notices.BELOW_CHANCE(metric=name, chance=shown(figure.chance, figure.percent))
+    elif figure.chance and figure.low <= figure.chance:
+        yield notices.AT_CHANCE(metric=name, chance=shown(figure.chance, figure.percent))
+
+
+def about_baselines(metrics: dict[str, Estimate]) -> Iterator[Notice]:
+    """Where a score does not beat its baseline, and has not been said to be at chance already."""
+    main = headline(metrics)
+    for name, figure in metrics.items():
+        at_chance = figure.chance and figure.low is not None and figure.low <= figure.chance
+        is_worth_saying = name == main or (figure.value != metrics[main].value and not name.startswith(EXACT))
+        if figure.baseline is not None and not figure.beats_baseline and not at_chance and is_worth_saying:
+            yield notices.NOT_ABOVE_BASELINE(metric=name, baseline=baseline_of(figure))
+
+
+def baseline_of(figure: Estimate) -> Notice:
+    """As in `26.3%, always the commonest answer`."""
+    return notices.BASELINE(score=shown(figure.level or 0, figure.percent), rule=notices.rule(figure.baseline_rule))
+
+
+def about_controls(scored: Scored) -> Iterator[Notice]:
+    for name, control in scored.controls.items():
+        if control.failures:
+            yield notices.CONTROL_FAILED(count=control.failures, control=CONTROLS[name].label)
+
+
+def about_unmeasured(metrics: dict[str, Estimate]) -> Iterator[Notice]:
+    by_need = defaultdict(list)
+    for name, figure in metrics.items():
+        if figure.needs:
+            by_need[figure.needs].append(name)
+    for needs, names in by_need.items():
+        yield notices.NOT_MEASURED(metrics=", ".join(names), needs=needs)
+
+
+def shown(value: float, percent: bool) -> str:
+    return f"{value:.1%}" if percent else f"{value:.4g}"

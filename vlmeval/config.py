@@ -1,0 +1,106 @@
+"""run.toml: a run's tasks and options, with which `--config` repeats it on another model."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from vlmeval import catalog
+from vlmeval.errors import VlmevalError, first_line, suggestion
+from vlmeval.options import flag_of
+from vlmeval.settings import Settings
+from vlmeval.store.files import write_file
+from vlmeval.store.overwrite_guard import refuse_foreign
+
+FILE = "run.toml"
+_HEADER = "# Written by vlmeval. Repeat it on another model: vlmeval run MODEL --config run.toml\n"
+_CONSENTS = ("trust_remote_code", "run_code", "unsafe_no_sandbox", "model_class", "overwrite")
+"""A file may come from anyone, so it can allow neither running code nor discarding answers."""
+_OF_THIS_RUN: tuple[str, ...] = ("tokenizer", "vision_encoder", "lora", "lora_scale", "model_config", "assume")
+_OF_THIS_RUN += ("device", "batch_size", "request", "label", "lang")
+"""They belong to the model or the machine. They are not written, but a file of the user's may set them."""
+_PATHS = ("data_root", "judge", "verifier", "tokenizer", "vision_encoder", "lora")
+_TYPES: dict[str, Any] = {spec.name: spec.type for spec in fields(Settings)} | dict.fromkeys(_PATHS, str)
+
+
+def claim(folder: Path) -> None:
+    if not _is_ours(folder / FILE):
+        refuse_foreign([folder / FILE])
+
+
+def write(folder: Path, tasks: Sequence[object], settings: Settings) -> None:
+    """Tasks that earlier commands ran with the same options stay listed. A program's own task cannot be."""
+    path = folder / FILE
+    names = [_lasting(task) for task in tasks if isinstance(task, str | os.PathLike)]
+    if not names:
+        return
+    usual = Settings()
+    options = {}
+    for name in _TYPES:
+        value = getattr(settings, name)
+        if value != getattr(usual, name) and name not in (*_CONSENTS, *_OF_THIS_RUN):
+            options[name] = _lasting(value) if name in _PATHS else value
+    try:
+        written = msgspec.toml.decode(msgspec.toml.encode(options))
+    except (TypeError, ValueError):  # A program has passed a live judge, or an option that TOML cannot hold.
+        return
+    before = _table(path) if path.exists() else {}
+    earlier = before.pop("tasks", [])
+    users = {key: before.pop(key) for key in list(before) if key.replace("-", "_") in _OF_THIS_RUN}
+    if before == written:
+        names = list(dict.fromkeys([*earlier, *names]))
+    if (earlier, before) != (names, written):  # Otherwise the user's comments in it stay.
+        write_file(path, _HEADER + msgspec.toml.encode({"tasks": names, **users, **written}).decode())
+
+
+def read(path: Path, given: Mapping[str, Any]) -> tuple[list[str], dict[str, Any]]:
+    """Its tasks, and its options with those `given` on the command line in their place."""
+    table = _table(path)
+    types = _TYPES | {"tasks": list[str]}
+    options: dict[str, Any] = {}
+    for key, value in table.items():
+        name = key.replace("-", "_")
+        if name in _CONSENTS:
+            raise VlmevalError(f"{path} sets {key}, which a file cannot. Take it out, and pass {flag_of(name)}.")
+        if name not in types:
+            raise VlmevalError(f"{path}: there is no option {key}.{suggestion(name, types)}")
+        try:
+            options[name] = msgspec.convert(value, types[name])
+        except msgspec.ValidationError as error:
+            raise VlmevalError(f"{path}: {key} cannot be {value!r} ({error}).") from error
+    tasks = [_found(name, path.parent) for name in options.pop("tasks", [])]
+    for name in options.keys() & {"judge", "verifier"} - given.keys():
+        if "://" in options[name]:  # It would be sent the user's key, and the replies.
+            raise VlmevalError(f"{path} names a server, which a file cannot. Pass {flag_of(name)} {options[name]}")
+    found = {name: _found(value, path.parent) if name in _PATHS else value for name, value in options.items()}
+    merged = {name: found[name] | value for name, value in given.items() if isinstance(found.get(name), dict)}
+    return tasks, {**found, **given, **merged}
+
+
+def _table(path: Path) -> dict[str, Any]:
+    try:
+        return dict(msgspec.toml.decode(path.read_bytes().removeprefix(b"\xef\xbb\xbf")))
+    except OSError as error:
+        raise VlmevalError(f"{path} cannot be read: {error.strerror}. Check --config.") from error
+    except (msgspec.DecodeError, ValueError) as error:
+        raise VlmevalError(f"{path} is not valid TOML: {first_line(error)}.") from error
+
+
+def _is_ours(path: Path) -> bool:
+    return path.is_file() and path.read_bytes().startswith(_HEADER.partition(".")[0].encode())
+
+
+def _lasting(value: Any) -> Any:
+    """A path in full, so that the file works from any folder. A task's name, a hub id or a URL stays as it is."""
+    if not isinstance(value, str | os.PathLike) or (isinstance(value, str) and value in catalog.registered()):
+        return value
+    return os.path.abspath(value) if os.path.exists(value) else str(value)
+
+
+def _found(name: str, beside: Path) -> str:
+    """A relative path is tried from here, and then from beside the file."""
+    is_beside = not os.path.exists(name) and os.path.exists(beside / name) and name not in catalog.registered()
+    return str(beside / name) if is_beside else name

@@ -1,0 +1,101 @@
+"""Compile a user's data file to a task. docs/own-data.md and docs/internals/files.md have the rules."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from vlmeval import notices
+from vlmeval.data.first_rows import read_head
+from vlmeval.data.tables import Table, read_file
+from vlmeval.data.user_files import layouts, training, unused_columns
+from vlmeval.data.user_files.questions import questions
+from vlmeval.data.user_files.roles import Columns, expected_names
+from vlmeval.data.user_files.rows import UnfitMetric, UserFile
+from vlmeval.data.user_files.texts import read_text_file
+from vlmeval.errors import VlmevalError, suggestion
+from vlmeval.options import FileOptions
+from vlmeval.task import FileTask
+
+METRICS = (
+    *("acc", "match", "exact_match", "contains", "keywords", "json", "tool_calls", "loss", "vqa_accuracy"),
+    *("anls", "relaxed_accuracy", "cer", "yes_no", "caption", "judge", "perplexity"),
+)
+LARGE = 32 << 20
+"""Bytes. Under `--limit`, a training file beyond this is read no further than the limit."""
+
+
+def own_task(path: Path, options: FileOptions, need_pictures: bool = True) -> FileTask:
+    head = _head(path, options)
+    task = compile_table(path, head or _read(path, options), options, need_pictures)
+    if head and len(list(task.samples())) < len(head.rows):  # Some rows give no item, so the limit needs more.
+        return own_task(path, replace(options, limit=None), need_pictures)
+    return replace(task, first_rows_only=head is not None)
+
+
+def compile_table(path: Path, table: Table, options: FileOptions, need_pictures: bool) -> FileTask:
+    if options.metric not in (None, *METRICS):
+        hint = suggestion(str(options.metric), METRICS)
+        raise VlmevalError(f"There is no metric {options.metric}.{hint} There are: {', '.join(METRICS)}.")
+    try:
+        task = _compile(path, table, options, need_pictures)
+    except UnfitMetric as reason:
+        task = _compile(path, table, replace(options, metric=None), need_pictures)
+        note = notices.OWN_METRIC(metric=str(options.metric), reason=str(reason))
+        task = replace(task, notes=(*task.notes, note), unfit_metric=f"{path}: {reason}")
+    return replace(task, prompt=options.prompt or "")
+
+
+def _head(path: Path, options: FileOptions) -> Table | None:
+    """The first rows of a large training file, if they are all that `--limit` needs."""
+    if not options.limit or path.stat().st_size <= LARGE:
+        return None
+    head = read_head(path, expected_names(options.columns), options.limit + 1)  # One more shows that there are more.
+    if head is None or len(head.rows) <= options.limit:
+        return None
+    columns = Columns(head.rows, options.columns, str(path))
+    by_category = columns.has("category") or options.categories  # Then a limit takes some of each.
+    is_training = layouts.is_preference(columns) or layouts.is_in_turns(columns) or layouts.is_alpaca(columns)
+    return head if is_training or (layouts.is_text(columns, options) and not by_category) else None
+
+
+def _read(path: Path, options: FileOptions) -> Table:
+    if path.suffix.lower() == ".txt":
+        return read_text_file(path, options)
+    return read_file(path, expected_names(options.columns), options.sheet)
+
+
+def _compile(path: Path, table: Table, options: FileOptions, need_pictures: bool) -> FileTask:
+    if table.labels:
+        options = replace(options, metric=options.metric or "cer")
+
+    file = _open(path, table, options, need_pictures)
+    in_turns = layouts.is_in_turns(file.columns)
+    if layouts.is_preference(file.columns):
+        task = training.preferences(file)
+    elif layouts.is_text(file.columns, options):
+        task = training.documents(file)
+    elif layouts.wants_loss(file.columns, options) and not _can_be_ranked(file):
+        task = training.losses(file, in_turns)
+    elif options.metric == "perplexity":
+        raise UnfitMetric("It is not plain text, so it has no perplexity.")
+    else:
+        task = questions(file, in_turns)
+    unused_columns.refuse_meaningful(file)
+    return replace(task, columns=file.columns.uses(), notes=tuple(unused_columns.notes(file)))
+
+
+def _open(path: Path, table: Table, options: FileOptions, need_pictures: bool) -> UserFile:
+    columns = Columns(table.rows, options.columns, str(path))
+    columns.require(options.categories)
+    layouts.settle_roles(columns, options)
+    return UserFile(path, table, columns, options, need_pictures)
+
+
+def _can_be_ranked(file: UserFile) -> bool:
+    """Whether `--method rank` applies to a training file's replies. It may be meant for another task of the command."""
+    if file.options.method != "rank" or file.options.metric:
+        return False
+    trial = _open(file.path, file.table, file.options, file.need_pictures)
+    try:
+        return all(sample.choices for sample in questions(trial, layouts.is_in_turns(trial.columns)).samples())
+    except VlmevalError:
+        return False

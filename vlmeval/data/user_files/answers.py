@@ -1,0 +1,189 @@
+"""Choose how a file's replies are scored, and read each row's right answer for that metric."""
+
+import json
+import re
+from typing import Any
+
+from vlmeval.data.columns import CellError, items, json_value, structure, text
+from vlmeval.data.tables import JSON_SUFFIXES, TableRow
+from vlmeval.data.user_files import turns
+from vlmeval.data.user_files.roles import is_empty
+from vlmeval.data.user_files.rows import UnfitMetric, UserFile
+from vlmeval.errors import VlmevalError, some
+from vlmeval.records import Message, Response
+from vlmeval.scoring.registry import DEFAULT
+from vlmeval.scoring.structured import as_call, read_json
+
+NO_SCORE = "none"
+WHOLE_TEXTS = ("cer", "caption", "judge")
+"""Their answers are running text, in which `|` separates nothing."""
+_BETWEEN_KEYWORDS = re.compile(
+    r"[，、；;\n]"
+    r"|,(?!\d{3}(?!\d))|(?<!\d),"  # But not the comma of 1,000.
+    r"|(?<=[一-鿿])\s+(?=[一-鿿])"  # Chinese has no spaces within a phrase.
+)
+_BETWEEN_ALTERNATIVES = re.compile("[、；;]")
+_IN_PARTS = re.compile(r"[、；;，,和与及]|\band\b")
+_NO_ALTERNATIVE = ("无", "-", "—", "/", "N/A")
+_KEYWORD_KEY = re.compile(r"(?i)(expected_|required_)?keywords|must_(contain|include)s?|关键[词字]")
+_CHECK_KEY = re.compile(r"(?i)(expected|must|required|forbidden)_")
+
+
+def choose_scorer(file: UserFile, replies: list[Message]) -> str:
+    """Its name. `replies` are those that the file's conversations end in."""
+    columns = file.columns
+    has_answers = columns.has("answer", "answers") or bool(replies)
+    if metric := file.options.metric:
+        return _asked_for(metric, file, has_answers, bool(replies))
+    if columns.has("tool_calls") and not columns.is_sure("answer"):
+        return "tool_calls"
+    if columns.has("keywords") and not columns.is_sure("answer") and not columns.has("answers"):
+        return "keywords"
+    if not has_answers:
+        return NO_SCORE
+    if not columns.has("answer", "answers"):
+        if any(reply.tool_calls for reply in replies):
+            return "tool_calls"
+        return "json" if all(isinstance(read_json(reply.text), dict) for reply in replies) else DEFAULT
+    cells = [columns.peek(row, "answer") for row in columns.rows]
+    if columns.column("answer") == "gt" and columns.has("conversations") and any(isinstance(c, list) for c in cells):
+        return "all_keywords"  # MiniMind's files for training agents list all that a reply must hold.
+    if not all(map(_is_object, cells)):
+        return DEFAULT
+    return _for_objects(file, [structure(cell) for cell in cells])
+
+
+def _for_objects(file: UserFile, objects: list[dict[str, Any]]) -> str:
+    """An object is the reply that is wanted, unless it lists what a checker should look for in the reply."""
+    keys = {key for one in objects for key in one}
+    checks = sorted(key for key in keys if _KEYWORD_KEY.fullmatch(key) or _CHECK_KEY.match(key))
+    asked = [file.columns.peek(row, "question") for row in file.columns.rows]
+    if not checks or all("json" in f"{question} {file.options.prompt}".lower() for question in asked):
+        return "json"
+    if all(_KEYWORD_KEY.fullmatch(key) and _CHECK_KEY.match(key) for key in keys):
+        return "keywords"
+    by_keywords = " --metric keywords wants the reply to hold its keywords." * any(map(_KEYWORD_KEY.fullmatch, keys))
+    raise VlmevalError(
+        f"{file.path}: the answers are objects with {some(checks)}, which may say what to look for in a reply. "
+        f"--metric json wants the reply to be that object.{by_keywords}"
+    )
+
+
+def _asked_for(metric: str, file: UserFile, has_answers: bool, has_replies: bool) -> str:
+    if metric == "json" and not has_answers:
+        return "json_valid"
+    if metric == "tool_calls":
+        if not (has_replies or file.columns.has("tool_calls") or (has_answers and file.columns.has("tools"))):
+            raise UnfitMetric("It has no tool calls: give them in its conversations, or in a column tool_calls.")
+    elif not (has_answers or metric == "judge" or (metric == "keywords" and file.columns.has("keywords"))):
+        listing = file.columns.listing()
+        raise UnfitMetric(f"It has no column answer, only {listing}. Rename one, or name it with --column answer=NAME.")
+    elif metric == "json" and file.columns.has("answer"):
+        answers = [structure(file.columns.peek(row, "answer")) for row in file.columns.rows]
+        if not any(isinstance(answer, dict | list) for answer in answers):
+            raise UnfitMetric("Its answers are not JSON. To check only that replies are, pass --column answer=")
+    return metric
+
+
+def _is_object(cell: Any) -> bool:
+    """VQAv2 wraps a plain answer as {"answer": ...}."""
+    value = structure(cell)
+    return isinstance(value, dict) and not (isinstance(cell, dict) and "answer" in cell)
+
+
+def references(file: UserFile, row: TableRow, scorer: str, reply: Message | None) -> tuple[str, ...]:
+    """`reply` is the one that the row's conversation ends in. A column of answers stands over it."""
+    if scorer in (NO_SCORE, "json_valid"):
+        return ()
+    if scorer == "tool_calls":
+        return (_calls(file, row, reply),)
+    if scorer == "keywords" and file.columns.has("keywords"):
+        found = [word for cell in file.columns.cells(row, "keywords", "keywords") for word in _keywords(cell)]
+    elif not file.columns.has("answer", "answers"):
+        found = [Response(text=reply.text).reply] if reply else []  # Without its thinking.
+    elif scorer == "keywords" and isinstance(checks := structure(file.columns.cell(row, "answer")), dict):
+        found = [word for key in checks if _KEYWORD_KEY.fullmatch(key) for word in _keywords(checks[key])]
+    elif scorer == "json" and file.columns.has("answer"):
+        found = [file.columns.cell(row, "answer")]
+    elif scorer == "json":
+        found = items(file.columns.cell(row, "answers"))
+    else:
+        found = _alternatives(file, row, split=scorer not in WHOLE_TEXTS)
+    if found and scorer not in ("keywords", "all_keywords") and not file.columns.has("choices", "a"):
+        found = [*found, *_in_other_columns(file, row, found[0], split=scorer not in (*WHOLE_TEXTS, "json"))]
+    answers = tuple(filter(None, map(_json_text if scorer == "json" else text, found)))
+    if not answers and scorer == "all_keywords":
+        raise CellError("gt is empty, so any reply would be right. Take the row out, or pass --column answer=")
+    if not answers and scorer != "judge":
+        raise CellError("the keywords are empty" if scorer == "keywords" else "the answer is empty")
+    return answers
+
+
+def _alternatives(file: UserFile, row: TableRow, split: bool) -> list[Any]:
+    listed = items(file.columns.cell(row, "answers"))
+    cell = file.columns.cell(row, "answer")
+    listed = listed or _in_answer_cell(file, cell, split)
+    return [one.get("answer", one) if isinstance(one, dict) else one for one in listed]  # VQAv2 has dicts.
+
+
+def _in_other_columns(file: UserFile, row: TableRow, answer: Any, split: bool) -> list[Any]:
+    """`洋柿子、番茄` is two answers beside 西红柿. Beside `红、黄`, `红色、黄色` is one."""
+    found = []
+    for cell in file.columns.cells(row, "alternatives", "alternatives"):
+        if split and isinstance(cell, str) and not _IN_PARTS.search(str(answer)):
+            cell = [one for part in listed_in(cell) for one in _BETWEEN_ALTERNATIVES.split(text(part))]
+        found += _in_answer_cell(file, cell, split)
+    return [one for one in found if one not in _NO_ALTERNATIVE]
+
+
+def _in_answer_cell(file: UserFile, cell: Any, split: bool) -> list[Any]:
+    if file.from_kit:
+        return items(cell, split=False)
+    if isinstance(cell, list):
+        return cell
+    # JSON and Parquet have real lists, so a text in them is only a text.
+    has_lists = file.path.suffix.lower() in (*JSON_SUFFIXES, ".parquet") or file.table.labels
+    has_choices = file.columns.has("choices", "a")
+    return listed_in(cell) if split and isinstance(cell, str) and not (has_lists or has_choices) else [cell]
+
+
+def listed_in(cell: str) -> list[Any]:
+    """`cat|kitten` and `["cat", "kitten"]` are lists. `|x|`, `ls | wc`, `P(A|B)` and `[1, 2]` are answers."""
+    if re.match(r"""\s*\[\s*["']""", cell):
+        return items(cell, split=False)
+    parts = cell.split("|")
+    return parts if "\n" not in cell and all(map(_stands_alone, parts)) else [cell]
+
+
+def _stands_alone(part: str) -> bool:
+    is_balanced = sum(map(part.count, "([{（")) == sum(map(part.count, ")]}）"))
+    return bool(part) and part == part.strip() and is_balanced
+
+
+def _keywords(cell: Any) -> list[Any]:
+    listed = items(cell)
+    if isinstance(cell, str) and len(listed) == 1 and not cell.lstrip().startswith("["):
+        return _BETWEEN_KEYWORDS.split(cell)
+    return listed
+
+
+def _json_text(cell: Any) -> str:
+    if is_empty(cell) and not isinstance(cell, list):
+        return ""
+    value = read_json(cell) if isinstance(cell, str) else json_value(cell)
+    if not isinstance(value, dict | list):
+        raise CellError(f"the answer is not a JSON object or array: {str(cell)[:60]}")
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _calls(file: UserFile, row: TableRow, reply: Message | None) -> str:
+    """The calls that are wanted, as JSON. An empty list wants a reply without any."""
+    if file.columns.has("tool_calls"):
+        written = turns.tool_calls(file.columns.cell(row, "tool_calls"))
+    elif file.columns.has("answer"):
+        written = turns.tool_calls(file.columns.cell(row, "answer"))
+    elif reply is None:
+        raise CellError("it has no reply of the assistant's to compare with")
+    else:
+        written = reply.tool_calls or turns.calls_in_text(reply.text)
+    return json.dumps([as_call(call) for call in json.loads(written or "[]")], ensure_ascii=False)

@@ -1,0 +1,168 @@
+"""A file of questions, or of conversations to be continued, as a task that is scored on its replies."""
+
+import contextlib
+from dataclasses import replace
+
+from vlmeval import notices
+from vlmeval.data.columns import CellError, text
+from vlmeval.data.tables import TableRow
+from vlmeval.data.user_files import answers, labels, turns
+from vlmeval.data.user_files.choices import among_open_questions, choice_task, is_mixed, read_choices
+from vlmeval.data.user_files.roles import LABELS
+from vlmeval.data.user_files.rows import UnfitMetric, UserFile
+from vlmeval.errors import VlmevalError
+from vlmeval.records import Conversation, Message, Sample
+from vlmeval.scoring.extraction.text import is_chinese
+from vlmeval.scoring.registry import DEFAULT, scorer
+from vlmeval.scoring.structured import TOOL_CALL
+from vlmeval.task import FileTask
+
+_SHORT_REPLY, _TRANSCRIPTION, _LONG_REPLY = 64, 128, 256
+_LONG_ANSWER = 48  # Characters. In Chinese, each may be a token.
+_NEW_TOKENS = {"judge": 512} | dict.fromkeys(
+    ("keywords", "all_keywords", "json", "json_valid", "tool_calls", answers.NO_SCORE), _LONG_REPLY
+)
+
+
+def questions(file: UserFile, in_turns: bool) -> FileTask:
+    """`in_turns` if the file has a column of conversations, and not one of questions."""
+    if not in_turns:
+        _require_question(file)
+    name = answers.choose_scorer(file, _final_replies(file) if in_turns else [])
+
+    def item(item_id: str, row: TableRow) -> Sample:
+        if in_turns:
+            asked, reply = _before_reply(turns.conversation(file, row), at_call=name == "tool_calls")
+            references = answers.references(file, row, name, reply)
+        else:
+            references = answers.references(file, row, name, None)
+            asked = turns.flat_conversation(file, row, _question(file, row, references))
+        is_one_question = len(asked.turns) == 1 and asked.turns[0].role == "user" and not asked.tools
+        return Sample(
+            item_id,
+            turns.shown(asked.turns),
+            references,
+            read_choices(file, row),
+            pictures=turns.pictures_of(asked.turns),
+            conversation=None if is_one_question else asked,
+        )
+
+    samples = file.samples(item)
+    if any(sample.choices for sample in samples):
+        if name == answers.NO_SCORE:
+            raise VlmevalError(_missing(file, "answer"))
+        if not is_mixed(samples):
+            return choice_task(file, samples, own_prompts=in_turns)
+        samples = among_open_questions(file, samples, own_prompts=in_turns)
+    if file.need_pictures and _all_ask_the_same(samples):  # Replies from elsewhere were made with what is missing.
+        file.notes.append(notices.SAME_PROMPT())
+    return _open_task(file, samples, name, _room_for_replies(samples, name, in_turns))
+
+
+def _room_for_replies(samples: list[Sample], metric: str, in_turns: bool) -> int:
+    """In tokens. A reply that answers as the file does must not be cut off before it gets there."""
+    lengths = [len(sample.references[0]) for sample in samples if sample.references]
+    if metric == "cer":  # Two tokens for each character, and a power of two, so that an edit seldom changes it.
+        return max(_TRANSCRIPTION, 1 << (2 * max(lengths, default=1) - 1).bit_length())
+    are_long = sum(length > _LONG_ANSWER for length in lengths) > len(samples) / 10
+    return _NEW_TOKENS.get(metric, _LONG_REPLY if in_turns or are_long else _SHORT_REPLY)
+
+
+def _require_question(file: UserFile) -> None:
+    columns = file.columns
+    if columns.has("question") or file.options.metric in ("cer", "caption"):
+        return
+    # A text with a label is what is asked about, so a --prompt that does not place it is added to it.
+    is_labelled = columns.has("text") and columns.column("answer") in LABELS
+    if file.options.prompt and (not is_labelled or file.fields() & {"text", columns.column("text")}):
+        return
+    if not (columns.has("text") and columns.has("answer", "answers")):
+        raise VlmevalError(_missing(file, "question"))
+    columns.assign("question", columns.column("text"))  # A text with its label.
+
+
+def _missing(file: UserFile, role: str) -> str:
+    return (
+        f"{file.path} has no column {role}. It has {file.columns.listing()}. "
+        f"Rename one, or name it with --column {role}=NAME."
+    )
+
+
+def _question(file: UserFile, row: TableRow, references: tuple[str, ...]) -> str:
+    question = file.question(row)
+    if not question and not file.columns.has("question") and file.options.metric in ("cer", "caption"):
+        question = _default_prompt(file.options.metric, is_chinese(references[0]))
+    if not question:
+        raise CellError("the question is empty")
+    if file.from_kit and (hint := text(file.columns.cell(row, "hint"))):
+        return f"Hint: {hint}\n{question}"
+    return question
+
+
+def _default_prompt(metric: str, chinese: bool) -> str:
+    if metric == "cer":
+        if chinese:
+            return "图中的文字是什么？只输出文字。"
+        return "What is written in the image? Answer with the text only."
+    return "用一句话描述这张图片。" if chinese else "Provide a one-sentence caption for the provided image."
+
+
+def _final_replies(file: UserFile) -> list[Message]:
+    """The assistant's turn that each conversation ends in, where it does."""
+    replies = []
+    for row in file.columns.rows:
+        with contextlib.suppress(CellError):  # It is reported when the row becomes an item.
+            last = turns.all_turns(file, row).turns[-1]
+            if last.role == "assistant" and not turns.is_placeholder(last):
+                replies.append(last)
+    return replies
+
+
+def _before_reply(whole: Conversation, at_call: bool) -> tuple[Conversation, Message | None]:
+    """The turns before the last reply, and that reply.
+
+    `at_call` takes the last reply that calls a tool, if one does. A whole exchange ends in words after the tool's
+    result, and by those alone a model that never calls a tool would be right every time.
+    """
+    said = [turn for turn in whole.turns if turn.role != "system" or turn.text]  # An empty one only carried the tools.
+    calling = [
+        at for at, turn in enumerate(said) if turn.role == "assistant" and (turn.tool_calls or TOOL_CALL in turn.text)
+    ]
+    if at_call and calling:
+        said = said[: calling[-1] + 1]
+    reply = said.pop() if said and said[-1].role == "assistant" else None
+    if not said or said[-1].role not in ("user", "tool"):
+        raise CellError("the conversation has no question before its last reply")
+    if reply is not None and turns.is_placeholder(reply):
+        reply = None
+    return replace(whole, turns=tuple(said)), reply
+
+
+def _all_ask_the_same(samples: list[Sample]) -> bool:
+    if any(sample.pictures for sample in samples):
+        return False
+    return len({sample.prompt for sample in samples}) == 1 and len({sample.references for sample in samples}) > 1
+
+
+def _open_task(file: UserFile, samples: list[Sample], name: str, new_tokens: int) -> FileTask:
+    if name == "acc":
+        raise UnfitMetric("It has no choices, so it has no acc.")
+    ranking = file.options.method == "rank"
+    all_yes_or_no = samples and all(map(labels.yes_or_no, samples))
+    if all_yes_or_no and name == DEFAULT and (ranking or file.from_kit):
+        name = "yes_no"
+    if name == "yes_no":
+        _require_yes_or_no(file, samples)
+        samples = [labels.as_yes_no(sample) for sample in samples]
+    if ranking and (choices := labels.labels(name, samples)):
+        closed = [labels.as_choice(sample, choices) for sample in samples]
+        return file.task(closed, scorer("acc_norm"), method="rank", as_reply=True)
+    scoring = labels.scorer_for(name, samples)
+    return file.task(samples, scoring, max_new_tokens=new_tokens, as_reply=True, judged=name == "judge")
+
+
+def _require_yes_or_no(file: UserFile, samples: list[Sample]) -> None:
+    others = [sample for sample in samples if labels.yes_or_no(sample) is None]
+    if len(others) > len(samples) / 2:  # A few others are slips, and are refused by their lines.
+        raise UnfitMetric("Its answers are not yes or no.")
+    file.problems.extend(f"{file.places[sample.id]}: the answer is not yes or no." for sample in others)

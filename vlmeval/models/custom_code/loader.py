@@ -1,0 +1,317 @@
+"""Make a `LoadedModel` of the user's own class: named with `--model-class`, trusted in an export, or live."""
+
+import contextlib
+import copy
+import functools
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import torch
+
+from vlmeval.errors import ItemError, VlmevalError, first_line
+from vlmeval.models import adapters, code, loaded
+from vlmeval.models.backend import ModelInfo
+from vlmeval.models.checkpoints import Weights, hash_tensors, unwrap
+from vlmeval.models.clone.config_calls import ConfigCall
+from vlmeval.models.clone.finding import clone_around
+from vlmeval.models.clone.trainers import trains_on_import
+from vlmeval.models.custom_code import building, candidates, configs
+from vlmeval.models.custom_code.equivalent_stock import twin_of
+from vlmeval.models.custom_code.forward import CustomForward, processor_of, trial_picture
+from vlmeval.models.custom_code.importing import importing
+from vlmeval.models.loaded import LoadedModel
+from vlmeval.models.minimind import loader as minimind
+from vlmeval.models.minimind import tokenizer as tokenizers
+from vlmeval.models.minimind.vision import MARKER
+from vlmeval.options import LoadOptions
+from vlmeval.records import content_hash
+from vlmeval.remedies import NeedsOptions, Remedy
+
+_ASSUMED_CONTEXT = 2048
+
+
+@dataclass(frozen=True)
+class _Made:
+    """A network that is ready to run, and what is known of its making."""
+
+    network: Any
+    sources: list[str]
+    """Its code."""
+    given: Mapping[str, Any] = field(default_factory=dict)
+    """The settings that we constructed it with."""
+    adapter: adapters.Adapter | None = None
+    encoder_folder: Path | None = None
+    file: Path | None = None
+    """Of its class. None for a live model."""
+    root: Path | None = None
+    doubt: NeedsOptions | None = None
+
+
+def load_class(
+    checkpoint: minimind.Checkpoint, file: Path, name: str, options: LoadOptions, lifetime: contextlib.ExitStack
+) -> LoadedModel:
+    _refuse_stock_options(options)
+    if not (checkpoint.clone and _name_in(checkpoint.clone.root, file) in checkpoint.clone.sources):
+        checkpoint = checkpoint.within(clone_around(file.parent))
+    made = make(checkpoint, file, name, options, lifetime)
+    if made.doubt:
+        raise made.doubt
+    homes = [*checkpoint.homes, *filter(None, [made.root])]
+    return _assemble(_adjusted(made, options), replace(checkpoint, homes=homes), options)
+
+
+def make(
+    checkpoint: minimind.Checkpoint, file: Path, name: str, options: LoadOptions, lifetime: contextlib.ExitStack
+) -> _Made:
+    makings = _makings(checkpoint, file, name)
+    imported = lifetime.enter_context(importing(file, name))
+    built = None
+    adapter = None
+    if adapters.lora_in(checkpoint.weights) and not (options.lora or options.lora_scale):
+        with contextlib.suppress(VlmevalError):  # The class may have its own place for a LoRA.
+            built = building.build(imported, checkpoint, makings, options)
+    if built is None:
+        weights, adapter = checkpoint.without_adapter(options)
+        built = building.build(imported, replace(checkpoint, weights=weights), makings, options)
+    return _Made(
+        built.network, imported.sources, built.values, adapter, built.encoder_folder, file, imported.root, built.doubt
+    )
+
+
+def _makings(checkpoint: minimind.Checkpoint, file: Path, name: str) -> list[ConfigCall]:
+    clone = checkpoint.clone
+    if clone is None or (inside := _name_in(clone.root, file)) not in clone.sources:
+        return []
+    if trains_on_import(clone, inside):
+        raise VlmevalError(f"Importing {file} would run its training. Move {name} to a file of its own, in model/.")
+    models = [found for found in clone.resolve(inside, name) if not isinstance(found, str)]
+    return [making for model in models for making in candidates.makings(checkpoint, clone, model)]
+
+
+def _name_in(root: Path, file: Path) -> PurePosixPath:
+    inside = Path(os.path.abspath(file))
+    with contextlib.suppress(ValueError):
+        inside = inside.relative_to(os.path.abspath(root))
+    return PurePosixPath(inside.as_posix())
+
+
+def adopt(network: Any, options: LoadOptions) -> LoadedModel:
+    """A live model runs where it is. Only if it must be changed is it copied first."""
+    _refuse_stock_options(options)
+    made = _Made(network, [], adapter=adapters.named_adapter(options))
+    if must_change(network, options):
+        if is_patched(network):
+            raise VlmevalError("A live model with a LoRA on it is used as it is. Leave out lora=, dtype= and device=.")
+        device = options.device or str(next(network.parameters()).device)
+        dtype = options.dtype or ("float32" if len(_precisions(network)) > 1 else None)
+        made = _adjusted(replace(made, network=_copy(network)), replace(options, device=device, dtype=dtype))
+    checkpoint = minimind.Checkpoint(type(network).__name__, "a live model", "live", {}, minimind.homes_of(Path()))
+    return _assemble(made, checkpoint, options)
+
+
+def must_change(network: Any, options: LoadOptions) -> bool:
+    """A model of mixed precisions runs only under its trainer's autocast, so it is made float32."""
+    precisions = _precisions(network)
+    is_cast = len(precisions) > 1 or options.dtype not in (None, *precisions)
+    here = next(network.parameters()).device
+    is_moved = options.device not in (None, loaded.SPLIT, here.type, str(here))
+    return bool(options.lora) or is_cast or is_moved
+
+
+def is_patched(network: Any) -> bool:
+    """MiniMind's LoRA replaces layers' `forward` by functions that, in a copy, would still call the original."""
+    return any("forward" in vars(module) for module in network.modules())
+
+
+def _precisions(network: Any) -> set[str]:
+    parameters = (parameter for part in building.parts_of(network) for parameter in part.parameters())
+    return {str(parameter.dtype).removeprefix("torch.") for parameter in parameters if parameter.is_floating_point()}
+
+
+def _copy(network: Any) -> Any:
+    """A training step leaves results on some layers, such as an MoE's auxiliary loss, which torch refuses to copy."""
+    kept = [value for module in network.modules() for value in vars(module).values() if torch.is_tensor(value)]
+    return copy.deepcopy(network, {id(value): value.detach() for value in kept if not value.is_leaf}).eval()
+
+
+def has_stock_options(options: LoadOptions) -> bool:
+    """Whether they describe the stock architecture, and so mean nothing to a model's own code."""
+    return bool(options.assume.keys() - {"tokenizer"} or options.processor)
+
+
+def _refuse_stock_options(options: LoadOptions) -> None:
+    if has_stock_options(options):
+        raise VlmevalError("--assume and --processor do not reach a model's own code. Use --model-config KEY=VALUE.")
+
+
+def _adjusted(made: _Made, options: LoadOptions) -> _Made:
+    if made.adapter:
+        made.adapter.apply(made.network)
+    device = loaded.one_device(options.device)
+    # Not `to(dtype)`, which would also strip the imaginary part from a table of rotations.
+    casts = {"float32": "float", "float16": "half", "bfloat16": "bfloat16"}
+    for module in building.parts_of(made.network):
+        module.to(device)
+        if options.dtype:
+            getattr(module, casts[options.dtype])()
+    return made
+
+
+def _assemble(made: _Made, checkpoint: minimind.Checkpoint, options: LoadOptions) -> LoadedModel:
+    network = made.network
+    weights = {name: tensor.detach().cpu() for name, tensor in unwrap(network.state_dict()).items()}
+    settings = {**made.given, **configs.settings_of(network)}
+    own_context = configs.context_of(settings)
+    context = loaded.context_length(own_context or options.max_length or _ASSUMED_CONTEXT, options)
+    placeholders = _placeholders(network, settings, weights)
+    forward = CustomForward(network, context, placeholders)
+    try:
+        vocabulary = forward.vocabulary
+    except Exception as error:
+        raise VlmevalError(
+            f"{type(network).__name__}(input_ids) fails: {type(error).__name__}: {first_line(error)}."
+        ) from error
+    if forward.sees:
+        try:
+            forward.picture_inputs([trial_picture(0)])
+        except ItemError as error:
+            raise VlmevalError(
+                f"{error} {type(network).__name__} must take pixel_values, and either put pictures in front of the "
+                "text, or in the place of the tokens that its config names as image_ids."
+            ) from error
+        if placeholders and forward.puts_pictures_in_front() and "image_ids" not in options.model_config:
+            ids = settings["image_ids"]
+            raise NeedsOptions(
+                f"{type(network).__name__} puts pictures in front of the text, yet its config has image_ids={ids}.",
+                [
+                    Remedy(when, {"model_config": {**options.model_config, "image_ids": each}})
+                    for when, each in (("If its texts had no such tokens", []), ("If they had", ids))
+                    if made.file
+                ],
+            )
+
+    as_stock = replace(checkpoint, weights=weights, config=settings, arguments={})
+    layout = minimind.stock_layout(as_stock)
+    generation = layout.generation if layout else None
+    named = checkpoint.tokenizers  # Changed code may have one generation's tensors and another's tokenizer.
+    expected = None if named and not options.tokenizer else generation
+    tokenizer, origin = tokenizers.find(expected, vocabulary, checkpoint.homes, options, named)
+    kind = tokenizers.kind_of(tokenizer)
+    is_minimind = checkpoint.format != minimind.OTHER_EXPORT or tokenizers.is_minimind(tokenizer)
+    base = not forward.sees and _is_base(checkpoint.name, is_minimind)
+    template = loaded.hash_template(tokenizer)
+    assumed: dict[str, Any] = {"stage": "base (by its name)" if base else "chat (by its name)"}
+    if not configs.context_of({**checkpoint.config, **options.model_config}):
+        assumed["context"] = context
+    detected = {"format": checkpoint.format, **_describe(made, forward), "tokenizer": f"{kind} from {origin}"}
+    hashes = _hashes(made, weights, settings) | {"tokenizer": loaded.hash_tokenizer(tokenizer)}
+    if made.file is None:
+        hashes["output"] = forward.output_hash()
+    info = ModelInfo(
+        name=adapters.name_with_adapter(checkpoint.name, options),
+        source=checkpoint.source,
+        hashes=hashes,
+        sees=forward.sees,
+        chat=bool(template) and not base,
+        template=template,
+        context=context,
+        settings=loaded.answer_settings(forward, options),
+        detected=detected | dict(checkpoint.progress),
+        assumed=assumed,
+        window=tokenizers.row_length(tokenizer, generation) if is_minimind else None,
+    )
+
+    twin_options = replace(
+        options,
+        tokenizer=copy.deepcopy(tokenizer),
+        vision_encoder=made.encoder_folder or options.vision_encoder,
+        device=str(forward.device),
+        lora=None,
+        lora_scale=None,
+    )
+    if forward.sees:
+        tokenizer.add_tokens([MARKER], special_tokens=True)
+    own = LoadedModel(
+        forward,
+        tokenizer,
+        info,
+        loaded.stop_ids(tokenizer, checkpoint.end_tokens),
+        minimind=is_minimind,
+        own_marker=MARKER if forward.sees else "",
+        picture_opening=(lambda count: MARKER * count) if placeholders == [] else None,
+        picture_last=minimind.is_omni(weights),
+    )
+    if generation is None or (forward.sees and not _has_encoder_nearby(twin_options, checkpoint)):
+        return own
+    return replace(own, find_twin=functools.partial(twin_of, own, as_stock, twin_options))
+
+
+def _is_base(name: str, is_minimind: bool) -> bool:
+    """Among MiniMind's forks, "base" names a size or a baseline as often as a stage."""
+    pattern = "pretrain" if is_minimind else "pretrain|(?<![a-z])base(?![a-z])"
+    return re.search(pattern, name.lower()) is not None
+
+
+def _describe(made: _Made, forward: CustomForward) -> dict[str, Any]:
+    trained = [tensor for name, tensor in made.network.named_parameters() if not name.startswith("vision_encoder.")]
+    vision = f"{len(forward.placeholders)} tokens a picture" if forward.placeholders else "in front of the text"
+    described = {
+        "class": f"{type(made.network).__name__} from {made.file or 'its own code'}",
+        "parameters": sum(tensor.numel() for tensor in trained),
+        "vocabulary": forward.vocabulary,
+        "config": " ".join(f"{key}={value}" for key, value in made.given.items()),
+        "LoRA": made.adapter.description if made.adapter else "",
+        "vision": vision if forward.sees else "",
+        "encoder": str(made.encoder_folder or ""),
+    }
+    return {key: value for key, value in described.items() if value}
+
+
+def _has_encoder_nearby(options: LoadOptions, checkpoint: minimind.Checkpoint) -> bool:
+    """A twin is not worth a download."""
+    if options.vision_encoder:
+        return True
+    return any(any(home.glob("model/**/preprocessor_config.json")) for home in checkpoint.homes)
+
+
+def _placeholders(network: Any, settings: Mapping[str, Any], weights: Weights) -> list[int] | None:
+    """The tokens that stand for a picture, as MiniMind-V's configs give them: all 196, or one and a count.
+
+    None if it does not see.
+    """
+    if processor_of(network) is None:
+        if not any(name.startswith("vision_proj") for name in weights):
+            return None
+        raise VlmevalError(
+            f"{type(network).__name__} has a projector but no .processor, so it did not load its vision encoder. "
+            "Check --vision-encoder."
+        )
+    tokens = settings.get("image_ids") or []
+    return list(tokens) if len(tokens) > 1 else list(tokens) * settings.get("image_token_len", 1)
+
+
+def _hashes(made: _Made, weights: Weights, settings: Mapping[str, Any]) -> dict[str, str]:
+    """Of the tensors as they run, so an adapter and the encoder are among them."""
+    network = made.network
+    config = getattr(network, "config", None)
+    sources = made.sources or code.sources_of([type(config), *map(type, network.modules())])
+    tensors = {building.unnested(name): tensor for name, tensor in weights.items()}
+    encoder = getattr(network, "vision_encoder", None)
+    if isinstance(encoder, torch.nn.Module) and not any(name.startswith("vision_encoder.") for name in tensors):
+        tensors |= {f"vision_encoder.{name}": tensor for name, tensor in encoder.state_dict().items()}  # MiniMind-O's.
+    hashes = {
+        "weights": hash_tensors(tensors),
+        "code": content_hash([type(network).__name__, code.hash_code(sources)], 16),
+        "config": content_hash(dict(sorted(settings.items())), 16),
+    }
+    if encoder_settings := configs.settings_of(encoder):
+        hashes["encoder config"] = content_hash(dict(sorted(encoder_settings.items())), 16)
+    processor = processor_of(network)
+    image_processor = getattr(processor, "image_processor", processor)
+    if hasattr(image_processor, "to_json_string"):
+        hashes["processor"] = content_hash(image_processor.to_json_string(), 16)
+    return hashes

@@ -1,0 +1,56 @@
+"""How much work goes through the model at once, and what to do when memory runs out."""
+
+from dataclasses import dataclass
+
+import torch
+
+_CALM_BATCHES = 8
+_OUT_OF_MEMORY = (
+    "out of memory",  # CUDA and MPS
+    "allocate mem",  # The CPU, on Linux and macOS
+    "not enough memory",  # The CPU, on Windows
+    "status_alloc_failed",  # cuBLAS and cuDNN
+    "bad_alloc",
+)
+
+
+@dataclass(frozen=True)
+class Sizes:
+    pack: int
+    """The most tokens in a pass."""
+    nodes: int
+    """A batch is closed once its tree is this large."""
+    rows: int
+    """The most requests in a batch."""
+
+    def halved(self) -> "Sizes":
+        return Sizes(max(self.pack // 2, 1), max(self.nodes // 2, 1), max(self.rows // 2, 1))
+
+
+class BatchSizer:
+    """Sizes halve after a batch that ran out of memory, and double again after some that did not.
+
+    So a small GPU settles on what fits, and one oversized item slows only the next few batches.
+    """
+
+    def __init__(self, full: Sizes) -> None:
+        self._steps = [full]
+        self._calm = 0
+
+    @property
+    def sizes(self) -> Sizes:
+        return self._steps[-1]
+
+    def note(self, ran_out: bool) -> None:
+        self._calm = 0 if ran_out else self._calm + 1
+        if ran_out and self.sizes.pack > 1:
+            self._steps.append(self.sizes.halved())
+        elif self._calm >= _CALM_BATCHES and len(self._steps) > 1:
+            self._steps.pop()
+            self._calm = 0
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """Mostly it is a plain RuntimeError, known only by its words."""
+    text = str(error).lower()
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(words in text for words in _OUT_OF_MEMORY)

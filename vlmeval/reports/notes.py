@@ -1,0 +1,118 @@
+"""The sentences that the terminal, Markdown and HTML reports all say about a run."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from vlmeval import notices
+from vlmeval.languages import listed, retold, told, tr
+from vlmeval.reports import formatting
+from vlmeval.reports.tables import answers_given
+from vlmeval.store.format import ControlFinding, Estimate, ModelRecord, TaskResult
+
+
+def verdict(finding: ControlFinding) -> str:
+    return told(finding.notice) if finding.notice else retold(finding.verdict)
+
+
+def on_the_task(task: TaskResult, with_spread: bool = True) -> list[str]:
+    sentences = [_baseline(task), _spread(task) if with_spread else "", _replies(task), _unread(task), _columns(task)]
+    return list(filter(None, sentences))
+
+
+def _baseline(task: TaskResult) -> str:
+    """As in `The baseline is always the longest choice for acc. Chance is 25.0%.`"""
+    by_rule = defaultdict(list)
+    for name, figure in task.metrics.items():
+        if figure.baseline_rule:
+            by_rule[figure.baseline_rule].append(name)
+    if not by_rule:
+        return ""
+    rules = [
+        tr("{rule} for {metrics}", rule=told(notices.rule(rule)), metrics=tr(" and ").join(names))
+        for rule, names in by_rule.items()
+    ]
+    sentence = tr("The baseline is {rules}.", rules=tr("; ").join(rules))
+    first = task.metrics[task.headline]
+    if first.chance and first.chance != first.baseline:
+        sentence += tr(" Chance is {chance}.", chance=formatting.chance(first))
+    return sentence
+
+
+def _spread(task: TaskResult) -> str:
+    shares = listed(
+        f"{formatting.answer_label(label)} {total / task.n:.0%}" for label, total in answers_given(task).items()
+    )
+    return tr("Answers given: {shares}.", shares=shares) if shares else ""
+
+
+def _replies(task: TaskResult) -> str:
+    """As in `Replies: 41 characters (38 to 44), 95% ended by themselves (88 to 98), 2% loop (1 to 7).`"""
+
+    def described(name: str, figure: Estimate) -> str:
+        scale = 100 if figure.percent else 1
+        value, low, high = (f"{(end or 0) * scale:,.0f}" for end in (figure.value, figure.low, figure.high))
+        words = {
+            "reply_length": tr("{value} characters", value=value),
+            "ended": tr("{value}% ended by themselves", value=value),
+            "loops": tr("{value}% loop", value=value),
+        }
+        return words[name] if figure.low is None else formatting.tagged(words[name], [formatting.span(low, high)])
+
+    parts = listed(described(name, figure) for name, figure in task.replies.items())
+    return tr("Replies: {parts}.", parts=parts) if parts else ""
+
+
+def _unread(task: TaskResult) -> str:
+    causes = listed(f"{retold(cause)} {count:,}" for cause, count in task.unread.items())
+    return tr("Unread replies: {causes}.", causes=causes) if causes else ""
+
+
+def _columns(task: TaskResult) -> str:
+    uses = [
+        column if column.casefold() in (use, retold(use)) else formatting.tagged(column, [retold(use)])
+        for column, use in task.columns.items()
+    ]
+    return tr("Columns: {uses}.", uses=listed(uses)) if uses else ""
+
+
+def counts(task: TaskResult) -> str:
+    protocol = task.protocol
+    parts = [formatting.items(task.n, task.clusters)]
+    if task.counts.unparsed:
+        parts.append(tr("{count:,} unparsed", count=task.counts.unparsed))
+    if task.counts.error:
+        parts.append(tr("{count:,} error", count=task.counts.error))
+    parts.append(retold(protocol.method))
+    if protocol.chat:
+        parts.append(tr("chat on") if protocol.chat == "on" else tr("chat off"))
+    if protocol.thinking:
+        parts.append(tr("thinking on") if protocol.thinking == "on" else tr("thinking off"))
+    if protocol.shots:
+        parts.append(tr("shots {count}", count=protocol.shots))
+    if protocol.window:
+        parts.append(tr("window {count}", count=protocol.window))
+    return listed(parts)
+
+
+def heading(task: TaskResult) -> str:
+    return tr("{summary}: {counts}.", summary=retold(task.summary), counts=counts(task))
+
+
+def settings(task: TaskResult) -> str:
+    """The options that changed the model's answers, as in `Settings: dtype float32, processor max_pixels=50176.`"""
+    parts = []
+    for name, value in task.settings.items():
+        if name not in ("template", "config"):  # Those come from the model's files.
+            shown = " ".join(f"{key}={one}" for key, one in value.items()) if isinstance(value, dict) else value
+            parts.append(f"{name} {shown}")
+    return tr("Settings: {parts}.", parts=listed(parts)) if parts else ""
+
+
+def model(record: ModelRecord, tasks: Iterable[TaskResult] = ()) -> str:
+    """A folder's tasks may have run in different precisions, and then it names them all."""
+    kind = record.fact("generation") or record.fact("class") or record.fact("format")
+    parameters = record.fact("parameters")
+    size = tr("{millions:,.1f}M parameters", millions=parameters / 1e6) if parameters else ""
+    dtypes = [task.settings.get("dtype") for task in tasks] or [record.setting("dtype")]
+    precision = tr(" and ").join(filter(None, dict.fromkeys(dtypes)))
+    return listed(filter(None, [kind, size, precision, f"id {record.identity[:8]}"]))

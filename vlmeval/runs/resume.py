@@ -1,0 +1,251 @@
+"""Decide whether a run may go into a folder, and what of the folder's earlier work stays.
+
+The writes here are ordered so that a crash between any two leaves a folder on which the same command carries on.
+"""
+
+import itertools
+import json
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from vlmeval import notices
+from vlmeval.errors import VlmevalError
+from vlmeval.invocation import again_with
+from vlmeval.notices import Notice
+from vlmeval.records import dumps
+from vlmeval.remedies import Remedy, shell_line
+from vlmeval.runs.planning import Plan
+from vlmeval.runs.provenance import describe_environment
+from vlmeval.runs.resume_items import (
+    drop_answers_to_clipped_pictures,
+    what_changed,
+    with_stored_controls,
+    with_stored_reviews,
+)
+from vlmeval.store.files import Damaged
+from vlmeval.store.folder import REPORTS, RunFolder
+from vlmeval.store.format import FORMAT, Fingerprint, Invocation, Manifest, ModelRecord, TaskHeader
+from vlmeval.store.journal import entries
+from vlmeval.store.overwrite_guard import refuse_foreign
+
+_OF_THE_ITEMS = ("data", "prompt", "limit")
+"""The fields of a signature that change with the items. The others say how they are asked."""
+
+
+@dataclass(frozen=True)
+class Admitted:
+    plans: list[Plan]
+    notices: list[Notice]
+    """About the folder's earlier work. They are no part of the results, which are those of a clean run."""
+
+
+@dataclass(frozen=True)
+class Order:
+    """What a command wants of the folder."""
+
+    command: str
+    inputs: Collection[Path]
+    """The user's files."""
+    overwrite: bool
+    label: str | None
+    served: Mapping[str, Fingerprint] = field(default_factory=dict)
+    """For each role that a server fills."""
+
+
+def admit(folder: RunFolder, model: ModelRecord, plans: Sequence[Plan], order: Order) -> Admitted:
+    """Record what is about to run, unless the folder holds something else."""
+    overwrite = order.overwrite
+    own_tasks = folder.own_tasks()
+    _refuse_others_files(folder, own_tasks, plans, order.inputs)
+    manifest = _manifest_of(model, folder, own_tasks, overwrite) or _begin(folder, model, own_tasks or set(), order)
+    names = [plan.name for plan in plans]
+    earlier = {}
+    if not overwrite or manifest.overwriting == names:
+        earlier = {plan.name: header for plan in plans if (header := _resumable(folder, manifest, plan, overwrite))}
+
+    plans = [_carried_on(folder, plan, earlier[plan.name]) if plan.name in earlier else plan for plan in plans]
+    cleared = [plan.name for plan in plans if plan.name not in earlier]
+    changed = [plan for plan in plans if plan.name in earlier and _items_differ(earlier[plan.name], plan.header)]
+    found = [what_changed(folder, plan) for plan in changed]
+    if overwrite and earlier:
+        found.append(notices.OVERWRITE_RESUMED(folder=str(folder.path)))
+
+    folder.withdraw_results([*cleared, *(plan.name for plan in changed)])
+    for name in cleared:
+        folder.journal_path(name).unlink(missing_ok=True)
+    for plan in plans:
+        if plan.name in earlier and earlier[plan.name].asking is None and plan.header.protocol.method != "predictions":
+            drop_answers_to_clipped_pictures(folder, plan)
+        execution = earlier[plan.name].execution if plan.name in earlier else None
+        folder.write_items(plan.name, plan.items)
+        folder.write_header(replace(plan.header, execution=execution))
+    folder.write_manifest(_listing(manifest, model, names, order))
+    folder.write_results(folder.task_results())
+    return Admitted(plans, found)
+
+
+def conclude(folder: RunFolder) -> None:
+    """A command has ended, so `--overwrite` clears its tasks again, unless one broke off and is still to be resumed."""
+    manifest = folder.manifest()
+    if manifest.overwriting and not any(folder.header(name).failure for name in manifest.overwriting):
+        folder.write_manifest(replace(manifest, overwriting=[]))
+
+
+def elsewhere(taken: Path) -> str:
+    """The remedy for a folder that holds something else."""
+    path = taken if taken.name not in ("", "..") else taken / "run"
+    free = next(other for n in itertools.count(2) if not (other := path.with_name(f"{path.name}-{n}")).exists())
+    return f"Pass --overwrite to replace them, or choose another --out. {again_with(out=free)}"
+
+
+def _refuse_others_files(
+    folder: RunFolder, own_tasks: set[str] | None, plans: Sequence[Plan], inputs: Collection[Path]
+) -> None:
+    general = [folder.manifest_path, *(folder.path / name for name in REPORTS)]
+    new_tasks = [plan.name for plan in plans if plan.name not in (own_tasks or ())]
+    of_new_tasks = [file for name in new_tasks for file in folder.task_files(name)]
+    refuse_foreign(of_new_tasks if own_tasks is not None else [*general, *of_new_tasks])
+
+    ours = [*general, *(file for name in own_tasks or () for file in folder.task_files(name))]
+    for given in inputs:
+        if any(file.exists() and file.samefile(given) for file in ours):
+            raise VlmevalError(f"{given} is an input, and this run would replace it. Choose another --out.")
+
+
+def _manifest_of(model: ModelRecord, folder: RunFolder, own_tasks: set[str] | None, overwrite: bool) -> Manifest | None:
+    """The folder's, if it is this model's. Whatever else is there may go only under `--overwrite`."""
+    if folder.manifest_path.exists():
+        try:
+            stored = folder.manifest()
+        except VlmevalError:
+            if overwrite:
+                return None
+            raise
+        if stored.model.identity == model.identity:
+            return stored
+        held = f"another model's results ({stored.model.name}, {stored.model.identity[:8]})"
+        if stored.model.source == model.source and "model" in stored.served:
+            held += ": asked again, the server gives other answers"
+    elif own_tasks is not None:
+        held = "results that have lost their journal/run.json"
+    elif (folder.path / "smoke.json").exists():
+        held = "files that are not a run's"
+    else:
+        return None
+    if not overwrite:
+        raise VlmevalError(f"{folder.path} holds {held}. {elsewhere(folder.path)}")
+    return None
+
+
+def _begin(folder: RunFolder, model: ModelRecord, own_tasks: set[str], order: Order) -> Manifest:
+    """Make the folder this model's. Another's answers go first, so that they never stand under its name."""
+    folder.withdraw_results(own_tasks)
+    for name in own_tasks:
+        folder.journal_path(name).unlink(missing_ok=True)
+    environment = describe_environment()
+    manifest = Manifest(format=FORMAT, model=model, environment=environment, tasks=[], served=dict(order.served))
+    folder.write_manifest(manifest)
+    for name in own_tasks:
+        folder.remove_task(name)
+    return manifest
+
+
+def _resumable(folder: RunFolder, manifest: Manifest, plan: Plan, overwrite: bool) -> TaskHeader | None:
+    """The task's stored header, if its answers stay."""
+    is_unanswered = all(response.error for _, response in entries(folder.journal_path(plan.name)))
+    if plan.name not in manifest.tasks or is_unanswered:
+        return None
+    try:
+        header = folder.header(plan.name)
+    except Damaged:
+        if overwrite:
+            return None
+        raise
+    before, now = _ways_of_asking(header, plan.header)
+    changes = differences(before, now)
+    if changes and not overwrite:
+        remedy = elsewhere(folder.path)
+        if options := _options_as_before(header, _differing(before, now)):
+            remedy = (
+                f"To use them, pass {shell_line(Remedy('', options).flags)}. Or choose another --out or --overwrite."
+            )
+        raise VlmevalError(f"{folder.path} holds {plan.name} results under another protocol ({changes}). {remedy}")
+    return None if changes else header
+
+
+def _options_as_before(stored: TaskHeader, changed: Collection[str]) -> dict[str, Any]:
+    """The options that ask as the stored answers were asked. Empty unless they undo every change."""
+    protocol = stored.protocol
+    greedy = re.fullmatch(r"greedy,(\d+)", protocol.decoding or "")
+    is_by_metric = stored.from_file and protocol.method == "perplexity"
+    undoing: dict[str, dict[str, Any]] = {
+        "decoding": {"max_new_tokens": greedy and greedy[1]},
+        "shots": {"shots": protocol.shots},
+        "method": {"metric": "perplexity" if is_by_metric else None, "window": protocol.window},
+        "window": {"window": protocol.window},
+        "stride": {"stride": protocol.stride},
+    }
+    options = {option: value for name in changed for option, value in undoing.get(name, {name: None}).items()}
+    return {} if None in options.values() else options
+
+
+def _carried_on(folder: RunFolder, plan: Plan, before: TaskHeader) -> Plan:
+    plan = with_stored_reviews(folder, plan)
+    return with_stored_controls(folder, plan) if before.protocol == plan.header.protocol else plan
+
+
+def _listing(manifest: Manifest, model: ModelRecord, names: Sequence[str], order: Order) -> Manifest:
+    history = manifest.history
+    if order.overwrite or not history or history[-1].command != order.command:
+        now = datetime.now().astimezone().isoformat(timespec="seconds")
+        history = [*history, Invocation(date=now, command=order.command)]
+    others_remain = bool(set(manifest.tasks) - set(names))
+    if others_remain and _as_read_back(model.settings) != manifest.model.settings:
+        model = manifest.model  # It describes those tasks. Each task records its own settings too.
+    return Manifest(
+        format=FORMAT,
+        model=model,
+        environment=describe_environment(),
+        tasks=list(dict.fromkeys([*manifest.tasks, *names])),
+        label=order.label or manifest.label,
+        history=history,
+        overwriting=list(names) if order.overwrite else [],
+        served={**manifest.served, **order.served},
+    )
+
+
+def _items_differ(before: TaskHeader, now: TaskHeader) -> bool:
+    return any(getattr(before.protocol, name) != getattr(now.protocol, name) for name in _OF_THE_ITEMS)
+
+
+def _ways_of_asking(before: TaskHeader, now: TaskHeader) -> tuple[dict[str, Any], dict[str, Any]]:
+    def way_of_asking(header: TaskHeader) -> dict[str, Any]:
+        signature = {name: value for name, value in header.protocol.written().items() if name not in _OF_THE_ITEMS}
+        for role in ("judge", "verifier"):
+            if getattr(before.protocol, role) is None:  # A reviewer may be added to finished replies.
+                signature.pop(role, None)
+        asking = {} if before.asking is None else header.asking or {}
+        return dict(_as_read_back(signature | asking | header.settings))
+
+    return way_of_asking(before), way_of_asking(now)
+
+
+def _as_read_back(value: Any) -> Any:
+    """With lists for tuples."""
+    return json.loads(dumps(value))
+
+
+def _differing(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
+    return [name for name in {**before, **after} if before.get(name) != after.get(name)]
+
+
+def differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> str:
+    """As in `shots: 0 against 5; limit: none against 10`. Empty if there are none."""
+    names = _differing(before, after)
+    return "; ".join(f"{name}: {before.get(name, 'unset')} against {after.get(name, 'unset')}" for name in names)

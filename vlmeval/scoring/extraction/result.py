@@ -1,0 +1,15 @@
+"""What reading a reply gives."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Extraction:
+    answer: str | None
+    step: str
+    """The standing that decided. With no answer it is why: `rivals`, `denied`, `unsure` or `nothing`."""
+    span: tuple[int, int] | None = None
+    """Where the answer stands in the reply."""
+
+
+NOTHING = Extraction(None, "nothing")

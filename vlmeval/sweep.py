@@ -1,0 +1,130 @@
+"""Run several checkpoints on the same tasks, and compare them."""
+
+import contextlib
+import os
+import time
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import NoReturn
+
+from msgspec.structs import replace
+
+from vlmeval import api, catalog, notices
+from vlmeval.analysis.alignment import check_labels
+from vlmeval.analysis.comparison import compare
+from vlmeval.analysis.training_steps import in_training_order, training_steps
+from vlmeval.data.tables import SUFFIXES
+from vlmeval.errors import Unreadable, VlmevalError, refuse_all
+from vlmeval.languages import tr
+from vlmeval.models.files import version_of
+from vlmeval.models.minimind.encoders import keeping_encoder
+from vlmeval.models.opening import path_of
+from vlmeval.notices import Notice, sentences
+from vlmeval.remedies import NeedsOptions
+from vlmeval.reports import comparison as report
+from vlmeval.reports.terminal import say, show_warnings
+from vlmeval.runs.resume import conclude
+from vlmeval.settings import Settings
+from vlmeval.store.files import locked
+from vlmeval.store.folder import RunFolder
+from vlmeval.store.overwrite_guard import claim_comparison
+
+_POLL_SECONDS = 2.0
+
+
+@keeping_encoder()
+def sweep(models: Sequence[str], tasks: Sequence[str], settings: Settings, out: Path, labels: Sequence[str]) -> bool:
+    """Whether nothing failed. A checkpoint that cannot be run is left out."""
+    refuse_all([fault for model in models if (fault := _fault(model, settings))])
+    if len(models) < 2:
+        raise VlmevalError("A sweep needs at least two checkpoints. For one, use `vlmeval run`.")
+    check_labels(labels, len(models))
+    claim_comparison(out)
+    workload = api.Workload(tasks, settings)
+
+    label_of = dict(zip(models, labels, strict=False))
+    runs = {}
+    left_out = []
+    for model in in_training_order(models):
+        say(model, "bold")
+        try:
+            runs[model] = api.run(model, workload, None, True, out, ends_command=False, label=label_of.get(model))
+        except VlmevalError as error:
+            if isinstance(error, NeedsOptions) and not runs:  # The others most likely need the same.
+                raise
+            left_out.append(notices.MODEL_LEFT_OUT(model=model, error=str(error)))
+            show_warnings(left_out[-1:])
+    for finished in runs.values():
+        with locked(finished.folder.path):
+            conclude(finished.folder)
+    if len(models) - len(left_out) < 2:
+        refuse_all(["Fewer than two checkpoints could be run, so there is nothing to compare.", *sentences(left_out)])
+
+    names = {name for finished in runs.values() for name in finished.results.tasks}
+    _publish([runs[model].folder for model in models if model in runs], names, left_out, out)
+    return not left_out and all(finished.ok for finished in runs.values())
+
+
+@keeping_encoder()
+def watch(file: Path, tasks: Sequence[str], settings: Settings, out: Path) -> NoReturn:
+    """Evaluate each version of a file that a trainer overwrites. Those in `out` from an earlier watch are kept."""
+    if file.is_dir() or not file.parent.is_dir():
+        raise VlmevalError(f"--watch takes a checkpoint file in a folder that exists, and {file} is none.")
+    claim_comparison(out)
+    workload = api.Workload(tasks, settings)
+    source = os.path.abspath(file)
+    done = None
+    while True:
+        say(tr("Waiting for a new version of {file}. Ctrl-C ends this.", file=file), "dim")
+        done = _next_version(file, done)
+        try:
+            finished = api.run(source, workload, None, progress=True, within=out)
+        except Unreadable:  # The trainer has paused halfway through writing it.
+            continue
+        _publish(_versions_in(out, source), finished.results.tasks, [], out)
+
+
+def _next_version(file: Path, done: object) -> object:
+    """Once it has stopped changing."""
+    seen = None
+    while True:
+        version = version_of(file)
+        if version is not None and version == seen and version != done:
+            return version
+        seen = version
+        time.sleep(_POLL_SECONDS)
+
+
+def _versions_in(out: Path, source: str) -> list[RunFolder]:
+    """In the order in which they were first seen."""
+    dated = []
+    for path in out.glob("*/journal/run.json"):
+        folder = RunFolder(path.parents[1])
+        with contextlib.suppress(VlmevalError):
+            manifest = folder.manifest()
+            if manifest.model.source == source and manifest.history:
+                first_run = datetime.fromisoformat(manifest.history[0].date)
+                dated.append(((first_run, path.stat().st_mtime_ns), folder))
+    return [folder for _, folder in sorted(dated, key=lambda pair: pair[0])]
+
+
+def _publish(folders: Sequence[RunFolder], tasks: Collection[str], left_out: Sequence[Notice], out: Path) -> None:
+    steps, _ = training_steps([folder.manifest().model for folder in folders])
+    order = sorted(range(len(folders)), key=steps.__getitem__) if steps else range(len(folders))
+    # A base and a chat checkpoint differ in their template. That is shown, and must not waste the runs.
+    compared = compare([folders[at].path for at in order], allow_different=True, only=tasks, is_sweep=True)
+    found = [*left_out, *compared.notices]
+    report.publish(replace(compared, notes=sentences(found), notices=found), out)
+
+
+def _fault(model: str, settings: Settings) -> str:
+    """What shows, before any work, that an argument is no model."""
+    is_data = model.lower().endswith((*SUFFIXES, ".yaml", ".yml")) and not os.path.isdir(model)
+    if is_data or (model in catalog.registered() and not os.path.exists(model)):
+        return f"{model} is a task, not a checkpoint. Name it as --task {model}"
+    try:
+        path_of(model, settings)
+    except VlmevalError as error:
+        return str(error)
+    return ""
