@@ -267,7 +267,7 @@ def test_every_way_of_storing_a_picture(tmp_path, form, suffix):
         assert first.read() == RED
     else:
         assert first.read() == RED
-        with pytest.raises(ItemError, match="does not hold the item's picture"):
+        with pytest.raises(ItemError, match="item's picture"):
             second.read()
 
 

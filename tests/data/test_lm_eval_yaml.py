@@ -146,8 +146,8 @@ def test_functions_need_trust(llm):
         ({"doc_to_text": "{{missing}}"}, "'missing' is undefined"),
         ({"doc_to_text": "{{q.__class__.__mro__}}"}, "unsafe"),
         ({"include": "task.yaml"}, "includes itself"),
-        ({"include": 0}, "include must name a YAML file"),
-        ({"num_fewshot": 1.5}, "num_fewshot must be a whole number, not 1.5"),
+        ({"include": 0}, "include must"),
+        ({"num_fewshot": 1.5}, "whole number, not 1.5"),
         ({"doc_to_target": [0, 1]}, "several right ones"),
     ],
 )

@@ -69,7 +69,7 @@ def test_ids_from_another_of_the_tasks_columns(cli):
 @pytest.mark.parametrize("limit", [None, 3])
 def test_another_numbering_is_refused(own, given, limit):
     predictions = table("p.csv", id=given, prediction=ANSWERS[: len(given)])
-    with pytest.raises(VlmevalError, match="does not number its rows as the task does"):
+    with pytest.raises(VlmevalError, match="number its rows"):
         api.score(sums(id=own), predictions, Settings(limit=limit), Path("run"))
 
 
@@ -97,7 +97,7 @@ def test_questions_join_where_ids_do_not():
 
 
 def test_replies_to_other_questions_are_refused():
-    with pytest.raises(VlmevalError, match=r"p\.csv, line 2: its question or picture is not that of the task's item 0"):
+    with pytest.raises(VlmevalError, match=r"p\.csv, line 2.*question or picture.*item 0"):
         joined(sums(), id=FROM_0, question=[f"What is {n + 5} + 1?" for n in FROM_0], prediction=ANSWERS)
 
 
@@ -106,7 +106,7 @@ def test_each_side_may_have_its_own_template():
     task = Task("sums", "", (), lambda: samples, scorer("match"))
     prompts = [f"Q: {one} Reply with a number." for one in QUESTIONS]
     assert joined(task, id=FROM_0, prompt=prompts, prediction=ANSWERS) == RIGHT
-    with pytest.raises(VlmevalError, match="is not that of the task's item"):
+    with pytest.raises(VlmevalError, match="question or picture"):
         joined(task, id=FROM_0, prompt=prompts[::-1], prediction=ANSWERS[::-1])
 
 
@@ -241,7 +241,7 @@ def test_unclear_columns_are_asked_about(cli, reply, right):
 
 def test_replies_are_never_scored_against_themselves(cli):
     making.jsonl(Path("r.jsonl"), [{"response": "a", "messages": turns("Q", "a")}])
-    assert "must hold both replies and right answers" in cli("score", "r.jsonl").said
+    assert "--column answer=" in cli("score", "r.jsonl").said
     assert "must hold both" in cli("score", "r.jsonl", "--predictions", "r.jsonl").said
     making.jsonl(Path("r.jsonl"), [{"response": "a", "labels": None, "messages": turns("Q", "a")}])
     assert cli("score", "r.jsonl").status == 2

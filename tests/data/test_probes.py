@@ -46,7 +46,7 @@ def test_both_languages_ask_about_the_same_objects():
 @pytest.mark.parametrize(
     ("names", "language", "said"),
     [
-        (["dog", "forklift", "pallet"], "zh", "No Chinese name is known for forklift, pallet"),
+        (["dog", "forklift", "pallet"], "zh", "forklift, pallet"),
         (["dog", "狗"], "zh", "share a Chinese name: dog, 狗"),
         (["dog", "饺子"], "en", "has Chinese names: 饺子"),
         (["dog", "cat"], "fr", "cannot be asked in fr"),

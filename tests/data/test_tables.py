@@ -116,13 +116,19 @@ def test_a_wrapper_holds_the_rows(beside, key, row):
 
 
 def test_a_corpus_that_holds_replacement_characters_is_still_utf8():
-    assert encoding_of("corpus.txt", "caf\ufffd cr\ufffdme br\ufffdl\ufffde\n".encode()) == "utf-8"
+    assert encoding_of("caf\ufffd cr\ufffdme br\ufffdl\ufffde\n".encode()) == "utf-8"
 
 
 @pytest.mark.parametrize("word", ["élève", "It’s", "Müller"])
 def test_a_western_file_is_not_taken_for_gbk(word):
     text = f"question,answer\n{word},A\n"
-    assert decode("q.csv", text.encode("cp1252")) == (text, "Windows-1252")
+    with pytest.raises(VlmevalError, match=r"line 2.*UTF-8"):
+        decode("q.csv", text.encode("cp1252"))
+
+
+@pytest.mark.parametrize("text", ["q,a\n∑∫√≠,±\n", "问,答\n猫,狗\n", "q,a\nÃ©Ã¨,Â\n"])
+def test_utf8_that_is_valid_gbk_too_is_utf8(text):
+    assert decode("q.csv", text.encode()) == (text, "")
 
 
 def test_utf8_that_lost_a_byte_is_not_taken_for_gbk():

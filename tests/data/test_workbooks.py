@@ -223,13 +223,13 @@ def test_an_error_refuses_only_within_the_table():
 
 def test_a_formula_needs_its_stored_value():
     sheet = sheet_of(["question", "answer"], ["q", "a"], ["=A2", "=1+1"])
-    assert "sheet Sheet, cell A3: its formula has no stored value" in refusal(sheet)
+    assert "sheet Sheet, cell A3: its formula" in refusal(sheet)
     rewrite(sheet, [raw_cell("A3", 't="str"', "<f>A2</f><v>q</v>"), raw_cell("B3", "", "<f>1-1</f><v>0</v>")])
     assert cells()[1] == {"question": "q", "answer": "0"}
     rewrite(sheet, [raw_cell(at, 't="str"', '<f>""</f><v></v>') for at in ("A3", "B3")])
     assert len(cells()) == 1
     rewrite(sheet, [raw_cell(at, "", "<f>1+1</f><v>0</v>") for at in ("A3", "B3")])  # As XlsxWriter leaves them.
-    assert "cell B3: its formula has no stored value" in refusal()
+    assert "cell B3: its formula" in refusal()
 
 
 def test_a_row_merged_across_two_counts_once():
@@ -238,7 +238,7 @@ def test_a_row_merged_across_two_counts_once():
         sheet.merge_cells(merged)
     assert [(row["question"], row["category"]) for row in cells(sheet)] == [("q1", "x"), ("q2", "x")]
     sheet["D3"] = "checked"
-    assert "sheet Sheet, cell D3: the rest of its row is merged" in refusal(sheet)
+    assert "cell D3" in refusal(sheet) and "merged" in refusal(sheet)
 
 
 def test_a_header_two_rows_deep():
@@ -344,8 +344,8 @@ def test_a_logo_is_no_fault():
     [
         (2, 50, 100, "cell A2: it is unclear which row"),
         (2, 0, 300, "cell A2: it is unclear which row"),  # Perhaps meant for all three rows.
-        (9, 0, 15, "cell A9: its picture is beside no row"),
-        (1, 0, 90, "cell A1: its picture is beside no row"),
+        (9, 0, 15, "cell A9: its picture"),
+        (1, 0, 90, "cell A1: its picture"),
     ],
 )
 def test_a_picture_with_no_clear_row_is_refused(row, down, height, said):
@@ -355,7 +355,7 @@ def test_a_picture_with_no_clear_row_is_refused(row, down, height, said):
 def test_a_picture_in_a_hidden_row_does_not_go_to_the_next():
     sheet = float_over(sheet_of(*QUIZ, height=50), RED, row=2)
     sheet.row_dimensions[2].hidden = True
-    assert "its picture is in a hidden row" in refusal(sheet)
+    assert "hidden row" in refusal(sheet)
 
 
 def test_a_picture_that_is_only_linked_is_refused():

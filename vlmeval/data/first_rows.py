@@ -69,19 +69,19 @@ def _beginnings(name: str, file: io.BufferedReader) -> Iterator[tuple[str, str, 
         content += file.read(wanted)
         whole = not file.peek(1)
         try:
-            text, encoding = decode(name, content if whole else _whole_characters(name, content))
+            text, encoding = decode(name, content if whole else _whole_characters(content))
         except VlmevalError as error:
             # The damage may lie below the rows that are wanted.
             if isinstance(error.__cause__, UnicodeDecodeError):
-                yield *decode(name, _whole_characters(name, content[: error.__cause__.start])), False
+                yield *decode(name, _whole_characters(content[: error.__cause__.start])), False
             raise
         yield text, encoding, whole
 
 
-def _whole_characters(name: str, content: bytes) -> bytes:
+def _whole_characters(content: bytes) -> bytes:
     if b"\0" not in content[:16]:
         return content.rstrip(_WITHIN_CHARACTERS)
-    decoder = codecs.getincrementaldecoder(encoding_of(name, content[:16]))("ignore")  # UTF-16 or UTF-32.
+    decoder = codecs.getincrementaldecoder(encoding_of(content[:16]))("ignore")  # UTF-16 or UTF-32.
     decoder.decode(content)
     unfinished, _ = decoder.getstate()
     return content[: len(content) - len(unfinished)]

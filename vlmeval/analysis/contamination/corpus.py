@@ -1,6 +1,5 @@
 """Stream a training corpus, in memory that does not grow with it."""
 
-import codecs
 import functools
 import gzip
 import json
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from vlmeval import notices
-from vlmeval.data.decoding import encoding_of
+from vlmeval.data.decoding import encoding_of, unclear_encoding
 from vlmeval.data.pictures import SUFFIXES as PICTURE_SUFFIXES
 from vlmeval.errors import VlmevalError, first_line
 from vlmeval.notices import Notice
@@ -104,9 +103,13 @@ def read_corpus(file: Path, pictures: bool, faults: list[Notice]) -> Iterator[Pa
 def _open(file: Path) -> IO[str]:
     """Read as the wrong encoding, a corpus would seem clean."""
     opener: Any = gzip.open if file.suffix.lower() == ".gz" else open
-    with opener(file, "rb") as start:
-        encoding = encoding_of(str(file), start.read(1 << 20))
-    stream: IO[str] = opener(file, "rt", encoding=codecs.lookup(encoding).name, errors="replace")
+    with opener(file, "rb") as raw:
+        start = raw.read(1 << 20)
+    encoding = encoding_of(start)
+    damaged = len(start.decode(encoding, "replace")) - len(start.decode(encoding, "ignore"))
+    if damaged > 1 + len(start) // 1000:  # A large corpus may have a little damage.
+        raise unclear_encoding(str(file), encoding)
+    stream: IO[str] = opener(file, "rt", encoding=encoding, errors="replace")
     return stream
 
 
