@@ -7,7 +7,7 @@ from msgspec.structs import asdict
 from vlmeval import notices
 from vlmeval.analysis.estimates import clusters, difference, figure, tallies
 from vlmeval.analysis.scored import Scored, unanswered
-from vlmeval.analysis.warnings import baseline_of, shown
+from vlmeval.analysis.warnings import rule_of, shown
 from vlmeval.controls import CONTROLS, ROTATED, Control
 from vlmeval.notices import Notice
 from vlmeval.scoring.metrics import Metric, Score
@@ -91,11 +91,16 @@ def _verdict(control: Control, result: ControlResult, own: Estimate, altered: Cl
         return notices.EVIDENCE_USED(evidence=control.evidence, metric=result.metric, score=score)
 
     if without.low > level:
-        standing = notices.STILL_ABOVE()
+        standing = "still above the baseline"
     elif without.high < level:
-        standing = notices.NOW_BELOW()
+        standing = "below the baseline"
     else:
-        standing = notices.NOW_ABOUT()
+        standing = "about the baseline"
     return notices.EVIDENCE_USED_DOWN_TO(
-        evidence=control.evidence, metric=result.metric, score=score, standing=standing, level=baseline_of(own)
+        evidence=control.evidence,
+        metric=result.metric,
+        score=score,
+        standing=standing,
+        level=shown(level, own.percent),
+        rule=rule_of(own),
     )

@@ -1,4 +1,4 @@
-"""Notice when a score means little."""
+"""Warn when a score means little."""
 
 import math
 from collections import Counter, defaultdict
@@ -114,12 +114,12 @@ def about_baselines(metrics: dict[str, Estimate]) -> Iterator[Notice]:
         at_chance = figure.chance and figure.low is not None and figure.low <= figure.chance
         is_worth_saying = name == main or (figure.value != metrics[main].value and not name.startswith(EXACT))
         if figure.baseline is not None and not figure.beats_baseline and not at_chance and is_worth_saying:
-            yield notices.NOT_ABOVE_BASELINE(metric=name, baseline=baseline_of(figure))
+            baseline = shown(figure.baseline, figure.percent)
+            yield notices.NOT_ABOVE_BASELINE(metric=name, baseline=baseline, rule=rule_of(figure))
 
 
-def baseline_of(figure: Estimate) -> Notice:
-    """As in `26.3%, always the commonest answer`."""
-    return notices.BASELINE(score=shown(figure.level or 0, figure.percent), rule=notices.rule(figure.baseline_rule))
+def rule_of(figure: Estimate) -> str:
+    return notices.BASELINE_RULES[figure.baseline_rule or "chance"]
 
 
 def about_controls(scored: Scored) -> Iterator[Notice]:

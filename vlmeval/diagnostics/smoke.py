@@ -5,16 +5,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from vlmeval import notices
 from vlmeval.data.pictures import BLANK, SUFFIXES
 from vlmeval.errors import NOT_FINITE, ItemError, VlmevalError, first_line
-from vlmeval.languages import english
 from vlmeval.models.backend import Backend
 from vlmeval.options import AskOptions
 from vlmeval.records import Message, Picture, Progress, Request, Response
 from vlmeval.runs.provenance import describe_model
 from vlmeval.store.outputs import Check, Smoke, SmokeReply
 
-NOTICE = english("This is a smoke test, not a benchmark. It shows that the model runs, and gives no score.")
+_DISCLAIMER = "This is a smoke test, not a benchmark. It shows that the model runs, and gives no score."
 _ABOUT_PICTURES = ("Describe this image.", "请描述这张图中的主要物体和场景。")
 _CHAT = (
     "Why is the sky blue?",
@@ -68,7 +68,7 @@ def smoke(
         for request, response in pairs
     ]
     checks = list(_checks(backend, pairs))
-    return Smoke(notice=NOTICE, model=describe_model(backend.info), chat=chat, checks=checks, replies=replies)
+    return Smoke(notice=_DISCLAIMER, model=describe_model(backend.info), chat=chat, checks=checks, replies=replies)
 
 
 def _usual_prompts(with_pictures: bool, chat: bool) -> tuple[str, ...]:
@@ -85,78 +85,72 @@ def _checks(backend: Backend, pairs: list[tuple[Request, Response]]) -> Iterator
         if request.pictures:
             yield from _picture_checks(backend, request)
         yield _finite_logits(errors, bool(answered))
-    reason = errors[0] if errors else english("All {count} were.", count=len(pairs))
-    yield Check(english("Every prompt is answered"), not errors, reason)
+    reason = errors[0] if errors else notices.ALL_ANSWERED(count=len(pairs))
+    yield Check("Every prompt is answered", not errors, reason)
     yield _input_matters(backend, request, response)
     yield _repeats(backend, request, response)
 
 
 def _finite_logits(errors: Sequence[str], any_answered: bool) -> Check:
-    name = english("Logits are finite")
+    name = "Logits are finite"
     if NOT_FINITE in errors:
         return Check(name, False, NOT_FINITE)
     if not any_answered:
-        return Check(name, False, english("No prompt could be run."))
-    return Check(name, True, english("At every step of every reply."))
+        return Check(name, False, "No prompt could be run.")
+    return Check(name, True, "At every step of every reply.")
 
 
 def _repeats(backend: Backend, request: Request, response: Response) -> Check:
-    name = english("A repeat gives the same reply")
+    name = "A repeat gives the same reply"
     again = _ask(backend, request)
     if again.error or again.text != response.text:
-        return Check(name, False, again.error or english("It gave {reply}.", reply=repr(again.text)))
-    return Check(name, True, english("Word for word."))
+        return Check(name, False, again.error or notices.OTHER_REPLY(reply=again.text))
+    return Check(name, True, "Word for word.")
 
 
 def _picture_checks(backend: Any, request: Request) -> Iterator[Check]:
     from vlmeval.models.local.vision_checks import sight
 
-    loaded = english("Encoder and projector are loaded")
-    matching = english("Placeholders match features")
+    loaded = "Encoder and projector are loaded"
+    matching = "Placeholders match features"
     try:
         seen = sight(backend.prompter, request)
     except (ItemError, ValueError, RuntimeError) as error:
         yield from (Check(name, False, f"{first_line(error)}.") for name in (loaded, matching))
         return
     if not seen.finite:
-        yield Check(loaded, False, english("The picture's features are not finite."))
+        yield Check(loaded, False, "The picture's features are not finite.")
     elif not seen.spread > 0:
-        yield Check(loaded, False, english("The picture's features are all alike."))
+        yield Check(loaded, False, "The picture's features are all alike.")
     else:
-        yield Check(loaded, True, english("Every tensor was found, and a picture gives finite, varied features."))
-    counted = english(
-        "The prompt has {places} places for {features} features.", places=seen.placeholders, features=seen.features
-    )
+        yield Check(loaded, True, "Every tensor was found, and a picture gives finite, varied features.")
+    counted = notices.PLACEHOLDERS(places=seen.placeholders, features=seen.features)
     yield Check(matching, seen.placeholders == seen.features > 0, counted)
 
 
 def _input_matters(backend: Backend, request: Request, response: Response) -> Check:
     message = request.messages[0]
     if message.pictures:
-        name = english("The picture changes the output")
-        changed = english("a blank picture")
+        name = "The picture changes the output"
+        changed = "a blank picture"
         other = replace(message, pictures=(BLANK,))
     else:
-        name = english("The prompt changes the output")
-        changed = english("another prompt")
+        name = "The prompt changes the output"
+        changed = "another prompt"
         other = replace(message, text="Seven green stones")
     # Likelihoods show an effect that is too small to change a greedy reply.
     scoring = replace(request, kind="loglikelihood", continuations=("This is a test.",), max_new_tokens=0)
     if backend.cannot(scoring):
         second = _ask(backend, replace(request, messages=(other,)))
         differs = not second.error and not response.error and second.text != response.text
-        changes = english("With {evidence} the reply changes.", evidence=changed)
-        stays = english("With {evidence} the reply is the same.", evidence=changed)
-        return Check(name, differs, second.error or (changes if differs else stays))
+        reason = notices.REPLY_CHANGES(evidence=changed, outcome="changes" if differs else "is the same")
+        return Check(name, differs, second.error or reason)
     first = _ask(backend, scoring)
     second = _ask(backend, replace(scoring, messages=(other,)))
     if first.error or second.error:
         return Check(name, False, first.error or second.error)
     moved = abs(first.loglikelihoods[0] - second.loglikelihoods[0])
-    reason = english(
-        "With {evidence}, a sentence's log-likelihood moves by {moved:.3f}.", evidence=changed, moved=moved
-    )
-    return Check(name, moved > 1e-3, reason)
+    return Check(name, moved > 1e-3, notices.LIKELIHOOD_MOVES(evidence=changed, moved=moved))
 
 
 def _ask(backend: Backend, request: Request) -> Response:

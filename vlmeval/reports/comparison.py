@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from vlmeval.languages import enumerated, retold, told, tr
+from vlmeval.languages import enumerated, tr
 from vlmeval.notices import merged_by_task
 from vlmeval.reports import figures, formatting, html, item_browser, model_table, terminal
 from vlmeval.reports.files import as_markdown, bullets, document, explanations
@@ -46,7 +46,7 @@ def seems_to_differ(row: ComparedRow) -> bool:
 
 
 def verdict(row: ComparedRow) -> str:
-    return retold(row.verdict) + ("*" if seems_to_differ(row) else "")
+    return tr(row.verdict) + ("*" if seems_to_differ(row) else "")
 
 
 def progress(comparison: Comparison, name: str, task: ComparedTask) -> str:
@@ -164,7 +164,7 @@ def _show(comparison: Comparison) -> None:
             terminal.say()
             hidden = Counter(row.verdict for row in pair.rows) - Counter(row.verdict for row in rows)
             for kind, count in hidden.items():
-                terminal.say(tr("{count} more categories: {verdict}.", count=count, verdict=retold(kind)), indent=2)
+                terminal.say(tr("{count} more categories: {verdict}.", count=count, verdict=tr(kind)), indent=2)
             if pair.flips:
                 terminal.say(flips_sentence(pair, 3), indent=2)
     terminal.say()
@@ -209,7 +209,7 @@ def list_name(name: str, pair: ComparedPair) -> str:
 
 def _markdown_blocks(comparison: Comparison) -> Iterator[str]:
     yield f"## {tr('Comparison')}"
-    yield bullets([*summary(comparison), *map(told, merged_by_task(comparison.notices))])
+    yield bullets([*summary(comparison), *map(tr, merged_by_task(comparison.notices))])
     yield as_markdown(scores_table(comparison))
     yield explanations(task.metric for task in comparison.tasks.values())
     yield key()

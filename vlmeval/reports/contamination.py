@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from vlmeval.languages import retold, tr
-from vlmeval.reports import terminal
+from msgspec import UNSET
+
+from vlmeval.languages import tr
+from vlmeval.reports import formatting, terminal
 from vlmeval.reports.files import publish_tables
 from vlmeval.reports.tables import Table, figure_cells, figure_titles
 from vlmeval.store.files import write_lines
@@ -15,8 +17,15 @@ _SHOWN = 10
 
 def publish(found: Contamination, folder: Path) -> None:
     write_lines(folder / "contamination.jsonl", found.items)
-    publish_tables(dict(_sections(found)), found.notices, folder / "contamination.md")
+    publish_tables(dict(_sections(found)), [*found.notices, *_caveats(found)], folder / "contamination.md")
     terminal.say_path(tr("Every item:"), folder / "contamination.jsonl")
+
+
+def _caveats(found: Contamination) -> Iterator[str]:
+    if found.searched:
+        yield "Overlap finds copies. An item that is not flagged may be there reworded or translated."
+    if any(item.min_k is not UNSET for item in found.items):
+        yield "Min-K% Prob ranks suspects and proves nothing: easy text ranks high too. It flags no item."
 
 
 def _sections(found: Contamination) -> Iterator[tuple[str, Table]]:
@@ -36,8 +45,9 @@ def _sections(found: Contamination) -> Iterator[tuple[str, Table]]:
         )
         yield title, Table([tr("found in the corpus"), tr("items")], rows)
     if found.scores:
-        rows = [[retold(name), f"{part.n:,}", *figure_cells(part.figure)] for name, part in found.scores.items()]
-        yield tr("The run's score"), Table(["", tr("items"), *figure_titles(found.metric)], rows)
+        rows = [[tr(name), f"{part.n:,}", *figure_cells(part.figure)] for name, part in found.scores.items()]
+        title = formatting.tagged(tr("The run's score"), [tr("partial")] if found.run_is_partial else [])
+        yield title, Table(["", tr("items"), *figure_titles(found.metric)], rows)
     if flagged:
         rows = []
         for item in flagged[:_SHOWN]:

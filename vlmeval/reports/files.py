@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from vlmeval.languages import told, tr
+from vlmeval.languages import tr
 from vlmeval.notices import Notice
 from vlmeval.reports import highlights, notes, tables, terminal
 from vlmeval.reports.explanations import explain
@@ -36,10 +36,10 @@ def as_markdown(table: Table) -> str:
     return markdown_table([map(markdown, table.header), rule, *rows])
 
 
-def publish_tables(sections: Mapping[str, Table], warnings: Sequence[Notice], path: Path) -> None:
+def publish_tables(sections: Mapping[str, Table], warnings: Sequence[str | Notice], path: Path) -> None:
     """Show titled tables and warnings, and write the same as Markdown."""
     blocks = [f"### {markdown(title)}\n\n{as_markdown(table)}" for title, table in sections.items()]
-    write_file(path, document([*blocks, bullets(map(told, warnings))]))
+    write_file(path, document([*blocks, bullets(map(tr, warnings))]))
     for title, table in sections.items():
         terminal.say()
         terminal.say(title, "bold")
@@ -63,7 +63,7 @@ def _markdown_blocks(results: RunResults) -> Iterator[str]:
     yield markdown(
         tr("{model}. Evaluated with vlmeval {version}.", model=described, version=results.environment.vlmeval)
     )
-    yield bullets(map(told, results.model.notices))
+    yield bullets(map(tr, results.model.notices))
     yield markdown(tr(" ").join(highlights.sentences(results)))
     yield as_markdown(tables.overview_table(results.tasks))
     for name, task in results.tasks.items():
@@ -73,7 +73,7 @@ def _markdown_blocks(results: RunResults) -> Iterator[str]:
 def _task_blocks(name: str, task: TaskResult) -> Iterator[str]:
     yield f"### {markdown(tables.task_label(name, task))}"
     yield markdown(tr(" ").join([notes.heading(task), *notes.on_the_task(task)]))
-    yield bullets(map(told, task.notices))
+    yield bullets(map(tr, task.notices))
     if task.metrics:
         yield as_markdown(tables.metrics_table(task))
         yield explanations(tables.distinct_metrics(task))

@@ -4,19 +4,12 @@ from collections import defaultdict
 
 from vlmeval import notices
 from vlmeval.controls import BLIND, WRONG_PICTURE
-from vlmeval.languages import enumerated, told, tr
+from vlmeval.languages import enumerated, tr
 from vlmeval.reports import formatting
 from vlmeval.store.format import RunResults, TaskResult
 
 _NAMED = 3
-_SERIOUS = (
-    *(notices.FAILED, notices.ALL_FAILED, notices.ANSWERS_MISSING, notices.SCORING_FAILED, notices.NOT_INSTALLED),
-    *(notices.UNREAD, notices.UNREAD_BUT_CLOSED, notices.TRUNCATED, notices.NO_PLACE, notices.SAME_PROMPT),
-    *(notices.CONSTANT_ANSWER, notices.CONSTANT_PLACE, notices.PREDICTIONS_MISSING, notices.OWN_SCORER),
-    *(notices.LONG_ANSWERS, notices.GRADES_UNREAD),
-)
-"""They change what a score means. The other notices stand with their tasks."""
-ON_THE_PICTURE = {
+_ON_THE_PICTURE = {
     notices.EVIDENCE_USED.code: "It uses the picture on {tasks}.",
     notices.EVIDENCE_USED_DOWN_TO.code: "It uses the picture on {tasks}.",
     notices.EVIDENCE_UNUSED.code: "There is no sign that it uses the picture on {tasks}.",
@@ -76,17 +69,16 @@ def _picture(tasks: dict[str, TaskResult]) -> list[str]:
     by_sentence = defaultdict(list)
     for name, task in tasks.items():
         finding = task.by_control.get(WRONG_PICTURE.name) or task.by_control.get(BLIND.name)
-        if finding and finding.notice and finding.notice.code in ON_THE_PICTURE:
-            by_sentence[ON_THE_PICTURE[finding.notice.code]].append(name)
+        if finding and finding.notice and finding.notice.code in _ON_THE_PICTURE:
+            by_sentence[_ON_THE_PICTURE[finding.notice.code]].append(name)
     return [tr(sentence, tasks=enumerated(names)) for sentence, names in by_sentence.items()]
 
 
 def serious_warnings(results: RunResults) -> dict[str, list[str]]:
     """Each once, with what it is about."""
-    serious = {kind.code for kind in _SERIOUS}
-    about = {told(notice): [results.name] for notice in results.model.serious_notices}
+    about = {tr(notice): [results.name] for notice in results.model.serious_notices}
     for name, task in results.tasks.items():
         for notice in task.notices:
-            if notice.code in serious:
-                about.setdefault(told(notice), []).append(name)
+            if notice.serious:
+                about.setdefault(tr(notice), []).append(name)
     return about

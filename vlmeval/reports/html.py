@@ -25,7 +25,7 @@ def _environment() -> jinja2.Environment:
         loader=loader, undefined=jinja2.StrictUndefined, autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     modules = {"formatting": formatting, "tables": tables, "charts": charts, "notes": notes, "highlights": highlights}
-    speech = {"tr": languages.tr, "told": languages.told, "retold": languages.retold, "explain": explain}
+    speech = {"tr": languages.tr, "explain": explain}
     environment.globals |= modules | speech | {"controls": CONTROLS, "max_items": item_browser.MAX_ITEMS}
     environment.filters |= {"shareable": formatting.without_folders, "merged_by_task": merged_by_task}
     return environment

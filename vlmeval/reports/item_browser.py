@@ -32,7 +32,7 @@ WORDS = (
 
 def words() -> dict[str, dict[str, str]]:
     said = [*WORDS, *(control.label for control in CONTROLS.values())]
-    texts = {language: translations(language)["texts"] for language in LANGUAGES}
+    texts = {language: translations(language) for language in LANGUAGES}
     return {language: {word: known[word] for word in said if word in known} for language, known in texts.items()}
 
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from vlmeval.languages import retold, tr
+from vlmeval.languages import tr
 from vlmeval.reports import formatting, terminal
 from vlmeval.reports.files import publish_tables
 from vlmeval.reports.tables import Table
@@ -27,7 +27,7 @@ def publish(judgement: Judgement, folder: Path) -> None:
         sections[tr("Bradley-Terry ratings (model-judged)")] = Table(header, rows)
     rows = []
     for name, figure in judgement.faults.items():
-        rows.append([retold(name.replace("_", " ")), formatting.score(figure), formatting.interval(figure)])
+        rows.append([tr(name.replace("_", " ")), formatting.score(figure), formatting.interval(figure)])
     sections[tr("The judge, {name}", name=judgement.judge.name)] = Table(["", tr("share"), tr("95% interval")], rows)
 
     write_record(folder / "judge.json", judgement)

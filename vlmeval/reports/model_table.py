@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 from rich.cells import cell_len
 
-from vlmeval.languages import listed, told, tr
-from vlmeval.notices import ABOUT_RUNS, COMPARED_ANYWAY, merged_by_task, task_of
+from vlmeval.languages import listed, tr
+from vlmeval.notices import RUN_DIFFERENTLY, TEXT, merged_by_task
 from vlmeval.reports import formatting
 from vlmeval.reports.files import bullets, csv_numbers, document, explanations, spreadsheet
 from vlmeval.reports.formatting import markdown, markdown_table, printable
@@ -71,7 +71,7 @@ def _tags(task: ComparedTask) -> list[str]:
 
 
 def were_unlike(name: str, comparison: Comparison) -> bool:
-    return any(notice.code == COMPARED_ANYWAY.code and task_of(notice) == name for notice in comparison.notices)
+    return any(notice.code == RUN_DIFFERENTLY.code and notice.task == name for notice in comparison.notices)
 
 
 def _sizes(name: str, comparison: Comparison) -> str:
@@ -84,9 +84,9 @@ def _sizes(name: str, comparison: Comparison) -> str:
 
 
 def _warnings(tasks: Collection[str], comparison: Comparison) -> list[str]:
-    """What a table of these tasks must not travel without."""
-    found = [notice for notice in comparison.notices if notice.code == ABOUT_RUNS.code or task_of(notice) in tasks]
-    return [formatting.without_folders(told(notice)) for notice in merged_by_task(found)]
+    """What a table of these tasks must not travel without. A plain text is about a model, and so about them all."""
+    found = [notice for notice in comparison.notices if notice.code == TEXT.code or notice.task in tasks]
+    return [formatting.without_folders(tr(notice)) for notice in merged_by_task(found)]
 
 
 def metric_of(task: ComparedTask) -> str:

@@ -3,15 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from vlmeval import notices
-from vlmeval.languages import listed, retold, told, tr
+from vlmeval.languages import listed, tr
+from vlmeval.notices import BASELINE_RULES
 from vlmeval.reports import formatting
 from vlmeval.reports.tables import answers_given
 from vlmeval.store.format import ControlFinding, Estimate, ModelRecord, TaskResult
 
 
 def verdict(finding: ControlFinding) -> str:
-    return told(finding.notice) if finding.notice else retold(finding.verdict)
+    return tr(finding.notice or finding.verdict)
 
 
 def on_the_task(task: TaskResult, with_spread: bool = True) -> list[str]:
@@ -28,7 +28,7 @@ def _baseline(task: TaskResult) -> str:
     if not by_rule:
         return ""
     rules = [
-        tr("{rule} for {metrics}", rule=told(notices.rule(rule)), metrics=tr(" and ").join(names))
+        tr("{rule} for {metrics}", rule=tr(BASELINE_RULES[rule]), metrics=tr(" and ").join(names))
         for rule, names in by_rule.items()
     ]
     sentence = tr("The baseline is {rules}.", rules=tr("; ").join(rules))
@@ -63,13 +63,13 @@ def _replies(task: TaskResult) -> str:
 
 
 def _unread(task: TaskResult) -> str:
-    causes = listed(f"{retold(cause)} {count:,}" for cause, count in task.unread.items())
+    causes = listed(f"{tr(cause)} {count:,}" for cause, count in task.unread.items())
     return tr("Unread replies: {causes}.", causes=causes) if causes else ""
 
 
 def _columns(task: TaskResult) -> str:
     uses = [
-        column if column.casefold() in (use, retold(use)) else formatting.tagged(column, [retold(use)])
+        column if column.casefold() in (use, tr(use)) else formatting.tagged(column, [tr(use)])
         for column, use in task.columns.items()
     ]
     return tr("Columns: {uses}.", uses=listed(uses)) if uses else ""
@@ -82,7 +82,7 @@ def counts(task: TaskResult) -> str:
         parts.append(tr("{count:,} unparsed", count=task.counts.unparsed))
     if task.counts.error:
         parts.append(tr("{count:,} error", count=task.counts.error))
-    parts.append(retold(protocol.method))
+    parts.append(tr(protocol.method))
     if protocol.chat:
         parts.append(tr("chat on") if protocol.chat == "on" else tr("chat off"))
     if protocol.thinking:
@@ -95,7 +95,8 @@ def counts(task: TaskResult) -> str:
 
 
 def heading(task: TaskResult) -> str:
-    return tr("{summary}: {counts}.", summary=retold(task.summary), counts=counts(task))
+    summary = tr("Your file {name}", name=task.file) if task.file else tr(task.summary)
+    return tr("{summary}: {counts}.", summary=summary, counts=counts(task))
 
 
 def settings(task: TaskResult) -> str:

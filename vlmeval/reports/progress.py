@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 from vlmeval import records
-from vlmeval.languages import told
+from vlmeval.languages import tr
 from vlmeval.notices import Notice
 from vlmeval.reports.formatting import printable
 
@@ -51,7 +51,7 @@ def announce(found: Iterable[Notice]) -> None:
     """What concerns this command alone, and so stands beside its progress and not in its results."""
     console = Console(stderr=True, markup=False, highlight=False)
     for notice in found:
-        console.print(printable(told(notice)), style="yellow")
+        console.print(printable(tr(notice)), style="yellow")
 
 
 def _clock(seconds: float) -> str:

@@ -4,9 +4,11 @@ import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from vlmeval.data.pictures import thumbnail
 from vlmeval.errors import ItemError
-from vlmeval.languages import listed, retold, tr
+from vlmeval.languages import listed, tr
 from vlmeval.records import Picture
 from vlmeval.reports import html, item_browser, notes
 from vlmeval.reports.terminal import say, say_path
@@ -19,7 +21,8 @@ def write(smoke: Smoke, pictures: Sequence[Picture], folder: Path) -> None:
     for picture in pictures:
         with contextlib.suppress(ItemError):  # Its reply says why.
             shown[picture.name] = item_browser.data_url(thumbnail(picture, 448))
-    write_record(folder / "smoke.json", smoke)
+    in_english = [replace(check, reason=str(check.reason)) for check in smoke.checks]
+    write_record(folder / "smoke.json", replace(smoke, checks=in_english))
     write_file(folder / "smoke.html", html.render("smoke.html", smoke.model.name, smoke=smoke, pictures=shown))
 
 
@@ -34,10 +37,10 @@ def show(smoke: Smoke, folder: Path) -> None:
     say(tr("{name}: {text}", name=smoke.model.name, text=described), "bold")
     for check in smoke.checks:
         if check.passed:
-            say(f"{tr('pass')}  {retold(check.name)}", "green", indent=2)
+            say(f"{tr('pass')}  {tr(check.name)}", "green", indent=2)
         else:
-            say(f"{tr('FAIL')}  {retold(check.name)}", "red", indent=2)
-        say(retold(check.reason), "dim", indent=8)
+            say(f"{tr('FAIL')}  {tr(check.name)}", "red", indent=2)
+        say(tr(check.reason), "dim", indent=8)
     say()
-    say(retold(smoke.notice))
+    say(tr(smoke.notice))
     say_path(tr("Gallery:"), folder / "smoke.html")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from vlmeval.controls import CONTROLS
-from vlmeval.languages import retold, tr
+from vlmeval.languages import tr
 from vlmeval.ordering import are_numbered, number_in
 from vlmeval.reports import formatting
 from vlmeval.scoring.metrics import OFFICIAL
@@ -40,7 +40,7 @@ def with_counts(table: Table, parts: Sequence[Counted | None]) -> Table:
     """Put each row's number of items before its figures, and its number of clusters too, if any row has fewer."""
     at = table.text_columns
     kinds = {part.clusters.kind for part in parts if part and part.clusters and part.clusters.count < part.n}
-    titles = [tr("items"), *map(retold, kinds)] if len(kinds) < 2 else [tr("items"), tr("clusters")]
+    titles = [tr("items"), *map(tr, kinds)] if len(kinds) < 2 else [tr("items"), tr("clusters")]
     rows = []
     for row, part in zip(table.rows, parts, strict=True):
         items = f"{part.n:,}" if part else ""
@@ -77,7 +77,7 @@ def overview(tasks: Mapping[str, TaskResult]) -> list[tuple[str, TaskResult, str
 def task_tags(task: TaskResult) -> list[str]:
     tags: list[str] = []
     if task.status != "complete":
-        tags.append(retold(task.status))
+        tags.append(tr(task.status))
     if task.counts.error and task.status != "failed":
         tags.append(tr("{count:,} failed", count=task.counts.error))
     if task.protocol.judge:
@@ -86,7 +86,8 @@ def task_tags(task: TaskResult) -> list[str]:
 
 
 def task_label(name: str, task: TaskResult) -> str:
-    return formatting.tagged(name, task_tags(task)).replace("（", " （", 1)  # A narrow table breaks at the space.
+    tags = formatting.tagged("", task_tags(task)).strip()
+    return f"{name} {tags}" if tags else name  # With a space in Chinese too, where a narrow table can break.
 
 
 def overview_table(tasks: Mapping[str, TaskResult]) -> Table:
@@ -189,8 +190,8 @@ def control_table(task: TaskResult, control_name: str) -> Table:
     control = CONTROLS[control_name]
     lower_is_better = finding.without.higher_is_better is False
     change = tr("change") if lower_is_better else tr("gain")  # A rise in a loss is no gain.
-    title = tr("{control} control", control=retold(control.label))
-    header = [title, tr("items"), tr("as given"), retold(control.name), formatting.tagged(change, [tr("95% interval")])]
+    title = tr("{control} control", control=tr(control.label))
+    header = [title, tr("items"), tr("as given"), tr(control.name), formatting.tagged(change, [tr("95% interval")])]
     if finding.follows_text:
         header.append(tr("follows text"))
     return Table(header, rows)

@@ -12,7 +12,7 @@ from rich.padding import Padding
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from vlmeval.languages import listed, told, tr
+from vlmeval.languages import listed, tr
 from vlmeval.notices import Notice
 from vlmeval.reports import highlights, notes, tables
 from vlmeval.reports.explanations import explain
@@ -83,9 +83,9 @@ def _least_width(header: list[str], rows: list[list[str]], columns: list[int], g
     return 2 + sum(widths) + gap * (len(columns) - 1)
 
 
-def show_warnings(warnings: Iterable[Notice]) -> None:
+def show_warnings(warnings: Iterable[str | Notice]) -> None:
     for warning in warnings:
-        say(f"! {told(warning)}", "yellow", indent=2)
+        say(f"! {tr(warning)}", "yellow", indent=2)
 
 
 def explain_metrics(metrics: Iterable[str], explained: set[str]) -> None:
