@@ -34,14 +34,14 @@ def about_items(scored: Scored) -> Iterator[Notice]:
         )
     yield from about_long_answers(scored)
     is_measured = not math.isnan(scored.scores[0].counts.get(FOREIGN, 0))  # Otherwise nothing counts as wrong.
-    if is_measured and (unread := statuses.count("unparsed")) >= _MANY * total:
+    if is_measured and (unparsed := statuses.count("unparsed")) >= _MANY * total:
         can_rank = scored.header.protocol.method == "generate" and all(sample.choices for sample in scored.samples)
         if scored.header.judged:
-            yield notices.GRADES_UNREAD(count=unread, total=total)
+            yield notices.GRADES_UNREAD(count=unparsed, total=total)
         elif can_rank:
-            yield notices.UNREAD_BUT_CLOSED(count=unread, total=total)
+            yield notices.UNREAD_BUT_CLOSED(count=unparsed, total=total)
         else:
-            yield notices.UNREAD(count=unread, total=total)
+            yield notices.UNREAD(count=unparsed, total=total)
     cut_off = sum(response.cut_off for response in responses)
     if cut_off and not scored.header.protocol.has_replies:
         yield notices.ROWS_CUT(count=cut_off, total=total)
@@ -70,10 +70,6 @@ def about_long_answers(scored: Scored) -> Iterator[Notice]:
         yield notices.LONG_ANSWERS(count=long, total=len(scored.scores))
 
 
-def _rankings(scored: Scored) -> list[tuple[float, ...]]:
-    return [response.loglikelihoods for response in scored.responses if len(response.loglikelihoods) > 1]
-
-
 def _constant_answer(scored: Scored) -> Iterator[Notice]:
     """One answer, or one position, nearly every time. That is no fault where it is nearly always the right one."""
     total = len(scored.samples)
@@ -86,7 +82,7 @@ def _constant_answer(scored: Scored) -> Iterator[Notice]:
         answer = answer.upper() if len(answer) == 1 else answer[:40]
         yield notices.CONSTANT_ANSWER(count=count, total=total, answer=answer)
         return
-    places = Counter(map(best, _rankings(scored)))
+    places = Counter(best(response.loglikelihoods) for response in scored.responses if len(response.loglikelihoods) > 1)
     if places.total() >= 10:
         place, count = places.most_common(1)[0]
         right_there = sum(sample.gold == place for sample in scored.samples)
@@ -96,30 +92,30 @@ def _constant_answer(scored: Scored) -> Iterator[Notice]:
 
 def about_headline(metrics: dict[str, Estimate]) -> Iterator[Notice]:
     name = headline(metrics)
-    figure = metrics.get(name)
-    if figure is None or figure.value is None:
+    estimate = metrics.get(name)
+    if estimate is None or estimate.value is None:
         return
-    if figure.low is None or figure.high is None:
+    if estimate.low is None or estimate.high is None:
         yield notices.ONE_CLUSTER()
-    elif figure.chance and figure.high < figure.chance:
-        yield notices.BELOW_CHANCE(metric=name, chance=shown(figure.chance, figure.percent))
-    elif figure.chance and figure.low <= figure.chance:
-        yield notices.AT_CHANCE(metric=name, chance=shown(figure.chance, figure.percent))
+    elif estimate.chance and estimate.high < estimate.chance:
+        yield notices.BELOW_CHANCE(metric=name, chance=shown(estimate.chance, estimate.percent))
+    elif estimate.chance and estimate.low <= estimate.chance:
+        yield notices.AT_CHANCE(metric=name, chance=shown(estimate.chance, estimate.percent))
 
 
 def about_baselines(metrics: dict[str, Estimate]) -> Iterator[Notice]:
     """Where a score does not beat its baseline, and has not been said to be at chance already."""
     main = headline(metrics)
-    for name, figure in metrics.items():
-        at_chance = figure.chance and figure.low is not None and figure.low <= figure.chance
-        is_worth_saying = name == main or (figure.value != metrics[main].value and not name.startswith(EXACT))
-        if figure.baseline is not None and not figure.beats_baseline and not at_chance and is_worth_saying:
-            baseline = shown(figure.baseline, figure.percent)
-            yield notices.NOT_ABOVE_BASELINE(metric=name, baseline=baseline, rule=rule_of(figure))
+    for name, estimate in metrics.items():
+        at_chance = estimate.chance and estimate.low is not None and estimate.low <= estimate.chance
+        is_worth_saying = name == main or (estimate.value != metrics[main].value and not name.startswith(EXACT))
+        if estimate.baseline is not None and not estimate.beats_baseline and not at_chance and is_worth_saying:
+            baseline = shown(estimate.baseline, estimate.percent)
+            yield notices.NOT_ABOVE_BASELINE(metric=name, baseline=baseline, rule=rule_of(estimate))
 
 
-def rule_of(figure: Estimate) -> str:
-    return notices.BASELINE_RULES[figure.baseline_rule or "chance"]
+def rule_of(estimate: Estimate) -> str:
+    return notices.BASELINE_RULES[estimate.baseline_rule or "chance"]
 
 
 def about_controls(scored: Scored) -> Iterator[Notice]:
@@ -130,9 +126,9 @@ def about_controls(scored: Scored) -> Iterator[Notice]:
 
 def about_unmeasured(metrics: dict[str, Estimate]) -> Iterator[Notice]:
     by_need = defaultdict(list)
-    for name, figure in metrics.items():
-        if figure.needs:
-            by_need[figure.needs].append(name)
+    for name, estimate in metrics.items():
+        if estimate.needs:
+            by_need[estimate.needs].append(name)
     for needs, names in by_need.items():
         yield notices.NOT_MEASURED(metrics=", ".join(names), needs=needs)
 

@@ -53,22 +53,22 @@ class Line:
         return kept[::-1]
 
 
-def scale(figures: Sequence[Estimate | None]) -> float:
+def scale(estimates: Sequence[Estimate | None]) -> float:
     """The value at a bar's right end."""
-    known = [figure for figure in figures if figure]
-    if all(figure.percent for figure in known):
+    known = [estimate for estimate in estimates if estimate]
+    if all(estimate.percent for estimate in known):
         return 1.0
-    if tops := [figure.top for figure in known if figure.top]:
+    if tops := [estimate.top for estimate in known if estimate.top]:
         return float(max(tops))
-    largest = max(value or 0 for figure in known for value in (figure.value, figure.high, figure.level))
+    largest = max(value or 0 for estimate in known for value in (estimate.value, estimate.high, estimate.level))
     return 1.08 * largest or 1.0
 
 
-def greatest(figure: Estimate | None) -> float | None:
-    """The figure's greatest value, if it has one."""
-    if figure is None:
+def greatest(estimate: Estimate | None) -> float | None:
+    """The estimate's greatest value, if it has one."""
+    if estimate is None:
         return None
-    return figure.top or (1.0 if figure.percent else None)
+    return estimate.top or (1.0 if estimate.percent else None)
 
 
 def bar(shown: Interval | None, level: float | None, top: float, bottom: float) -> Bar | None:
@@ -93,23 +93,23 @@ def reach(rows: Sequence[ComparedRow]) -> float:
     return max(map(abs, ends)) * 1.05 or 1.0
 
 
-def standing(figure: Estimate | None) -> str:
+def standing(estimate: Estimate | None) -> str:
     """`clear` of its baseline, at `chance`, or `plain` where it has none."""
-    if figure and figure.beats_baseline is not None:
-        return "clear" if figure.beats_baseline else "chance"
-    if figure is None or not figure.chance or figure.low is None:
+    if estimate and estimate.beats_baseline is not None:
+        return "clear" if estimate.beats_baseline else "chance"
+    if estimate is None or not estimate.chance or estimate.low is None:
         return "plain"
-    return "clear" if figure.low > figure.chance else "chance"
+    return "clear" if estimate.low > estimate.chance else "chance"
 
 
-def above_baseline(figure: Estimate | None) -> Interval | None:
+def above_baseline(estimate: Estimate | None) -> Interval | None:
     """A rate on the scale where the baseline is 0 and a perfect score is 1. With no baseline, it is unchanged."""
-    if figure is None or not figure.percent or not figure.higher_is_better or figure.level == 1:
+    if estimate is None or not estimate.percent or not estimate.higher_is_better or estimate.level == 1:
         return None
-    if figure.value is None or figure.low is None or figure.high is None:
+    if estimate.value is None or estimate.low is None or estimate.high is None:
         return None
-    level = figure.level or 0.0
-    value, low, high = ((end - level) / (1 - level) for end in (figure.value, figure.low, figure.high))
+    level = estimate.level or 0.0
+    value, low, high = ((end - level) / (1 - level) for end in (estimate.value, estimate.low, estimate.high))
     return Interval(value=value, low=low, high=high)
 
 

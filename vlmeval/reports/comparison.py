@@ -12,7 +12,7 @@ from vlmeval.reports import figures, formatting, html, item_browser, model_table
 from vlmeval.reports.files import as_markdown, bullets, document, explanations
 from vlmeval.reports.formatting import markdown
 from vlmeval.reports.model_table import label
-from vlmeval.reports.tables import Table, figure_cells, figure_titles, with_counts
+from vlmeval.reports.tables import Table, estimate_cells, estimate_titles, with_counts
 from vlmeval.store.files import write_file, write_record
 from vlmeval.store.folder import RunFolder
 from vlmeval.store.outputs import SAME, TOO_FEW, ComparedPair, ComparedRow, ComparedTask, Comparison
@@ -94,8 +94,8 @@ def scores_table(comparison: Comparison) -> Table:
         # The first column holds the task's name, and under it the metric's.
         captions = iter([label(name, task), formatting.metric_label(task.metric, next(filter(None, task.scores)))])
         for run, score in zip(comparison.runs, task.scores, strict=True):
-            rows.append([next(captions, ""), run.label, *figure_cells(score)])
-    table = Table([tr("task"), tr("run"), *figure_titles()], rows, text_columns=2)
+            rows.append([next(captions, ""), run.label, *estimate_cells(score)])
+    table = Table([tr("task"), tr("run"), *estimate_titles()], rows, text_columns=2)
     return with_counts(table, [score for task in comparison.tasks.values() for score in task.scores])
 
 

@@ -8,7 +8,7 @@ from msgspec import UNSET
 from vlmeval.languages import tr
 from vlmeval.reports import formatting, terminal
 from vlmeval.reports.files import publish_tables
-from vlmeval.reports.tables import Table, figure_cells, figure_titles
+from vlmeval.reports.tables import Table, estimate_cells, estimate_titles
 from vlmeval.store.files import write_lines
 from vlmeval.store.outputs import Contamination
 
@@ -45,9 +45,9 @@ def _sections(found: Contamination) -> Iterator[tuple[str, Table]]:
         )
         yield title, Table([tr("found in the corpus"), tr("items")], rows)
     if found.scores:
-        rows = [[tr(name), f"{part.n:,}", *figure_cells(part.figure)] for name, part in found.scores.items()]
+        rows = [[tr(name), f"{part.n:,}", *estimate_cells(part.figure)] for name, part in found.scores.items()]
         title = formatting.tagged(tr("The run's score"), [tr("partial")] if found.run_is_partial else [])
-        yield title, Table(["", tr("items"), *figure_titles(found.metric)], rows)
+        yield title, Table(["", tr("items"), *estimate_titles(found.metric)], rows)
     if flagged:
         rows = []
         for item in flagged[:_SHOWN]:

@@ -1,4 +1,4 @@
-"""How figures and other people's text are written, the same in every report."""
+"""How numbers and other people's text are written, the same in every report."""
 
 import re
 import shlex
@@ -26,35 +26,35 @@ def _with_unit(value: float, percent: bool) -> str:
     return number(value, percent) + ("%" if percent else "")
 
 
-def score(figure: Estimate | None) -> str:
-    if figure is None or figure.value is None:
+def score(estimate: Estimate | None) -> str:
+    if estimate is None or estimate.value is None:
         return tr("not measured")
-    return _with_unit(figure.value, figure.percent)
+    return _with_unit(estimate.value, estimate.percent)
 
 
-def interval(figure: Estimate | None) -> str:
-    if figure is None or figure.low is None:
+def interval(estimate: Estimate | None) -> str:
+    if estimate is None or estimate.low is None:
         return ""
-    return span(number(figure.low, figure.percent), number(figure.high, figure.percent))
+    return span(number(estimate.low, estimate.percent), number(estimate.high, estimate.percent))
 
 
 def span(low: str, high: str) -> str:
     return tr("{low} to {high}", low=low, high=high)
 
 
-def chance(figure: Estimate) -> str:
-    return _with_unit(figure.chance, figure.percent) if figure.chance else ""
+def chance(estimate: Estimate) -> str:
+    return _with_unit(estimate.chance, estimate.percent) if estimate.chance else ""
 
 
-def baseline(figure: Estimate | None) -> str:
-    """Or chance, for a figure that has none."""
-    return "" if figure is None or figure.level is None else _with_unit(figure.level, figure.percent)
+def baseline(estimate: Estimate | None) -> str:
+    """Or chance, for an estimate that has none."""
+    return "" if estimate is None or estimate.level is None else _with_unit(estimate.level, estimate.percent)
 
 
-def beats(figure: Estimate | None) -> str:
-    if figure is None or figure.beats_baseline is None:
+def beats(estimate: Estimate | None) -> str:
+    if estimate is None or estimate.beats_baseline is None:
         return ""
-    return tr("yes") if figure.beats_baseline else tr("no")
+    return tr("yes") if estimate.beats_baseline else tr("no")
 
 
 def gap(difference: Interval, percent: bool) -> str:
@@ -82,8 +82,8 @@ def items(count: int, clusters: Clusters | None) -> str:
     return tr("{items} in {groups}", items=counted, groups=parts)
 
 
-def metric_label(name: str, figure: Estimate | None) -> str:
-    return f"{name} ↓" if figure and figure.higher_is_better is False else name
+def metric_label(name: str, estimate: Estimate | None) -> str:
+    return f"{name} ↓" if estimate and estimate.higher_is_better is False else name
 
 
 def tagged(name: str, tags: Sequence[str]) -> str:

@@ -9,7 +9,7 @@ from vlmeval.reports import formatting
 from vlmeval.store.format import RunResults, TaskResult
 
 _NAMED = 3
-_ON_THE_PICTURE = {
+ON_THE_PICTURE = {
     notices.EVIDENCE_USED.code: "It uses the picture on {tasks}.",
     notices.EVIDENCE_USED_DOWN_TO.code: "It uses the picture on {tasks}.",
     notices.EVIDENCE_UNUSED.code: "There is no sign that it uses the picture on {tasks}.",
@@ -48,15 +48,15 @@ def _categories(tasks: dict[str, TaskResult]) -> list[str]:
             continue
         whole = task.metrics[task.headline]
         for category, part in parts.items():
-            figure = part.metrics.get(task.headline)
-            if not figure or not figure.percent or figure.value is None or figure.level is None:
+            estimate = part.metrics.get(task.headline)
+            if not estimate or not estimate.percent or estimate.value is None or estimate.level is None:
                 continue
-            score = formatting.score(figure)
+            score = formatting.score(estimate)
             entry = formatting.tagged(category, [name, score] if len(tasks) > 1 else [score])
-            if figure.beats_baseline and whole.beats_baseline:
-                strong.append((figure.value, entry))
-            elif not figure.beats_baseline and figure.value <= (whole.value or 0):
-                weak.append((figure.value - figure.level, entry))
+            if estimate.beats_baseline and whole.beats_baseline:
+                strong.append((estimate.value, entry))
+            elif not estimate.beats_baseline and estimate.value <= (whole.value or 0):
+                weak.append((estimate.value - estimate.level, entry))
     best = enumerated(label for _, label in sorted(strong, reverse=True)[:_NAMED])
     worst = enumerated(label for _, label in sorted(weak)[:_NAMED])
     return [
@@ -69,8 +69,8 @@ def _picture(tasks: dict[str, TaskResult]) -> list[str]:
     by_sentence = defaultdict(list)
     for name, task in tasks.items():
         finding = task.by_control.get(WRONG_PICTURE.name) or task.by_control.get(BLIND.name)
-        if finding and finding.notice and finding.notice.code in _ON_THE_PICTURE:
-            by_sentence[_ON_THE_PICTURE[finding.notice.code]].append(name)
+        if finding and finding.notice and finding.notice.code in ON_THE_PICTURE:
+            by_sentence[ON_THE_PICTURE[finding.notice.code]].append(name)
     return [tr(sentence, tasks=enumerated(names)) for sentence, names in by_sentence.items()]
 
 

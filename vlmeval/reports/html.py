@@ -25,8 +25,8 @@ def _environment() -> jinja2.Environment:
         loader=loader, undefined=jinja2.StrictUndefined, autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     modules = {"formatting": formatting, "tables": tables, "charts": charts, "notes": notes, "highlights": highlights}
-    speech = {"tr": languages.tr, "explain": explain}
-    environment.globals |= modules | speech | {"controls": CONTROLS, "max_items": item_browser.MAX_ITEMS}
+    environment.globals |= modules | {"tr": languages.tr, "explain": explain}
+    environment.globals |= {"controls": CONTROLS, "max_items": item_browser.MAX_ITEMS}
     environment.filters |= {"shareable": formatting.without_folders, "merged_by_task": merged_by_task}
     return environment
 
@@ -34,12 +34,14 @@ def _environment() -> jinja2.Environment:
 def render(template: str, title: str, items: str = "", **values: Any) -> str:
     """`template` is the page's body. `items` is the data of its item browser, if it has one."""
     bodies = {}
+    words = {}
     for language in languages.LANGUAGES:
         with languages.speaking(language):
             bodies[language] = Markup(_environment().get_template(template).render(values, language=language))
+            words[language] = item_browser.words()
     frame = _environment().get_template("base.html")
-    words = item_browser.as_script(item_browser.words())
-    return frame.render(title=title, kind=Path(template).stem, bodies=bodies, items=Markup(items), words=Markup(words))
+    script = Markup(item_browser.as_script(words))
+    return frame.render(title=title, kind=Path(template).stem, bodies=bodies, items=Markup(items), words=script)
 
 
 def _hides_items(folder: RunFolder, name: str) -> bool:
@@ -53,8 +55,7 @@ def run_page(folder: RunFolder, results: RunResults) -> str:
     lists = {}
     for name, task in results.tasks.items():
         if task.status != "failed" and folder.samples_path(name).is_file() and not _hides_items(folder, name):
-            lists[name] = list(
-                map(item_browser.of_line, itertools.islice(folder.sample_lines(name), item_browser.MAX_ITEMS))
-            )
+            lines = itertools.islice(folder.sample_lines(name), item_browser.MAX_ITEMS)
+            lists[name] = list(map(item_browser.of_line, lines))
     items = item_browser.data(lists, [folder]) if lists else ""
     return render("run.html", results.name, items, results=results, browsable=lists)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from vlmeval.controls import CONTROLS
-from vlmeval.languages import LANGUAGES, translations
+from vlmeval.languages import tr
 from vlmeval.records import Response, dumps
 from vlmeval.reports.formatting import without_folders
 from vlmeval.scoring.likelihood import probabilities
@@ -30,10 +30,9 @@ WORDS = (
 """What the script says."""
 
 
-def words() -> dict[str, dict[str, str]]:
-    said = [*WORDS, *(control.label for control in CONTROLS.values())]
-    texts = {language: translations(language) for language in LANGUAGES}
-    return {language: {word: known[word] for word in said if word in known} for language, known in texts.items()}
+def words() -> dict[str, str]:
+    labels = [control.label for control in CONTROLS.values()]
+    return {word: tr(word) for word in (*WORDS, *labels)}
 
 
 def as_script(value: Any) -> str:

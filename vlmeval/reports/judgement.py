@@ -26,8 +26,8 @@ def publish(judgement: Judgement, folder: Path) -> None:
         header = [tr("run"), tr("rating"), tr("95% interval")]
         sections[tr("Bradley-Terry ratings (model-judged)")] = Table(header, rows)
     rows = []
-    for name, figure in judgement.faults.items():
-        rows.append([tr(name.replace("_", " ")), formatting.score(figure), formatting.interval(figure)])
+    for name, estimate in judgement.faults.items():
+        rows.append([tr(name.replace("_", " ")), formatting.score(estimate), formatting.interval(estimate)])
     sections[tr("The judge, {name}", name=judgement.judge.name)] = Table(["", tr("share"), tr("95% interval")], rows)
 
     write_record(folder / "judge.json", judgement)

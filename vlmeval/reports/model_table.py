@@ -21,7 +21,7 @@ SIGNS = {"tied": "†", "untested": "‡"}
 # The characters and lines that fit an A4 page. A larger table is written in parts.
 _LATEX_WIDTH = 76
 _LATEX_ROWS = 36
-_LATEX_CELL = 17  # A figure with its interval.
+_LATEX_CELL = 17  # An estimate with its interval.
 _LATEX_ESCAPES = {character: rf"\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",

@@ -15,16 +15,16 @@ def verdict(finding: ControlFinding) -> str:
 
 
 def on_the_task(task: TaskResult, with_spread: bool = True) -> list[str]:
-    sentences = [_baseline(task), _spread(task) if with_spread else "", _replies(task), _unread(task), _columns(task)]
+    sentences = [_baseline(task), _spread(task) if with_spread else "", _replies(task), _unparsed(task), _columns(task)]
     return list(filter(None, sentences))
 
 
 def _baseline(task: TaskResult) -> str:
     """As in `The baseline is always the longest choice for acc. Chance is 25.0%.`"""
     by_rule = defaultdict(list)
-    for name, figure in task.metrics.items():
-        if figure.baseline_rule:
-            by_rule[figure.baseline_rule].append(name)
+    for name, estimate in task.metrics.items():
+        if estimate.baseline_rule:
+            by_rule[estimate.baseline_rule].append(name)
     if not by_rule:
         return ""
     rules = [
@@ -48,21 +48,21 @@ def _spread(task: TaskResult) -> str:
 def _replies(task: TaskResult) -> str:
     """As in `Replies: 41 characters (38 to 44), 95% ended by themselves (88 to 98), 2% loop (1 to 7).`"""
 
-    def described(name: str, figure: Estimate) -> str:
-        scale = 100 if figure.percent else 1
-        value, low, high = (f"{(end or 0) * scale:,.0f}" for end in (figure.value, figure.low, figure.high))
+    def described(name: str, estimate: Estimate) -> str:
+        scale = 100 if estimate.percent else 1
+        value, low, high = (f"{(end or 0) * scale:,.0f}" for end in (estimate.value, estimate.low, estimate.high))
         words = {
             "reply_length": tr("{value} characters", value=value),
             "ended": tr("{value}% ended by themselves", value=value),
             "loops": tr("{value}% loop", value=value),
         }
-        return words[name] if figure.low is None else formatting.tagged(words[name], [formatting.span(low, high)])
+        return words[name] if estimate.low is None else formatting.tagged(words[name], [formatting.span(low, high)])
 
-    parts = listed(described(name, figure) for name, figure in task.replies.items())
+    parts = listed(described(name, estimate) for name, estimate in task.replies.items())
     return tr("Replies: {parts}.", parts=parts) if parts else ""
 
 
-def _unread(task: TaskResult) -> str:
+def _unparsed(task: TaskResult) -> str:
     causes = listed(f"{tr(cause)} {count:,}" for cause, count in task.unread.items())
     return tr("Unread replies: {causes}.", causes=causes) if causes else ""
 

@@ -1,4 +1,4 @@
-"""A run's figures as flat rows, for scores.csv and for programs."""
+"""A run's estimates as flat rows, for scores.csv and for programs."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -50,8 +50,8 @@ def _rows(place: ScoreRow, part: TaskResult | CategoryResult) -> Iterator[ScoreR
             place, metric=metric, value=found.value, low=found.low, high=found.high, chance=chance, percent=percent
         )
 
-    for metric, figure in part.metrics.items():
-        yield replace(row(metric, figure, figure.chance, figure.percent), n=(figure.covers or place).n)
+    for metric, estimate in part.metrics.items():
+        yield replace(row(metric, estimate, estimate.chance, estimate.percent), n=(estimate.covers or place).n)
     for name, control in part.by_control.items():
         without, gain = ("blind", "gain") if name == BLIND.name else (name, f"{name}_gain")
         yield row(f"{without}_{control.metric}", control.without, control.without.chance, control.without.percent)

@@ -36,10 +36,8 @@ def show(smoke: Smoke, folder: Path) -> None:
     described = listed([notes.model(smoke.model), tr("chat on") if smoke.chat else tr("chat off")])
     say(tr("{name}: {text}", name=smoke.model.name, text=described), "bold")
     for check in smoke.checks:
-        if check.passed:
-            say(f"{tr('pass')}  {tr(check.name)}", "green", indent=2)
-        else:
-            say(f"{tr('FAIL')}  {tr(check.name)}", "red", indent=2)
+        outcome = tr("pass") if check.passed else tr("FAIL")
+        say(f"{outcome}  {tr(check.name)}", "green" if check.passed else "red", indent=2)
         say(tr(check.reason), "dim", indent=8)
     say()
     say(tr(smoke.notice))

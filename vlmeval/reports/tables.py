@@ -18,7 +18,7 @@ class Table:
     header: list[str]
     rows: list[list[str]]
     text_columns: int = 1
-    """How many columns at the left hold words; the rest hold figures."""
+    """How many columns at the left hold words; the rest hold numbers."""
     optional: int | None = None
     """A column that a narrow terminal may leave out."""
 
@@ -31,13 +31,13 @@ class Counted(Protocol):
     def clusters(self) -> Clusters | None: ...
 
 
-def counted(part: TaskResult | CategoryResult, figure: Estimate | None) -> Counted:
-    """The items that a figure is about."""
-    return figure.covers if figure and figure.covers else part
+def counted(part: TaskResult | CategoryResult, estimate: Estimate | None) -> Counted:
+    """The items that an estimate is about."""
+    return estimate.covers if estimate and estimate.covers else part
 
 
 def with_counts(table: Table, parts: Sequence[Counted | None]) -> Table:
-    """Put each row's number of items before its figures, and its number of clusters too, if any row has fewer."""
+    """Put each row's number of items before its estimates, and its number of clusters too, if any row has fewer."""
     at = table.text_columns
     kinds = {part.clusters.kind for part in parts if part and part.clusters and part.clusters.count < part.n}
     titles = [tr("items"), *map(tr, kinds)] if len(kinds) < 2 else [tr("items"), tr("clusters")]
@@ -50,16 +50,16 @@ def with_counts(table: Table, parts: Sequence[Counted | None]) -> Table:
     return Table([*table.header[:at], *titles, *table.header[at:]], rows, at, at + 1 if kinds else None)
 
 
-def figure_titles(score: str = "") -> list[str]:
+def estimate_titles(score: str = "") -> list[str]:
     return [score or tr("score"), tr("95% interval"), tr("baseline"), tr("beats it")]
 
 
-def figure_cells(figure: Estimate | None) -> list[str]:
+def estimate_cells(estimate: Estimate | None) -> list[str]:
     return [
-        formatting.score(figure),
-        formatting.interval(figure),
-        formatting.baseline(figure),
-        formatting.beats(figure),
+        formatting.score(estimate),
+        formatting.interval(estimate),
+        formatting.baseline(estimate),
+        formatting.beats(estimate),
     ]
 
 
@@ -93,71 +93,72 @@ def task_label(name: str, task: TaskResult) -> str:
 def overview_table(tasks: Mapping[str, TaskResult]) -> Table:
     rows = []
     for name, task, metric in overview(tasks):
-        figure = task.metrics.get(metric)
-        label = formatting.metric_label(metric, figure)
-        cells = [tr("no score"), "", "", ""] if task.unscored else figure_cells(figure)
+        estimate = task.metrics.get(metric)
+        label = formatting.metric_label(metric, estimate)
+        cells = [tr("no score"), "", "", ""] if task.unscored else estimate_cells(estimate)
         rows.append([task_label(name, task), label, *cells])
-    table = Table([tr("task"), tr("metric"), *figure_titles()], rows, text_columns=2)
+    table = Table([tr("task"), tr("metric"), *estimate_titles()], rows, text_columns=2)
     return with_counts(table, [counted(task, task.metrics.get(metric)) for _, task, metric in overview(tasks)])
 
 
 def distinct_metrics(task: TaskResult) -> dict[str, Estimate]:
     """All metrics, less the published rule's if it gives just what our reading gives."""
-    ours = {name: figure for name, figure in task.metrics.items() if not name.startswith(OFFICIAL)}
-    pairs = [(figure, ours.get(name.removeprefix(OFFICIAL))) for name, figure in task.metrics.items()]
+    ours = {name: estimate for name, estimate in task.metrics.items() if not name.startswith(OFFICIAL)}
+    pairs = [(estimate, ours.get(name.removeprefix(OFFICIAL))) for name, estimate in task.metrics.items()]
     agree = all(
-        own and (figure.value, figure.low, figure.high) == (own.value, own.low, own.high) for figure, own in pairs
+        own and (estimate.value, estimate.low, estimate.high) == (own.value, own.low, own.high)
+        for estimate, own in pairs
     )
     return ours if agree else task.metrics
 
 
 def metrics_table(task: TaskResult) -> Table:
-    figures = distinct_metrics(task)
-    rows = [[formatting.metric_label(name, figure), *figure_cells(figure)] for name, figure in figures.items()]
-    table = Table([tr("metric"), *figure_titles()], rows)
-    counts = [counted(task, figure) for figure in figures.values()]
-    return with_counts(table, counts) if any(figure.covers for figure in task.metrics.values()) else table
+    estimates = distinct_metrics(task)
+    rows = [[formatting.metric_label(name, one), *estimate_cells(one)] for name, one in estimates.items()]
+    table = Table([tr("metric"), *estimate_titles()], rows)
+    counts = [counted(task, estimate) for estimate in estimates.values()]
+    return with_counts(table, counts) if any(estimate.covers for estimate in task.metrics.values()) else table
 
 
 def in_reading_order(task: TaskResult, axis: str) -> list[tuple[str, CategoryResult, Estimate | None]]:
-    """Each category with its headline figure: the weakest first, unless they are numbered, as levels are."""
+    """Each category with its headline estimate: the weakest first, unless they are numbered, as levels are."""
     parts = [(name, part, part.metrics.get(task.headline)) for name, part in task.categories[axis].items()]
     parts.sort(key=lambda part: _strength(part[2]))
     if are_numbered(task.categories[axis]):
         parts.sort(key=lambda part: number_in(part[0]) or 0)
-    for at, (name, part, figure) in enumerate(parts):
+    for at, (name, part, estimate) in enumerate(parts):
         # Descriptions among short answers, or the other way round, have a metric of their own.
-        if figure is None and task.metrics[task.headline].covers and (own := next(iter(part.metrics), "")):
+        if estimate is None and task.metrics[task.headline].covers and (own := next(iter(part.metrics), "")):
             parts[at] = (formatting.tagged(name, [own]), part, part.metrics[own])
     return parts
 
 
-def _strength(figure: Estimate | None) -> float:
+def _strength(estimate: Estimate | None) -> float:
     """Counted from chance, which may differ among categories."""
-    if figure is None or figure.value is None:
+    if estimate is None or estimate.value is None:
         return math.inf
-    level = figure.chance if figure.percent and figure.chance else 0
-    strength = (figure.value - level) / max(1 - level, 1e-9)
-    return -strength if figure.higher_is_better is False else strength
+    level = estimate.chance if estimate.percent and estimate.chance else 0
+    strength = (estimate.value - level) / max(1 - level, 1e-9)
+    return -strength if estimate.higher_is_better is False else strength
 
 
 def category_table(task: TaskResult, axis: str) -> Table:
     categories = in_reading_order(task, axis)
-    rows = [[name, *figure_cells(figure)] for name, _, figure in categories]
-    table = Table([axis, *figure_titles(task.headline)], rows)
-    return with_counts(table, [counted(part, figure) for _, part, figure in categories])
+    rows = [[name, *estimate_cells(estimate)] for name, _, estimate in categories]
+    table = Table([axis, *estimate_titles(task.headline)], rows)
+    return with_counts(table, [counted(part, estimate) for _, part, estimate in categories])
 
 
 def category_details(task: TaskResult, axis: str) -> Table | None:
-    """The yes-no figures of each category, which accuracy alone would hide."""
+    """The yes-no estimates of each category, which accuracy alone would hide."""
     metrics = [name for name in ("precision", "recall", "f1", "yes_ratio") if name in task.metrics]
     if "f1" not in metrics:
         return None
 
-    def cell(figure: Estimate | None) -> str:
-        if figure is None:
+    def cell(estimate: Estimate | None) -> str:
+        if estimate is None:
             return "-"
-        return f"{formatting.score(figure)} ({100 * (figure.low or 0):.0f}-{100 * (figure.high or 0):.0f})"
+        return f"{formatting.score(estimate)} ({100 * (estimate.low or 0):.0f}-{100 * (estimate.high or 0):.0f})"
 
     rows = []
     for name, part, _ in in_reading_order(task, axis):
@@ -176,15 +177,8 @@ def control_table(task: TaskResult, control_name: str) -> Table:
         if result := part.by_control.get(control_name):
             with_evidence = part.metrics[result.metric]
             gain = formatting.gap(result.gain, with_evidence.percent)
-            rows.append(
-                [
-                    name,
-                    f"{counted(part, with_evidence).n:,}",
-                    formatting.score(with_evidence),
-                    formatting.score(result.without),
-                    gain,
-                ]
-            )
+            items = f"{counted(part, with_evidence).n:,}"
+            rows.append([name, items, formatting.score(with_evidence), formatting.score(result.without), gain])
             if finding.follows_text:
                 rows[-1].append(formatting.score(result.follows_text) if result.follows_text else "")
     control = CONTROLS[control_name]

@@ -22,7 +22,7 @@ from vlmeval.scoring.extraction.text import is_chinese
 from vlmeval.store.format import RunResults, TaskResult
 
 _MOST_ROWS = 12
-_TABLE_LINES = 28  # For one task. With its heading and remarks, that is about a screen.
+_TABLE_LINES = 28  # For one task. With its heading and notes, that is about a screen.
 _FRAME_LINES = 3  # A table's titles, the rule under them, and the gap above.
 
 
@@ -120,8 +120,8 @@ def _show_task(name: str, task: TaskResult, explained: set[str]) -> None:
     if left_out:
         say(tr("In the report only: {parts}.", parts=listed(left_out)), "dim", indent=2)
     explain_metrics(list(tables.distinct_metrics(task))[:_MOST_ROWS], explained)
-    for remark in (*map(notes.verdict, task.by_control.values()), *notes.on_the_task(task)):
-        say(remark, indent=2)
+    for note in (*map(notes.verdict, task.by_control.values()), *notes.on_the_task(task)):
+        say(note, indent=2)
     show_warnings(task.notices)
 
 

@@ -66,7 +66,7 @@ function showMore() {
 
 // Filtering
 
-// An unread or failed item counts as wrong, so "wrong" finds it too.
+// An unparsed or failed item counts as wrong, so "wrong" finds it too.
 function results(item) {
   const found = [item.verdict];
   if (item.verdict === "unparsed" || item.verdict === "error") found.push("wrong");
