@@ -7,105 +7,156 @@ from pathlib import Path
 from typing import get_args
 
 import jinja2
+import jinja2.ext
+import pytest
 
+import text_tasks
+import vision_tasks
 import vlmeval
-from vlmeval import Task, catalog, notices
-from vlmeval.analysis import pairwise_judging
+from vlmeval import Sample, Task, catalog, notices, scorer
 from vlmeval.controls import CONTROLS
 from vlmeval.data.user_files import roles
-from vlmeval.languages import retold, speaking, translations
+from vlmeval.languages import speaking, tr, translations
 from vlmeval.reports import explanations, highlights, item_browser
 from vlmeval.scoring.registry import NAMED
 from vlmeval.scoring.sampling import with_samples
 from vlmeval.store.outputs import Verdict
 
 import making
+from serving import chat_server
 
-PACKAGE = Path(vlmeval.__file__).parent
 CHINESE = translations("zh")
+PACKAGES = [Path(package.__file__).parent for package in (vlmeval, text_tasks, vision_tasks)]
+TEMPLATES = PACKAGES[0] / "reports/templates"
 TASKS = [task for task in catalog.registered().values() if isinstance(task, Task) and not task.part_of]
 SCORERS = [*NAMED.values(), *(task.scorer for task in TASKS), with_samples(NAMED["match"], 5, verified=True)]
-METRICS = [metric for scorer in SCORERS for metric in scorer.metrics]
+METRICS = [metric for scoring in SCORERS for metric in scoring.metrics]
 
 
-def in_the_code():
-    for file in PACKAGE.rglob("*.py"):
-        for call in ast.walk(ast.parse(file.read_bytes())):
-            if isinstance(call, ast.Call) and ast.unparse(call.func) in ("tr", "english"):
-                yield from (text.value for text in call.args[:1] if isinstance(text, ast.Constant))
-    for file in PACKAGE.rglob("*.html"):
-        for call in jinja2.Environment().parse(file.read_text(encoding="utf-8")).find_all(jinja2.nodes.Call):
-            if getattr(call.node, "name", "") == "tr":
-                yield call.args[0].value
+@pytest.fixture(scope="module")
+def source():
+    """Every node of every module."""
+    files = [file for package in PACKAGES for file in package.rglob("*.py")]
+    return [node for file in files for node in ast.walk(ast.parse(file.read_bytes()))]
 
 
-def stored_in_english():
-    yield from (*item_browser.WORDS, *explanations.EXPLANATIONS.values(), *highlights.ON_THE_PICTURE.values())
-    yield from (*get_args(Verdict), *get_args(Task.__annotations__["method"]), "predictions", "prediction", "failed")
-    yield from (
-        "pictures",
-        "groups",
-        "clean",
-        "flagged",
-        "system message",
-        "tool calls",
-        "reasoning",
-        "spaces between words",
-    )
-    yield from (*roles.ROLES, roles.UNUSED, *(metric.name.replace("_", " ") for metric in pairwise_judging._FAULTS))
-    yield from (metric.needs for metric in METRICS if metric.needs)
-    for control in CONTROLS.values():
-        yield from (control.name, control.label, control.evidence, control.question)
+def in_templates():
+    for file in TEMPLATES.glob("*.html"):
+        template = jinja2.Environment().parse(file.read_text(encoding="utf-8"))
+        for _, _, texts in jinja2.ext.extract_from_ast(template, ["tr"], babel_style=False):
+            yield from texts
+
+
+def in_records():
     for task in TASKS:
         yield from (task.summary, *task.notes)
+    yield from (metric.needs for metric in METRICS)
+    yield from explanations.EXPLANATIONS.values()
+    for control in CONTROLS.values():
+        yield from (control.name, control.label, control.evidence, control.question)
+    yield from (kind.wording for kind in notices.KINDS.values() if kind is not notices.TEXT)
+    yield from (*notices.BASELINE_RULES.values(), *highlights.ON_THE_PICTURE.values(), *item_browser.WORDS)
+    yield from (*roles.ROLES, *get_args(Verdict), *get_args(Task.__annotations__["method"]))
 
 
-def arguments(text):
-    return {name for _, name, _, _ in string.Formatter().parse(text) if name}
+def fields(text):
+    return {(name, conversion) for _, name, _, conversion in string.Formatter().parse(text) if name}
 
 
-def test_every_text_is_translated():
-    assert CHINESE["texts"].keys() == {*in_the_code(), *stored_in_english()}
-    assert [text for text, chinese in CHINESE["texts"].items() if arguments(text) != arguments(chinese)] == []
+def test_every_text_has_its_chinese_with_the_same_arguments(source):
+    calls = [node for node in source if isinstance(node, ast.Call) and ast.unparse(node.func) in ("tr", "Check")]
+    constants = [argument.value for call in calls for argument in call.args if isinstance(argument, ast.Constant)]
+    texts = {text for text in (*constants, *in_templates(), *in_records()) if text and isinstance(text, str)}
+    assert texts - CHINESE.keys() == set()
+    assert [text for text, chinese in CHINESE.items() if fields(text) != fields(chinese)] == []
 
 
-def test_every_notice_is_translated():
-    assert {code: arguments(text) for code, text in CHINESE["notices"].items()} == {
-        code: arguments(text) for code, text in notices.WORDING.items()
-    }
+def test_no_translation_is_left_over(source):
+    written = {node.value for node in source if isinstance(node, ast.Constant) and isinstance(node.value, str)}
+    spaced = {name.replace("_", " ") for name in written}  # As a judge's faults are shown.
+    assert CHINESE.keys() - written - spaced - {*in_templates(), *in_records()} == set()
 
 
-def test_the_script_says_only_what_it_is_given():
-    scripts = "".join(file.read_text(encoding="utf-8") for file in (PACKAGE / "reports/templates").iterdir())
-    assert set(re.findall(r'(?:\bsay\(|\bline\(|data-say=)"([^"]+)"', scripts)) <= set(item_browser.WORDS)
+def test_each_notice_is_used_and_given_the_arguments_of_its_wording(source):
+    """A notice may arise only on a bad day, which no test has."""
+    kinds = {name: kind for name, kind in vars(notices).items() if isinstance(kind, notices.Kind)}
+    calls = [(ast.unparse(node.func).removeprefix("notices."), node) for node in source if isinstance(node, ast.Call)]
+    given = {(name, *sorted(keyword.arg for keyword in call.keywords)) for name, call in calls if name in kinds}
+    assert given == {(name, *sorted(dict(fields(kind.wording)))) for name, kind in kinds.items()}
 
 
 def test_every_metric_is_explained():
-    names = [metric.name for metric in METRICS if not metric.name.startswith("followed_")]  # Those share one line.
+    names = {metric.name for metric in METRICS if not metric.name.startswith("followed_")}  # Those share one line.
     assert [name for name in names if not explanations.explain(name)] == []
 
 
-def test_an_old_folders_sentences_are_translated_too():
+def test_the_script_says_only_what_it_is_given():
+    scripts = "".join(file.read_text(encoding="utf-8") for file in TEMPLATES.iterdir())
+    assert set(re.findall(r'(?:\bsay\(|\bline\(|data-say=)"([^"]+)"', scripts)) <= set(item_browser.WORDS)
+
+
+def test_only_our_own_words_are_translated():
     with speaking("zh"):
-        assert retold("Predictions for 1 ids that the task does not have were left out: 9.").endswith("：9。")
-        assert retold("A note of someone else's {own}.") == "A note of someone else's {own}."
+        said = tr(notices.EVIDENCE_USED(evidence="picture", metric="score", score="{0}"))
+    assert "图片" in said and "picture" not in said and "score" in said and "{0}" in said
 
 
-def test_results_are_chinese_and_files_for_programs_stay_english(cli, vlm, monkeypatch):
-    command = ["run", vlm, "builtin-ranked", "--limit", 14, "--blind", "--out"]
+@pytest.mark.parametrize("text", ["Sets such as {1, 2} or {x} and }{", "It has 3 of 4 items"])
+def test_a_tasks_own_texts_stay_as_they_are(llm, text):
+    task = Task("mine", text, (), lambda: [Sample("0", "Q", ("a",))], scorer("contains"), notes=(text,))
+    vlmeval.evaluate(llm, task, max_new_tokens=1, out="run")
+    page = Path("run/report.html").read_text(encoding="utf-8")
+    assert page.count(text) == 2 * 2  # As the summary and as a note, in each language.
+
+
+def english_in(*texts):
+    return re.findall(r"\b(?:the|is|of|and|items|baseline|[a-z]{2,} [a-z]{2,} [a-z]{2,})\b", "\n".join(texts))
+
+
+def read(*files):
+    return [Path(file).read_text(encoding="utf-8") for file in files]
+
+
+def test_results_are_chinese_and_files_for_programs_stay_english(cli, vlm):
+    command = ["run", vlm, "builtin-ranked", "--limit", 14, "--blind", "--control", "wrong-picture", "--out"]
     outcome = cli(*command, "zh", "--lang", "zh")
+    assert "95% 置信区间" in outcome.out and not english_in(outcome.out, *read("zh/report.md"))
     cli(*command, "en")
-    for text in (outcome.out, Path("zh/report.md").read_text(encoding="utf-8")):
-        assert "95% 置信区间" in text and not re.search(r"\b(the|is|of|and|items|baseline)\b", text)
     assert Path("zh/scores.csv").read_bytes() == Path("en/scores.csv").read_bytes()
-    assert not re.search("[一-鿿]", Path("zh/results.json").read_text(encoding="utf-8"))
+    assert not re.search("[一-鿿]", *read("zh/results.json"))
+
+
+def test_the_other_commands_leave_no_english(cli, llm, vlm, monkeypatch):
     monkeypatch.setenv("VLMEVAL_LANG", "zh_CN.UTF-8")
-    assert (
-        "未发现差异" in cli("compare", "zh", "en").out
-        and "no detectable" in cli("compare", "zh", "en", "--lang", "en").out
-    )
+    questions = [f"第{n}题：长江发源于哪一座山脉的哪个冰川？" for n in range(6)]
+    closed = making.jsonl(Path("q.jsonl"), [{"question": text, "answer": text[1]} for text in questions])
+    opened = making.jsonl(Path("open.jsonl"), [{"question": text} for text in questions])
+    corpus = making.jsonl(Path("corpus.jsonl"), [{"text": questions[0]}])
+    with chat_server(lambda *_: "A") as server:
+        commands = [
+            ["run", llm, closed, "--max-new-tokens", 2, "--out", "a"],
+            ["run", llm, closed, "--limit", 4, "--out", "b"],
+            ["compare", "a", "b", "--allow-different", "--out", "both"],
+            ["contamination", closed, "--corpus", corpus, "--model", llm, "--run", "b", "--out", "found"],
+            *(["run", server, opened, "--metric", "judge", "--out", folder] for folder in "cd"),
+            ["judge", "c", "d", "--judge", server, "--out", "judged"],
+        ]
+        for command in commands:
+            outcome = cli(*command)
+            assert outcome.status == 0 and not english_in(outcome.out), outcome
+        assert not english_in(*read("a/report.md", "both/comparison.md", "both/table.md"))
+        assert "部分题目" in Path("found/contamination.md").read_text(encoding="utf-8")
+        for model in (llm, vlm, server):
+            checks = cli("smoke", model, "--prompt", "你好", "--max-new-tokens", 1).out
+            assert "通过" in checks and not english_in(checks), checks
+
+
+def test_the_flag_overrides_the_variable_and_an_unknown_language_is_refused(cli, llm, monkeypatch):
+    monkeypatch.setenv("VLMEVAL_LANG", "zh")
+    assert "95% interval" in cli("run", llm, making.choice_questions(Path()), "--out", "run", "--lang", "en").out
     monkeypatch.setenv("VLMEVAL_LANG", "fr")
-    assert "VLMEVAL_LANG must be en or zh" in cli("report", "en").said
+    refused = cli("report", "run")
+    assert refused.status == 2 and "VLMEVAL_LANG" in refused.said
 
 
 def test_chinese_text_has_no_word_perplexity(llm):

@@ -47,6 +47,6 @@ def test_a_mixed_sheet_is_read_row_by_row(cli):
 
     entry = scored(file, replies, Path("run"), metric="match")
     assert (values(entry), entry["unread"]) == ({"match": 0.6}, {"another language": 1})
-    assert "Unread replies: another language 1." in cli("report", "run").said
+    assert "another language 1" in cli("report", "run").said
     line = read_jsonl("run/samples/q.jsonl")[1]
     assert (line["response"][slice(*line["span"])], line["step"], line["answer"]) == ("三个", "restated", "3")

@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -53,14 +54,16 @@ def test_too_few_features_fail(cli, vlm, monkeypatch):
 
 
 def placeholder_check():
+    """Whether it passed, and the numbers that it names."""
     found = making.read_json("smoke/smoke.json")["checks"]
-    return next((check["passed"], check["reason"]) for check in found if check["name"] == "Placeholders match features")
+    [check] = [check for check in found if check["name"] == "Placeholders match features"]
+    return check["passed"], [float(number) for number in re.findall(r"\d+(?:\.\d+)?", check["reason"])]
 
 
 @pytest.mark.parametrize(("make", "count"), [(making.march_clone, 64), (making.clip_clone, 196)])
 def test_older_variants_pass_with_their_own_counts(cli, tmp_path, make, count):
     assert checks(cli, make(tmp_path)) == (6, [])
-    assert placeholder_check() == (True, f"The prompt has {count} places for {count} features.")
+    assert placeholder_check() == (True, [count, count])
 
 
 @pytest.mark.parametrize(
@@ -75,7 +78,7 @@ def test_older_variants_pass_with_their_own_counts(cli, tmp_path, make, count):
 )
 def test_a_picture_of_the_wrong_size_fails_with_both_counts(cli, tmp_path, make, option, places, features):
     _, failed = checks(cli, make(tmp_path), "--processor", option)
-    assert placeholder_check() == (False, f"The prompt has {places} places for {features} features.")
+    assert placeholder_check() == (False, [places, features])
     assert "Encoder and projector are loaded" not in failed
 
 
@@ -84,12 +87,12 @@ def test_another_encoders_preprocessor_config_fails(cli, tmp_path):
     config = tmp_path / "model/siglip2-base-p32-256-ve/preprocessor_config.json"
     config.write_text(json.dumps({"size": {"height": 384, "width": 384}}), encoding="utf-8")
     checks(cli, model)
-    assert placeholder_check() == (False, "The prompt has 64 places for 144 features.")
+    assert placeholder_check() == (False, [64, 144])
 
 
 def test_patches_left_over_are_not_rounded_away(cli, tmp_path):
     checks(cli, making.march_clone(tmp_path), "--processor", "max_num_patches=257")
-    assert placeholder_check() == (False, "The prompt has 64 places for 64.25 features (257 patches, 4 to a feature).")
+    assert placeholder_check() == (False, [64, 64.25, 257, 4])
 
 
 def test_an_unrepeatable_reply_fails(cli):

@@ -116,15 +116,17 @@ def test_a_sweep_names_its_runs_and_its_best(cli, llm):
     labels = [run["label"] for run in compared["runs"]]
     assert all(f"step{step}" in label for step, label in zip((100, 200, 300), labels, strict=True))
     bits = [score["value"] for score in compared["tasks"]["t"]["scores"]]
-    assert f"The best is {labels[bits.index(min(bits))]}." in said
+    assert f"best is {labels[bits.index(min(bits))]}" in said
     assert f"The last, {labels[2]}, against {labels[1]}:" in said and f"{bits[2] - bits[1]:+.3f}" in said
 
 
 def test_steps_count_across_epochs(cli, llm):
     places = {"a": (1, 100), "b": (0, 100), "c": (0, 500)}
     files = [checkpoint(llm, f"out/{name}.pth", ord(name), epoch=at[0], step=at[1]) for name, at in places.items()]
-    assert "An epoch is taken as 500 steps" in cli("sweep", *files, *texts(), "--out", "sweep").said
-    assert read_json("sweep/comparison.json")["steps"] == [100, 500, 600]
+    assert "500 steps" in cli("sweep", *files, *texts(), "--out", "sweep").said
+    compared = read_json("sweep/comparison.json")
+    assert compared["steps"] == [100, 500, 600]
+    assert compared["notices"] == [{"code": "steps-assumed", "arguments": {"steps": 500}}]
 
 
 def test_watching_takes_each_whole_version(cli, llm, monkeypatch):

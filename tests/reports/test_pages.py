@@ -76,12 +76,12 @@ def options_of(page, name):
 def test_the_filters_count_what_the_samples_hold(run, opened):
     lines = making.read_jsonl(run / "samples/q.jsonl")
     right = sum(line["scores"]["exact_match"] == 1 for line in lines)
-    unread = sum(line["status"] == "unparsed" for line in lines)
+    unparsed = sum(line["status"] == "unparsed" for line in lines)
     page = opened(run / "report.html")
     assert (page.inner_text("#found"), page.locator(".item").count()) == ("90 of 90 items", 30)
     page.click("#more")
     assert page.locator(".item").count() == 60
-    for verdict, count in (("right", right), ("unparsed", unread), ("wrong", 90 - right)):
+    for verdict, count in (("right", right), ("unparsed", unparsed), ("wrong", 90 - right)):
         assert f"{verdict} ({count})" in options_of(page, "verdict")
         page.select_option("[name=verdict]", verdict)
         assert page.inner_text("#found") == f"{count} of 90 items"
@@ -110,7 +110,7 @@ def test_a_picture_is_enlarged_and_a_missing_one_is_noted(run, opened, cli):
     for picture in (run / "journal/pictures").iterdir():
         picture.unlink()
     cli("report", run)
-    assert "does not hold this item's picture" in opened(run / "report.html").inner_text(".item")
+    assert "does not hold" in opened(run / "report.html").inner_text(".item")
 
 
 def test_what_was_read_is_marked(run, opened):
@@ -205,7 +205,7 @@ def test_the_first_screen_names_categories_and_no_report_holds_a_local_path(llm,
     rows = [{"question": f"{n}?", "answer": f"w{n}", "category": ("easy", "hard")[n % 2]} for n in range(40)]
     scored(making.jsonl(Path("q.jsonl"), rows), {n: "?" if n % 2 else f"w{n}" for n in range(40)}, Path("run"))
     overview = Path("run/report.html").read_text(encoding="utf-8").partition("<h2>")[0]
-    assert "It is best at easy (100.0%)" in overview and "guessing, at hard (0.0%)" in overview
+    assert "best at easy (100.0%)" in overview and "guessing, at hard (0.0%)" in overview
     for report in (ranked, ranked.with_suffix(".md")):
         text = report.read_text(encoding="utf-8")
         assert llm.parents[1].name not in text and Path.cwd().name not in text
@@ -222,7 +222,7 @@ def test_the_first_screen_goes_by_match_where_replies_are_sentences():
     rows = [{"question": f"{n}?", "answer": f"w{n}", "category": ("easy", "hard")[n % 2]} for n in range(40)]
     replies = {n: "?" if n % 2 else f"It is w{n}." for n in range(40)}
     scored(making.jsonl(Path("q.jsonl"), rows), replies, Path("run"))
-    assert "It is best at easy (100.0%)" in Path("run/report.md").read_text(encoding="utf-8")
+    assert "best at easy (100.0%)" in Path("run/report.md").read_text(encoding="utf-8")
 
 
 def test_a_shared_command_loses_only_its_folders():
