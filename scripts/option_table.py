@@ -1,11 +1,11 @@
-"""Write docs/options.md from the commands' options. A test checks that it is current."""
+"""Write docs/options.md from the options' records. A test checks that it is current."""
 
 from pathlib import Path
 
-from vlmeval.cli import options
+from vlmeval.cli.options import help_of
+from vlmeval.options import GROUPS, OPTIONS
 
 PATH = Path(__file__).parents[1] / "docs/options.md"
-GROUPS = {"Any run": options.LABEL | options.LANGUAGE | options.OVERWRITE, **options.GROUPS}
 
 
 def page() -> str:
@@ -16,10 +16,11 @@ def page() -> str:
         "",
         "In Python and `run.toml`, pairs such as KEY=VALUE are a mapping, and repeated names are a list.",
     ]
-    for title, table in GROUPS.items():
-        lines += ["", f"## {title}", "", "| Option | In Python | |", "|---|---|---|"]
-        for name, (_, flag, value, help) in table.items():
-            cells = [f"`{flag} {value}".strip() + "`", f"`{name}`", help.replace("<", "&lt;")]
+    for group in GROUPS:
+        lines += ["", f"## {group.heading}", "", "| Option | In Python | |", "|---|---|---|"]
+        for option in (option for option in OPTIONS.values() if option.group is group):
+            usage = f"{option.flags} {option.value_name}".strip()
+            cells = [f"`{usage}`", f"`{option.name}`", help_of(option).replace("<", "&lt;")]
             lines.append("| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |")
     return "\n".join(lines) + "\n"
 

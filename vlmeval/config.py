@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -10,20 +9,13 @@ import msgspec
 
 from vlmeval import catalog
 from vlmeval.errors import VlmevalError, first_line, suggestion
-from vlmeval.options import flag_of
+from vlmeval.options import OPTIONS, changed
 from vlmeval.settings import Settings
 from vlmeval.store.files import write_file
 from vlmeval.store.overwrite_guard import refuse_foreign
 
 FILE = "run.toml"
 _HEADER = "# Written by vlmeval. Repeat it on another model: vlmeval run MODEL --config run.toml\n"
-_CONSENTS = ("trust_remote_code", "run_code", "unsafe_no_sandbox", "model_class", "overwrite")
-"""A file may come from anyone, so it can allow neither running code nor discarding answers."""
-_OF_THIS_RUN: tuple[str, ...] = ("tokenizer", "vision_encoder", "lora", "lora_scale", "model_config", "assume")
-_OF_THIS_RUN += ("device", "batch_size", "request", "label", "lang")
-"""They belong to the model or the machine. They are not written, but a file of the user's may set them."""
-_PATHS = ("data_root", "judge", "verifier", "tokenizer", "vision_encoder", "lora")
-_TYPES: dict[str, Any] = {spec.name: spec.type for spec in fields(Settings)} | dict.fromkeys(_PATHS, str)
 
 
 def claim(folder: Path) -> None:
@@ -37,19 +29,16 @@ def write(folder: Path, tasks: Sequence[object], settings: Settings) -> None:
     names = [_lasting(task) for task in tasks if isinstance(task, str | os.PathLike)]
     if not names:
         return
-    usual = Settings()
-    options = {}
-    for name in _TYPES:
-        value = getattr(settings, name)
-        if value != getattr(usual, name) and name not in (*_CONSENTS, *_OF_THIS_RUN):
-            options[name] = _lasting(value) if name in _PATHS else value
+    kept = {name: value for name, value in changed(settings).items() if OPTIONS[name].toml == "written"}
+    options = {name: _lasting(value) if OPTIONS[name].path else value for name, value in kept.items()}
     try:
         written = msgspec.toml.decode(msgspec.toml.encode(options))
     except (TypeError, ValueError):  # A program has passed a live judge, or an option that TOML cannot hold.
         return
     before = _table(path) if path.exists() else {}
     earlier = before.pop("tasks", [])
-    users = {key: before.pop(key) for key in list(before) if key.replace("-", "_") in _OF_THIS_RUN}
+    only_read = {name for name, option in OPTIONS.items() if option.toml == "read"}
+    users = {key: before.pop(key) for key in list(before) if key.replace("-", "_") in only_read}
     if before == written:
         names = list(dict.fromkeys([*earlier, *names]))
     if (earlier, before) != (names, written):  # Otherwise the user's comments in it stay.
@@ -58,13 +47,13 @@ def write(folder: Path, tasks: Sequence[object], settings: Settings) -> None:
 
 def read(path: Path, given: Mapping[str, Any]) -> tuple[list[str], dict[str, Any]]:
     """Its tasks, and its options with those `given` on the command line in their place."""
-    table = _table(path)
-    types = _TYPES | {"tasks": list[str]}
+    paths = {name for name, option in OPTIONS.items() if option.path}
+    types = {name: str if name in paths else option.type for name, option in OPTIONS.items()} | {"tasks": list[str]}
     options: dict[str, Any] = {}
-    for key, value in table.items():
+    for key, value in _table(path).items():
         name = key.replace("-", "_")
-        if name in _CONSENTS:
-            raise VlmevalError(f"{path} sets {key}, which a file cannot. Take it out, and pass {flag_of(name)}.")
+        if name in OPTIONS and OPTIONS[name].toml == "refused":
+            raise VlmevalError(f"{path} sets {key}, which a file cannot. Take it out, and pass {OPTIONS[name].flag}.")
         if name not in types:
             raise VlmevalError(f"{path}: there is no option {key}.{suggestion(name, types)}")
         try:
@@ -72,10 +61,10 @@ def read(path: Path, given: Mapping[str, Any]) -> tuple[list[str], dict[str, Any
         except msgspec.ValidationError as error:
             raise VlmevalError(f"{path}: {key} cannot be {value!r} ({error}).") from error
     tasks = [_found(name, path.parent) for name in options.pop("tasks", [])]
-    for name in options.keys() & {"judge", "verifier"} - given.keys():
+    for name in options.keys() & paths - given.keys():
         if "://" in options[name]:  # It would be sent the user's key, and the replies.
-            raise VlmevalError(f"{path} names a server, which a file cannot. Pass {flag_of(name)} {options[name]}")
-    found = {name: _found(value, path.parent) if name in _PATHS else value for name, value in options.items()}
+            raise VlmevalError(f"{path} names a server, which a file cannot. Pass {OPTIONS[name].flag} {options[name]}")
+    found = {name: _found(value, path.parent) if name in paths else value for name, value in options.items()}
     merged = {name: found[name] | value for name, value in given.items() if isinstance(found.get(name), dict)}
     return tasks, {**found, **given, **merged}
 

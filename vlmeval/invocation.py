@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from vlmeval.options import OPTIONS
 from vlmeval.redacting import redacted_pair
 from vlmeval.remedies import NeedsOptions, Remedy, shell_line
 
@@ -46,12 +47,14 @@ def _again(words: list[str], change: str) -> str:
 
 
 def _without_secrets(words: Sequence[str]) -> list[str]:
+    secret = [option.flag for option in OPTIONS.values() if option.secret]
     shown = []
     for before, word in zip(["", *words], words, strict=False):
-        if before == "--request":
+        flag, _, pair = word.partition("=")
+        if before in secret:
             word = redacted_pair(word)
-        elif word.startswith("--request="):
-            word = "--request=" + redacted_pair(word.removeprefix("--request="))
+        elif flag in secret and pair:
+            word = f"{flag}={redacted_pair(pair)}"
         shown.append(word)
     return shown
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from vlmeval.errors import VlmevalError
-from vlmeval.options import FileOptions, flag_of
+from vlmeval.options import OPTIONS, FileOptions
 
 
 @dataclass(frozen=True)
@@ -23,13 +23,14 @@ class Remedy:
     def flags(self) -> list[str]:
         words = []
         for name, value in self.options.items():
-            typed = str if name == "columns" else _typed_as
+            option = OPTIONS[name]
+            typed = _typed_as if option.parse else str
             each = [f"{key}={typed(item)}" for key, item in value.items()] if isinstance(value, dict) else [value]
-            words += [word for item in each for word in (flag_of(name), str(item).replace("\n", "\\n"))]
+            words += [word for item in each for word in (option.flag, str(item).replace("\n", "\\n"))]
         return words
 
     def applied_to(self, given: Sequence[str]) -> list[str]:
-        replaced = tuple(map(flag_of, self.options))
+        replaced = [OPTIONS[name].flag for name in self.options]
         kept = [
             word
             for before, word in zip(["", *given], given, strict=False)

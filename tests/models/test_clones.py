@@ -26,9 +26,9 @@ from hypothesis import strategies as st
 
 import vlmeval
 from vlmeval import VlmevalError
-from vlmeval.cli.options import _typed
 from vlmeval.data.pictures import open_picture
 from vlmeval.models.opening import open_model
+from vlmeval.options.record import json_or_text
 from vlmeval.remedies import Remedy
 from vlmeval.settings import Settings
 
@@ -456,7 +456,7 @@ VALUES = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) 
 @given(VALUES)
 def test_a_printed_value_is_read_back_as_it_was(value):
     [_, pair] = Remedy("", {"model_config": {"key": value}}).flags
-    read = _typed(pair.removeprefix("key="))
+    read = json_or_text(pair.removeprefix("key="))
     assert read == value and type(read) is type(value)
 
 

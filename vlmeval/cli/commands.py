@@ -8,23 +8,7 @@ import typer
 
 from vlmeval.cli import FAILED
 from vlmeval.cli.help import GroupedCommand
-from vlmeval.cli.options import (
-    ASKING,
-    CODE,
-    CONFIG,
-    DATA,
-    FRESH,
-    GROUPS,
-    LABEL,
-    LANGUAGE,
-    MODEL,
-    OVERWRITE,
-    OWN_DATA,
-    RUNNING,
-    SERVER,
-    only,
-    with_settings,
-)
+from vlmeval.cli.options import with_settings
 from vlmeval.errors import VlmevalError
 from vlmeval.settings import Settings
 from vlmeval.task import Source
@@ -51,7 +35,6 @@ OptionalOut = Annotated[Path | None, typer.Option(metavar="DIR", help="The folde
 
 Labels = Annotated[list[str] | None, typer.Option("--label", metavar="NAME", help="One for each, in their order.")]
 
-_RUN_OPTIONS = CONFIG | OVERWRITE | LANGUAGE | {name: spec for table in GROUPS.values() for name, spec in table.items()}
 command = app.command(cls=GroupedCommand)
 
 
@@ -76,7 +59,7 @@ def _finish(finished: "Finished") -> None:
 
 
 @command
-@with_settings(_RUN_OPTIONS | LABEL)
+@with_settings
 def run(model: Model, tasks: Tasks = None, out: OptionalOut = None, *, settings: Settings) -> None:
     """Evaluate a model. With no task, run the built-in suite."""
     from vlmeval import api
@@ -91,7 +74,7 @@ def run(model: Model, tasks: Tasks = None, out: OptionalOut = None, *, settings:
 
 
 @command
-@with_settings(only(ASKING, "chat", "bos", "max_new_tokens") | MODEL | RUNNING | SERVER | LANGUAGE)
+@with_settings
 def smoke(
     model: Model,
     images: Annotated[Path | None, typer.Option(metavar="DIR", help="Your own pictures.")] = None,
@@ -122,7 +105,7 @@ def smoke(
 
 
 @command
-@with_settings(LANGUAGE)
+@with_settings
 def compare(
     runs: Annotated[list[Path], typer.Argument(metavar="RUN", help="Run folders. Each is set against the first.")],
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Also write pages, tables and figures.")] = None,
@@ -145,7 +128,7 @@ def compare(
 
 
 @command
-@with_settings(_RUN_OPTIONS)
+@with_settings
 def sweep(
     models: Annotated[list[str] | None, typer.Argument(metavar="MODEL", help="Checkpoints, in training order.")] = None,
     tasks: Annotated[list[str] | None, typer.Option("--task", metavar="NAME", help="Repeat for more.")] = None,
@@ -166,7 +149,7 @@ def sweep(
 
 
 @command
-@with_settings(DATA | OWN_DATA | CODE | OVERWRITE | LABEL | LANGUAGE)
+@with_settings
 def score(
     task: OneTask,
     predictions: Annotated[
@@ -184,7 +167,7 @@ def score(
 
 
 @command
-@with_settings(LANGUAGE)
+@with_settings
 def report(
     run: Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")],
     lm_eval: Annotated[Path | None, typer.Option(metavar="FILE", help="Also export lm-eval's results.json.")] = None,
@@ -210,7 +193,7 @@ def report(
 
 
 @command
-@with_settings(only(MODEL, "device", "dtype", "trust_remote_code") | RUNNING | SERVER | OVERWRITE | LANGUAGE)
+@with_settings
 def judge(
     sources: Annotated[list[Path], typer.Argument(metavar="RUN", help="Runs, or a file of human-labelled pairs.")],
     model: Annotated[str, typer.Option("--judge", metavar="MODEL", help="The judge.")],
@@ -236,7 +219,7 @@ def judge(
 
 
 @command
-@with_settings(DATA | OWN_DATA | only(FRESH, "seed") | MODEL | LANGUAGE)
+@with_settings
 def contamination(
     task: OneTask,
     out: Out,
@@ -262,12 +245,12 @@ def contamination(
     selections = select_all(catalog.resolve([task], settings), settings)
     if len(selections) != 1:
         raise VlmevalError(f"{task} is a suite. Check its tasks one at a time.")
-    check_options(selections, settings.given())
+    check_options(selections, settings)
     report.publish(check(selections[0], files, settings.seed, model, run, settings), out)
 
 
 @command
-@with_settings(only(DATA, "data_root") | only(ASKING, "shots") | OWN_DATA | only(MODEL, "trust_remote_code"))
+@with_settings
 def tasks(
     name: Annotated[str | None, typer.Argument(metavar="NAME")] = None,
     long: Annotated[bool, typer.Option("--long", help="List each task with its size and what it asks.")] = False,
@@ -284,7 +267,7 @@ def tasks(
 
 
 @command
-@with_settings(MODEL)
+@with_settings
 def inspect(model: Model, *, settings: Settings) -> None:
     """Show what was detected about a model, and what was assumed."""
     from vlmeval.cli import describing
@@ -295,7 +278,7 @@ def inspect(model: Model, *, settings: Settings) -> None:
 
 
 @command
-@with_settings(MODEL | LANGUAGE)
+@with_settings
 def speed(
     model: Annotated[str, typer.Argument(metavar="MODEL", help="A .pth file, transformers folder or hub id.")],
     prompt_tokens: Annotated[int, typer.Option(metavar="N", help="The prompt's length.")] = 256,

@@ -5,7 +5,7 @@ from typing import Any
 
 from typer.core import TyperCommand
 
-from vlmeval.cli.options import GROUPS
+from vlmeval.options import ANY_RUN, GROUPS, OPTIONS
 
 _FEW = 12  # So few options need no headings.
 
@@ -15,7 +15,8 @@ class GroupedCommand(TyperCommand):
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
         parameters = self.get_params(ctx)
-        headings = {name: heading for heading, table in GROUPS.items() for name in table if len(parameters) > _FEW}
+        groups = [group for group in GROUPS if group is not ANY_RUN and len(parameters) > _FEW]
+        headings = {name: option.group.heading for name, option in OPTIONS.items() if option.group in groups}
         sections = defaultdict(list)
         for parameter in parameters:
             record = parameter.get_help_record(ctx)
@@ -24,7 +25,7 @@ class GroupedCommand(TyperCommand):
                 sections["Arguments"].append((name.partition(" <")[0], description))  # Without its Python type.
             elif record:
                 sections[headings.get(parameter.name or "", "Options")].append(record)
-        for heading in ("Arguments", "Options", *GROUPS):
+        for heading in ("Arguments", "Options", *(group.heading for group in groups)):
             if sections[heading]:
                 with formatter.section(heading):
                     formatter.write_dl(sections[heading])

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from vlmeval.controls.record import Control
 from vlmeval.errors import VlmevalError
 from vlmeval.records import Picture, Request, Sample, content_hash
 
@@ -52,3 +53,25 @@ def exchanging(everything: Sequence[Sample], seed: int) -> Callable[[Sample], Sa
         return replace(sample, pictures=exchanged(sample.pictures), conversation=conversation)
 
     return alter
+
+
+BLIND = Control(
+    "blank",
+    has_pictures,
+    needs="tasks with pictures",
+    evidence="picture",
+    label="blind",
+    question="Is it looking at the picture?",
+    change=blanked,
+)
+WRONG_PICTURE = Control(
+    "wrong-picture",
+    has_pictures,
+    needs="tasks with pictures",
+    evidence="right picture",
+    label="wrong-picture",
+    question="Does it matter which picture it is shown?",
+    alter=exchanging,
+    draws_on_all=True,
+)
+CONTROLS = [BLIND, WRONG_PICTURE]

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from string import ascii_uppercase
 
+from vlmeval.controls.record import Control
 from vlmeval.records import PICTURE_MARK, Message, Sample
 from vlmeval.scoring.extraction.letters import ListedOption, letters_in, listed_options
 from vlmeval.scoring.extraction.options import names_other_options
@@ -94,3 +95,26 @@ def rotated(sample: Sample) -> Sample:
         extra["options"] = [options[-1], *options[:-1]]
     references = (sample.choices[gold],) if sample.references else ()
     return replace(sample, prompt=prompt, gold=gold, references=references, extra=extra)
+
+
+NO_QUESTION = Control(
+    "no-question",
+    lambda sample: True,
+    needs="tasks that ask questions",
+    evidence="question",
+    label="no-question",
+    question="Is it reading the question?",
+    alter=removing_question,
+    draws_on_all=True,
+)
+ROTATED = Control(
+    "rotated",
+    can_rotate,
+    needs="lettered choices with one right answer (in your own file, option columns and --method generate)",
+    evidence="given order",
+    label="rotation",
+    question="Does its answer follow the text, or the letter?",
+    alter=lambda everything, seed: rotated,
+    as_scored=rotated,
+)
+CONTROLS = [NO_QUESTION, ROTATED]

@@ -14,7 +14,8 @@ from vlmeval.models.clone.finding import clone_around
 from vlmeval.models.clone.source import Clone
 from vlmeval.models.files import locate, read_config
 from vlmeval.models.lora_scale import scale_of
-from vlmeval.options import LoadOptions
+from vlmeval.options import LoadOptions, refuse_idle
+from vlmeval.options.scopes import Case
 from vlmeval.records import content_hash
 
 PEFT_CONFIG = "adapter_config.json"
@@ -104,13 +105,11 @@ def take_adapter(
 
 def named_adapter(options: LoadOptions, clone: Clone | None = None) -> Adapter | None:
     if not options.lora:
-        if options.lora_scale:
-            raise VlmevalError("--lora-scale is for a LoRA, and there is none here. Name it with --lora.")
+        refuse_idle(options, Case.NO_LORA)
         return None
     path = locate(options.lora, "LoRA file")
     if folder := peft_folder(path):
-        if options.lora_scale:
-            raise VlmevalError(f"{folder} is a PEFT adapter, whose config gives its scale. Leave out --lora-scale.")
+        refuse_idle(options, Case.PEFT)
         files = [folder / name for name in ("adapter_model.safetensors", "adapter_model.bin")]
         file = next((file for file in files if file.is_file()), None)
         if file is None:

@@ -68,7 +68,7 @@ def load_path(path: Path, source: str, options: LoadOptions, lifetime: contextli
         raise VlmevalError(f"{source} has a config.json, so --model-config needs --model-class FILE.py:CLASS.")
     if nanovlm.is_nanovlm(config):
         stock_guard.refuse_changed_nanovlm(clone, options)
-        return nanovlm.load_folder(path, config, name, source, replace(options, model_class=None))
+        return nanovlm.load_folder(path, config, name, source, options)
     model = stock.load_folder(path, name, source, options)
     if clone and model.minimind:  # MiniMind's script exports any weights of the right shapes.
         stock_guard.as_stock(checkpoint(), options)

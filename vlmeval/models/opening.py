@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from vlmeval.errors import VlmevalError
 from vlmeval.models.backend import Backend
 from vlmeval.models.files import locate
-from vlmeval.options import ModelOptions
+from vlmeval.options import ModelOptions, refuse_idle
+from vlmeval.options.scopes import Case
 
 # The variables that hold servers' keys. They are two, so that one server is never sent the other's key.
 MODEL_KEY = "VLMEVAL_API_KEY"
@@ -26,8 +26,7 @@ def open_model(model: Any, options: ModelOptions, key_variable: str = MODEL_KEY)
         with open_server(model, options, key_variable) as server:
             yield server
         return
-    if options.request:
-        raise VlmevalError("--request is for a model behind a server, and this one is loaded here. Leave it out.")
+    refuse_idle(options, Case.LOCAL)
     # A wrong path is reported before the seconds that it takes to import torch.
     path = path_of(model, options)
 

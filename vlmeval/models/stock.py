@@ -19,7 +19,8 @@ from vlmeval.models.loaded import LoadedModel
 from vlmeval.models.minimind.layout import MINIMIND_2
 from vlmeval.models.minimind.tokenizer import check_export, is_minimind, row_length
 from vlmeval.models.processors import check_takes_prompts, load_processor
-from vlmeval.options import LoadOptions
+from vlmeval.options import LoadOptions, refuse_idle
+from vlmeval.options.scopes import Case
 from vlmeval.records import content_hash
 
 _FLOAT32_UP_TO = 2_500_000_000  # Bytes of weights. On a GPU a larger model keeps the precision it was saved in.
@@ -46,8 +47,8 @@ def _load(folder: Path, files: list[Path], name: str, source: str, options: Load
         tokenizer = loaded.load_tokenizer(text_folder, options.trust_remote_code)
     if processor:
         processor.tokenizer = tokenizer
-    elif options.processor:
-        raise VlmevalError(f"--processor is for pictures, and {name} is a text-only model.")
+    else:
+        refuse_idle(options, Case.TEXT_ONLY)
     check_export(tokenizer, config, text_folder, options)
 
     hashes = _hash_folder(folder, files, sees)
@@ -78,9 +79,7 @@ def _hash_folder(folder: Path, weights: list[Path], sees: bool) -> dict[str, str
 def adopt(network: Any, options: LoadOptions) -> LoadedModel:
     """Use the caller's model where it is, in the precision that it has."""
     _refuse_minimind_options(options)
-    for option in ("lora", "lora_scale", "dtype", "device", "processor"):
-        if getattr(options, option):
-            raise VlmevalError(f"A live transformers model is used as it is; {option}= cannot be applied to it.")
+    refuse_idle(options, Case.LIVE)
     sees = _sees(network.config)
     given = options.tokenizer or network.config.name_or_path
     if not given:
@@ -116,8 +115,9 @@ def _hash_live_config(config: Any) -> str:
 
 
 def _refuse_minimind_options(options: LoadOptions) -> None:
-    if options.vision_encoder or options.assume.keys() - {"tokenizer"}:
-        raise VlmevalError("--vision-encoder and --assume are for MiniMind's own formats; this model has a config.")
+    refuse_idle(options, Case.TRANSFORMERS)
+    if options.assume.keys() - {"tokenizer"}:
+        raise VlmevalError(f"--assume {Case.TRANSFORMERS.value}")
 
 
 def _config(folder: Path, options: LoadOptions) -> Any:

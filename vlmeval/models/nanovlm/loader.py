@@ -1,6 +1,5 @@
 """Load a nanoVLM checkpoint: a folder with config.json and model.safetensors."""
 
-import dataclasses
 import functools
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,14 +17,13 @@ from vlmeval.models.nanovlm import prompting
 from vlmeval.models.nanovlm.config import Config, Generation, parse_config
 from vlmeval.models.nanovlm.networks import Networks, build
 from vlmeval.models.nanovlm.vision import NanoVisionTower
-from vlmeval.options import LoadOptions, flag_of
+from vlmeval.options import LoadOptions, refuse_idle
+from vlmeval.options.scopes import Case
 from vlmeval.records import content_hash
-
-_APPLICABLE_OPTIONS = ("tokenizer", "assume", "trust_remote_code", "dtype", "device", "max_length")
 
 
 def load_folder(folder: Path, stored: Mapping[str, Any], name: str, source: str, options: LoadOptions) -> LoadedModel:
-    _refuse_other_options(options, source)
+    refuse_idle(options, Case.NANOVLM)
     config = parse_config(stored, source)
     assumed = _assumed(config, options)
     context = loaded.context_length(config.lm_max_position_embeddings, options)  # Beyond it nanoVLM rescales positions.
@@ -65,16 +63,6 @@ def load_folder(folder: Path, stored: Mapping[str, Any], name: str, source: str,
         encoders=encoders,
         picture_opening=functools.partial(prompting.picture_opening, config),
     )
-
-
-def _refuse_other_options(options: LoadOptions, source: str) -> None:
-    unset = LoadOptions()
-    names = [field.name for field in dataclasses.fields(unset) if field.name not in _APPLICABLE_OPTIONS]
-    if given := [flag_of(name) for name in names if getattr(options, name) != getattr(unset, name)]:
-        raise VlmevalError(
-            f"{some(given)} cannot be applied to {source}: a nanoVLM checkpoint holds all of its weights, "
-            "and its config says how pictures are prepared."
-        )
 
 
 def _assumed(config: Config, options: LoadOptions) -> dict[str, int]:

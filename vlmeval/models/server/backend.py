@@ -18,15 +18,14 @@ from vlmeval.models.server import logprobs, self_checks
 from vlmeval.models.server.connection import Connection, Failure, connect
 from vlmeval.models.server.endpoint import MALFORMED, Endpoint, plain_text
 from vlmeval.models.thinking import before_stop
-from vlmeval.options import ModelOptions, flag_of
+from vlmeval.options import ModelOptions, refuse_idle
+from vlmeval.options.scopes import Case
 from vlmeval.records import Request, Response, content_hash
 from vlmeval.redacting import redacted
 
 _CONCURRENCY = 8
 _UNKNOWN_CONTEXT = 1 << 30
 _FAILURES_IN_A_ROW = 4  # Then the server is asked whether it is still there.
-_LOCAL_OPTIONS = ["tokenizer", "vision_encoder", "lora", "lora_scale", "model_class", "model_config", "processor"]
-_LOCAL_OPTIONS += ["dtype", "max_length", "bos", "plain"]
 _FIXED_FIELDS = ("model", "messages", "prompt", "stream")
 _LIMIT_FIELDS = ("max_tokens", "max_completion_tokens")
 _OF_A_DRAW = ("temperature", "seed")
@@ -43,8 +42,7 @@ class StillThinking(ItemError):
 
 @contextlib.contextmanager
 def open_server(address: str, options: ModelOptions, key_variable: str) -> Iterator["ServerBackend"]:
-    if given := [name for name in _LOCAL_OPTIONS if getattr(options, name)]:
-        raise VlmevalError(f"{flag_of(given[0])} cannot be applied to a server. Set it there.")
+    refuse_idle(options, Case.SERVER)
     if options.assume not in ({}, {"sees": True}):
         raise VlmevalError("--assume cannot be applied to a server, except for sees=true. Set it there.")
     if fixed := [name for name in _FIXED_FIELDS if name in options.request]:
