@@ -23,14 +23,13 @@ class Remedy:
     def flags(self) -> list[str]:
         words = []
         for name, value in self.options.items():
-            option = OPTIONS[name]
-            typed = _typed_as if option.parse else str
+            typed = _typed_as if name in OPTIONS and OPTIONS[name].parse else str
             each = [f"{key}={typed(item)}" for key, item in value.items()] if isinstance(value, dict) else [value]
-            words += [word for item in each for word in (option.flag, str(item).replace("\n", "\\n"))]
+            words += [word for item in each for word in (_flag_of(name), str(item).replace("\n", "\\n"))]
         return words
 
     def applied_to(self, given: Sequence[str]) -> list[str]:
-        replaced = [OPTIONS[name].flag for name in self.options]
+        replaced = tuple(map(_flag_of, self.options))
         kept = [
             word
             for before, word in zip(["", *given], given, strict=False)
@@ -58,6 +57,11 @@ class NeedsOptions(VlmevalError):
             arguments = ", ".join(f"{name}={value!r}" for name, value in remedy.options.items() if value)
             lines += [f"{remedy.when}, add:", f"  {shell_line(remedy.flags)}", f"  In Python: {arguments}"]
         return "\n".join(lines)
+
+
+def _flag_of(name: str) -> str:
+    """A remedy may also set a command's own parameter, such as `out`."""
+    return OPTIONS[name].flag if name in OPTIONS else "--" + name.replace("_", "-")
 
 
 def _typed_as(value: Any) -> str:

@@ -24,9 +24,9 @@ def test_the_figures_are_those_of_the_clock(cli, vlm, monkeypatch):
         now[0] += (0.4 if input_ids.shape[1] == 20 else 0.1) + 60 * (not now[0])
         return forward(model, input_ids=input_ids, **given)
 
-    def encoding(eyes, image):
+    def encoding(vision_tower, image):
         now[0] += 0.3
-        return encode(eyes, image)
+        return encode(vision_tower, image)
 
     monkeypatch.setattr(transformers.Qwen3Model, "forward", passing)
     monkeypatch.setattr(MiniMindVisionTower, "encode", encoding)

@@ -152,7 +152,7 @@ def test_a_lora_that_does_more_than_scale_is_not_merged_by_its_alpha(tmp_path, c
 def test_a_stored_rank_must_be_that_of_the_tensors(tmp_path):
     checkpoint = fork(tmp_path)
     torch.save({"state_dict": lora_on(live(checkpoint), 1), "alpha": 8, "rank": 16}, "lora.pth")
-    with pytest.raises(VlmevalError, match=r"rank 16, but has tensors of rank 4.*--lora-scale"):
+    with pytest.raises(VlmevalError, match=r"rank 16.*rank 4.*--lora-scale"):
         by_us(checkpoint, lora="lora.pth")
 
 
@@ -208,7 +208,7 @@ def test_a_gguf_file_is_told_how_to_be_served(tmp_path):
     (tmp_path / "q4").mkdir()
     (tmp_path / "q4/my model.gguf").write_bytes(b"GGUF")
     for named in ("q4", "q4/my model.gguf"):
-        with pytest.raises(VlmevalError, match=r"(?s)is a GGUF file.*llama-server --model 'q4/my model.gguf'"):
+        with pytest.raises(VlmevalError, match=r"(?s)GGUF.*llama-server --model 'q4/my model.gguf'"):
             by_us(named)
 
 
@@ -242,7 +242,7 @@ def test_a_peft_folder_on_a_minimind_file(tmp_path):
     expected = by_forward(adapted(live(checkpoint)))
     assert by_us(checkpoint, lora="adapter") == expected
     assert by_us(checkpoint, lora="adapter", model_class=TEXT_CLASS) == expected
-    with pytest.raises(VlmevalError, match=r"does not say what its base model is.*--lora adapter"):
+    with pytest.raises(VlmevalError, match=r"base model.*--lora adapter"):
         by_us("adapter")
     with pytest.raises(VlmevalError, match="trained for another model"):
         by_us(making.clone(tmp_path / "shallow", making.minimind_weights(layers=1)), lora="adapter")

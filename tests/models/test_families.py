@@ -154,7 +154,7 @@ def test_qwens_pixel_limits_take_effect(folder_of, family):
     assert picture_tokens(folder, (128, 64), max_pixels=8192) == 128
     assert picture_tokens(folder, (8, 8), min_pixels=1024) == 16
     assert picture_tokens(folder, (8, 8)) == 4
-    with pytest.raises(VlmevalError, match=r"min_pixels \(256\) is more than max_pixels \(128\)"):
+    with pytest.raises(VlmevalError, match=r"min_pixels.*256.*max_pixels.*128"):
         info(folder, processor={"max_pixels": 128})
     with pytest.raises(VlmevalError, match="Set --processor min_pixels and max_pixels"):
         info(folder, processor={"size": 448})

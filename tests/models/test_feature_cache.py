@@ -24,7 +24,7 @@ def batches(monkeypatch):
     monkeypatch.setattr(
         MiniMindVisionTower,
         "_encode",
-        lambda eyes, given: sizes.append(len(given["pixel_values"])) or encode(eyes, given),
+        lambda vision_tower, given: sizes.append(len(given["pixel_values"])) or encode(vision_tower, given),
     )
     return sizes
 

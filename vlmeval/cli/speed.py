@@ -24,7 +24,9 @@ def show(info: ModelInfo, speed: Speed, prompt_tokens: int, new_tokens: int) -> 
     terminal.say()
     code = info.detected["class"]
     sentences = [
-        tr("Your own code ran: {code}.", code=code) if speed.own_code else tr("A stock class ran: {code}.", code=code),
+        tr("Your own code ran: {code}.", code=code)
+        if speed.custom_code
+        else tr("A stock class ran: {code}.", code=code),
         tr("Hardware: {hardware}.", hardware=speed.hardware),
         tr(
             "{repeats} runs after a warm-up, each one request of {prompt:,} tokens and {new:,} more. This is no score.",

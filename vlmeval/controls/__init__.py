@@ -5,11 +5,20 @@ To add one, write its record beside its function, in `pictures.py` or `questions
 
 from vlmeval.controls import pictures, questions
 from vlmeval.controls.pictures import BLIND, WRONG_PICTURE
-from vlmeval.controls.questions import ROTATED
+from vlmeval.controls.questions import NO_QUESTION, ROTATED
 from vlmeval.controls.record import Control
 from vlmeval.options import AskOptions
 
-__all__ = ["BLIND", "CONTROLS", "ROTATED", "WRONG_PICTURE", "Control", "asks_questions", "chosen_controls"]
+__all__ = [
+    "BLIND",
+    "CONTROLS",
+    "NO_QUESTION",
+    "ROTATED",
+    "WRONG_PICTURE",
+    "Control",
+    "asks_questions",
+    "chosen_controls",
+]
 
 CONTROLS = {control.name: control for control in [*pictures.CONTROLS, *questions.CONTROLS]}
 

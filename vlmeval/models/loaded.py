@@ -37,10 +37,10 @@ class LoadedModel:
     """The tokens that end a reply."""
     processor: Any = None
     """A transformers VLM has one."""
-    eyes: VisionTower | None = None
-    """MiniMind-V and nanoVLM have these instead."""
+    vision_tower: VisionTower | None = None
+    """MiniMind-V and nanoVLM have this instead."""
     encoders: tuple[torch.nn.Module, ...] = ()
-    """The networks behind those eyes."""
+    """The networks behind that vision tower."""
     borrowed: bool = False
     """The network is the caller's, and must be left as it was."""
     minimind: bool = False
@@ -49,17 +49,17 @@ class LoadedModel:
     """What opens a message with so many pictures, if not a marker and a line break for each."""
     picture_last: bool = False
     """It was trained with a message's pictures after the text."""
-    own_marker: str = ""
+    custom_marker: str = ""
     """Of a model that places pictures in its own forward pass, or whose processor names another token."""
-    find_twin: "Callable[[], LoadedModel | None] | None" = None
-    """For a user's own class: gives a stock model, if a trial shows that it computes the same."""
+    find_equivalent: "Callable[[], LoadedModel | None] | None" = None
+    """For custom code: gives a stock model, if a self-check shows that it computes the same."""
 
     @property
     def marker(self) -> str:
         """What stands for a picture in a prompt."""
-        if self.eyes:
-            return self.eyes.marker
-        return self.own_marker or str(self.processor.image_token)
+        if self.vision_tower:
+            return self.vision_tower.marker
+        return self.custom_marker or str(self.processor.image_token)
 
     @property
     def framed_marker(self) -> str:
@@ -90,7 +90,7 @@ def choose_device(device: str | None) -> str:
 
 
 def one_device(device: str | None) -> str:
-    """For a model that is never split, being small or the user's own."""
+    """For a model that is never split, being small or of custom code."""
     return choose_device(None if device == SPLIT else device)
 
 

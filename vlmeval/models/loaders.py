@@ -14,14 +14,15 @@ from vlmeval.models import adapters, nanovlm, stock, stock_guard
 from vlmeval.models.clone.finding import clone_around, clone_at
 from vlmeval.models.clone.networks import is_published, whole_models
 from vlmeval.models.clone.source import Clone
-from vlmeval.models.custom_code import loader as own
+from vlmeval.models.custom_code import loader as custom
 from vlmeval.models.custom_code.auto import load_auto
 from vlmeval.models.custom_code.forward import processor_of
 from vlmeval.models.custom_code.importing import find_class
 from vlmeval.models.files import RAW_SUFFIXES, locate, read_config, refuse_gguf, weight_files, weights_in
 from vlmeval.models.loaded import LoadedModel
 from vlmeval.models.minimind import loader as minimind
-from vlmeval.options import AUTO, STOCK, LoadOptions
+from vlmeval.options import AUTO, STOCK, LoadOptions, refuse_idle
+from vlmeval.options.scopes import Case
 from vlmeval.remedies import NeedsOptions, Remedy
 
 _EXPORTED_AS = ("qwen3", "qwen3_moe", "llama")
@@ -53,10 +54,10 @@ def load_path(path: Path, source: str, options: LoadOptions, lifetime: contextli
         return load_auto(checkpoint(), options, lifetime)
     if options.model_class not in (None, STOCK):
         saved = checkpoint()
-        return own.load_class(saved, *find_class(str(options.model_class), saved.homes), options, lifetime)
+        return custom.load_class(saved, *find_class(str(options.model_class), saved.homes), options, lifetime)
     if exported := _trusted_class(path, config, options):
         try:
-            return own.load_class(checkpoint(), *exported, options, lifetime)
+            return custom.load_class(checkpoint(), *exported, options, lifetime)
         except VlmevalError:
             if is_minimind or options.model_config:
                 raise
@@ -64,8 +65,7 @@ def load_path(path: Path, source: str, options: LoadOptions, lifetime: contextli
     if is_minimind or (options.model_config and config.get("model_type") in _EXPORTED_AS):
         saved = checkpoint()
         return minimind.load(saved, stock_guard.as_stock(saved, options))
-    if options.model_config:
-        raise VlmevalError(f"{source} has a config.json, so --model-config needs --model-class FILE.py:CLASS.")
+    refuse_idle(options, Case.CONFIG_JSON)
     if nanovlm.is_nanovlm(config):
         stock_guard.refuse_changed_nanovlm(clone, options)
         return nanovlm.load_folder(path, config, name, source, options)
@@ -96,12 +96,12 @@ def load_live(model: Any, options: LoadOptions) -> LoadedModel:
         raise VlmevalError("A live model is made already. Leave out model_class= and model_config=.")
     model_type = getattr(getattr(model, "config", None), "model_type", None)
     if model_type in minimind.MODEL_TYPES:
-        reason = _why_not_its_own_forward(model, options)
+        reason = _why_not_custom_forward(model, options)
         if reason or options.model_class == STOCK:
             return _stock_copy(model, reason, options)
     elif _is_transformers_model(model):
         return stock.adopt(model, options)
-    return own.adopt(model, options)
+    return custom.adopt(model, options)
 
 
 def _stock_copy(model: Any, reason: str, options: LoadOptions) -> LoadedModel:
@@ -119,12 +119,12 @@ def _stock_copy(model: Any, reason: str, options: LoadOptions) -> LoadedModel:
     return minimind.load(replace(minimind.from_live(model), clone=clone), options)
 
 
-def _why_not_its_own_forward(model: Any, options: LoadOptions) -> str:
+def _why_not_custom_forward(model: Any, options: LoadOptions) -> str:
     if type(model).forward is torch.nn.Module.forward:
         return "it has none"
-    if own.has_stock_options(options):
+    if custom.has_stock_options(options):
         return "assume= and processor= do not reach it"
-    if own.is_patched(model) and own.must_change(model, options):
+    if custom.is_patched(model) and custom.must_change(model, options):
         return "a model with a LoRA on it cannot be copied to another precision or device"
     if hasattr(model, "vision_proj") and processor_of(model) is None:
         return "it has loaded no vision encoder"
@@ -145,7 +145,7 @@ def _trusted_class(folder: Path, config: Mapping[str, Any], options: LoadOptions
     named = (config.get("auto_map") or {}).get("AutoModelForCausalLM", "")
     module, _, name = named.rpartition(".")
     file = folder / f"{module}.py"
-    if not options.trust_remote_code or options.model_class or own.has_stock_options(options) or not file.is_file():
+    if not options.trust_remote_code or options.model_class or custom.has_stock_options(options) or not file.is_file():
         return None
     is_small = sum(weights.stat().st_size for weights in weight_files(folder)) <= _CONSTRUCTED_UP_TO
     is_text = not any(folder.glob("*processor_config.json"))

@@ -14,7 +14,7 @@ from vlmeval.models.backend import ModelInfo
 from vlmeval.models.checkpoints import hash_tensors
 from vlmeval.models.custom_code.forward import CustomForward
 from vlmeval.models.failures import explain
-from vlmeval.models.files import hash_files, locate, unchanged, weight_files
+from vlmeval.models.files import hash_files, locate, read_config, unchanged, weight_files
 from vlmeval.models.loaded import LoadedModel
 from vlmeval.models.minimind.layout import MINIMIND_2
 from vlmeval.models.minimind.tokenizer import check_export, is_minimind, row_length
@@ -59,13 +59,12 @@ def _load(folder: Path, files: list[Path], name: str, source: str, options: Load
         adapter.apply(network)
         hashes |= adapter.hashes
         detected["LoRA"] = adapter.description
-        if adapter.peft_folder:  # With MiniMind's LoRA it keeps its name, under which its runs are stored.
-            name = adapters.name_with_adapter(name, options)
+        name = adapters.name_with_adapter(name, options)
     return _assemble(network, tokenizer, processor, name, source, hashes, detected, options)
 
 
 def _hash_folder(folder: Path, weights: list[Path], sees: bool) -> dict[str, str]:
-    stored = json.loads((folder / "config.json").read_text(encoding="utf-8"))
+    stored = read_config(folder / "config.json")
     # These two say how the model was saved, and not what it is.
     described = {key: value for key, value in stored.items() if key not in ("transformers_version", "_name_or_path")}
     hashes = {"weights": hash_files(weights), "config": content_hash(dict(sorted(described.items())), 16)}
@@ -127,7 +126,7 @@ def _config(folder: Path, options: LoadOptions) -> Any:
         return AutoConfig.from_pretrained(folder, trust_remote_code=options.trust_remote_code)
     except Exception as error:
         if "trust_remote_code" in str(error):
-            raise VlmevalError(f"{folder} needs its own code. If you trust it, pass --trust-remote-code.") from error
+            raise VlmevalError(f"{folder} needs custom code. If you trust it, pass --trust-remote-code.") from error
         raise VlmevalError(f"{folder / 'config.json'} cannot be used: {explain(error)}") from error
 
 
@@ -236,7 +235,7 @@ def _assemble(
     if network.config.model_type == "paligemma":  # Its processor writes BOS after the pictures, and the text follows.
         return replace(model, picture_opening=lambda count: model.marker * count)
     if processor and network.config.model_type == "gemma3":  # In transformers 4, its image_token is the placeholder.
-        return replace(model, own_marker=str(processor.boi_token))
+        return replace(model, custom_marker=str(processor.boi_token))
     return model
 
 

@@ -98,7 +98,7 @@ class AskOptions:
     bos: bool = _switch(
         ASKING, help="Begin plain prompts with the BOS token, as MiniMind's training does.",
         also=("smoke",), idle=(Case.SERVER,),
-        signed=lambda _, one: None if scopes.DOCUMENTS.include(one) else "on")  # A document always opens with it.
+        signed=lambda _, one: None if scopes.DOCUMENTS.include(one) else True)  # A document always opens with it.
     blind: bool = _switch(
         CONTROLLING, help="Also run with a blank picture, to show what the picture adds.",
         for_tasks=scopes.WITH_PICTURES)
@@ -127,8 +127,8 @@ class LoadOptions:
         LOADING, "DIR", "Folder or hub id. Default: found near the model.", path=True, toml="read", idle=(Case.SERVER,))
     """For a live model, it may be the tokenizer or processor itself."""
     vision_encoder: str | Path | None = option(
-        LOADING, "DIR", "MiniMind-V's encoder. Default: found near the model.",
-        path=True, toml="read", idle=(Case.SERVER, Case.NANOVLM, Case.TRANSFORMERS))
+        LOADING, "DIR", "MiniMind-V's encoder. Default: found near the model.", path=True, toml="read",
+        idle=(Case.SERVER, Case.NANOVLM, Case.TRANSFORMERS, Case.TEXT_ONLY, Case.NO_ENCODER_PATH))
     lora: str | Path | None = option(
         LOADING, "PATH", "A MiniMind LoRA file or a PEFT folder to merge.",
         path=True, toml="read", idle=(Case.SERVER, Case.NANOVLM, Case.LIVE))
@@ -139,7 +139,7 @@ class LoadOptions:
         LOADING, "auto|stock|FILE:CLASS", "Run your own model code, or say it is stock.",
         toml="refused", idle=(Case.SERVER,))
     model_config: Mapping[str, Any] = _pairs(
-        LOADING, help="Set a value of the model's config.", toml="read", idle=(Case.SERVER, Case.NANOVLM))
+        LOADING, help="Set a value of the model's config.", toml="read", idle=(Case.SERVER, Case.CONFIG_JSON))
     processor: Mapping[str, Any] = _pairs(
         LOADING, help="Set an option of the image processor.",
         idle=(Case.SERVER, Case.NANOVLM, Case.LIVE, Case.TEXT_ONLY))
@@ -211,7 +211,7 @@ def refuse_idle(options: object, case: Case) -> None:
     refuse_all([f"{record.flag} {case.value}" for record in given if case in record.idle])
 
 
-def signed_options(options: object, selection: Selected) -> dict[str, str]:
+def signed_options(options: object, selection: Selected) -> dict[str, Any]:
     """A task's `Signature.options`: what was set, changes its answers, and has no field of its own there."""
     shown = {}
     for name, value in changed(options).items():
@@ -219,4 +219,4 @@ def signed_options(options: object, selection: Selected) -> dict[str, str]:
         tasks = record.tasks_for(value)
         if record.signed and (tasks is None or tasks.include(selection)):
             shown[name] = record.signed(value, selection)
-    return {name: text for name, text in sorted(shown.items()) if text is not None}
+    return {name: value for name, value in shown.items() if value is not None}

@@ -48,8 +48,8 @@ class Option:
     """It is refused in a run that has none of these. A mapping gives them for each of its values."""
     idle: tuple[Case, ...] = ()
     """It is refused in these cases too."""
-    signed: Callable[[Any, Selected], str | None] | None = None
-    """If it changes answers: what the signature of a task that it is for shows of its value. None is nothing."""
+    signed: Callable[[Any, Selected], Any] | None = None
+    """If it changes answers: what a task's signature shows of its value, such as a text's hash. None is nothing."""
 
     @property
     def flag(self) -> str:

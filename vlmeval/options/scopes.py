@@ -40,5 +40,7 @@ class Case(Enum):
     LOCAL = "is for a model behind a server, and this one is loaded here. Leave it out."
     TEXT_ONLY = "is for pictures, and this is a text-only model. Leave it out."
     TRANSFORMERS = "is for MiniMind's own formats, and this model has a config. Leave it out."
+    CONFIG_JSON = "needs --model-class FILE.py:CLASS, as this model has a config.json."
+    NO_ENCODER_PATH = "cannot be passed to this model's class, which takes no path. Leave it out."
     LIVE = "cannot be applied to a live transformers model, which is used as it is. Leave it out."
     NANOVLM = "cannot be applied to a nanoVLM checkpoint, which holds all of its weights and settings. Leave it out."

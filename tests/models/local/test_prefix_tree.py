@@ -1,4 +1,4 @@
-"""The fast path gives what the plain path gives, or is not taken."""
+"""A faster path gives what the reference path gives, or is not taken."""
 
 import contextlib
 from dataclasses import replace
@@ -56,7 +56,7 @@ def agree(fast, plain):
 
 def check(folder, requests, path):
     with open_model(folder, Settings()) as backend:
-        backend._pace = BatchSizer(Sizes(16, 4096, 256))
+        backend._sizer = BatchSizer(Sizes(16, 4096, 256))
         assert backend.execution()["path"].startswith(path), backend.execution()
         answers = in_order(backend, requests)
     agree(answers, ask(folder, *requests, plain=True))
@@ -89,8 +89,8 @@ def test_other_architectures_branch_their_own_cache(tmp_path, family, options):
     ("family", "options"),
     [("bloom", {}), ("mamba", {"state_size": 4}), ("lfm2", {"layer_types": ["conv", "full_attention"]})],
 )
-def test_a_trial_decides_for_caches_that_work_in_some_versions(tmp_path, family, options):
-    check(making.stock_model(tmp_path, family, **options), TEXT, ("branched: ", "plain: a trial"))
+def test_a_self_check_decides_for_caches_that_work_in_some_versions(tmp_path, family, options):
+    check(making.stock_model(tmp_path, family, **options), TEXT, ("branched: ", "plain: the self-check"))
 
 
 @pytest.mark.parametrize(
@@ -101,12 +101,12 @@ def test_a_trial_decides_for_caches_that_work_in_some_versions(tmp_path, family,
         ("gemma3_text", {"use_bidirectional_attention": True}),
     ],
 )
-def test_what_a_short_trial_could_miss_is_read_from_the_config(tmp_path, family, options):
+def test_what_a_short_self_check_could_miss_is_read_from_the_config(tmp_path, family, options):
     with open_model(making.stock_model(tmp_path, family, **options), Settings()) as backend:
         assert backend.execution()["path"].startswith("plain: the model's")
 
 
-@pytest.mark.parametrize(("family", "path"), [("gemma2", "branched"), ("jamba", "plain: jamba is tried")])
+@pytest.mark.parametrize(("family", "path"), [("gemma2", "branched"), ("jamba", "plain: jamba")])
 def test_in_half_precision_only_tested_families_branch(tmp_path, family, path):
     options = {"attn_layer_period": 2, "attn_layer_offset": 1, "use_mamba_kernels": False} if family == "jamba" else {}
     with open_model(making.stock_model(tmp_path, family, **options), Settings(dtype="bfloat16")) as backend:
@@ -146,14 +146,14 @@ def test_vision_families(tmp_path, family):
     assert len({answer.loglikelihoods for answer in answers[6:9]}) == 3  # Each sees its own pictures.
 
 
-def test_a_fault_in_sharing_is_caught_by_the_trial(llm, monkeypatch):
+def test_a_fault_in_sharing_is_caught_by_the_self_check(llm, monkeypatch):
     monkeypatch.setattr(
         "vlmeval.models.local.token_tree.Tree.sees", lambda self, nodes, others: others <= nodes[:, None]
     )
-    check(llm, TEXT, "branched: a trial")
+    check(llm, TEXT, "branched: the self-check")
 
 
-def test_the_trial_tests_decoding_too(llm, monkeypatch):
+def test_the_self_check_tests_decoding_too(llm, monkeypatch):
     forward = PrefixTreePath._forward
 
     def shifted_while_decoding(self, tokens, positions, features, step):
@@ -161,7 +161,7 @@ def test_the_trial_tests_decoding_too(llm, monkeypatch):
 
     monkeypatch.setattr(PrefixTreePath, "_forward", shifted_while_decoding)
     monkeypatch.setattr(KvReusePath, "_branch", lambda self, trunk, rows: None)
-    check(llm, TEXT, "plain: a trial of sharing disagreed")
+    check(llm, TEXT, "plain: the self-check disagreed")
 
 
 @pytest.fixture(scope="module")
@@ -191,7 +191,7 @@ REQUESTS = st.one_of(
 )
 def test_any_order_batch_size_and_mix_of_lengths(loaded, calls, batch_size, pack):
     fast, plain = LocalBackend(loaded, Settings(batch_size=batch_size)), LocalBackend(loaded, Settings(plain=True))
-    fast._pace = BatchSizer(Sizes(pack, 4096, batch_size))
+    fast._sizer = BatchSizer(Sizes(pack, 4096, batch_size))
     for requests in calls:
         agree(in_order(fast, requests), in_order(plain, requests))
 
@@ -208,7 +208,7 @@ def test_what_is_shared_is_computed_once(loaded):
     backend.execution()
     requests = [rank(f"{'x' * 50}{n}", "A", "B", pictures=SHOWN[0]) for n in range(10)]
     with (
-        counting(loaded.eyes.encoder, lambda _: 1) as encoded,
+        counting(loaded.vision_tower.encoder, lambda _: 1) as encoded,
         counting(decoder_of(loaded.network), lambda given: given["inputs_embeds"].shape[1]) as tokens,
     ):
         in_order(backend, requests)
@@ -225,7 +225,7 @@ def test_finished_rows_stop_costing(loaded):
 
 def test_running_out_of_memory_loses_no_item(loaded, monkeypatch):
     backend, forward = LocalBackend(loaded, Settings()), PrefixTreePath._forward
-    full = backend._pace.sizes
+    full = backend._sizer.sizes
 
     def small(self, tokens, *rest):
         if len(tokens) > 50:
@@ -235,7 +235,7 @@ def test_running_out_of_memory_loses_no_item(loaded, monkeypatch):
     monkeypatch.setattr(PrefixTreePath, "_forward", small)
     requests = [*TEXT, rank("long " * 100, "a", "b")]
     agree(in_order(backend, requests), in_order(LocalBackend(loaded, Settings(plain=True)), requests))
-    assert backend._pace.sizes.pack < full.pack
+    assert backend._sizer.sizes.pack < full.pack
 
 
 def test_one_oversized_item_slows_only_the_next_few_batches(loaded, monkeypatch):

@@ -66,9 +66,9 @@ def test_thinking_that_is_cut_off_is_no_answer(tmp_path, files):
 
 
 def test_thinking_needs_a_switch_and_gets_room(llm, files):
-    with pytest.raises(VlmevalError, match="needs a chat template with a switch"):
+    with pytest.raises(VlmevalError, match=r"--thinking.*template"):
         vlmeval.evaluate(llm, files[0], thinking=True)
-    with pytest.raises(VlmevalError, match="--thinking is for tasks that generate"):
+    with pytest.raises(VlmevalError, match=r"--thinking.*generate"):
         vlmeval.evaluate(llm, files[1], thinking=True)
     bodies = []
     with chat_server(lambda _, body: bodies.append(body) or "<think>a</think>b") as url:

@@ -239,7 +239,7 @@ def test_a_picture_must_be_shown_to_arrive(cli, tmp_path, kind):
     file = making.picture_questions(tmp_path / "data", 1)
     with answering(lambda c, _: reply(c) if isinstance(c, list) else completion("Hi", prompt_tokens=9)) as url:
         outcome = cli("run", url, file)
-        assert (outcome.status, "trial picture" in outcome.said) == ((0, False) if sees else (2, True))
+        assert (outcome.status, "test picture" in outcome.said) == ((0, False) if sees else (2, True))
         assert cli("run", url, file, "--assume", "sees=true").status == (kind == "refuses it")
 
 
@@ -490,7 +490,7 @@ def test_another_text_is_another_way_of_asking_and_another_key_is_not(cli):
         run = ["run", url, questions("a"), "--out", "run", "--request"]
         assert cli(*run, "style=terse", "--request", "api_key=first").status == 0
         assert cli(*run, "style=terse", "--request", "api_key=second").status == 0
-        assert "another protocol (request:" in cli(*run, "style=wordy", "--request", "api_key=first").said
+        assert "(request" in cli(*run, "style=wordy", "--request", "api_key=first").said
     assert making.read_jsonl("run/samples/q.jsonl")[0]["response"] == "the terse one"
 
 
@@ -509,7 +509,7 @@ def test_request_fields_are_sent_and_signed(cli):
         assert refused.status == 2 and "does not support 0" in refused.said and "picture" not in refused.said
         done = cli("run", url, *run, "--request", "temperature=", "--request", "enable_thinking=false")
         assert bodies[-1].items() >= {"max_completion_tokens": 7, "enable_thinking": False}.items()
-        assert "another protocol (request:" in cli("run", url, *run, "--request", "temperature=null").said
+        assert "(request" in cli("run", url, *run, "--request", "temperature=null").said
         assert "cannot change `stream`" in cli("run", url, *run, "--request", "stream=true").said
     assert done.status == 0
     signature = making.read_json("run/results.json")["tasks"]["q"]["signature"]
@@ -540,7 +540,7 @@ def test_no_chat_is_refused_where_a_template_is_applied_anyway(cli):
     with chat_server(lambda text, _: completion("fine", prompt_tokens=len(text) + 29)) as url:  # As Ollama does.
         assert "one letter became 30 tokens" in cli("run", url, questions("a"), "--no-chat").said
     with answering(lambda *_: completion("fine")) as url:
-        assert "refused a trial of plain text (status 404" in cli("run", url, questions("a"), "--no-chat").said
+        assert "plain text (status 404" in cli("run", url, questions("a"), "--no-chat").said
 
 
 @pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])

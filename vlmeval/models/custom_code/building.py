@@ -17,7 +17,8 @@ from vlmeval.models.clone.config_calls import ConfigCall
 from vlmeval.models.custom_code import configs, encoders
 from vlmeval.models.custom_code.importing import Imported
 from vlmeval.models.minimind.loader import Checkpoint
-from vlmeval.options import LoadOptions
+from vlmeval.options import LoadOptions, refuse_idle
+from vlmeval.options.scopes import Case
 from vlmeval.remedies import NeedsOptions, Remedy
 
 _ENCODER = "vision_encoder."
@@ -93,8 +94,8 @@ def build(imported: Imported, checkpoint: Checkpoint, makings: Sequence[ConfigCa
         folder = encoders.folder_for(argument, [imported.root, *checkpoint.homes], checkpoint.encoders, options)
         arguments[argument.name] = str(folder)
         stored = {**stored, **configs.picture_width(recipe, encoders.width_of(folder))}
-    elif options.vision_encoder:
-        raise VlmevalError(f"--vision-encoder cannot be passed to {imported.model_class.__name__}: it takes no path.")
+    else:
+        refuse_idle(options, Case.NO_ENCODER_PATH)
 
     assigned = {key for making in makings for key, value in making.values.items() if value.assigned}
     assigned -= configs.shown_by(checkpoint.weights).keys()

@@ -13,7 +13,7 @@ UNPATCHED = "If that played no part in this checkpoint"
 
 
 def models_for(checkpoint: Checkpoint, clone: Clone) -> list[Definition]:
-    """A change to the eyes is none to a text model, and nor is a class that has no place for its tensors."""
+    """A change to the vision tower is none to a text model, nor is a class that has no place for its tensors."""
     sees = any("vision" in name for name in checkpoint.weights)
     models = networks.whole_models(clone)
     models = [model for model in models if networks.sees(clone, model) == sees] or models

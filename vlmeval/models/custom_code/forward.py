@@ -18,8 +18,8 @@ _Stacking = Callable[[list[torch.Tensor]], torch.Tensor]
 
 TOLERANCE = 1e-3
 """For a token's log-probability in float32. Rounding moves one by about 1e-5, and a wrong norm epsilon by 5e-3."""
-_SHORTEST_TRIAL = 64
-_TRIAL_STEPS = 4
+_SHORTEST_CHECK = 64
+_CHECKED_STEPS = 4
 _STACKINGS: tuple[_Stacking, ...] = (
     torch.cat,
     lambda parts: torch.cat(parts)[None],
@@ -42,7 +42,7 @@ class CustomForward:
         parameter = next(network.parameters())
         self.device = parameter.device
         self.dtype = parameter.dtype
-        self._cache_trials: dict[int, bool] = {}
+        self._cache_checks: dict[int, bool] = {}
         self._stackings: dict[int, tuple[_Stacking, bool]] = {}
 
     def logits(self, ids: Sequence[int], inputs: Inputs) -> torch.Tensor:
@@ -63,17 +63,17 @@ class CustomForward:
         return _logits_in(output)[0, -1], _part(output, "past_key_values")
 
     def cache_holds(self, length: int) -> bool:
-        """Whether its cache gives what a whole pass gives, in a trial at least this long.
+        """Whether its cache gives what a whole pass gives, in a self-check at least this long.
 
         Changed code often forgets its cache: a window is then applied to the prompt alone, or positions start again.
         """
-        trial = _SHORTEST_TRIAL
-        while trial < length:
-            trial *= 2
-        trial = min(trial, self._context)
-        if trial not in self._cache_trials:
-            self._cache_trials[trial] = self._cache_agrees(trial)
-        return self._cache_trials[trial]
+        checked = _SHORTEST_CHECK
+        while checked < length:
+            checked *= 2
+        checked = min(checked, self._context)
+        if checked not in self._cache_checks:
+            self._cache_checks[checked] = self._cache_agrees(checked)
+        return self._cache_checks[checked]
 
     @functools.cached_property
     def vocabulary(self) -> int:
@@ -84,7 +84,7 @@ class CustomForward:
         logprobs = self.logits(range(1, 9), {})[-1].float().log_softmax(0)
         return content_hash([round(value, 3) for value in logprobs[:8].tolist()], 16)
 
-    def trial_tokens(self, length: int) -> list[int]:
+    def random_tokens(self, length: int) -> list[int]:
         """The special ones come early, since a model may mask padding or start afresh after an end token."""
         draws = random.Random(length)
         ordinary = [token for token in range(3, self.vocabulary) if token not in self.placeholders]
@@ -101,7 +101,7 @@ class CustomForward:
     def puts_pictures_in_front(self) -> bool:
         """Whether a picture moves what comes before its placeholders."""
         ids = [1, *self.placeholders, 1]
-        one, other = (self.logits(ids, self.picture_inputs([trial_picture(seed)])) for seed in (1, 2))
+        one, other = (self.logits(ids, self.picture_inputs([random_picture(seed)])) for seed in (1, 2))
         moved = (one - other).abs().amax(1)
         return bool(moved[0] > moved[-1] / 10)
 
@@ -111,14 +111,14 @@ class CustomForward:
             return self.network(torch.tensor([list(ids)], device=self.device), **arguments)
 
     def _cache_agrees(self, length: int) -> bool:
-        tokens = self.trial_tokens(length)
-        prompt = max(length - _TRIAL_STEPS, 1)
+        tokens = self.random_tokens(length)
+        prompt = max(length - _CHECKED_STEPS, 1)
         tolerance = TOLERANCE if self.dtype.itemsize >= 4 else 100 * TOLERANCE
         try:
             inputs: Inputs = {}
             if self.sees and len(self.placeholders) < prompt:
                 tokens[: len(self.placeholders)] = self.placeholders
-                inputs = self.picture_inputs([trial_picture(0)])
+                inputs = self.picture_inputs([random_picture(0)])
             expected = self.logits(tokens, inputs)[prompt - 1 :]
             logits, cache = self.step(tokens[:prompt], inputs, None)
             found = [logits]
@@ -129,8 +129,7 @@ class CustomForward:
                 found.append(logits)
         except Exception:  # It has no cache, or another way to pass one.
             return False
-        gaps = torch.stack(found).float().log_softmax(1) - expected.float().log_softmax(1)
-        return bool(gaps.nan_to_num(nan=torch.inf).abs().max() <= tolerance)
+        return logits_agree(torch.stack(found), expected, tolerance)
 
     def _pixel_values(self, images: Sequence[Image.Image], stack: _Stacking, whole: bool) -> Inputs:
         """With `whole`, all of the processor's output is passed, and else its pixels alone."""
@@ -158,13 +157,13 @@ class CustomForward:
         Given pictures in another way than it expects, MiniMind-V uses only the first, and says nothing.
         """
         ids = [*(token for _ in range(count) for token in (*self.placeholders, 1)), 3, 4]
-        before_last = [trial_picture(0)] * (count - 1)
+        before_last = [random_picture(0)] * (count - 1)
         faults = []
         for whole, stack in itertools.product((True, False), _STACKINGS):
             try:
-                inputs = self._pixel_values([*before_last, trial_picture(1)], stack, whole)
+                inputs = self._pixel_values([*before_last, random_picture(1)], stack, whole)
                 one = self.logits(ids, inputs)
-                other = self.logits(ids, self._pixel_values([*before_last, trial_picture(2)], stack, whole))
+                other = self.logits(ids, self._pixel_values([*before_last, random_picture(2)], stack, whole))
                 # A last token may move its own row alone, or the last rows are not the text's.
                 moved = (self.logits([*ids[:-1], 5], inputs) - one).abs().amax(1)
             except Exception as error:
@@ -179,11 +178,18 @@ class CustomForward:
         raise ItemError(f"The model cannot be given {'a picture' if count == 1 else 'several pictures'}: {faults[0]}.")
 
 
+def logits_agree(one: torch.Tensor, other: torch.Tensor, tolerance: float = TOLERANCE) -> bool:
+    """In each log-probability. A NaN agrees with nothing."""
+    if one.shape != other.shape:
+        return False
+    return bool((one.float().log_softmax(1) - other.float().log_softmax(1)).abs().max() <= tolerance)
+
+
 def processor_of(network: Any) -> Any:
     return next(filter(None, (getattr(network, name, None) for name in _PROCESSORS)), None)
 
 
-def trial_picture(seed: int, size: tuple[int, int] = (48, 32)) -> Image.Image:
+def random_picture(seed: int, size: tuple[int, int] = (48, 32)) -> Image.Image:
     """Noise, and not square, so that a changed crop or order of patches shows."""
     return Image.frombytes("RGB", size, random.Random(seed).randbytes(size[0] * size[1] * 3))
 

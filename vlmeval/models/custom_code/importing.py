@@ -67,14 +67,14 @@ def importing(file: Path, class_name: str) -> Iterator[Imported]:
     sys.path[:0] = added_paths
     try:
         module = _import(".".join([package, *file.relative_to(root).with_suffix("").parts]), file)
-        own = _own_modules(root, already_imported)
+        own = _user_modules(root, already_imported)
         own_files = [sys.modules[name].__file__ for name in own]
         sources = [Path(each).read_text(encoding="utf-8", errors="replace") for each in own_files if each]
         yield Imported(_class_in(module, class_name, file), root, sources)
     finally:
         for path in added_paths:
             sys.path.remove(path)
-        for module_name in _own_modules(root, already_imported):
+        for module_name in _user_modules(root, already_imported):
             del sys.modules[module_name]
         sys.modules.update(set_aside)
 
@@ -109,7 +109,7 @@ def _import(name: str, file: Path) -> Any:
             sys.pycache_prefix, sys.dont_write_bytecode = before
 
 
-def _own_modules(root: Path, already_imported: set[str]) -> list[str]:
+def _user_modules(root: Path, already_imported: set[str]) -> list[str]:
     """A virtual environment may lie inside the clone, and is no part of it."""
     own = []
     for name in sys.modules.keys() - already_imported:

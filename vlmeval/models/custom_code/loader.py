@@ -20,8 +20,8 @@ from vlmeval.models.clone.config_calls import ConfigCall
 from vlmeval.models.clone.finding import clone_around
 from vlmeval.models.clone.trainers import trains_on_import
 from vlmeval.models.custom_code import building, candidates, configs
-from vlmeval.models.custom_code.equivalent_stock import twin_of
-from vlmeval.models.custom_code.forward import CustomForward, processor_of, trial_picture
+from vlmeval.models.custom_code.equivalent_stock import equivalent_of
+from vlmeval.models.custom_code.forward import CustomForward, processor_of, random_picture
 from vlmeval.models.custom_code.importing import importing
 from vlmeval.models.loaded import LoadedModel
 from vlmeval.models.minimind import loader as minimind
@@ -109,7 +109,7 @@ def adopt(network: Any, options: LoadOptions) -> LoadedModel:
         device = options.device or str(next(network.parameters()).device)
         dtype = options.dtype or ("float32" if len(_precisions(network)) > 1 else None)
         made = _adjusted(replace(made, network=_copy(network)), replace(options, device=device, dtype=dtype))
-    checkpoint = minimind.Checkpoint(type(network).__name__, "a live model", "live", {}, minimind.homes_of(Path()))
+    checkpoint = minimind.Checkpoint({}, name=type(network).__name__)
     return _assemble(made, checkpoint, options)
 
 
@@ -177,7 +177,7 @@ def _assemble(made: _Made, checkpoint: minimind.Checkpoint, options: LoadOptions
         ) from error
     if forward.sees:
         try:
-            forward.picture_inputs([trial_picture(0)])
+            forward.picture_inputs([random_picture(0)])
         except ItemError as error:
             raise VlmevalError(
                 f"{error} {type(network).__name__} must take pixel_values, and either put pictures in front of the "
@@ -225,7 +225,7 @@ def _assemble(made: _Made, checkpoint: minimind.Checkpoint, options: LoadOptions
         window=tokenizers.row_length(tokenizer, generation) if is_minimind else None,
     )
 
-    twin_options = replace(
+    stock_options = replace(
         options,
         tokenizer=copy.deepcopy(tokenizer),
         vision_encoder=made.encoder_folder or options.vision_encoder,
@@ -235,19 +235,19 @@ def _assemble(made: _Made, checkpoint: minimind.Checkpoint, options: LoadOptions
     )
     if forward.sees:
         tokenizer.add_tokens([MARKER], special_tokens=True)
-    own = LoadedModel(
+    custom = LoadedModel(
         forward,
         tokenizer,
         info,
         loaded.stop_ids(tokenizer, checkpoint.end_tokens),
         minimind=is_minimind,
-        own_marker=MARKER if forward.sees else "",
+        custom_marker=MARKER if forward.sees else "",
         picture_opening=(lambda count: MARKER * count) if placeholders == [] else None,
         picture_last=minimind.is_omni(weights),
     )
-    if generation is None or (forward.sees and not _has_encoder_nearby(twin_options, checkpoint)):
-        return own
-    return replace(own, find_twin=functools.partial(twin_of, own, as_stock, twin_options))
+    if generation is None or (forward.sees and not _has_encoder_nearby(stock_options, checkpoint)):
+        return custom
+    return replace(custom, find_equivalent=functools.partial(equivalent_of, custom, as_stock, stock_options))
 
 
 def _is_base(name: str, is_minimind: bool) -> bool:
@@ -272,7 +272,7 @@ def _describe(made: _Made, forward: CustomForward) -> dict[str, Any]:
 
 
 def _has_encoder_nearby(options: LoadOptions, checkpoint: minimind.Checkpoint) -> bool:
-    """A twin is not worth a download."""
+    """An equivalent stock model is not worth a download."""
     if options.vision_encoder:
         return True
     return any(any(home.glob("model/**/preprocessor_config.json")) for home in checkpoint.homes)

@@ -11,13 +11,13 @@ import torch
 
 from vlmeval.errors import ItemError, first_line
 from vlmeval.models.backend import ModelInfo
-from vlmeval.models.custom_code.equivalent_stock import tried_length
+from vlmeval.models.custom_code.equivalent_stock import checked_length
 from vlmeval.models.custom_code.forward import CustomForward
 from vlmeval.models.loaded import LoadedModel
 from vlmeval.models.local import onednn
 from vlmeval.models.local.batch_sizing import BatchSizer, Sizes, is_out_of_memory
 from vlmeval.models.local.custom_forward import CustomForwardPath
-from vlmeval.models.local.eligibility import Sharing, choose_path, has_own_code
+from vlmeval.models.local.eligibility import Sharing, choose_path, has_custom_code
 from vlmeval.models.local.kv_reuse import KvReusePath
 from vlmeval.models.local.prefix_tree import PrefixTreePath
 from vlmeval.models.local.preparing import Preparer, StockVisionTower
@@ -52,18 +52,18 @@ class LocalBackend:
     """Answers with a model in this process, by the fastest path that is known to be exact for it."""
 
     def __init__(self, model: LoadedModel, options: BackendOptions) -> None:
-        twin = model.find_twin() if model.find_twin and not options.plain else None
-        self._original = LocalBackend(replace(model, find_twin=None), options) if twin else None
-        """For requests that are longer than the trial that the stock twin passed."""
-        model = twin or model
+        equivalent = model.find_equivalent() if model.find_equivalent and not options.plain else None
+        self._original = LocalBackend(replace(model, find_equivalent=None), options) if equivalent else None
+        """For requests that are longer than the self-check that the equivalent stock model passed."""
+        model = equivalent or model
         self.model = model
         self.prompter = Prompter(model, options.bos)
         self._options = options
         rows = options.batch_size or 256
         if model.network.device.type == "cpu":
-            self._pace = BatchSizer(Sizes(pack=384, nodes=4096, rows=rows))
+            self._sizer = BatchSizer(Sizes(pack=384, nodes=4096, rows=rows))
         else:
-            self._pace = BatchSizer(Sizes(pack=2048, nodes=16384, rows=rows))
+            self._sizer = BatchSizer(Sizes(pack=2048, nodes=16384, rows=rows))
         self._onednn = False
 
     @functools.cached_property
@@ -88,7 +88,7 @@ class LocalBackend:
         return ""
 
     def execution(self) -> dict[str, Any]:
-        batch = f"up to {self._most_requests} requests, {self._pace.sizes.pack} tokens a pass"
+        batch = f"up to {self._most_requests} requests, {self._sizer.sizes.pack} tokens a pass"
         return {
             "device": str(self.model.network.device),
             "path": self._describe_path(),
@@ -105,8 +105,8 @@ class LocalBackend:
         else:
             path = f"plain: {reason}"
         if self._original:
-            length = tried_length(self.model)
-            return f"{path}, in a stock class that agreed with the model's own code over {length} tokens"
+            length = checked_length(self.model)
+            return f"{path}, in a stock class that agreed with the custom code over {length} tokens"
         return path
 
     def answer(self, requests: Sequence[Request]) -> Iterator[tuple[Request, Response]]:
@@ -123,7 +123,7 @@ class LocalBackend:
             except Exception as error:
                 yield request, _failure(error)
                 continue
-            if self._original and _longest(work) > tried_length(self.model):
+            if self._original and _longest(work) > checked_length(self.model):
                 yield from self._original.answer([request])
             else:
                 batch.add(work)
@@ -134,20 +134,20 @@ class LocalBackend:
     def _look_ahead(self, requests: Iterable[Request]) -> None:
         # After a failure, as when memory runs out, each picture is encoded alone and any error is its own item's.
         with contextlib.suppress(Exception):
-            self._prepare.look_ahead(requests, min(_PICTURES_PER_BATCH, self._pace.sizes.rows))
+            self._prepare.look_ahead(requests, min(_PICTURES_PER_BATCH, self._sizer.sizes.rows))
 
     @property
     def _most_requests(self) -> int:
         if self._sharing is PrefixTreePath:
-            return self._pace.sizes.rows
+            return self._sizer.sizes.rows
         if self._sharing is KvReusePath:
-            return min(self._pace.sizes.rows, _BRANCHES_PER_BATCH)
+            return min(self._sizer.sizes.rows, _BRANCHES_PER_BATCH)
         return 1
 
     def _has_room(self, batch: _Batch, request: Request) -> bool:
         if not batch.works:
             return True
-        if len(batch.works) >= self._most_requests or batch.nodes >= self._pace.sizes.nodes:
+        if len(batch.works) >= self._most_requests or batch.nodes >= self._sizer.sizes.nodes:
             return False
         if self._sharing is KvReusePath and batch.pictures != _digests(request):
             return False
@@ -159,7 +159,7 @@ class LocalBackend:
 
     def _run(self, batch: list[Work], retry: Sizes | None = None) -> Iterator[tuple[Request, Response]]:
         """Answer a batch. If memory runs out it is tried in halves, and an item that fails is tried alone."""
-        sizes = retry or self._pace.sizes
+        sizes = retry or self._sizer.sizes
         ran_out = False
         try:
             with torch.inference_mode():
@@ -168,7 +168,7 @@ class LocalBackend:
             responses = [_failure(error, work.prompt) for work in batch]
             ran_out = is_out_of_memory(error)
         if not retry:
-            self._pace.note(ran_out)
+            self._sizer.note(ran_out)
         # Retries wait until here: within `except`, the traceback keeps the failed pass's tensors alive.
         if any(response.error for response in responses):
             self._release()
@@ -232,17 +232,17 @@ class LocalBackend:
         if isinstance(network, CustomForward):
             return CustomForwardPath(network)
         if self._sharing:
-            return self._sharing(self.model, self._pace.sizes.pack)
-        if has_own_code(network) and not self.info.sees:
+            return self._sharing(self.model, self._sizer.sizes.pack)
+        if has_custom_code(network) and not self.info.sees:
             return CustomForwardPath(CustomForward(network, self.info.context))
         return ReferencePath(self.model)
 
     @functools.cached_property
     def _prepare(self) -> Preparer:
-        eyes = self.model.eyes
+        vision_tower = self.model.vision_tower
         if self._sharing is PrefixTreePath and self.model.processor:  # Otherwise a stock VLM places its own pictures.
-            eyes = eyes or StockVisionTower(self.model)
-        return Preparer(self.prompter, eyes, sharing=bool(self._sharing))
+            vision_tower = vision_tower or StockVisionTower(self.model)
+        return Preparer(self.prompter, vision_tower, sharing=bool(self._sharing))
 
 
 def _like_with_like(requests: Sequence[Request]) -> list[Request]:

@@ -1,4 +1,4 @@
-"""Choose the fastest path that is known to be exact for a model. In doubt it is the plain one."""
+"""Choose the fastest path that is known to be exact for a model. In doubt it is the reference path."""
 
 from typing import Any
 
@@ -10,13 +10,13 @@ from vlmeval.models.local.preparing import decoder_of
 from vlmeval.models.local.prompts import Prompter
 from vlmeval.models.local.reference import is_prefix_lm
 
-# Each is tested against the plain path. All have full causal attention, one position axis and a linear head.
+# Each is tested against the reference path. All have full causal attention, one position axis and a linear head.
 TEXT_FAMILIES = ("gpt2", "gpt_neox", "llama", "mistral", "mixtral", "olmo2", "qwen2", "qwen2_moe", "qwen3", "qwen3_moe")
 # In these a picture is a run of input embeddings, and nothing more.
 VISION_FAMILIES = ("idefics3", "llava", "smolvlm")
-# These are tested on the branched path. Another takes it only in float32, since in half precision a trial cannot
-# tell a wrong cache from rounding.
-_BRANCHING_FAMILIES = {
+# These are tested with KV reuse. Another takes it only in float32, since in half precision a self-check cannot tell
+# a wrong cache from rounding.
+_KV_REUSE_FAMILIES = {
     *TEXT_FAMILIES,
     *VISION_FAMILIES,
     *("gemma2", "gemma3", "gemma3_text", "phi3", "internvl", "llava_onevision"),
@@ -26,28 +26,28 @@ _BRANCHING_FAMILIES = {
 Sharing = type[PrefixTreePath] | type[KvReusePath]
 
 
-def has_own_code(network: Any) -> bool:
+def has_custom_code(network: Any) -> bool:
     return not type(network).__module__.startswith("transformers.models.")
 
 
 def choose_path(prompter: Prompter) -> tuple[Sharing | None, str]:
-    """None for the plain path. The text says why it is not a faster one."""
+    """None for the reference path. The text says why it is not a faster one."""
     model = prompter.model
     if reason := _why_nothing_is_shared(model):
         return None, reason
     not_a_tree = _why_not_a_tree(model) or self_check.fault(PrefixTreePath, prompter, with_picture=False)
     if not not_a_tree:
         return PrefixTreePath, ""
-    if model.eyes:
+    if model.vision_tower:
         return None, not_a_tree
-    fault = _why_no_trial_can_tell(model) or self_check.fault(KvReusePath, prompter, with_picture=model.info.sees)
+    fault = _why_no_check_can_tell(model) or self_check.fault(KvReusePath, prompter, with_picture=model.info.sees)
     return (None, fault) if fault else (KvReusePath, not_a_tree)
 
 
 def _why_nothing_is_shared(model: LoadedModel) -> str:
-    """This is read from the config, because a trial is too short to show what depends on length."""
-    if has_own_code(model.network):
-        return "the model has its own code"
+    """This is read from the config, because a self-check is too short to show what depends on length."""
+    if has_custom_code(model.network):
+        return "the model has custom code"
     config = model.network.config.get_text_config()
     if is_prefix_lm(model) or getattr(config, "use_bidirectional_attention", None) in (True, "all"):
         return "the model's prompt is not causal"
@@ -64,10 +64,10 @@ def _why_nothing_is_shared(model: LoadedModel) -> str:
 def _why_not_a_tree(model: LoadedModel) -> str:
     family = model.network.config.model_type
     if family not in (VISION_FAMILIES if model.processor else TEXT_FAMILIES):
-        return f"a tree is not known to be exact for {family}"
+        return f"a prefix tree is not known to be exact for {family}"
     config = decoder_of(model.network).config
     if config.model_type not in TEXT_FAMILIES:
-        return f"a tree is not known to be exact for {config.model_type}"
+        return f"a prefix tree is not known to be exact for {config.model_type}"
     layer_types = getattr(config, "layer_types", None) or ()
     sliding = getattr(config, "sliding_window", None) and getattr(config, "use_sliding_window", True)
     if sliding or any(kind != "full_attention" for kind in layer_types):
@@ -75,9 +75,9 @@ def _why_not_a_tree(model: LoadedModel) -> str:
     return ""
 
 
-def _why_no_trial_can_tell(model: LoadedModel) -> str:
+def _why_no_check_can_tell(model: LoadedModel) -> str:
     config = model.network.config
-    untested = {config.model_type, config.get_text_config().model_type} - _BRANCHING_FAMILIES
+    untested = {config.model_type, config.get_text_config().model_type} - _KV_REUSE_FAMILIES
     if untested and model.network.dtype.itemsize < 4:
-        return f"{min(untested)} is tried for sharing only with --dtype float32"
+        return f"{min(untested)} is checked for KV reuse only with --dtype float32"
     return ""

@@ -1,4 +1,4 @@
-"""The middle path, for any architecture: read a shared beginning once, and go on from copies of the model's own cache.
+"""KV reuse, for any architecture: read a shared beginning once, and go on from copies of the model's own cache.
 
 With letters for tokens, `a b c d` and `a b e` have the trunk `a b`. It holds the pictures, so they are encoded once.
 The branches `c d` and `e` then run as one batch. The shorter is padded at its end, where no earlier token sees it.

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import nn
 
-_WORTHWHILE = 1.05  # A run gains more than the trial, whose one matrix stays in the cache.
+_WORTHWHILE = 1.05  # A run gains more than the timing, whose one matrix stays in the cache.
 _SMALLEST_WEIGHT = 100_000
 _MOST_BYTES = 4 << 30  # The packed weights are a second copy.
 
@@ -48,7 +48,7 @@ def _packed(weight: torch.Tensor, bias: torch.Tensor | None) -> Callable[[torch.
 
 @functools.cache
 def gain() -> float:
-    """oneDNN's speed over the default's, by a trial of some tens of milliseconds; 0 if it does not work."""
+    """oneDNN's speed over the default's, by a timing of some tens of milliseconds; 0 if it does not work."""
     rows = torch.linspace(-1, 1, 256 * 768).view(256, 768)
     weight = torch.linspace(0, 1, 768 * 768).view(768, 768)
     default = functools.partial(nn.functional.linear, weight=weight)

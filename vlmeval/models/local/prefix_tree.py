@@ -1,4 +1,4 @@
-"""The fast path: whatever sequences share (template, examples, picture, question) is computed once.
+"""The prefix tree: whatever sequences share (template, examples, picture, question) is computed once.
 
 A batch's sequences are merged into a tree (`tree.py`). Its nodes go through the model as one row without padding, a
 pack at a time, and each attends only to its ancestors (`attention.py`). In the examples, letters stand for tokens.

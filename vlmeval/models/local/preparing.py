@@ -77,18 +77,18 @@ def _bytes(text: str) -> int:
 class Preparer:
     """Makes the `Work` for a request.
 
-    With `eyes`, a picture is encoded once and stands in the tokens as negative ids, which it shares with no other
-    picture. If a picture has three features, `7 <marker> 8` becomes `7 -1 -2 -3 8`, and the next picture gets
+    With a `vision_tower`, a picture is encoded once and stands in the tokens as negative ids, which it shares with no
+    other picture. If a picture has three features, `7 <marker> 8` becomes `7 -1 -2 -3 8`, and the next picture gets
     `-4 -5 -6`. So prompts about one picture merge in the token tree, and prompts about two part where they should.
 
-    Without `eyes`, the processor's output goes to the network whole. With `sharing`, prompts that follow one another
-    and have the same pictures share its work on them.
+    Without one, the processor's output goes to the network whole. With `sharing`, prompts that follow one another and
+    have the same pictures share its work on them.
     """
 
-    def __init__(self, prompter: Prompter, eyes: VisionTower | None, sharing: bool = False) -> None:
+    def __init__(self, prompter: Prompter, vision_tower: VisionTower | None, sharing: bool = False) -> None:
         self._prompter = prompter
         self._model = prompter.model
-        self._eyes = eyes
+        self._vision_tower = vision_tower
         self._sharing = sharing
         self._latest: PicturesProcessor | None = None
         self._transcriber = Transcriber(prompter)
@@ -118,7 +118,7 @@ class Preparer:
 
     def look_ahead(self, requests: Iterable[Request], most: int) -> None:
         """If the first request has a new picture, encode it with the next. MiniMind-V's are too small to go alone."""
-        if not self._sharing or not isinstance(self._eyes, MiniMindVisionTower):
+        if not self._sharing or not isinstance(self._vision_tower, MiniMindVisionTower):
             return
         wanted: dict[str, Picture] = {}
         for request in requests:
@@ -132,7 +132,7 @@ class Preparer:
             with contextlib.suppress(ItemError):  # It fails again in its own request.
                 images[digest] = open_picture(picture)
         if images:
-            self._ahead |= zip(images, self._eyes.together(list(images.values())), strict=True)
+            self._ahead |= zip(images, self._vision_tower.together(list(images.values())), strict=True)
 
     def _rolling(self, request: Request, document: str) -> Work:
         if request.with_end:
@@ -159,7 +159,7 @@ class Preparer:
         return Work(request, document, spans, window_bytes=sizes)
 
     def _conversations(self, request: Request) -> LossWork:
-        """A span for each of the assistant's turns. They begin alike, so the fast path reads a conversation once."""
+        """A span for each of the assistant's turns. They begin alike, so a prefix tree reads a conversation once."""
         wholes = []
         spans = []
         owners = []
@@ -228,8 +228,8 @@ class Preparer:
         """The text's tokens with its pictures in place, and the processor's output if the network must place them."""
         if not pictures:
             return ids, {}
-        if self._eyes:
-            placed, found = self._place(ids, pictures, self._eyes)
+        if self._vision_tower:
+            placed, found = self._place(ids, pictures, self._vision_tower)
             features.update(found)
             return placed, {}
         if isinstance(network := self._model.network, CustomForward):
@@ -271,7 +271,9 @@ class Preparer:
         truncated = len(ids) + longest > room
         return tuple(spans), truncated
 
-    def _place(self, ids: list[int], pictures: tuple[Picture, ...], eyes: VisionTower) -> tuple[list[int], Features]:
+    def _place(
+        self, ids: list[int], pictures: tuple[Picture, ...], vision_tower: VisionTower
+    ) -> tuple[list[int], Features]:
         """The tokens with each marker replaced by its picture's negative ids, and the features of those ids."""
         marker = self._marker_id(ids, len(pictures))
         placed: list[int] = []
@@ -279,7 +281,7 @@ class Preparer:
         remaining = iter(pictures)
         for token in ids:
             if token == marker:
-                rows = self._see(next(remaining), eyes)
+                rows = self._see(next(remaining), vision_tower)
                 placed.extend(rows.keys())
                 features.update(rows)
             else:
@@ -295,10 +297,14 @@ class Preparer:
         if places != pictures:
             raise ItemError(f"The prompt has {places} places ({self._model.marker}) for {pictures} pictures.")
 
-    def _see(self, picture: Picture, eyes: VisionTower) -> Features:
+    def _see(self, picture: Picture, vision_tower: VisionTower) -> Features:
         """The picture's features by id. No id is given twice, or remembered keys could pass for another picture's."""
         if picture.digest not in self._seen:
-            rows = self._ahead.pop(picture.digest) if picture.digest in self._ahead else eyes(open_picture(picture))
+            rows = (
+                self._ahead.pop(picture.digest)
+                if picture.digest in self._ahead
+                else vision_tower(open_picture(picture))
+            )
             while self._seen and len(self._seen) * rows.nbytes > _FEATURE_BYTES:
                 self._seen.popitem(last=False)
             self._seen[picture.digest] = {next(self._unused_ids): row for row in rows}

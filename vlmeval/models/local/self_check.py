@@ -1,4 +1,4 @@
-"""Try a sharing path against the plain one on the model itself, as transformers and live models may change."""
+"""Check a faster path against the reference on the model itself, as transformers and live models may change."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -19,8 +19,8 @@ from vlmeval.models.local.work import Reply, Span, Work
 from vlmeval.records import Message, Picture, Request
 
 _WORDS = "A small dog ran over the old bridge, and two boys in red coats came after it at last."
-_PACK = 12  # The tree takes two packs, and the branches one.
-_PICTURE = Picture("trial", lambda: encode(Image.radial_gradient("L").resize((168, 112))))
+_PACK = 12  # The prefix tree takes two packs, and KV reuse one.
+_PICTURE = Picture("self-check", lambda: encode(Image.radial_gradient("L").resize((168, 112))))
 
 
 def fault(kind: type[PrefixTreePath] | type[KvReusePath], prompter: Prompter, with_picture: bool) -> str:
@@ -30,8 +30,8 @@ def fault(kind: type[PrefixTreePath] | type[KvReusePath], prompter: Prompter, wi
         path = kind(model, _PACK)
         agree = all(_agrees(path, model, work) for work in _works(prompter, with_picture))
     except Exception as error:
-        return f"a trial of sharing failed ({first_line(error)})"
-    return "" if agree else "a trial of sharing disagreed with the plain path"
+        return f"the self-check failed ({first_line(error)})"
+    return "" if agree else "the self-check disagreed with the reference path"
 
 
 def _works(prompter: Prompter, with_picture: bool) -> list[Work]:
@@ -40,7 +40,7 @@ def _works(prompter: Prompter, with_picture: bool) -> list[Work]:
     beginnings = [Work(Request("generate", ()), "", (Span(words[:4]),))]
     if with_picture:  # It goes before the text alone, to show if the model keeps something of it.
         request = Request("generate", (Message("user", "What?", (_PICTURE,)),), prompter.model.info.chat)
-        beginnings.insert(0, Preparer(prompter, eyes=None, sharing=True)(request))
+        beginnings.insert(0, Preparer(prompter, vision_tower=None, sharing=True)(request))
     works = []
     for work in beginnings:
         [start] = work.spans
@@ -50,12 +50,12 @@ def _works(prompter: Prompter, with_picture: bool) -> list[Work]:
 
 
 def _agrees(path: PrefixTreePath | KvReusePath, model: LoadedModel, work: Work) -> bool:
-    """By the last span, which is the one that could see another. A plain pass on a picture is too slow to make two."""
-    [[(plain, _)]] = ReferencePath(model).score([replace(work, spans=work.spans[-1:])])
+    """By the last span, which is the one that could see another. A whole pass on a picture is too slow to make two."""
+    [[(expected, _)]] = ReferencePath(model).score([replace(work, spans=work.spans[-1:])])
     scored, _ = path.score([work])[0][-1]
     tolerance = 1e-4 if model.network.dtype.itemsize >= 4 else 2e-2
-    allowed = tolerance * max(abs(sum(plain)), 1)
-    errors = np.array([scored, _decoded(path, model, work)]) - plain
+    allowed = tolerance * max(abs(sum(expected)), 1)
+    errors = np.array([scored, _decoded(path, model, work)]) - expected
     # Each token is held to it too, as errors may cancel in a sum.
     return bool(np.all(abs(errors) <= allowed) and np.all(abs(errors.sum(1)) <= allowed))
 

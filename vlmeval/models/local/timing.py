@@ -20,7 +20,7 @@ from vlmeval.models.backend import Backend
 from vlmeval.models.custom_code.forward import CustomForward
 from vlmeval.models.local.backend import LocalBackend
 from vlmeval.models.local.custom_forward import CustomForwardPath
-from vlmeval.models.local.eligibility import has_own_code
+from vlmeval.models.local.eligibility import has_custom_code
 from vlmeval.models.local.next_token import choose_tokens
 from vlmeval.models.local.preparing import Preparer, StockVisionTower
 from vlmeval.models.local.prompts import Prompter
@@ -44,7 +44,7 @@ class Spread:
 
 @dataclass(frozen=True)
 class Speed:
-    own_code: bool
+    custom_code: bool
     """Whether the user's code ran, and not a stock class."""
     cached: bool
     """Whether decoding used a cache. If not, each token read the whole text again."""
@@ -79,7 +79,7 @@ def measure(backend: Backend, prompt_tokens: int, new_tokens: int, picture: Pict
         picture_size = open_picture(picture).size
     path = backend.path
     return Speed(
-        own_code=has_own_code(network),
+        custom_code=has_custom_code(network),
         cached=not isinstance(path, CustomForwardPath) or path.forward.cache_holds(prompt_tokens + new_tokens),
         hardware=_hardware(network.device),
         first_token_seconds=Spread.of([each[0] for each in times]),
@@ -121,9 +121,9 @@ def _encoding_time(prompter: Prompter, request: Request) -> float:
         ends.append(time.perf_counter())
 
     started = time.perf_counter()
-    work = Preparer(prompter, model.eyes)(request)
+    work = Preparer(prompter, model.vision_tower)(request)
     [span] = work.spans
-    if model.eyes:
+    if model.vision_tower:
         note_end(next(iter(work.features.values())))
     elif isinstance(model.network, CustomForward):
         _until_projected(model.network, span, note_end)
@@ -132,12 +132,12 @@ def _encoding_time(prompter: Prompter, request: Request) -> float:
     return ends[-1] - started
 
 
-def _until_projected(own: CustomForward, span: Span, note: Callable[[torch.Tensor], None]) -> None:
-    projector = getattr(own.network, "vision_proj", None)
+def _until_projected(custom: CustomForward, span: Span, note: Callable[[torch.Tensor], None]) -> None:
+    projector = getattr(custom.network, "vision_proj", None)
     if projector is None:
         raise VlmevalError("The model has no vision_proj, so nothing shows when its picture is encoded.")
     with projector.register_forward_hook(lambda module, inputs, output: note(output)):
-        own.logits(span.ids, span.inputs)
+        custom.logits(span.ids, span.inputs)
 
 
 def _hardware(device: torch.device) -> str:

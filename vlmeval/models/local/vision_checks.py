@@ -26,48 +26,48 @@ class VisionCheck:
 
 
 @torch.inference_mode()
-def sight(prompter: Prompter, request: Request) -> VisionCheck:
+def check_vision(prompter: Prompter, request: Request) -> VisionCheck:
     """For a request with one picture."""
-    eyes = prompter.model.eyes
-    if isinstance(eyes, MiniMindVisionTower):
-        placeholders = eyes.variant.placeholders
-        rows = _minimind_features(prompter, request, eyes)
-    elif isinstance(eyes, NanoVisionTower):
-        squares = cut(open_picture(request.pictures[0]), eyes.config)
-        placeholders = len(squares) * eyes.config.tile_tokens
-        rows = torch.cat([eyes.encode(square) for square in squares])
-    elif isinstance(own := prompter.model.network, CustomForward):
-        rows = _own_features(prompter, request, own)
-        placeholders = len(own.placeholders or rows)  # In front of the text there is a place for each.
+    vision_tower = prompter.model.vision_tower
+    if isinstance(vision_tower, MiniMindVisionTower):
+        placeholders = vision_tower.variant.placeholders
+        rows = _minimind_features(prompter, request, vision_tower)
+    elif isinstance(vision_tower, NanoVisionTower):
+        squares = cut(open_picture(request.pictures[0]), vision_tower.config)
+        placeholders = len(squares) * vision_tower.config.tile_tokens
+        rows = torch.cat([vision_tower.encode(square) for square in squares])
+    elif isinstance(custom := prompter.model.network, CustomForward):
+        rows = _custom_features(prompter, request, custom)
+        placeholders = len(custom.placeholders or rows)  # In front of the text there is a place for each.
     else:
         placeholders, rows = _stock_places_and_features(prompter, request)
     return VisionCheck(placeholders, len(rows), bool(rows.isfinite().all()), float(rows.float().std()))
 
 
-def _minimind_features(prompter: Prompter, request: Request, eyes: MiniMindVisionTower) -> torch.Tensor:
+def _minimind_features(prompter: Prompter, request: Request, vision_tower: MiniMindVisionTower) -> torch.Tensor:
     """The features of the picture at the size that the processor gives it, be that the right one or not."""
-    variant = eyes.variant
-    patches = eyes.encode(open_picture(request.pictures[0]), any_size=True)
+    variant = vision_tower.variant
+    patches = vision_tower.encode(open_picture(request.pictures[0]), any_size=True)
     if len(patches) == variant.patches:  # A run would accept them, so take what it would put in the prompt.
-        work = Preparer(prompter, eyes)(request)
+        work = Preparer(prompter, vision_tower)(request)
         return torch.stack([work.features[token] for token in work.spans[0].ids if token < 0])
     if len(patches) % variant.merged:  # Rounded, the count could pass for the right one.
         raise ItemError(
             f"The prompt has {variant.placeholders} places for {len(patches) / variant.merged} features "
             f"({len(patches)} patches, {variant.merged} to a feature)."
         )
-    return eyes.project(patches)
+    return vision_tower.project(patches)
 
 
-def _own_features(prompter: Prompter, request: Request, own: CustomForward) -> torch.Tensor:
+def _custom_features(prompter: Prompter, request: Request, custom: CustomForward) -> torch.Tensor:
     """What the projector of a MiniMind-V subclass gives during the model's own forward pass."""
-    projector = getattr(own.network, "vision_proj", None)
+    projector = getattr(custom.network, "vision_proj", None)
     if projector is None:
         raise ItemError("The model has no vision_proj, so its features cannot be looked at")
-    [span] = Preparer(prompter, eyes=None)(request).spans
+    [span] = Preparer(prompter, vision_tower=None)(request).spans
     outputs: list[torch.Tensor] = []
     with projector.register_forward_hook(lambda module, inputs, output: outputs.append(output)):
-        own.logits(span.ids, span.inputs)
+        custom.logits(span.ids, span.inputs)
     if not outputs:
         raise ItemError("The model never called its projector")
     return outputs[-1].flatten(0, -2)
@@ -76,7 +76,7 @@ def _own_features(prompter: Prompter, request: Request, own: CustomForward) -> t
 def _stock_places_and_features(prompter: Prompter, request: Request) -> tuple[int, torch.Tensor]:
     """The count of placeholders that the processor wrote, and the rows that the model put into the prompt."""
     model = prompter.model
-    work = Preparer(prompter, eyes=None)(request)
+    work = Preparer(prompter, vision_tower=None)(request)
     ids = torch.tensor(work.spans[0].ids, device=model.network.device)
     placeholders = int((ids == model.network.config.image_token_id).sum())
     given = StockVisionTower(model).embeddings(work.spans[0].inputs)

@@ -32,7 +32,8 @@ from vlmeval.models.minimind import language, vision
 from vlmeval.models.minimind import tokenizer as tokenizers
 from vlmeval.models.minimind.encoders import unusual_settings
 from vlmeval.models.minimind.layout import CONFIG_NAMES, Layout, detect
-from vlmeval.options import LoadOptions
+from vlmeval.options import LoadOptions, refuse_idle
+from vlmeval.options.scopes import Case
 from vlmeval.records import content_hash
 
 MODEL_TYPES = ("minimind", "minimind-v", "minimind-o")
@@ -41,27 +42,21 @@ OMNI_PARTS = ("talker.", "audio_proj.")
 OTHER_EXPORT = "transformers"
 
 
-@dataclass(frozen=True)
-class Checkpoint:
+@dataclass(frozen=True, kw_only=True)
+class Checkpoint(Saved):
+    """What was saved, and where it was found. The defaults are those of a live model."""
+
     name: str
-    source: str
-    format: str
-    weights: Weights
-    homes: list[Path]
+    source: str = "a live model"
+    format: str = "live"
+    homes: list[Path] = field(default_factory=lambda: homes_of(Path()))
     """The folders that may be the root of the clone, nearest first."""
-    config: Mapping[str, Any] = field(default_factory=dict)
-    arguments: Mapping[str, Any] = field(default_factory=dict)
-    """The training script's."""
-    progress: Mapping[str, int] = field(default_factory=dict)
-    """A resume file's epoch and step."""
     device: str = ""
     """Where a live model is."""
     end_tokens: int | list[int] | None = None
     """Those that an export's generation config names."""
     borrowed_config: bool = False
     """It is an export's, or the folder's. Whatever wrote it may have put a default in place of the trainer's value."""
-    lora: Mapping[str, Any] = field(default_factory=dict)
-    """The stored settings of a LoRA among its weights."""
     clone: Clone | None = None
     trainers: Sequence[Trainer] = ()
     """Those of the clone that may have written it."""
@@ -73,7 +68,7 @@ class Checkpoint:
         return replace(self, homes=[*self.homes, clone.root], clone=clone, trainers=trainers)
 
     def without_adapter(self, options: LoadOptions) -> tuple[Weights, adapters.Adapter | None]:
-        return adapters.take_adapter(Saved(self.weights, lora=self.lora), self.source, self.clone, options)
+        return adapters.take_adapter(self, self.source, self.clone, options)
 
     def without_defaults(self) -> "Checkpoint":
         """Less the values of a borrowed config that are MiniMind's defaults, and so no proof."""
@@ -117,27 +112,15 @@ def from_file(path: Path, source: str) -> Checkpoint:
     config = saved.config or config_beside(path, saved.weights)
     borrowed = not saved.config and not any(path.parent.glob(f"{glob.escape(path.stem)}*.json"))
     kind = "MiniMind resume file" if saved.progress else "MiniMind weights"
-    homes = homes_of(path.parent)
-    return Checkpoint(
-        path.stem,
-        source,
-        kind,
-        saved.weights,
-        homes,
-        config,
-        saved.arguments,
-        saved.progress,
-        lora=saved.lora,
-        borrowed_config=borrowed,
-    )
+    found = Checkpoint(**vars(saved), name=path.stem, source=source, format=kind, homes=homes_of(path.parent))
+    return replace(found, config=config, borrowed_config=borrowed)
 
 
 def from_export(folder: Path, config: Mapping[str, Any], name: str, source: str) -> Checkpoint:
     kind = "MiniMind export" if config.get("model_type") in MODEL_TYPES else OTHER_EXPORT
     weights = read_shards(weight_files(folder))
-    return Checkpoint(
-        name, source, kind, weights, homes_of(folder), config, end_tokens=_end_tokens(folder), borrowed_config=True
-    )
+    found = Checkpoint(weights, config, name=name, source=source, format=kind, homes=homes_of(folder))
+    return replace(found, end_tokens=_end_tokens(folder), borrowed_config=True)
 
 
 def _end_tokens(folder: Path) -> Any:
@@ -152,9 +135,7 @@ def from_live(model: Any) -> Checkpoint:
     state = unwrap(model.state_dict())
     weights = {name: tensor.detach().cpu() for name, tensor in state.items()}
     device = str(next(iter(state.values())).device)
-    name = type(model).__name__
-    config = model.config.to_dict()
-    return Checkpoint(name, "a live model", "live MiniMind", weights, homes_of(Path()), config, device=device)
+    return Checkpoint(weights, model.config.to_dict(), name=type(model).__name__, format="live MiniMind", device=device)
 
 
 def homes_of(folder: Path) -> list[Path]:
@@ -189,7 +170,8 @@ def _load(checkpoint: Checkpoint, options: LoadOptions) -> LoadedModel:
     config = _stored_config(checkpoint)
     layout, weights = detect(parts.language, config, options.assume)
     if not parts.projector:
-        _refuse_if_meant_to_see(checkpoint, bool(parts.encoder), options)
+        _refuse_if_meant_to_see(checkpoint, bool(parts.encoder))
+        refuse_idle(options, Case.TEXT_ONLY)
     hashes = dict(parts.hashes)
     detected = {}
     if parts.adapter:
@@ -209,18 +191,18 @@ def _load(checkpoint: Checkpoint, options: LoadOptions) -> LoadedModel:
         parts.adapter.apply(network)
     tokenizers.confirm_custom(tokenizer, origin, network, layout.generation, options)
 
-    eyes = None
+    vision_tower = None
     encoders: tuple[torch.nn.Module, ...] = ()
     if parts.projector:
-        eyes = vision.load_eyes(parts.projector, parts.encoder, layout, checkpoint.homes, options)
-        hashes |= {"encoder": eyes.encoder_hash, "processor": eyes.processor_hash}
-        if unusual := unusual_settings(eyes.encoder.config):
+        vision_tower = vision.load_vision_tower(parts.projector, parts.encoder, layout, checkpoint.homes, options)
+        hashes |= {"encoder": vision_tower.encoder_hash, "processor": vision_tower.processor_hash}
+        if unusual := unusual_settings(vision_tower.encoder.config):
             hashes["encoder config"] = content_hash(unusual, 16)
-        detected |= _describe_eyes(eyes, from_checkpoint=bool(parts.encoder))
-        encoders = (eyes.encoder, eyes.projector)
+        detected |= _describe_vision_tower(vision_tower, from_checkpoint=bool(parts.encoder))
+        encoders = (vision_tower.encoder, vision_tower.projector)
         for module in encoders:
             module.to(device, dtype)
-        tokenizer.add_tokens([eyes.marker], special_tokens=True)
+        tokenizer.add_tokens([vision_tower.marker], special_tokens=True)
 
     omni = is_omni(checkpoint.weights)
     if omni:
@@ -233,7 +215,7 @@ def _load(checkpoint: Checkpoint, options: LoadOptions) -> LoadedModel:
         name=adapters.name_with_adapter(checkpoint.name, options),
         source=checkpoint.source,
         hashes=hashes,
-        sees=eyes is not None,
+        sees=vision_tower is not None,
         chat=bool(template) and not base,
         template=template,
         context=loaded.context_length(layout.values["context"], options),
@@ -250,7 +232,14 @@ def _load(checkpoint: Checkpoint, options: LoadOptions) -> LoadedModel:
     )
     stop_ids = frozenset({tokenizer.eos_token_id or 2})  # Every MiniMind tokenizer ends a turn with token 2.
     return LoadedModel(
-        network, tokenizer, info, stop_ids, eyes=eyes, encoders=encoders, minimind=True, picture_last=omni
+        network,
+        tokenizer,
+        info,
+        stop_ids,
+        vision_tower=vision_tower,
+        encoders=encoders,
+        minimind=True,
+        picture_last=omni,
     )
 
 
@@ -283,17 +272,20 @@ def _take(weights: Weights, prefix: str) -> Weights:
     return {name.removeprefix(prefix): weights.pop(name) for name in names}
 
 
-def _describe_eyes(eyes: vision.MiniMindVisionTower, from_checkpoint: bool) -> dict[str, str]:
-    encoder = str(eyes.origin)
+def _describe_vision_tower(vision_tower: vision.MiniMindVisionTower, from_checkpoint: bool) -> dict[str, str]:
+    encoder = str(vision_tower.origin)
     if from_checkpoint:
         encoder += " (weights from the checkpoint)"
-    return {"vision": f"{eyes.variant.name}, {eyes.variant.placeholders} tokens a picture", "encoder": encoder}
+    return {
+        "vision": f"{vision_tower.variant.name}, {vision_tower.variant.placeholders} tokens a picture",
+        "encoder": encoder,
+    }
 
 
-def _refuse_if_meant_to_see(checkpoint: Checkpoint, has_encoder: bool, options: LoadOptions) -> None:
+def _refuse_if_meant_to_see(checkpoint: Checkpoint, has_encoder: bool) -> None:
     """For a checkpoint without a projector: any sign that the user takes it for a VLM is an error."""
     named = "_vlm" in checkpoint.name.lower() or checkpoint.config.get("model_type") == "minimind-v"
-    if named or has_encoder or options.vision_encoder or options.processor:
+    if named or has_encoder:
         raise VlmevalError(
             f"{checkpoint.source} has no projector (vision_proj.*), so it cannot see pictures. "
             "Name a checkpoint from VLM training, or give a text-only file a name without '_vlm'."

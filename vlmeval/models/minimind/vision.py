@@ -1,4 +1,4 @@
-"""MiniMind-V's eyes: a stock encoder, and the checkpoint's projector."""
+"""MiniMind-V's vision tower: a stock encoder, and the checkpoint's projector."""
 
 import functools
 import itertools
@@ -132,7 +132,7 @@ class MiniMindVisionTower:
         return features
 
 
-def load_eyes(
+def load_vision_tower(
     projector: Weights, encoder: Weights, layout: Layout, homes: list[Path], options: LoadOptions
 ) -> MiniMindVisionTower:
     """`encoder` holds the encoder's weights if the checkpoint had them; its config still comes from a folder."""

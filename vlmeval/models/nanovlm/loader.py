@@ -59,7 +59,7 @@ def load_folder(folder: Path, stored: Mapping[str, Any], name: str, source: str,
         tokenizer,
         info,
         stop_ids=frozenset({tokenizer.eos_token_id}),
-        eyes=NanoVisionTower(config, networks, prompting.marker_of(config), label_ids),
+        vision_tower=NanoVisionTower(config, networks, prompting.marker_of(config), label_ids),
         encoders=encoders,
         picture_opening=functools.partial(prompting.picture_opening, config),
     )

@@ -1,4 +1,4 @@
-"""nanoVLM's eyes: cut a picture into squares, encode each, and put the token that names it before it."""
+"""nanoVLM's vision tower: cut a picture into squares, encode each, and put the token that names it before it."""
 
 import itertools
 import math

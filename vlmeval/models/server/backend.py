@@ -53,7 +53,7 @@ def open_server(address: str, options: ModelOptions, key_variable: str) -> Itera
     with connect(base, key_variable, options.timeout, options.request) as connection:
         listed = _listed_names(connection, key_variable)
         endpoint = Endpoint(connection, _chosen_name(address, listed), options.request)
-        if name and not listed and self_checks.takes_any_name(self_checks.greet(endpoint).endpoint):
+        if name and not listed and self_checks.takes_any_name(self_checks.shake_hands(endpoint).endpoint):
             raise VlmevalError(
                 f"The server lists no models, and answers to any name, so #{name} chooses none. Start it with the "
                 f"model that you mean; --label names a run. {again_at(address, base)}"
@@ -94,7 +94,7 @@ def _chosen_name(address: str, listed: dict[str, list[str]]) -> str:
 class ServerBackend:
     def __init__(self, endpoint: Endpoint, options: ModelOptions, address: str) -> None:
         self._endpoint = endpoint
-        """`_greeting` replaces it with one that asks as the trials have found."""
+        """`_handshake` replaces it with one that asks as the self-checks have found."""
         self._address = address
         """As the user wrote it."""
         self._concurrency = options.batch_size or _CONCURRENCY
@@ -102,7 +102,7 @@ class ServerBackend:
 
     @functools.cached_property
     def info(self) -> ModelInfo:
-        endpoint = self._greeting.endpoint
+        endpoint = self._handshake.endpoint
         address, name = endpoint.connection.address, endpoint.name
         settings = {"thinking": "always"} if endpoint.thinks == "always" else {}
         if endpoint.changes:
@@ -123,22 +123,22 @@ class ServerBackend:
         )
 
     @functools.cached_property
-    def _greeting(self) -> self_checks.Greeting:
-        greeting = self_checks.prepare(self._endpoint)
-        self._endpoint = greeting.endpoint
-        return greeting
+    def _handshake(self) -> self_checks.Handshake:
+        handshake = self_checks.prepare(self._endpoint)
+        self._endpoint = handshake.endpoint
+        return handshake
 
     @functools.cached_property
     def _why_blind(self) -> str:
         if self._assumed:
             return ""
-        if isinstance(failure := self._greeting.outcome, Failure):
-            return f"a trial request failed ({failure.cause})"
+        if isinstance(failure := self._handshake.outcome, Failure):
+            return f"a test request failed ({failure.cause})"
         return self_checks.why_blind(self._endpoint)
 
     @functools.cached_property
     def _why_decoded_otherwise(self) -> str:
-        endpoint, outcome = self._greeting
+        endpoint, outcome = self._handshake
         if self_checks.ignores_limit(outcome):
             return (
                 "the server ignores the limit on a reply's tokens. Give the model's file or folder in place of its URL."
@@ -167,7 +167,7 @@ class ServerBackend:
             return self._cannot_score(request)
         if request.temperature and any(self._endpoint.changes.get(name) not in ("", None) for name in _OF_A_DRAW):
             return "--request would replace each draw's temperature or seed. Use --temperature and --seed instead."
-        if request.temperature and self_checks.has_own_top_k(self._greeting):
+        if request.temperature and self_checks.has_own_top_k(self._handshake):
             return (
                 "the server samples from its likeliest few tokens alone, and no request can change that. "
                 "Give the model's file or folder in place of its URL, or serve it with llama.cpp or vLLM."
@@ -176,9 +176,9 @@ class ServerBackend:
         return reason or self._why_decoded_otherwise
 
     def _cannot_chat(self, request: Request) -> str:
-        if isinstance(failure := self._greeting.outcome, Failure):
+        if isinstance(failure := self._handshake.outcome, Failure):
             return (
-                f"the server refused a trial request ({failure.cause}). "
+                f"the server refused a test request ({failure.cause}). "
                 "--request KEY=VALUE sets a field, and --request KEY= leaves one out."
             )
         if request.pictures and self._why_blind:

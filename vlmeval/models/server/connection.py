@@ -26,10 +26,12 @@ _SHORTEST_KEY = 8  # A shorter one is a placeholder for a server that needs none
 class Failure(ItemError):
     """A request got no usable reply."""
 
-    def __init__(self, cause: str, status: int | None = None) -> None:
+    def __init__(self, cause: str, status: int | None = None, said: str = "") -> None:
         super().__init__(f"The request to the server failed: {cause}.")
         self.cause = cause
         self.status = status
+        self.said = said
+        """The server's own words."""
 
     @property
     def may_pass(self) -> bool:
@@ -105,8 +107,8 @@ class Connection(httpx.AsyncBaseTransport):
         return events
 
     def _refusal(self, status: int, text: str) -> Failure:
-        said = " ".join(_without(self._secrets, text).split())  # It may quote the request.
-        return Failure(f"status {status}, {said[:300]}", status)
+        said = " ".join(_without(self._secrets, text).split())[:300]  # It may quote the request.
+        return Failure(f"status {status}, {said}", status, said)
 
 
 def _without(secrets: Sequence[str], text: str) -> str:

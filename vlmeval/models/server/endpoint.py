@@ -48,7 +48,7 @@ class Completion(NamedTuple):
 
 @dataclass(frozen=True)
 class Endpoint:
-    """The fields after `changes` are what the trials have found."""
+    """The fields after `changes` are what the self-checks have found."""
 
     connection: Connection
     name: str

@@ -27,7 +27,7 @@ _FEWEST_PICTURE_TOKENS = 16  # Fewer may be a placeholder, such as `[image omitt
 _CACHE_SLACK = 200  # Tokens. A server may leave those that it had cached out of its count.
 
 
-class Greeting(NamedTuple):
+class Handshake(NamedTuple):
     endpoint: Endpoint
     """With the way of asking that worked."""
     outcome: Completion | Failure
@@ -42,7 +42,7 @@ def _attempt(endpoint: Endpoint, request: Request) -> Completion | Failure:
         return Failure("its reply is malformed", 200)
 
 
-def _trial(endpoint: Endpoint, request: Request) -> Completion | None:
+def _unless_refused(endpoint: Endpoint, request: Request) -> Completion | None:
     """None if it is refused. A server that is only busy has shown nothing, and no guess may stand in for that."""
     outcome = _attempt(endpoint, request)
     if isinstance(outcome, Completion):
@@ -54,27 +54,27 @@ def _trial(endpoint: Endpoint, request: Request) -> Completion | None:
 
 def _not_ready(failure: Failure) -> VlmevalError:
     return VlmevalError(
-        f"A trial request failed ({failure.cause}). If the server is still starting, wait and run the command again."
+        f"A test request failed ({failure.cause}). If the server is still starting, wait and run the command again."
     )
 
 
-def prepare(endpoint: Endpoint) -> Greeting:
+def prepare(endpoint: Endpoint) -> Handshake:
     """Find the way of asking under which the server decodes as the task says."""
-    endpoint, outcome = greet(endpoint)
+    endpoint, outcome = shake_hands(endpoint)
     if isinstance(outcome, Failure):
-        if outcome.may_pass and not _trial(endpoint, _PLAIN):
+        if outcome.may_pass and not _unless_refused(endpoint, _PLAIN):
             raise _not_ready(outcome)
         # A base model may have no chat template, and still continue a text.
-        return Greeting(replace(endpoint, neutral=_accepted(endpoint, NEUTRAL, _PLAIN)), outcome)
+        return Handshake(replace(endpoint, neutral=_accepted(endpoint, NEUTRAL, _PLAIN)), outcome)
     endpoint = replace(endpoint, neutral=_accepted(endpoint, NEUTRAL, _HELLO))
     if not ignores_limit(outcome):
         endpoint = _with_thinking_off(endpoint)
-    return Greeting(replace(endpoint, tells_cut_off=outcome.reached_limit or bool(outcome.new_tokens)), outcome)
+    return Handshake(replace(endpoint, tells_cut_off=outcome.reached_limit or bool(outcome.new_tokens)), outcome)
 
 
-def greet(endpoint: Endpoint) -> Greeting:
+def shake_hands(endpoint: Endpoint) -> Handshake:
     outcome = _attempt(endpoint, _HELLO)
-    if isinstance(outcome, Failure) and "max_completion_tokens" in outcome.cause:  # As OpenAI's reasoning models ask.
+    if isinstance(outcome, Failure) and "max_completion_tokens" in outcome.said:  # As OpenAI's reasoning models ask.
         endpoint = replace(endpoint, limit_field="max_completion_tokens")
         outcome = _attempt(endpoint, _HELLO)
     # MiniMind's server divides by the temperature, where a tiny top-p leaves only the best token too. With .pth
@@ -85,29 +85,29 @@ def greet(endpoint: Endpoint) -> Greeting:
         others = [replace(by_top_p, stream=True), by_top_p]
     elif ignores_limit(outcome):
         others = [replace(endpoint, stream=True), replace(endpoint, limit_field="max_completion_tokens")]
-    greeting = Greeting(endpoint, outcome)
+    handshake = Handshake(endpoint, outcome)
     for other in others:
         if isinstance(answer := _attempt(other, _HELLO), Completion):
-            greeting = Greeting(other, answer)
+            handshake = Handshake(other, answer)
             if not ignores_limit(answer):
                 break
-    return greeting
+    return handshake
 
 
-def ignores_limit(greeting: Completion | Failure) -> bool:
-    if isinstance(greeting, Failure):
+def ignores_limit(outcome: Completion | Failure) -> bool:
+    if isinstance(outcome, Failure):
         return False
-    is_overlong = (greeting.new_tokens or 0) > 2  # Some count the token that ends the reply.
-    if greeting.new_tokens and not (is_overlong and greeting.thought):  # A service may count a thought beyond it.
+    is_overlong = (outcome.new_tokens or 0) > 2  # Some count the token that ends the reply.
+    if outcome.new_tokens and not (is_overlong and outcome.thought):  # A service may count a thought beyond it.
         return is_overlong
-    return len(re.findall(r"[A-Za-z]+|\d+|(?P<mark>\S)(?P=mark)*", greeting.text)) > _MOST_PIECES
+    return len(re.findall(r"[A-Za-z]+|\d+|(?P<mark>\S)(?P=mark)*", outcome.text)) > _MOST_PIECES
 
 
 def _accepted(endpoint: Endpoint, fields: Mapping[str, Any], request: Request) -> dict[str, Any]:
     """Most servers pass over a field that they do not know, and some refuse the request."""
 
     def takes(some: Mapping[str, Any]) -> bool:
-        return _trial(replace(endpoint, changes={**some, **endpoint.changes}), request) is not None
+        return _unless_refused(replace(endpoint, changes={**some, **endpoint.changes}), request) is not None
 
     return dict(fields) if takes(fields) else {name: value for name, value in fields.items() if takes({name: value})}
 
@@ -116,10 +116,10 @@ def _with_thinking_off(endpoint: Endpoint) -> Endpoint:
     """Only a model that thinks is told not to: MiniMind2's template has a switch that its training never set."""
     if not any(_ABOUT_THINKING.search(name) and value not in ("", None) for name, value in endpoint.changes.items()):
         endpoint = replace(endpoint, no_thinking=_accepted(endpoint, NO_THINKING, _HELLO))
-    unasked = _trial(endpoint, _SUM)
+    unasked = _unless_refused(endpoint, _SUM)
     if not (unasked and unasked.thought):
         return endpoint
-    told = _trial(endpoint, replace(_SUM, thinking=False))
+    told = _unless_refused(endpoint, replace(_SUM, thinking=False))
     # A server may hide a thought that it cannot prevent. The reply then has more tokens than its text could hold.
     obeys = told and not told.thought and (told.new_tokens or 0) <= len(told.text.encode(errors="replace")) + 8
     return replace(endpoint, thinks="unless told" if obeys else "always")
@@ -127,15 +127,15 @@ def _with_thinking_off(endpoint: Endpoint) -> Endpoint:
 
 def takes_any_name(endpoint: Endpoint) -> bool:
     """Whether the name chooses nothing. One that the server itself gives in its reply is right all the same."""
-    if not _trial(replace(endpoint, name="no-such-model"), _HELLO):
+    if not _unless_refused(replace(endpoint, name="no-such-model"), _HELLO):
         return False
     outcome = _attempt(replace(endpoint, stream=False), _HELLO)  # MiniMind's stream does not name its model.
     return isinstance(outcome, Failure) or outcome.model != endpoint.name
 
 
-def has_own_top_k(greeting: Greeting) -> bool:
+def has_own_top_k(handshake: Handshake) -> bool:
     """MiniMind's server samples from 50 tokens and Ollama from 40. Neither reads a field for it."""
-    endpoint, outcome = greeting
+    endpoint, outcome = handshake
     return "top_p" in endpoint.greedy or (isinstance(outcome, Completion) and outcome.system == "fp_ollama")
 
 
@@ -162,7 +162,7 @@ def why_blind(endpoint: Endpoint) -> str:
         if red.prompt_tokens and blue.prompt_tokens:
             # The two are of one size, and the noisy one's file is far longer.
             if blue.prompt_tokens > red.prompt_tokens + _CACHE_SLACK:
-                return "the server read a trial picture's file as text"
+                return "the server read a test picture's file as text"
             without = ask().prompt_tokens or red.prompt_tokens
             if red.prompt_tokens - without >= _FEWEST_PICTURE_TOKENS:
                 return ""
@@ -170,10 +170,10 @@ def why_blind(endpoint: Endpoint) -> str:
         if are_named or (red.text != blue.text and red.text == ask(_picture(0, noise=1)).text):
             return ""
     except Failure as failure:
-        return f"a trial picture failed ({failure.cause})"
+        return f"a test picture failed ({failure.cause})"
     except MALFORMED:
-        return "the server's reply to a trial picture is malformed"
-    return "nothing shows that a trial picture reached the model: it added too few tokens, and did not change the reply"
+        return "the server's reply to a test picture is malformed"
+    return "nothing shows that a test picture reached the model: it added too few tokens, and did not change the reply"
 
 
 def _picture(channel: int, noise: int) -> Picture:
@@ -181,14 +181,14 @@ def _picture(channel: int, noise: int) -> Picture:
 
     draws = random.Random(0)
     pixels = bytes(200 * (at % 3 == channel) + draws.randrange(noise) for at in range(3 * _SIZE[0] * _SIZE[1]))
-    return Picture("trial", lambda: encode(Image.frombytes("RGB", _SIZE, pixels)))
+    return Picture("self-check", lambda: encode(Image.frombytes("RGB", _SIZE, pixels)))
 
 
 def why_not_plain(endpoint: Endpoint) -> str:
     """Empty if plain text reaches the model as it is. Ollama puts a chat model's template around it."""
     outcome = _attempt(endpoint, _PLAIN)
     if isinstance(outcome, Failure):
-        return "" if outcome.may_pass else f"the server refused a trial of plain text ({outcome.cause})"
+        return "" if outcome.may_pass else f"the server refused a test of plain text ({outcome.cause})"
     if (outcome.prompt_tokens or 0) > _MOST_PLAIN_TOKENS:
         return f"the server puts a template around plain text (one letter became {outcome.prompt_tokens} tokens)"
     return ""

@@ -172,7 +172,7 @@ def test_every_tensor_is_accounted_for(tmp_path, cli, change, message):
 
 def test_a_tokenizer_of_another_generation_is_refused(tmp_path, llm):
     model = making.clone(tmp_path, making.minimind_weights("2"), "T3")
-    with pytest.raises(VlmevalError, match=r"minimind-3's \(T3\), but the weights are MiniMind2's"):
+    with pytest.raises(VlmevalError, match=r"minimind-3.*T3.*MiniMind2"):
         info(model)
     assert "T3" in info(model, assume={"tokenizer": "T3"}).detected["tokenizer"]
     making.tokenizer("T2").save_pretrained("older")
@@ -197,12 +197,14 @@ def test_p16_merges_each_two_by_two_block(tmp_path):
     making.encoder(tmp_path / "model/siglip2-base-p16-256-ve", patch=16)
     model = making.clone(tmp_path, making.minimind_weights() | making.projector(inputs=64))
     with open_model(model, Settings()) as backend, torch.no_grad():
-        eyes, image = backend.model.eyes, open_picture(picture())
-        rows = eyes.encoder(**eyes.image_processor(images=image, return_tensors="pt")).last_hidden_state[0]
+        vision_tower, image = backend.model.vision_tower, open_picture(picture())
+        rows = vision_tower.encoder(
+            **vision_tower.image_processor(images=image, return_tensors="pt")
+        ).last_hidden_state[0]
         blocks = [
             torch.cat([rows[32 * y + 2 * x + step] for step in (0, 1, 16, 17)]) for y in range(8) for x in range(8)
         ]
-        assert torch.allclose(eyes(image), eyes.projector(torch.stack(blocks)), atol=1e-5)
+        assert torch.allclose(vision_tower(image), vision_tower.projector(torch.stack(blocks)), atol=1e-5)
 
 
 class RunsCode:

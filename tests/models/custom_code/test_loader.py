@@ -57,7 +57,7 @@ def test_a_change_that_no_tensor_shows(tmp_path, change):
     checkpoint = fork(tmp_path, CHANGES[change])
     expected = by_forward(live(checkpoint))
     assert by_us(checkpoint, model_class=TEXT_CLASS) == expected
-    assert path_of(checkpoint, model_class=TEXT_CLASS) == "plain: the model has its own code"
+    assert path_of(checkpoint, model_class=TEXT_CLASS).startswith("plain:")
     assert remedies(checkpoint) == [{"model_class": "auto"}, {"model_class": "stock"}]
     assert by_us(checkpoint, model_class="auto") == expected
     assert by_us(checkpoint, model_class="stock") == by_forward(live(fork(tmp_path / "baseline"))) != expected
@@ -216,7 +216,7 @@ def test_a_live_model_runs_its_own_code_and_is_left_as_it_was(tmp_path):
 def test_no_code_runs_unless_it_is_named(tmp_path):
     checkpoint = fork(tmp_path, ("class Norm(", "raise SystemExit('It ran')\nclass Norm("))
     assert vlmeval.evaluate(checkpoint, making.choice_questions(tmp_path), trust_remote_code=True).flat()
-    with pytest.raises(VlmevalError, match="cannot be imported: SystemExit: It ran"):
+    with pytest.raises(VlmevalError, match="SystemExit: It ran"):
         by_us(checkpoint, model_class=TEXT_CLASS)
 
 
@@ -224,7 +224,7 @@ def test_no_code_runs_unless_it_is_named(tmp_path):
     ("options", "message"),
     [
         ({"model_class": "TinyForCausalLM"}, "takes auto, stock or FILE.py:CLASS"),
-        ({"model_class": "model/gone.py:Tiny"}, "neither here nor around the checkpoint"),
+        ({"model_class": "model/gone.py:Tiny"}, "neither here"),
         ({"model_class": "model/model_minimind.py:TinyForCausalLm"}, "TinyForCausalLM"),
         ({"model_class": TEXT_CLASS, "model_config": {"rope_thata": 1}}, "no setting rope_thata.*rope_theta"),
         ({"model_class": TEXT_CLASS, "model_config": {"hidden_size": 64}}, "another shape"),

@@ -10,7 +10,7 @@ from tokenizers import processors
 from torch.nn import functional as F
 
 from vlmeval import Picture, VlmevalError
-from vlmeval.models.local.vision_checks import sight
+from vlmeval.models.local.vision_checks import check_vision
 from vlmeval.models.opening import open_model
 from vlmeval.records import Message, Request
 from vlmeval.settings import Settings
@@ -284,7 +284,7 @@ def test_a_tokenizers_own_bos_is_left_out_as_in_training(tmp_path):
 
 def test_the_smoke_test_sees_every_square(tmp_path):
     with open_model(save(tmp_path), Settings(dtype="bfloat16")) as backend:
-        seen = sight(backend.prompter, generate("Why?", 1, shown(noise(40, 9))))
+        seen = check_vision(backend.prompter, generate("Why?", 1, shown(noise(40, 9))))
     assert seen.placeholders == seen.features == 16 and seen.finite
 
 
