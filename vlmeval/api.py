@@ -89,7 +89,7 @@ class Workload:
         self._defaults: dict[bool, list[Selection]] = {}
         self.sandbox = _sandbox(self._named, settings)
         if self._named:
-            check_options(self._named, settings.given())
+            check_options(self._named, settings)
 
     def selections(self, sees: bool) -> list[Selection]:
         """The named tasks. With none named, the built-in ones that suit a model that sees, or one that does not."""
@@ -100,7 +100,7 @@ class Workload:
             if self.settings.method:  # Every closed question is then asked in that way, and once is enough.
                 tasks = [task for task in tasks if not _is_ranked_twin(task, tasks)]
             self._defaults[sees] = select_all(tasks, self.settings)
-            check_options(self._defaults[sees], self.settings.given())
+            check_options(self._defaults[sees], self.settings)
         return self._defaults[sees]
 
     def asking(self, sees: bool) -> Settings:
@@ -192,7 +192,7 @@ def _read_predictions(name: TaskName, file: Path, settings: Settings) -> tuple[S
         selections = select_all(catalog.resolve([name], for_task, need_pictures=False), for_task, need_pictures=False)
     if len(selections) != 1 or selections[0].method != "generate":
         raise VlmevalError(f"Predictions are replies, so they need one task that generates, which {name} is not.")
-    check_options(selections, for_task.given())
+    check_options(selections, for_task)
     [selection] = selections
     items = selection.samples if selection.task.streamed_categories else selection.everything()  # No more downloads.
     for_replies = replace(settings, sheet=None if sheet else settings.sheet)

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from vlmeval import notices
 from vlmeval.errors import VlmevalError, first_line, refuse_all, suggestion
-from vlmeval.options import FileOptions
+from vlmeval.options import FileOptions, refuse_idle
+from vlmeval.options.scopes import Case
 from vlmeval.task import FileTask, Source, Suite, Task
 
 TaskName = str | os.PathLike[str] | Task
@@ -148,8 +149,8 @@ def _refuse_idle_options(tasks: list[FileTask], paths: Iterable[Path], options: 
         task.method not in ("perplexity", "text_loss") for task in tasks
     ):
         refuse_all([f"--metric {options.metric} cannot apply to {task.unfit_metric}" for task in tasks])
-    if options.sheet and tasks and not any(path.suffix.lower() == ".xlsx" for path in paths):
-        raise VlmevalError("--sheet is for workbooks, and there is none here. Leave it out.")
+    if tasks and not any(path.suffix.lower() == ".xlsx" for path in paths):
+        refuse_idle(options, Case.NO_WORKBOOK)
 
 
 def _resolve(name: TaskName, options: FileOptions, need_pictures: bool) -> list[Task]:

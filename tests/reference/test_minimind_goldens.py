@@ -56,7 +56,7 @@ def test_log_probabilities_and_greedy_tokens(shared, fixture, plain):
                 own_attention = fixture == "minimind2-moe" and transformers.__version__.startswith("4.")
                 sharing = "branched" if own_attention else "shared"
                 assert backend.execution()["path"].startswith("plain" if plain else sharing)
-                prepare = [Preparer(Prompter(backend.model, bos), backend.model.eyes) for bos in (False, True)]
+                prepare = [Preparer(Prompter(backend.model, bos), backend.model.vision_tower) for bos in (False, True)]
                 for case in run["cases"]:
                     work = prepare[case.get("bos", False)](request_for(case, folder))
                     ids = work.spans[0].ids

@@ -83,7 +83,7 @@ def _open(label: str, folder: RunFolder, only: Collection[str], known: KnownSamp
         try:
             scored = score_task(folder, name, known=known)
             if len(unanswered(scored)) == len(scored.samples):
-                raise Unscorable(notices.NOTHING_ANSWERED())
+                raise Unscorable(notices.TEXT(text="Every item failed."))
             # Prompts alone have no score, so what their replies are like is compared instead.
             tasks[name] = scored if scored.scorer.metrics else scored.described()
         except Unscorable as error:
@@ -171,7 +171,7 @@ def scored_by_one_rule(runs: Sequence[Run], allow_different: bool) -> tuple[list
             # A file's metrics have their own check, and so has a task that is now asked in another way.
             if not changes or (ours.from_file and theirs.from_file) or ours.protocol.method != theirs.protocol.method:
                 continue
-            problem = notices.SCORED_DIFFERENTLY(task=name, first=run.label, second=last.label, changes=changes)
+            problem = f"{name}: scored differently for {run.label} and {last.label} ({changes})."
             if ours.summary != theirs.summary:
                 raise VlmevalError(f"{problem} They are two tasks of one name. Run the same one for both.")
             if not allow_different:
@@ -180,7 +180,7 @@ def scored_by_one_rule(runs: Sequence[Run], allow_different: bool) -> tuple[list
                     "Or repeat the older run's command, which scores its stored answers by today's rule."
                 )
             run.tasks[name] = score_task(run.folder, name, find_scorer(theirs)[0])
-            found.append(notices.SCORED_ALIKE(difference=problem, run=last.label))
+            found.append(notices.SCORED_ALIKE(task=name, first=run.label, second=last.label, changes=changes))
     return runs, found
 
 
@@ -196,14 +196,13 @@ def check_alike(runs: Sequence[Run], allow_different: bool) -> list[Notice]:
                 )
     if not allow_different:
         refuse_all([f"{problem} {_remedy(problem)}" for problem in notices.merged_by_task(unlike)])
-    overridden = [notices.COMPARED_ANYWAY(difference=problem) for problem in unlike]
     failures = [
         notices.FAILED_IN_RUN(count=scored.failures, task=name, run=run.label)
         for run in runs
         for name, scored in run.tasks.items()
         if scored.failures
     ]
-    return [*_about_models(runs), *overridden, *failures, *(notice for run in runs for notice in run.left_out)]
+    return [*_about_models(runs), *unlike, *failures, *(notice for run in runs for notice in run.left_out)]
 
 
 def _changes(first: Signature, second: Signature) -> str:
@@ -227,7 +226,7 @@ def _about_models(runs: Sequence[Run]) -> list[Notice]:
     for run in runs:
         for notice in run.model.serious_notices:
             labels[notice].append(run.label)
-    return [notices.ABOUT_RUNS(runs=", ".join(names), warning=notice) for notice, names in labels.items()]
+    return [notices.TEXT(text=f"{', '.join(names)}: {notice}") for notice, names in labels.items()]
 
 
 def aligned(first: Scored, second: Scored) -> tuple[Scored, Scored]:

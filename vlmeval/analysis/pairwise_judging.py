@@ -185,9 +185,9 @@ def _cautions(faults: dict[str, Estimate], responses: Sequence[Response]) -> Ite
     position = faults.get("picks_first_shown")
     if position and position.value is not None and (_is_uneven(position) or position.value in (0, 1)):
         if position.value > 0.5:
-            yield notices.PREFERS_FIRST(share=position.value)
+            yield notices.POSITION_BIAS(reply="the reply shown first", share=position.value)
         else:
-            yield notices.PREFERS_SECOND(share=1 - position.value)
+            yield notices.POSITION_BIAS(reply="the reply shown second", share=1 - position.value)
     length = faults.get("longer_reply_wins")
     if length and length.value is not None and _is_uneven(length):
         yield notices.LENGTH_BIAS(share=length.value)

@@ -162,7 +162,7 @@ def unanswered(*runs: Scored) -> set[str]:
 def _require_answers(header: TaskHeader, items: Sequence[Item], journal: Mapping[str, Response]) -> None:
     keys = {key for item in items for key in item.keys.all()}
     if missing := len(keys - journal.keys()):
-        cause = header.failure or notices.UNFINISHED()
+        cause = header.failure or "The run did not finish."
         raise Unscorable(notices.ANSWERS_MISSING(cause=cause, count=missing, total=len(keys)))
 
 

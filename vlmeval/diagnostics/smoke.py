@@ -109,12 +109,12 @@ def _repeats(backend: Backend, request: Request, response: Response) -> Check:
 
 
 def _picture_checks(backend: Any, request: Request) -> Iterator[Check]:
-    from vlmeval.models.local.vision_checks import sight
+    from vlmeval.models.local.vision_checks import check_vision
 
     loaded = "Encoder and projector are loaded"
     matching = "Placeholders match features"
     try:
-        seen = sight(backend.prompter, request)
+        seen = check_vision(backend.prompter, request)
     except (ItemError, ValueError, RuntimeError) as error:
         yield from (Check(name, False, f"{first_line(error)}.") for name in (loaded, matching))
         return

@@ -2,7 +2,6 @@
 
 import re
 
-from vlmeval.languages import english
 from vlmeval.records import Sample
 from vlmeval.scoring.extraction.numerals import as_number
 from vlmeval.scoring.extraction.text import CJK
@@ -11,7 +10,7 @@ from vlmeval.scoring.extraction.yes_no import as_yes_or_no
 WORDS = {"latin": "[A-Za-z]{2,}", "chinese": f"[{CJK}]", "other": "[\u0400-\u0e7f\u3040-\u30ff\uac00-\ud7af]"}
 FOREIGN = "in_another_language"
 """The count of such replies. It is NaN, like all the others, where they were too many to measure anything."""
-NEEDS = english("replies in the language of the references")
+NEEDS = "replies in the language of the references"
 
 
 def script_of(text: str) -> str:

@@ -401,6 +401,10 @@ class TaskResult(Record, frozen=True, kw_only=True):
         return _with_blind(self.blind, self.controls)
 
     @property
+    def file(self) -> str:  # STAND-IN for the typed field. Do not apply.
+        return str(self.summary).removeprefix("Your file ") if str(self.summary).startswith("Your file ") else ""
+
+    @property
     def headline(self) -> str:
         return headline(self.metrics)
 

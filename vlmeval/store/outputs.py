@@ -179,6 +179,7 @@ class Contamination(Record, frozen=True, kw_only=True):
     metric: str
     scores: dict[str, PartScore]
     """A run's, on all, clean and flagged items."""
+    run_is_partial: bool
 
 
 # smoke.json
@@ -187,7 +188,8 @@ class Contamination(Record, frozen=True, kw_only=True):
 class Check(Record, frozen=True):
     name: str
     passed: bool
-    reason: str
+    reason: str | Notice
+    """smoke.json has its English."""
 
 
 class SmokeReply(Record, frozen=True, kw_only=True):

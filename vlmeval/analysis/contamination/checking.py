@@ -50,11 +50,8 @@ def check(
     ]
     if model:
         items = [replace(item, min_k=value) for item, value in zip(items, _min_k(model, texts, options), strict=True)]
-        found.append(notices.MIN_K_PROVES_NOTHING())
     if task.hide_items:
         items = list(map(_without_text, items))
-    if scored:
-        found += [notices.RUN_IS_PARTIAL(reason=reason) for reason in scored.header.partial_reasons]
     return Contamination(
         task=task.name,
         searched=bool(files),
@@ -62,6 +59,7 @@ def check(
         notices=found,
         metric=scored.scorer.metrics[0].name if scored else "",
         scores=_split_score(scored, items) if scored else {},
+        run_is_partial=bool(scored and scored.header.partial_reasons),
     )
 
 
@@ -140,7 +138,6 @@ def _search(
         found.append(notices.CORPUS_HAS_NO_PICTURES())
     if pictures.unreadable:
         found.append(notices.PICTURES_UNREAD(count=pictures.unreadable))
-    found.append(notices.OVERLAP_FINDS_COPIES())
     return evidence
 
 

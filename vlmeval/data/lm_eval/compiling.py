@@ -18,7 +18,6 @@ from vlmeval.data.lm_eval.config import (
     with_includes,
 )
 from vlmeval.errors import VlmevalError, first_line, suggestion
-from vlmeval.languages import english
 from vlmeval.options import FileOptions
 from vlmeval.records import Response, Sample
 from vlmeval.scoring import filters
@@ -126,7 +125,7 @@ def _joined(group: Config, members: list[Task]) -> Task:
     return replace(
         first,
         name=name,
-        summary=english("An lm-eval group of {count} tasks", count=len(members)),
+        summary="An lm-eval group",
         **items,
         scorer=first.scorer if _by_size(group) else filters.unweighted(first.scorer),
         shots=first.shots and replace(first.shots, **examples),
@@ -172,7 +171,7 @@ def _task(config: Config, folder: Path, options: FileOptions) -> Task:
     until = decoding.get("until", config.get("fewshot_delimiter", "\n\n"))
     return Task(
         str(config["task"]),
-        english("An lm-eval task"),
+        "An lm-eval task",
         sources,
         _maker(config, split, folder, options),
         _scorer(config, kind, options),

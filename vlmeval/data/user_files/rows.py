@@ -14,7 +14,6 @@ from vlmeval.data.picture_cells import PictureCells
 from vlmeval.data.tables import Table, TableRow, column_key
 from vlmeval.data.user_files.roles import ROLES, Columns, is_empty
 from vlmeval.errors import refuse_all
-from vlmeval.languages import english
 from vlmeval.notices import Notice
 from vlmeval.options import FileOptions
 from vlmeval.records import Picture, Sample
@@ -55,7 +54,7 @@ class UserFile:
 
     def task(self, samples: list[Sample], scorer: Scorer, **fields: Any) -> FileTask:
         refuse_all(self.problems)
-        summary = english("Your file {name}", name=self.path.name)
+        summary = f"Your file {self.path.name}"
         return FileTask(self.path.stem, summary, (), lambda: samples, scorer, from_file=True, **fields)
 
     def samples(self, make: Callable[[str, TableRow], Sample]) -> list[Sample]:
