@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from text_tasks.letters import BY_FILTER
 from vlmeval import Metric, Response, Sample, Score, Scorer, Shots, Source, Task, scorer
 
 SOURCE = Source("openai/gsm8k", "main", columns=("question", "answer"))
@@ -38,7 +39,7 @@ TASK = Task(
     "School maths word problems",
     (SOURCE,),
     samples,
-    Scorer(score, (*_MATCH.metrics, Metric.mean(FLEXIBLE), Metric.mean(STRICT))),
+    Scorer(score, (*_MATCH.metrics, *(Metric.mean(name, description=BY_FILTER) for name in (FLEXIBLE, STRICT)))),
     size=1319,
     max_new_tokens=256,
     stops=("Question:", "</s>", "<|im_end|>"),

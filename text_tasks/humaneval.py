@@ -60,7 +60,7 @@ TASK = Task(
     "Python functions, run against tests",
     (Source("openai/openai_humaneval", "openai_humaneval", columns=_COLUMNS),),
     samples,
-    Scorer(score, (Metric.mean("pass@1"),)),
+    Scorer(score, (Metric.mean("pass@1", description="The chance that at least one of so many replies is right."),)),
     size=164,
     max_new_tokens=1024,
     stops=("\nclass", "\ndef", "\n#", "\nif", "\nprint"),

@@ -8,6 +8,7 @@ from string import ascii_uppercase
 from vlmeval import Metric, Response, Sample, Score, Scorer, scorer
 
 _CHOICE = scorer("choice")
+BY_FILTER = "The share right, with the answer taken by the lm-eval filter that is named after the comma."
 _CONCLUSION = 200  # Characters at the end of a reply.
 
 
@@ -50,4 +51,5 @@ def by_first_match(metric: str, pattern: str) -> Scorer:
         counts = {metric: int(theirs == right), "match": ours.counts["acc"], "chance": 1 / len(choices)}
         return replace(ours, counts=counts)
 
-    return Scorer(score, (Metric.mean("match", chance="chance"), Metric.mean(metric, chance="chance")))
+    published = Metric.mean(metric, chance="chance", description=BY_FILTER)
+    return Scorer(score, (Metric.mean("match", chance="chance"), published))

@@ -37,5 +37,6 @@ TASK = Task(
     max_new_tokens=256,
     stops=("</s>",),
     subtask_axis="subject",
+    subtask_suffix="_generative",
     citation="Gema et al. 2024, arXiv:2406.04127",
 )

@@ -96,12 +96,21 @@ TASK = Task(
     Scorer(
         score,
         (
-            Metric.mean("chair_s", higher_is_better=False),
             Metric.mean(
-                "chair_i", "false_mentions", "mentions", higher_is_better=False, needs="a mention of an object"
+                "chair_s",
+                higher_is_better=False,
+                description="The share of descriptions that name an absent object. Lower is better.",
             ),
-            Metric.mean("recall", "found", "present"),
-            Metric.mean("length", kind="number", higher_is_better=None),
+            Metric.mean(
+                "chair_i",
+                "false_mentions",
+                "mentions",
+                higher_is_better=False,
+                needs="a mention of an object",
+                description="The share of named objects that are absent. Lower is better.",
+            ),
+            Metric.mean("recall", "found", "present", description="The share of the pictures' objects that are named."),
+            Metric.mean("length", kind="number", higher_is_better=None, description="Words in a description."),
         ),
     ).in_one_language(),
     size=500,

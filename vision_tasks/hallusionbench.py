@@ -7,6 +7,8 @@ from vision_tasks.common import Rows, lmms, question, yes_or_no
 from vlmeval import Sample, Task, scorer
 
 _PLACE = ("category", "subcategory", "set_id", "figure_id", "question_id")
+_BY_FIGURE = "The share of figures with every question right."
+_BY_QUESTION = "The share of questions right on every version of their figure."
 
 
 def samples(rows: Rows) -> Iterator[Sample]:
@@ -25,8 +27,8 @@ TASK = Task(
     (lmms("HallusionBench", "image", *_PLACE, "question", "gt_answer"),),
     samples,
     scorer("yes_no")
-    .with_groups("figure_accuracy", lambda sample: (sample.group, sample.extra["figure"]))
-    .with_groups("question_accuracy", lambda sample: (sample.group, sample.extra["asked"])),
+    .with_groups("figure_accuracy", lambda sample: (sample.group, sample.extra["figure"]), _BY_FIGURE)
+    .with_groups("question_accuracy", lambda sample: (sample.group, sample.extra["asked"]), _BY_QUESTION),
     size=951,
     max_new_tokens=128,
     as_reply=True,

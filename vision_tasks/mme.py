@@ -30,7 +30,7 @@ def official(sample: Sample, reply: str) -> str | None:
 
 def _points(yes_no: Scorer) -> Scorer:
     """A subtask scores its accuracy plus its share of pairs with both right, times 100."""
-    paired = yes_no.with_groups("pair_accuracy")
+    paired = yes_no.with_groups("pair_accuracy", description="The share of pictures with both questions right.")
 
     def finish(samples: Sequence[Sample], scores: list[Score]) -> list[Score]:
         assert paired.finish
@@ -43,17 +43,26 @@ def _points(yes_no: Scorer) -> Scorer:
             scored.append(score.adding({"points": points, f"{subtask}_points": points, f"{subtask}_items": 1}))
         return scored
 
-    def total(name: str, subtasks: tuple[str, ...]) -> Metric:
+    def total(name: str, subtasks: tuple[str, ...], description: str) -> Metric:
         def compute(totals: Mapping[str, Any]) -> Any:
             return sum(totals[f"{subtask}_points"] / totals[f"{subtask}_items"] for subtask in subtasks)
 
         chance = _CHANCE_POINTS * len(subtasks)
-        return Metric(name, compute, "number", lambda _: chance, needs="every subtask that it sums")
+        return Metric(
+            name, compute, "number", lambda _: chance, needs="every subtask that it sums", description=description
+        )
 
-    points = Metric("points", lambda totals: totals["points"] / totals["n"], chance=lambda _: _CHANCE_POINTS, top=200)
+    points = Metric(
+        "points",
+        lambda totals: totals["points"] / totals["n"],
+        chance=lambda _: _CHANCE_POINTS,
+        top=200,
+        description="Accuracy plus pair accuracy, out of 200.",
+    )
     shown = [metric for metric in paired.metrics if metric.name in ("accuracy", "pair_accuracy", "yes_ratio")]
-    metrics = (points, total("perception", PERCEPTION), total("cognition", COGNITION), *shown)
-    return Scorer(paired.score, metrics, finish, marked_by="accuracy")
+    perception = total("perception", PERCEPTION, "The points of the ten perception subtasks, summed.")
+    cognition = total("cognition", COGNITION, "The points of the four cognition subtasks, summed.")
+    return Scorer(paired.score, (points, perception, cognition, *shown), finish, marked_by="accuracy")
 
 
 TASK = Task(

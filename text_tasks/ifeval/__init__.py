@@ -58,10 +58,21 @@ def score(sample: Sample, response: Response) -> Score:
 
 
 _METRICS = (
-    Metric.mean("prompt_level_strict_acc"),
-    Metric.mean("inst_level_strict_acc", per="instructions"),
-    Metric.mean("prompt_level_loose_acc"),
-    Metric.mean("inst_level_loose_acc", per="instructions"),
+    Metric.mean("prompt_level_strict_acc", description="The share of replies that follow all their instructions."),
+    Metric.mean(
+        "inst_level_strict_acc",
+        per="instructions",
+        description="The share of instructions followed. The `followed` rows give it for each kind.",
+    ),
+    Metric.mean(
+        "prompt_level_loose_acc",
+        description="All followed, if a first or last line or Markdown's asterisks may be left out.",
+    ),
+    Metric.mean(
+        "inst_level_loose_acc",
+        per="instructions",
+        description="The share of instructions followed, with the same leniency.",
+    ),
     # Metrics and not categories: a category's score would take in the other instructions of its prompts.
     *(Metric.mean(f"followed_{_short(kind)}", per=f"asked_{_short(kind)}") for kind in CHECKS),
 )

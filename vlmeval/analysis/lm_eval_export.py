@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from vlmeval import catalog
 from vlmeval.analysis.estimates import by_category, tally
 from vlmeval.analysis.scored import Scored, Unscorable, score_task
 from vlmeval.scoring.statistics import standard_error
 from vlmeval.store.folder import RunFolder
 from vlmeval.store.format import RunResults, TaskHeader, TaskResult
+from vlmeval.task import Task
 
 _SECTIONS = ("results", "groups", "group_subtasks", "configs", "versions", "n-shot", "higher_is_better", "n-samples")
-_GENERATIVE = "_generative"
 
 
 def lm_eval_results(folder: RunFolder, results: RunResults) -> dict[str, Any]:
@@ -46,7 +47,7 @@ def lm_eval_results(folder: RunFolder, results: RunResults) -> dict[str, Any]:
 
 
 def _subtasks(scored: Scored) -> dict[str, list[int]]:
-    """An exam's subjects under lm-eval's names, such as `cmmlu_anatomy`, with their items."""
+    """An exam's subjects under lm-eval's names, with their items."""
     subjects = by_category(scored.samples).get(scored.header.subtask_axis, {})
     subtasks = {_subtask_name(scored.header, subject): members for subject, members in subjects.items()}
     subtasks.pop(scored.header.name, None)  # One subject, run alone, is no group.
@@ -54,12 +55,11 @@ def _subtasks(scored: Scored) -> dict[str, list[int]]:
 
 
 def _subtask_name(header: TaskHeader, subject: str) -> str:
-    """lm-eval's `mmlu_redux_generative` holds `mmlu_redux_anatomy_generative`. A YAML group names its own members."""
-    group = header.subtask_prefix
-    if group.endswith(_GENERATIVE) and not header.from_yaml:
-        return f"{group.removesuffix(_GENERATIVE)}_{subject}{_GENERATIVE}"
-    prefix = f"{group}_"
-    return prefix + subject.removeprefix(prefix)
+    """A YAML group names its own members."""
+    task = catalog.registered().get(header.name)
+    suffix = task.subtask_suffix if isinstance(task, Task) and not header.from_yaml else ""
+    prefix = header.subtask_prefix.removesuffix(suffix) + "_"
+    return prefix + subject.removeprefix(prefix) + suffix
 
 
 def _sections(entry: str, task: TaskResult, scored: Scored, members: Sequence[int]) -> dict[str, Any]:

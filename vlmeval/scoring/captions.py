@@ -121,10 +121,33 @@ def _meteor(t: Totals) -> Any:
 CAPTION = Scorer(
     _score,
     (
-        Metric.mean("cider", kind="number", needs="more than one picture, since its word weights come from the corpus"),
-        *(Metric(f"bleu_{order}", functools.partial(_bleu, order), "fraction") for order in (4, 3, 2, 1)),
-        Metric.mean("rouge_l", kind="fraction"),
-        Metric("meteor", _meteor, "fraction", needs="English captions, and a Java that can run its program"),
+        Metric.mean(
+            "cider",
+            kind="number",
+            needs="more than one picture, since its word weights come from the corpus",
+            description="Agreement with people's captions, giving rare words more weight.",
+        ),
+        *(
+            Metric(
+                f"bleu_{order}",
+                functools.partial(_bleu, order),
+                "fraction",
+                description="The overlap of runs of words with people's captions.",
+            )
+            for order in (4, 3, 2, 1)
+        ),
+        Metric.mean(
+            "rouge_l",
+            kind="fraction",
+            description="The longest sequence of words shared with the reference. It is an overlap, and no accuracy.",
+        ),
+        Metric(
+            "meteor",
+            _meteor,
+            "fraction",
+            needs="English captions, and a Java that can run its program",
+            description="The overlap with people's captions, allowing stems and synonyms.",
+        ),
     ),
     _finish,
     marked_by="",

@@ -9,17 +9,26 @@ from vlmeval.scoring.extraction.numbers import read_number
 from vlmeval.scoring.extraction.phrases import read_mention
 from vlmeval.scoring.extraction.result import NOTHING, Extraction
 from vlmeval.scoring.extraction.yes_no import as_yes_or_no, read_yes_no
-from vlmeval.scoring.metrics import Metric, Score, Scorer
+from vlmeval.scoring.metrics import ACCURACY, SHARE_RIGHT, Metric, Score, Scorer
 
 Reader = Callable[[Sample, str], str | None]
 """Takes a sample and its reply, and gives the answer, or None if there is none to be read."""
 
 _YES_NO_METRICS = (
-    Metric.mean("accuracy", chance="chance"),
-    Metric.mean("precision", "true_yes", "said_yes"),
-    Metric.mean("recall", "true_yes", "gold_yes"),
-    Metric("f1", lambda t: 2 * t["true_yes"] / (t["said_yes"] + t["gold_yes"])),
-    Metric.mean("yes_ratio", "said_yes", higher_is_better=None),
+    Metric.mean("accuracy", chance="chance", description=SHARE_RIGHT),
+    Metric.mean("precision", "true_yes", "said_yes", description="Of the items answered yes, the share that were yes."),
+    Metric.mean("recall", "true_yes", "gold_yes", description="Of the items that were yes, the share answered yes."),
+    Metric(
+        "f1",
+        lambda t: 2 * t["true_yes"] / (t["said_yes"] + t["gold_yes"]),
+        description="The harmonic mean of precision and recall.",
+    ),
+    Metric.mean(
+        "yes_ratio",
+        "said_yes",
+        higher_is_better=None,
+        description="The share of replies that say yes. Far above the data's share, it shows a habit.",
+    ),
 )
 
 
@@ -81,11 +90,13 @@ def _among_choices(read: Callable[[Sample, str], Extraction]) -> Scorer:
         counts = {"acc": int(reading.answer == sample.choices[sample.gold]), "chance": 1 / len(sample.choices)}
         return Score(counts, reading.answer, reading)
 
-    return Scorer(score, (Metric.mean("acc", chance="chance"),))
+    return Scorer(score, (ACCURACY,))
 
 
 ONE_OF = _among_choices(_read_word)
-_ROTATED = choice().with_groups("circular_acc")
+_ROTATED = choice().with_groups(
+    "circular_acc", description="The share of questions answered rightly in every rotation of their options."
+)
 CIRCULAR = replace(_ROTATED, metrics=_ROTATED.metrics[::-1], marked_by="acc")
 """A question counts only if it is answered rightly in every rotation of its options."""
 
@@ -98,4 +109,4 @@ def _score_several(sample: Sample, response: Response) -> Score:
     return Score(counts, reading.answer, reading)
 
 
-SEVERAL = Scorer(_score_several, (Metric.mean("acc", chance="chance"),))
+SEVERAL = Scorer(_score_several, (ACCURACY,))

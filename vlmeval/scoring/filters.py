@@ -8,6 +8,7 @@ from typing import Any
 
 from vlmeval.records import Response, Sample
 from vlmeval.scoring.metrics import Metric, Score, Scorer, Totals, named
+from vlmeval.scoring.open_ended import EXACT_MATCH
 
 Options = Mapping[str, Any]
 MATCH_OPTIONS = ("ignore_case", "ignore_punctuation", "ignore_numbers", "regexes_to_ignore")
@@ -26,11 +27,18 @@ AGGREGATIONS = {
 }
 MATCH, UNWEIGHTED = "lm-eval", "unweighted"
 """The scorers' names."""
+_FILTERED = "The share right, with the answer taken by the lm-eval filter that is named after the comma."
 _INVALID = "[invalid]"
 
 
 def metric_name(metric: str, pipeline: Options) -> str:
     return metric if pipeline["name"] == "none" else f"{metric},{pipeline['name']}"
+
+
+def pipeline_metric(metric: str, pipeline: Options, unfiltered: str = "", **options: Any) -> Metric:
+    """`unfiltered` describes it where the pipeline is lm-eval's `none`."""
+    name = metric_name(metric, pipeline)
+    return Metric.mean(name, description=unfiltered if name == metric else _FILTERED, **options)
 
 
 def apply(pipeline: Options, text: str) -> str:
@@ -66,7 +74,9 @@ def exact_match(pipelines: list[dict[str, Any]], options: Options) -> Scorer:
         read = next((answer for answer in answers.values() if answer.strip() and answer != _INVALID), None)
         return Score({name: int(fold(answer) in golds) for name, answer in answers.items()}, read)
 
-    metrics = tuple(Metric.mean(metric_name("exact_match", pipeline)) for pipeline in pipelines)
+    metrics = tuple(
+        pipeline_metric("exact_match", pipeline, EXACT_MATCH.metrics[0].description) for pipeline in pipelines
+    )
     return named(Scorer(score, metrics), MATCH, {"pipelines": pipelines, "matching": options})
 
 

@@ -122,10 +122,31 @@ def _length_correlation(t: Totals) -> Any:
 GRADE = Scorer(
     _score_grade,
     (
-        Metric("judge_score", lambda t: t["grade"] / (t["judged"] - t["unreadable"]), top=10, needs=_NEEDS_JUDGE),
-        Metric.mean("judge_score_of_read", "y", "read", top=10),
-        Metric.mean("judge_unreadable", "unreadable", "judged", higher_is_better=None),
-        Metric("judge_length_correlation", _length_correlation, "number", higher_is_better=None, bounds=(-1.0, 1.0)),
+        Metric(
+            "judge_score",
+            lambda t: t["grade"] / (t["judged"] - t["unreadable"]),
+            top=10,
+            needs=_NEEDS_JUDGE,
+            description="A judging model's grade, from 1 to 10. An unread verdict is left out.",
+        ),
+        Metric.mean(
+            "judge_score_of_read", "y", "read", top=10, description="The same grade, without the items that failed."
+        ),
+        Metric.mean(
+            "judge_unreadable",
+            "unreadable",
+            "judged",
+            higher_is_better=None,
+            description="The share of verdicts that could not be read.",
+        ),
+        Metric(
+            "judge_length_correlation",
+            _length_correlation,
+            "number",
+            higher_is_better=None,
+            bounds=(-1.0, 1.0),
+            description="How far the grade follows the reply's length.",
+        ),
     ),
     marked_by="",
 )

@@ -5,15 +5,28 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from vlmeval.records import Response, Sample
 from vlmeval.scoring.extraction.text import CJK
-from vlmeval.scoring.metrics import OFFICIAL, Metric, Score, Scorer, mean_of
+from vlmeval.scoring.metrics import ACCURACY, SHARE_RIGHT, Metric, Score, Scorer, Totals, mean_of
 
 _LN2 = math.log(2)
 _GOLD_METRICS = (
-    Metric.mean("gold_prob", chance="chance", kind="fraction"),
-    Metric.mean("gold_bpb", "gold_bits", "gold_bytes", kind="number", higher_is_better=False),
+    Metric.mean(
+        "gold_prob",
+        chance="chance",
+        kind="fraction",
+        description="The right choice's share of the probability. It moves before accuracy does.",
+    ),
+    Metric.mean(
+        "gold_bpb",
+        "gold_bits",
+        "gold_bytes",
+        kind="number",
+        higher_is_better=False,
+        description="Bits per byte of the right answer. Lower is better.",
+    ),
 )
 
 
@@ -90,7 +103,7 @@ def ranked(scorer: Scorer) -> Scorer:
         return own.adding(_gold_counts(sample, response))
 
     # A published rule for reading replies says nothing about a run that has none.
-    metrics = tuple(metric for metric in scorer.metrics if not metric.name.startswith(OFFICIAL))
+    metrics = tuple(metric for metric in scorer.metrics if not metric.official)
     return Scorer(score, metrics + _GOLD_METRICS, scorer.finish, marked_by=scorer.marked_by)
 
 
@@ -115,25 +128,40 @@ def _bytes(text: str) -> int:
     return len(text.encode(errors="replace"))
 
 
-def _perplexity(name: str, unit: str) -> Metric:
-    return Metric(name, lambda t: math.e ** (-t["loglikelihood"] / t[unit]), "log", higher_is_better=False)
+def _perplexity(name: str, unit: str, description: str) -> Metric:
+    def compute(totals: Totals) -> Any:
+        return math.e ** (-totals["loglikelihood"] / totals[unit])
+
+    return Metric(name, compute, "log", higher_is_better=False, description=description)
 
 
-_ACC, _ACC_NORM = Metric.mean("acc", chance="chance"), Metric.mean("acc_norm", chance="chance")
-ACC = Scorer(_score_choices, (_ACC, *_GOLD_METRICS))
-ACC_NORM = Scorer(_score_choices, (_ACC, _ACC_NORM, *_GOLD_METRICS))
-ACC_PER_TOKEN = Scorer(_score_texts, (Metric.mean("acc_per_token", chance="chance"), _ACC, *_GOLD_METRICS))
-LAST_WORD = Scorer(_score_last_word, (Metric.mean("acc"), _perplexity("perplexity", "n")))
-PERPLEXITY = Scorer(
-    _score_document,
-    (
-        Metric("bits_per_byte", lambda t: -t["loglikelihood"] / t["bytes"] / _LN2, "number", higher_is_better=False),
-        _perplexity("token_perplexity", "tokens"),
-        _perplexity("word_perplexity", "words"),
-        _perplexity("byte_perplexity", "bytes"),
-    ),
-    marked_by="",
+_ACC_NORM = Metric.mean(
+    "acc_norm", chance="chance", description="The share right when each choice's likelihood is divided by its length."
 )
+PER_TOKEN = Metric.mean(
+    "acc_per_token",
+    chance="chance",
+    description="The share of pairs in which the better text is likelier for each token.",
+)
+BITS_PER_BYTE = Metric(
+    "bits_per_byte",
+    lambda t: -t["loglikelihood"] / t["bytes"] / _LN2,
+    "number",
+    higher_is_better=False,
+    description="Bits needed for each byte of text. Lower is better, and it compares across tokenizers.",
+)
+_OF_LAST_WORD = _perplexity("perplexity", "n", "How unexpected the right word is. Lower is better.")
+_BY_TOKEN = _perplexity(
+    "token_perplexity", "tokens", "Among how many tokens the model hesitates. It depends on the tokenizer."
+)
+_BY_WORD = _perplexity("word_perplexity", "words", "Perplexity for each word between spaces. Lower is better.")
+_BY_BYTE = _perplexity("byte_perplexity", "bytes", "Perplexity for each byte. Lower is better.")
+
+ACC = Scorer(_score_choices, (ACCURACY, *_GOLD_METRICS))
+ACC_NORM = Scorer(_score_choices, (ACCURACY, _ACC_NORM, *_GOLD_METRICS))
+ACC_PER_TOKEN = Scorer(_score_texts, (PER_TOKEN, ACCURACY, *_GOLD_METRICS), per_token=True)
+LAST_WORD = Scorer(_score_last_word, (Metric.mean("acc", description=SHARE_RIGHT), _OF_LAST_WORD))
+PERPLEXITY = Scorer(_score_document, (BITS_PER_BYTE, _BY_TOKEN, _BY_WORD, _BY_BYTE), marked_by="")
 
 
 def _score_any_document(sample: Sample, response: Response) -> Score:
@@ -143,12 +171,9 @@ def _score_any_document(sample: Sample, response: Response) -> Score:
     return score if has_words else score.adding({"words": math.nan})
 
 
-PERPLEXITY_OF_ANY_LANGUAGE = replace(
-    PERPLEXITY,
-    score=_score_any_document,
-    metrics=tuple(
-        replace(metric, needs="spaces between words") if metric.name == "word_perplexity" else metric
-        for metric in PERPLEXITY.metrics
-    ),
+PERPLEXITY_OF_ANY_LANGUAGE = Scorer(
+    _score_any_document,
+    (BITS_PER_BYTE, _BY_TOKEN, replace(_BY_WORD, needs="spaces between words"), _BY_BYTE),
+    marked_by="",
 )
 """For a user's file. A task of lm-eval's keeps lm-eval's figure."""

@@ -8,12 +8,9 @@ from typing import Any
 
 from vlmeval.records import CONTROL_MARK, Response, Sample
 from vlmeval.scoring.extraction.text import bare
-from vlmeval.scoring.likelihood import PERPLEXITY_OF_ANY_LANGUAGE
+from vlmeval.scoring.likelihood import BITS_PER_BYTE, PER_TOKEN, PERPLEXITY_OF_ANY_LANGUAGE
 from vlmeval.scoring.matching import MATCH
-from vlmeval.scoring.metrics import Metric, Score, Scorer, Totals
-
-LABEL_LOSS_NAME = "label_loss"
-"""A task with this scorer also asks for the model's own reply to each row."""
+from vlmeval.scoring.metrics import ACCURACY, Metric, Score, Scorer, Totals
 
 
 def _score_loss(sample: Sample, response: Response) -> Score:
@@ -80,22 +77,38 @@ def _score_preference(sample: Sample, response: Response) -> Score:
 
 
 _NEEDS = "every row, and some have failed or do not fit the context"
-_LOSS = Metric("loss", lambda t: -t["loglikelihood"] / t["tokens"], "number", higher_is_better=False, needs=_NEEDS)
-_TOKEN_ACCURACY = Metric.mean("token_accuracy", "right_tokens", "tokens", needs=_NEEDS)
+_LOSS = Metric(
+    "loss",
+    lambda t: -t["loglikelihood"] / t["tokens"],
+    "number",
+    higher_is_better=False,
+    needs=_NEEDS,
+    description="Nats per token, as a trainer prints it. Lower is better.",
+)
+_TOKEN_ACCURACY = Metric.mean(
+    "token_accuracy",
+    "right_tokens",
+    "tokens",
+    needs=_NEEDS,
+    description="The share of tokens that were the model's first choice.",
+)
+_LABEL_ACCURACY = Metric.mean(
+    "label_accuracy", chance="chance", description="The share of rows in which the model's own reply gives the label."
+)
+_MARGIN = Metric.mean(
+    "margin",
+    kind="number",
+    bounds=(-math.inf, math.inf),
+    description="How much likelier the chosen reply is than the rejected one, in nats.",
+)
 _OF_TEXT = PERPLEXITY_OF_ANY_LANGUAGE.metrics
-LOSS = Scorer(_score_loss, (_LOSS, replace(_OF_TEXT[0], needs=_NEEDS), _TOKEN_ACCURACY), marked_by="")
+LOSS = Scorer(_score_loss, (_LOSS, replace(BITS_PER_BYTE, needs=_NEEDS), _TOKEN_ACCURACY), marked_by="")
 TEXT_LOSS = Scorer(_score_text, (_LOSS, *map(_without_ends, _OF_TEXT), _TOKEN_ACCURACY), marked_by="")
 LABEL_LOSS = Scorer(
     _score_label,
-    (_LOSS, Metric.mean("label_accuracy", chance="chance"), *LOSS.metrics[1:]),
+    (_LOSS, _LABEL_ACCURACY, *LOSS.metrics[1:]),
     _with_chance,
     marked_by="label_accuracy",
+    asks_for_reply=True,
 )
-PREFERENCE = Scorer(
-    _score_preference,
-    (
-        Metric.mean("acc", chance="chance"),
-        Metric.mean("acc_per_token", chance="chance"),
-        Metric.mean("margin", kind="number", bounds=(-math.inf, math.inf)),
-    ),
-)
+PREFERENCE = Scorer(_score_preference, (ACCURACY, PER_TOKEN, _MARGIN))

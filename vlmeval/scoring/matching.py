@@ -3,7 +3,7 @@
 import functools
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from string import ascii_uppercase
 
@@ -65,10 +65,14 @@ def _options(question: str) -> list[str]:
 
 def label_sets(samples: Sequence[Sample]) -> list[list[str]]:
     """The answers, where they are labels that recur. Each kind of question has its own, so a circle is no colour."""
+    return _label_sets(samples, map(_labels, samples))
+
+
+def _label_sets(samples: Sequence[Sample], labels: Iterable[tuple[str, ...]]) -> list[list[str]]:
     by_kind: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for sample in samples:
+    for sample, own in zip(samples, labels, strict=True):
         found = _ASKED_FOR.search(sample.prompt)
-        by_kind[found[found.lastindex or 0].casefold() if found else ""].update(_labels(sample)[:1])
+        by_kind[found[found.lastindex or 0].casefold() if found else ""].update(own[:1])
     return [list(counts) for counts in by_kind.values() if 1 < len(counts) <= min(_MOST_LABELS, counts.total() / 1.5)]
 
 
@@ -76,7 +80,7 @@ def with_rivals(samples: Sequence[Sample], sets: Sequence[Sequence[str]] | None 
     """Each sample with the other labels of its `label_sets` as `extra["rivals"]`."""
     labels = [_labels(sample) for sample in samples]
     beside: defaultdict[str, set[str]] = defaultdict(set)
-    for together in label_sets(samples) if sets is None else sets:
+    for together in _label_sets(samples, labels) if sets is None else sets:
         for label in together:
             beside[label].update(together)
 
@@ -180,4 +184,6 @@ def _read_words(question: str, answer: str, reply: str, rivals: Sequence[str]) -
     return reading, True
 
 
-MATCH = Scorer(_score, (Metric.mean("match"),))
+MATCH = Scorer(
+    _score, (Metric.mean("match", description="The share of replies that give the answer, alone or in a sentence."),)
+)

@@ -72,6 +72,10 @@ class Metric:
     """A number's least and greatest values, where its interval ends. By default a positive one stops at 0."""
     only: str = ""
     """If it is about only some of the items, the count that those have."""
+    description: str = ""
+    """One line for a reader who has not seen it before. Reports look up its translation by the exact text."""
+    official: bool = False
+    """It is a published rule's figure, which stands beside ours."""
 
     def covers(self, score: Score) -> bool:
         return not self.only or self.only in score.counts
@@ -81,6 +85,10 @@ class Metric:
         """The summed count `of` (by default the metric's name) over the summed count `per`."""
         by_chance = (lambda totals: totals[chance] / totals[per]) if chance else None
         return cls(name, lambda totals: totals[of or name] / totals[per], chance=by_chance, trials=per, **options)
+
+
+SHARE_RIGHT = "The share of items answered rightly."
+ACCURACY = Metric.mean("acc", chance="chance", description=SHARE_RIGHT)
 
 
 @dataclass(frozen=True)
@@ -97,6 +105,11 @@ class Scorer:
     """What the scorer of that name was made with, as JSON values."""
     marked_by: str | None = None
     """The metric whose count, from 0 to 1, says how right an item is; "" if none does. By default the headline."""
+    asks_for_reply: bool = False
+    """Beside a row's loss it needs the model's own reply, which it gets as the response's `review`."""
+    per_token: bool = False
+    """It ranks choices by their likelihood for each token, and a tie is wrong."""
+    reads_tool_calls: bool = False
     _as_named: bool = field(default=False, init=False, repr=False, compare=False)
     """`dataclasses.replace` copies the name, but not this."""
 
@@ -125,7 +138,12 @@ class Scorer:
         metrics = (*self.metrics, *map(_official_metric, rule.metrics))
         return Scorer(score, metrics, finish, marked_by=self.marked_by)
 
-    def with_groups(self, name: str, key: Callable[[Sample], Any] = lambda sample: sample.group) -> "Scorer":
+    def with_groups(
+        self,
+        name: str,
+        key: Callable[[Sample], Any] = lambda sample: sample.group,
+        description: str = "The share of groups in which every item is right.",
+    ) -> "Scorer":
         """Add the share of groups in which every item is right. A group must lie within one cluster."""
 
         def finish(samples: Sequence[Sample], scores: list[Score]) -> list[Score]:
@@ -142,7 +160,7 @@ class Scorer:
                     scores[index] = scores[index].adding(counts)
             return scores
 
-        metric = Metric.mean(name, per=f"{name}_groups", chance=f"{name}_chance")
+        metric = Metric.mean(name, per=f"{name}_groups", chance=f"{name}_chance", description=description)
         return Scorer(self.score, (*self.metrics, metric), finish, marked_by=self.marked_by)
 
     def in_one_language(self) -> "Scorer":
@@ -244,4 +262,6 @@ def _official_metric(metric: Metric) -> Metric:
         compute=lift(metric.compute),
         chance=lift(metric.chance) if metric.chance else None,
         trials="n" if metric.trials == "n" else OFFICIAL + metric.trials,
+        description="The same by the benchmark's published rule. Quote this one against papers.",
+        official=True,
     )

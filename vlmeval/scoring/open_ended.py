@@ -5,16 +5,16 @@ from collections.abc import Callable
 
 from vlmeval.records import Response, Sample
 from vlmeval.scoring.extraction.numbers import read_number
-from vlmeval.scoring.extraction.phrases import contained, has_keyword, verbatim
+from vlmeval.scoring.extraction.phrases import contained, verbatim
 from vlmeval.scoring.extraction.result import Extraction
-from vlmeval.scoring.extraction.text import CJK, bare, short_answer, transcript
+from vlmeval.scoring.extraction.text import bare, short_answer
 from vlmeval.scoring.extraction.yes_no import read_yes_no
 from vlmeval.scoring.metrics import Metric, Score, Scorer
 
 Rule = Callable[[Sample, str], float]
 
 
-def by_rule(metric: str, rule: Rule, published: bool = False) -> Scorer:
+def by_rule(metric: str, rule: Rule, description: str = "", published: bool = False) -> Scorer:
     """An empty reply is unparsed and scores 0, except under a published rule, which decides for itself."""
 
     def score(sample: Sample, response: Response) -> Score:
@@ -22,11 +22,18 @@ def by_rule(metric: str, rule: Rule, published: bool = False) -> Scorer:
         judged = not response.error and (published or answer is not None)
         return Score({metric: float(rule(sample, response.reply)) if judged else 0.0}, answer)
 
-    return Scorer(score, (Metric.mean(metric),))
+    return Scorer(score, (Metric.mean(metric, description=description),))
 
 
-def exact_match(sample: Sample, reply: str) -> float:
+def _beside_official(metric: str, careful: Rule, official: Rule, description: str) -> Scorer:
+    return by_rule(metric, careful, description).with_official(by_rule(metric, official, published=True))
+
+
+def _exact_match(sample: Sample, reply: str) -> float:
     return any(bare(reply) == bare(answer) for answer in sample.answers)
+
+
+EXACT_MATCH = by_rule("exact_match", _exact_match, "The share of replies that are just the answer.")
 
 
 def _containing(find: Callable[[Sample, str], tuple[int, int] | None]) -> Scorer:
@@ -35,25 +42,11 @@ def _containing(find: Callable[[Sample, str], tuple[int, int] | None]) -> Scorer
         answer = response.reply.strip() or None
         return Score({"contains": float(span is not None)}, answer, span and Extraction(answer, "mentioned", span))
 
-    return Scorer(score, (Metric.mean("contains"),))
+    return Scorer(score, (Metric.mean("contains", description="The share of replies that hold the answer."),))
 
 
 CONTAINS = _containing(lambda sample, reply: contained(reply, sample.answers, sample.prompt))
 VERBATIM = _containing(lambda sample, reply: verbatim(reply, sample.answers))
-
-
-def _score_keywords(sample: Sample, response: Response) -> Score:
-    """Every reference is wanted, where in other scorers any one will do."""
-    found = [word for word in sample.references if has_keyword(response.reply, word)]
-    counts = {
-        "keywords": len(found) / len(sample.references),
-        "all_keywords": int(len(found) == len(sample.references)),
-    }
-    return Score(counts, response.reply.strip() or None)
-
-
-KEYWORDS = Scorer(_score_keywords, (Metric.mean("keywords"), Metric.mean("all_keywords")))
-ALL_KEYWORDS = Scorer(_score_keywords, KEYWORDS.metrics[::-1])
 
 
 def official_anls(sample: Sample, reply: str) -> float:
@@ -119,32 +112,9 @@ def _listed(text: str) -> list[str]:
     return [part.strip(" '\"") for part in re.split(r",? and |,", text.strip("[]"))]
 
 
-def _score_transcription(sample: Sample, response: Response) -> Score:
-    from rapidfuzz.distance import Levenshtein
-
-    def units(text: str) -> tuple[str, list[str]]:
-        # Spacing is loose in Chinese labels, and Chinese has no spaces to find words by: a character is a word.
-        text = bare(transcript(text))
-        return text.replace(" ", ""), re.findall(rf"[{CJK}]|[^\s{CJK}]+", text)
-
-    characters, words = units(response.reply)
-    gold_characters, gold_words = min(map(units, sample.answers), key=lambda g: Levenshtein.distance(g[0], characters))
-    counts = {
-        "character_edits": Levenshtein.distance(gold_characters, characters),
-        "characters": len(gold_characters),
-        "word_edits": Levenshtein.distance(gold_words, words),
-        "words": len(gold_words),
-        "exact_match": int(characters == gold_characters),
-    }
-    return Score(counts, transcript(response.reply).strip() or None)
-
-
-TRANSCRIPTION = Scorer(
-    _score_transcription,
-    (
-        Metric.mean("cer", "character_edits", "characters", kind="number", higher_is_better=False),
-        Metric.mean("wer", "word_edits", "words", kind="number", higher_is_better=False),
-        Metric.mean("exact_match"),
-    ),
-    marked_by="exact_match",
+ANLS = _beside_official(
+    "anls", anls, official_anls, "Similarity to the answer by edit distance. Under one half counts as zero."
+)
+RELAXED_ACCURACY = _beside_official(
+    "relaxed_accuracy", relaxed_accuracy, official_relaxed_accuracy, "The share right, where a number may be 5% off."
 )

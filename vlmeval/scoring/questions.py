@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from vlmeval.records import Response, Sample
-from vlmeval.scoring import open_ended
 from vlmeval.scoring.captions import tokenise
 from vlmeval.scoring.extraction.cutting import without_prompt
 from vlmeval.scoring.matching import MATCH, can_be_matched, cannot_read
 from vlmeval.scoring.metrics import Metric, Score, Scorer, unless_foreign
+from vlmeval.scoring.open_ended import EXACT_MATCH
 
-EXACT_MATCH = open_ended.by_rule("exact_match", open_ended.exact_match)
 MATCH_AND_EXACT = Scorer(
     lambda sample, response: MATCH.score(sample, response).adding(EXACT_MATCH.score(sample, response).counts),
     MATCH.metrics + EXACT_MATCH.metrics,

@@ -17,14 +17,18 @@ def _describe(sample: Sample, response: Response) -> Score:
     return Score(counts, "")
 
 
-REPLIES = Scorer(
-    _describe,
-    (
-        Metric.mean("reply_length", per="replies", kind="number", higher_is_better=None),
-        Metric.mean("ended", per="replies"),
-        Metric.mean("loops", per="replies", higher_is_better=False),
-    ),
-    marked_by="",
+_LENGTH = Metric.mean(
+    "reply_length", per="replies", kind="number", higher_is_better=None, description="Characters in a reply."
 )
+_ENDED = Metric.mean("ended", per="replies", description="The share of replies that ended by themselves.")
+_LOOPS = Metric.mean(
+    "loops",
+    per="replies",
+    higher_is_better=False,
+    description="The share of replies that end in a loop. Lower is better.",
+)
+REPLIES = Scorer(_describe, (_LENGTH, _ENDED, _LOOPS), marked_by="")
+REPLIES_FROM_ELSEWHERE = Scorer(_describe, (_LENGTH, _LOOPS), marked_by="")
+"""Nothing says how those ended."""
 NO_SCORE = Scorer(lambda sample, response: Score({}, response.reply.strip()), (), marked_by="")
 """For prompts alone."""

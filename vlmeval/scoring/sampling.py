@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from vlmeval.records import Response, Sample
 from vlmeval.scoring.extraction.text import bare
@@ -44,17 +45,19 @@ def with_samples(scorer: Scorer, drawn: int, verified: bool) -> Scorer:
             counts = dict.fromkeys(counts, math.nan)
         return greedy.adding(counts)
 
-    def means(*names: str) -> list[Metric]:
+    def mean(name: str, description: str) -> Metric:
         needs = "a metric by which a reply is right or wrong"
-        return [Metric.mean(name, per=only or "n", only=only, needs=needs) for name in names]
+        return Metric.mean(name, per=only or "n", only=only, needs=needs, description=description)
 
-    passes = means(*(f"pass@{k}" for k in ks))
+    passes = [mean(f"pass@{k}", "The chance that at least one of so many replies is right.") for k in ks]
     if is_code:
-        metrics = [*passes, *means("greedy_pass@1")]
+        metrics = [*passes, mean("greedy_pass@1", "The share of items whose greedy reply is right.")]
     else:
-        picks = means("majority_vote", "best_of_n") if verified else means("majority_vote")
+        picks = [mean("majority_vote", "The share right when the commonest sampled answer is taken.")]
+        if verified:
+            picks.append(mean("best_of_n", "The share right when the verifier picks among the sampled replies."))
         metrics = [*scorer.metrics, *picks, *passes]
-    return Scorer(score, tuple(metrics), scorer.finish, marked_by=scorer.marked_by)
+    return replace(scorer, score=score, metrics=tuple(metrics))
 
 
 def _votes(scores: Sequence[Score], replies: Sequence[Response], right: Sequence[bool]) -> list[str | None]:

@@ -125,14 +125,34 @@ def _score_calls(sample: Sample, response: Response) -> Score:
     return Score({name: int(value) for name, value in counts.items()}, answer)
 
 
-JSON = Scorer(_score_json, (Metric.mean("json_equal"), Metric.mean("json_valid"), Metric.mean("json_fields")))
-JSON_VALID = Scorer(_score_validity, (Metric.mean("json_valid"),))
+_EQUAL = Metric.mean("json_equal", description="The share of replies that are the same JSON as the answer.")
+_VALID = Metric.mean("json_valid", description="The share of replies that are valid JSON.")
+_FIELDS = Metric.mean("json_fields", description="The share of the answer's fields that are right.")
+JSON = Scorer(_score_json, (_EQUAL, _VALID, _FIELDS))
+JSON_VALID = Scorer(_score_validity, (_VALID,))
 TOOL_CALLS = Scorer(
     _score_calls,
     (
-        Metric.mean("tool_calls"),
-        Metric.mean("well_formed", per="calling", needs="a reply that calls a tool"),
-        Metric.mean("right_name", per="call_wanted", needs="an item that wants a call"),
-        Metric.mean("needless_calls", per="none_wanted", higher_is_better=False, needs="an item that wants no call"),
+        Metric.mean("tool_calls", description="The share of replies that make just the wanted calls."),
+        Metric.mean(
+            "well_formed",
+            per="calling",
+            needs="a reply that calls a tool",
+            description="The share of calls that can be parsed.",
+        ),
+        Metric.mean(
+            "right_name",
+            per="call_wanted",
+            needs="an item that wants a call",
+            description="The share of wanted calls that name the right tool.",
+        ),
+        Metric.mean(
+            "needless_calls",
+            per="none_wanted",
+            higher_is_better=False,
+            needs="an item that wants no call",
+            description="How often a tool is called where none is wanted. Lower is better.",
+        ),
     ),
+    reads_tool_calls=True,
 )

@@ -11,6 +11,7 @@ from vlmeval.scoring.extraction.numerals import as_number
 from vlmeval.scoring.extraction.text import short_answer, tidy
 from vlmeval.scoring.extraction.words import ANY, ENGLISH_NUMBERS, pattern
 from vlmeval.scoring.extraction.yes_no import read_yes_no
+from vlmeval.scoring.open_ended import by_rule
 
 _PUNCTUATION = ';/[]"{}()=+\\_-><@`,?!'
 _DIGITS = {word: str(value) for word, value in ENGLISH_NUMBERS.items() if value <= 10} | {"none": "0"}
@@ -111,3 +112,10 @@ def _carefully(answer: str) -> str:
     signed = re.sub(r"(?<![\w-])-(?=\.?\d)", "minus ", answer)
     number = None if re.search(r"[./]\d", answer) else as_number(answer)  # 9/11 and 3.10 need be no amounts.
     return number or normalise(signed)
+
+
+_CAREFUL = by_rule(
+    "vqa_accuracy", careful, "Agreement with people's answers. Three who agree give full credit."
+).in_one_language()
+VQA_ACCURACY = _CAREFUL.with_official(by_rule("vqa_accuracy", official, published=True))
+VQA_ACCURACY_EVALAI = _CAREFUL.with_official(by_rule("vqa_accuracy", official_evalai, published=True))

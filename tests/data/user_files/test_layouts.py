@@ -11,7 +11,7 @@ import vlmeval
 from vlmeval import VlmevalError, catalog
 from vlmeval.data import user_files
 from vlmeval.records import Message
-from vlmeval.scoring.registry import DEFAULT
+from vlmeval.scoring.file_metrics import DEFAULT
 from vlmeval.settings import Settings
 
 import making

@@ -21,7 +21,7 @@ from vlmeval.errors import VlmevalError, first_line, suggestion
 from vlmeval.options import FileOptions
 from vlmeval.records import Response, Sample
 from vlmeval.scoring import filters
-from vlmeval.scoring.metrics import Metric, Score, Scorer
+from vlmeval.scoring.metrics import Score, Scorer
 from vlmeval.scoring.registry import scorer
 from vlmeval.task import Shots, Source, Task
 
@@ -159,7 +159,7 @@ def _task(config: Config, folder: Path, options: FileOptions) -> Task:
     if kind not in _KINDS:
         raise VlmevalError(f"output_type {kind} is not supported.{suggestion(kind, _KINDS)}")
     if config.get("unsafe_code"):
-        raise VlmevalError("unsafe_code would run the model's code outside our sandbox. Use the task humaneval.")
+        raise VlmevalError("unsafe_code would run the model's code outside our sandbox. Use one of `vlmeval tasks`.")
     for function in [value for value in config.values() if isinstance(value, Function)]:
         function.load(options.trust_remote_code)  # Refused now, before any download.
     decoding = {key: value for key, value in config.get("generation_kwargs", {}).items() if value is not None}
@@ -262,8 +262,10 @@ def _custom_scorer(process: Callable[..., Any], entries: list[Config], pipelines
             counts[filters.metric_name(entry["metric"], pipeline)] = value
         return Score(counts, response.reply)
 
-    names = [
-        (filters.metric_name(entry["metric"], pipeline), entry.get("higher_is_better", True))
+    metrics = tuple(
+        filters.pipeline_metric(
+            entry["metric"], pipeline, kind="number", higher_is_better=entry.get("higher_is_better", True)
+        )
         for entry, pipeline in pairs
-    ]
-    return Scorer(score, tuple(Metric.mean(name, kind="number", higher_is_better=higher) for name, higher in names))
+    )
+    return Scorer(score, metrics)

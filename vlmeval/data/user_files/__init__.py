@@ -11,34 +11,28 @@ from vlmeval.data.user_files.questions import questions
 from vlmeval.data.user_files.roles import Columns, expected_names
 from vlmeval.data.user_files.rows import UnfitMetric, UserFile
 from vlmeval.data.user_files.texts import read_text_file
-from vlmeval.errors import VlmevalError, suggestion
+from vlmeval.errors import VlmevalError
 from vlmeval.options import FileOptions
+from vlmeval.scoring.file_metrics import asked_method
 from vlmeval.task import FileTask
 
-METRICS = (
-    *("acc", "match", "exact_match", "contains", "keywords", "json", "tool_calls", "loss", "vqa_accuracy"),
-    *("anls", "relaxed_accuracy", "cer", "yes_no", "caption", "judge", "perplexity"),
-)
 LARGE = 32 << 20
 """Bytes. Under `--limit`, a training file beyond this is read no further than the limit."""
 
 
-def own_task(path: Path, options: FileOptions, need_pictures: bool = True) -> FileTask:
+def own_task(path: Path, options: FileOptions, asks_model: bool = True) -> FileTask:
     head = _head(path, options)
-    task = compile_table(path, head or _read(path, options), options, need_pictures)
+    task = compile_table(path, head or _read(path, options), options, asks_model)
     if head and len(list(task.samples())) < len(head.rows):  # Some rows give no item, so the limit needs more.
-        return own_task(path, replace(options, limit=None), need_pictures)
+        return own_task(path, replace(options, limit=None), asks_model)
     return replace(task, first_rows_only=head is not None)
 
 
-def compile_table(path: Path, table: Table, options: FileOptions, need_pictures: bool) -> FileTask:
-    if options.metric not in (None, *METRICS):
-        hint = suggestion(str(options.metric), METRICS)
-        raise VlmevalError(f"There is no metric {options.metric}.{hint} There are: {', '.join(METRICS)}.")
+def compile_table(path: Path, table: Table, options: FileOptions, asks_model: bool) -> FileTask:
     try:
-        task = _compile(path, table, options, need_pictures)
+        task = _compile(path, table, options, asks_model)
     except UnfitMetric as reason:
-        task = _compile(path, table, replace(options, metric=None), need_pictures)
+        task = _compile(path, table, replace(options, metric=None), asks_model)
         note = notices.OWN_METRIC(metric=str(options.metric), reason=str(reason))
         task = replace(task, notes=(*task.notes, note), unfit_metric=f"{path}: {reason}")
     return replace(task, prompt=options.prompt or "")
@@ -63,11 +57,11 @@ def _read(path: Path, options: FileOptions) -> Table:
     return read_file(path, expected_names(options.columns), options.sheet)
 
 
-def _compile(path: Path, table: Table, options: FileOptions, need_pictures: bool) -> FileTask:
+def _compile(path: Path, table: Table, options: FileOptions, asks_model: bool) -> FileTask:
     if table.labels:
         options = replace(options, metric=options.metric or "cer")
 
-    file = _open(path, table, options, need_pictures)
+    file = _open(path, table, options, asks_model)
     in_turns = layouts.is_in_turns(file.columns)
     if layouts.is_preference(file.columns):
         task = training.preferences(file)
@@ -75,7 +69,7 @@ def _compile(path: Path, table: Table, options: FileOptions, need_pictures: bool
         task = training.documents(file)
     elif layouts.wants_loss(file.columns, options) and not _can_be_ranked(file):
         task = training.losses(file, in_turns)
-    elif options.metric == "perplexity":
+    elif asked_method(options.metric) == "perplexity":
         raise UnfitMetric("It is not plain text, so it has no perplexity.")
     else:
         task = questions(file, in_turns)
@@ -83,18 +77,18 @@ def _compile(path: Path, table: Table, options: FileOptions, need_pictures: bool
     return replace(task, columns=file.columns.uses(), notes=tuple(unused_columns.notes(file)))
 
 
-def _open(path: Path, table: Table, options: FileOptions, need_pictures: bool) -> UserFile:
+def _open(path: Path, table: Table, options: FileOptions, asks_model: bool) -> UserFile:
     columns = Columns(table.rows, options.columns, str(path))
     columns.require(options.categories)
     layouts.settle_roles(columns, options)
-    return UserFile(path, table, columns, options, need_pictures)
+    return UserFile(path, table, columns, options, asks_model)
 
 
 def _can_be_ranked(file: UserFile) -> bool:
     """Whether `--method rank` applies to a training file's replies. It may be meant for another task of the command."""
     if file.options.method != "rank" or file.options.metric:
         return False
-    trial = _open(file.path, file.table, file.options, file.need_pictures)
+    trial = _open(file.path, file.table, file.options, file.asks_model)
     try:
         return all(sample.choices for sample in questions(trial, layouts.is_in_turns(trial.columns)).samples())
     except VlmevalError:

@@ -11,12 +11,9 @@ from vlmeval.data.user_files.roles import is_empty
 from vlmeval.data.user_files.rows import UnfitMetric, UserFile
 from vlmeval.errors import VlmevalError, some
 from vlmeval.records import Message, Response
-from vlmeval.scoring.registry import DEFAULT
+from vlmeval.scoring.file_metrics import DEFAULT, FileMetric, file_metrics
 from vlmeval.scoring.structured import as_call, read_json
 
-NO_SCORE = "none"
-WHOLE_TEXTS = ("cer", "caption", "judge")
-"""Their answers are running text, in which `|` separates nothing."""
 _BETWEEN_KEYWORDS = re.compile(
     r"[，、；;\n]"
     r"|,(?!\d{3}(?!\d))|(?<!\d),"  # But not the comma of 1,000.
@@ -29,18 +26,25 @@ _KEYWORD_KEY = re.compile(r"(?i)(expected_|required_)?keywords|must_(contain|inc
 _CHECK_KEY = re.compile(r"(?i)(expected|must|required|forbidden)_")
 
 
-def choose_scorer(file: UserFile, replies: list[Message]) -> str:
-    """Its name. `replies` are those that the file's conversations end in."""
+def choose_metric(file: UserFile, replies: list[Message]) -> FileMetric:
+    """`replies` are those that the file's conversations end in."""
+    has_answers = file.columns.has("answer", "answers") or bool(replies)
+    if file.metric is None:
+        return file_metrics()[_suited_to(file, has_answers, replies)]
+    if file.metric.without_answers and not has_answers:
+        return file_metrics()[file.metric.without_answers]
+    _require_answers(file.metric, file, has_answers, bool(replies))
+    return file.metric
+
+
+def _suited_to(file: UserFile, has_answers: bool, replies: list[Message]) -> str:
     columns = file.columns
-    has_answers = columns.has("answer", "answers") or bool(replies)
-    if metric := file.options.metric:
-        return _asked_for(metric, file, has_answers, bool(replies))
     if columns.has("tool_calls") and not columns.is_sure("answer"):
         return "tool_calls"
     if columns.has("keywords") and not columns.is_sure("answer") and not columns.has("answers"):
         return "keywords"
     if not has_answers:
-        return NO_SCORE
+        return "none"
     if not columns.has("answer", "answers"):
         if any(reply.tool_calls for reply in replies):
             return "tool_calls"
@@ -69,20 +73,20 @@ def _for_objects(file: UserFile, objects: list[dict[str, Any]]) -> str:
     )
 
 
-def _asked_for(metric: str, file: UserFile, has_answers: bool, has_replies: bool) -> str:
-    if metric == "json" and not has_answers:
-        return "json_valid"
-    if metric == "tool_calls":
+def _require_answers(metric: FileMetric, file: UserFile, has_answers: bool, has_replies: bool) -> None:
+    role = "keywords" if metric.answers == "keywords" else metric.role
+    if metric.answers == "tool_calls":
         if not (has_replies or file.columns.has("tool_calls") or (has_answers and file.columns.has("tools"))):
             raise UnfitMetric("It has no tool calls: give them in its conversations, or in a column tool_calls.")
-    elif not (has_answers or metric == "judge" or (metric == "keywords" and file.columns.has("keywords"))):
-        listing = file.columns.listing()
-        raise UnfitMetric(f"It has no column answer, only {listing}. Rename one, or name it with --column answer=NAME.")
-    elif metric == "json" and file.columns.has("answer"):
+    elif metric.needs_answers and not (has_answers or file.columns.has(role)):
+        wanted, listing = metric.role or "answer", file.columns.listing()
+        raise UnfitMetric(
+            f"It has no column {wanted}, only {listing}. Rename one, or name it with --column {wanted}=NAME."
+        )
+    elif metric.answers == "json" and file.columns.has("answer"):
         answers = [structure(file.columns.peek(row, "answer")) for row in file.columns.rows]
         if not any(isinstance(answer, dict | list) for answer in answers):
             raise UnfitMetric("Its answers are not JSON. To check only that replies are, pass --column answer=")
-    return metric
 
 
 def _is_object(cell: Any) -> bool:
@@ -91,32 +95,40 @@ def _is_object(cell: Any) -> bool:
     return isinstance(value, dict) and not (isinstance(cell, dict) and "answer" in cell)
 
 
-def references(file: UserFile, row: TableRow, scorer: str, reply: Message | None) -> tuple[str, ...]:
+def references(file: UserFile, row: TableRow, metric: FileMetric, reply: Message | None) -> tuple[str, ...]:
     """`reply` is the one that the row's conversation ends in. A column of answers stands over it."""
-    if scorer in (NO_SCORE, "json_valid"):
+    kind = metric.answers
+    if kind == "none":
         return ()
-    if scorer == "tool_calls":
+    if kind == "tool_calls":
         return (_calls(file, row, reply),)
-    if scorer == "keywords" and file.columns.has("keywords"):
+    if kind == "keywords" and file.columns.has("keywords"):
         found = [word for cell in file.columns.cells(row, "keywords", "keywords") for word in _keywords(cell)]
     elif not file.columns.has("answer", "answers"):
         found = [Response(text=reply.text).reply] if reply else []  # Without its thinking.
-    elif scorer == "keywords" and isinstance(checks := structure(file.columns.cell(row, "answer")), dict):
+    elif kind == "keywords" and isinstance(checks := structure(file.columns.cell(row, "answer")), dict):
         found = [word for key in checks if _KEYWORD_KEY.fullmatch(key) for word in _keywords(checks[key])]
-    elif scorer == "json" and file.columns.has("answer"):
+    elif kind == "json" and file.columns.has("answer"):
         found = [file.columns.cell(row, "answer")]
-    elif scorer == "json":
+    elif kind == "json":
         found = items(file.columns.cell(row, "answers"))
     else:
-        found = _alternatives(file, row, split=scorer not in WHOLE_TEXTS)
-    if found and scorer not in ("keywords", "all_keywords") and not file.columns.has("choices", "a"):
-        found = [*found, *_in_other_columns(file, row, found[0], split=scorer not in (*WHOLE_TEXTS, "json"))]
-    answers = tuple(filter(None, map(_json_text if scorer == "json" else text, found)))
-    if not answers and scorer == "all_keywords":
+        found = _alternatives(file, row, split=kind != "prose")
+    if found and kind not in ("keywords", "all_keywords") and not file.columns.has("choices", "a"):
+        found = [*found, *_in_other_columns(file, row, found[0], split=kind not in ("prose", "json"))]
+    answers = tuple(filter(None, map(_json_text if kind == "json" else text, found)))
+    if not answers and kind == "all_keywords":
         raise CellError("gt is empty, so any reply would be right. Take the row out, or pass --column answer=")
-    if not answers and scorer != "judge":
-        raise CellError("the keywords are empty" if scorer == "keywords" else "the answer is empty")
+    if not answers and metric.needs_answers and not file.columns.has(metric.role):
+        raise CellError("the keywords are empty" if kind == "keywords" else "the answer is empty")
     return answers
+
+
+def in_own_column(file: UserFile, row: TableRow, metric: FileMetric) -> dict[str, list[str]]:
+    """For `Sample.extra`. The cell is a list, or is written as keywords are."""
+    if not file.columns.has(metric.role):
+        return {}
+    return {metric.role: list(filter(None, map(text, _keywords(file.columns.cell(row, metric.role)))))}
 
 
 def _alternatives(file: UserFile, row: TableRow, split: bool) -> list[Any]:

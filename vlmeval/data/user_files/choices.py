@@ -13,6 +13,7 @@ from vlmeval.records import Sample
 from vlmeval.scoring.extraction.letters import listed_options
 from vlmeval.scoring.extraction.options import names_other_options
 from vlmeval.scoring.extraction.text import is_chinese
+from vlmeval.scoring.file_metrics import asked_method
 from vlmeval.scoring.registry import scorer
 from vlmeval.task import FileTask
 
@@ -43,7 +44,7 @@ def read_choices(file: UserFile, row: TableRow) -> tuple[str, ...]:
 
 def choice_task(file: UserFile, samples: list[Sample], own_prompts: bool) -> FileTask:
     """With `own_prompts`, the file's conversations already list the options under their letters."""
-    if file.options.metric not in (None, "acc"):
+    if asked_method(file.options.metric) not in (None, "rank"):
         raise UnfitMetric("It has choices, so its metric is acc.")
     golds = _golds(file, samples)
     if several := sum(len(gold) > 1 for gold in golds.values()):

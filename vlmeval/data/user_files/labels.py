@@ -6,8 +6,9 @@ from dataclasses import replace
 from vlmeval.records import Sample
 from vlmeval.scoring.extraction.text import bare, is_chinese
 from vlmeval.scoring.extraction.yes_no import read_yes_no
+from vlmeval.scoring.file_metrics import FileMetric
 from vlmeval.scoring.metrics import Scorer
-from vlmeval.scoring.registry import DEFAULT, among_labels, scorer
+from vlmeval.scoring.registry import among_labels, scorer
 
 _MOST_LABELS = 20
 _LONGEST_LABEL = 30  # Characters.
@@ -26,20 +27,18 @@ def as_yes_no(sample: Sample) -> Sample:
     return replace(sample, choices=choices, gold=1 if yes_or_no(sample) == "no" else 0)
 
 
-def scorer_for(name: str, samples: Sequence[Sample]) -> Scorer:
+def scorer_for(metric: FileMetric, samples: Sequence[Sample]) -> Scorer:
     """With a chance level, where the answers are labels."""
-    found = labels(name, samples)
-    return among_labels(name, len(found)) if found else scorer(name)
+    found = labels(metric, samples)
+    return among_labels(metric.name, len(found)) if found else scorer(metric.name)
 
 
-def labels(metric: str, samples: Sequence[Sample]) -> tuple[str, ...]:
+def labels(metric: FileMetric, samples: Sequence[Sample]) -> tuple[str, ...]:
     """The answers, if they are a few labels that recur. Otherwise none.
 
     A sheet that mixes kinds of question has few answers too, but no model picks among "yes", "3" and "red".
     """
-    if metric not in (DEFAULT, "exact_match", "contains", "match"):
-        return ()
-    if any(len(sample.references) != 1 for sample in samples):
+    if not metric.has_labels or any(len(sample.references) != 1 for sample in samples):
         return ()
     found: dict[str, str] = {}
     for sample in samples:

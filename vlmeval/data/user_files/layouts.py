@@ -7,6 +7,7 @@ from vlmeval.data.user_files.roles import LABELS, REPLIES, Columns, is_empty
 from vlmeval.data.user_files.rows import UnfitMetric
 from vlmeval.errors import VlmevalError
 from vlmeval.options import FileOptions
+from vlmeval.scoring.file_metrics import asked_method
 
 
 def settle_roles(columns: Columns, options: FileOptions) -> None:
@@ -22,8 +23,9 @@ def settle_roles(columns: Columns, options: FileOptions) -> None:
     _settle_wanted(columns, options)
     if not columns.is_sure("answer"):
         _settle_label(columns, options)
-    if not columns.has("chosen") and (options.metric not in (None, "acc") or options.method == "generate"):
-        columns.assign("rejected", "")  # The user asks about the row's own reply.
+    is_about_own_reply = asked_method(options.metric) not in (None, "rank") or options.method == "generate"
+    if is_about_own_reply and not columns.has("chosen"):
+        columns.assign("rejected", "")
 
 
 def _holds_turns(cell: object) -> bool:
@@ -95,7 +97,7 @@ def _settle_wanted(columns: Columns, options: FileOptions) -> None:
 
 
 def _takes_reply(columns: Columns, options: FileOptions) -> bool:
-    return columns.is_chosen("answer") or options.metric == "loss"
+    return columns.is_chosen("answer") or asked_method(options.metric) == "loss"
 
 
 def _settle_label(columns: Columns, options: FileOptions) -> None:
@@ -149,7 +151,7 @@ def is_text(columns: Columns, options: FileOptions) -> bool:
         return True
     if columns.has("question"):
         return not columns.has("answer", "answers", "keywords")
-    if options.metric in ("loss", "perplexity"):
+    if asked_method(options.metric) in ("loss", "perplexity"):
         return True
     # A corpus may well have a `reference` or `keywords` beside each document.
     return not (_has_sure_answer(columns) or columns.column("answer") in LABELS)
@@ -158,7 +160,7 @@ def is_text(columns: Columns, options: FileOptions) -> bool:
 def wants_loss(columns: Columns, options: FileOptions) -> bool:
     in_turns = is_in_turns(columns)
     has_replies = in_turns and _has_replies(columns)
-    if options.metric == "loss":
+    if asked_method(options.metric) == "loss":
         if columns.has("choices", "a") and not in_turns:
             raise UnfitMetric("It has choices, so its metric is acc.")
         if not (in_turns or columns.has("answer")):

@@ -13,30 +13,30 @@ from vlmeval.data.user_files.rows import UnfitMetric, UserFile
 from vlmeval.errors import VlmevalError
 from vlmeval.records import Conversation, Message, Sample
 from vlmeval.scoring.extraction.text import is_chinese
-from vlmeval.scoring.registry import DEFAULT, scorer
+from vlmeval.scoring.file_metrics import DEFAULT, LONG_REPLY, FileMetric, file_metrics
+from vlmeval.scoring.registry import scorer
 from vlmeval.scoring.structured import TOOL_CALL
 from vlmeval.task import FileTask
 
-_SHORT_REPLY, _TRANSCRIPTION, _LONG_REPLY = 64, 128, 256
+_SHORT_REPLY = 64  # Tokens.
 _LONG_ANSWER = 48  # Characters. In Chinese, each may be a token.
-_NEW_TOKENS = {"judge": 512} | dict.fromkeys(
-    ("keywords", "all_keywords", "json", "json_valid", "tool_calls", answers.NO_SCORE), _LONG_REPLY
-)
 
 
 def questions(file: UserFile, in_turns: bool) -> FileTask:
     """`in_turns` if the file has a column of conversations, and not one of questions."""
     if not in_turns:
         _require_question(file)
-    name = answers.choose_scorer(file, _final_replies(file) if in_turns else [])
+    metric = answers.choose_metric(file, _final_replies(file) if in_turns else [])
 
     def item(item_id: str, row: TableRow) -> Sample:
+        extra = answers.in_own_column(file, row, metric)
         if in_turns:
-            asked, reply = _before_reply(turns.conversation(file, row), at_call=name == "tool_calls")
-            references = answers.references(file, row, name, reply)
+            asked, reply = _before_reply(turns.conversation(file, row), at_call=metric.answers == "tool_calls")
+            references = answers.references(file, row, metric, reply)
         else:
-            references = answers.references(file, row, name, None)
-            asked = turns.flat_conversation(file, row, _question(file, row, references))
+            references = answers.references(file, row, metric, None)
+            wanted = [*references, *extra.get(metric.role, ())]
+            asked = turns.flat_conversation(file, row, _question(file, row, metric, wanted))
         is_one_question = len(asked.turns) == 1 and asked.turns[0].role == "user" and not asked.tools
         return Sample(
             item_id,
@@ -44,33 +44,34 @@ def questions(file: UserFile, in_turns: bool) -> FileTask:
             references,
             read_choices(file, row),
             pictures=turns.pictures_of(asked.turns),
+            extra=extra,
             conversation=None if is_one_question else asked,
         )
 
     samples = file.samples(item)
     if any(sample.choices for sample in samples):
-        if name == answers.NO_SCORE:
+        if not metric.scorer.metrics:
             raise VlmevalError(_missing(file, "answer"))
         if not is_mixed(samples):
             return choice_task(file, samples, own_prompts=in_turns)
         samples = among_open_questions(file, samples, own_prompts=in_turns)
-    if file.need_pictures and _all_ask_the_same(samples):  # Replies from elsewhere were made with what is missing.
+    if file.asks_model and _all_ask_the_same(samples):  # Replies from elsewhere were made with what is missing.
         file.notes.append(notices.SAME_PROMPT())
-    return _open_task(file, samples, name, _room_for_replies(samples, name, in_turns))
+    return _open_task(file, samples, metric, _reply_tokens(samples, metric, in_turns))
 
 
-def _room_for_replies(samples: list[Sample], metric: str, in_turns: bool) -> int:
-    """In tokens. A reply that answers as the file does must not be cut off before it gets there."""
+def _reply_tokens(samples: list[Sample], metric: FileMetric, in_turns: bool) -> int:
+    """A reply that answers as the file does must not be cut off before it gets there."""
     lengths = [len(sample.references[0]) for sample in samples if sample.references]
-    if metric == "cer":  # Two tokens for each character, and a power of two, so that an edit seldom changes it.
-        return max(_TRANSCRIPTION, 1 << (2 * max(lengths, default=1) - 1).bit_length())
+    if callable(metric.reply_tokens):
+        return metric.reply_tokens(max(lengths, default=1))
     are_long = sum(length > _LONG_ANSWER for length in lengths) > len(samples) / 10
-    return _NEW_TOKENS.get(metric, _LONG_REPLY if in_turns or are_long else _SHORT_REPLY)
+    return metric.reply_tokens or (LONG_REPLY if in_turns or are_long else _SHORT_REPLY)
 
 
 def _require_question(file: UserFile) -> None:
     columns = file.columns
-    if columns.has("question") or file.options.metric in ("cer", "caption"):
+    if columns.has("question") or (file.metric and file.metric.prompts):
         return
     # A text with a label is what is asked about, so a --prompt that does not place it is added to it.
     is_labelled = columns.has("text") and columns.column("answer") in LABELS
@@ -88,23 +89,17 @@ def _missing(file: UserFile, role: str) -> str:
     )
 
 
-def _question(file: UserFile, row: TableRow, references: tuple[str, ...]) -> str:
+def _question(file: UserFile, row: TableRow, metric: FileMetric, wanted: list[str]) -> str:
+    """Where the file has none, the metric asks in the language of what is `wanted`."""
     question = file.question(row)
-    if not question and not file.columns.has("question") and file.options.metric in ("cer", "caption"):
-        question = _default_prompt(file.options.metric, is_chinese(references[0]))
+    if not question and not file.columns.has("question") and metric.prompts:
+        english, chinese = metric.prompts
+        question = chinese if wanted and is_chinese(wanted[0]) else english
     if not question:
         raise CellError("the question is empty")
     if file.from_kit and (hint := text(file.columns.cell(row, "hint"))):
         return f"Hint: {hint}\n{question}"
     return question
-
-
-def _default_prompt(metric: str, chinese: bool) -> str:
-    if metric == "cer":
-        if chinese:
-            return "图中的文字是什么？只输出文字。"
-        return "What is written in the image? Answer with the text only."
-    return "用一句话描述这张图片。" if chinese else "Provide a one-sentence caption for the provided image."
 
 
 def _final_replies(file: UserFile) -> list[Message]:
@@ -144,21 +139,21 @@ def _all_ask_the_same(samples: list[Sample]) -> bool:
     return len({sample.prompt for sample in samples}) == 1 and len({sample.references for sample in samples}) > 1
 
 
-def _open_task(file: UserFile, samples: list[Sample], name: str, new_tokens: int) -> FileTask:
-    if name == "acc":
+def _open_task(file: UserFile, samples: list[Sample], metric: FileMetric, new_tokens: int) -> FileTask:
+    if metric.method == "rank":
         raise UnfitMetric("It has no choices, so it has no acc.")
     ranking = file.options.method == "rank"
     all_yes_or_no = samples and all(map(labels.yes_or_no, samples))
-    if all_yes_or_no and name == DEFAULT and (ranking or file.from_kit):
-        name = "yes_no"
-    if name == "yes_no":
+    if all_yes_or_no and metric.name == DEFAULT and (ranking or file.from_kit):
+        metric = file_metrics()["yes_no"]
+    if metric.answers == "yes_no":
         _require_yes_or_no(file, samples)
         samples = [labels.as_yes_no(sample) for sample in samples]
-    if ranking and (choices := labels.labels(name, samples)):
+    if ranking and (choices := labels.labels(metric, samples)):
         closed = [labels.as_choice(sample, choices) for sample in samples]
         return file.task(closed, scorer("acc_norm"), method="rank", as_reply=True)
-    scoring = labels.scorer_for(name, samples)
-    return file.task(samples, scoring, max_new_tokens=new_tokens, as_reply=True, judged=name == "judge")
+    scoring = labels.scorer_for(metric, samples)
+    return file.task(samples, scoring, max_new_tokens=new_tokens, as_reply=True, judged=metric.judged)
 
 
 def _require_yes_or_no(file: UserFile, samples: list[Sample]) -> None:

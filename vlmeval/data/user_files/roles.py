@@ -8,6 +8,7 @@ from typing import Any
 from vlmeval.data.columns import LETTERS
 from vlmeval.data.tables import TableRow, column_key
 from vlmeval.errors import VlmevalError, some, suggestion
+from vlmeval.scoring.file_metrics import file_metrics
 
 UNUSED = "not used"
 REPLIES = ("output", "response", "completion", "回答", "输出")
@@ -64,7 +65,8 @@ ROLES = {
     "wanted": Role(("kto_tag",)),
     "tools": Role((), ("tools", "functions")),
     "tool_calls": Role((), ("tool_calls",)),
-    "extras": Role(()),  # No column has it. `--column extras=` waives what `extras.py` refuses.
+    "extras": Role(()),  # No column has it. `--column extras=` waives what `unsupported.py` refuses.
+    **{metric.role: Role((), metric.columns) for metric in file_metrics().values() if metric.role},
 }
 _IN_SEVERAL = ("alternatives", "keywords")
 """All their columns are read, so `--column` may list several."""

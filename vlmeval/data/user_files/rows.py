@@ -17,6 +17,7 @@ from vlmeval.errors import refuse_all
 from vlmeval.notices import Notice
 from vlmeval.options import FileOptions
 from vlmeval.records import Picture, Sample
+from vlmeval.scoring.file_metrics import FileMetric, asked_metric
 from vlmeval.scoring.metrics import Scorer
 from vlmeval.task import FileTask
 
@@ -37,7 +38,8 @@ class UserFile:
     table: Table
     columns: Columns
     options: FileOptions
-    need_pictures: bool
+    asks_model: bool
+    """False if the replies were made elsewhere. Then what a model would not be given does not matter."""
     notes: list[Notice] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     """Faults in its rows, which are refused together."""
@@ -46,6 +48,11 @@ class UserFile:
     unplaced_pictures: int = 0
     """How many rows have a picture that is not shown."""
     unscored_rows: int = 0
+
+    @functools.cached_property
+    def metric(self) -> FileMetric | None:
+        """That of `--metric`."""
+        return asked_metric(self.options.metric)
 
     @property
     def from_kit(self) -> bool:
@@ -105,7 +112,7 @@ class UserFile:
 
     @functools.cached_property
     def _picture_cells(self) -> PictureCells:
-        return PictureCells(self.path.parent, self.need_pictures)
+        return PictureCells(self.path.parent, self.asks_model)
 
     @functools.cached_property
     def _kit_pictures(self) -> dict[str, str]:

@@ -12,6 +12,7 @@ from vlmeval.data.user_files.roles import expected_names
 from vlmeval.errors import VlmevalError
 from vlmeval.options import FileOptions
 from vlmeval.remedies import NeedsOptions, with_columns
+from vlmeval.scoring.file_metrics import asked_method
 
 _OPENING = 100_000  # Characters, by which the whole is judged.
 _LONGEST_PROMPT = 500
@@ -36,7 +37,7 @@ def read_text_file(path: Path, options: FileOptions) -> Table:
     trimmed = "\n".join(line.rstrip() for line in whole.replace("\xa0", " ").split("\n")).strip("\n")
     if not trimmed:
         raise VlmevalError(f"{path} has no text.")
-    if options.metric in ("loss", "perplexity"):
+    if asked_method(options.metric) in ("loss", "perplexity"):
         stated = stated or "text"
     if (stated or _role(path, trimmed[:_OPENING], options)) == "text":
         return Table([TableRow(name, {"text": document}) for document in _paragraphs(trimmed)], encoding)

@@ -12,7 +12,7 @@ from vlmeval.data.user_files.parts import verbatim
 from vlmeval.data.user_files.rows import UnfitMetric, UserFile
 from vlmeval.errors import VlmevalError
 from vlmeval.records import CONTROL_MARK, Conversation, Message, Sample, content_hash
-from vlmeval.scoring.losses import LABEL_LOSS_NAME
+from vlmeval.scoring.file_metrics import asked_method
 from vlmeval.scoring.registry import scorer
 from vlmeval.task import FileTask
 
@@ -22,7 +22,7 @@ _ROOM_FOR_LABEL = 32  # Tokens, for a model that answers in a sentence.
 
 
 def documents(file: UserFile) -> FileTask:
-    if file.options.metric not in (None, "loss", "perplexity"):
+    if asked_method(file.options.metric) not in (None, "loss", "perplexity"):
         raise UnfitMetric("It is plain text, which has a perplexity or a loss.")
 
     def document(name: str, row: TableRow) -> Sample:
@@ -36,16 +36,16 @@ def documents(file: UserFile) -> FileTask:
     if len(samples) > len(whole):
         file.notes.append(notices.TEXT_IN_PARTS(longest=LONGEST_DOCUMENT, size=PART))
     texts = [sample.prompt for sample in whole]
-    if _metric_of_documents(file, texts) == "perplexity":
-        return file.task(samples, scorer("perplexity"), method="perplexity", use_chat=False)
+    if _method_of_documents(file, texts) == "perplexity":
+        return file.task(samples, scorer(file.options.metric or "perplexity"), method="perplexity", use_chat=False)
     scoring = scorer(file.options.metric or "text_loss")
     return file.task(samples, scoring, method="text_loss", use_chat=False, version=_version(texts))
 
 
-def _metric_of_documents(file: UserFile, texts: list[str]) -> str:
+def _method_of_documents(file: UserFile, texts: list[str]) -> str:
     """Rows are a trainer's. A .txt is prose, which is scored as lm-eval does, unless it has a trainer's marks."""
     if file.options.metric or file.path.suffix.lower() != ".txt":
-        return file.options.metric or "loss"
+        return asked_method(file.options.metric) or "loss"
     if mark := next(filter(None, map(CONTROL_MARK.search, texts)), None):
         raise VlmevalError(
             f"{file.path} has control tokens such as {mark[0]}. Pass --metric loss to score it as a trainer does, "
@@ -101,9 +101,9 @@ def losses(file: UserFile, in_turns: bool) -> FileTask:
     version = _version(reply.text + reply.reasoning for reply in replies)
     answers = [sample.references[0] for sample in samples]
     if file.options.metric or any(reply.reasoning for reply in replies) or not labels.are_short_answers(answers):
-        return file.task(samples, scorer("loss"), method="loss", version=version)
+        return file.task(samples, scorer(file.options.metric or "loss"), method="loss", version=version)
     room = max([_ROOM_FOR_LABEL, *(len(answer.encode()) for answer in answers)])
-    return file.task(samples, scorer(LABEL_LOSS_NAME), method="loss", version=version, max_new_tokens=room)
+    return file.task(samples, scorer("label_loss"), method="loss", version=version, max_new_tokens=room)
 
 
 def _question(file: UserFile, row: TableRow) -> str:
@@ -122,7 +122,7 @@ def _with_answer(file: UserFile, row: TableRow, read: Conversation) -> Conversat
 
 
 def preferences(file: UserFile) -> FileTask:
-    if file.options.metric not in (None, "acc"):
+    if asked_method(file.options.metric) not in (None, "rank"):
         raise UnfitMetric("It has preference pairs, so its metric is acc.")
 
     def pair(name: str, row: TableRow) -> Sample:

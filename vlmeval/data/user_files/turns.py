@@ -142,7 +142,8 @@ def in_context(file: UserFile, row: TableRow, read: Conversation) -> Conversatio
             raise CellError("it has a system message both in its turns and in a column")
         turns = (Message("system", system), *turns)
     tools = read.tools
-    if _in_trainers_terms(file, row, "tools") or file.columns.has("tool_calls") or file.options.metric == "tool_calls":
+    wants_calls = file.columns.has("tool_calls") or (file.metric and file.metric.answers == "tool_calls")
+    if _in_trainers_terms(file, row, "tools") or wants_calls:
         tools = _tools(file.columns.cell(row, "tools")) or tools
     if pictures_of(turns):
         _check_own_pictures(file, row, turns)
@@ -274,7 +275,7 @@ def _with_pictures(file: UserFile, turns: Sequence[Message], pictures: tuple[Pic
     marks = [0 if turn.role == "system" else turn.text.count(PICTURE_MARK) for turn in turns]
     if not pictures:
         is_marked = any(turn.role == "user" and PICTURE_MARK in turn.text for turn in turns)
-        if is_marked and file.need_pictures and not _goes_without_pictures(file):
+        if is_marked and file.asks_model and not _goes_without_pictures(file):
             raise CellError(
                 f"the question has {PICTURE_MARK}, but the row has no picture. "
                 "Give its path in a column image, or pass --column image= to send the mark as text"

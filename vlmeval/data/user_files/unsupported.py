@@ -23,7 +23,7 @@ _OF_BOTH_SIDES = {"rejected_images": "image", "rejected_tools": "tools"}
 
 
 def refuse(file: UserFile, fault: str) -> None:
-    if file.need_pictures and not file.columns.is_chosen("extras"):  # With no need of pictures, no model is asked.
+    if file.asks_model and not file.columns.is_chosen("extras"):
         raise CellError(f"{fault}. Take it out, or pass --column extras= to be scored without it")
 
 

@@ -70,7 +70,7 @@ def _without(file: UserFile, role: str) -> Remedy:
 
 def _as_pictures(file: UserFile, key: str, filled: list[Any]) -> _Doubt:
     columns = file.columns
-    if not file.need_pictures or columns.is_chosen("image"):
+    if not file.asks_model or columns.is_chosen("image"):
         return None
     if key in ROLES["image"].names or _names_the_shown_pictures(columns, key):
         return None  # Data sets often give each picture twice, as `image` and as `image_path` or `filename`.
@@ -179,7 +179,7 @@ def _as_role(file: UserFile, key: str, filled: list[Any]) -> _Doubt:
         differs = any(row.cells.get(key) != columns.peek(row, role) for row in columns.rows)
         matters = columns.has("answer") and differs and columns.column("answer") != key
     else:
-        matters = file.need_pictures and _says_more(columns, key)
+        matters = file.asks_model and _says_more(columns, key)
     if not matters:
         return None
     using = with_columns("To use it", file.options, **{role: columns.names[key]})
@@ -189,7 +189,7 @@ def _as_role(file: UserFile, key: str, filled: list[Any]) -> _Doubt:
 
 def _as_context(file: UserFile, key: str, filled: list[Any]) -> _Doubt:
     columns = file.columns
-    if not file.need_pictures or _is_corpus(columns) or columns.is_chosen("input"):
+    if not file.asks_model or _is_corpus(columns) or columns.is_chosen("input"):
         return None
     # Where all ask the same and their answers differ, whatever else differs is what they ask about.
     is_all_that_differs = notices.SAME_PROMPT() in file.notes and len(set(map(str, filled))) > 1

@@ -52,7 +52,7 @@ def answered_task(path: Path, options: FileOptions) -> tuple[FileTask, Predictio
     if not rest.has("question", "conversations", "text") and not options.prompt:  # Scoring needs none.
         rows = [TableRow(row.place, row.cells | {"question": _NO_QUESTION}) for row in rows]
     with keeping_reply_column(options):
-        task = compile_table(path, replace(table, rows=rows), replace(options, columns=roles), need_pictures=False)
+        task = compile_table(path, replace(table, rows=rows), replace(options, columns=roles), asks_model=False)
     if task.method != "generate":
         raise VlmevalError(f"{path} has no questions with answers. Name a task, and this file as --predictions.")
     has_ids = "id" in task.columns.values()
