@@ -1,4 +1,4 @@
-"""GSM8K: school maths problems, scored by our reading of the final number, and by lm-eval's two rules."""
+"""GSM8K: school maths problems, scored by our extraction of the final number, and by lm-eval's two rules."""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""What the exams with generated replies share: lettered options, and our reading of a reply beside lm-eval's."""
+"""What the exams with generated replies share: lettered options, and our extraction of the answer beside lm-eval's."""
 
 import re
 from collections.abc import Sequence
@@ -24,8 +24,8 @@ def listing(options: Sequence[str], form: str = "{}. {}") -> str:
 def _score_reasoned(sample: Sample, response: Response) -> Score:
     """Working is full of the options' numbers and words. One that is not declared counts only in the conclusion."""
     score = _CHOICE.score(sample, response)
-    if score.reading and score.reading.span and score.reading.step in ("mentioned", "stated", "concluded"):
-        start, end = score.reading.span
+    if score.extraction and score.extraction.span and score.extraction.step in ("mentioned", "stated", "concluded"):
+        start, end = score.extraction.span
         is_letter = response.reply[start] == score.answer
         if not is_letter and len(response.reply) - end > _CONCLUSION:
             return _CHOICE.score(sample, Response())
@@ -36,7 +36,7 @@ REASONED = Scorer(_score_reasoned, _CHOICE.metrics)
 
 
 def by_first_match(metric: str, pattern: str) -> Scorer:
-    """Our own reading as `match`, and lm-eval's figure, which takes the pattern's first match for the letter.
+    """Our own extraction as `match`, and lm-eval's figure, which takes the pattern's first match for the letter.
 
     A sample has its letter as its reference, and `extra["options"]`. It has no choices, or `--method rank` would
     offer bare letters to a pattern that may want a sentence.

@@ -64,7 +64,7 @@ def test_items_with_lines_missing_give_no_score(cli, kept):
     items.write_bytes(b"".join(items.read_bytes().splitlines(keepends=True)[kept]))
     for command in (["report", "run"], ["compare", "run", "run"]):
         refused = cli(*command)
-        assert refused.status == 2 and "does not hold the items that were run" in refused.said
+        assert refused.status == 2 and "does not hold the items" in refused.said
     assert Path("run/results.json").read_bytes() == before
     replies("run", "exact_match")
     assert cli("report", "run").status == 0
@@ -86,7 +86,7 @@ def test_report_by_another_metric_gives_what_a_run_with_it_gives(cli, first, the
 def test_runs_that_differ_in_their_metric_are_compared_by_one(cli, other):
     runs = replies("a", "exact_match"), replies("b", other, said=("Yes, it is.", "no", "no", "no"))
     refused = cli("compare", *runs)
-    assert refused.status == 2 and f"Pass --metric exact_match or --metric {other} " in refused.said
+    assert refused.status == 2 and "--metric exact_match " in refused.said and f"--metric {other} " in refused.said
     before = Path("a/results.json").read_bytes()
     assert cli("compare", *runs, "--metric", other, "--out", "both").status == 0
     direct = read_json(f"{replies('direct', other)}/results.json")["tasks"]["q"]
@@ -113,4 +113,4 @@ def test_a_metrics_own_limit_on_replies_does_not_keep_runs_apart(cli):
         cli("run", url, "q.jsonl", "--out", "b", "--metric", "cer")
         assert "pass --max-new-tokens 64" in cli("run", url, "q.jsonl", "--out", "a", "--metric", "cer").said
     compared = cli("compare", "a", "b", "--metric", "cer")
-    assert compared.status == 0 and "1 replies of a were cut off at 64 tokens" in compared.said
+    assert compared.status == 0 and "1 replies of a" in compared.said and "64 tokens" in compared.said

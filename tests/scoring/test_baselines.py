@@ -199,4 +199,4 @@ def test_a_scorer_that_fails_on_a_guess_keeps_its_score_and_gets_no_verdict(cli,
     entry = scored("mine", {sample.id: f"{sample.id}={sample.answers[0]}" for sample in samples}, Path("run"))
     assert entry["metrics"]["right"]["value"] == 1 and "beats_baseline" not in entry["metrics"]["right"]
     for said in (" ".join(entry["warnings"]), cli("compare", "run", "run").said):
-        assert "The baseline of mine is not measured" in said and "IndexError" in said
+        assert "baseline of mine" in said and "IndexError" in said

@@ -629,7 +629,7 @@ def test_the_turn_that_answers_is_read(chat, question, right, wrong):
     sample = Sample("", question, (right,))
     reply = chat.format(question, right, wrong)
     score = MATCH.score(sample, Response(text=reply))
-    assert score.counts["match"] and reply[slice(*score.reading.span)] == right
+    assert score.counts["match"] and reply[slice(*score.extraction.span)] == right
     assert not passes(sample, chat.format(question, wrong, right))
 
 

@@ -271,3 +271,35 @@ def test_gsm8k_has_a_strict_and_a_flexible_reading(reply, strict, flexible, tmp_
     making.copy_of(tmp_path, task("gsm8k").sources[0], [{"question": "Q", "answer": "3 * 400\n#### 1,200"}])
     found = values(scored("gsm8k", {0: reply}, tmp_path / "run", data_root=tmp_path, shots=0))
     assert (found["exact_match,strict-match"], found["exact_match,flexible-extract"]) == (strict, flexible)
+
+
+def test_an_exam_in_letter_and_cloze_form(tmp_path, llm):
+    row = {"question": " Q ", "A": "w", "B": "x", "C": "y", "D": "z", "answer": "C"}
+    for source in (*task("ceval-valid_logic").sources, *task("ceval-valid_logic").shots.sources):
+        making.copy_of(tmp_path, source, [row])
+    results = vlmeval.evaluate(
+        llm, ["ceval-valid", "ceval-valid-cloze"], data_root=tmp_path, shots=1, chat=False, out="run"
+    )
+    [letters], [cloze] = (making.read_jsonl(f"run/samples/{name}.jsonl") for name in results.tasks)
+    listed = "Q\nA. w\nB. x\nC. y\nD. z\n答案："
+    assert letters["prompt"] == f"以下是中国关于逻辑学的单项选择题，请选出其中的正确答案。\n\n{listed} C\n\n{listed}"
+    assert cloze["prompt"].endswith("问题：Q\n答案： y\n\n问题：Q\n答案：") and cloze["choices"] == list("wxyz")
+    assert (
+        results.tasks["ceval-valid"]["status"] == "partial"
+        and "humanities" in results.tasks["ceval-valid"]["categories"]["group"]
+    )
+
+
+def test_arc_labels_may_be_digits_and_hellaswag_is_cleaned():
+    [arc] = task("arc_easy").samples(
+        [{"question": "Q", "choices": {"text": ["x", "y"], "label": ["1", "2"]}, "answerKey": "2"}]
+    )
+    row = {
+        "activity_label": "Home",
+        "ctx_a": "[header] How [title] Do it",
+        "ctx_b": "then HE",
+        "endings": ["[step] a", "b"],
+        "label": "1",
+    }
+    [swag] = task("hellaswag").samples([row])
+    assert (arc.gold, swag.prompt, swag.choices) == (1, "Home: How. Do it Then he", (" a", "b"))

@@ -16,7 +16,7 @@ from vlmeval.scoring.metrics import Metric, is_right
 from vlmeval.store.format import Estimate
 
 EXACT = "exact_match"
-"""Opens the names of lm-eval's figures too. A model that answers in sentences fails these, whatever it knows."""
+"""Opens the names of lm-eval's metrics too. A model that answers in sentences fails these, whatever it knows."""
 
 
 def has_baseline(name: str) -> bool:
@@ -25,8 +25,8 @@ def has_baseline(name: str) -> bool:
 
 
 @dataclass(frozen=True)
-class BaselineRule:
-    rule: str
+class ScoredRule:
+    name: str
     scored: Scored
 
 
@@ -41,27 +41,27 @@ class Baselines:
         self._failed = unanswered(scored)
         self.notices: list[Notice] = []
         try:
-            rivals = list(_guessers(scored))
+            rivals = list(_scored_rules(scored))
         except Exception as error:  # A program's own scorer may raise anything at a response that no model gave.
             cause = f"{type(error).__name__}: {first_line(error)}"
             self.notices.append(notices.NO_BASELINE(task=scored.header.name, error=cause))
             rivals, metrics = [], ()
         self._strongest = {metric: _strongest(metric, rivals) for metric in metrics}
 
-    def added_to(self, figures: dict[str, Estimate], members: Sequence[int]) -> dict[str, Estimate]:
+    def added_to(self, estimates: dict[str, Estimate], members: Sequence[int]) -> dict[str, Estimate]:
         """A category is held against the whole task's rule. Its own best would be whichever was lucky there."""
         scored = self.scored
         answered = [index for index in members if scored.samples[index].id not in self._failed]
-        return figures | {
-            metric.name: _held_against(figures[metric.name], metric, scored, guesser, members, answered)
-            for metric, guesser in self._strongest.items()
+        return estimates | {
+            metric.name: _held_against(estimates[metric.name], metric, scored, strongest, members, answered)
+            for metric, strongest in self._strongest.items()
         }
 
 
-def _guessers(scored: Scored) -> Iterator[BaselineRule]:
+def _scored_rules(scored: Scored) -> Iterator[ScoredRule]:
     for rule in _rules(scored):
         scores = rule.scores(scored.scorer, scored.samples)
-        yield BaselineRule(rule.name, replace(scored, responses=rule.responses, scores=scores, controls={}))
+        yield ScoredRule(rule.name, replace(scored, responses=rule.responses, scores=scores, controls={}))
 
 
 def _rules(scored: Scored) -> Iterator[baselines.Rule]:
@@ -81,7 +81,7 @@ def _rules(scored: Scored) -> Iterator[baselines.Rule]:
     yield from baselines.commonest_reply(scored.responses)
 
 
-def _strongest(metric: Metric, rivals: Sequence[BaselineRule]) -> BaselineRule | None:
+def _strongest(metric: Metric, rivals: Sequence[ScoredRule]) -> ScoredRule | None:
     """On the whole task. Among equals it is the first, which is the plainest."""
     measured = []
     for rival in rivals:
@@ -92,34 +92,34 @@ def _strongest(metric: Metric, rivals: Sequence[BaselineRule]) -> BaselineRule |
 
 
 def _held_against(
-    figure: Estimate,
+    estimate: Estimate,
     metric: Metric,
     scored: Scored,
-    guesser: BaselineRule | None,
+    strongest: ScoredRule | None,
     members: Sequence[int],
     answered: list[int],
 ) -> Estimate:
-    """The figure of `members` with its baseline: the guesser's score on them, or chance if that is no worse.
+    """The estimate for `members` with its baseline: the rule's score on them, or chance if that is no worse.
 
     Only those that were `answered` say whether it is beaten.
     """
-    if figure.value is None or metric.higher_is_better is None or not answered:
-        return figure
-    guessed = _value(metric, guesser.scored, members) if guesser else math.nan
+    if estimate.value is None or metric.higher_is_better is None or not answered:
+        return estimate
+    baseline = _value(metric, strongest.scored, members) if strongest else math.nan
     # Chance has no items to pair with, and needs none: it does not vary.
-    beats_chance = not figure.chance or statistics.is_better_than(figure.chance, metric, tally(scored, answered))
-    if figure.chance and not _toward_better(metric, guessed - figure.chance) > 1e-12:
-        return _with_baseline(figure, figure.chance, baselines.CHANCE, beats_chance)
-    if guesser is None or not math.isfinite(guessed):
-        return figure
-    by_rule, by_model = tallies([guesser.scored, scored], answered)
+    beats_chance = not estimate.chance or statistics.is_better_than(estimate.chance, metric, tally(scored, answered))
+    if estimate.chance and not _toward_better(metric, baseline - estimate.chance) > 1e-12:
+        return _with_baseline(estimate, estimate.chance, baselines.CHANCE, beats_chance)
+    if strongest is None or not math.isfinite(baseline):
+        return estimate
+    by_rule, by_model = tallies([strongest.scored, scored], answered)
     is_ahead = _toward_better(metric, by_model.value(metric.compute) - by_rule.value(metric.compute)) > 0
     beats = beats_chance and is_ahead and statistics.difference(metric, by_rule, by_model).p < 0.05
-    return _with_baseline(figure, guessed, guesser.rule, beats)
+    return _with_baseline(estimate, baseline, strongest.name, beats)
 
 
-def _with_baseline(figure: Estimate, baseline: float, rule: str, beats: bool) -> Estimate:
-    return msgspec.structs.replace(figure, baseline=baseline, baseline_rule=rule, beats_baseline=bool(beats))
+def _with_baseline(estimate: Estimate, baseline: float, rule: str, beats: bool) -> Estimate:
+    return msgspec.structs.replace(estimate, baseline=baseline, baseline_rule=rule, beats_baseline=bool(beats))
 
 
 def _value(metric: Metric, scored: Scored, members: Sequence[int]) -> float:

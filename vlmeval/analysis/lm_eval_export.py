@@ -30,9 +30,9 @@ def lm_eval_results(folder: RunFolder, results: RunResults) -> dict[str, Any]:
             for section, value in _sections(entry, task, scored, members).items():
                 exported[section][entry] = value
         if subtasks:
-            figures = exported["results"]
-            figures[name] |= _pooled_errors(figures[name], [figures[subtask] for subtask in subtasks])
-            exported["groups"][name] = figures[name]
+            values = exported["results"]
+            values[name] |= _pooled_errors(values[name], [values[subtask] for subtask in subtasks])
+            exported["groups"][name] = values[name]
             exported["group_subtasks"][name] = list(subtasks)
 
     limits = [task.protocol.limit for task in results.tasks.values() if task.protocol.limit != "none"]
@@ -69,7 +69,7 @@ def _sections(entry: str, task: TaskResult, scored: Scored, members: Sequence[in
     else:  # Only a whole benchmark's size is known.
         original = scored.header.size if entry == scored.header.name else None
     return {
-        "results": {"alias": entry, **_figures(scored, members)},
+        "results": {"alias": entry, **_values(scored, members)},
         "configs": {"task": entry, "vlmeval_signature": task.signature, "status": task.status},
         "versions": task.protocol.version,
         "n-shot": task.protocol.shots or 0,
@@ -78,17 +78,17 @@ def _sections(entry: str, task: TaskResult, scored: Scored, members: Sequence[in
     }
 
 
-def _figures(scored: Scored, members: Sequence[int]) -> dict[str, Any]:
+def _values(scored: Scored, members: Sequence[int]) -> dict[str, Any]:
     counted = tally(scored, members)
-    figures: dict[str, Any] = {"sample_len": len(members)}
+    values: dict[str, Any] = {"sample_len": len(members)}
     for metric in scored.scorer.metrics:
         name, _, pipeline = metric.name.partition(",")
         value = counted.value(metric.compute)
         error = standard_error(metric, counted)
         if math.isfinite(value):
-            figures[f"{name},{pipeline or 'none'}"] = value
-            figures[f"{name}_stderr,{pipeline or 'none'}"] = error if math.isfinite(error) else "N/A"
-    return figures
+            values[f"{name},{pipeline or 'none'}"] = value
+            values[f"{name}_stderr,{pipeline or 'none'}"] = error if math.isfinite(error) else "N/A"
+    return values
 
 
 def _pooled_errors(group: dict[str, Any], subtasks: list[dict[str, Any]]) -> dict[str, float]:

@@ -1,1 +1,1 @@
-"""Pure functions from responses to counts, and from counts to figures with intervals."""
+"""Pure functions from responses to counts, and from counts to estimates with intervals."""

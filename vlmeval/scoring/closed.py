@@ -32,7 +32,7 @@ _YES_NO_METRICS = (
 )
 
 
-def _as_reading(read: Reader) -> Callable[[Sample, str], Extraction]:
+def _as_extractor(read: Reader) -> Callable[[Sample, str], Extraction]:
     """A task's own rule says nothing of where it found the answer."""
     return lambda sample, reply: Extraction(read(sample, reply), "")
 
@@ -43,52 +43,52 @@ def _read_yes_no(sample: Sample, reply: str) -> Extraction:
 
 def yes_no(own_rule: Reader | None = None) -> Scorer:
     """Yes is the positive class. An unparsed reply is wrong, and still counts against recall."""
-    read = _as_reading(own_rule) if own_rule else _read_yes_no
+    read = _as_extractor(own_rule) if own_rule else _read_yes_no
 
     def score(sample: Sample, response: Response) -> Score:
         gold = read_yes_no(sample.answers[0], sample.prompt).answer
-        reading = NOTHING if response.error else read(sample, response.reply)
-        answer = reading.answer
+        extraction = NOTHING if response.error else read(sample, response.reply)
+        answer = extraction.answer
         counts = {
             "accuracy": answer is not None and answer == gold,
             "said_yes": answer == "yes",
             "gold_yes": gold == "yes",
             "true_yes": answer == gold == "yes",
         }
-        return Score({name: int(value) for name, value in counts.items()} | {"chance": 0.5}, answer, reading)
+        return Score({name: int(value) for name, value in counts.items()} | {"chance": 0.5}, answer, extraction)
 
     return Scorer(score, _YES_NO_METRICS)
 
 
 def _read_letter(sample: Sample, reply: str) -> Extraction:
-    reading = read_choice(reply, sample.extra.get("options") or [""] * len(sample.choices), sample.prompt)
-    return replace(reading, answer=reading.answer and sample.choices[ord(reading.answer) - ord("A")])
+    extraction = read_choice(reply, sample.extra.get("options") or [""] * len(sample.choices), sample.prompt)
+    return replace(extraction, answer=extraction.answer and sample.choices[ord(extraction.answer) - ord("A")])
 
 
 def _read_word(sample: Sample, reply: str) -> Extraction:
     """The choice that a reply names. `extra["spellings"]` may list other ways to say each."""
     meanings = {as_yes_or_no(choice): choice for choice in sample.choices}
     if None not in meanings:
-        reading = read_yes_no(reply, sample.prompt)
-        return replace(reading, answer=meanings.get(reading.answer))
+        extraction = read_yes_no(reply, sample.prompt)
+        return replace(extraction, answer=meanings.get(extraction.answer))
     if all(map(str.isdigit, sample.choices)):
         return read_number(reply, sample.prompt)
     spellings = sample.extra.get("spellings") or [(choice,) for choice in sample.choices]
-    reading = read_mention(reply, spellings, sample.prompt)
-    return replace(reading, answer=reading.answer and sample.choices[int(reading.answer)])
+    extraction = read_mention(reply, spellings, sample.prompt)
+    return replace(extraction, answer=extraction.answer and sample.choices[int(extraction.answer)])
 
 
 def choice(own_rule: Reader | None = None) -> Scorer:
     """The choices are letters, and `extra["options"]` holds their texts."""
-    return _among_choices(_as_reading(own_rule) if own_rule else _read_letter)
+    return _among_choices(_as_extractor(own_rule) if own_rule else _read_letter)
 
 
 def _among_choices(read: Callable[[Sample, str], Extraction]) -> Scorer:
     def score(sample: Sample, response: Response) -> Score:
         assert sample.gold is not None
-        reading = NOTHING if response.error else read(sample, response.reply)
-        counts = {"acc": int(reading.answer == sample.choices[sample.gold]), "chance": 1 / len(sample.choices)}
-        return Score(counts, reading.answer, reading)
+        extraction = NOTHING if response.error else read(sample, response.reply)
+        counts = {"acc": int(extraction.answer == sample.choices[sample.gold]), "chance": 1 / len(sample.choices)}
+        return Score(counts, extraction.answer, extraction)
 
     return Scorer(score, (ACCURACY,))
 
@@ -104,9 +104,9 @@ CIRCULAR = replace(_ROTATED, metrics=_ROTATED.metrics[::-1], marked_by="acc")
 def _score_several(sample: Sample, response: Response) -> Score:
     """The reference is the letters of all the right options, as in `AC`, and the reply must give just those."""
     options = sample.extra["options"]
-    reading = read_several(response.reply, options, sample.prompt)
-    counts = {"acc": int(reading.answer == sample.references[0]), "chance": 1 / (2 ** len(options) - 1)}
-    return Score(counts, reading.answer, reading)
+    extraction = read_several(response.reply, options, sample.prompt)
+    counts = {"acc": int(extraction.answer == sample.references[0]), "chance": 1 / (2 ** len(options) - 1)}
+    return Score(counts, extraction.answer, extraction)
 
 
 SEVERAL = Scorer(_score_several, (ACCURACY,))

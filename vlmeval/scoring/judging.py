@@ -83,7 +83,7 @@ def read_preference(verdict: str) -> str | None:
     return verdicts.pop() if len(verdicts) == 1 else None
 
 
-def cautions(judge: str, contestants: Sequence[str]) -> list[Notice]:
+def warnings(judge: str, contestants: Sequence[str]) -> list[Notice]:
     found = [notices.MODEL_JUDGED(judge=judge)]
     if kin := [name for name in contestants if _family(name) == _family(judge)]:
         found.append(notices.SAME_FAMILY(models=", ".join(kin)))

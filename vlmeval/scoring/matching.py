@@ -18,14 +18,13 @@ from vlmeval.scoring.extraction.result import NOTHING, Extraction
 from vlmeval.scoring.extraction.short_answers import ASKS_FOR_ORDER, read_phrase
 from vlmeval.scoring.extraction.text import bare, short_answer
 from vlmeval.scoring.extraction.variants import as_colour, short_forms, surname, without_accents
-from vlmeval.scoring.extraction.words import ANY, pattern
+from vlmeval.scoring.extraction.words import ANY, DOUBTS, pattern
 from vlmeval.scoring.extraction.yes_no import as_coded_yes_or_no, as_yes_or_no, read_yes_no
 from vlmeval.scoring.metrics import Metric, Score, Scorer
 from vlmeval.scoring.structured import read_json, same_json
 from vlmeval.scoring.writing_systems import is_foreign
 
 _MOST_LABELS = 200
-_DOUBTS = pattern(ANY.doubts)
 _ASKS_FOR_PERCENT = pattern("percent|百分|率")
 _ASKS_FOR_SPELLING = pattern(ANY.asks_for_spelling)
 _ASKED_FOR = pattern(
@@ -44,7 +43,7 @@ def cannot_read(reply: str, sample: Sample) -> bool:
     """Whether the answer is in words, and the reply in another script, as 猫 is for `cat`."""
     reply = without_prompt(reply, sample.prompt)
     answers = tuple(_answer_in(reference, sample.prompt) or reference for reference in sample.answers)
-    if not is_foreign(reply, replace(sample, references=answers)) or _DOUBTS.search(reply):
+    if not is_foreign(reply, replace(sample, references=answers)) or DOUBTS.search(reply):
         return False
     has_value = any(as_quantity(one) or as_formula(one) or read_json(one) is not None for one in answers)
     return not has_value and not _score(sample, Response(text=reply)).counts["match"]
@@ -114,10 +113,10 @@ def _score(sample: Sample, response: Response) -> Score:
     answers = [_answer_in(reference, sample.prompt) or reference for reference in sample.answers]
     answers += [word for answer in answers for word in alternatives(answer)]
     outcomes = [_read(sample, answer, own_turn, finished=not response.cut_off) for answer in answers]
-    reading, is_right = next((outcome for outcome in outcomes if outcome[1]), outcomes[0])
+    extraction, is_right = next((outcome for outcome in outcomes if outcome[1]), outcomes[0])
     if not is_right and bare(reply) in map(bare, (*sample.answers, *answers)):
-        reading, is_right = Extraction(reply, "opening"), True
-    return Score({"match": int(is_right)}, reading.answer, reading)
+        extraction, is_right = Extraction(reply, "opening"), True
+    return Score({"match": int(is_right)}, extraction.answer, extraction)
 
 
 def _read(sample: Sample, answer: str, reply: str, finished: bool) -> tuple[Extraction, bool]:
@@ -126,28 +125,28 @@ def _read(sample: Sample, answer: str, reply: str, finished: bool) -> tuple[Extr
     options = _options(question)
     if wanted := as_yes_or_no(answer, question) or (None if options else as_coded_yes_or_no(answer, question)):
         coded = None if options else as_coded_yes_or_no(short_answer(reply), question)
-        reading = Extraction(coded, "opening") if coded else read_yes_no(reply, question)
+        extraction = Extraction(coded, "opening") if coded else read_yes_no(reply, question)
         # A sign, a letter or a digit may still be given as itself.
-        if reading != NOTHING or not re.fullmatch(r"[A-Za-z01×√]", answer):
-            return reading, reading.answer == wanted
+        if extraction != NOTHING or not re.fullmatch(r"[A-Za-z01×√]", answer):
+            return extraction, extraction.answer == wanted
     if quantity := as_quantity(answer):
         number, unit = quantity
-        reading = read_amount(reply, question, finished, unit)
-        return reading, _is_amount(reading.answer or "", number, sample, reply)
+        extraction = read_amount(reply, question, finished, unit)
+        return extraction, _is_amount(extraction.answer or "", number, sample, reply)
     if options and (wanted := letters_in(answer, len(options))):
         read = read_choice if len(wanted) == 1 else read_several
-        reading = read(reply, options, question)
+        extraction = read(reply, options, question)
     elif (value := read_json(answer)) is not None and (given := read_json(reply)) is not None:
         return Extraction(reply.strip(), "opening"), same_json(value, given)
     elif wanted := as_formula(answer):
-        reading = read_formula(reply, question, is_equation="=" in wanted)
-        return reading, reading.answer is not None and same_value(reading.answer, wanted, question)
+        extraction = read_formula(reply, question, is_equation="=" in wanted)
+        return extraction, extraction.answer is not None and same_value(extraction.answer, wanted, question)
     else:
         in_order = ASKS_FOR_ORDER.search(question) is not None
-        if as_values(answer) and (reading := read_values(reply, answer, question, in_order)).answer:
-            return reading, True
+        if as_values(answer) and (extraction := read_values(reply, answer, question, in_order)).answer:
+            return extraction, True
         return _read_words(question, answer, reply, sample.extra.get("rivals", ()))
-    return reading, reading.answer == wanted
+    return extraction, extraction.answer == wanted
 
 
 def _is_amount(said: str, number: str, sample: Sample, reply: str) -> bool:
@@ -163,25 +162,25 @@ def _is_amount(said: str, number: str, sample: Sample, reply: str) -> bool:
 
 def _read_words(question: str, answer: str, reply: str, rivals: Sequence[str]) -> tuple[Extraction, bool]:
     if answer in tuple(ascii_uppercase):  # Its options are elsewhere, as in the picture.
-        reading = read_choice(reply, [""] * len(ascii_uppercase), question)
+        extraction = read_choice(reply, [""] * len(ascii_uppercase), question)
         may_be_a_word = answer in "AI" and not re.search(rf"[a-z] {answer}\b(?! (?:am|think|see))", reply)
-        if reading != NOTHING or may_be_a_word:
-            return reading, reading.answer == answer
-    reading = read_phrase(reply, answer, question, rivals)
-    if reading == NOTHING and not (answer + reply).isascii() and not _ASKS_FOR_SPELLING.search(question):
+        if extraction != NOTHING or may_be_a_word:
+            return extraction, extraction.answer == answer
+    extraction = read_phrase(reply, answer, question, rivals)
+    if extraction == NOTHING and not (answer + reply).isascii() and not _ASKS_FOR_SPELLING.search(question):
         plain = without_accents(answer)
         if (plain, without_accents(reply)) != (answer, reply):
             return _read_words(question, plain, without_accents(reply), rivals)
-    if reading == NOTHING and (name := surname(answer, question)):
+    if extraction == NOTHING and (name := surname(answer, question)):
         is_another = re.search(rf"(?:[A-Z][\w.]* |·){re.escape(name)}|{re.escape(name)}(?: [A-Z]|·)", reply)
         is_a_name = name in reply or short_answer(reply) == name.casefold()  # Not the bush of a garden.
         if is_a_name and not is_another and (by_name := read_phrase(reply, name, question, rivals)).answer == name:
             return replace(by_name, answer=answer), True
-    if reading == NOTHING and short_answer(reply).removeprefix("the ") in map(bare, short_forms(answer, question)):
+    if extraction == NOTHING and short_answer(reply).removeprefix("the ") in map(bare, short_forms(answer, question)):
         return Extraction(answer, "opening"), True
-    if reading.answer != answer:  # Any other text is an answer too, only a wrong one.
-        return replace(reading, answer=reading.answer or reply.strip()), False
-    return reading, True
+    if extraction.answer != answer:  # Any other text is an answer too, only a wrong one.
+        return replace(extraction, answer=extraction.answer or reply.strip()), False
+    return extraction, True
 
 
 MATCH = Scorer(

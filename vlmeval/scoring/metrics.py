@@ -28,7 +28,7 @@ class Score:
     counts: Mapping[str, float]
     answer: str | None
     """What was read from the reply. None means that it could not be read."""
-    reading: Extraction | None = None
+    extraction: Extraction | None = None
     """Set by our own scorers: where in the reply they found the answer and by which step, or why they found none."""
 
     def adding(self, counts: Mapping[str, float]) -> "Score":
@@ -49,7 +49,7 @@ def _sharing_counts(scores: Iterable[Score]) -> list[Score]:
     shared = []
     for score in scores:
         counts = known.setdefault(repr(score.counts), score.counts) if len(known) < _MOST_SHARED else score.counts
-        shared.append(Score(counts, score.answer, score.reading) if type(score) is Score else score)
+        shared.append(Score(counts, score.answer, score.extraction) if type(score) is Score else score)
     return shared
 
 
@@ -61,7 +61,7 @@ class Metric:
     """Chooses the interval: a share of trials, another mean between 0 and 1, any number, or an exponential."""
     chance: Callable[[Totals], Any] | None = None
     higher_is_better: bool | None = True
-    """None for a figure that only describes, such as a length."""
+    """None for a metric that only describes, such as a length."""
     trials: str = "n"
     """The count that a rate is out of."""
     top: float = 1.0
@@ -75,7 +75,7 @@ class Metric:
     description: str = ""
     """One line for a reader who has not seen it before. Reports look up its translation by the exact text."""
     official: bool = False
-    """It is a published rule's figure, which stands beside ours."""
+    """It is a published rule's, and stands beside ours."""
 
     def covers(self, score: Score) -> bool:
         return not self.only or self.only in score.counts
@@ -123,7 +123,7 @@ class Scorer:
         return self.finish(samples, scores) if self.finish else scores
 
     def with_official(self, rule: "Scorer") -> "Scorer":
-        """Report a published rule's figures beside ours, as `official_<metric>`."""
+        """Report a published rule's metrics beside ours, as `official_<metric>`."""
 
         def score(sample: Sample, response: Response) -> Score:
             return self.score(sample, response).adding(_official(rule.score(sample, response).counts))

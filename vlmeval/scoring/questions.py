@@ -16,7 +16,7 @@ MATCH_AND_EXACT = Scorer(
 )
 LONG, _SHORT = "long_answers", "short_answers"
 """The counts of items that get an overlap, and of those that are matched."""
-_MOST_FOREIGN = 0.5  # Small models stray into another language now and then, and those replies are unread.
+_MOST_FOREIGN = 0.5  # Small models stray into another language now and then, and those replies are unparsed.
 
 
 def fitted_to(samples: Sequence[Sample], scorer: Scorer) -> Scorer:

@@ -1,4 +1,4 @@
-"""Figures over several sampled replies to an item: pass@k, majority vote and best-of-n."""
+"""Metrics over several sampled replies to an item: pass@k, majority vote and best-of-n."""
 
 import math
 from collections import Counter
@@ -17,11 +17,11 @@ def pass_at_k(drawn: int, right: int, k: int) -> float:
 
 
 def with_samples(scorer: Scorer, drawn: int, verified: bool) -> Scorer:
-    """Add the figures of `drawn` sampled replies to those of the greedy one."""
+    """Add the metrics of `drawn` sampled replies to those of the greedy one."""
     if not scorer.metrics:
         return scorer
     ks = sorted({k for k in (1, 5, 10, 100, drawn) if k <= drawn})
-    # A scorer of programs calls its greedy figure pass@1, which the samples take over. No two programs vote alike.
+    # A scorer of programs calls its greedy metric pass@1, which the samples take over. No two programs vote alike.
     is_code = scorer.metrics[0].name == "pass@1"
     mark = marking_metric(scorer)
     only = mark.only if mark else ""
@@ -67,7 +67,7 @@ def _votes(scores: Sequence[Score], replies: Sequence[Response], right: Sequence
     would vote together and the wrong ones apart.
     """
     wrong = [score for score, is_won in zip(scores, right, strict=True) if not is_won]
-    by_text = any(score.answer and score.reading and not score.reading.span for score in wrong)
+    by_text = any(score.answer and score.extraction and not score.extraction.span for score in wrong)
     return [
         score.answer and (one.reply if by_text else score.answer) for score, one in zip(scores, replies, strict=True)
     ]

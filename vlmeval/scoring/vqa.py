@@ -9,13 +9,12 @@ from vlmeval.records import Sample
 from vlmeval.scoring.extraction.numbers import read_number
 from vlmeval.scoring.extraction.numerals import as_number
 from vlmeval.scoring.extraction.text import short_answer, tidy
-from vlmeval.scoring.extraction.words import ANY, ENGLISH_NUMBERS, pattern
+from vlmeval.scoring.extraction.words import ASKS_HOW_MANY, ENGLISH_NUMBERS
 from vlmeval.scoring.extraction.yes_no import read_yes_no
 from vlmeval.scoring.open_ended import by_rule
 
 _PUNCTUATION = ';/[]"{}()=+\\_-><@`,?!'
 _DIGITS = {word: str(value) for word, value in ENGLISH_NUMBERS.items() if value <= 10} | {"none": "0"}
-_HOW_MANY = pattern(ANY.asks_how_many)
 _ARTICLES = ("a", "an", "the")
 _CONTRACTED = {
     "n't": "ai are ca could did does do had has have is might must need ought sha should was were wo would",
@@ -93,7 +92,7 @@ def careful(sample: Sample, reply: str) -> float:
         usual = Counter(references).most_common(1)[0][0]
         if usual in ("yes", "no"):
             answer = read_yes_no(reply, sample.prompt).answer or answer
-        elif usual.isdigit() and _HOW_MANY.search(sample.prompt):
+        elif usual.isdigit() and ASKS_HOW_MANY.search(sample.prompt):
             answer = read_number(reply, sample.prompt).answer or answer
     return _agreement(answer, references)
 

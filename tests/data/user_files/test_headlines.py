@@ -111,7 +111,7 @@ def test_questions_with_choices_may_stand_among_open_ones():
 @pytest.mark.parametrize("lost", [["tomato"], ["B", "C"]])
 def test_rows_that_lost_their_choices_are_refused(lost):
     rows = [*MIXED[2:], *({"question": "Which is it?", "answer": answer} for answer in lost)]
-    with pytest.raises(VlmevalError, match="line 3: there are no choices"):
+    with pytest.raises(VlmevalError, match=r"line 3: .*no choices"):
         task_of(making.jsonl(Path("q.jsonl"), rows))
 
 

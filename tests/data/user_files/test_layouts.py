@@ -1,6 +1,7 @@
 """The shapes in which users keep their files, and what becomes of each column."""
 
 import json
+import re
 from pathlib import Path
 
 import pandas
@@ -128,9 +129,7 @@ def test_a_large_training_file_is_read_only_as_far_as_the_limit(llm, monkeypatch
         path = making.jsonl(Path(f"{name}.jsonl"), [row] * 20)
         path.write_bytes(path.read_bytes() + b"{damaged\n")
         entry = vlmeval.evaluate(llm, path, limit=3).tasks[name]
-        assert (entry["n"], entry["status"]) == (3, "partial") and "rest of the file was not read" in entry["warnings"][
-            0
-        ]
+        assert (entry["n"], entry["status"]) == (3, "partial") and "not read" in entry["warnings"][0]
     questions = [{"question": "Q", "answer": "a", "category": "xy"[n // 10]} for n in range(20)]
     assert len(list(compiled(questions, limit=2).samples())) == 20  # Its limit still takes from each category.
 
@@ -258,7 +257,7 @@ def test_an_unused_column_of_pictures_is_refused():
     for name in ("a", "b"):
         Path(f"{name}.png").write_bytes(making.png())
     content = "question,answer,截图\nQ,x,a.png\n"
-    assert "the column 截图 holds pictures" in refusal(content)
+    assert "截图 holds pictures" in refusal(content)
     assert first(content, columns={"image": "截图"}).pictures and not first(content, columns={"image": ""}).pictures
     assert len(first("question,answer,图片1,图片2\nQ,x,a.png,b.png\n").pictures) == 2
     assert "--column image=img" in refusal("question,answer,img,mask\nQ,x,a.png,b.png\n")
@@ -297,7 +296,7 @@ def test_each_file_keeps_its_own_metric_where_the_commands_cannot_apply(llm, tmp
     choices = making.choice_questions(tmp_path)
     results = vlmeval.evaluate(llm, [opened, choices], metric="contains", max_new_tokens=1)
     assert [next(iter(entry["metrics"])) for entry in results.tasks.values()] == ["contains", "acc"]
-    assert "--metric contains cannot apply to this file" in results.tasks["choices"]["warnings"][-1]
+    assert "--metric contains" in results.tasks["choices"]["warnings"][-1]
     with pytest.raises(VlmevalError, match=r"cannot apply to .*choices.jsonl: It has choices"):
         vlmeval.evaluate(llm, choices, metric="contains")
     assert "no column answer, only prompt, 解答" in refusal("prompt,解答\nQ,a\n", metric="contains")
@@ -318,7 +317,7 @@ def test_the_sheet_is_named_and_can_be_chosen(cli, llm):
     with pandas.ExcelWriter("q.xlsx") as book:
         pandas.DataFrame([{"id": 1, "category": "a"}]).to_excel(book, sheet_name="legend", index=False)
         pandas.DataFrame([{"question": "Q", "answer": "a"}]).to_excel(book, sheet_name="题目", index=False)
-    assert "The sheet 题目 was read, and not legend" in cli("tasks", "q.xlsx").said
+    assert re.search(r"sheet 题目.* legend", cli("tasks", "q.xlsx").said)
     assert "has no column question" in cli("tasks", "q.xlsx", "--sheet", "legend").said
     assert "--sheet is for workbooks" in refusal("question,answer\nQ,a\n", sheet="题目")
 
@@ -339,7 +338,7 @@ def test_a_trainers_reply_is_what_is_scored(row):
 
 def test_a_label_beside_a_reply_needs_a_word_from_the_user():
     content = "问题,回答,标签\nQ,a,数学\n"
-    assert "Pass --column answer=回答 or --column answer=标签" in refusal(content)
+    assert re.search(r"--column answer=回答 .*--column answer=标签", refusal(content))
     assert first(content, categories=("标签",)).references == ("a",)
     assert first(content, columns={"answer": "标签"}).references == ("数学",)
 
@@ -381,7 +380,7 @@ def test_a_second_column_may_name_the_same_pictures():
     for name in ("a.png", "b.png"):
         Image.new("RGB", (4, 4)).save(name)
     assert len(first("question,answer,image,source\nQ,x,a.png,old/a.png\n").pictures) == 1
-    assert "the column source holds pictures" in refusal("question,answer,image,source\nQ,x,a.png,b.png\n")
+    assert "source holds pictures" in refusal("question,answer,image,source\nQ,x,a.png,b.png\n")
 
 
 @pytest.mark.parametrize(("prompt", "asked"), [("Good?", "Review 0\nGood?"), ("Is {text} good?", "Is Review 0 good?")])

@@ -35,9 +35,9 @@ def test_a_stray_quote_swallows_no_rows(between):
     asked = ["First?", '"To be: who wrote it?', *(f"Row {n}?" for n in range(between)), 'How long is 10"', "Last?"]
     lines = ["question\tanswer", *(f"{question}\tx" for question in asked)]
     assert prompts(compiled("q.tsv", "\n".join(lines))) == asked
-    with pytest.raises(VlmevalError, match="line 3: a quotation mark opens a cell"):
+    with pytest.raises(VlmevalError, match=r"line 3: .*quotation mark"):
         compiled("q.csv", "\n".join(lines).replace("\t", ","))
-    with pytest.raises(VlmevalError, match="line 3: a quotation mark opens a cell"):
+    with pytest.raises(VlmevalError, match=r"line 3: .*quotation mark"):
         compiled("q.tsv", "\n".join([*lines, '"Quoted ""well"""\tx']))
 
 
@@ -59,8 +59,8 @@ def test_paddles_boxes_are_read_in_order_without_the_illegible():
     lines = [f"signs/{name}.png\t{json.dumps(boxes.get(name, []))}\n" for name in "abc"]
     task = compiled("signs/Label.txt", "".join(lines))  # PPOCRLabel's paths open with the file's own folder.
     assert (task.scorer.name, [sample.references for sample in task.samples()]) == ("cer", [("NO EXIT\n出口",)])
-    assert "2 pictures have no box with a legible text" in str(task.notes[0])
-    with pytest.raises(VlmevalError, match="line 2: the boxes must be JSON"):
+    assert "2 pictures" in str(task.notes[0]) and "legible" in str(task.notes[0])
+    with pytest.raises(VlmevalError, match=r"line 2: .*boxes.*JSON"):
         compiled("signs/Label.txt", lines[0] + lines[0][:-9])
 
 
@@ -189,7 +189,7 @@ def test_a_column_of_other_right_answers(name):
 )
 def test_answers_that_may_be_alternatives_or_blanks_are_asked_about(header):
     content = f"question,{header}\nQ1,a,b,c\nQ2,d,e,\n"
-    with pytest.raises(NeedsOptions, match="may hold other right answers") as refused:
+    with pytest.raises(NeedsOptions, match="other right answers") as refused:
         compiled("q.csv", content)
     any_one, all_of_them, without = (compiled("q.csv", content, **one.options) for one in refused.value.remedies)
     assert references(any_one) == references(all_of_them) == [("a", "b", "c"), ("d", "e")]

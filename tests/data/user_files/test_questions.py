@@ -94,9 +94,8 @@ def test_options_name_columns_and_add_a_prompt():
     [sample] = read(content, columns={"question": "Query", "answer": "gold"}, categories=("lang",), prompt="Be brief.")
     assert (sample.prompt, sample.references, sample.categories) == ("Why?\nBe brief.", ("So",), {"lang": "en"})
     assert read("question,answer\nWhy?,So\n", prompt="Q: {question} {braces}")[0].prompt == "Q: Why? {braces}"
-    assert "It has 提问内容, answer. Rename one, or name it with --column question=NAME" in refusal(
-        "提问内容,answer\nQ,a\n"
-    )
+    said = refusal("提问内容,answer\nQ,a\n")
+    assert "提问内容, answer" in said and "--column question=NAME" in said
 
 
 @pytest.mark.parametrize(

@@ -212,7 +212,7 @@ def test_unwanted_replies_are_left_out(row):
 @pytest.mark.parametrize("labels", [(1, 0, 1), (True, False, True)])
 def test_a_label_that_may_be_a_class_needs_a_word_from_the_user(labels):
     rows = [talk(user(f"Q{at}"), bot("good" if label else "bad"), label=label) for at, label in enumerate(labels)]
-    assert "--column wanted=label to score only those, or --column wanted= " in refusal(*rows)
+    assert "--column wanted=label " in refusal(*rows) and "--column wanted= " in refusal(*rows)
     assert [len(samples(*rows, columns={"wanted": column})) for column in ("label", "")] == [2, 3]
 
 

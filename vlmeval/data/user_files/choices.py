@@ -88,7 +88,8 @@ def among_open_questions(file: UserFile, samples: list[Sample], own_prompts: boo
         if len(gold) == 1 and all(_names(sample.prompt, choice) for choice in sample.choices):
             return replace(sample, references=(sample.choices[gold[0]],), choices=())
         asked = _lettered(sample, _ASK_FOR_ONE if len(gold) == 1 else _ASK_FOR_ALL, own_prompts)
-        return replace(asked, references=("".join(LETTERS[index] for index in gold),), choices=(), extra={})
+        letters = "".join(LETTERS[index] for index in gold)
+        return replace(asked, references=(letters,), choices=(), extra=sample.extra)
 
     return list(map(opened, samples))
 

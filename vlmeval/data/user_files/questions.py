@@ -136,7 +136,8 @@ def _before_reply(whole: Conversation, at_call: bool) -> tuple[Conversation, Mes
 def _all_ask_the_same(samples: list[Sample]) -> bool:
     if any(sample.pictures for sample in samples):
         return False
-    return len({sample.prompt for sample in samples}) == 1 and len({sample.references for sample in samples}) > 1
+    wanted = {(sample.references, str(sample.extra)) for sample in samples}  # With a metric's own column.
+    return len({sample.prompt for sample in samples}) == 1 and len(wanted) > 1
 
 
 def _open_task(file: UserFile, samples: list[Sample], metric: FileMetric, new_tokens: int) -> FileTask:

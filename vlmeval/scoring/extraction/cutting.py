@@ -73,9 +73,9 @@ def whole(reply: str) -> Passage:
 def read_answer(reply: str, question: str, read: Callable[[Passage], Extraction]) -> Extraction:
     """What `read` finds before any next question. If it finds nothing, that may only be the real one again."""
     for passage in _passages(without_prompt(reply, question), _clean_question(question)):
-        reading = read(passage)
-        if reading != NOTHING:
-            return reading
+        extraction = read(passage)
+        if extraction != NOTHING:
+            return extraction
     return NOTHING
 
 

@@ -8,12 +8,12 @@ from enum import IntEnum
 from vlmeval.scoring.extraction.cutting import Passage, asked
 from vlmeval.scoring.extraction.result import Extraction
 from vlmeval.scoring.extraction.text import content_words
-from vlmeval.scoring.extraction.words import ANY, pattern
+from vlmeval.scoring.extraction.words import ANY, DOUBTS, pattern
 
 _REACH = 90  # Characters looked at on each side of a candidate. It keeps the time linear.
 
 
-class Standing(IntEnum):
+class Priority(IntEnum):
     """How plainly a candidate is given as the answer. The name, in lower case, is stored as the step that decided."""
 
     INCIDENTAL = 0  # It counts only if something raises it: the C of "vitamin C".
@@ -33,7 +33,7 @@ class Candidate:
     value: str
     start: int
     end: int
-    standing: Standing = Standing.MENTIONED
+    priority: Priority = Priority.MENTIONED
     """What its finder can tell. The words around it may raise that."""
     can_rise: bool = True
     can_open: bool = True
@@ -56,7 +56,6 @@ _REJECTED = pattern(rf"{CLOSERS}[:,-]? ?{ANY.rejects}|{CLOSERS}[.,。]? ?{ANY.re
 _IS_NOT = pattern(rf"{CLOSERS}(?:(?:is|are|was|were)(?: not|n't)|并?不是)((?:(?!{CLAUSE_END}).)*)")
 _CORRECTS = pattern(ANY.corrects)
 _SUPPOSED = pattern(ANY.supposes)
-_DOUBTED = pattern(ANY.doubts)
 _CONCLUDES = pattern(rf"(?:^|[,;:]|\band)\W{{0,3}}{ANY.concludes}")
 _ASKS = pattern(rf"(?:(?!{CLAUSE_END}).)*(?:\?|吗)")
 _EITHER = pattern(rf"{CLOSERS},? ?{ANY.either}{_UP_TO_IT}")
@@ -70,14 +69,14 @@ def decide(passage: Passage, candidates: Sequence[Candidate]) -> Extraction:
     kept, failure = affirmed(passage, candidates)
     if not kept:
         return Extraction(None, failure)
-    declared = [one.start for one in kept if one.standing >= Standing.DECLARED]
+    declared = [one.start for one in kept if one.priority >= Priority.DECLARED]
     corrections = list(_CORRECTS.finditer(passage.text, 0, max(declared, default=0)))
     if corrections:
         kept = [one for one in kept if one.start >= corrections[-1].end()]
-    highest = max(candidate.standing for candidate in kept)
-    first, *others = [candidate for candidate in kept if candidate.standing == highest]
+    highest = max(candidate.priority for candidate in kept)
+    first, *others = [candidate for candidate in kept if candidate.priority == highest]
     # What is declared after a label may correct it.
-    others += [one for one in kept if one.standing == Standing.DECLARED and one.start > first.start]
+    others += [one for one in kept if one.priority == Priority.DECLARED and one.start > first.start]
     if any(other.value != first.value for other in others):
         return Extraction(None, "rivals")
     return Extraction(first.value, highest.name.lower(), passage.place_in_reply(first.start, first.end))
@@ -86,7 +85,7 @@ def decide(passage: Passage, candidates: Sequence[Candidate]) -> Extraction:
 def affirmed(
     passage: Passage, candidates: Sequence[Candidate], claims_only: bool = True
 ) -> tuple[list[Candidate], str]:
-    """Those that the reply stands by, each with its standing. If there are none, the text says why.
+    """Those that the reply stands by, each with its priority. If there are none, the text says why.
 
     Without `claims_only`, all stand that are not denied outright.
     """
@@ -99,23 +98,23 @@ def affirmed(
     for listed in _lists(text, candidates):
         start, end = listed[0].start, listed[-1].end
         before, after = text_before(text, start), text[end : end + _REACH]
-        standing = _standing(listed, before, after, inverted)
+        priority = _priority(listed, before, after, inverted)
         if _DENIED.search(before) or (not inverted and _is_rejected(after, passage.question)):
             last_denial |= dict.fromkeys((candidate.value for candidate in listed), start)
             failure = "denied"
-        elif standing == Standing.INCIDENTAL:
+        elif priority == Priority.INCIDENTAL:
             continue
-        elif claims_only and standing < Standing.OPENING and _NEGATED.search(before):
+        elif claims_only and priority < Priority.OPENING and _NEGATED.search(before):
             failure = "denied"
-        elif claims_only and _is_no_claim(before, after, standing):
+        elif claims_only and _is_no_claim(before, after, priority):
             failure = "unsure"
         else:
-            kept += [replace(candidate, standing=standing) for candidate in listed]
+            kept += [replace(candidate, priority=priority) for candidate in listed]
 
     def outlasts_denials(candidate: Candidate) -> bool:
         """A reply may think again and declare what it had denied, but a mere mention does not undo a denial."""
         denied_at = last_denial.get(candidate.value)
-        return denied_at is None or (denied_at < candidate.start and candidate.standing >= Standing.APPROVED)
+        return denied_at is None or (denied_at < candidate.start and candidate.priority >= Priority.APPROVED)
 
     return list(filter(outlasts_denials, kept)), failure
 
@@ -166,20 +165,20 @@ def _are_joined(text: str, first: Candidate, second: Candidate) -> bool:
     return bool(_BOTH.match(between) and _LIST_GOES_ON.match(text, second.end))
 
 
-def _standing(listed: Sequence[Candidate], before: str, after: str, inverted: bool) -> Standing:
-    own = max(candidate.standing for candidate in listed)
+def _priority(listed: Sequence[Candidate], before: str, after: str, inverted: bool) -> Priority:
+    own = max(candidate.priority for candidate in listed)
     if not listed[0].can_rise:
         return own
     if _LABELLED.search(before):
-        return Standing.LABELLED
+        return Priority.LABELLED
     if _DECLARED.search(before):
-        return Standing.DECLARED
+        return Priority.DECLARED
     is_first = not before.startswith("…") and _OPENING.fullmatch(before)
     if is_first and listed[0].can_open and STANDS_ALONE.match(after):
-        return Standing.OPENING
+        return Priority.OPENING
     if inverted:
-        return max(own, Standing.STATED) if _REJECTED.match(after) else own
-    return max(own, Standing.APPROVED) if _APPROVED.match(after) else own
+        return max(own, Priority.STATED) if _REJECTED.match(after) else own
+    return max(own, Priority.APPROVED) if _APPROVED.match(after) else own
 
 
 def _is_rejected(after: str, question: str) -> bool:
@@ -191,10 +190,10 @@ def _is_rejected(after: str, question: str) -> bool:
     return bool(said) and said <= set(content_words(asked(question)))
 
 
-def _is_no_claim(before: str, after: str, standing: Standing) -> bool:
+def _is_no_claim(before: str, after: str, priority: Priority) -> bool:
     """It is asked, supposed or doubted. "The answer is probably C" is still an answer."""
     clause = last_clause(before.rstrip(": "))
-    is_asked = after.startswith(("?", "吗")) if standing >= Standing.OPENING else _ASKS.match(after)
+    is_asked = after.startswith(("?", "吗")) if priority >= Priority.OPENING else _ASKS.match(after)
     if _SUPPOSED.search(clause) or is_asked:
         return True
-    return standing < Standing.OPENING and bool(_DOUBTED.search(re.split(SENTENCE_END, before)[-1]))
+    return priority < Priority.OPENING and bool(DOUBTS.search(re.split(SENTENCE_END, before)[-1]))

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from vlmeval.scoring.extraction.cutting import Passage, read_answer, whole
-from vlmeval.scoring.extraction.deciding import Candidate, Standing, affirmed, concludes, decide, is_declaring
+from vlmeval.scoring.extraction.deciding import Candidate, Priority, affirmed, concludes, decide, is_declaring
 from vlmeval.scoring.extraction.result import NOTHING, Extraction
 from vlmeval.scoring.extraction.text import CJK, RAISED
 from vlmeval.scoring.extraction.words import ANY, pattern
@@ -71,8 +71,8 @@ def find(text: str) -> Iterator[Candidate]:
         if _SYMBOLIC.search(found[0]) or (_SUM.search(found[0]) and is_declaring(text, found.start())):
             is_given = _IS.search(text, max(found.start() - 12, 0), found.start())
             is_working = is_given and "=" in is_given[0] and re.search(r"(?<![a-z\\])[a-z](?![a-z])", found[0])
-            standing = Standing.MENTIONED if is_given and not is_working else Standing.INCIDENTAL
-            yield Candidate(found[0], *found.span(), standing)
+            priority = Priority.MENTIONED if is_given and not is_working else Priority.INCIDENTAL
+            yield Candidate(found[0], *found.span(), priority)
 
 
 def as_formula(answer: str) -> str | None:
@@ -96,14 +96,14 @@ def _read(passage: Passage, is_equation: bool) -> Extraction:
         is_symbolic = as_formula(found[0]) is not None
         if (is_symbolic or re.search(r"\d", found[0])) and not _GOES_ON.match(text, found.end()):
             is_new = _squeezed(found[0]) not in given
-            standing = Standing.MENTIONED if is_new else Standing.INCIDENTAL
+            priority = Priority.MENTIONED if is_new else Priority.INCIDENTAL
             if is_new and _IS.search(text, max(found.start() - 12, 0), found.start()):
-                standing = Standing.STATED
-            candidates.append(Candidate(found[0], *found.span(), standing))
+                priority = Priority.STATED
+            candidates.append(Candidate(found[0], *found.span(), priority))
     if candidates:
         last = candidates[-1]
         if concludes(text, last.start) or text[: last.start].rstrip().endswith("="):
-            candidates[-1] = replace(last, standing=Standing.CONCLUDED)
+            candidates[-1] = replace(last, priority=Priority.CONCLUDED)
     return decide(passage, candidates)
 
 

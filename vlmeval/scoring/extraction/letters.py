@@ -13,7 +13,7 @@ from vlmeval.scoring.extraction.deciding import (
     SENTENCE_END,
     STANDS_ALONE,
     Candidate,
-    Standing,
+    Priority,
     affirmed,
     concludes,
     decide,
@@ -61,8 +61,8 @@ def _by_very_text(passage: Passage, options: dict[str, str]) -> Extraction | Non
 
 
 def _read(passage: Passage, options: dict[str, str]) -> Extraction:
-    if reading := _by_very_text(passage, options):
-        return reading
+    if extraction := _by_very_text(passage, options):
+        return extraction
     texts = {letter: whole(option).text.strip().rstrip(".。") for letter, option in options.items()}
     letters = _weighed(passage.text, _letters(passage.text, texts))
     by_letter = _decide(passage, letters)
@@ -84,9 +84,9 @@ def _read(passage: Passage, options: dict[str, str]) -> Extraction:
 
 def _decide(passage: Passage, candidates: Sequence[Candidate]) -> Extraction:
     """An option that is only named deep in some working has not been chosen."""
-    reading = decide(passage, candidates)
-    is_named_early = any(one.start < _EARLY and one.standing for one in candidates if one.value == reading.answer)
-    return NOTHING if reading.step == "mentioned" and not is_named_early else reading
+    extraction = decide(passage, candidates)
+    is_named_early = any(one.start < _EARLY and one.priority for one in candidates if one.value == extraction.answer)
+    return NOTHING if extraction.step == "mentioned" and not is_named_early else extraction
 
 
 def _weighed(text: str, candidates: Sequence[Candidate]) -> list[Candidate]:
@@ -94,10 +94,10 @@ def _weighed(text: str, candidates: Sequence[Candidate]) -> list[Candidate]:
     weighed = []
     for one in candidates:
         *earlier, sentence = re.split(SENTENCE_END, text_before(text, one.start))
-        if one.standing and concludes(text, one.start) and _IS_THE.search(sentence):
-            one = replace(one, standing=Standing.CONCLUDED)
-        elif one.standing and not earlier and one.start < _EARLY and _IS_THE.search(sentence):
-            one = replace(one, standing=Standing.STATED)
+        if one.priority and concludes(text, one.start) and _IS_THE.search(sentence):
+            one = replace(one, priority=Priority.CONCLUDED)
+        elif one.priority and not earlier and one.start < _EARLY and _IS_THE.search(sentence):
+            one = replace(one, priority=Priority.STATED)
         weighed.append(one)
     return weighed
 
@@ -111,7 +111,7 @@ def _letters(text: str, options: dict[str, str]) -> list[Candidate]:
         if ord(second.value) == ord(first.value) + 1 or (second.value > first.value and second.start - first.end < 3):
             listed |= {first.start, second.start}
     return [
-        replace(one, standing=Standing.INCIDENTAL, can_open=False) if one.start in listed else one for one, _ in found
+        replace(one, priority=Priority.INCIDENTAL, can_open=False) if one.start in listed else one for one, _ in found
     ]
 
 
@@ -137,11 +137,11 @@ def _find(text: str, options: dict[str, str]) -> Iterator[tuple[Candidate, bool]
         is_given = (is_called_option or _IS.search(before)) and _ENDS_SENTENCE.match(text, passed)
         is_given = is_given or (_IT_IS.search(before) and STANDS_ALONE.match(text, passed))
         is_marked = in_brackets or text_end or (is_label and _OPENS_LINE.search(before))
-        standing = Standing.INCIDENTAL
+        priority = Priority.INCIDENTAL
         if found[1].isupper() and (is_given or is_marked):
-            standing = Standing.STATED if is_given else Standing.MENTIONED
+            priority = Priority.STATED if is_given else Priority.MENTIONED
         is_entry = text_end or is_label or ((in_brackets or is_called_option) and not is_given)
-        yield Candidate(letter, start, passed, standing), bool(is_entry)
+        yield Candidate(letter, start, passed, priority), bool(is_entry)
 
 
 def _end_of_option(text: str, after_letter: int, option: str) -> int | None:
@@ -221,9 +221,9 @@ def _read_several(passage: Passage, options: Sequence[str]) -> Extraction:
         for found in re.finditer(rf"(?<![A-Za-z0-9]){group}(?:(?:[ ,;、/|&+和与及]|and){{1,6}}{group}){{0,25}}", text):
             if (listed := letters_in(found[0], len(options))) and _ENDS_LIST.match(text, found.end()):
                 can_open = len(entries) < 2 or len(listed) > 1
-                candidates.append(Candidate(listed, *found.span(), Standing.INCIDENTAL, can_open=can_open))
-    reading = decide(passage, candidates)
+                candidates.append(Candidate(listed, *found.span(), Priority.INCIDENTAL, can_open=can_open))
+    extraction = decide(passage, candidates)
     # In a sentence, one option can be read. With a second letter there, it is unclear which are meant.
-    if reading == NOTHING and len(_CAPITALS.findall(text)) <= 1:
+    if extraction == NOTHING and len(_CAPITALS.findall(text)) <= 1:
         return _read(passage, dict(zip(ascii_uppercase, options, strict=False)))
-    return reading
+    return extraction

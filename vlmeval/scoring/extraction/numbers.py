@@ -10,7 +10,7 @@ from vlmeval.scoring.extraction.deciding import (
     CLAUSE_END,
     SENTENCE_END,
     Candidate,
-    Standing,
+    Priority,
     concludes,
     decide,
     first_clause,
@@ -52,8 +52,8 @@ class _Counting:
 
 def read_number(reply: str, question: str = "") -> Extraction:
     """In digits, as `1200`, `-0.5` or `42%`."""
-    reading = read_amount(reply, question)
-    return reading if re.fullmatch(r"[-\d.%]*", reading.answer or "") else NOTHING
+    extraction = read_amount(reply, question)
+    return extraction if re.fullmatch(r"[-\d.%]*", extraction.answer or "") else NOTHING
 
 
 def read_amount(reply: str, question: str, finished: bool = True, unit: str = "") -> Extraction:
@@ -78,7 +78,7 @@ def _read(passage: Passage, finished: bool, unit: str) -> Extraction:
     if result := _result_of_the_questions_sum(passage, candidates):
         candidates = _raised(candidates, [result])
     elif _SUM.search(text) and not finished:
-        candidates = [replace(one, standing=Standing.INCIDENTAL) for one in candidates]
+        candidates = [replace(one, priority=Priority.INCIDENTAL) for one in candidates]
     else:
         candidates = _raised(candidates, _conclusion(text, candidates))
     if unit:
@@ -99,9 +99,9 @@ def _in_unit(text: str, candidates: list[Candidate], unit: str) -> list[Candidat
         if has_unit.match(text, one.end) or text[one.start : one.end].endswith(unit) or _has_no_noun(text, one):
             kept.append(one)
         else:
-            standing = one.standing if one.standing >= Standing.CONCLUDED else Standing.INCIDENTAL
+            priority = one.priority if one.priority >= Priority.CONCLUDED else Priority.INCIDENTAL
             as_written = text[one.start : one.end] + first_clause(text[one.end : one.end + 9])
-            kept.append(replace(one, value=as_written, standing=standing))
+            kept.append(replace(one, value=as_written, priority=priority))
     return kept
 
 
@@ -118,12 +118,12 @@ def _where_it_answers(passage: Passage, candidates: list[Candidate], at_least: f
         # A name is the subject of every clause, and so counts only where nothing else decides.
         return sum(not word.istitle() for word in shared), len(shared)
 
-    if len({one.value for one in candidates if one.standing}) < 2:
+    if len({one.value for one in candidates if one.priority}) < 2:
         return candidates
-    counts = {one: repeats(one) for one in candidates if Standing.INCIDENTAL < one.standing < Standing.RESTATED}
+    counts = {one: repeats(one) for one in candidates if Priority.INCIDENTAL < one.priority < Priority.RESTATED}
     most = max(counts.values(), default=(0, 0))
     return [
-        replace(one, standing=Standing.RESTATED) if most[1] >= at_least and counts.get(one) == most else one
+        replace(one, priority=Priority.RESTATED) if most[1] >= at_least and counts.get(one) == most else one
         for one in candidates
     ]
 
@@ -167,21 +167,21 @@ def _weighed(text: str, amounts: list[Candidate], counting: _Counting | None) ->
         goes_on_from_last = bool(weighed and _AND.search(before))
         is_stated = bool(_THERE_ARE.search(before)) or (is_stated and goes_on_from_last)
         if _BEFORE_EQUALS.match(text, one.end) and not _NEXT_ROOT.match(text, one.end):  # It goes into a sum.
-            weighed.append(replace(one, standing=Standing.INCIDENTAL, can_rise=False))
+            weighed.append(replace(one, priority=Priority.INCIDENTAL, can_rise=False))
             continue
-        if one.standing == Standing.INCIDENTAL and not (one.value == "1" and _counts_one(text, one, after, counting)):
-            standing = Standing.INCIDENTAL
+        if one.priority == Priority.INCIDENTAL and not (one.value == "1" and _counts_one(text, one, after, counting)):
+            priority = Priority.INCIDENTAL
         elif counting and _names(after, counting.noun):
-            standing = Standing.RESTATED if is_stated else Standing.COUNTED
+            priority = Priority.RESTATED if is_stated else Priority.COUNTED
         elif counting and _IS.search(before) and _NO_NOUN.match(after) and _is_subject(before, counting.noun):
-            standing = Standing.RESTATED  # "The number of cats is 3."
+            priority = Priority.RESTATED  # "The number of cats is 3."
         elif goes_on_from_last and _NO_NOUN.match(after):
-            standing = max(weighed[-1].standing, Standing.MENTIONED)  # "2 cats on the left and 1 on the right."
+            priority = max(weighed[-1].priority, Priority.MENTIONED)  # "2 cats on the left and 1 on the right."
         else:
-            standing = Standing.STATED if is_stated else Standing.MENTIONED
+            priority = Priority.STATED if is_stated else Priority.MENTIONED
         # "Answer: 5 cats eat 2 fish each" goes on to work it out.
         goes_on = following and following.start == until and not later and len(after.split()) > 1
-        weighed.append(replace(one, standing=standing, can_rise=not goes_on))
+        weighed.append(replace(one, priority=priority, can_rise=not goes_on))
     return weighed
 
 
@@ -221,16 +221,16 @@ def _zeros(text: str, counting: _Counting) -> Iterator[Candidate]:
         after = first_clause(text[found.end() : found.end() + 40])
         is_of_all = len(after.split()) < 2 or re.search(r"(?:in|on) (?:the|this) \w+(?: of .*)?$", after)
         if not after.strip() or (_names(after, counting.noun) and is_of_all):
-            yield Candidate("0", found.start(), found.end(), Standing.RESTATED)
+            yield Candidate("0", found.start(), found.end(), Priority.RESTATED)
 
 
 def _without_the_questions_own(candidates: list[Candidate], question: str) -> list[Candidate]:
     """In "The sum of 7 and 5 is 12", only 12 is new. A number of the question still counts if it is plainly stated."""
     given = {one.value for one in numerals.find(question)}
-    if not any(one.standing and one.value not in given for one in candidates):
+    if not any(one.priority and one.value not in given for one in candidates):
         return candidates
     return [
-        replace(one, standing=Standing.INCIDENTAL) if one.value in given and one.standing <= Standing.STATED else one
+        replace(one, priority=Priority.INCIDENTAL) if one.value in given and one.priority <= Priority.STATED else one
         for one in candidates
     ]
 
@@ -252,7 +252,7 @@ def _result_of_the_questions_sum(passage: Passage, candidates: list[Candidate]) 
 
 def _conclusion(text: str, candidates: list[Candidate]) -> list[Candidate]:
     """What the last sentence with a number says, if it draws a conclusion or ends some arithmetic."""
-    results = [one for one in candidates if one.standing or (one.can_rise and _follows_equals(text, one))]
+    results = [one for one in candidates if one.priority or (one.can_rise and _follows_equals(text, one))]
     if not results:
         return []
     unknowns = {found.end(): found[1] for found in _SOLVED.finditer(text)}
@@ -273,12 +273,12 @@ def _conclusion(text: str, candidates: list[Candidate]) -> list[Candidate]:
     drawn = [one for one in in_sentence if is_drawn(one)]
     if _SUM.search(text):
         drawn = drawn or in_sentence
-    elif any(one.standing >= Standing.COUNTED for one in results):
+    elif any(one.priority >= Priority.COUNTED for one in results):
         # In "There are 3 cats, so the 2 dogs are outnumbered", it concludes nothing of the cats.
-        drawn = [one for one in drawn if one.standing >= Standing.COUNTED or _has_no_noun(text, one)]
+        drawn = [one for one in drawn if one.priority >= Priority.COUNTED or _has_no_noun(text, one)]
     totals = [one for one in drawn if _IN_TOTAL.search(last_clause(text[max(0, one.start - 14) : one.start]))]
-    highest = max((one.standing for one in drawn), default=0)
-    return totals[-1:] or [one for one in drawn if one.standing == highest]
+    highest = max((one.priority for one in drawn), default=0)
+    return totals[-1:] or [one for one in drawn if one.priority == highest]
 
 
 def _follows_equals(text: str, one: Candidate) -> bool:
@@ -291,4 +291,4 @@ def _has_no_noun(text: str, one: Candidate) -> bool:
 
 def _raised(candidates: list[Candidate], chosen: list[Candidate]) -> list[Candidate]:
     starts = {one.start for one in chosen}
-    return [replace(one, standing=Standing.CONCLUDED) if one.start in starts else one for one in candidates]
+    return [replace(one, priority=Priority.CONCLUDED) if one.start in starts else one for one in candidates]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 
 from vlmeval.scoring.extraction.cutting import whole
-from vlmeval.scoring.extraction.deciding import Candidate, Standing
+from vlmeval.scoring.extraction.deciding import Candidate, Priority
 from vlmeval.scoring.extraction.text import NUMERALS, RAISED, chinese_words, fold
 from vlmeval.scoring.extraction.words import ANY, CURRENCIES, ENGLISH_NUMBERS, ENGLISH_SCALES, pattern
 
@@ -78,8 +78,8 @@ def find(text: str) -> Iterator[Candidate]:
         if counter and text.startswith("半", end):
             value += Decimal("0.5")
         written = format(value.normalize() + 0, "f") + ("%" if found["percent"] or found["share"] else "")
-        standing = Standing.INCIDENTAL if found[0].lower() in ("one", "一") else Standing.MENTIONED
-        yield Candidate(written, found.start(), end, standing)
+        priority = Priority.INCIDENTAL if found[0].lower() in ("one", "一") else Priority.MENTIONED
+        yield Candidate(written, found.start(), end, priority)
 
 
 def _value(found: re.Match[str]) -> Decimal | None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from vlmeval.scoring.extraction import numbers, numerals
 from vlmeval.scoring.extraction.cutting import Passage, read_answer, whole
-from vlmeval.scoring.extraction.deciding import Candidate, Standing, affirmed, decide
+from vlmeval.scoring.extraction.deciding import Candidate, Priority, affirmed, decide
 from vlmeval.scoring.extraction.result import Extraction
 from vlmeval.scoring.extraction.text import CJK, RAISED, bare, is_whole_word
 from vlmeval.scoring.extraction.words import pattern
@@ -44,7 +44,7 @@ def contained(reply: str, phrases: Sequence[str], question: str = "") -> tuple[i
         if as_count.answer in values:
             return as_count.span
         same = [
-            one for one in numerals.find(passage.text) if one.value in values and one.standing > Standing.INCIDENTAL
+            one for one in numerals.find(passage.text) if one.value in values and one.priority > Priority.INCIDENTAL
         ]
         candidates = sorted([*candidates, *same], key=lambda one: one.start)
     kept, _ = affirmed(passage, candidates, claims_only=False)
@@ -98,10 +98,10 @@ def _spans(text: str, phrase: str) -> Iterator[tuple[int, int]]:
     for previous, piece in itertools.pairwise(pieces):
         are_alike = any(re.fullmatch(kind, previous + piece) for kind in (r"\d+", f"{_LETTER}+"))
         body += (r"\s+" if are_alike else r"\s?") + re.escape(piece)
-    yield from standing_whole(text, phrase, body)
+    yield from whole_word_spans(text, phrase, body)
 
 
-def standing_whole(text: str, phrase: str, body: str) -> Iterator[tuple[int, int]]:
+def whole_word_spans(text: str, phrase: str, body: str) -> Iterator[tuple[int, int]]:
     """Where `body`, a pattern for the phrase, is found and is no part of a longer word or number."""
     before = _edge(phrase[0], r"(?<!\d)(?<!\d[.,])(?<!(?<![A-Za-z0-9])-)", rf"(?<!{_LETTER})(?<!\bno[nt][-_])")
     after = _edge(phrase[-1], rf"(?:\.0+)?(?![.,]?\d|[{RAISED}])", rf"(?!{_LETTER}|\+\+|#)")

@@ -19,7 +19,7 @@ from vlmeval.scoring.extraction.text import (
     word_spans,
 )
 from vlmeval.scoring.extraction.variants import MONTH, as_colour, dates, spellings
-from vlmeval.scoring.extraction.words import ANY, pattern
+from vlmeval.scoring.extraction.words import ANY, ASKS_COLOUR, ASKS_HOW_MANY, ASKS_YES_OR_NO, COPULA, NEGATION, pattern
 from vlmeval.scoring.extraction.yes_no import read_yes_no
 
 _MOST_WORDS = 4
@@ -28,14 +28,10 @@ _LONGEST_NAME = 80  # Characters.
 _BOX = re.compile(r"\\boxed ?\{")
 _FINAL = pattern(r"(?s:.*)(?:(?<!#)####(?!#)|\banswer(?: is:?|:)|答案(?:[是为]:?|:)|【答案】|(?<![\w])答:)\s*(\S.*)")
 _BREAK = re.compile(r"[,;:](?!\d)|[!?。\n]|(?<!\b[A-Z])(?<!\b[A-Z][a-z])(?<!\bMrs)\.(?= |\Z)")
-_COPULA = pattern(ANY.copula)
 _IS = pattern(r"(?<![但还于总可])[是叫]做?|(?<![因作认成行])为| (?:is|are|was|were) ")
 _ADDRESS = re.compile(r"\w*[市区县]\w*[路街道巷]\w*\d号\w{0,12}")
 _OR = re.compile(r" / | or |或者?|(?<=[^\x00-\x7f])/|(?<=[a-z]{3})/(?=[A-Za-z][a-z]{2})")
-_NEGATION = pattern(ANY.negation)
-_ASKS_COLOUR = pattern(ANY.asks_colour)
 _ASKS_FOR_AN_AMOUNT = pattern(rf"{ANY.asks_how_many}|{ANY.asks_how_much}|{ANY.asks_when}|\d ?{ANY.operator} ?\d")
-_ASKS_HOW_MANY = pattern(ANY.asks_how_many)
 _ASKS_FOR_PART_OF_A_DATE = pattern(r"(?:what|which) year|how many|哪一?年|多少|几(?!月几)")
 _DATE = re.compile(rf"\d[月日]|(?:{MONTH}),? (?:of )?\d|\d(?:st|nd|rd|th)? (?:of )?(?:{MONTH})|\d, \d{{4}}")
 _BESIDE = pattern(
@@ -46,7 +42,6 @@ _ASKS_FOR_PROSE = pattern(ANY.asks_for_prose)
 _ASKS_FOR_TRANSLATION = pattern(ANY.asks_for_translation)
 _ASKS_WHAT_IS_THERE = pattern(r"有(?:什么|哪)|what(?:'s| is| are) (?:in|on|under|behind|near|next)\b")
 _ASKS_FOR_WORDING = pattern(ANY.asks_for_wording)
-_ASKS_YES_OR_NO = pattern(ANY.asks_yes_or_no)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -57,7 +52,7 @@ def answering_part(reference: str, question: str) -> str | None:
         return text
     question = whole(question).text
     sentence = asked(question)
-    if _ASKS_YES_OR_NO.search(sentence) and (said := read_yes_no(text, question).answer):
+    if ASKS_YES_OR_NO.search(sentence) and (said := read_yes_no(text, question).answer):
         return said
     if _ASKS_FOR_PROSE.search(sentence):
         return text if len(topic_words(text)) < 2 or _is_name(text) else None
@@ -143,7 +138,7 @@ def _size(text: str) -> int:
 def _is_sentence(text: str) -> bool:
     words = [text[start:end] for start, end in word_spans(text)]
     has_pronoun = re.search(r"\b(?:[Ii]t|[Ss]?[Hh]e|[Tt]hey|[Ww]e|[Tt]here)\b|^I |^[这那它他她我]", text)
-    return bool(has_pronoun or any(map(_COPULA.fullmatch, words)) or re.search(r"[。!\n]", text))
+    return bool(has_pronoun or any(map(COPULA.fullmatch, words)) or re.search(r"[。!\n]", text))
 
 
 def _said_in(text: str, question: str) -> str | None:
@@ -159,11 +154,11 @@ def _said_in(text: str, question: str) -> str | None:
     list_goes_on = later and text[len(first)] in ",;" and len(word_spans(later[0])) <= _MOST_WORDS and names(later[0])
     if not is_restated or list_goes_on:
         return None
-    if _NEGATION.search(" ".join(word for word in topic_words(new) if len(word) < 3 or word.isascii())):
+    if NEGATION.search(" ".join(word for word in topic_words(new) if len(word) < 3 or word.isascii())):
         return None
     words = topic_words(new)
     colours = [word for word in words if as_colour(word)]
-    if _ASKS_COLOUR.search(sentence) and colours:
+    if ASKS_COLOUR.search(sentence) and colours:
         return new if all(map(as_colour, parts_of(new))) else colours[0] if len(colours) == 1 else None
     # A sentence's first word has a capital, whatever it is.
     named = [new[start:end] for start, end in names(new) if new[start:end] != first.partition(" ")[0]]
@@ -193,7 +188,7 @@ def _side_that_answers(clause: str, question: str) -> str:
     answer, echo = sorted(sides, key=lambda side: len(asked_for & set(content_words(side))))
     share = len(asked_for & set(content_words(echo))) / max(len(asked_for), 1)
     is_plain = share > 0.5 or (share == 0.5 and _is_name(answer))
-    return answer if is_plain and not _NEGATION.search(echo[-1:]) else ""
+    return answer if is_plain and not NEGATION.search(echo[-1:]) else ""
 
 
 def _is_one_clause(text: str) -> bool:
@@ -204,21 +199,21 @@ def _is_one_clause(text: str) -> bool:
 def _amount_in(text: str, question: str) -> str | None:
     """The number that a sentence or some working gives, where it is the last one and one number was asked for."""
     sentence = asked(question)
-    if not _ASKS_FOR_AN_AMOUNT.search(sentence) or len(_ASKS_HOW_MANY.findall(sentence)) > 1:
+    if not _ASKS_FOR_AN_AMOUNT.search(sentence) or len(ASKS_HOW_MANY.findall(sentence)) > 1:
         return None
-    reading = read_number(text, question)
-    if reading.span is None or (_DATE.search(text) and not _ASKS_FOR_PART_OF_A_DATE.search(sentence)):
+    extraction = read_number(text, question)
+    if extraction.span is None or (_DATE.search(text) and not _ASKS_FOR_PART_OF_A_DATE.search(sentence)):
         return None
-    rest = text[reading.span[1] :]
-    given = {one.value for one in numerals.find(question)} | {reading.answer}
+    rest = text[extraction.span[1] :]
+    given = {one.value for one in numerals.find(question)} | {extraction.answer}
     # Other numbers may lead up to it, but not stand beside it, as in "2 hours and 30 minutes".
-    beside = _BESIDE.search(text[: reading.span[0]][-60:])
+    beside = _BESIDE.search(text[: extraction.span[0]][-60:])
     others = numerals.find(f"{beside[0] if beside else ''}; {rest}")
-    if any(one.standing and one.value not in given for one in others) or len(rest) > 60:
+    if any(one.priority and one.value not in given for one in others) or len(rest) > 60:
         return None
     result = next(numerals.find(text.rpartition("=")[2]), None) if "=" in text else None
-    if result and result.value != reading.answer:
+    if result and result.value != extraction.answer:
         return None
-    number = text[slice(*reading.span)]
-    with_unit = (text[reading.span[0] : reading.span[1] + end] for _, end in reversed(word_spans(rest)[:2]))
+    number = text[slice(*extraction.span)]
+    with_unit = (text[extraction.span[0] : extraction.span[1] + end] for _, end in reversed(word_spans(rest)[:2]))
     return next((one for one in with_unit if numerals.as_quantity(one)), number)

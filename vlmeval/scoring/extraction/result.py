@@ -1,4 +1,4 @@
-"""What reading a reply gives."""
+"""The answer that was extracted from a reply."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 class Extraction:
     answer: str | None
     step: str
-    """The standing that decided. With no answer it is why: `rivals`, `denied`, `unsure` or `nothing`."""
+    """The priority that decided. With no answer it is why: `rivals`, `denied`, `unsure` or `nothing`."""
     span: tuple[int, int] | None = None
     """Where the answer stands in the reply."""
 

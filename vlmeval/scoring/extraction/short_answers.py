@@ -12,13 +12,13 @@ from vlmeval.scoring.extraction.deciding import (
     SENTENCE_END,
     STANDS_ALONE,
     Candidate,
-    Standing,
+    Priority,
     affirmed,
     decide,
     last_clause,
     text_before,
 )
-from vlmeval.scoring.extraction.phrases import as_sought, outermost, standing_whole
+from vlmeval.scoring.extraction.phrases import as_sought, outermost, whole_word_spans
 from vlmeval.scoring.extraction.result import Extraction
 from vlmeval.scoring.extraction.text import (
     CJK,
@@ -34,14 +34,12 @@ from vlmeval.scoring.extraction.text import (
     word_spans,
 )
 from vlmeval.scoring.extraction.variants import COLOURS, OTHER_THINGS, as_colour, loosely, spellings, traces
-from vlmeval.scoring.extraction.words import ANY, pattern
+from vlmeval.scoring.extraction.words import ANY, ASKS_COLOUR, COPULA, pattern
 from vlmeval.scoring.extraction.yes_no import as_yes_or_no
 
 _SHORT_OPENING = re.compile(rf"([A-Za-z]{{3,20}}|[{CJK}]{{1,3}})(?:[.。]|\n)")
 _GREETING = pattern(ANY.greeting)
-_COPULA = pattern(ANY.copula)
 _CONCEDES = pattern(ANY.concedes)
-_ASKS_COLOUR = pattern(ANY.asks_colour)
 ASKS_FOR_ORDER = pattern(f"{ANY.asks_for_order}|{ANY.asks_for_wording}")
 _PAIR = pattern(r"(\w+),? and (?:wh\w+ |the )?(\w+)|谁(\w).*谁(\w)|(前).*(后)|(\w)和(\w)")
 """The two things that a question asks about: won and lost."""
@@ -120,19 +118,19 @@ def _read(passage: Passage, answer: str, known: Sequence[str]) -> Extraction:
     if declared := [found.span(1) for found in _DECLARATION.finditer(text)]:
         start, end = declared[-1]
         candidates = [
-            one if one.start < end and one.end > start else replace(one, standing=Standing.INCIDENTAL, can_rise=False)
+            one if one.start < end and one.end > start else replace(one, priority=Priority.INCIDENTAL, can_rise=False)
             for one in candidates
         ]
-    reading = decide(passage, candidates)
-    chosen = next((one for one in candidates if passage.place_in_reply(one.start, one.end) == reading.span), None)
+    extraction = decide(passage, candidates)
+    chosen = next((one for one in candidates if passage.place_in_reply(one.start, one.end) == extraction.span), None)
     if chosen and _is_one_of_several(passage, chosen, candidates, has_parts=len(parts) > 1):
         return Extraction(None, "rivals")
-    return reading
+    return extraction
 
 
 def _places(text: str, answer: str) -> Iterator[tuple[int, int]]:
     for at, spelling in enumerate(spellings(answer)):
-        for start, end in standing_whole(text, spelling, loosely(spelling)) if spelling else ():
+        for start, end in whole_word_spans(text, spelling, loosely(spelling)) if spelling else ():
             if at and re.match(f"[{CJK}]", text[start]) and not as_colour(spelling):
                 # A 雨伞 is a 伞, but so is a 降落伞: a variant counts only as a word of its own.
                 words = chinese_words(text)
@@ -179,7 +177,7 @@ def _joins_parts(gap: str) -> bool:
 def _other_colours(parts: Sequence[str], question: str) -> Sequence[str]:
     """Any other colour is a rival of a colour. An orange may be a fruit."""
     may_be_a_thing = {part.casefold() for part in parts} & {"orange", "gold", "silver", "violet"}
-    if all(map(as_colour, parts)) and (_ASKS_COLOUR.search(question) or not may_be_a_thing):
+    if all(map(as_colour, parts)) and (ASKS_COLOUR.search(question) or not may_be_a_thing):
         return [group[0] for group in COLOURS.values()]
     return ()
 
@@ -194,7 +192,7 @@ def _own_answers(passage: Passage) -> Iterator[str]:
     question = asked(passage.question)
     for start, end in names(first):
         rest = f"{first[:start]} {first[end:]}"
-        is_given = _IS.search(first[:start]) if end == len(first) else not start and _COPULA.match(rest.lstrip())
+        is_given = _IS.search(first[:start]) if end == len(first) else not start and COPULA.match(rest.lstrip())
         if is_given and first[start:end] not in question and _only_repeats(rest, question) and topic_words(rest):
             yield first[start:end]
 
@@ -226,7 +224,7 @@ def _first_claim(passage: Passage) -> list[str]:
             return []
         is_subject = (restates and not after.startswith("的")) or (not after and bool(names(new)))
     else:
-        is_subject = restates and _COPULA.match(after.lstrip()) is not None
+        is_subject = restates and COPULA.match(after.lstrip()) is not None
     is_noun = is_chinese(new) or re.search(r"\ban? $", before)
     is_predicate = is_noun and not after and _IS.search(before) and (restates or _ASKS_WHAT_IT_IS.search(question))
     return [new] if is_predicate or (is_subject and not topic_words(before)) else []
@@ -274,14 +272,14 @@ def _weighed(passage: Passage, candidates: list[Candidate], offered: Sequence[st
         in_question = one.value not in offered and said.casefold() in question.casefold()
         is_echo = in_question and (not is_stated or bool(noun and said + noun[0][:3] in question))
         if is_echo or _CONCEDES.search(clause):
-            standing = Standing.INCIDENTAL
+            priority = Priority.INCIDENTAL
         elif (noun and _is_asked_about(noun[0], question)) or (
             _only_repeats(clause, question) and (is_stated or topic_words(clause))
         ):
-            standing = Standing.RESTATED
+            priority = Priority.RESTATED
         else:
-            standing = Standing.STATED if is_stated else Standing.MENTIONED
-        weighed.append(replace(one, standing=standing))
+            priority = Priority.STATED if is_stated else Priority.MENTIONED
+        weighed.append(replace(one, priority=priority))
     return weighed
 
 

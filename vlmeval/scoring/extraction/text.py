@@ -4,7 +4,7 @@ import functools
 import re
 import unicodedata
 
-from vlmeval.scoring.extraction.words import ANY, NOT_A_KIND_OF_ITS_END, SINGULARS, SUFFIXES, pattern
+from vlmeval.scoring.extraction.words import ANY, NOT_A_KIND_OF_ITS_END, QUESTION_WORD, SINGULARS, SUFFIXES, pattern
 
 CJK = "\u3400-\u9fff"
 RAISED = "⁰¹²³⁴-⁹⁺⁻¼-¾"
@@ -20,7 +20,6 @@ NUMERALS = "零〇一二两三四五六七八九十百千万亿"
 
 _FILLER = pattern(ANY.filler)
 _FRAME = pattern(ANY.frame)
-_QUESTION_WORD = pattern(ANY.question_word)
 _CAPITALISED = r"(?:[A-Z][a-z]?\.(?= [A-Z])|[A-ZÀ-Þ][A-Za-zÀ-ɏ'-]*)"
 _NAME = re.compile(
     rf"(?<![A-Za-z]){_CAPITALISED}(?:(?: (?:of|the|an?|with|to|for|in|on|de|da|van|von|&))* {_CAPITALISED})*"
@@ -130,7 +129,7 @@ def singular(word: str) -> str:
 
 def topic_words(text: str) -> list[str]:
     """Those that name things and deeds, as written. Unlike `content_words`, it keeps a Chinese word whole."""
-    text = _QUESTION_WORD.sub(" ", text)
+    text = QUESTION_WORD.sub(" ", text)
     words = (text[start:end] for start, end in word_spans(text))
     return [word for word in words if not _FRAME.fullmatch(word)]
 

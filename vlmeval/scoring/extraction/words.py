@@ -1,4 +1,4 @@
-"""Each language's words for the steps of reading. A field is a regular expression, matched without regard to case."""
+"""Each language's words for extraction. A field is a regular expression, matched without regard to case."""
 
 import re
 from dataclasses import dataclass, fields
@@ -303,3 +303,13 @@ ANY = Words(**{field.name: _in_any_language(field.name) for field in fields(Word
 
 def pattern(expression: str) -> re.Pattern[str]:
     return re.compile(expression, re.IGNORECASE)
+
+
+# Those that several steps search for.
+QUESTION_WORD = pattern(ANY.question_word)
+DOUBTS = pattern(ANY.doubts)
+COPULA = pattern(ANY.copula)
+ASKS_YES_OR_NO = pattern(ANY.asks_yes_or_no)
+ASKS_HOW_MANY = pattern(ANY.asks_how_many)
+ASKS_COLOUR = pattern(ANY.asks_colour)
+NEGATION = pattern(ANY.negation)

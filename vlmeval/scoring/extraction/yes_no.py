@@ -5,26 +5,31 @@ import re
 from collections.abc import Iterator
 
 from vlmeval.scoring.extraction.cutting import Passage, asked, read_answer
-from vlmeval.scoring.extraction.deciding import CLAUSE_END, CLOSERS, Candidate, Standing, decide, is_declaring
+from vlmeval.scoring.extraction.deciding import CLAUSE_END, CLOSERS, Candidate, Priority, decide, is_declaring
 from vlmeval.scoring.extraction.result import Extraction
 from vlmeval.scoring.extraction.text import CJK, bare, content_words, fold, is_chinese
-from vlmeval.scoring.extraction.words import ANY, EMPHASIS, MODAL_VERBS, pattern
+from vlmeval.scoring.extraction.words import (
+    ANY,
+    ASKS_YES_OR_NO,
+    DOUBTS,
+    EMPHASIS,
+    MODAL_VERBS,
+    NEGATION,
+    QUESTION_WORD,
+    pattern,
+)
 
 _ENDS = rf"(?={CLOSERS}(?:\Z|{CLAUSE_END}|[(、/~…]|[—–-] |{ANY.either}|{ANY.reason})| (?![A-Za-z0-9]))"
 _ENDS_HERE = pattern(_ENDS)
 _CLAUSE = pattern(rf"(?: ?(?:but|and) |但是?|而且)?((?:(?!{CLAUSE_END}| but | and |但|而且).)+)")
 _OPENS_CLAUSE = pattern(rf"(?:^|{CLAUSE_END}|\bso|所以|因此)\W{{0,4}}\Z")
 _ADJECTIVE = re.compile(rf"(?<=[个只条辆张有])(?:(?![个只条辆张一])[{CJK}]){{1,4}}的")
-_NEGATION = pattern(ANY.negation)
 _VERB = pattern(ANY.verb)
-_DOUBTED = pattern(ANY.doubts)
 _NO_CLAIM = pattern(rf"{ANY.doubts}|{ANY.supposes}|^ ?(?:is|are|does|do) (?!not)|吗 ?\Z")
 _DESCRIBERS = pattern(f"(?:{ANY.describer} ?){{0,4}}")
 _GOES_ON = pattern(ANY.goes_on)
 _JUDGES = pattern(rf"{ANY.judges}\Z")
-_ASKS_YES_OR_NO = pattern(ANY.asks_yes_or_no)
 _ASKS_TRUE_OR_FALSE = pattern(ANY.asks_true_or_false)
-_QUESTION_WORD = pattern(ANY.question_word)
 _CODES = {"t": "yes", "y": "yes", "1": "yes", "f": "no", "n": "no", "0": "no"}
 _VERB_OR_NOT = re.compile(rf"([{CJK}]{{1,2}})[不没](?=\1)")  # 有没有 and 会不会 ask, and deny nothing.
 
@@ -41,7 +46,7 @@ def _read(passage: Passage) -> Extraction:
     restated = decide(passage, list(_restated(passage)))
     if outright.answer:  # 是的，图中没有猫 says both.
         return outright if restated.answer in (None, outright.answer) else Extraction(None, "rivals")
-    if restated.answer is None and _DOUBTED.search(passage.text):
+    if restated.answer is None and DOUBTS.search(passage.text):
         return Extraction(None, "unsure")
     return restated
 
@@ -60,7 +65,7 @@ def as_coded_yes_or_no(answer: str, question: str) -> str | None:
         return None
     sentence = asked(question)
     is_statement = code.isalpha() and "?" not in question
-    is_closed = (is_statement or _ASKS_YES_OR_NO.search(sentence)) and not _QUESTION_WORD.search(sentence)
+    is_closed = (is_statement or ASKS_YES_OR_NO.search(sentence)) and not QUESTION_WORD.search(sentence)
     return _CODES[code] if is_closed or _ASKS_TRUE_OR_FALSE.search(question) else None
 
 
@@ -76,16 +81,16 @@ def _said_outright(passage: Passage) -> Iterator[Candidate]:
         is_clear = is_plain or (is_chinese(found[0]) and len(found[0]) > 1)  # Unlike "correct" or 对, in mid-reply.
         is_first = first_word and found.start() == first_word.start()
         if is_plain and (is_first or is_declaring(text, found.start())):
-            standing = Standing.OPENING  # Also with no comma after it: "Yes there is".
+            priority = Priority.OPENING  # Also with no comma after it: "Yes there is".
         elif not _ENDS_HERE.match(text, found.end()):
             continue
         elif is_clear and _OPENS_CLAUSE.search(text, max(found.start() - 8, 0), found.start()):
-            standing = Standing.MENTIONED
+            priority = Priority.MENTIONED
         elif _is_verdict(passage, found):
-            standing = Standing.STATED
+            priority = Priority.STATED
         else:
-            standing = Standing.INCIDENTAL
-        yield Candidate(_meaning(found), *found.span(), standing)
+            priority = Priority.INCIDENTAL
+        yield Candidate(_meaning(found), *found.span(), priority)
 
 
 def _is_verdict(passage: Passage, found: re.Match[str]) -> bool:
@@ -121,7 +126,7 @@ def _verbs_of(question: str) -> str:
     for entry in MODAL_VERBS:
         if any(verb in question for verb in entry.split()):
             verbs |= set(entry.split())
-    verbs = {verb for verb in verbs if not _NEGATION.match(verb)} - {"知道", "确定", "清楚", "可能"}
+    verbs = {verb for verb in verbs if not NEGATION.match(verb)} - {"知道", "确定", "清楚", "可能"}
     return "|".join(sorted(verbs, key=lambda verb: (-len(verb), verb)))
 
 
@@ -130,7 +135,7 @@ def _restated(passage: Passage) -> Iterator[Candidate]:
     if is_chinese(question):
         question = question.rpartition(",")[2]
     subject = _content(question)
-    if not subject or _NEGATION.search(question):
+    if not subject or NEGATION.search(question):
         return
     for clause in _CLAUSE.finditer(passage.text):
         words = clause[1]
@@ -140,7 +145,7 @@ def _restated(passage: Passage) -> Iterator[Candidate]:
         # A bare "Dog." is no statement.
         if not found or not _VERB.search(words) or _NO_CLAIM.search(words):
             continue
-        negations = len(_NEGATION.findall(words))
+        negations = len(NEGATION.findall(words))
         if not (before + after).strip():
             value = {0: "yes", 1: "no"}.get(negations)
         else:
@@ -149,7 +154,7 @@ def _restated(passage: Passage) -> Iterator[Candidate]:
             value = "yes" if is_that_thing and not negations else None
         if value:
             start = clause.end() - len(words.lstrip())
-            yield Candidate(value, start, clause.end(), Standing.RESTATED, can_rise=False)
+            yield Candidate(value, start, clause.end(), Priority.RESTATED, can_rise=False)
 
 
 def _content(text: str) -> str:
