@@ -193,7 +193,7 @@ def test_prompt_and_scores(name, tmp_path, vlm, monkeypatch):
         ("docvqa", "Memo.", 1, 0.8),
         ("chartqa", "$42", 1, 0),
         ("pope", "zebra", 0, 1),
-        ("mme", "VisionTower", 0, 1),
+        ("mme", "Eyes", 0, 1),
         ("mmstar", "Cats", 0, 1),
         ("ai2d", "The answer is B", 1, 0),
         ("scienceqa_img", "The answer is A", 1, 0),
