@@ -17,8 +17,9 @@ from vlmeval import Sample, Task, catalog, notices, scorer
 from vlmeval.controls import CONTROLS
 from vlmeval.data.user_files import roles
 from vlmeval.languages import speaking, tr, translations
-from vlmeval.reports import explanations, highlights, item_browser
-from vlmeval.scoring.registry import NAMED
+from vlmeval.reports import highlights, item_browser
+from vlmeval.scoring.registry import NAMED, description
+from vlmeval.scoring.replies import REPLIES
 from vlmeval.scoring.sampling import with_samples
 from vlmeval.store.outputs import Verdict
 
@@ -29,7 +30,8 @@ CHINESE = translations("zh")
 PACKAGES = [Path(package.__file__).parent for package in (vlmeval, text_tasks, vision_tasks)]
 TEMPLATES = PACKAGES[0] / "reports/templates"
 TASKS = [task for task in catalog.registered().values() if isinstance(task, Task) and not task.part_of]
-SCORERS = [*NAMED.values(), *(task.scorer for task in TASKS), with_samples(NAMED["match"], 5, verified=True)]
+SAMPLED = [with_samples(one, 5, verified=True) for one in (NAMED["match"], catalog.registered()["humaneval"].scorer)]
+SCORERS = [*NAMED.values(), *(task.scorer for task in TASKS), *SAMPLED, NAMED["match"].with_groups("pairs"), REPLIES]
 METRICS = [metric for scoring in SCORERS for metric in scoring.metrics]
 
 
@@ -51,7 +53,7 @@ def in_records():
     for task in TASKS:
         yield from (task.summary, *task.notes)
     yield from (metric.needs for metric in METRICS)
-    yield from explanations.EXPLANATIONS.values()
+    yield from map(description, METRICS)
     for control in CONTROLS.values():
         yield from (control.name, control.label, control.evidence, control.question)
     yield from (kind.wording for kind in notices.KINDS.values() if kind is not notices.TEXT)
@@ -86,8 +88,8 @@ def test_each_notice_is_used_and_given_the_arguments_of_its_wording(source):
 
 
 def test_every_metric_is_explained():
-    names = {metric.name for metric in METRICS if not metric.name.startswith("followed_")}  # Those share one line.
-    assert [name for name in names if not explanations.explain(name)] == []
+    bare = [metric.name for metric in METRICS if not description(metric)]
+    assert [name for name in bare if not name.startswith("followed_")] == []  # Those share one line.
 
 
 def test_the_script_says_only_what_it_is_given():

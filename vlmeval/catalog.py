@@ -195,7 +195,7 @@ def _published_folder(folder: Path) -> Task:
     tasks = [entry for entry in registered().values() if isinstance(entry, Task)]
     task = max(tasks, key=files_present)
     if not files_present(task):
-        raise VlmevalError(f"{folder} is a folder, and not C-Eval's or CMMLU's. Name a data file in it instead.")
+        raise VlmevalError(f"{folder} is a folder, with no benchmark's files. Name a data file in it instead.")
     task = replace(task, sources=in_folder(task.sources))
     if task.shots:
         task = replace(task, shots=replace(task.shots, sources=in_folder(task.shots.sources)))

@@ -74,6 +74,8 @@ class Task:
     """Rank choices as a reply would spell them: after the template's lead, in either case."""
     subtask_axis: str = ""
     """The axis whose categories are lm-eval's subtasks. `--limit` and examples apply to each of them."""
+    subtask_suffix: str = ""
+    """The end of its name, where lm-eval puts that after a subtask's too: `exam_cot` then holds `exam_law_cot`."""
     draw: Callable[[int, int], Iterable[Sample]] | None = None
     """Makes fresh items from a count and a seed, for `--fresh`."""
     program: Callable[[Sample, str], str] | None = None

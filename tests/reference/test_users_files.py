@@ -8,7 +8,7 @@ import transformers
 
 import vlmeval
 from vlmeval import catalog
-from vlmeval.scoring.registry import DEFAULT
+from vlmeval.scoring.file_metrics import DEFAULT
 from vlmeval.settings import Settings
 
 from harness import one, values

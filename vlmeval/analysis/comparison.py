@@ -29,6 +29,7 @@ from vlmeval.notices import Notice, sentences
 from vlmeval.runs.resume import differences
 from vlmeval.scoring.likelihood import best
 from vlmeval.scoring.metrics import Metric, Score, marks_of
+from vlmeval.scoring.registry import description
 from vlmeval.scoring.statistics import Z_95, Z_POWER, holm
 from vlmeval.store.outputs import (
     SAME,
@@ -120,6 +121,7 @@ def _task(name: str, runs: Sequence[Run], wanted: str | None) -> tuple[ComparedT
     (whole, *categories), found = standings(metrics[0], [run.tasks.get(name) for run in runs])
     task = ComparedTask(
         metric=metrics[0].name,
+        description=description(metrics[0]),
         model_judged=any(run.tasks[name].header.protocol.judge for run in having),
         scores=whole.scores,
         pairs=[pair for pair in pairs if pair],

@@ -57,7 +57,7 @@ def judge(contest: ReplyPairs, backend: Backend, out: Path, overwrite: bool, pro
     verdicts = [verdicts[at] for at in heard]
     scores = list(map(_score, contest.matches, verdicts))
     faults = _figures(_FAULTS, contest.matches, scores) if scores else {}
-    found = [*judging.cautions(backend.info.name, contest.models), *_cautions(faults, responses), *contest.notices]
+    found = [*judging.warnings(backend.info.name, contest.models), *_cautions(faults, responses), *contest.notices]
     return Judgement(
         judge=describe_model(info),
         pairs=list(_pairs(contest, scores)),

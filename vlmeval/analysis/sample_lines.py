@@ -52,7 +52,7 @@ def sample_lines(scored: Scored) -> Iterator[SampleLine]:
 def _outcome(scored: Scored, index: int) -> Outcome:
     response, score = scored.responses[index], scored.scores[index]
     by_likelihood = not scored.header.protocol.has_replies
-    reading = None if by_likelihood else score.reading
+    reading = None if by_likelihood else score.extraction
     return Outcome(
         status=status(response, score),
         loglikelihoods=response.loglikelihoods if by_likelihood else None,

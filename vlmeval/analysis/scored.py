@@ -11,11 +11,9 @@ from vlmeval.analysis.scorers import find_scorer, gives_stored_scores
 from vlmeval.controls import CONTROLS
 from vlmeval.notices import Notice
 from vlmeval.records import Response, Sample
-from vlmeval.scoring import matching, questions
-from vlmeval.scoring.likelihood import PERPLEXITY_OF_ANY_LANGUAGE, likeliest, ranked, sharing_ties
-from vlmeval.scoring.losses import LABEL_LOSS_NAME
+from vlmeval.scoring.likelihood import likeliest, ranked
 from vlmeval.scoring.metrics import Score, Scorer
-from vlmeval.scoring.replies import REPLIES
+from vlmeval.scoring.replies import REPLIES, REPLIES_FROM_ELSEWHERE
 from vlmeval.scoring.sampling import with_samples
 from vlmeval.store.folder import Item, RunFolder
 from vlmeval.store.format import TaskHeader
@@ -67,11 +65,8 @@ class Scored:
 
     def described(self) -> "Scored":
         """The same replies, scored by what they are like."""
-        metrics = REPLIES.metrics
-        if self.header.protocol.method == "predictions":  # Nothing says how those ended.
-            metrics = tuple(metric for metric in metrics if metric.name != "ended")
-        scores = REPLIES.score_all(self.samples, self.responses)
-        return replace(self, scorer=replace(REPLIES, metrics=metrics), scores=scores, controls={})
+        scorer = REPLIES_FROM_ELSEWHERE if self.header.protocol.method == "predictions" else REPLIES
+        return replace(self, scorer=scorer, scores=scorer.score_all(self.samples, self.responses), controls={})
 
     def without(self, ids: Collection[str]) -> "Scored":
         """Less these items, under its controls too."""
@@ -120,15 +115,8 @@ def score_task(
     if scorer is None:
         not_installed = notices.NOT_INSTALLED(version=header.protocol.version, task=name)
         raise ScorerMissing(notices.OWN_SCORER() if header.scorer_from == "program" else not_installed)
-    if header.from_file and header.scorer == "perplexity":
-        scorer = PERPLEXITY_OF_ANY_LANGUAGE
-    by_match = header.from_file and rescoring.metric_of(header) == "match"
-    if by_match or header.scorer == LABEL_LOSS_NAME:
-        samples = matching.with_rivals(samples, header.label_sets)
-    if by_match:
-        scorer = questions.fitted_to(samples, scorer)
     if header.from_file:
-        scorer = sharing_ties(scorer)
+        samples, scorer = rescoring.fitted_to_file(header, samples, scorer)
     if header.ranked_replies:
         scorer = ranked(scorer)
     if drawn := len(items[0].keys.sampled):

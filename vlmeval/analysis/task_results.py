@@ -15,6 +15,7 @@ from vlmeval.analysis.scored import Scored, unanswered
 from vlmeval.notices import Notice, sentences
 from vlmeval.scoring.baselines import is_listed_by_rightness
 from vlmeval.scoring.likelihood import best
+from vlmeval.scoring.registry import description
 from vlmeval.store.format import CategoryResult, Counts, Coverage, Estimate, TaskHeader, TaskResult, headline
 
 
@@ -48,6 +49,7 @@ def task_result(scored: Scored) -> TaskResult:
         _result(header, len(scored.samples), _counts(scored), found),
         clusters=clusters(scored, scored.everything),
         metrics=metrics,
+        descriptions={metric.name: text for metric in scored.scorer.metrics if (text := description(metric))},
         replies=_figures(scored.described(), scored.everything) if header.protocol.has_replies else {},
         unread=_unread(scored),
         controls=controls.findings(scored, metrics) if metrics else {},

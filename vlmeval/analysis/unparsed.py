@@ -17,8 +17,8 @@ def cause(sample: Sample, response: Response, score: Score) -> str:
         return "cut off" if response.cut_off and response.text.strip() else "empty"  # It was still thinking.
     if loops(reply):
         return "a loop"
-    if score.reading and score.reading.step in _BY_STEP:
-        return _BY_STEP[score.reading.step]
+    if score.extraction and score.extraction.step in _BY_STEP:
+        return _BY_STEP[score.extraction.step]
     if (script := script_of(reply)) and not re.search(WORDS[script], sample.prompt.replace(PICTURE_MARK, "")):
         return "another language"
     if sample.pictures and is_caption(reply):  # Also if it was cut off, since more of it would not help.

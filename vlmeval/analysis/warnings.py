@@ -50,14 +50,14 @@ def about_items(scored: Scored) -> Iterator[Notice]:
     for part, count in Counter(part for response in responses for part in response.left_out).items():
         yield notices.NO_PLACE(count=count, total=total, part=part)
     calling = sum(TOOL_CALL in response.reply for response in responses)
-    if calling and scored.scorer.metrics and scored.header.scorer != "tool_calls":
+    if calling and scored.scorer.metrics and not scored.scorer.reads_tool_calls:
         yield notices.CALLED_TOOLS(count=calling, total=total)
     if truncated := sum(response.truncated for response in responses):
         yield notices.TRUNCATED(count=truncated, total=total)
     if (tied := sum(len(likeliest(response.loglikelihoods)) > 1 for response in responses)) > _SOME * total:
         if scored.shares_ties:
             yield notices.TIES_SHARED(count=tied, total=total)
-        elif scored.header.scorer == "acc_per_token":
+        elif scored.scorer.per_token:
             yield notices.TIES_WRONG(count=tied, total=total)
         else:
             yield notices.TIED(count=tied, total=total)

@@ -23,7 +23,8 @@ def list_tasks(long: bool) -> None:
         _facts({topic: ", ".join(task.name for task in tasks) for topic, tasks in topics.items()}, 18, indent=0)
     print("\nSuites")
     _facts({entry.name: ", ".join(entry.tasks) for entry in entries if isinstance(entry, Suite)}, 18)
-    print("\nAn exam's subjects and groups run alone too, as in cmmlu_anatomy or mmlu_stem.")
+    if parts := [entry.name for entry in entries if isinstance(entry, Task) and entry.part_of]:
+        print(f"\nAn exam's subjects and groups run alone too, as in {parts[-1]}.")
     print("--long says what each task is. `vlmeval tasks NAME` shows one's protocol.", *catalog.pack_faults(), sep="\n")
 
 

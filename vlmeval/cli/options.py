@@ -13,13 +13,10 @@ from vlmeval.errors import VlmevalError
 from vlmeval.languages import speaking
 from vlmeval.options import ANY_RUN, OPTIONS
 from vlmeval.options.record import Option
+from vlmeval.scoring.file_metrics import metric_names
 from vlmeval.settings import Settings
 
-_NAMES = {
-    "controls": ", ".join(CONTROLS),
-    "metric": "match, exact_match, contains, keywords, json, tool_calls, loss, perplexity, vqa_accuracy, anls, "
-    "relaxed_accuracy, cer, yes_no, caption or judge",
-}
+_NAMES = {"controls": CONTROLS, "metric": metric_names()}
 """What stands for `{names}` in an option's help. The layers that know them are above the options'."""
 _CONFIG_HELP = "Take tasks and options from a run.toml. Flags override it."
 _CONFIG = Option(ANY_RUN, "FILE", _CONFIG_HELP, name="config", also=("sweep",), parse=Path)
@@ -51,7 +48,7 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def help_of(option: Option) -> str:
-    return option.help.replace("{names}", _NAMES.get(option.name, ""))
+    return option.help.replace("{names}", ", ".join(_NAMES.get(option.name, ())))
 
 
 def _parameter(option: Option) -> inspect.Parameter:

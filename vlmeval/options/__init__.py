@@ -47,7 +47,7 @@ _switch = partial(option, value_name="", default=False)
 class FileOptions:
     """How a user's data file or YAML becomes a task."""
 
-    metric: str | None = _for_files("NAME", "{names}.")
+    metric: str | None = _for_files("NAME", "One of {names}.")
     columns: Mapping[str, str] = _for_files(
         "ROLE=NAME", "Use another column, as in question=review, or none: image=", default={}, singular="column")
     categories: tuple[str, ...] = _for_files("NAME", "Also report by this column.", default=(), singular="category")

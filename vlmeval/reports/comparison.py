@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from vlmeval.languages import enumerated, tr
 from vlmeval.notices import merged_by_task
-from vlmeval.reports import figures, formatting, html, item_browser, model_table, terminal
-from vlmeval.reports.files import as_markdown, bullets, document, explanations
+from vlmeval.reports import explanations, figures, formatting, html, item_browser, model_table, terminal
+from vlmeval.reports.files import as_markdown, bullets, document, explained
 from vlmeval.reports.formatting import markdown
 from vlmeval.reports.model_table import label
 from vlmeval.reports.tables import Table, estimate_cells, estimate_titles, with_counts
@@ -152,7 +152,7 @@ def publish(comparison: Comparison, folder: Path | None) -> None:
 def _show(comparison: Comparison) -> None:
     terminal.show_table(scores_table(comparison))
     terminal.say()
-    terminal.explain_metrics((task.metric for task in comparison.tasks.values()), set())
+    terminal.explain_metrics(explanations.of_comparison(comparison), set())
     shown = []
     for name, task in comparison.tasks.items():
         for pair in task.pairs:
@@ -211,7 +211,7 @@ def _markdown_blocks(comparison: Comparison) -> Iterator[str]:
     yield f"## {tr('Comparison')}"
     yield bullets([*summary(comparison), *map(tr, merged_by_task(comparison.notices))])
     yield as_markdown(scores_table(comparison))
-    yield explanations(task.metric for task in comparison.tasks.values())
+    yield explained(explanations.of_comparison(comparison))
     yield key()
     for name, task in comparison.tasks.items():
         for pair in task.pairs:

@@ -7,8 +7,7 @@ from pathlib import Path
 
 from vlmeval.languages import tr
 from vlmeval.notices import Notice
-from vlmeval.reports import highlights, notes, tables, terminal
-from vlmeval.reports.explanations import explain
+from vlmeval.reports import explanations, highlights, notes, tables, terminal
 from vlmeval.reports.formatting import markdown, markdown_table, printable, without_folders
 from vlmeval.reports.html import run_page
 from vlmeval.reports.rows import COLUMNS, score_rows
@@ -52,9 +51,8 @@ def bullets(lines: Iterable[str]) -> str:
     return "\n".join(f"- {markdown(without_folders(line))}" for line in lines)
 
 
-def explanations(metrics: Iterable[str]) -> str:
-    lines = {metric: explain(metric) for metric in metrics}
-    return bullets(tr("{name}: {text}", name=metric, text=line) for metric, line in lines.items() if line)
+def explained(lines: Mapping[str, str]) -> str:
+    return bullets(tr("{name}: {text}", name=metric, text=line) for metric, line in lines.items())
 
 
 def _markdown_blocks(results: RunResults) -> Iterator[str]:
@@ -76,7 +74,7 @@ def _task_blocks(name: str, task: TaskResult) -> Iterator[str]:
     yield bullets(map(tr, task.notices))
     if task.metrics:
         yield as_markdown(tables.metrics_table(task))
-        yield explanations(tables.distinct_metrics(task))
+        yield explained(explanations.of_task(task))
     for axis in task.categories:
         yield as_markdown(tables.category_table(task, axis))
         if details := tables.category_details(task, axis):

@@ -11,8 +11,7 @@ from markupsafe import Markup
 from vlmeval import languages
 from vlmeval.controls import CONTROLS
 from vlmeval.notices import merged_by_task
-from vlmeval.reports import charts, formatting, highlights, item_browser, notes, tables
-from vlmeval.reports.explanations import explain
+from vlmeval.reports import charts, explanations, formatting, highlights, item_browser, notes, tables
 from vlmeval.store.files import Damaged
 from vlmeval.store.folder import RunFolder
 from vlmeval.store.format import RunResults
@@ -25,7 +24,7 @@ def _environment() -> jinja2.Environment:
         loader=loader, undefined=jinja2.StrictUndefined, autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     modules = {"formatting": formatting, "tables": tables, "charts": charts, "notes": notes, "highlights": highlights}
-    environment.globals |= modules | {"tr": languages.tr, "explain": explain}
+    environment.globals |= modules | {"tr": languages.tr, "explain": explanations}
     environment.globals |= {"controls": CONTROLS, "max_items": item_browser.MAX_ITEMS}
     environment.filters |= {"shareable": formatting.without_folders, "merged_by_task": merged_by_task}
     return environment

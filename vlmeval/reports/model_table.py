@@ -8,8 +8,8 @@ from rich.cells import cell_len
 
 from vlmeval.languages import listed, tr
 from vlmeval.notices import RUN_DIFFERENTLY, TEXT, merged_by_task
-from vlmeval.reports import formatting
-from vlmeval.reports.files import bullets, csv_numbers, document, explanations, spreadsheet
+from vlmeval.reports import explanations, formatting
+from vlmeval.reports.files import bullets, csv_numbers, document, explained, spreadsheet
 from vlmeval.reports.formatting import markdown, markdown_table, printable
 from vlmeval.store.outputs import ComparedTask, Comparison, Leaderboard, RunScore
 
@@ -137,7 +137,7 @@ def as_markdown(comparison: Comparison) -> str:
         rows = [[markdown(name), *map(_markdown_cell, cells)] for name, cells in grid.rows]
         blocks += [f"### {markdown(grid.caption)}", markdown_table([header, rule, *rows]), bullets(grid.notes)]
         if grid.by_task:
-            blocks += [markdown(key()), explanations(task.metric for task in comparison.tasks.values())]
+            blocks += [markdown(key()), explained(explanations.of_comparison(comparison))]
     return document(blocks)
 
 

@@ -1,7 +1,7 @@
 """Results on a terminal or in a log, readable at 80 columns."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,8 +14,7 @@ from rich.text import Text
 
 from vlmeval.languages import listed, tr
 from vlmeval.notices import Notice
-from vlmeval.reports import highlights, notes, tables
-from vlmeval.reports.explanations import explain
+from vlmeval.reports import explanations, highlights, notes, tables
 from vlmeval.reports.formatting import printable
 from vlmeval.reports.tables import Table
 from vlmeval.scoring.extraction.text import is_chinese
@@ -88,11 +87,10 @@ def show_warnings(warnings: Iterable[str | Notice]) -> None:
         say(f"! {tr(warning)}", "yellow", indent=2)
 
 
-def explain_metrics(metrics: Iterable[str], explained: set[str]) -> None:
+def explain_metrics(lines: Mapping[str, str], explained: set[str]) -> None:
     """Each one once in a command. `explained` is added to."""
-    lines = {metric: explain(metric) for metric in metrics if metric not in explained}
     for metric, line in lines.items():
-        if line:
+        if metric not in explained:
             say(tr("{name}: {text}", name=metric, text=line), "dim", indent=2)
     explained.update(lines)
 
@@ -119,7 +117,7 @@ def _show_task(name: str, task: TaskResult, explained: set[str]) -> None:
     say()
     if left_out:
         say(tr("In the report only: {parts}.", parts=listed(left_out)), "dim", indent=2)
-    explain_metrics(list(tables.distinct_metrics(task))[:_MOST_ROWS], explained)
+    explain_metrics(explanations.of_task(task, _MOST_ROWS), explained)
     for note in (*map(notes.verdict, task.by_control.values()), *notes.on_the_task(task)):
         say(note, indent=2)
     show_warnings(task.notices)

@@ -10,7 +10,6 @@ from vlmeval.records import Message, Request, Response, Sample, content_hash
 from vlmeval.runs import prompting
 from vlmeval.runs.selection import Selection
 from vlmeval.scoring import judging
-from vlmeval.scoring.losses import LABEL_LOSS_NAME
 from vlmeval.store.folder import Item
 from vlmeval.store.format import ItemKeys
 
@@ -83,7 +82,7 @@ class JobBuilder:
 
     def add_reviews(self, sample: Sample, replies: Sequence[str], earlier: Sequence[_Turn] = ()) -> dict[str, str]:
         """Have these replies run or graded, if the task wants that. Gives the key of each one's review."""
-        if self._task.scorer.name == LABEL_LOSS_NAME:
+        if self._task.scorer.asks_for_reply:
             asking = {
                 key: prompting.for_last_reply(self.jobs[key].make(), self._task.max_new_tokens) for key in replies
             }

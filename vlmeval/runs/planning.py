@@ -14,7 +14,6 @@ from vlmeval.records import Request, Response, Sample, content_hash
 from vlmeval.runs.jobs import SAMPLING_TEMPERATURE, Job, JobBuilder
 from vlmeval.runs.selection import Selection
 from vlmeval.scoring import judging
-from vlmeval.scoring.losses import LABEL_LOSS_NAME
 from vlmeval.scoring.matching import label_sets
 from vlmeval.scoring.metrics import Scorer, is_as_named
 from vlmeval.store.folder import Item
@@ -70,7 +69,7 @@ def plan(selection: Selection, model: ModelInfo, options: AskOptions, reviewers:
 
     notes = list(selection.notes)
     if signature.judge:
-        notes += judging.cautions(reviewers["judge"].name, [model.name])
+        notes += judging.warnings(reviewers["judge"].name, [model.name])
     settings = dict(model.settings)
     if chat:
         settings["template"] = model.template
@@ -142,7 +141,7 @@ def _header(
 
 
 def _may_be_matched(task: Task) -> bool:
-    return isinstance(task, FileTask) and (task.method == "generate" or task.scorer.name == LABEL_LOSS_NAME)
+    return isinstance(task, FileTask) and (task.method == "generate" or task.scorer.asks_for_reply)
 
 
 def _scorer_from(task: Task) -> Literal["name", "pack", "program"]:

@@ -95,7 +95,7 @@ def with_choices(request: Request, task: Task, sample: Sample) -> tuple[Request,
 
     spellings = list(sample.choices)
     choice_indices = list(range(len(spellings)))
-    if task.as_reply and task.scorer.name != "acc_per_token":  # A sum over spellings has no one count of tokens.
+    if task.as_reply and not task.scorer.per_token:  # A sum over spellings has no one count of tokens.
         for index, choice in enumerate(sample.choices):
             other_case = choice[:1].swapcase() + choice[1:]
             if len(choice) > 1 and other_case not in sample.choices:

@@ -216,6 +216,10 @@ class TaskHeader(Record, frozen=True, kw_only=True):
         return str(self.summary).startswith("Your file ")
 
     @property
+    def file(self) -> str:
+        return str(self.summary).removeprefix("Your file ") if self.from_file else ""
+
+    @property
     def from_yaml(self) -> bool:
         """It was compiled from lm-eval's YAML. This too is said in its summary."""
         return str(self.summary).startswith("An lm-eval ")
@@ -381,6 +385,8 @@ class TaskResult(Record, frozen=True, kw_only=True):
     notices: list[Notice] = []
     metrics: dict[str, Estimate]
     """Empty if the task failed, or has no score."""
+    descriptions: dict[str, str] = {}
+    """One line in English on each metric that has one."""
     replies: dict[str, Estimate] = {}
     """What its replies are like: `reply_length`, `ended` and `loops`."""
     unread: dict[str, int] = {}

@@ -85,6 +85,7 @@ class ComparedPair(Record, frozen=True, kw_only=True):
 
 class ComparedTask(Record, frozen=True, kw_only=True):
     metric: str
+    description: str = ""
     model_judged: bool
     scores: list[RunScore | None]
     """One for each run; None where it lacks the task."""
