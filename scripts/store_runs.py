@@ -36,14 +36,22 @@ def interrupted_after(answers: int) -> Iterator[None]:
         yield
 
 
-def store(name: str, target: Path) -> None:
+def run_command(name: str) -> None:
     stopping = (
         interrupted_after(released.ANSWERS_WHEN_INTERRUPTED) if name == "unfinished" else contextlib.nullcontext()
     )
     with chat_server(lambda *_: "A") as url:
         sys.argv = ["vlmeval", *(url if word == "SERVER" else word for word in released.COMMANDS[name]), "--out", name]
-        with stopping, mock.patch("platform.platform", lambda: "Linux"), contextlib.suppress(SystemExit):
+        with stopping, contextlib.suppress(SystemExit):
             cli.main()
+
+
+def store(name: str, target: Path) -> None:
+    with mock.patch("platform.platform", lambda: "Linux"):
+        if name == "program":
+            released.run_program(name)
+        else:
+            run_command(name)
     for config in Path(name).glob("run.toml"):  # It holds whole paths.
         config.write_bytes(config.read_bytes().replace(os.getcwdb() + b"/", b""))
     # Nothing reads the pages back, and they are most of a folder's size.

@@ -1,17 +1,19 @@
 """The commands whose folders are kept in tests/stored/, and the models and data that they take.
 
-A stored folder can be resumed only by the same model on the same items, so nothing here may change. For the same
+A stored folder equals a new run only for the same model on the same items, so nothing here may change. For the same
 reason the weights and pictures use no library's random numbers or compression, which differ among machines.
 """
 
 import random
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 import yaml
 from safetensors.torch import load_file, save_file
 
-from vlmeval import catalog
+import vlmeval
+from vlmeval import Metric, Picture, Sample, Score, Scorer, Task, catalog
 
 import making
 
@@ -48,12 +50,38 @@ COMMANDS |= {
     "served": _SERVED,
 }
 RELEASES = {
-    "baa0118": ["sampled", "ranked", "graded", "executed", "yaml", "predictions", "unfinished", "judged"],
-    "0.2.0": ["trained", "controlled", "replying", "benchmarks", "served"],
+    "baa0118": ["sampled", "ranked", "graded", "executed", "yaml", "predictions", "unfinished", "judged", "program"],
+    "4cc2a38": ["trained", "controlled", "replying", "benchmarks", "served", "unfinished", "predictions", "program"],
 }
-"""The folders that each wrote. SERVER stands for an address, which differs each time, so that one cannot resume."""
+"""The folders that each wrote. SERVER stands for an address, and `program` is written by `run_program`."""
 ANSWERS_WHEN_INTERRUPTED = 6
 """Of the 10 that `unfinished` needs: it has all of its first task, half of its second and none of its third."""
+
+
+def program_tasks():
+    """Those of a program that calls `evaluate`, by name."""
+    exact_match = vlmeval.scorer("exact_match")
+    always_right = replace(exact_match, score=lambda *_: Score({"exact_match": 1}, "x"))  # It keeps our name.
+    turns = [
+        Sample("0", "First?", ("a",), lead_in="It is"),
+        Sample("1", "Second?", ("b",), lead_in="Also", follows="0"),
+    ]
+
+    # Values that are not of the declared types.
+    loose_scorer = Scorer(lambda *_: Score({"x": True}, "x"), (Metric.mean("x", higher_is_better=1),), name=None)
+    pictures = (Picture.from_file("red.ppm"),)
+    loose_items = [Sample("0", "Q", "a", ("a", "b"), True, pictures, {"blind": "yes"}, cluster=(1, 2.0))]
+    loose = {"size": 1e3, "version": (1, 0), "citation": None, "judged": None, "subtask_axis": None}
+    tasks = [
+        Task("talk", "Turns with lead-ins", (), lambda: turns, exact_match),
+        Task("gsm8k", "Mine", (), lambda: turns[:1], always_right, version=catalog.registered()["gsm8k"].version),
+        Task("loose", None, (), lambda: loose_items, loose_scorer, **loose),
+    ]
+    return {task.name: task for task in tasks}
+
+
+def run_program(out):
+    return vlmeval.evaluate(VLM, list(program_tasks().values()), blind=True, max_new_tokens=2, out=out)
 
 
 def make_inputs():

@@ -24,11 +24,10 @@ from vlmeval.models.opening import JUDGE_KEY, open_model
 from vlmeval.remedies import NeedsOptions
 from vlmeval.reports.files import write_reports
 from vlmeval.reports.progress import announce, showing_progress
-from vlmeval.results import Results, public_results
-from vlmeval.runs import planning
+from vlmeval.results import Results
+from vlmeval.runs import planning, resume
 from vlmeval.runs.preflight import check_options, check_requests
 from vlmeval.runs.provenance import describe_model, describe_predictions
-from vlmeval.runs.resume import Admitted, Order, admit, conclude
 from vlmeval.runs.runner import Worker, run_task
 from vlmeval.runs.sandbox import Sandbox
 from vlmeval.runs.selection import Selection, select_all
@@ -73,10 +72,10 @@ class Finished:
 
     @property
     def ok(self) -> bool:
-        return self.public().ok
+        return self.results.ok
 
     def public(self) -> Results:
-        return public_results(self.folder.path, self.results)
+        return Results(self.folder.path, self.results)
 
 
 class Workload:
@@ -98,7 +97,7 @@ class Workload:
         if sees not in self._defaults:
             tasks = catalog.resolve(catalog.default_names(sees), self.settings)
             if self.settings.method:  # Every closed question is then asked in that way, and once is enough.
-                tasks = [task for task in tasks if not _is_ranked_twin(task, tasks)]
+                tasks = [task for task in tasks if not _is_ranked_variant(task, tasks)]
             self._defaults[sees] = select_all(tasks, self.settings)
             check_options(self._defaults[sees], self.settings)
         return self._defaults[sees]
@@ -110,7 +109,7 @@ class Workload:
         return replace(self.settings, controls=(*self.settings.controls, WRONG_PICTURE.name))
 
 
-def _is_ranked_twin(task: Task, tasks: Sequence[Task]) -> bool:
+def _is_ranked_variant(task: Task, tasks: Sequence[Task]) -> bool:
     return task.method == "rank" and any(other.samples is task.samples and other.method != "rank" for other in tasks)
 
 
@@ -156,13 +155,14 @@ def run(
         folder = RunFolder(out or default_path(within, info.name, info.identity))
         with locked(folder.path):
             config.claim(folder.path)
-            order = replace(_order(workload.names, settings, label), served=served)
-            admitted = admit(folder, describe_model(info), plans, order)
+            command = replace(_command(workload.names, settings, label), served=served)
+            plans, about_folder = resume.prepare(folder, describe_model(info), plans, command)
+            announce(about_folder)
             names = workload.names or [plan.name for plan in plans]
             config.write(folder.path, names, asking)
-            finished = _carry_out(admitted, {**workload.sandbox, **backends}, folder, progress)
+            finished = _run_plans(plans, {**workload.sandbox, **backends}, folder, progress)
             if ends_command:
-                conclude(folder)
+                resume.end_overwrite(folder)
     return finished
 
 
@@ -175,7 +175,7 @@ def score(
         # The items are read back to be scored. Those in the plan are let go first, as there may be 200,000.
         folder, scorers = _journal_predictions(name, predictions, settings, out, lock, progress)
         finished = _finish(folder, publish(folder, scorers), scorers)
-        conclude(folder)
+        resume.end_overwrite(folder)
     return finished
 
 
@@ -214,9 +214,8 @@ def _journal_predictions(
     model = describe_predictions(file, replies)
     folder = RunFolder(out or default_path(Path("runs"), model.name, model.identity))
     lock.enter_context(locked(folder.path))
-    admitted = admit(folder, model, [planned], _order([name, file], settings))
-    announce(admitted.notices)
-    [plan] = admitted.plans
+    [plan], about_folder = resume.prepare(folder, model, [planned], _command([name, file], settings))
+    announce(about_folder)
     with Journal(folder.journal_path(plan.name)) as journal:
         for key, response in responses.items():
             if key not in journal.responses:
@@ -239,15 +238,15 @@ def rebuild(path: Path, metric: str | None = None) -> Finished:
     return Finished(folder, results)
 
 
-def _order(names: Iterable[TaskName], settings: Settings, label: str | None = None) -> Order:
+def _command(names: Iterable[TaskName], settings: Settings, label: str | None = None) -> resume.Command:
     paths = [Path(name).expanduser() for name in names if isinstance(name, str | os.PathLike)]
     inputs = [path for path in paths if os.path.isfile(path)]
-    return Order(describe_command(), inputs, settings.overwrite, label or settings.label)
+    return resume.Command(describe_command(), inputs, settings.overwrite, label or settings.label)
 
 
-def _carry_out(admitted: Admitted, workers: Mapping[str, Worker], folder: RunFolder, progress: bool) -> Finished:
-    plans = admitted.plans
-    announce(admitted.notices)
+def _run_plans(
+    plans: Sequence[planning.Plan], workers: Mapping[str, Worker], folder: RunFolder, progress: bool
+) -> Finished:
     with showing_progress({plan.name: len(plan.jobs) for plan in plans}, progress) as advance:
         for plan in plans:
             run_task(plan, workers, folder, advance)

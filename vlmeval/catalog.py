@@ -19,20 +19,23 @@ TaskName = str | os.PathLike[str] | Task
 
 @functools.cache
 def _load_packs() -> tuple[dict[str, Task | Suite], list[str]]:
-    """The installed tasks and suites by name, and what went wrong in loading them."""
+    """The installed tasks and suites by name, and what went wrong in loading them.
+
+    Another pack's task takes the place of ours of the same name, so that no name that we add breaks a pack.
+    """
     entries: dict[str, Task | Suite] = {}
     faults: list[str] = []
-    yielding: set[str] = set()
+    ours: set[str] = set()
     for pack in sorted(entry_points(group="vlmeval.tasks"), key=_is_foreign):  # Ours come first.
         is_foreign = _is_foreign(pack)
         try:
             for entry in pack.load():
                 if entry.name not in entries:
                     entries[entry.name] = entry
-                    if not is_foreign and not _is_reserved(entry):
-                        yielding.add(entry.name)
-                elif entry.name in yielding:
-                    yielding.remove(entry.name)
+                    if not is_foreign:
+                        ours.add(entry.name)
+                elif is_foreign and entry.name in ours:
+                    ours.remove(entry.name)
                     entries[entry.name] = _as_namesake(entry, pack)
                 else:
                     faults.append(f"The task pack {pack.name} repeats the name {entry.name}, and that task is ignored.")
@@ -43,16 +46,6 @@ def _load_packs() -> tuple[dict[str, Task | Suite], list[str]]:
 
 def _is_foreign(pack: EntryPoint) -> bool:
     return not pack.dist or pack.dist.name != "vlmeval-suite"
-
-
-def _is_reserved(entry: Task | Suite) -> bool:
-    """No pack can take over a name of our first release. A later one may have been a pack's first, and stays so."""
-    return (getattr(entry, "part_of", "") or entry.name) in _reserved_names()
-
-
-@functools.cache
-def _reserved_names() -> list[str]:
-    return Path(__file__).with_name("reserved.txt").read_text(encoding="utf-8").split()
 
 
 def _as_namesake(entry: Task | Suite, pack: EntryPoint) -> Task | Suite:

@@ -24,7 +24,7 @@ from vlmeval.notices import Notice, sentences
 from vlmeval.remedies import NeedsOptions
 from vlmeval.reports import comparison as report
 from vlmeval.reports.terminal import say, show_warnings
-from vlmeval.runs.resume import conclude
+from vlmeval.runs.resume import end_overwrite
 from vlmeval.settings import Settings
 from vlmeval.store.files import locked
 from vlmeval.store.folder import RunFolder
@@ -57,7 +57,7 @@ def sweep(models: Sequence[str], tasks: Sequence[str], settings: Settings, out: 
             show_warnings(left_out[-1:])
     for finished in runs.values():
         with locked(finished.folder.path):
-            conclude(finished.folder)
+            end_overwrite(finished.folder)
     if len(models) - len(left_out) < 2:
         refuse_all(["Fewer than two checkpoints could be run, so there is nothing to compare.", *sentences(left_out)])
 
@@ -114,8 +114,7 @@ def _publish(folders: Sequence[RunFolder], tasks: Collection[str], left_out: Seq
     order = sorted(range(len(folders)), key=steps.__getitem__) if steps else range(len(folders))
     # A base and a chat checkpoint differ in their template. That is shown, and must not waste the runs.
     compared = compare([folders[at].path for at in order], allow_different=True, only=tasks, is_sweep=True)
-    found = [*left_out, *compared.notices]
-    report.publish(replace(compared, notes=sentences(found), notices=found), out)
+    report.publish(replace(compared, notices=[*left_out, *compared.notices]), out)
 
 
 def _fault(model: str, settings: Settings) -> str:

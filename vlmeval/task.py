@@ -85,8 +85,6 @@ class Task:
     part_of: str = ""
     """The task of which this is one subject. It is left out of the task list."""
     citation: str = ""
-    from_file: bool = False
-    """It was compiled from a user's data file."""
     notes: tuple[str | Notice, ...] = ()
     """Shown with the task's warnings."""
     streamed_categories: int = 0
@@ -98,12 +96,20 @@ class Task:
     """Its items must not be published, so the HTML pages leave them out."""
     topic: str = ""
     """Its heading in the task list."""
+    from_yaml: bool = False
+    """Set by vlmeval: it was compiled from lm-eval's YAML."""
+
+    @property
+    def from_file(self) -> bool:
+        return isinstance(self, FileTask)
 
 
 @dataclass(frozen=True)
 class FileTask(Task):
     """Compiled from a user's data file."""
 
+    file: str = ""
+    """Its name, without its folder."""
     columns: Mapping[str, str] = field(default_factory=dict, hash=False)
     """What each of the file's columns was used as."""
     prompt: str = ""

@@ -139,10 +139,7 @@ def test_a_sweep_goes_on_past_what_it_cannot_run(cli, llm, tmp_path):
     outcome = cli("sweep", *sorted(Path().glob("*.pth")), *task, "--out", "sweep")
     compared = read_json("sweep/comparison.json")
     assert outcome.status == 1 and compared["steps"] == [30, 200, 1000]
-    assert [note.partition(":")[0] for note in compared["notes"]] == [
-        "lora_medical.pth is left out",
-        "step500.pth is left out",
-    ]
+    assert [notice["arguments"]["model"] for notice in compared["notices"]] == ["lora_medical.pth", "step500.pth"]
     assert "nothing to compare" in cli("sweep", "step30.pth", "step500.pth", *task).said
 
 

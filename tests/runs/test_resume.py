@@ -1,7 +1,6 @@
 """No answer is thrown away, and no file of the user's is replaced."""
 
 import errno
-import json
 import shutil
 from pathlib import Path
 
@@ -104,21 +103,6 @@ def test_an_overwrite_resumes_only_as_the_next_command(cli, llm, monkeypatch, mo
     cli("run", llm, "b.jsonl", *options)
     model_calls.clear()
     assert cli("run", llm, "a.jsonl", "b.jsonl", *options, "--overwrite").status == 0 and len(model_calls) == 8
-
-
-def test_answers_to_a_picture_that_was_shown_white_are_not_reused(cli, vlm, model_calls):
-    Path("deep.ppm").write_bytes(b"P5 1 1 65535\n\x80\x00")
-    Path("plain.ppm").write_bytes(b"P5 1 1 255\n\x80")
-    making.jsonl(
-        Path("q.jsonl"), [{"image": f"{name}.ppm", "question": "?", "answer": "a"} for name in ("deep", "plain")]
-    )
-    command = ["run", vlm, "q.jsonl", "--max-new-tokens", 1, "--out", "run"]
-    cli(*command)
-    header = Path("run/journal/tasks/q.json")
-    header.write_text(json.dumps(read_json(header) | {"asking": None}), encoding="utf-8")  # As the first release's.
-    model_calls.clear()
-    assert cli(*command).status == cli(*command).status == 0
-    assert [request.pictures[0].name for request in model_calls] == ["deep.ppm"]
 
 
 def test_an_interrupted_overwrite_of_a_sweep_resumes(cli, llm, tmp_path, monkeypatch, model_calls):

@@ -24,7 +24,7 @@ def test_the_run_folder(cli, vlm, tmp_path):
     [folder] = (tmp_path / "runs").iterdir()
     results = read_json(folder / "results.json")
     assert outcome.status == 0 and folder.name == f"sft_vlm_32-{results['model']['identity'][:8]}"
-    assert results["format"] == 1 and {"weights", "tokenizer", "encoder"} <= results["model"]["hashes"].keys()
+    assert results["format"] == 2 and {"weights", "tokenizer", "encoder"} <= results["model"]["hashes"].keys()
     entry, lines = results["tasks"]["choices"], read_jsonl(folder / "samples/choices.jsonl")
     assert (entry["status"], entry["n"], entry["counts"]["ok"]) == ("complete", 7, 7)
     assert "shots=0 chat=on method=rank limit=none" in entry["signature"] and entry["settings"]["dtype"] == "float32"

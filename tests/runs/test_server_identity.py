@@ -173,7 +173,8 @@ def test_a_folder_with_no_fingerprint_goes_by_its_answers(cli, reply, status):
         manifest = read_json("old/journal/run.json")
         del manifest["served"], manifest["model"]["hashes"]["replies"]
         manifest["model"]["identity"] = vlmeval.records.content_hash(manifest["model"]["hashes"], 16)
-        Path("old/journal/run.json").write_text(json.dumps(manifest), encoding="utf-8")
+        manifest["model"]["warnings"] = []
+        Path("old/journal/run.json").write_text(json.dumps(manifest | {"format": 1}), encoding="utf-8")
         replies.append(reply)
         assert cli("run", url, "q.jsonl", "--out", "old").status == status
 

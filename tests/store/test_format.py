@@ -8,8 +8,8 @@ import pytest
 import vlmeval
 from vlmeval import Metric, Sample, Score, Scorer, Task
 from vlmeval.reports import html
-from vlmeval.store.files import read_record
-from vlmeval.store.format import RunResults
+from vlmeval.store.folder import RunFolder
+from vlmeval.store.format import Decoding, Sampling, Signature
 
 from making import read_json
 
@@ -17,7 +17,7 @@ STORED = Path(__file__).parents[1] / "stored" / "baa0118"
 
 
 def test_a_misspelt_field_in_a_template_is_an_error():
-    results = read_record(STORED / "ranked/results.json", RunResults)
+    results = RunFolder(STORED / "ranked").manifest()
     assert html._environment().from_string("{{ results.model.name }}").render(results=results) == "sft_vlm_32"
     with pytest.raises(jinja2.UndefinedError):
         html._environment().from_string("{{ results.model.nmae }}").render(results=results)
@@ -26,9 +26,10 @@ def test_a_misspelt_field_in_a_template_is_an_error():
 @pytest.mark.parametrize(
     ("file", "change", "message"),
     [
-        ("run.json", {"format": 2, "model": 0}, "format 2, from a newer vlmeval"),
+        ("run.json", {"format": 3, "model": 0}, "format 3, from a newer vlmeval"),
         ("run.json", {"tasks": "all"}, "newer vlmeval (Expected `array`, got `str` - at `$.tasks`)"),
-        ("tasks/choices.json", {"protocol": {"new_option": 1}}, "unknown field `new_option`"),
+        ("run.json", {"model": 0}, "run.json is damaged"),
+        ("tasks/choices.json", {"protocol": {"version": 1, "new_option": 1}}, "unknown field `new_option`"),
     ],
 )
 def test_a_record_that_is_not_of_the_format_is_named(cli, file, change, message):
@@ -61,3 +62,33 @@ def test_a_damaged_entry_costs_no_other_task_its_scores(cli, llm):
     Path("run/results.json").write_text(json.dumps(results), encoding="utf-8")
     cli("report", "run")
     assert read_json("run/results.json")["tasks"]["sound"] == results["tasks"]["sound"]
+
+
+def test_a_signature_reads_as_words_in_a_fixed_order():
+    signature = Signature(
+        version=1,
+        data="d",
+        split="test",
+        shots=0,
+        chat=False,
+        method="generate",
+        decoding=Decoding(max_new_tokens=8, temperature=None, seed=0, stops="9f3a"),
+        request={"top_k": 1, "stop": ["猫"]},
+        samples=Sampling(count=2, temperature=0.8, seed=1),
+        options={"later": 3, "bos": True, "system": "abc"},
+    )
+    assert str(signature) == (
+        "version=1 data=d split=test shots=0 chat=off system=abc method=generate bos=on "
+        'decoding=by-request,seed-0,8,stops-9f3a request={"stop":["猫"],"top_k":1} '
+        "samples=2,temperature-0.8,seed-1 limit=none later=3"
+    )
+
+
+@pytest.mark.parametrize("odd", ["half a character \ud83d", float("nan")])
+def test_items_that_strict_json_refuses_are_read_back_and_checked(cli, llm, odd):
+    samples = [Sample("0", "Q", ("a",), extra={"odd": odd})]
+    vlmeval.evaluate(llm, Task("t", "", (), lambda: samples, vlmeval.scorer("contains"), max_new_tokens=1), out="run")
+    assert cli("report", "run").status == 0
+    items = Path("run/journal/tasks/t.items.jsonl")
+    items.write_bytes(items.read_bytes().replace(b'"Q"', b'"R"'))
+    assert cli("report", "run").status == 2

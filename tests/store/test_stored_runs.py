@@ -1,6 +1,7 @@
-"""Folders that a release wrote open, compare and resume. Add to tests/stored/, and never change what is there."""
+"""Folders that a release wrote open and compare. Add to tests/stored/, and never change what is there."""
 
 import csv
+import json
 import os
 import re
 import shutil
@@ -8,14 +9,19 @@ from pathlib import Path
 
 import pytest
 
-import making
+from vlmeval import catalog
+from vlmeval.analysis.scorers import find_scorer
+from vlmeval.store.folder import RunFolder
+
 import released
-from harness import task
 from making import read_json, read_jsonl
+from serving import chat_server
 
 STORED = Path(__file__).parents[1] / "stored"
-FOLDERS = {name: STORED / release / name for release, names in released.RELEASES.items() for name in names}
-FINISHED = [name for name in FOLDERS if name not in ("unfinished", "judged")]
+FOLDERS = [f"{release}/{name}" for release, names in released.RELEASES.items() for name in names]
+FINISHED = [folder for folder in FOLDERS if not folder.endswith(("unfinished", "judged", "program"))]
+NOT_KEPT = ("format", "protocol", "guess", "blind_error", "notice", "notices", "verdict")
+"""Keys that format 2 has typed or dropped, and those whose wording may change. `signature` shows the protocol."""
 
 
 @pytest.fixture(autouse=True)
@@ -35,18 +41,22 @@ def inputs(tmp_path_factory):
     return folder
 
 
+@pytest.fixture
+def with_inputs(inputs):
+    shutil.copytree(inputs, ".", dirs_exist_ok=True)
+
+
 def assert_kept(old, new, place=""):
     """All that was there is still there, with the same value. Keys may have been added."""
     if isinstance(old, dict):
-        for key in old:
-            if "mt_bench" in place + key and re.search(r"(^|/)(judge_score|grade|warnings|notices)$", key):
+        for key in old.keys() - NOT_KEPT:
+            if key == "warnings":
+                assert len(new.get("notices", ())) >= len(old[key]) or "mt_bench" in place, place
+                continue
+            if "mt_bench" in place + key and re.search(r"(^|/)(judge_score|grade)$", key):
                 continue  # Corrected: its judge's grades cannot be read, and they counted as 1.
             assert key in new, f"{place}/{key} is gone"
             assert_kept(old[key], new[key], f"{place}/{key}")
-    elif place.endswith("/warnings"):
-        assert set(old) <= set(new), place
-    elif place.endswith("/blind/verdict"):  # Corrected: these runs have too few pictures for any other.
-        assert new.startswith("Too few"), place
     elif place.endswith("/f1/low"):  # Corrected: F1's interval is wider where few items bear on it.
         assert float(new) <= float(old) + 1e-6, place
     elif place.endswith("/f1/high"):
@@ -59,11 +69,8 @@ def assert_kept(old, new, place=""):
         assert new == pytest.approx(old), place
 
 
-def assert_same_results(old, new, named_window=False):
+def assert_same_results(old, new):
     before = read_json(old / "results.json")["tasks"]
-    if named_window:  # It has no warning that the window was assumed.
-        assert before["text"]["notices"].pop()["code"] == "assumed-window"
-        before["text"]["warnings"].pop()
     assert_kept(before, read_json(new / "results.json")["tasks"])
     for name in before:
         assert_kept(read_jsonl(old / f"samples/{name}.jsonl"), read_jsonl(new / f"samples/{name}.jsonl"), name)
@@ -85,16 +92,26 @@ def journals(folder):
     return {file.name: file.read_bytes() for file in files}
 
 
+def files_in(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file() and path.name != ".lock"}
+
+
+def edit(path, change):
+    path = Path(path)
+    path.write_text(json.dumps(read_json(path) | change), encoding="utf-8")
+
+
 def keys(folder):
-    """Of the model's answers. A review's key now covers what it shows, and a stored one is adopted."""
+    """Of the model's answers. The first release filed a review under another key."""
     items = [item for file in folder.glob("journal/*/*.items.jsonl") for item in read_jsonl(file)]
     reviews = {key for item in items for key in item.get("reviews", {}).values()}
     files = folder.glob("journal/*/*.responses.jsonl")
     return {file.name: {line["key"] for line in read_jsonl(file)} - reviews for file in files}
 
 
-@pytest.mark.parametrize("stored", [STORED / "format-1", *map(FOLDERS.get, FINISHED)], ids=lambda folder: folder.name)
-def test_its_journal_alone_gives_its_results(cli, stored):
+@pytest.mark.parametrize("name", ["format-1", *FINISHED])
+def test_its_journal_alone_gives_its_results(cli, name):
+    stored = STORED / name
     shutil.copytree(stored / "journal", "run/journal")
     assert cli("report", "run").status == 0
     assert_same_results(stored, Path("run"))
@@ -103,76 +120,153 @@ def test_its_journal_alone_gives_its_results(cli, stored):
     assert ("data:image/jpeg" in Path("run/report.html").read_text(encoding="utf-8")) == has_pictures
 
 
-@pytest.mark.parametrize("name", [name for name in FINISHED if name != "served"])
-def test_it_resumes_with_no_work_and_compares_with_a_new_run(cli, name, inputs, model_calls, request):
-    if name == "executed":
+@pytest.mark.parametrize("folder", [folder for folder in FINISHED if not folder.endswith("served")])
+def test_it_compares_with_a_new_run(cli, folder, with_inputs, request):
+    stored = STORED / folder
+    if stored.name == "executed":
         request.getfixturevalue("sandbox")
-    stored = FOLDERS[name]
-    shutil.copytree(inputs, ".", dirs_exist_ok=True)
-    shutil.copytree(stored, "resumed")
-    shutil.copytree(stored, "untouched")
-
-    upgrade = {
+    shutil.copytree(stored, "old")
+    as_then = {
         "trained": ["--window", "32768"],
         "yaml": ["--metric", "perplexity"],
         "sampled": ["--metric", "exact_match"],
     }  # See CHANGELOG.md.
-    command = [*released.COMMANDS[name], *upgrade.get(name, [])]
-    assert cli(*command, "--out", "resumed").status == 0
-    assert not model_calls and journals(Path("resumed")) == journals(stored)
-    assert_same_results(stored, Path("resumed"), named_window=name == "trained")
-
-    assert cli(*command, "--out", "new").status == 0
+    assert cli(*released.COMMANDS[stored.name], *as_then.get(stored.name, []), "--out", "new").status == 0
     assert keys(Path("new")) == keys(stored)
-    compared = cli("compare", "untouched", "new", "--out", "both")
+    compared = cli("compare", "old", "new", "--out", "both")
     assert compared.status == 0 and "is left out for" not in compared.said
     tasks = read_json("both/comparison.json")["tasks"]
     assert list(tasks) == read_json(stored / "journal/run.json")["tasks"]
-    for compared_task in tasks.values():
+    for name, compared_task in tasks.items():
         difference = compared_task["pairs"][0]["rows"][0]["difference"]["value"]
-        assert difference is None if name == "graded" else difference == pytest.approx(0, abs=1e-4)
+        assert difference is None if stored.name == "graded" else difference == pytest.approx(0, abs=1e-4)
+        assert RunFolder(Path("old")).header(name).protocol == RunFolder(Path("new")).header(name).protocol
+
+
+def test_a_request_that_was_stored_in_the_clear_compares_with_a_new_run(cli, with_inputs):
+    shutil.copytree(STORED / "4cc2a38/served", "old")
+    header = "old/journal/tasks/choices.json"
+    edit(header, {"protocol": read_json(header)["protocol"] | {"request": '{"style":"wordy"}'}})
+    with chat_server(lambda *_: "A") as url:
+        cli("run", url, "choices.jsonl", "--method", "generate", "--request", "style=wordy", "--out", "new")
+    assert cli("compare", "old", "new").status == 0
+
+
+@pytest.mark.parametrize("release", released.RELEASES)
+def test_another_metric_scores_it_and_does_not_make_it_resumable(cli, release, with_inputs):
+    shutil.copytree(STORED / release / "predictions", "run")
+    for metric in (["--metric", "contains"], []):
+        assert cli("report", "run", *metric).status == 0
+        entry = read_json("run/results.json")["tasks"]["yes-no"]
+        assert entry["file"] == "yes-no.jsonl" and entry["metrics"]["contains"]["value"] == 0.5
+    assert "older vlmeval" in cli(*released.COMMANDS["predictions"], "--out", "run").said
+
+
+def test_judge_and_contamination_take_it(cli, with_inputs):
+    shutil.copytree(STORED / "baa0118/graded", "graded")
+    assert cli("judge", "graded", "graded", "--judge", released.JUDGE, "--out", "judged").status == 0
+    assert len(read_json("judged/judge.json")["items"]) == 4
+    shutil.copytree(STORED / "4cc2a38/unfinished", "run")
+    checked = cli("contamination", "choices.jsonl", "--corpus", "text.jsonl", "--run", "run", "--out", "checked")
+    assert checked.status == 0 and "acc" in checked.said
+
+
+@pytest.mark.parametrize(
+    "notice",
+    [
+        {"code": "retired", "arguments": {}},
+        {"code": "partial", "arguments": {"reason": {"code": "retired", "arguments": {}}}},
+        {"code": "partial", "arguments": {"renamed": 1}},
+    ],
+)
+def test_a_notice_that_has_no_wording_today_keeps_its_sentence(cli, notice):
+    shutil.copytree(STORED / "4cc2a38/predictions", "run")
+    known = {"code": "limited", "arguments": {"count": 3, "total": 4}}
+    edit("run/journal/tasks/yes-no.json", {"notes": ["As it was.", "Reworded."], "notices": [notice, known]})
+    assert "As it was." in cli("report", "run").said
+    entry = read_json("run/results.json")["tasks"]["yes-no"]
+    assert "As it was." in entry["warnings"] and known in entry["notices"]
+
+
+@pytest.mark.parametrize("release", released.RELEASES)
+def test_a_programs_own_scores_stand(cli, release):
+    """One of its scorers has our scorer's name, in a task that has a benchmark's."""
+    stored = STORED / release / "program"
+    shutil.copytree(stored, "run")
+    for _ in range(2):  # The second reads what the first has written.
+        assert cli("report", "run").status == 0
+        tasks = read_json("run/results.json")["tasks"]
+        for name in ("gsm8k", "loose"):
+            assert_kept(read_json(stored / "results.json")["tasks"][name]["metrics"], tasks[name]["metrics"])
+        assert tasks["loose"]["blind"]["gain"]["value"] == 0 and tasks["loose"]["counts"]["control_errors"]
+    cli("compare", "run", "run", "--out", "both")
+    # The first release does not say that the scorer of `talk` was ours.
+    compared = read_json("both/comparison.json")["tasks"] if Path("both/comparison.json").exists() else {}
+    assert list(compared) == ([] if release == "baa0118" else ["talk"])
+
+
+@pytest.mark.parametrize(("release", "status"), [("baa0118", 2), ("4cc2a38", 0)])
+def test_only_a_conversation_that_was_in_order_compares_with_a_new_run(cli, release, status, with_inputs, monkeypatch):
+    monkeypatch.setitem(catalog.registered(), "talk", released.program_tasks()["talk"])
+    shutil.copytree(STORED / release / "program", "old")
+    released.run_program("new")
+    compared = cli("compare", "old", "new")
+    assert compared.status == status and ("(prompt: " in compared.said) == bool(status)
+
+
+def test_each_released_benchmark_is_still_found():
+    """Its scorer is found by its name, version and summary. To change a summary, map the old one in the upgrade."""
+    shutil.copytree(STORED / "baa0118/graded", "run")
+    header = read_json("run/journal/tasks/mt_bench.json")
+    for release, tasks in read_json(STORED / "tasks.json").items():
+        for name, (version, summary, scorer) in tasks.items():
+            change = {"name": name, "summary": summary, "protocol": header["protocol"] | {"version": version}}
+            change |= {"scorer": scorer} if release == "baa0118" else {"scorer": "", "scorer_from": "pack"}
+            Path("run/journal/tasks/t.json").write_text(json.dumps(header | change), encoding="utf-8")
+            assert find_scorer(RunFolder(Path("run")).header("t")), (release, name)
 
 
 def test_stored_grades_that_cannot_be_read_give_no_score(cli):
-    shutil.copytree(FOLDERS["graded"], "run")
-    assert "4 of 4 grades could not be read" in cli("report", "run").said
+    shutil.copytree(STORED / "baa0118/graded", "run")
+    assert "4 of 4" in cli("report", "run").said
     entry = read_json("run/results.json")["tasks"]["mt_bench"]
     assert entry["metrics"]["judge_score"]["value"] is None
 
 
-def test_an_unfinished_folder_opens_compares_and_resumes(cli, inputs, model_calls):
-    stored = STORED / "baa0118/unfinished"
-    shutil.copytree(inputs, ".", dirs_exist_ok=True)
+@pytest.mark.parametrize("release", released.RELEASES)
+def test_an_unfinished_folder_is_refused_untouched_and_still_opens(cli, release, with_inputs, model_calls):
+    stored = STORED / release / "unfinished"
+    default = f"runs/sft_vlm_32-{read_json(stored / 'results.json')['model']['identity'][:8]}"
+    shutil.copytree(stored, default)
+    before = files_in(default)
+    refused = cli(*released.COMMANDS["unfinished"])
+    assert refused.status == 2 and not model_calls and files_in(default) == before
+
+    [command] = refused.commands
+    assert cli(*command).status == 0 and len(model_calls) == 10 and files_in(default) == before
+    compared = cli("compare", default, command[-1])
+    assert compared.status == 0 and "pictures is left out" in compared.said
+    reported = cli("report", default)
+    assert reported.status == 1 and "2 of 4" in reported.said
+    assert_kept(read_json(stored / "results.json"), read_json(f"{default}/results.json"))
+
+
+def test_new_tasks_join_it_and_overwrite_clears_only_those_that_are_named(cli, with_inputs, model_calls):
+    stored = STORED / "baa0118/ranked"
     shutil.copytree(stored, "run")
-    reported = cli("report", "run")
-    assert reported.status == 1 and "2 of 4 answers are missing" in reported.said
-    assert_kept(read_json(stored / "results.json"), read_json("run/results.json"))
-
-    assert cli(*released.COMMANDS["unfinished"], "--out", "new").status == 0
-    compared = cli("compare", "run", "new")
-    assert compared.status == 0 and "pictures is left out for run" in compared.said
-
-    model_calls.clear()
-    assert cli(*released.COMMANDS["unfinished"], "--out", "run").status == 0
-    assert len(model_calls) == 10 - released.ANSWERS_WHEN_INTERRUPTED
-    assert keys(Path("run")) == keys(Path("new"))
+    run = ["run", released.VLM, "--out", "run"]
+    assert cli(*run, "text.jsonl").status == cli(*run, "choices.jsonl", "--overwrite").status == 0
+    assert len(model_calls) == 2 + 4
+    assert cli(*run, "text.jsonl", "choices.jsonl").status == 0 and len(model_calls) == 2 + 4
+    assert "older vlmeval" in cli(*run, "yes-no.jsonl").said
+    assert journals(Path("run"))["yes-no.responses.jsonl"] == journals(stored)["yes-no.responses.jsonl"]
+    old, new = (read_json(f"{folder}/results.json")["tasks"]["yes-no"] for folder in (stored, "run"))
+    assert_kept(old, new)
 
 
-def test_a_judges_verdicts_resume_with_no_work(cli, inputs, model_calls):
+def test_a_judges_verdicts_resume_with_no_work(cli, with_inputs, model_calls):
     stored = STORED / "baa0118/judged"
-    shutil.copytree(inputs, ".", dirs_exist_ok=True)
     shutil.copytree(stored, "judged")
     assert cli(*released.COMMANDS["judged"], "--out", "judged").status == 0
     assert not model_calls and journals(Path("judged")) == journals(stored)
     assert_kept(read_json(stored / "judge.json"), read_json("judged/judge.json"))
-
-
-def test_a_stored_folder_takes_changed_items(cli, inputs, model_calls):
-    shutil.copytree(inputs, ".", dirs_exist_ok=True)
-    shutil.copytree(STORED / "baa0118/graded", "run")
-    conversations = [{"prompt": [f"First {n}", "Second"], "category": "math", "reference": ["R", "S"]} for n in (0, 1)]
-    conversations[1]["reference"][1] = "Corrected"
-    making.copy_of(Path("data"), task("mt_bench").sources[0], conversations)
-    assert "1 altered" in cli(*released.COMMANDS["graded"], "--out", "run").said
-    [review] = model_calls
-    assert "Corrected" in review.messages[0].text

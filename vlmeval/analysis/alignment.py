@@ -1,4 +1,4 @@
-"""Line several runs up to be compared or judged: label them, check their signatures, and match their items."""
+"""Align several runs to be compared or judged: label them, check their signatures, and match their items."""
 
 import re
 from collections import defaultdict
@@ -17,7 +17,7 @@ from vlmeval.errors import VlmevalError, refuse_all
 from vlmeval.notices import Notice
 from vlmeval.runs.resume import differences
 from vlmeval.store.folder import RunFolder
-from vlmeval.store.format import ModelRecord, Signature
+from vlmeval.store.format import Decoding, ModelRecord, Signature
 
 
 @dataclass(frozen=True)
@@ -118,8 +118,7 @@ def scored_alike(runs: Sequence[Run], metric: str) -> tuple[list[Run], list[Noti
 
 def _allow_own_limits(name: str, runs: Sequence[Run]) -> list[Notice]:
     """A metric sets the limit on a reply too. Give the runs one in their signatures, and say where it mattered."""
-    matches = [re.fullmatch(r"greedy,(\d+)", run.tasks[name].header.protocol.decoding or "") for run in runs]
-    limits = [int(match[1]) for match in matches if match]
+    limits = [limit for run in runs if (limit := run.tasks[name].header.protocol.greedy_limit)]
     if len(limits) < len(runs):
         return []
     found = []
@@ -128,7 +127,8 @@ def _allow_own_limits(name: str, runs: Sequence[Run]) -> list[Notice]:
         count = sum(response.cut_off for response in scored.responses)
         if count and limit < max(limits):
             found.append(notices.LIMITS_DIFFER(task=name, count=count, run=run.label, limit=limit, longest=max(limits)))
-        signature = msgspec.structs.replace(scored.header.protocol, decoding=f"greedy,{max(limits)}")
+        decoding = Decoding(max_new_tokens=max(limits), temperature=0.0)
+        signature = msgspec.structs.replace(scored.header.protocol, decoding=decoding)
         run.tasks[name] = replace(scored, header=msgspec.structs.replace(scored.header, protocol=signature))
     return found
 
@@ -140,7 +140,7 @@ def _differing_metrics(tasks: Sequence[Scored]) -> list[str]:
 
 
 def refuse_different_metrics(runs: Sequence[Run]) -> None:
-    """Two metrics may each give a figure of one name, as `cer` gives `exact_match`, and mean different things by it."""
+    """Two metrics may each give a score of one name, as `cer` gives `exact_match`, and mean different things by it."""
     for name in task_names(runs):
         tasks = [run.tasks[name] for run in runs if name in run.tasks]
         if metrics := _differing_metrics(tasks):
@@ -175,27 +175,30 @@ def scored_by_one_rule(runs: Sequence[Run], allow_different: bool) -> tuple[list
             if ours.summary != theirs.summary:
                 raise VlmevalError(f"{problem} They are two tasks of one name. Run the same one for both.")
             if not allow_different:
-                raise VlmevalError(
-                    f"{problem} Pass --allow-different to score both by the rule of {last.label}. "
-                    "Or repeat the older run's command, which scores its stored answers by today's rule."
-                )
-            run.tasks[name] = score_task(run.folder, name, find_scorer(theirs)[0])
+                remedy = f"Pass --allow-different to score both by the rule of {last.label}."
+                if ours.resumable:
+                    remedy += " Or repeat the older run's command, which scores its stored answers by today's rule."
+                raise VlmevalError(f"{problem} {remedy}")
+            run.tasks[name] = score_task(run.folder, name, find_scorer(theirs))
             found.append(notices.SCORED_ALIKE(task=name, first=run.label, second=last.label, changes=changes))
     return runs, found
 
 
 def check_alike(runs: Sequence[Run], allow_different: bool) -> list[Notice]:
-    """Refuse runs whose signatures differ. Otherwise give what a reader should know of the line-up."""
+    """Refuse runs whose signatures differ. Otherwise give what a reader should know of them."""
     unlike = []
+    by_remedy = defaultdict(list)
     for name in task_names(runs):
         first, *others = [run for run in runs if name in run.tasks]
         for other in others:
-            if changes := _changes(first.tasks[name].header.protocol, other.tasks[name].header.protocol):
-                unlike.append(
-                    notices.RUN_DIFFERENTLY(task=name, first=first.label, second=other.label, changes=changes)
-                )
+            ours, theirs = first.tasks[name].header.protocol, other.tasks[name].header.protocol
+            if changes := _changes(ours, theirs):
+                problem = notices.RUN_DIFFERENTLY(task=name, first=first.label, second=other.label, changes=changes)
+                unlike.append(problem)
+                by_remedy[_remedy(ours, theirs)].append(problem)
     if not allow_different:
-        refuse_all([f"{problem} {_remedy(problem)}" for problem in notices.merged_by_task(unlike)])
+        merged = {remedy: notices.merged_by_task(problems) for remedy, problems in by_remedy.items()}
+        refuse_all([f"{problem} {remedy}" for remedy, problems in merged.items() for problem in problems])
     failures = [
         notices.FAILED_IN_RUN(count=scored.failures, task=name, run=run.label)
         for run in runs
@@ -207,12 +210,12 @@ def check_alike(runs: Sequence[Run], allow_different: bool) -> list[Notice]:
 
 def _changes(first: Signature, second: Signature) -> str:
     """The prompts' hash says nothing to a reader, so it is named only if nothing else explains it."""
-    explained = differences(first.written() | {"prompt": ""}, second.written() | {"prompt": ""})
-    return explained or differences(first.written(), second.written())
+    explained = differences(first.in_words() | {"prompt": ""}, second.in_words() | {"prompt": ""})
+    return explained or differences(first.in_words(), second.in_words())
 
 
-def _remedy(problem: Notice) -> str:
-    if "chat: " in str(problem.arguments["changes"]):
+def _remedy(first: Signature, second: Signature) -> str:
+    if first.chat != second.chat:
         return (
             "By default only a chat model gets its template. "
             "Run the one that had it again with --no-chat and another --out, or pass --allow-different."
@@ -224,7 +227,7 @@ def _about_models(runs: Sequence[Run]) -> list[Notice]:
     """Such as that a model's own code was not run. Its scores must not travel without that."""
     labels = defaultdict(list)
     for run in runs:
-        for notice in run.model.serious_notices:
+        for notice in run.model.notices:
             labels[notice].append(run.label)
     return [notices.TEXT(text=f"{', '.join(names)}: {notice}") for notice, names in labels.items()]
 

@@ -20,7 +20,7 @@ from vlmeval.analysis.alignment import (
     task_names,
 )
 from vlmeval.analysis.estimates import by_category, clusters, covered, difference, figure, tallies
-from vlmeval.analysis.leaderboard import standings
+from vlmeval.analysis.leaderboard import leaderboards
 from vlmeval.analysis.scored import Scored
 from vlmeval.analysis.training_steps import training_steps
 from vlmeval.analysis.warnings import about_long_answers
@@ -68,7 +68,7 @@ def compare(
     tasks = {}
     for name in task_names(runs):
         tasks[name], about_baselines = _task(name, runs, metric)
-        found += [*about_baselines, *_cautions(name, runs)]
+        found += [*about_baselines, *_warnings(name, runs)]
 
     pairs = [pair for task in tasks.values() for pair in task.pairs]
     if len(runs) == 2 and not pairs:
@@ -87,7 +87,6 @@ def compare(
     return Comparison(
         runs=[ComparedRun(label=run.label, folder=str(run.folder.path), model=run.model) for run in runs],
         steps=steps,
-        notes=sentences(found),
         notices=found,
         tasks=tasks,
         sweep=is_sweep,
@@ -118,7 +117,7 @@ def _task(name: str, runs: Sequence[Run], wanted: str | None) -> tuple[ComparedT
     having = [run for run in runs if name in run.tasks]
     metrics = _metrics(name, having, wanted)
     pairs = [_pair(name, having[0], run, metrics) for run in having[1:]]
-    (whole, *categories), found = standings(metrics[0], [run.tasks.get(name) for run in runs])
+    (whole, *categories), found = leaderboards(metrics[0], [run.tasks.get(name) for run in runs])
     task = ComparedTask(
         metric=metrics[0].name,
         description=description(metrics[0]),
@@ -130,7 +129,7 @@ def _task(name: str, runs: Sequence[Run], wanted: str | None) -> tuple[ComparedT
     return task, found
 
 
-def _cautions(name: str, runs: Sequence[Run]) -> Iterator[Notice]:
+def _warnings(name: str, runs: Sequence[Run]) -> Iterator[Notice]:
     having = [run for run in runs if name in run.tasks]
     first = having[0]
     yield from (notices.IN_TASK(task=name, notice=notice) for notice in about_long_answers(first.tasks[name]))
@@ -149,7 +148,7 @@ def _metrics(name: str, runs: Sequence[Run], wanted: str | None) -> list[Metric]
     metrics = [metric for metric in plainest.metrics if metric.name in common]
     if not metrics:
         raise VlmevalError(f"The runs scored {name} in different ways, and have no metric of it in common.")
-    # A figure for each token means nothing across tokenizers.
+    # A score for each token means nothing across tokenizers.
     tokenizers = {run.model.hashes.get("tokenizer") for run in runs}
     if "bits_per_byte" in common and len(tokenizers) > 1:
         if wanted in common and wanted != "bits_per_byte":

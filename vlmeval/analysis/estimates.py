@@ -1,4 +1,4 @@
-"""From some items' scores to a figure or a paired difference, as they are stored."""
+"""From some items' scores to an estimate or a paired difference, as they are stored."""
 
 import math
 from collections import defaultdict
@@ -87,7 +87,7 @@ def figure(metric: Metric, counted: Tally) -> Estimate:
         high=finite(estimate.high),
         chance=chance if chance > 0 else None,
         percent=metric.kind in ("rate", "fraction") and metric.top == 1,
-        higher_is_better=metric.higher_is_better,
+        higher_is_better=None if metric.higher_is_better is None else bool(metric.higher_is_better),
         top=None if metric.top == 1 else metric.top,
         needs=_needs(metric, counted) if value is None else "",
     )
@@ -97,7 +97,7 @@ def _needs(metric: Metric, counted: Tally) -> str:
     return (
         writing_systems.NEEDS
         if math.isnan(counted.value(lambda totals: totals[writing_systems.FOREIGN]))
-        else metric.needs
+        else metric.needs or ""
     )
 
 

@@ -1,4 +1,4 @@
-"""A table of runs for one task: each one's figure in each category, which is best, and which cannot be told from it."""
+"""A table of runs for one task: each one's score in each category, which is best, and which cannot be told from it."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -25,10 +25,10 @@ class Test(NamedTuple):
     least_p: float
 
 
-def standings(metric: Metric, runs: Sequence[Scored | None]) -> tuple[list[Leaderboard], list[Notice]]:
+def leaderboards(metric: Metric, runs: Sequence[Scored | None]) -> tuple[list[Leaderboard], list[Notice]]:
     """The whole task comes first. A run that lacks the task is None.
 
-    An item that failed in one run is left out of all, so that the figures side by side are of the same items.
+    An item that failed in one run is left out of all, so that the scores side by side are of the same items.
     """
     failed = unanswered(*filter(None, runs))
     rest = [run and run.without(failed) for run in runs]
@@ -55,7 +55,7 @@ def standings(metric: Metric, runs: Sequence[Scored | None]) -> tuple[list[Leade
     rows = []
     for place in dict.fromkeys(place for of_run in scores for place in of_run):
         cells = [of_run.get(place) for of_run in scores]
-        if have_items:  # Otherwise each figure is of other items, and none is the best.
+        if have_items:  # Otherwise each score is of other items, and none is the best.
             cells = _marked(cells, functools.partial(test, place))
         rows.append(Leaderboard(axis=place[0], category=place[1], scores=cells))
     return rows, [notice for of_run in baselines if of_run for notice in of_run.notices][:1]
@@ -70,7 +70,7 @@ def _places(scored: Scored) -> dict[Place, Sequence[int]]:
 
 def _scores(metric: Metric, baselines: Baselines, some_failed: bool) -> dict[Place, RunScore]:
     scored = baselines.scored
-    partial = some_failed or bool(scored.header.partial)
+    partial = some_failed or bool(scored.header.partial_reasons)
     scores = {}
     for (axis, category), everything in _places(scored).items():
         members = covered(scored, metric, everything) or everything

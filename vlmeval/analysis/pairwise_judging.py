@@ -13,11 +13,11 @@ from vlmeval.analysis.estimates import figure
 from vlmeval.analysis.reply_pairs import Match, ReplyPairs
 from vlmeval.errors import VlmevalError
 from vlmeval.models.backend import Backend, ModelInfo
-from vlmeval.notices import Notice, sentences
+from vlmeval.notices import Notice
 from vlmeval.records import Progress, Request, Response, dumps
 from vlmeval.runs.jobs import Job
 from vlmeval.runs.provenance import describe_model
-from vlmeval.runs.resume import elsewhere
+from vlmeval.runs.resume import overwrite_or_move
 from vlmeval.runs.runner import run_jobs
 from vlmeval.runs.server_identity import KnownModel, recognise
 from vlmeval.scoring import judging
@@ -48,25 +48,24 @@ Verdicts = tuple[Response, Response]
 """The judge's answer with the replies in their own order, and with them swapped."""
 
 
-def judge(contest: ReplyPairs, backend: Backend, out: Path, overwrite: bool, progress: Progress) -> Judgement:
-    info, verdicts = _ask(contest.matches, backend, out, overwrite, progress)
+def judge(pairs: ReplyPairs, backend: Backend, out: Path, overwrite: bool, progress: Progress) -> Judgement:
+    info, verdicts = _ask(pairs.matches, backend, out, overwrite, progress)
     responses = [response for pair in verdicts for response in pair]
     # A request that failed is no tie.
     heard = [at for at, pair in enumerate(verdicts) if not any(response.error for response in pair)]
-    contest = replace(contest, matches=[contest.matches[at] for at in heard])
+    pairs = replace(pairs, matches=[pairs.matches[at] for at in heard])
     verdicts = [verdicts[at] for at in heard]
-    scores = list(map(_score, contest.matches, verdicts))
-    faults = _figures(_FAULTS, contest.matches, scores) if scores else {}
-    found = [*judging.warnings(backend.info.name, contest.models), *_cautions(faults, responses), *contest.notices]
+    scores = list(map(_score, pairs.matches, verdicts))
+    faults = _estimates(_FAULTS, pairs.matches, scores) if scores else {}
+    found = [*judging.warnings(backend.info.name, pairs.models), *_warnings(faults, responses), *pairs.notices]
     return Judgement(
         judge=describe_model(info),
-        pairs=list(_pairs(contest, scores)),
+        pairs=list(_pair_results(pairs, scores)),
         faults=faults,
         errors=sum(bool(response.error) for response in responses),
-        warnings=sentences(found),
         notices=found,
-        items=list(_items(contest, verdicts, scores)),
-        ratings=_ratings(contest, scores) if scores and len(contest.players) > 2 else {},
+        items=list(_items(pairs, verdicts, scores)),
+        ratings=_ratings(pairs, scores) if scores and len(pairs.players) > 2 else {},
     )
 
 
@@ -103,7 +102,7 @@ def _ask(
         identity = dumps([info.identity, info.template, info.settings])
         another_judge = marker.exists() and read_json(marker) != identity
         if another_judge and not overwrite:
-            raise VlmevalError(f"{out} holds another judge's verdicts. {elsewhere(out)}")
+            raise VlmevalError(f"{out} holds another judge's verdicts. {overwrite_or_move(out)}")
         if overwrite and (another_judge or not overwriting.exists()):
             log.unlink(missing_ok=True)
             write_file(overwriting, "")
@@ -146,42 +145,42 @@ def _cluster(match: Match) -> str:
     return f"{match.task}/{match.turns[-1].cluster}"
 
 
-def _figures(metrics: Sequence[Metric], matches: Sequence[Match], scores: Sequence[Score]) -> dict[str, Estimate]:
+def _estimates(metrics: Sequence[Metric], matches: Sequence[Match], scores: Sequence[Score]) -> dict[str, Estimate]:
     """Those that can be measured."""
     counted = Tally.of(scores, list(map(_cluster, matches)))
-    figures = {metric.name: figure(metric, counted) for metric in metrics}
-    return {name: found for name, found in figures.items() if found.value is not None}
+    estimates = {metric.name: figure(metric, counted) for metric in metrics}
+    return {name: found for name, found in estimates.items() if found.value is not None}
 
 
-def _pairs(contest: ReplyPairs, scores: Sequence[Score]) -> Iterator[JudgedPair]:
+def _pair_results(pairs: ReplyPairs, scores: Sequence[Score]) -> Iterator[JudgedPair]:
     """For each two players and task: the whole task, and each of its categories."""
     parts = defaultdict(list)
-    for index, match in enumerate(contest.matches):
+    for index, match in enumerate(pairs.matches):
         for category in ("", *match.turns[-1].categories_on("category")):
             parts[match.players, match.task, category].append(index)
     for ((first, second), task, category), members in parts.items():
         yield JudgedPair(
-            first=contest.players[first],
-            second=contest.players[second],
+            first=pairs.players[first],
+            second=pairs.players[second],
             task=task,
             category=category,
             n=len(members),
-            **_figures(_OUTCOMES, [contest.matches[at] for at in members], [scores[at] for at in members]),
+            **_estimates(_OUTCOMES, [pairs.matches[at] for at in members], [scores[at] for at in members]),
         )
 
 
-def _items(contest: ReplyPairs, verdicts: Sequence[Verdicts], scores: Sequence[Score]) -> Iterator[JudgedItem]:
-    for match, pair, score in zip(contest.matches, verdicts, scores, strict=True):
+def _items(pairs: ReplyPairs, verdicts: Sequence[Verdicts], scores: Sequence[Score]) -> Iterator[JudgedItem]:
+    for match, pair, score in zip(pairs.matches, verdicts, scores, strict=True):
         yield JudgedItem(
             task=match.task,
             id=match.turns[-1].id,
-            players=[contest.players[player] for player in match.players],
+            players=[pairs.players[player] for player in match.players],
             verdicts=[response.text for response in pair],
             winner=str(score.answer),
         )
 
 
-def _cautions(faults: dict[str, Estimate], responses: Sequence[Response]) -> Iterator[Notice]:
+def _warnings(faults: dict[str, Estimate], responses: Sequence[Response]) -> Iterator[Notice]:
     position = faults.get("picks_first_shown")
     if position and position.value is not None and (_is_uneven(position) or position.value in (0, 1)):
         if position.value > 0.5:
@@ -204,13 +203,13 @@ def _is_uneven(share: Estimate) -> bool:
     return share.low is not None and share.high is not None and not share.low <= 0.5 <= share.high
 
 
-def _ratings(contest: ReplyPairs, scores: Sequence[Score]) -> dict[str, Interval]:
-    row_of = {cluster: row for row, cluster in enumerate(dict.fromkeys(map(_cluster, contest.matches)))}
-    wins = np.zeros((len(row_of), len(contest.players), len(contest.players)))
-    for match, score in zip(contest.matches, scores, strict=True):
+def _ratings(pairs: ReplyPairs, scores: Sequence[Score]) -> dict[str, Interval]:
+    row_of = {cluster: row for row, cluster in enumerate(dict.fromkeys(map(_cluster, pairs.matches)))}
+    wins = np.zeros((len(row_of), len(pairs.players), len(pairs.players)))
+    for match, score in zip(pairs.matches, scores, strict=True):
         first, second = match.players
         row = row_of[_cluster(match)]
         wins[row, first, second] += score.counts["first_wins"] + score.counts["ties"] / 2
         wins[row, second, first] += score.counts["second_wins"] + score.counts["ties"] / 2
-    rated = zip(contest.players, ratings(wins), strict=True)
+    rated = zip(pairs.players, ratings(wins), strict=True)
     return {player: Interval(value=rating.value, low=rating.low, high=rating.high) for player, rating in rated}

@@ -19,7 +19,7 @@ def status(response: Response, score: Score) -> Literal["ok", "unparsed", "error
     return "unparsed" if score.answer is None else "ok"
 
 
-def unread_cause(scored: Scored, index: int) -> str:
+def unparsed_cause(scored: Scored, index: int) -> str:
     """Empty if the reply was read. Where a judge's verdict was not, the reply is not to blame."""
     response, score = scored.responses[index], scored.scores[index]
     is_reply = scored.header.protocol.has_replies and not (response.review and scored.header.judged)
@@ -42,9 +42,9 @@ def sample_lines(scored: Scored) -> Iterator[SampleLine]:
             choices=tuple(sample.choices),
             pictures=[picture.digest for picture in sample.pictures],
             categories=dict(sample.categories),
-            cluster="" if sample.cluster == sample.id else sample.cluster,
+            cluster="" if sample.cluster == sample.id else str(sample.cluster),
             mark=marks[index],
-            gold=sample.gold if sample.choices else None,
+            gold=int(sample.gold or 0) if sample.choices else None,
             controls={name: _outcome(control, index) for name, control in scored.controls.items()},
         )
 
@@ -52,15 +52,15 @@ def sample_lines(scored: Scored) -> Iterator[SampleLine]:
 def _outcome(scored: Scored, index: int) -> Outcome:
     response, score = scored.responses[index], scored.scores[index]
     by_likelihood = not scored.header.protocol.has_replies
-    reading = None if by_likelihood else score.extraction
+    extraction = None if by_likelihood else score.extraction
     return Outcome(
         status=status(response, score),
         loglikelihoods=response.loglikelihoods if by_likelihood else None,
         response=None if by_likelihood else response.text,
         answer=score.answer or "",
-        span=_in_text(response, reading.span) if reading and reading.span else None,
-        step=reading.step if reading and reading.span else "",
-        unread=unread_cause(scored, index),
+        span=_in_text(response, extraction.span) if extraction and extraction.span else None,
+        step=extraction.step if extraction and extraction.span else "",
+        unread=unparsed_cause(scored, index),
         error=response.error,
         cut_off=response.cut_off,
         truncated=response.truncated,

@@ -7,7 +7,7 @@ import numpy as np
 
 from vlmeval import notices
 from vlmeval.analysis import duplicates, rescoring
-from vlmeval.analysis.scorers import find_scorer, gives_stored_scores
+from vlmeval.analysis.scorers import find_scorer
 from vlmeval.controls import CONTROLS
 from vlmeval.notices import Notice
 from vlmeval.records import Response, Sample
@@ -109,9 +109,7 @@ def score_task(
     if metric := metric or header.rescored_by:
         header, samples, scorer = rescoring.rescored(header, samples, metric)
     samples = duplicates.clustered(samples, asked_elsewhere=header.protocol.method == "predictions")
-    is_sure = True
-    if scorer is None:
-        scorer, is_sure = find_scorer(header)
+    scorer = scorer or find_scorer(header)
     if scorer is None:
         not_installed = notices.NOT_INSTALLED(version=header.protocol.version, task=name)
         raise ScorerMissing(notices.OWN_SCORER() if header.scorer_from == "program" else not_installed)
@@ -121,12 +119,10 @@ def score_task(
         scorer = ranked(scorer)
     if drawn := len(items[0].keys.sampled):
         scorer = with_samples(scorer, drawn, verified=header.protocol.verifier is not None)
-    if not is_sure and not gives_stored_scores(scorer, samples, responses, folder, name):
-        raise ScorerMissing(notices.OWN_SCORER())
 
     controls = {}
-    for control in dict.fromkeys(control for item in items for control in item.keys.by_control if known is None):
-        keys = [item.keys.by_control.get(control, item.keys.key) for item in items]
+    for control in dict.fromkeys(control for item in items for control in item.keys.controls if known is None):
+        keys = [item.keys.controls.get(control, item.keys.key) for item in items]
         without = [_response(item, key, journal) for item, key in zip(items, keys, strict=True)]
         as_asked = [CONTROLS[control].as_scored(sample) for sample in samples]
         controls[control] = Scored(header, scorer, as_asked, without, scorer.score_all(as_asked, without))

@@ -10,9 +10,9 @@ from vlmeval import notices
 from vlmeval.analysis import controls, warnings
 from vlmeval.analysis.baselines import Baselines, has_baseline
 from vlmeval.analysis.estimates import by_category, clusters, covered, figure, tally
-from vlmeval.analysis.sample_lines import status, unread_cause
+from vlmeval.analysis.sample_lines import status, unparsed_cause
 from vlmeval.analysis.scored import Scored, unanswered
-from vlmeval.notices import Notice, sentences
+from vlmeval.notices import Notice
 from vlmeval.scoring.baselines import is_listed_by_rightness
 from vlmeval.scoring.likelihood import best
 from vlmeval.scoring.registry import description
@@ -27,7 +27,7 @@ def task_result(scored: Scored) -> TaskResult:
     header = scored.header
     if scored.failures == len(scored.samples):
         return failed_result(header, len(scored.samples), notices.ALL_FAILED(error=scored.responses[0].error))
-    metrics = _figures(scored, scored.everything)
+    metrics = _estimates(scored, scored.everything)
     held = [metric for metric in scored.scorer.metrics if metric.name == headline(metrics) or has_baseline(metric.name)]
     baselines = Baselines(scored, held)
     metrics = baselines.added_to(metrics, scored.everything)
@@ -50,8 +50,8 @@ def task_result(scored: Scored) -> TaskResult:
         clusters=clusters(scored, scored.everything),
         metrics=metrics,
         descriptions={metric.name: text for metric in scored.scorer.metrics if (text := description(metric))},
-        replies=_figures(scored.described(), scored.everything) if header.protocol.has_replies else {},
-        unread=_unread(scored),
+        replies=_estimates(scored.described(), scored.everything) if header.protocol.has_replies else {},
+        unread=_unparsed(scored),
         controls=controls.findings(scored, metrics) if metrics else {},
         categories=categories,
         confusion=_confusion(scored),
@@ -59,19 +59,18 @@ def task_result(scored: Scored) -> TaskResult:
 
 
 def _result(header: TaskHeader, items: int, counts: Counts, found: list[Notice]) -> TaskResult:
-    """With no figures yet."""
+    """With no estimates yet."""
     return TaskResult(
-        status="partial" if header.partial else "complete",
+        status="partial" if header.partial_reasons else "complete",
         n=items,
-        signature=str(header.protocol),
         summary=header.summary,
         citation=header.citation,
+        file=header.file,
         protocol=header.protocol,
         settings=header.settings,
         execution=header.execution,
         columns=header.columns,
         counts=counts,
-        warnings=sentences(found),
         notices=found,
         metrics={},
         categories={},
@@ -90,30 +89,30 @@ def _counts(scored: Scored) -> Counts:
     )
 
 
-def _unread(scored: Scored) -> dict[str, int]:
+def _unparsed(scored: Scored) -> dict[str, int]:
     """The commonest cause comes first."""
-    causes = (unread_cause(scored, index) for index in scored.everything)
+    causes = (unparsed_cause(scored, index) for index in scored.everything)
     return dict(Counter(filter(None, causes)).most_common())
 
 
-def _figures(scored: Scored, members: Sequence[int]) -> dict[str, Estimate]:
+def _estimates(scored: Scored, members: Sequence[int]) -> dict[str, Estimate]:
     counted = tally(scored, members)
-    figures = {}
+    estimates = {}
     for metric in scored.scorer.metrics:
         own = covered(scored, metric, members)
         covers = Coverage(n=len(own), clusters=clusters(scored, own)) if 0 < len(own) < len(members) else None
-        figures[metric.name] = replace(figure(metric, counted), covers=covers)
-    return figures
+        estimates[metric.name] = replace(figure(metric, counted), covers=covers)
+    return estimates
 
 
 def _of_the_answered(scored: Scored) -> dict[str, Estimate]:
     rest = scored.without(unanswered(scored))
-    return _figures(rest, rest.everything) if rest.samples else {}
+    return _estimates(rest, rest.everything) if rest.samples else {}
 
 
 def _category(scored: Scored, baselines: Baselines, members: Sequence[int]) -> CategoryResult:
-    figures = baselines.added_to(_figures(scored, members), members)
-    measured = {name: found for name, found in figures.items() if found.value is not None}
+    estimates = baselines.added_to(_estimates(scored, members), members)
+    measured = {name: found for name, found in estimates.items() if found.value is not None}
     under_controls = controls.results(scored, headline(measured), members) if measured else {}
     return CategoryResult(n=len(members), clusters=clusters(scored, members), metrics=measured, controls=under_controls)
 

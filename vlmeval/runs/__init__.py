@@ -1,1 +1,1 @@
-"""A run: choose the items, pose them, plan their jobs, admit them to a folder, and journal the responses."""
+"""A run: choose the items, prompt them, plan their jobs, prepare the folder, and journal the responses."""

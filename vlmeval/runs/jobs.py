@@ -38,7 +38,7 @@ class _Turn:
 class JobBuilder:
     """Collects a task's jobs, each under the key that its response will have in the journal.
 
-    Stored runs resume by these keys, so the way that they are made must never change.
+    Stored runs resume by these keys, so a change in the way that they are made takes a new format.
     """
 
     def __init__(self, selection: Selection, options: AskOptions, reviewers: Mapping[str, ModelInfo]) -> None:
@@ -56,16 +56,16 @@ class JobBuilder:
 
     def add(self, sample: Sample, common: Request) -> Item:
         """`common` holds what all of the task's requests share."""
-        request, choice_indices = self._pose(sample, common)
+        request, choice_indices = self._request(sample, common)
         earlier = self._earlier(sample, "")
-        self.prompt_hashes.append(content_hash([request.messages, request.continuations, *_revision(sample, earlier)]))
+        self.prompt_hashes.append(_prompt_hash(sample, request, earlier))
         key = self._take_turn(sample, request, "")
         reviews = self.add_reviews(sample, [key], earlier)
 
         controls = {}
         for control, alter in self._controls:
             # The whole conversation goes without the evidence, so the earlier replies cannot pass it on.
-            changed = control.change(self._pose(alter(sample), common)[0]) if control.applies(sample) else request
+            changed = control.change(self._request(alter(sample), common)[0]) if control.applies(sample) else request
             control_key = self._take_turn(sample, changed, control.name)
             if control_key != key or control.applies(sample):
                 controls[control.name] = control_key
@@ -104,7 +104,7 @@ class JobBuilder:
         self._conversations[sample.id, control] = (*earlier, _Turn(sample, request, key))
         return key
 
-    def _pose(self, sample: Sample, common: Request) -> tuple[Request, tuple[int, ...]]:
+    def _request(self, sample: Sample, common: Request) -> tuple[Request, tuple[int, ...]]:
         examples = self._selection.examples.get(sample.id, ())
         messages = prompting.messages(self._task, sample, examples, common.chat)
         if self._options.system and self._task.use_chat:
@@ -143,7 +143,7 @@ class JobBuilder:
 
         # The earlier replies are not known yet, so their keys stand in for them.
         needs = tuple(turn.key for turn in earlier)
-        key = content_hash([request.key, needs, *_revision(sample, earlier)], 24)
+        key = content_hash([request.key, needs], 24)
         self.jobs[key] = Job("model", with_history, needs)
         return key
 
@@ -170,7 +170,9 @@ class JobBuilder:
         return key
 
 
-def _revision(sample: Sample, earlier: Sequence[_Turn]) -> list[str]:
-    """Goes into hashes. Some stored runs put a conversation with a lead-in out of order, and must not be reused."""
-    has_lead_in = sample.lead_in or any(turn.sample.lead_in for turn in earlier)
-    return ["in order"] if earlier and has_lead_in else []
+def _prompt_hash(sample: Sample, request: Request, earlier: Sequence[_Turn]) -> str:
+    """Stored runs compare by this, so the way that it is made must never change."""
+    parts: list[object] = [request.messages, request.continuations]
+    if earlier and (sample.lead_in or any(turn.sample.lead_in for turn in earlier)):
+        parts.append("in order")  # The request alone does not show how a lead-in is placed among the earlier turns.
+    return content_hash(parts)

@@ -1,5 +1,6 @@
 """Lay out a task's work for one model: its jobs, and the signature that says what its scores may be compared with."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -8,7 +9,7 @@ from vlmeval import catalog, notices
 from vlmeval.data.predictions import Predictions
 from vlmeval.errors import VlmevalError, some
 from vlmeval.models.backend import ModelInfo
-from vlmeval.notices import Notice, sentences
+from vlmeval.notices import Notice
 from vlmeval.options import AskOptions
 from vlmeval.records import Request, Response, Sample, content_hash
 from vlmeval.runs.jobs import SAMPLING_TEMPERATURE, Job, JobBuilder
@@ -17,12 +18,11 @@ from vlmeval.scoring import judging
 from vlmeval.scoring.matching import label_sets
 from vlmeval.scoring.metrics import Scorer, is_as_named
 from vlmeval.store.folder import Item
-from vlmeval.store.format import ItemKeys, Signature, TaskHeader
+from vlmeval.store.format import FORMAT, Decoding, ItemKeys, Sampling, Signature, TaskHeader, plain_version
 from vlmeval.task import FileTask, Task
 
 _ROOM_TO_THINK = 1024  # Tokens, beyond the task's limit on a reply.
 _OF_CONVERSATIONS = ("loss", "preference")
-_SWITCH: dict[bool | None, Literal["on", "off"]] = {True: "on", False: "off"}
 
 
 @dataclass(frozen=True)
@@ -45,26 +45,24 @@ def plan(selection: Selection, model: ModelInfo, options: AskOptions, reviewers:
 
     workers = {job.worker for job in builder.jobs.values()}
     used = {role: _reviewer(info) for role, info in reviewers.items() if role in workers}
-    rolling = common.kind == "rolling"
     signature = Signature(
-        version=selection.task.version,
+        version=plain_version(selection.task.version),
         data=data_hash(selection.samples),
         split=selection.split,
         prompt=content_hash(builder.prompt_hashes, 8),
-        shots=selection.shots,
-        chat="on" if chat else "off",
-        system=content_hash(options.system, 8) if options.system and selection.task.use_chat else None,
-        thinking=_SWITCH.get(common.thinking),
+        shots=int(selection.shots),
+        chat=chat,
+        thinking=None if common.thinking is None else bool(common.thinking),
         method=selection.method,
         window=common.window or None,
         stride=common.stride or None,
-        bos="on" if options.bos and not rolling else None,  # A document always opens with it.
         decoding=_decoding(common, options, model),
-        request=model.settings.get("request"),
+        request=json.loads(model.settings["request"]) if "request" in model.settings else None,
         samples=_sampling(common, options),
         judge=used.get("judge"),
         verifier=used.get("verifier"),
-        limit=selection.limit or "none",
+        limit=selection.limit,
+        options=_signature_options(selection, common, options),
     )
 
     notes = list(selection.notes)
@@ -74,6 +72,15 @@ def plan(selection: Selection, model: ModelInfo, options: AskOptions, reviewers:
     if chat:
         settings["template"] = model.template
     return Plan(_header(selection, signature, settings, notes), items, builder.jobs, selection.task.scorer)
+
+
+def _signature_options(selection: Selection, common: Request, options: AskOptions) -> dict[str, Any]:
+    used: dict[str, Any] = {}
+    if options.system and selection.task.use_chat:
+        used["system"] = content_hash(options.system, 8)
+    if options.bos and common.kind != "rolling":  # A document always opens with it.
+        used["bos"] = True
+    return used
 
 
 def _reviewer(info: ModelInfo) -> str:
@@ -97,11 +104,11 @@ def plan_predictions(selection: Selection, predictions: Predictions) -> tuple[Pl
         items.append(Item(sample, ItemKeys(key=keys[0], sampled=keys if drawn > 1 else (), reviews=reviews)))
 
     signature = Signature(
-        version=selection.task.version,
+        version=plain_version(selection.task.version),
         data=data_hash(selection.samples),
         split=selection.split,
         method="predictions",
-        limit=selection.limit or "none",
+        limit=selection.limit,
     )
     notes = [*selection.notes, *predictions.notes]
     if missing := [sample.id for sample in selection.samples if sample.id not in predictions.by_id]:
@@ -113,29 +120,31 @@ def plan_predictions(selection: Selection, predictions: Predictions) -> tuple[Pl
 def _header(
     selection: Selection, signature: Signature, settings: dict[str, Any], notes: Sequence[Notice]
 ) -> TaskHeader:
+    """A program's task may be loosely typed, with None for "" or 1e3 for a size. Its header is not."""
     task = selection.task
     scorer_from = _scorer_from(task)
     return TaskHeader(
+        format=FORMAT,
         name=task.name,
-        summary=task.summary,
-        citation=task.citation,
-        scorer=task.scorer.name if scorer_from == "name" else "",
+        summary=str(task.summary or ""),
+        citation=str(task.citation or ""),
+        file=task.file if isinstance(task, FileTask) else "",
+        from_yaml=task.from_yaml,
+        scorer=task.scorer.name if scorer_from == "name" else None,
         scorer_options=dict(task.scorer.options) if scorer_from == "name" else {},
         scorer_from=scorer_from,
         ranked_replies=selection.method != task.method,
-        judged=task.judged,
-        size=task.size,
-        subtask_axis=task.subtask_axis,
+        judged=bool(task.judged),
+        size=int(task.size) if task.size else None,
+        subtask_axis=task.subtask_axis or "",
         subtask_prefix=task.part_of or task.name,
         protocol=signature,
         settings=settings,
-        asking=selection.asking,
-        partial=sentences(selection.partial),
+        prompt_options=selection.prompt_options,
         partial_reasons=list(selection.partial),
-        notes=sentences(notes),
         notices=list(notes),
         columns=dict(task.columns) if isinstance(task, FileTask) else {},
-        hide_items=task.hide_items,
+        hide_items=bool(task.hide_items),
         label_sets=label_sets(selection.everything()) if selection.limit and _may_be_matched(task) else None,
     )
 
@@ -159,7 +168,7 @@ def _uses_chat(selection: Selection, model: ModelInfo, options: AskOptions) -> b
     if not selection.task.use_chat:
         return False
     if options.chat is not None:
-        return options.chat
+        return bool(options.chat)
     if selection.method in _OF_CONVERSATIONS:  # A trainer applies the template to a base model too.
         return bool(model.template)
     return model.chat
@@ -194,20 +203,19 @@ def _common_request(selection: Selection, chat: bool, model: ModelInfo, options:
     )
 
 
-def _decoding(common: Request, options: AskOptions, model: ModelInfo) -> str | None:
-    """As in `greedy,32` or `temperature-0.7,seed-1234,256,stops-9f3a`."""
+def _decoding(common: Request, options: AskOptions, model: ModelInfo) -> Decoding | None:
     if common.kind != "generate":
         return None
-    parts = [f"temperature-{common.temperature}", f"seed-{options.seed}"] if common.temperature else ["greedy"]
-    if not model.greedy:
-        parts[0] = "by-request"
-    parts.append(str(common.max_new_tokens))
-    if common.stops:
-        parts.append(f"stops-{content_hash(common.stops, 4)}")
-    return ",".join(parts)
+    return Decoding(
+        max_new_tokens=int(common.max_new_tokens),
+        temperature=float(common.temperature or 0) if model.greedy else None,
+        seed=options.seed if common.temperature else None,
+        stops=content_hash(common.stops, 4) if common.stops else "",
+    )
 
 
-def _sampling(common: Request, options: AskOptions) -> str | None:
+def _sampling(common: Request, options: AskOptions) -> Sampling | None:
     if common.kind != "generate" or not options.samples:
         return None
-    return f"{options.samples},temperature-{options.temperature or SAMPLING_TEMPERATURE},seed-{options.seed}"
+    temperature = float(options.temperature or SAMPLING_TEMPERATURE)
+    return Sampling(count=options.samples, temperature=temperature, seed=options.seed)

@@ -1,4 +1,4 @@
-"""Pose an item as a request: examples, delimiters and the spellings of its choices."""
+"""Make an item into a request: examples, delimiters and the spellings of its choices."""
 
 from collections.abc import Sequence
 from dataclasses import replace

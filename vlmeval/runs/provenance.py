@@ -25,13 +25,12 @@ def describe_model(info: ModelInfo) -> ModelRecord:
         settings=dict(info.settings),
         detected=dict(info.detected),
         assumed=dict(info.assumed),
-        warnings=[],
     )
 
 
 def describe_predictions(file: Path, predictions: Predictions) -> ModelRecord:
     """The replies stand in for the model that made them."""
-    return ModelRecord(name=file.stem, identity=content_hash(predictions.by_id, 16), source=str(file), warnings=[])
+    return ModelRecord(name=file.stem, identity=content_hash(predictions.by_id, 16), source=str(file))
 
 
 @functools.cache

@@ -1,11 +1,11 @@
 """Decide whether a run may go into a folder, and what of the folder's earlier work stays.
 
-The writes here are ordered so that a crash between any two leaves a folder on which the same command carries on.
+The writes here are ordered so that a crash between any two leaves a folder on which the same command resumes.
 """
 
+import dataclasses
 import itertools
 import json
-import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -22,12 +22,7 @@ from vlmeval.records import dumps
 from vlmeval.remedies import Remedy, shell_line
 from vlmeval.runs.planning import Plan
 from vlmeval.runs.provenance import describe_environment
-from vlmeval.runs.resume_items import (
-    drop_answers_to_clipped_pictures,
-    what_changed,
-    with_stored_controls,
-    with_stored_reviews,
-)
+from vlmeval.runs.resume_items import what_changed, with_stored_controls
 from vlmeval.store.files import Damaged
 from vlmeval.store.folder import REPORTS, RunFolder
 from vlmeval.store.format import FORMAT, Fingerprint, Invocation, Manifest, ModelRecord, TaskHeader
@@ -39,17 +34,11 @@ _OF_THE_ITEMS = ("data", "prompt", "limit")
 
 
 @dataclass(frozen=True)
-class Admitted:
-    plans: list[Plan]
-    notices: list[Notice]
-    """About the folder's earlier work. They are no part of the results, which are those of a clean run."""
-
-
-@dataclass(frozen=True)
-class Order:
+class Command:
     """What a command wants of the folder."""
 
-    command: str
+    line: str
+    """As it goes on record."""
     inputs: Collection[Path]
     """The user's files."""
     overwrite: bool
@@ -58,46 +47,51 @@ class Order:
     """For each role that a server fills."""
 
 
-def admit(folder: RunFolder, model: ModelRecord, plans: Sequence[Plan], order: Order) -> Admitted:
-    """Record what is about to run, unless the folder holds something else."""
-    overwrite = order.overwrite
-    own_tasks = folder.own_tasks()
-    _refuse_others_files(folder, own_tasks, plans, order.inputs)
-    manifest = _manifest_of(model, folder, own_tasks, overwrite) or _begin(folder, model, own_tasks or set(), order)
-    names = [plan.name for plan in plans]
-    earlier = {}
-    if not overwrite or manifest.overwriting == names:
-        earlier = {plan.name: header for plan in plans if (header := _resumable(folder, manifest, plan, overwrite))}
+def prepare(
+    folder: RunFolder, model: ModelRecord, plans: Sequence[Plan], command: Command
+) -> tuple[list[Plan], list[Notice]]:
+    """Record what is about to run, unless the folder holds something else.
 
-    plans = [_carried_on(folder, plan, earlier[plan.name]) if plan.name in earlier else plan for plan in plans]
-    cleared = [plan.name for plan in plans if plan.name not in earlier]
-    changed = [plan for plan in plans if plan.name in earlier and _items_differ(earlier[plan.name], plan.header)]
+    Gives the plans with the folder's finished controls added, and notices about its earlier work. Those are no part of
+    the results, which are those of a clean run.
+    """
+    overwrite = command.overwrite
+    own_tasks = folder.own_tasks()
+    _refuse_others_files(folder, own_tasks, plans, command.inputs)
+    manifest = _manifest_of(model, folder, own_tasks, overwrite)
+    if manifest is None:
+        manifest = _start_afresh(folder, model, own_tasks or set(), command)
+    names = [plan.name for plan in plans]
+    resumed = {}
+    if not overwrite or manifest.overwriting == names:
+        resumed = {plan.name: header for plan in plans if (header := _resumable(folder, manifest, plan, overwrite))}
+
+    cleared = [name for name in names if name not in resumed]
+    changed = [plan for plan in plans if plan.name in resumed and _items_differ(resumed[plan.name], plan.header)]
     found = [what_changed(folder, plan) for plan in changed]
-    if overwrite and earlier:
+    if overwrite and resumed:
         found.append(notices.OVERWRITE_RESUMED(folder=str(folder.path)))
+    plans = [_with_earlier_work(folder, plan, resumed[plan.name]) if plan.name in resumed else plan for plan in plans]
 
     folder.withdraw_results([*cleared, *(plan.name for plan in changed)])
     for name in cleared:
         folder.journal_path(name).unlink(missing_ok=True)
     for plan in plans:
-        if plan.name in earlier and earlier[plan.name].asking is None and plan.header.protocol.method != "predictions":
-            drop_answers_to_clipped_pictures(folder, plan)
-        execution = earlier[plan.name].execution if plan.name in earlier else None
         folder.write_items(plan.name, plan.items)
-        folder.write_header(replace(plan.header, execution=execution))
-    folder.write_manifest(_listing(manifest, model, names, order))
+        folder.write_header(plan.header)
+    folder.write_manifest(_updated(manifest, model, names, command))
     folder.write_results(folder.task_results())
-    return Admitted(plans, found)
+    return plans, found
 
 
-def conclude(folder: RunFolder) -> None:
+def end_overwrite(folder: RunFolder) -> None:
     """A command has ended, so `--overwrite` clears its tasks again, unless one broke off and is still to be resumed."""
     manifest = folder.manifest()
     if manifest.overwriting and not any(folder.header(name).failure for name in manifest.overwriting):
         folder.write_manifest(replace(manifest, overwriting=[]))
 
 
-def elsewhere(taken: Path) -> str:
+def overwrite_or_move(taken: Path) -> str:
     """The remedy for a folder that holds something else."""
     path = taken if taken.name not in ("", "..") else taken / "run"
     free = next(other for n in itertools.count(2) if not (other := path.with_name(f"{path.name}-{n}")).exists())
@@ -139,17 +133,17 @@ def _manifest_of(model: ModelRecord, folder: RunFolder, own_tasks: set[str] | No
     else:
         return None
     if not overwrite:
-        raise VlmevalError(f"{folder.path} holds {held}. {elsewhere(folder.path)}")
+        raise VlmevalError(f"{folder.path} holds {held}. {overwrite_or_move(folder.path)}")
     return None
 
 
-def _begin(folder: RunFolder, model: ModelRecord, own_tasks: set[str], order: Order) -> Manifest:
+def _start_afresh(folder: RunFolder, model: ModelRecord, own_tasks: set[str], command: Command) -> Manifest:
     """Make the folder this model's. Another's answers go first, so that they never stand under its name."""
     folder.withdraw_results(own_tasks)
     for name in own_tasks:
         folder.journal_path(name).unlink(missing_ok=True)
     environment = describe_environment()
-    manifest = Manifest(format=FORMAT, model=model, environment=environment, tasks=[], served=dict(order.served))
+    manifest = Manifest(format=FORMAT, model=model, environment=environment, tasks=[], served=dict(command.served))
     folder.write_manifest(manifest)
     for name in own_tasks:
         folder.remove_task(name)
@@ -167,25 +161,29 @@ def _resumable(folder: RunFolder, manifest: Manifest, plan: Plan, overwrite: boo
         if overwrite:
             return None
         raise
-    before, now = _ways_of_asking(header, plan.header)
+    if not header.resumable and not overwrite:
+        raise VlmevalError(
+            f"{folder.path} holds {plan.name} answers from an older vlmeval. `vlmeval report` and `vlmeval compare` "
+            f"open them, but a run cannot reuse them. {overwrite_or_move(folder.path)}"
+        )
+    before, now = _protocols(header, plan.header)
     changes = differences(before, now)
     if changes and not overwrite:
-        remedy = elsewhere(folder.path)
+        remedy = overwrite_or_move(folder.path)
         if options := _options_as_before(header, _differing(before, now)):
             remedy = (
                 f"To use them, pass {shell_line(Remedy('', options).flags)}. Or choose another --out or --overwrite."
             )
         raise VlmevalError(f"{folder.path} holds {plan.name} results under another protocol ({changes}). {remedy}")
-    return None if changes else header
+    return header if header.resumable and not changes else None
 
 
 def _options_as_before(stored: TaskHeader, changed: Collection[str]) -> dict[str, Any]:
     """The options that ask as the stored answers were asked. Empty unless they undo every change."""
     protocol = stored.protocol
-    greedy = re.fullmatch(r"greedy,(\d+)", protocol.decoding or "")
     is_by_metric = stored.from_file and protocol.method == "perplexity"
     undoing: dict[str, dict[str, Any]] = {
-        "decoding": {"max_new_tokens": greedy and greedy[1]},
+        "decoding": {"max_new_tokens": protocol.greedy_limit},
         "shots": {"shots": protocol.shots},
         "method": {"metric": "perplexity" if is_by_metric else None, "window": protocol.window},
         "window": {"window": protocol.window},
@@ -195,16 +193,17 @@ def _options_as_before(stored: TaskHeader, changed: Collection[str]) -> dict[str
     return {} if None in options.values() else options
 
 
-def _carried_on(folder: RunFolder, plan: Plan, before: TaskHeader) -> Plan:
-    plan = with_stored_reviews(folder, plan)
-    return with_stored_controls(folder, plan) if before.protocol == plan.header.protocol else plan
+def _with_earlier_work(folder: RunFolder, plan: Plan, stored: TaskHeader) -> Plan:
+    if stored.protocol == plan.header.protocol:
+        plan = with_stored_controls(folder, plan)
+    return dataclasses.replace(plan, header=replace(plan.header, execution=stored.execution))
 
 
-def _listing(manifest: Manifest, model: ModelRecord, names: Sequence[str], order: Order) -> Manifest:
+def _updated(manifest: Manifest, model: ModelRecord, names: Sequence[str], command: Command) -> Manifest:
     history = manifest.history
-    if order.overwrite or not history or history[-1].command != order.command:
+    if command.overwrite or not history or history[-1].command != command.line:
         now = datetime.now().astimezone().isoformat(timespec="seconds")
-        history = [*history, Invocation(date=now, command=order.command)]
+        history = [*history, Invocation(date=now, command=command.line)]
     others_remain = bool(set(manifest.tasks) - set(names))
     if others_remain and _as_read_back(model.settings) != manifest.model.settings:
         model = manifest.model  # It describes those tasks. Each task records its own settings too.
@@ -213,10 +212,10 @@ def _listing(manifest: Manifest, model: ModelRecord, names: Sequence[str], order
         model=model,
         environment=describe_environment(),
         tasks=list(dict.fromkeys([*manifest.tasks, *names])),
-        label=order.label or manifest.label,
+        label=command.label or manifest.label,
         history=history,
-        overwriting=list(names) if order.overwrite else [],
-        served={**manifest.served, **order.served},
+        overwriting=list(names) if command.overwrite else [],
+        served={**manifest.served, **command.served},
     )
 
 
@@ -224,16 +223,17 @@ def _items_differ(before: TaskHeader, now: TaskHeader) -> bool:
     return any(getattr(before.protocol, name) != getattr(now.protocol, name) for name in _OF_THE_ITEMS)
 
 
-def _ways_of_asking(before: TaskHeader, now: TaskHeader) -> tuple[dict[str, Any], dict[str, Any]]:
-    def way_of_asking(header: TaskHeader) -> dict[str, Any]:
-        signature = {name: value for name, value in header.protocol.written().items() if name not in _OF_THE_ITEMS}
+def _protocols(before: TaskHeader, now: TaskHeader) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Of each, all that must be the same for its answers to be reused."""
+
+    def protocol_of(header: TaskHeader) -> dict[str, Any]:
+        signature = {name: value for name, value in header.protocol.in_words().items() if name not in _OF_THE_ITEMS}
         for role in ("judge", "verifier"):
             if getattr(before.protocol, role) is None:  # A reviewer may be added to finished replies.
                 signature.pop(role, None)
-        asking = {} if before.asking is None else header.asking or {}
-        return dict(_as_read_back(signature | asking | header.settings))
+        return dict(_as_read_back(signature | header.prompt_options | header.settings))
 
-    return way_of_asking(before), way_of_asking(now)
+    return protocol_of(before), protocol_of(now)
 
 
 def _as_read_back(value: Any) -> Any:

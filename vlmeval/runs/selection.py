@@ -17,7 +17,7 @@ from vlmeval.records import PICTURE_MARK, Sample, content_hash
 from vlmeval.runs.few_shot import draw_examples
 from vlmeval.task import FileTask, Shots, Source, Task
 
-_LARGEST_HEAD = 2000  # For a larger limit, one download is quicker than many small ones.
+_MOST_FIRST_ITEMS = 2000  # For a larger limit, one download is quicker than many small ones.
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Selection:
     notes: tuple[Notice, ...] = ()
     everything: Callable[[], Sequence[Sample]] = tuple
     """Gives also those that the limit left out, which may not have been read yet."""
-    asking: dict[str, str | int] = field(default_factory=dict)
+    prompt_options: dict[str, str | int] = field(default_factory=dict)
     """The options that changed its prompts, and that the signature does not name."""
 
 
@@ -53,16 +53,16 @@ def select_all(tasks: Sequence[Task], options: ItemOptions, need_pictures: bool 
 
 
 def select(task: Task, options: ItemOptions, need_pictures: bool = True) -> Selection:
-    head = _head(task, options, need_pictures)
+    first = _first_items(task, options, need_pictures)
     if options.fresh and task.draw:
         everything = list(task.draw(options.fresh, options.seed))
         size = None
     else:
-        everything = head or _load(task, task.sources, options, need_pictures)
+        everything = first or _load(task, task.sources, options, need_pictures)
         size = task.size
     refuse_all(list(_faults(task, everything)))
     chosen = _limit(everything, task, options.limit) if options.limit else everything
-    total = (rows_in_copy(task.sources[0], _root(options)) or size or len(head)) if head else len(everything)
+    total = (rows_in_copy(task.sources[0], _root(options)) or size or len(first)) if first else len(everything)
     partial = []
     if size and total < size:
         partial.append(notices.SHORT_COPY(count=total, total=size))
@@ -90,18 +90,18 @@ def select(task: Task, options: ItemOptions, need_pictures: bool = True) -> Sele
         tuple(partial),
         _split(task, options),
         notes,
-        (lambda: _load(task, task.sources, options, need_pictures)) if head else lambda: everything,
-        _asking(task, shots, options),
+        (lambda: _load(task, task.sources, options, need_pictures)) if first else lambda: everything,
+        _prompt_options(task, shots, options),
     )
 
 
-def _asking(task: Task, shots: int, options: ItemOptions) -> dict[str, str | int]:
-    asking: dict[str, str | int] = {}
+def _prompt_options(task: Task, shots: int, options: ItemOptions) -> dict[str, str | int]:
+    used: dict[str, str | int] = {}
     if isinstance(task, FileTask) and task.prompt:
-        asking["prompt"] = content_hash(task.prompt, 8)
+        used["prompt"] = content_hash(task.prompt, 8)
     if shots and task.shots and task.shots.draw.startswith("random"):
-        asking["seed"] = options.seed
-    return asking
+        used["seed"] = options.seed
+    return used
 
 
 def _split(task: Task, options: ItemOptions) -> str:
@@ -121,23 +121,23 @@ def _root(options: ItemOptions) -> Path | None:
     return None if options.data_root is None else Path(options.data_root)
 
 
-def _head(task: Task, options: ItemOptions, need_pictures: bool) -> list[Sample]:
+def _first_items(task: Task, options: ItemOptions, need_pictures: bool) -> list[Sample]:
     """The first items, if `_limit` is sure to choose from them what it would from all. Otherwise none.
 
     It takes one of each category in turn, so it is sure once each has come up as often as there will be turns.
     """
     limit = options.limit
-    if not task.streamed_categories or not limit or limit > _LARGEST_HEAD or task.shots or task.subtask_axis:
+    if not task.streamed_categories or not limit or limit > _MOST_FIRST_ITEMS or task.shots or task.subtask_axis:
         return []
     turns = math.ceil(limit / task.streamed_categories)
-    head: list[Sample] = []
+    first: list[Sample] = []
     for rows in read_parts(task.sources[0], _root(options), need_pictures, few=True):
-        head += _made(task, rows)
-        axis = next(iter(head[0].categories), "") if head else ""
-        counts = Counter(sample.categories_on(axis)[:1] for sample in head)
-        if len(head) > limit and len(counts) == task.streamed_categories and min(counts.values()) >= turns:
-            return head
-        if len(head) > _LARGEST_HEAD * 10:
+        first += _made(task, rows)
+        axis = next(iter(first[0].categories), "") if first else ""
+        counts = Counter(sample.categories_on(axis)[:1] for sample in first)
+        if len(first) > limit and len(counts) == task.streamed_categories and min(counts.values()) >= turns:
+            return first
+        if len(first) > _MOST_FIRST_ITEMS * 10:
             break
     return []
 

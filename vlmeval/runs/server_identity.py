@@ -22,7 +22,7 @@ from vlmeval.records import Message, Picture, Request, Response, content_hash, t
 from vlmeval.runs.planning import Plan
 from vlmeval.store.folder import RunFolder, default_path
 from vlmeval.store.format import Fingerprint
-from vlmeval.store.journal import read_journal
+from vlmeval.store.journal import read_answers, read_journal
 
 # Open-ended, so that neighbouring checkpoints part on them, even where both answer "B" to a task's questions.
 _PROBES = (
@@ -68,7 +68,7 @@ def recognise_all(
     served = {}
     for role, backend in backends.items():
         if backend.info.remote:
-            known = _acquaintances(role, infos, plans, out, within)
+            known = _known_models(role, infos, plans, out, within)
             infos[role], fingerprint = recognise(backend, known)
             if role == "model":
                 kept = {plan.name: _kept_requests(plan) for plan in plans}
@@ -96,8 +96,8 @@ def recognise(backend: Backend, known: Sequence[KnownModel]) -> tuple[ModelInfo,
             return replace(backend.info, hashes=stored.hashes), fingerprint
 
     # Models that differ only on a task's items must not share an identity either.
-    has_twin = any(other.fingerprint.replies == replies for other in known)
-    hashes = {"address": address, "replies": secrets.token_hex(8) if has_twin else content_hash(replies, 16)}
+    is_taken = any(other.fingerprint.replies == replies for other in known)
+    hashes = {"address": address, "replies": secrets.token_hex(8) if is_taken else content_hash(replies, 16)}
     return replace(backend.info, hashes=hashes), Fingerprint(hashes=hashes, replies=replies)
 
 
@@ -201,7 +201,7 @@ def _distance(one: Response, other: Response) -> float:
 # What run folders hold
 
 
-def _acquaintances(
+def _known_models(
     role: str, infos: Mapping[str, ModelInfo], plans: Sequence[Plan], out: Path | None, within: Path
 ) -> list[KnownModel]:
     """One for each identity at this address. It is from the folder that the run would then go into, if there is one."""
@@ -237,11 +237,8 @@ def _answers(folder: RunFolder, role: str, fingerprint: Fingerprint, plans: Sequ
 
 
 def _is_finished(folder: RunFolder, plans: Sequence[Plan]) -> bool:
-    def is_answered(plan: Plan) -> bool:
-        stored = read_journal(folder.journal_path(plan.name))
-        return all(key in stored and not stored[key].error for key in plan.jobs)
-
-    return bool(plans) and all(map(is_answered, plans))
+    answered = (plan.jobs.keys() <= read_answers(folder.journal_path(plan.name)).keys() for plan in plans)
+    return bool(plans) and all(answered)
 
 
 def _kept_requests(plan: Plan) -> list[dict[str, Any]]:

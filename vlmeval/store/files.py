@@ -16,6 +16,8 @@ from vlmeval.store.overwrite_guard import refuse_foreign
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Record)
+MALFORMED = (ValueError, TypeError, LookupError, AttributeError, msgspec.ValidationError)
+"""What reading a record raises if it is not of the format."""
 
 
 class Damaged(VlmevalError):
@@ -34,11 +36,15 @@ def write_file(path: Path, content: str | bytes | Iterable[str]) -> None:
 
 
 def write_record(path: Path, record: Record) -> None:
-    text = dumps(record.written())
+    write_json(path, record.written())
+
+
+def write_json(path: Path, value: Any) -> None:
+    text = dumps(value)
     try:
         indented = msgspec.json.format(text, indent=1)  # Far quicker than the standard library's way.
     except msgspec.DecodeError:
-        indented = dumps(record.written(), indent=1)
+        indented = dumps(value, indent=1)
     write_file(path, [indented, "\n"])
 
 
@@ -51,16 +57,16 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_bytes())
 
 
-def read_record(path: Path, kind: type[R]) -> R:
+def read_record(path: Path, kind: type[R], upgrade: Callable[[Any], Any] = lambda stored: stored) -> R:
     with _naming_damage(path):
-        return msgspec.convert(read_json(path), kind)
+        return msgspec.convert(upgrade(read_json(path)), kind)
 
 
 @contextlib.contextmanager
 def _naming_damage(path: Path) -> Iterator[None]:
     try:
         yield
-    except (ValueError, msgspec.ValidationError) as error:
+    except MALFORMED as error:
         raise Damaged(
             f"{path} is damaged, or from a newer vlmeval ({error}). Upgrade, or run again with --overwrite."
         ) from error
@@ -72,7 +78,7 @@ def read_lines(path: Path, make: Callable[[bytes], T]) -> Iterator[T]:
         for number, line in enumerate(lines, 1):
             try:
                 yield make(line)
-            except (ValueError, TypeError, KeyError, msgspec.ValidationError) as error:
+            except MALFORMED as error:
                 raise Damaged(f"{path}, line {number} is damaged. Run the same command again.") from error
 
 

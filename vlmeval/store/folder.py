@@ -15,7 +15,17 @@ import msgspec
 
 from vlmeval.errors import VlmevalError
 from vlmeval.records import Conversation, Message, Picture, Sample, content_hash, dumps, with_digest, with_tuples
-from vlmeval.store.files import Damaged, read_json, read_lines, read_record, write_file, write_lines, write_record
+from vlmeval.store import public, upgrade
+from vlmeval.store.files import (
+    MALFORMED,
+    Damaged,
+    read_json,
+    read_lines,
+    read_record,
+    write_file,
+    write_json,
+    write_record,
+)
 from vlmeval.store.format import (
     FORMAT,
     Invocation,
@@ -35,6 +45,20 @@ REPORTS = ("results.json", *_RENDERED)
 class Item:
     sample: Sample
     keys: ItemKeys
+
+
+class _ItemLine(msgspec.Struct):
+    sample: msgspec.Raw
+
+
+def _parse_item(line: bytes) -> tuple[dict[str, Any], str]:
+    """Its fields, and its sample's `content_hash`. That is taken from the stored text, to spare writing it again."""
+    try:
+        text = msgspec.json.decode(line, type=_ItemLine).sample
+        return msgspec.json.decode(line), hashlib.sha256(text).hexdigest()[:12]
+    except msgspec.DecodeError:  # It refuses NaN and half a character.
+        fields = json.loads(line)
+        return fields, content_hash(fields["sample"])
 
 
 def _sample(stored: dict[str, Any], picture: Callable[[str], Picture]) -> Sample:
@@ -96,9 +120,10 @@ class RunFolder:
 
     def manifest(self) -> Manifest:
         stored = read_json(self.manifest_path)
-        if isinstance(stored, dict) and stored.get("format") != FORMAT:  # Its other keys may mean something else.
-            raise VlmevalError(f"{self.path} has format {stored.get('format')}, from a newer vlmeval. Upgrade.")
-        return read_record(self.manifest_path, Manifest)
+        format = stored.get("format") if isinstance(stored, dict) else None
+        if isinstance(format, int) and format > FORMAT:  # Its other keys may mean something else.
+            raise VlmevalError(f"{self.path} has format {format}, from a newer vlmeval. Upgrade.")
+        return read_record(self.manifest_path, Manifest, upgrade.manifest)
 
     def write_manifest(self, manifest: Manifest) -> None:
         write_record(self.manifest_path, manifest)
@@ -107,7 +132,7 @@ class RunFolder:
         path = self._task_file(name, "json")
         if not path.exists():
             raise Damaged(f"{path} is missing, so nothing says how its answers were asked for. Run with --overwrite.")
-        return read_record(path, TaskHeader)
+        return read_record(path, TaskHeader, upgrade.header)
 
     def write_header(self, header: TaskHeader) -> None:
         write_record(self._task_file(header.name, "json"), header)
@@ -115,19 +140,18 @@ class RunFolder:
     def items(self, name: str, samples: Sequence[Sample] = ()) -> list[Item]:
         """All of them, as their header's signature describes them. Fewer would give a believable wrong score.
 
-        `samples` are those of another folder with the same hash of its data. They are not read a second time.
+        `samples` are those of another folder with the same hash of its data. They are not built a second time.
         """
         path = self._task_file(name, "items.jsonl")
         hashes: list[str] = []
         picture = functools.cache(self._picture)
 
         def item(line: bytes) -> Item:
-            start_of_keys = line.rindex(b', "key": ')
-            text = line[len(b'{"sample": ') : start_of_keys]
-            sample = samples[len(hashes)] if len(hashes) < len(samples) else _sample(json.loads(text), picture)
-            # This is the sample's `content_hash`. Read back, it would have lists where it had tuples.
-            hashes.append(hashlib.sha256(text).hexdigest()[:12])
-            return Item(sample, msgspec.json.decode(b"{" + line[start_of_keys + 1 :], type=ItemKeys))
+            fields, sample_hash = _parse_item(line)
+            is_known = len(hashes) < len(samples)
+            sample = samples[len(hashes)] if is_known else _sample(fields["sample"], picture)
+            hashes.append(sample_hash)
+            return Item(sample, msgspec.convert(upgrade.item(fields), ItemKeys))
 
         items = list(read_lines(path, item)) if path.exists() else []
         if content_hash(hashes, 8) != self.header(name).protocol.data:
@@ -151,13 +175,15 @@ class RunFolder:
     def task_results(self) -> dict[str, TaskResult]:
         """The tasks in results.json. They can be rebuilt, so a damaged one counts as absent, and spares the others."""
         try:
-            stored = dict(read_json(self.path / "results.json")["tasks"])
-        except (OSError, VlmevalError, LookupError, TypeError, ValueError):
+            stored = read_json(self.path / "results.json")
+            entries = dict(stored["tasks"])
+        except (OSError, VlmevalError, *MALFORMED):
             return {}
         results = {}
-        for name, entry in stored.items():
-            with contextlib.suppress(msgspec.ValidationError):
-                results[name] = msgspec.convert(entry, TaskResult)
+        for name, entry in entries.items():
+            with contextlib.suppress(*MALFORMED):
+                fields = upgrade.task_result(public.task_fields(entry), stored["format"])
+                results[name] = msgspec.convert(fields, TaskResult, strict=False)  # A program may give 1 for true.
         return results
 
     def write_results(self, tasks: Mapping[str, TaskResult]) -> RunResults:
@@ -174,14 +200,17 @@ class RunFolder:
             date=latest.date,
             command=latest.command,
         )
-        write_record(self.path / "results.json", results)
+        write_json(self.path / "results.json", public.results_json(results))
         return results
 
     def sample_lines(self, name: str) -> Iterator[SampleLine]:
-        return read_lines(self.samples_path(name), lambda line: msgspec.convert(json.loads(line), SampleLine))
+        def sample_line(line: bytes) -> SampleLine:
+            return msgspec.convert(upgrade.sample_line(public.with_blind_joined(json.loads(line))), SampleLine)
+
+        return read_lines(self.samples_path(name), sample_line)
 
     def write_sample_lines(self, name: str, lines: Iterable[SampleLine]) -> None:
-        write_lines(self.samples_path(name), lines)
+        write_file(self.samples_path(name), (dumps(public.line_json(line)) + "\n" for line in lines))
 
     def withdraw_results(self, names: Collection[str]) -> None:
         """No score may outlive the items and answers that it came from. The other tasks' scores stay."""

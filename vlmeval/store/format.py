@@ -1,23 +1,17 @@
 """Every record in a run folder. docs/run-folder.md describes them, and every later release must open them.
 
-So keys are only added, each with a default. A field at its default is not written. What an earlier release stored in
-another way is brought up to date in `__post_init__`, so that no other code need know.
+So a new field has a default, and a field at its default is not written. Any other change takes a new `FORMAT`, and a
+step in `upgrade.py`.
 """
 
 import json
-from collections.abc import Mapping
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import msgspec
-from msgspec.structs import force_setattr
 
-from vlmeval.controls import BLIND
-from vlmeval.notices import Notice, as_notices
+from vlmeval.notices import Notice
 
-FORMAT = 1
-T = TypeVar("T")
-Given = Any
-"""A value as a program's own task gave it. Those are not checked, so a folder may hold `true` for 1, or null for ""."""
+FORMAT = 2
 
 
 class Record(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -25,27 +19,6 @@ class Record(msgspec.Struct, frozen=True, omit_defaults=True):
         """The keys and values that it has in JSON."""
         # A task's own scorer may count with numpy's scalars.
         return dict(msgspec.to_builtins(self, enc_hook=lambda scalar: scalar.item()))
-
-
-# Controls. The blank one is stored under `blind`, and any other under `controls` by its name.
-# A record takes them all as `controls`, and `by_control` gives them all back.
-
-
-def _with_blind(blind: T | None, others: Mapping[str, T]) -> dict[str, T]:
-    return dict(others) if blind is None else {BLIND.name: blind, **others}
-
-
-def _set_blind_apart(record: Record, blind: str = "blind", controls: str = "controls") -> None:
-    others = dict(getattr(record, controls))
-    if BLIND.name in others:
-        force_setattr(record, blind, others.pop(BLIND.name))
-        force_setattr(record, controls, others)
-
-
-def _fill_notices(record: Record, notices: str, sentences: list[str]) -> None:
-    """Notices stand beside their English sentences. Where a folder has only the sentences, those are shown."""
-    if not getattr(record, notices):
-        force_setattr(record, notices, as_notices(sentences))
 
 
 # journal/run.json
@@ -65,16 +38,8 @@ class ModelRecord(Record, frozen=True, kw_only=True):
     settings: dict[str, Any] | None = None
     detected: dict[str, Any] | None = None
     assumed: dict[str, Any] | None = None
-    warnings: list[str]
     notices: list[Notice] = []
-
-    def __post_init__(self) -> None:
-        _fill_notices(self, "notices", self.warnings)
-
-    @property
-    def serious_notices(self) -> list[Notice]:
-        """Those that change what its scores mean. What older folders say of every server does not."""
-        return [notice for notice in self.notices if notice.code != "server"]
+    """What casts doubt on all of its scores."""
 
     def setting(self, name: str) -> Any:
         return (self.settings or {}).get(name)
@@ -123,42 +88,91 @@ class Manifest(Record, frozen=True, kw_only=True):
     served: dict[str, Fingerprint] = {}
     """For the model, the judge and the verifier, where they are behind a server."""
 
-    def __post_init__(self) -> None:
-        if "address" in self.model.hashes and "model" not in self.served:
-            force_setattr(self, "served", {"model": Fingerprint(hashes=self.model.hashes), **self.served})
-
 
 # journal/tasks/NAME.json
+
+
+class Decoding(Record, frozen=True, kw_only=True):
+    max_new_tokens: int
+    temperature: float | None
+    """0 is greedy. None where `--request` decides."""
+    seed: int | None = None
+    stops: str = ""
+    """A hash of the texts that end a reply."""
+
+    def __str__(self) -> str:
+        """As in `greedy,32` or `temperature-0.7,seed-1234,256,stops-9f3a`."""
+        if self.temperature is None:
+            parts = ["by-request"]
+        else:
+            parts = [f"temperature-{self.temperature}" if self.temperature else "greedy"]
+        if self.seed is not None:
+            parts.append(f"seed-{self.seed}")
+        parts.append(str(self.max_new_tokens))
+        if self.stops:
+            parts.append(f"stops-{self.stops}")
+        return ",".join(parts)
+
+
+class Sampling(Record, frozen=True, kw_only=True):
+    """The replies that `--samples` draws for each item."""
+
+    count: int
+    temperature: float
+    seed: int
+
+    def __str__(self) -> str:
+        return f"{self.count},temperature-{self.temperature},seed-{self.seed}"
+
+
+_SIGNATURE_ORDER = (
+    "version data split prompt shots chat system thinking method window stride bos decoding request samples judge "
+    "verifier limit"
+)
+"""As people read it. Any other option follows."""
 
 
 class Signature(Record, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Two scores may be compared if these are equal. An option appears only when it is used."""
 
-    version: Given
+    version: int | str
     data: str
     """A hash of the items."""
     split: str
     prompt: str | None = None
-    """A hash of the items as they were posed."""
-    shots: Given = None
-    chat: Literal["on", "off"] | None = None
-    system: str | None = None
-    """A hash of `--system`."""
-    thinking: Literal["on", "off"] | None = None
+    """A hash of the items' prompts."""
+    shots: int | None = None
+    chat: bool | None = None
+    thinking: bool | None = None
     method: str
-    window: Given = None
-    stride: Given = None
-    bos: Literal["on"] | None = None
-    decoding: str | None = None
-    request: str | None = None
-    """The fields of `--request`, as JSON, with their texts redacted."""
-    samples: str | None = None
+    window: int | None = None
+    stride: int | None = None
+    decoding: Decoding | None = None
+    request: dict[str, Any] | None = None
+    """The fields of `--request`, with their texts redacted."""
+    samples: Sampling | None = None
     judge: str | None = None
     verifier: str | None = None
-    limit: bool | int | Literal["none"]
+    limit: int | None = None
+    options: dict[str, Any] = {}
+    """Those that change answers and need no field of their own, by name. A text is given as its hash."""
 
     def __str__(self) -> str:
-        return " ".join(f"{name}={value}" for name, value in self.written().items())
+        return " ".join(f"{name}={value}" for name, value in self.in_words().items())
+
+    def in_words(self) -> dict[str, str]:
+        """Each part that is used, as in `{"chat": "on", "decoding": "greedy,32"}`."""
+        parts = dict.fromkeys(_SIGNATURE_ORDER.split()) | msgspec.structs.asdict(self) | self.options
+        del parts["options"]
+        parts["limit"] = self.limit or "none"
+        return {name: _in_words(value) for name, value in parts.items() if value is not None}
+
+    @property
+    def greedy_limit(self) -> int | None:
+        """The limit on a reply, if nothing else is set of its decoding."""
+        if self.decoding and self.decoding.temperature == 0 and not self.decoding.stops:
+            return self.decoding.max_new_tokens
+        return None
 
     @property
     def has_replies(self) -> bool:
@@ -166,31 +180,53 @@ class Signature(Record, frozen=True, kw_only=True, forbid_unknown_fields=True):
         return self.method in ("generate", "predictions")
 
 
+def _in_words(value: object) -> str:
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    if isinstance(value, dict):
+        return json.dumps(value, ensure_ascii=False, sort_keys=True, separators=(",", ":"))
+    return str(value)
+
+
+def plain_version(version: object) -> int | str:
+    """A program may number its task in any way, such as `1.5` or `(1, 0)`."""
+    if isinstance(version, list | tuple):
+        return ".".join(map(str, version))
+    return version if type(version) is int else str(version)
+
+
 class TaskHeader(Record, frozen=True, kw_only=True):
+    format: int
+    """Tasks are added to a folder one by one, so each says its own."""
     name: str
-    summary: Given
-    citation: Given
-    scorer: str | None
-    """Empty for a task's own scorer, which then comes from the installed task."""
+    summary: str
+    citation: str
+    file: str = ""
+    """The name of the user's data file, if it is one."""
+    from_yaml: bool = False
+    """It was compiled from lm-eval's YAML."""
+    scorer: str | None = None
+    """Its name, if that is known."""
     scorer_options: dict[str, Any] = {}
-    scorer_from: Literal["name", "pack", "program"] | None = None
-    """Where the scorer can be found again; a program's cannot. None in a folder that does not say."""
+    scorer_from: Literal["name", "pack", "program"]
+    """Where the scorer can be found again; a program's cannot."""
     rescored_by: str = ""
     """The metric that `report --metric` has put in the scorer's place."""
     ranked_replies: bool
     """The task reads replies, and `--method rank` ranked its choices instead."""
-    judged: Given
-    size: Given
-    subtask_axis: Given
+    judged: bool
+    size: int | None
+    subtask_axis: str
     subtask_prefix: str
     protocol: Signature
     settings: dict[str, Any]
     """The model's, where they change its answers."""
-    asking: dict[str, Any] | None = None
-    """The options that the signature shows only as other items or prompts. None in a folder that does not say."""
-    partial: list[str]
+    prompt_options: dict[str, str | int] = {}
+    """The options that the signature shows only as other items or prompts."""
+    resumable: bool = True
+    """Whether a new run may reuse its answers."""
     partial_reasons: list[Notice] = []
-    notes: list[str]
+    """Why these are not all of the benchmark's items."""
     notices: list[Notice] = []
     columns: dict[str, str] = {}
     """For a user's file, what each column was used as."""
@@ -202,39 +238,9 @@ class TaskHeader(Record, frozen=True, kw_only=True):
     label_sets: list[list[str]] | None = None
     """Under `--limit`, the whole file's rival labels, so that the limit changes no item's mark."""
 
-    def __post_init__(self) -> None:
-        _fill_notices(self, "partial_reasons", self.partial)
-        _fill_notices(self, "notices", self.notes)
-        if self.scorer and not self.scorer_options:
-            name, options = _split_scorer_name(self.scorer)
-            force_setattr(self, "scorer", name)
-            force_setattr(self, "scorer_options", options)
-
     @property
     def from_file(self) -> bool:
-        """It is a user's data file. Every release has said so in its summary."""
-        return str(self.summary).startswith("Your file ")
-
-    @property
-    def file(self) -> str:
-        return str(self.summary).removeprefix("Your file ") if self.from_file else ""
-
-    @property
-    def from_yaml(self) -> bool:
-        """It was compiled from lm-eval's YAML. This too is said in its summary."""
-        return str(self.summary).startswith("An lm-eval ")
-
-
-def _split_scorer_name(stored: str) -> tuple[str, dict[str, Any]]:
-    """The first release kept a scorer's options inside its name, as in `unweighted:lm-eval:[[...], {...}]`."""
-    name, _, rest = stored.partition(":")
-    if name == "unweighted":
-        inner, options = _split_scorer_name(rest)
-        return name, {"name": inner, "options": options}
-    if name == "lm-eval":
-        pipelines, matching = json.loads(rest)
-        return name, {"pipelines": pipelines, "matching": matching}
-    return stored, {}
+        return bool(self.file)
 
 
 # journal/tasks/NAME.items.jsonl. A line is these fields and `sample`, a `Sample`.
@@ -245,26 +251,18 @@ class ItemKeys(Record, frozen=True, kw_only=True):
     """The keys under which the journal holds an item's responses."""
 
     key: str
-    blind: str | None = None
     controls: dict[str, str] = {}
     sampled: tuple[str, ...] = ()
     reviews: dict[str, str] = {}
     """For the key of a reply, the key of its review."""
-    choice_indices: tuple[int, ...] = msgspec.field(default=(), name="spelt")
+    choice_indices: tuple[int, ...] = ()
     """Where a choice is scored in several spellings: for each continuation, the choice that it stands for."""
 
-    def __post_init__(self) -> None:
-        _set_blind_apart(self)
-
-    @property
-    def by_control(self) -> dict[str, str]:
-        return _with_blind(self.blind, self.controls)
-
     def all(self) -> set[str]:
-        return {self.key, *self.by_control.values(), *self.sampled, *self.reviews.values()}
+        return {self.key, *self.controls.values(), *self.sampled, *self.reviews.values()}
 
 
-# results.json
+# results.json, to which `public.py` adds a few keys
 
 
 class Interval(Record, frozen=True, kw_only=True):
@@ -276,7 +274,7 @@ class Interval(Record, frozen=True, kw_only=True):
 
 
 class Clusters(Record, frozen=True, kw_only=True):
-    """The independent parts of some items. It is their number that says how sure a figure is."""
+    """The independent parts of some items. It is their number that says how sure an estimate is."""
 
     count: int
     kind: Literal["items", "pictures", "groups"]
@@ -291,10 +289,10 @@ class Estimate(Interval, frozen=True, kw_only=True):
     chance: float | None = None
     percent: bool
     """It is a share, and is shown times 100."""
-    higher_is_better: Given
-    top: Given = None
+    higher_is_better: bool | None
+    top: float | None = None
     """A rate's greatest value, if that is not 1."""
-    needs: Given = ""
+    needs: str = ""
     """What it would have taken to measure it."""
     baseline: float | None = None
     """The best that a rule which knows nothing scores on these items."""
@@ -331,25 +329,15 @@ class ControlResult(Record, frozen=True, kw_only=True):
 class ControlFinding(ControlResult, frozen=True, kw_only=True):
     """For a whole task."""
 
-    guess: float | None
-    """What knowing nothing would score."""
-    verdict: str
-    notice: Notice | None = None
+    notice: Notice
+    """The verdict."""
 
 
 class CategoryResult(Record, frozen=True, kw_only=True):
     n: int
     clusters: Clusters | None = None
     metrics: dict[str, Estimate]
-    blind: ControlResult | None = None
     controls: dict[str, ControlResult] = {}
-
-    def __post_init__(self) -> None:
-        _set_blind_apart(self)
-
-    @property
-    def by_control(self) -> dict[str, ControlResult]:
-        return _with_blind(self.blind, self.controls)
 
 
 class Counts(Record, frozen=True, kw_only=True):
@@ -358,30 +346,25 @@ class Counts(Record, frozen=True, kw_only=True):
     error: int
     cut_off: int | None = None
     truncated: int | None = None
-    blind_error: int | None = None
     control_errors: dict[str, int] = {}
-
-    def __post_init__(self) -> None:
-        _set_blind_apart(self, "blind_error", "control_errors")
 
     @property
     def any_failed(self) -> bool:
-        return any([self.error, self.blind_error, *self.control_errors.values()])
+        return any([self.error, *self.control_errors.values()])
 
 
 class TaskResult(Record, frozen=True, kw_only=True):
     status: Literal["complete", "partial", "failed"]
     n: int
     clusters: Clusters | None = None
-    signature: str
-    summary: Given
-    citation: Given
+    summary: str
+    citation: str
+    file: str = ""
     protocol: Signature
     settings: dict[str, Any]
     execution: dict[str, Any] | None = None
     columns: dict[str, str] = {}
     counts: Counts
-    warnings: list[str]
     notices: list[Notice] = []
     metrics: dict[str, Estimate]
     """Empty if the task failed, or has no score."""
@@ -391,24 +374,15 @@ class TaskResult(Record, frozen=True, kw_only=True):
     """What its replies are like: `reply_length`, `ended` and `loops`."""
     unread: dict[str, int] = {}
     """How many could not be read, by cause."""
-    blind: ControlFinding | None = None
     controls: dict[str, ControlFinding] = {}
     categories: dict[str, dict[str, CategoryResult]]
     """By axis, and then by category."""
     confusion: dict[str, dict[str, int]] = {}
     """For each right answer, how often each answer was given."""
 
-    def __post_init__(self) -> None:
-        _set_blind_apart(self)
-        _fill_notices(self, "notices", self.warnings)
-
     @property
-    def by_control(self) -> dict[str, ControlFinding]:
-        return _with_blind(self.blind, self.controls)
-
-    @property
-    def file(self) -> str:  # STAND-IN for the typed field. Do not apply.
-        return str(self.summary).removeprefix("Your file ") if str(self.summary).startswith("Your file ") else ""
+    def signature(self) -> str:
+        return str(self.protocol)
 
     @property
     def headline(self) -> str:
@@ -441,6 +415,11 @@ class RunResults(Record, frozen=True, kw_only=True):
     def name(self) -> str:
         return self.label or self.model.name
 
+    @property
+    def ok(self) -> bool:
+        """Whether no task and no item failed."""
+        return not any(task.counts.any_failed for task in self.tasks.values())
+
 
 # samples/NAME.jsonl
 
@@ -456,7 +435,7 @@ class Outcome(Record, frozen=True, kw_only=True):
     span: tuple[int, int] | None = None
     """Where that stands in `response`, in characters."""
     step: str = ""
-    """The step of reading that decided."""
+    """The step of extraction that decided."""
     unread: str = ""
     """Why nothing could be read."""
     error: str = ""
@@ -474,23 +453,15 @@ class _ItemOutcome(Outcome, frozen=True):
 class SampleLine(_ItemOutcome, frozen=True, kw_only=True):
     prompt: str
     """As rendered for the model."""
-    references: Given
+    references: tuple[str, ...]
     question: str = ""
     """As the task gives it, if that differs."""
     choices: tuple[str, ...] = ()
     pictures: list[str] = []
     """Their digests."""
     categories: dict[str, Any] = {}
-    cluster: Given = ""
+    cluster: str = ""
     mark: bool | float | None = None
     """How right it is, from 0 to 1."""
-    gold: Given = None
-    blind: Outcome | None = None
+    gold: int | None = None
     controls: dict[str, Outcome] = {}
-
-    def __post_init__(self) -> None:
-        _set_blind_apart(self)
-
-    @property
-    def by_control(self) -> dict[str, Outcome]:
-        return _with_blind(self.blind, self.controls)

@@ -17,6 +17,11 @@ def read_journal(path: Path) -> dict[str, Response]:
     return dict(entries(path))
 
 
+def read_answers(path: Path) -> dict[str, Response]:
+    """Those that did not fail. The others are to be tried again."""
+    return {key: response for key, response in read_journal(path).items() if not response.error}
+
+
 def entries(path: Path) -> Iterator[tuple[str, Response]]:
     """A line that was cut short is left out, so its request runs again."""
     if path.exists():
@@ -31,8 +36,7 @@ def entries(path: Path) -> Iterator[tuple[str, Response]]:
 
 class Journal:
     def __init__(self, path: Path) -> None:
-        self.responses = {key: found for key, found in read_journal(path).items() if not found.error}
-        """Failed items are left out, so that they are tried again."""
+        self.responses = read_answers(path)
         path.parent.mkdir(parents=True, exist_ok=True)
         self._file = path.open("a+b")
         self._synced = time.monotonic()

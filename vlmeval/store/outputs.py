@@ -1,4 +1,4 @@
-"""What the commands other than `run` write. As in a run folder, keys are only added."""
+"""What the commands other than `run` write. Nothing reads these back."""
 
 from typing import Any, Literal
 
@@ -104,8 +104,7 @@ class ComparedTask(Record, frozen=True, kw_only=True):
 class Comparison(Record, frozen=True, kw_only=True):
     runs: list[ComparedRun]
     steps: list[int] | None
-    notes: list[str]
-    notices: list[Notice] = []
+    notices: list[Notice]
     tasks: dict[str, ComparedTask]
     sweep: bool = False
     files: list[str] = []
@@ -143,8 +142,7 @@ class Judgement(Record, frozen=True, kw_only=True):
     pairs: list[JudgedPair]
     faults: dict[str, Estimate]
     errors: int
-    warnings: list[str]
-    notices: list[Notice] = []
+    notices: list[Notice]
     items: list[JudgedItem]
     ratings: dict[str, Interval] = {}
 

@@ -22,7 +22,7 @@ def refuse_foreign(paths: Iterable[Path], remedy: str = "choose another --out") 
 def claim_comparison(folder: Path, names: Iterable[str] = ("table.md", "table.csv", "table.tex")) -> list[str]:
     """`names` are its files beside comparison.*. Gives those that the last comparison there wrote."""
     content = _content(folder / "comparison.json")
-    if not _has_keys(content, "runs", "steps", "notes", "tasks"):
+    if not _has_keys(content, "runs", "steps", "tasks"):
         refuse_foreign(folder / f"comparison.{kind}" for kind in ("json", "md", "html"))
         content = {}
     ours = [name for name in content.get("files", []) if re.fullmatch(r"table\.\w+|figures/[\w.+-]+", str(name))]

@@ -1,0 +1,186 @@
+"""Bring the records of a format 1 folder up to format 2 as they are read. No other module knows format 1.
+
+Two releases wrote it, and 0.1 stored less than 0.2. Each function takes a record's JSON, which it may change in place,
+and passes one of format 2 through.
+"""
+
+import json
+from typing import Any
+
+import msgspec
+
+from vlmeval.controls import BLIND
+from vlmeval.notices import TEXT, WORDING, Notice
+from vlmeval.redacting import redacted
+from vlmeval.store.format import FORMAT, plain_version
+
+Json = dict[str, Any]
+
+_FILE_SUMMARY = "Your file "
+
+
+def manifest(stored: Json) -> Json:
+    if stored["format"] != 1:
+        return stored
+    model = stored["model"]
+    model["notices"] = _notices(model["warnings"], model.get("notices"))
+    if "address" in model.get("hashes", {}):
+        stored.setdefault("served", {}).setdefault("model", {"hashes": model["hashes"]})
+    return stored | {"format": FORMAT}
+
+
+def header(stored: Json) -> Json:
+    if "format" in stored:
+        return stored
+    stored |= _shared_with_results(stored)
+    stored["from_yaml"] = stored["summary"].startswith("An lm-eval ")
+    return stored | {
+        **_scorer(stored),
+        "format": FORMAT,
+        # 0.1 showed some 16-bit pictures as white, and put a conversation with a lead-in out of order.
+        "resumable": False,
+        "judged": bool(stored["judged"]),
+        "size": int(stored["size"] or 0) or None,
+        "subtask_axis": stored["subtask_axis"] or "",
+        "partial_reasons": _notices(stored["partial"], stored.get("partial_reasons")),
+        "notices": _notices(stored["notes"], stored.get("notices")),
+    }
+
+
+def item(stored: Json) -> Json:
+    if "blind" in stored:
+        stored["controls"] = {BLIND.name: stored["blind"], **stored.get("controls", {})}
+    if "spelt" in stored:
+        stored["choice_indices"] = stored["spelt"]
+    return stored
+
+
+def task_result(stored: Json, format: int) -> Json:
+    if format != 1:
+        return stored
+    for finding in stored.get("controls", {}).values():
+        finding["notice"] = _notice(finding["verdict"], finding.get("notice"))
+    counts = stored["counts"]
+    if "blind_error" in counts:
+        counts["control_errors"] = {BLIND.name: counts["blind_error"], **counts.get("control_errors", {})}
+    return stored | _shared_with_results(stored) | {"notices": _notices(stored["warnings"], stored.get("notices"))}
+
+
+def sample_line(stored: Json) -> Json:
+    """A line does not say its format. In format 1 these fields are of whatever type a program gave them."""
+    if "cluster" in stored:
+        stored["cluster"] = str(stored["cluster"])
+    if "gold" in stored:
+        stored["gold"] = int(stored["gold"])
+    stored["references"] = list(stored["references"])
+    return stored
+
+
+def _shared_with_results(stored: Json) -> Json:
+    """The fields that a task has both in its header and in results.json."""
+    summary = str(stored["summary"] or "")
+    return {
+        "summary": summary,
+        "citation": str(stored["citation"] or ""),
+        "file": summary.removeprefix(_FILE_SUMMARY) if summary.startswith(_FILE_SUMMARY) else "",
+        "protocol": _signature(stored["protocol"]),
+    }
+
+
+# Notices
+
+
+def _notices(sentences: list[str], coded: list[Json] | None) -> list[Json]:
+    """0.1 stored only the sentences."""
+    return [_notice(sentence, coded[at] if coded else None) for at, sentence in enumerate(sentences)]
+
+
+def _notice(sentence: str, coded: Json | None) -> Json:
+    """A notice that today's list cannot word stays as its English sentence, so a code can be retired freely."""
+    if coded and _can_be_worded(msgspec.convert(coded, Notice)):
+        return coded
+    return dict(msgspec.to_builtins(TEXT(text=str(sentence))))
+
+
+def _can_be_worded(notice: Notice) -> bool:
+    try:
+        str(notice)
+    except (KeyError, ValueError, TypeError):  # Its wording takes other arguments now.
+        return False
+    quoted = [value for value in notice.arguments.values() if isinstance(value, Notice)]
+    return notice.code in WORDING and all(map(_can_be_worded, quoted))
+
+
+# Signatures
+
+
+def _signature(stored: Json) -> Json:
+    for name in ("chat", "thinking", "bos"):
+        if name in stored:
+            stored[name] = stored[name] == "on"
+    for name, parse in (("decoding", _decoding), ("samples", _samples), ("request", _request)):
+        if name in stored:
+            stored[name] = parse(stored[name])
+    stored["options"] = {name: stored.pop(name) for name in ("system", "bos") if name in stored}
+    for name in stored.keys() & {"limit", "shots"}:
+        stored[name] = None if stored[name] == "none" else int(stored[name])
+    return stored | {"version": plain_version(stored["version"])}
+
+
+def _decoding(packed: str) -> Json:
+    """From `greedy,32`, `by-request,32` or `temperature-0.7,seed-1234,256,stops-9f3a`."""
+    decoding: Json = {"temperature": 0.0}
+    for part in packed.split(","):
+        name, _, value = part.partition("-")
+        if name in ("temperature", "seed"):
+            decoding[name] = json.loads(value)
+        elif name == "stops":
+            decoding[name] = value
+        elif part == "by-request":
+            decoding["temperature"] = None
+        elif part != "greedy":
+            decoding["max_new_tokens"] = int(float(part))
+    return decoding
+
+
+def _samples(packed: str) -> Json:
+    """From `5,temperature-0.8,seed-1234`."""
+    count, temperature, seed = packed.split(",")
+    return {
+        "count": int(count),
+        "temperature": float(temperature.removeprefix("temperature-")),
+        "seed": int(seed.removeprefix("seed-")),
+    }
+
+
+def _request(packed: str) -> Any:
+    """0.2 stored its texts in the clear. A new run has their hashes."""
+    fields = json.loads(packed)
+    return fields if "[hash " in packed else redacted(fields)
+
+
+# Scorers
+
+
+def _scorer(header: Json) -> Json:
+    if "scorer_from" in header:
+        return {"scorer": header["scorer"] or None}
+    name, options = _split_scorer_name(header["scorer"] or "")
+    if (header["name"], name) == ("builtin-ocr", "contains"):
+        name = "verbatim"  # As `contains` read a text then.
+    # 0.1 did not say whose the scorer was, and a program's own may bear one of our names. So only a file is sure to
+    # have ours. Any other task must be found among those installed, or else keeps its stored scores.
+    is_ours = header["file"] or header["from_yaml"]
+    return {"scorer": name, "scorer_options": options, "scorer_from": "name" if is_ours else "pack"}
+
+
+def _split_scorer_name(packed: str) -> tuple[str, Json]:
+    """0.1 kept a scorer's options inside its name, as in `unweighted:lm-eval:[[...], {...}]`."""
+    name, _, rest = packed.partition(":")
+    if name == "unweighted":
+        inner, options = _split_scorer_name(rest)
+        return name, {"name": inner, "options": options}
+    if name == "lm-eval":
+        pipelines, matching = json.loads(rest)
+        return name, {"pipelines": pipelines, "matching": matching}
+    return packed, {}
