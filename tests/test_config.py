@@ -25,7 +25,7 @@ def test_a_run_is_repeated_on_another_model_from_another_folder(cli, llm, tmp_pa
     assert "first" not in Path("b/report.md").read_text(encoding="utf-8")
     cli("run", other, "--config", "../a/run.toml", "--limit", 2, "--chat", "--out", "c")
     entry = read_json("c/results.json")["tasks"]["choices"]
-    assert (entry["n"], entry["protocol"]["chat"]) == (2, "on")
+    assert (entry["n"], entry["protocol"]["chat"]) == (2, True)
 
 
 @pytest.mark.parametrize(

@@ -158,7 +158,7 @@ PARTIAL = Kind("partial", "Partial: {reason}.")
 # A task with no score
 ANSWERS_MISSING = Kind(
     "answers-missing",
-    "{cause!t} {count:,} of {total:,} answers are missing; the same command resumes it.",
+    "{cause!t} {count:,} of {total:,} answers are missing. Repeat its command.",
     serious=True,
 )
 NOT_INSTALLED = Kind("not-installed", "Version {version} of the task {task} is not installed.", serious=True)

@@ -1,6 +1,5 @@
 """`report` and `compare` score stored replies by the scorer that ran, or by the metric that is asked for."""
 
-import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,24 +16,13 @@ from serving import chat_server, completion
 ALWAYS_RIGHT = replace(scorer("exact_match"), score=lambda *_: Score({"exact_match": 1}, "x"))
 
 
-def forget_where_the_scorer_came_from(name, stored_name):
-    """As the first release wrote the header."""
-    path = Path(f"run/journal/tasks/{name}.json")
-    header = read_json(path) | {"scorer": stored_name}
-    del header["scorer_from"]
-    path.write_text(json.dumps(header), encoding="utf-8")
-
-
-@pytest.mark.parametrize("released", [False, True])
 @pytest.mark.parametrize(
     ("name", "own"), [("mine", ALWAYS_RIGHT), ("gsm8k", replace(ALWAYS_RIGHT, name="")), ("gsm8k", ALWAYS_RIGHT)]
 )
-def test_a_programs_own_scores_stand(cli, name, own, released):
+def test_a_programs_own_scores_stand(cli, name, own):
     mine = Task(name, "Mine", (), lambda: [Sample("0", "Q", ("1",))], own, version=task("gsm8k").version)
     with chat_server(lambda *_: "wrong") as url:
         vlmeval.evaluate(url, mine, out="run")
-    if released:
-        forget_where_the_scorer_came_from(name, own.name)
     assert cli("report", "run").status == 0
     assert values(read_json("run/results.json")["tasks"][name]) == {"exact_match": 1}
     assert f"{name} is left out" in cli("compare", "run", "run").said
@@ -47,8 +35,6 @@ def test_a_programs_task_with_a_scorer_of_ours_is_scored_again(cli):
     with chat_server(lambda *_: "It is a.") as url:
         vlmeval.evaluate(url, mine, out="run")
     assert "contains mock #2 1 100.0%" in cli("compare", "run", "run").said
-    forget_where_the_scorer_came_from("gsm8k", "contains")
-    assert "left out" not in cli("compare", "run", "run").said
 
 
 def replies(folder, metric, answers=("yes", "no", "yes", "no"), said=("Yes, it is.", "no", "no", "Surely no!")):

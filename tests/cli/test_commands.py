@@ -103,7 +103,7 @@ def install_pack(tmp_path, monkeypatch, request):
 
 @pytest.mark.parametrize("name", ["sciq-closed", "sciq"])
 def test_the_documented_task_pack_works_and_a_broken_one_is_reported(cli, llm, tmp_path, install_pack, name):
-    """`sciq` was free in the first release, and a pack that took it keeps it."""
+    """A pack's task takes the place of ours of the same name."""
     install_pack(name)
     assert "bad (gone:TASKS)" in cli("tasks").said
     making.copy_of(
@@ -113,12 +113,6 @@ def test_the_documented_task_pack_works_and_a_broken_one_is_reported(cli, llm, t
     )
     outcome = cli("run", llm, name, "--data-root", ".")
     assert outcome.status == 0 and ("pack mine" in outcome.said) == (name == "sciq")
-
-
-def test_a_pack_cannot_take_over_a_name_of_the_first_release(cli, install_pack):
-    install_pack("piqa")
-    assert "repeats the name piqa" in cli("tasks").said
-    assert catalog.registered()["piqa"].sources[0].repo == "baber/piqa"
 
 
 def test_runs_options_stand_under_headings_and_a_short_command_has_none(cli):

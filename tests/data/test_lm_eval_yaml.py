@@ -69,7 +69,10 @@ def test_no_item_is_its_own_example(llm, sampler, splits):
 
 def test_forms_that_lm_eval_takes(llm):
     file = write(**TASK | {"output_type": "generate_until"}, generation_kwargs={"max_gen_toks": "2", "until": []})
-    assert vlmeval.evaluate(llm, file, out="a").tasks["mine"]["protocol"]["decoding"] == "greedy,2"
+    assert vlmeval.evaluate(llm, file, out="a").tasks["mine"]["protocol"]["decoding"] == {
+        "max_new_tokens": 2,
+        "temperature": 0,
+    }
     for target in ([1], "[1]", ["y"]):
         prompts(llm, write(**TASK | {"doc_to_target": target}))
         assert {line["gold"] for line in making.read_jsonl("run/samples/mine.jsonl")} == {1}

@@ -9,8 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from vlmeval import catalog
-from vlmeval.analysis.scorers import find_scorer
+from vlmeval.analysis.scorers import find_scorer, is_in_doubt
 from vlmeval.store.folder import RunFolder
 
 import released
@@ -200,14 +199,11 @@ def test_a_programs_own_scores_stand(cli, release):
             assert_kept(read_json(stored / "results.json")["tasks"][name]["metrics"], tasks[name]["metrics"])
         assert tasks["loose"]["blind"]["gain"]["value"] == 0 and tasks["loose"]["counts"]["control_errors"]
     cli("compare", "run", "run", "--out", "both")
-    # The first release does not say that the scorer of `talk` was ours.
-    compared = read_json("both/comparison.json")["tasks"] if Path("both/comparison.json").exists() else {}
-    assert list(compared) == ([] if release == "baa0118" else ["talk"])
+    assert list(read_json("both/comparison.json")["tasks"]) == ["talk"]  # Its scorer is ours.
 
 
 @pytest.mark.parametrize(("release", "status"), [("baa0118", 2), ("4cc2a38", 0)])
-def test_only_a_conversation_that_was_in_order_compares_with_a_new_run(cli, release, status, with_inputs, monkeypatch):
-    monkeypatch.setitem(catalog.registered(), "talk", released.program_tasks()["talk"])
+def test_only_a_conversation_that_was_in_order_compares_with_a_new_run(cli, release, status, with_inputs):
     shutil.copytree(STORED / release / "program", "old")
     released.run_program("new")
     compared = cli("compare", "old", "new")
@@ -223,7 +219,8 @@ def test_each_released_benchmark_is_still_found():
             change = {"name": name, "summary": summary, "protocol": header["protocol"] | {"version": version}}
             change |= {"scorer": scorer} if release == "baa0118" else {"scorer": "", "scorer_from": "pack"}
             Path("run/journal/tasks/t.json").write_text(json.dumps(header | change), encoding="utf-8")
-            assert find_scorer(RunFolder(Path("run")).header("t")), (release, name)
+            upgraded = RunFolder(Path("run")).header("t")
+            assert find_scorer(upgraded) and not is_in_doubt(upgraded), (release, name)
 
 
 def test_stored_grades_that_cannot_be_read_give_no_score(cli):

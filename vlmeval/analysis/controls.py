@@ -66,8 +66,7 @@ def findings(scored: Scored, metrics: dict[str, Estimate]) -> dict[str, ControlF
         answered = _answered(scored, scored.controls[name], scored.everything)
         altered = [index for index in answered if CONTROLS[name].applies(scored.samples[index])]
         verdict = _verdict(CONTROLS[name], result, own, clusters(scored, altered))
-        guess = own.chance or own.baseline  # As in the first release. The verdict goes by the baseline.
-        found[name] = ControlFinding(**asdict(result), guess=guess, verdict=str(verdict), notice=verdict)
+        found[name] = ControlFinding(**asdict(result), notice=verdict)
     return found
 
 

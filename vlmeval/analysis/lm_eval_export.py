@@ -35,7 +35,7 @@ def lm_eval_results(folder: RunFolder, results: RunResults) -> dict[str, Any]:
             exported["groups"][name] = values[name]
             exported["group_subtasks"][name] = list(subtasks)
 
-    limits = [task.protocol.limit for task in results.tasks.values() if task.protocol.limit != "none"]
+    limits = [task.protocol.limit for task in results.tasks.values() if task.protocol.limit]
     exported["config"] = {
         "model": "vlmeval",
         "model_args": results.model.source,

@@ -7,7 +7,7 @@ import numpy as np
 
 from vlmeval import notices
 from vlmeval.analysis import duplicates, rescoring
-from vlmeval.analysis.scorers import find_scorer
+from vlmeval.analysis.scorers import find_scorer, gives_stored_scores, is_in_doubt
 from vlmeval.controls import CONTROLS
 from vlmeval.notices import Notice
 from vlmeval.records import Response, Sample
@@ -109,6 +109,7 @@ def score_task(
     if metric := metric or header.rescored_by:
         header, samples, scorer = rescoring.rescored(header, samples, metric)
     samples = duplicates.clustered(samples, asked_elsewhere=header.protocol.method == "predictions")
+    must_check = scorer is None and is_in_doubt(header)
     scorer = scorer or find_scorer(header)
     if scorer is None:
         not_installed = notices.NOT_INSTALLED(version=header.protocol.version, task=name)
@@ -119,6 +120,8 @@ def score_task(
         scorer = ranked(scorer)
     if drawn := len(items[0].keys.sampled):
         scorer = with_samples(scorer, drawn, verified=header.protocol.verifier is not None)
+    if must_check and not gives_stored_scores(scorer, samples, responses, folder, name):
+        raise ScorerMissing(notices.OWN_SCORER())
 
     controls = {}
     for control in dict.fromkeys(control for item in items for control in item.keys.controls if known is None):

@@ -76,14 +76,6 @@ def _miniature(picture: Picture) -> np.ndarray:
     return np.asarray(open_picture(picture, at_least=128).resize((32, 32), Image.Resampling.BOX), dtype=np.int16)
 
 
-def is_deep_ppm_or_tiff(picture: Picture) -> bool:
-    """Only by its header."""
-    try:
-        return Image.open(io.BytesIO(picture.read()), formats=["PPM", "TIFF"]).mode in ("I", "F")
-    except (OSError, ValueError, SyntaxError, ItemError, Image.DecompressionBombError):
-        return False
-
-
 def _extremes(image: Image.Image) -> tuple[float, float]:
     values = np.asarray(image)  # Pillow's own would pass over a NaN.
     return float(values.min()), float(values.max())

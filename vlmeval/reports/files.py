@@ -79,7 +79,7 @@ def _task_blocks(name: str, task: TaskResult) -> Iterator[str]:
         yield as_markdown(tables.category_table(task, axis))
         if details := tables.category_details(task, axis):
             yield as_markdown(details)
-    for control, finding in task.by_control.items():
+    for control, finding in task.controls.items():
         yield markdown(notes.verdict(finding))
         yield as_markdown(tables.control_table(task, control))
     yield markdown(notes.settings(task))

@@ -68,7 +68,7 @@ def _categories(tasks: dict[str, TaskResult]) -> list[str]:
 def _picture(tasks: dict[str, TaskResult]) -> list[str]:
     by_sentence = defaultdict(list)
     for name, task in tasks.items():
-        finding = task.by_control.get(WRONG_PICTURE.name) or task.by_control.get(BLIND.name)
+        finding = task.controls.get(WRONG_PICTURE.name) or task.controls.get(BLIND.name)
         if finding and finding.notice and finding.notice.code in ON_THE_PICTURE:
             by_sentence[ON_THE_PICTURE[finding.notice.code]].append(name)
     return [tr(sentence, tasks=enumerated(names)) for sentence, names in by_sentence.items()]
@@ -76,7 +76,7 @@ def _picture(tasks: dict[str, TaskResult]) -> list[str]:
 
 def serious_warnings(results: RunResults) -> dict[str, list[str]]:
     """Each once, with what it is about."""
-    about = {tr(notice): [results.name] for notice in results.model.serious_notices}
+    about = {tr(notice): [results.name] for notice in results.model.notices}
     for name, task in results.tasks.items():
         for notice in task.notices:
             if notice.serious:

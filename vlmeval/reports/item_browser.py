@@ -70,7 +70,7 @@ def of_flip(flip: Flip) -> Item:
 
 def of_line(line: SampleLine) -> Item:
     controls = []
-    for name, outcome in line.by_control.items():
+    for name, outcome in line.controls.items():
         controls.append([CONTROLS[name].label, _shortened(outcome.response or outcome.answer)])
     read_differs = line.answer and line.answer.strip() != Response(text=line.response or "").reply.strip()
     item = {

@@ -11,7 +11,7 @@ from vlmeval.store.format import ControlFinding, Estimate, ModelRecord, TaskResu
 
 
 def verdict(finding: ControlFinding) -> str:
-    return tr(finding.notice or finding.verdict)
+    return tr(finding.notice)
 
 
 def on_the_task(task: TaskResult, with_spread: bool = True) -> list[str]:
@@ -83,10 +83,10 @@ def counts(task: TaskResult) -> str:
     if task.counts.error:
         parts.append(tr("{count:,} error", count=task.counts.error))
     parts.append(tr(protocol.method))
-    if protocol.chat:
-        parts.append(tr("chat on") if protocol.chat == "on" else tr("chat off"))
-    if protocol.thinking:
-        parts.append(tr("thinking on") if protocol.thinking == "on" else tr("thinking off"))
+    if protocol.chat is not None:
+        parts.append(tr("chat on") if protocol.chat else tr("chat off"))
+    if protocol.thinking is not None:
+        parts.append(tr("thinking on") if protocol.thinking else tr("thinking off"))
     if protocol.shots:
         parts.append(tr("shots {count}", count=protocol.shots))
     if protocol.window:

@@ -52,7 +52,7 @@ def _rows(place: ScoreRow, part: TaskResult | CategoryResult) -> Iterator[ScoreR
 
     for metric, estimate in part.metrics.items():
         yield replace(row(metric, estimate, estimate.chance, estimate.percent), n=(estimate.covers or place).n)
-    for name, control in part.by_control.items():
+    for name, control in part.controls.items():
         without, gain = ("blind", "gain") if name == BLIND.name else (name, f"{name}_gain")
         yield row(f"{without}_{control.metric}", control.without, control.without.chance, control.without.percent)
         yield row(f"{gain}_{control.metric}", control.gain, None, control.without.percent)

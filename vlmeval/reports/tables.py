@@ -167,14 +167,14 @@ def category_details(task: TaskResult, axis: str) -> Table | None:
 
 
 def control_table(task: TaskResult, control_name: str) -> Table:
-    finding = task.by_control[control_name]
+    finding = task.controls[control_name]
     parts: list[tuple[str, TaskResult | CategoryResult]] = [(tr("all"), task)]
     for at, axis in enumerate(task.categories):
         prefix = f"{axis} " if at else ""
         parts += [(f"{prefix}{name}", part) for name, part, _ in in_reading_order(task, axis)]
     rows = []
     for name, part in parts:
-        if result := part.by_control.get(control_name):
+        if result := part.controls.get(control_name):
             with_evidence = part.metrics[result.metric]
             gain = formatting.gap(result.gain, with_evidence.percent)
             items = f"{counted(part, with_evidence).n:,}"

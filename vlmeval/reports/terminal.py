@@ -118,7 +118,7 @@ def _show_task(name: str, task: TaskResult, explained: set[str]) -> None:
     if left_out:
         say(tr("In the report only: {parts}.", parts=listed(left_out)), "dim", indent=2)
     explain_metrics(explanations.of_task(task, _MOST_ROWS), explained)
-    for note in (*map(notes.verdict, task.by_control.values()), *notes.on_the_task(task)):
+    for note in (*map(notes.verdict, task.controls.values()), *notes.on_the_task(task)):
         say(note, indent=2)
     show_warnings(task.notices)
 
@@ -149,7 +149,7 @@ def _breakdowns(task: TaskResult) -> Iterator[tuple[str, Table]]:
     """Each with its name, and those that matter most first."""
     by_axis = [(axis, tables.category_table(task, axis)) for axis in task.categories]
     yield from by_axis[:1]
-    for control in task.by_control:
+    for control in task.controls:
         table = tables.control_table(task, control)
         yield table.header[0], table
     yield from by_axis[1:]

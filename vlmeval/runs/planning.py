@@ -10,7 +10,7 @@ from vlmeval.data.predictions import Predictions
 from vlmeval.errors import VlmevalError, some
 from vlmeval.models.backend import ModelInfo
 from vlmeval.notices import Notice
-from vlmeval.options import AskOptions
+from vlmeval.options import AskOptions, signed_options
 from vlmeval.records import Request, Response, Sample, content_hash
 from vlmeval.runs.jobs import SAMPLING_TEMPERATURE, Job, JobBuilder
 from vlmeval.runs.selection import Selection
@@ -62,7 +62,7 @@ def plan(selection: Selection, model: ModelInfo, options: AskOptions, reviewers:
         judge=used.get("judge"),
         verifier=used.get("verifier"),
         limit=selection.limit,
-        options=_signature_options(selection, common, options),
+        options=signed_options(options, selection),
     )
 
     notes = list(selection.notes)
@@ -72,15 +72,6 @@ def plan(selection: Selection, model: ModelInfo, options: AskOptions, reviewers:
     if chat:
         settings["template"] = model.template
     return Plan(_header(selection, signature, settings, notes), items, builder.jobs, selection.task.scorer)
-
-
-def _signature_options(selection: Selection, common: Request, options: AskOptions) -> dict[str, Any]:
-    used: dict[str, Any] = {}
-    if options.system and selection.task.use_chat:
-        used["system"] = content_hash(options.system, 8)
-    if options.bos and common.kind != "rolling":  # A document always opens with it.
-        used["bos"] = True
-    return used
 
 
 def _reviewer(info: ModelInfo) -> str:

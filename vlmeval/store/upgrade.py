@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from vlmeval.controls import BLIND
-from vlmeval.notices import TEXT, WORDING, Notice
+from vlmeval.notices import KINDS, TEXT, Notice
 from vlmeval.redacting import redacted
 from vlmeval.store.format import FORMAT, plain_version
 
@@ -37,7 +37,7 @@ def header(stored: Json) -> Json:
     return stored | {
         **_scorer(stored),
         "format": FORMAT,
-        # 0.1 showed some 16-bit pictures as white, and put a conversation with a lead-in out of order.
+        # Some answers were asked for wrongly: a 16-bit picture shown as white, turns out of order, a doubled BOS.
         "resumable": False,
         "judged": bool(stored["judged"]),
         "size": int(stored["size"] or 0) or None,
@@ -80,7 +80,7 @@ def _shared_with_results(stored: Json) -> Json:
     """The fields that a task has both in its header and in results.json."""
     summary = str(stored["summary"] or "")
     return {
-        "summary": summary,
+        "summary": "An lm-eval group" if summary.startswith("An lm-eval group") else summary,
         "citation": str(stored["citation"] or ""),
         "file": summary.removeprefix(_FILE_SUMMARY) if summary.startswith(_FILE_SUMMARY) else "",
         "protocol": _signature(stored["protocol"]),
@@ -108,7 +108,7 @@ def _can_be_worded(notice: Notice) -> bool:
     except (KeyError, ValueError, TypeError):  # Its wording takes other arguments now.
         return False
     quoted = [value for value in notice.arguments.values() if isinstance(value, Notice)]
-    return notice.code in WORDING and all(map(_can_be_worded, quoted))
+    return notice.code in KINDS and all(map(_can_be_worded, quoted))
 
 
 # Signatures
@@ -168,8 +168,8 @@ def _scorer(header: Json) -> Json:
     name, options = _split_scorer_name(header["scorer"] or "")
     if (header["name"], name) == ("builtin-ocr", "contains"):
         name = "verbatim"  # As `contains` read a text then.
-    # 0.1 did not say whose the scorer was, and a program's own may bear one of our names. So only a file is sure to
-    # have ours. Any other task must be found among those installed, or else keeps its stored scores.
+    # 0.1 did not say whose the scorer was, and a program's own may bear one of our names. Only a file is sure to have
+    # ours. As a pack's, any other task's is checked before it is used.
     is_ours = header["file"] or header["from_yaml"]
     return {"scorer": name, "scorer_options": options, "scorer_from": "name" if is_ours else "pack"}
 

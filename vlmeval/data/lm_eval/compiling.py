@@ -183,6 +183,7 @@ def _task(config: Config, folder: Path, options: FileOptions) -> Task:
         shots=_shots(config, folder, options) if kind != "loglikelihood_rolling" else None,
         use_chat=kind in ("multiple_choice", "generate_until"),
         delimiter="" if kind == "loglikelihood" else config.get("target_delimiter", " "),
+        from_yaml=True,
     )
 
 
