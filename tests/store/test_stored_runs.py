@@ -60,6 +60,8 @@ def assert_kept(old, new, place=""):
         assert float(new) <= float(old) + 1e-6, place
     elif place.endswith("/f1/high"):
         assert float(new) >= float(old) - 1e-6, place
+    elif place.endswith("/summary"):  # A YAML group's no longer counts its tasks.
+        assert new and old.startswith(new), place
     elif isinstance(old, list):
         assert len(old) == len(new), place
         for at, pair in enumerate(zip(old, new, strict=True)):
