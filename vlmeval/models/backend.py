@@ -31,10 +31,8 @@ class ModelInfo:
     """The length of the rows that it was pretrained on, where that is known and its context says nothing of it."""
     greedy: bool = True
     """False where `--request` stands over a task's greedy decoding."""
-
-    @property
-    def remote(self) -> bool:
-        return "address" in self.hashes
+    remote: bool = False
+    """It is behind a server."""
 
     @property
     def identity(self) -> str:

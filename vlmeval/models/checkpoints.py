@@ -4,7 +4,7 @@ import hashlib
 import json
 import pickle
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from vlmeval.errors import Unreadable, VlmevalError, first_line, some
-from vlmeval.models.files import refuse_gguf, unchanged
+from vlmeval.models.files import read_optional_config, refuse_gguf, unchanged
 
 Weights = dict[str, torch.Tensor]
 
@@ -80,8 +80,8 @@ def read_checkpoint(path: Path) -> Saved:
 def refuse_quantized(weights: Weights, source: str) -> None:
     """Cast to floats, such a matrix would load without its scales, and score noise."""
     for name, tensor in weights.items():
-        is_whole = not tensor.is_floating_point() or tensor.element_size() == 1
-        if is_whole and tensor.ndim > 1 and "weight" in name:
+        is_integer_or_fp8 = not tensor.is_floating_point() or tensor.element_size() == 1
+        if is_integer_or_fp8 and tensor.ndim > 1 and "weight" in name:
             raise quantized(source, str(tensor.dtype).removeprefix("torch."))
 
 
@@ -120,6 +120,19 @@ def hash_tensors(weights: Mapping[str, torch.Tensor]) -> str:
         flat = tensor.detach().cpu().contiguous().reshape(-1)
         digest.update(flat.view(torch.uint8).numpy().data)  # As bytes, because numpy has no bfloat16.
     return digest.hexdigest()[:16]
+
+
+def check_tensors(
+    weights: Weights, shapes: Mapping[str, tuple[int, ...]], owner: str, name_in_file: Callable[[str], str] = str
+) -> None:
+    """Refuse a tensor that is missing, unknown or misshapen: the model would not be the one that was trained."""
+    if missing := [name_in_file(name) for name in shapes if name not in weights]:
+        raise UnfitTensors(f"{owner} lacks {some(missing)}. Save it again from the whole model.")
+    if unknown := [name_in_file(name) for name in weights if name not in shapes]:
+        raise UnfitTensors(f"{owner} has {some(unknown)}, for which the stock architecture has no place.")
+    for name, shape in shapes.items():
+        if (found := tuple(weights[name].shape)) != shape:
+            raise UnfitTensors(f"{owner} does not fit: {name_in_file(name)} has shape {found}, not {tuple(shape)}.")
 
 
 def count_numbered(weights: Weights, pattern: str) -> int:
@@ -178,12 +191,7 @@ def config_beside(path: Path, weights: Weights) -> dict[str, Any]:
     widths = [tensor.shape[1] for name, tensor in weights.items() if tensor.ndim == 2 and re.search("emb|wte", name)]
     depth = len({found[1] for name in weights if (found := _LANGUAGE_LAYER.match(name))})
     for name in (f"{path.stem}.json", f"{path.stem}_config.json", f"{path.stem}.config.json", "config.json"):
-        try:
-            config = json.loads(path.with_name(name).read_bytes())
-        except (OSError, ValueError):
-            continue
-        if not isinstance(config, dict):
-            continue
+        config = read_optional_config(path.with_name(name))
         is_as_wide = any(config.get(key) in widths for key in ("hidden_size", "dim", "d_model", "n_embd"))
         is_as_deep = all(config.get(key, depth) == depth for key in ("num_hidden_layers", "n_layers"))
         if is_as_wide and (is_as_deep or not depth or name != "config.json"):

@@ -11,7 +11,7 @@ from typing import Any
 
 from vlmeval.records import content_hash
 
-_NO_MEANING = ("ctx", "kind", "type_comment", "type_ignores")
+_IGNORED_FIELDS = ("ctx", "kind", "type_comment", "type_ignores")
 _LIBRARIES = ("torch", "transformers", "peft", "accelerate", "builtins", "typing", "abc")
 
 
@@ -30,24 +30,24 @@ def fingerprint(source: bytes | str) -> str:
 
 
 def hash_tree(node: ast.AST) -> str:
-    return content_hash(_plain(node), 16)
+    return content_hash(_as_lists(node), 16)
 
 
-def _plain(node: Any) -> Any:
+def _as_lists(node: Any) -> Any:
     """A syntax tree as lists. Empty fields are left out, since each version of Python adds some."""
     if isinstance(node, list):
-        return [_plain(child) for child in node if not _says_nothing(child)]
+        return [_as_lists(child) for child in node if not _is_docstring(child)]
     if isinstance(node, ast.Constant):
         return ascii(node.value)
     if isinstance(node, ast.JoinedStr):  # Python 3.12 puts empty strings between some of an f-string's parts.
-        return ["JoinedStr", [_plain(part) for part in node.values if getattr(part, "value", None) != ""]]
+        return ["JoinedStr", [_as_lists(part) for part in node.values if getattr(part, "value", None) != ""]]
     if not isinstance(node, ast.AST):
         return node
-    fields = {name: _plain(value) for name, value in ast.iter_fields(node) if name not in _NO_MEANING}
+    fields = {name: _as_lists(value) for name, value in ast.iter_fields(node) if name not in _IGNORED_FIELDS}
     return [type(node).__name__, sorted((name, value) for name, value in fields.items() if value not in (None, []))]
 
 
-def _says_nothing(node: Any) -> bool:
+def _is_docstring(node: Any) -> bool:
     """A docstring, or a string that serves as a comment."""
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 

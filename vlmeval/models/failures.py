@@ -17,7 +17,7 @@ def explain(error: BaseException) -> str:
     """What follows "cannot be loaded:", with its full stop."""
     packages = _missing_packages(error)
     if not packages:
-        return _opening(error)
+        return _first_sentence(error)
     command = f"pip install {' '.join(packages)}"
     needs = f"it needs {' and '.join(packages)}, which this environment lacks."
     if all(package in _IN_VISION_EXTRA for package in packages):
@@ -35,7 +35,7 @@ def _missing_packages(error: BaseException | None) -> list[str]:
     return []
 
 
-def _opening(error: BaseException) -> str:
+def _first_sentence(error: BaseException) -> str:
     """The message up to the first line that ends a sentence. transformers wraps its lines in mid-sentence."""
     kept = []
     for line in str(error).strip().splitlines():

@@ -124,6 +124,15 @@ def read_config(file: Path) -> dict[str, Any]:
         raise VlmevalError(f"{file} is not valid JSON: {error}.") from error
 
 
+def read_optional_config(file: Path) -> dict[str, Any]:
+    """Empty if the file is absent or holds no JSON object."""
+    try:
+        config = json.loads(file.read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return config if isinstance(config, dict) else {}
+
+
 @contextlib.contextmanager
 def unchanged(files: Iterable[Path]) -> Iterator[None]:
     """Refuse files that are written while the block reads them, as a trainer's are. Their hash would be another's."""

@@ -94,6 +94,20 @@ def one_device(device: str | None) -> str:
     return choose_device(None if device == SPLIT else device)
 
 
+def empty_causal_lm(family: str, **settings: Any) -> Any:
+    """A stock model such as "Llama", whose weights are yet to be loaded with `assign=True`."""
+    import transformers
+
+    config = getattr(transformers, f"{family}Config")(**settings)
+    with torch.device("meta"):  # Spares the time of drawing random weights, and leaves none behind.
+        network = getattr(transformers, f"{family}ForCausalLM")(config)
+    # The rotary buffers are in no state dict, so loading would leave them on the meta device.
+    owners = [module for module in network.modules() if hasattr(module, "rotary_emb")]
+    for module in owners:
+        module.rotary_emb = type(module.rotary_emb)(config=config)
+    return network
+
+
 def stop_ids(tokenizer: Any, named: int | list[int] | None) -> frozenset[int]:
     """`named` is a generation config's end token or tokens. MiniMind's Qwen3 export has only the tokenizer's."""
     ends = [tokenizer.eos_token_id, *(named if isinstance(named, list) else [named])]

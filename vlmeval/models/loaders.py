@@ -10,9 +10,9 @@ from typing import Any
 import torch
 
 from vlmeval.errors import VlmevalError, some
-from vlmeval.models import adapters, nanovlm, stock, stock_guard
+from vlmeval.models import adapters, stock, stock_guard
 from vlmeval.models.clone.finding import clone_around, clone_at
-from vlmeval.models.clone.networks import is_published, whole_models
+from vlmeval.models.clone.networks import is_published, unpublished, whole_models
 from vlmeval.models.clone.source import Clone
 from vlmeval.models.custom_code import loader as custom
 from vlmeval.models.custom_code.auto import load_auto
@@ -21,6 +21,8 @@ from vlmeval.models.custom_code.importing import find_class
 from vlmeval.models.files import RAW_SUFFIXES, locate, read_config, refuse_gguf, weight_files, weights_in
 from vlmeval.models.loaded import LoadedModel
 from vlmeval.models.minimind import loader as minimind
+from vlmeval.models.nanovlm import loader as nanovlm
+from vlmeval.models.nanovlm.config import is_nanovlm
 from vlmeval.options import AUTO, STOCK, LoadOptions, refuse_idle
 from vlmeval.options.scopes import Case
 from vlmeval.remedies import NeedsOptions, Remedy
@@ -54,7 +56,7 @@ def load_path(path: Path, source: str, options: LoadOptions, lifetime: contextli
         return load_auto(checkpoint(), options, lifetime)
     if options.model_class not in (None, STOCK):
         saved = checkpoint()
-        return custom.load_class(saved, *find_class(str(options.model_class), saved.homes), options, lifetime)
+        return custom.load_class(saved, *find_class(str(options.model_class), saved.roots), options, lifetime)
     if exported := _trusted_class(path, config, options):
         try:
             return custom.load_class(checkpoint(), *exported, options, lifetime)
@@ -66,7 +68,7 @@ def load_path(path: Path, source: str, options: LoadOptions, lifetime: contextli
         saved = checkpoint()
         return minimind.load(saved, stock_guard.as_stock(saved, options))
     refuse_idle(options, Case.CONFIG_JSON)
-    if nanovlm.is_nanovlm(config):
+    if is_nanovlm(config):
         stock_guard.refuse_changed_nanovlm(clone, options)
         return nanovlm.load_folder(path, config, name, source, options)
     model = stock.load_folder(path, name, source, options)
@@ -79,8 +81,9 @@ def _clone_of(path: Path, source: str, options: LoadOptions) -> Clone | None:
     """Around the model. If it was saved elsewhere, then around its tokenizer, or the MiniMind that we are run in."""
     if clone := clone_around(path.parent if path.is_file() else path):
         # An export's copy of the stock code does not show what its trainers passed.
-        is_copy = (clone.root / "config.json").is_file() and all(is_published(clone, m) for m in whole_models(clone))
-        return (is_copy and not clone.unreadable and clone_around(clone.root / "..")) or clone
+        is_copy = (clone.root / "config.json").is_file() and not unpublished(clone, whole_models(clone))
+        outer = clone_around(clone.root / "..") if is_copy and not clone.unreadable else None
+        return outer or clone
     named = isinstance(options.tokenizer, str | Path) and Path(options.tokenizer).is_dir()
     if named and (clone := clone_at(Path(options.tokenizer).parent)):
         return clone
@@ -166,7 +169,7 @@ def _with_its_base(folder: Path, source: str, options: LoadOptions, lifetime: co
     if not base:
         raise VlmevalError(f"The adapter in {source} does not say what its base model is. {remedy}")
     # Its path is relative to where training ran, which is usually above the adapter.
-    nearby = [home / base for home in (Path(), *folder.absolute().parents) if (home / base).exists()]
+    nearby = [above / base for above in (Path(), *folder.absolute().parents) if (above / base).exists()]
     try:
         path = nearby[0] if nearby else locate(base, "base model", code=options.trust_remote_code)
     except VlmevalError as error:

@@ -23,11 +23,10 @@ def scale_of(
     """`ranks` are those of its tensors, and `stored` the settings that were saved with them."""
     if "scale" in stored:
         return float(stored["scale"])
-    code = networks.lora_code(clone) if clone else []
-    changed = [each for each in code if clone and not networks.is_published(clone, each)]
-    if clone and not from_peft and (odd := [each for each in changed if not _is_plain(each.node)]):
+    changed = networks.unpublished(clone, networks.lora_code(clone)) if clone else []
+    if clone and not from_peft and (odd := [each for each in changed if not _only_scales(each.node)]):
         raise VlmevalError(
-            f"{odd[0].name} in {clone.root / odd[0].file} does more than scale B·A by alpha / rank. If it only "
+            f"{clone.describe(odd[0])} does more than scale B·A by alpha / rank. If it only "
             "multiplies B·A by some number, give that with --lora-scale X. Otherwise it cannot be merged: put it on "
             "the model in Python, and give that to vlmeval.evaluate()."
         )
@@ -43,7 +42,7 @@ def scale_of(
     if from_peft:
         cause = f"{source} holds a LoRA that peft trained"
     elif clone and changed:
-        cause = f"{changed[0].name} in {clone.root / changed[0].file} differs from MiniMind's LoRA"
+        cause = f"{clone.describe(changed[0])} differs from MiniMind's LoRA"
     else:
         return 1.0
     scopes = [trainer.scope for trainer in trainers_of(clone, "lora")] if clone else []
@@ -62,7 +61,7 @@ def scale_of(
     )
 
 
-def _is_plain(code: ast.AST) -> bool:
+def _only_scales(code: ast.AST) -> bool:
     """It has no activation, and no root, power or constant in its scale or its forward pass."""
     forwards = [node for node in ast.walk(code) if isinstance(node, ast.FunctionDef) and "forward" in node.name]
     scales = [node for node in ast.walk(code) if targets_of(node) and re.search("scal|alpha", ast.unparse(node))]

@@ -31,9 +31,9 @@ def open_model(model: Any, options: ModelOptions, key_variable: str = MODEL_KEY)
     path = path_of(model, options)
 
     from vlmeval.models import loaders
-    from vlmeval.models.local.backend import LocalBackend, undisturbed
+    from vlmeval.models.local.backend import LocalBackend, preserving_state
 
-    with _quiet(), undisturbed(None if path else model), contextlib.ExitStack() as lifetime:
+    with _quiet(), preserving_state(None if path else model), contextlib.ExitStack() as lifetime:
         loaded = loaders.load_path(path, str(model), options, lifetime) if path else loaders.load_live(model, options)
         yield LocalBackend(loaded, options)
 

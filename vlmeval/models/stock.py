@@ -209,6 +209,7 @@ def _assemble(
     if borrowed and (sources or _has_switches(network)):
         hashes = hashes | {"output": CustomForward(network, context=0).output_hash()}
     minimind = is_minimind(tokenizer)
+    generation = None if "qwen3" in network.config.model_type else MINIMIND_2
     info = ModelInfo(
         name=name,
         source=source,
@@ -226,9 +227,7 @@ def _assemble(
             **detected,
         },
         assumed={"stage": stage},
-        window=row_length(tokenizer, None if "qwen3" in network.config.model_type else MINIMIND_2)
-        if minimind
-        else None,
+        window=row_length(tokenizer, generation) if minimind else None,
     )
     stop_ids = loaded.stop_ids(tokenizer, getattr(network.generation_config, "eos_token_id", None))
     model = LoadedModel(network, tokenizer, info, stop_ids, processor, borrowed=borrowed, minimind=minimind)

@@ -3,19 +3,20 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import PurePosixPath
 from typing import Any
 
 from vlmeval.errors import VlmevalError, some, suggestion
 from vlmeval.models import adapters
 from vlmeval.models.checkpoints import refuse_quantized
 from vlmeval.models.clone import networks, trainer_flags
-from vlmeval.models.clone.config_calls import makings_of
+from vlmeval.models.clone.config_calls import config_calls_of, values_of
 from vlmeval.models.clone.source import Clone, Definition
 from vlmeval.models.custom_code import candidates, configs
 from vlmeval.models.custom_code.encoders import which_encoder
 from vlmeval.models.minimind import language, vision
-from vlmeval.models.minimind.layout import CONFIG_NAMES
-from vlmeval.models.minimind.loader import OTHER_EXPORT, Checkpoint, stock_layout
+from vlmeval.models.minimind.layout import CONFIG_NAMES, under_config_names
+from vlmeval.models.minimind.loader import Checkpoint, stock_layout
 from vlmeval.options import AUTO, STOCK, LoadOptions
 from vlmeval.remedies import NeedsOptions, Remedy
 
@@ -35,7 +36,7 @@ _OF_TRANSFORMERS_4 = (
 
 
 def as_stock(checkpoint: Checkpoint, options: LoadOptions) -> LoadOptions:
-    """The options, with `--model-config` as `--assume`."""
+    """Refuse what may not be a stock model. Else give the options to load it with: `--model-config` as `--assume`."""
     refuse_quantized(checkpoint.weights, checkpoint.source)
     if options.model_class != STOCK:
         _refuse_changed_code(checkpoint, options)
@@ -43,7 +44,7 @@ def as_stock(checkpoint: Checkpoint, options: LoadOptions) -> LoadOptions:
     if options.model_class != STOCK and stock_layout(checkpoint):
         _refuse_other_encoder(checkpoint, options)
         kept = _trainers_values(checkpoint.without_defaults(), options)
-        if checkpoint.format != OTHER_EXPORT:
+        if not checkpoint.generic_export:
             _refuse_foreign_settings(checkpoint, kept)
         options = replace(options, assume={**_assumptions(kept), **options.assume})
     return options
@@ -53,76 +54,79 @@ def _refuse_changed_code(checkpoint: Checkpoint, options: LoadOptions) -> None:
     clone = checkpoint.clone
     if clone is None:
         return
-    models = candidates.models_for(checkpoint, clone)
-    changed = [model for model in models if not networks.is_published(clone, model)]
+    changed = networks.unpublished(clone, candidates.models_for(checkpoint, clone))
     patches = candidates.patches(checkpoint)
-    imported = (
-        {file for each in networks.trainer_files(clone) for file in clone.imports(each)} if clone.unreadable else ()
-    )
-    unreadable = [file for file in clone.unreadable if file in imported or file.stem.lower().startswith("model")]
+    unreadable = _unreadable_model_files(clone)
     if not (changed or patches or unreadable):
         return
 
     causes = [f"{clone.root / file} cannot be read as Python." for file in unreadable]
     if changed:
-        named = some((f"{model.name} in {clone.root / model.file}" for model in changed), 3)
-        causes.append(f"{named} differs from every version of MiniMind's code.")
+        causes.append(f"{some(map(clone.describe, changed), 3)} differs from every version of MiniMind's code.")
     constructed = candidates.constructed(checkpoint, clone)
     if patches:
         causes.append(candidates.patched(patches))
     if not patches and set(constructed) & set(changed):
-        doubt, remedies = _running(checkpoint, clone, constructed, AUTO, options)
-        causes.append(doubt)
+        question, remedies = _remedies_to_run(checkpoint, clone, constructed, AUTO, options)
+        causes.append(question)
     else:  # No trainer makes the changed class now, or one does more than make it.
-        named_each = (
-            _running(checkpoint, clone, [one], candidates.option_for(clone, one), options) for one in changed[:3]
-        )
-        remedies = [remedy for _, found in named_each for remedy in found]
-        remedies = [Remedy(candidates.UNPATCHED if patches else remedy.when, remedy.options) for remedy in remedies]
+        remedies = []
+        for model in changed[:3]:
+            remedies += _remedies_to_run(checkpoint, clone, [model], candidates.option_for(clone, model), options)[1]
+        if patches:
+            remedies = [Remedy(candidates.UNPATCHED, remedy.options) for remedy in remedies]
     if stock_layout(checkpoint):
         causes.insert(0, f"{checkpoint.source} may not be a stock model, and its tensors do not say.")
         remedies.append(_IS_STOCK)
     try:
         checkpoint.without_adapter(options)
-    except NeedsOptions as scale:  # Or else each command would be refused in its turn.
+    except NeedsOptions as scale:  # Ask for the LoRA's scale now, or each suggested command would be refused for it.
         causes.append(scale.cause)
         for more in scale.remedies:
             remedies = [Remedy(remedy.when, {**remedy.options, **more.options}) for remedy in remedies]
     raise NeedsOptions(" ".join(filter(None, causes)), remedies)
 
 
+def _unreadable_model_files(clone: Clone) -> list[PurePosixPath]:
+    if not clone.unreadable:
+        return []
+    imported = {file for trainer in networks.trainer_files(clone) for file in clone.imports(trainer)}
+    return [file for file in clone.unreadable if file in imported or file.stem.lower().startswith("model")]
+
+
 def refuse_changed_nanovlm(clone: Clone | None, options: LoadOptions) -> None:
     if clone is None or options.model_class == STOCK:
         return
-    changed = [model for model in networks.whole_models(clone) if not networks.is_published(clone, model)]
-    if changed:
+    if changed := networks.unpublished(clone, networks.whole_models(clone)):
         raise NeedsOptions(
-            f"{changed[0].name} in {clone.root / changed[0].file} differs from every version of nanoVLM's code, and "
+            f"{clone.describe(changed[0])} differs from every version of nanoVLM's code, and "
             "changed nanoVLM code cannot be run here. Serve such a model, and name the server's URL.",
             [_IS_STOCK],
         )
 
 
-def _running(
+def _remedies_to_run(
     checkpoint: Checkpoint, clone: Clone, models: list[Definition], model_class: str, options: LoadOptions
 ) -> tuple[str, list[Remedy]]:
-    """What is in doubt about the config of these classes, and the commands that run them."""
-    makings = [making for model in models for making in candidates.makings(checkpoint, clone, model)]
+    """What the user must still say about the config of these classes, if anything, and the commands that run them."""
+    calls = [call for model in models for call in candidates.config_calls(checkpoint, clone, model)]
     checkpoint = candidates.as_trained(checkpoint)
     weights = adapters.base_of(checkpoint.weights)
     shown = configs.shown_by(weights)
     settled = {*checkpoint.config, *checkpoint.arguments, *options.model_config, *shown}
-    keys = trainer_flags.open_keys(makings, settled, configs.has_experts(weights))
+    keys = trainer_flags.undetermined_keys(calls, settled, configs.has_experts(weights))
     # One with no default to print may yet show in the tensors, which only running the class can tell.
-    keys = [key for key in keys if all(one.values[key].default is not ... for one in makings if key in one.values)]
-    running: dict[str, Any] = {"model_class": model_class, "model_config": dict(options.model_config)}
+    keys = [key for key in keys if all(value.default is not ... for value in values_of(key, calls))]
+    run_options: dict[str, Any] = {"model_class": model_class, "model_config": dict(options.model_config)}
     if options.assume or options.processor:  # They describe the stock architecture.
-        running |= {"assume": {key: options.assume[key] for key in options.assume.keys() & {"tokenizer"}}}
-        running |= {"processor": {}}
+        run_options |= {"assume": {key: options.assume[key] for key in options.assume.keys() & {"tokenizer"}}}
+        run_options |= {"processor": {}}
     code = "the clone's code" if model_class == AUTO else models[0].name
     when = f"To run {code}, if that trained it"
-    doubt = trainer_flags.doubt(makings, keys, not (checkpoint.config or options.model_config))
-    return doubt, trainer_flags.remedies(makings, keys, shown, running, when) if doubt else [Remedy(when, running)]
+    question = trainer_flags.question(calls, keys, not (checkpoint.config or options.model_config))
+    if not question:
+        return "", [Remedy(when, run_options)]
+    return question, trainer_flags.remedies(calls, keys, shown, run_options, when)
 
 
 def _assumptions(model_config: Mapping[str, Any]) -> dict[str, Any]:
@@ -137,31 +141,30 @@ def _assumptions(model_config: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _trainers_values(checkpoint: Checkpoint, options: LoadOptions) -> dict[str, Any]:
-    """Stock code can still be given another RoPE base or activation. Even a literal may be newer than a baseline.
+    """The unusual values that a trainer gave stock code, such as another RoPE base, if the checkpoint stores them.
 
-    So only values from flags that the checkpoint has kept are returned. Others are refused.
+    Other unusual values are refused. Even a literal may have been written after this checkpoint was trained.
     """
     layout = stock_layout(checkpoint)
     if not (checkpoint.clone and layout):
         return {}
     models = candidates.constructed(checkpoint, checkpoint.clone)
-    makings = [making for model in models for making in makings_of(model, checkpoint.trainers)]
-    if beyond := [key for key in _BEYOND_STOCK if any(key in making.values for making in makings)]:
-        doubt, remedies = _running(checkpoint, checkpoint.clone, models, AUTO, options)
-        raise NeedsOptions(f"The trainer sets {some(beyond)}. {doubt}".strip(), [*remedies, _IS_STOCK])
+    calls = [call for model in models for call in config_calls_of(model, checkpoint.trainers)]
+    if beyond := [key for key in _BEYOND_STOCK if any(key in call.values for call in calls)]:
+        question, remedies = _remedies_to_run(checkpoint, checkpoint.clone, models, AUTO, options)
+        raise NeedsOptions(f"The trainer sets {some(beyond)}. {question}".strip(), [*remedies, _IS_STOCK])
 
-    said = options.assume.keys() - {"context", "tokenizer"}
-    usual = {name: value for key, value in layout.assumed.items() if key not in said for name in CONFIG_NAMES[key]}
-    literals = {key: value for key, value in trainer_flags.literals(makings).items() if not networks.is_inert(key)}
+    assumed_by_user = options.assume.keys() - {"context", "tokenizer"}
+    usual = under_config_names({key: value for key, value in layout.assumed.items() if key not in assumed_by_user})
+    literals = {key: value for key, value in trainer_flags.literals(calls).items() if not networks.is_inert(key)}
     unusual = [key for key in literals if usual.get(key, literals[key]) != literals[key]]
-    kept = {key: literals[key] for key in unusual if all(making.values[key].stored for making in makings)}
+    kept = {key: literals[key] for key in unusual if all(call.values[key].stored for call in calls)}
     unusual = [key for key in unusual if key not in kept]
-    keys = [key for key in trainer_flags.open_keys(makings, (), bool(layout.experts)) if key in usual] + unusual
-    if doubt := trainer_flags.doubt(
-        makings, keys, not (said or (checkpoint.config and not checkpoint.borrowed_config))
-    ):
-        remedies = trainer_flags.remedies(makings, keys, {}, {"model_config": dict(options.model_config)})
-        raise NeedsOptions(doubt, [*remedies, _IS_STOCK] if unusual or not keys else remedies)
+    keys = [key for key in trainer_flags.undetermined_keys(calls, (), bool(layout.experts)) if key in usual] + unusual
+    is_described = assumed_by_user or (checkpoint.config and not checkpoint.borrowed_config)
+    if question := trainer_flags.question(calls, keys, unlisted=not is_described):
+        remedies = trainer_flags.remedies(calls, keys, {}, {"model_config": dict(options.model_config)})
+        raise NeedsOptions(question, [*remedies, _IS_STOCK] if unusual or not keys else remedies)
     return kept
 
 

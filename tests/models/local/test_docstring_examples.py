@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from vlmeval.models.local.attention import Memory
+from vlmeval.models.local.attention import KvCache
 from vlmeval.models.local.prefix_tree import PrefixTreePath
 from vlmeval.models.local.reference import ReferencePath
 from vlmeval.models.local.token_tree import grow
@@ -54,7 +54,7 @@ def test_the_tree():
 
 
 def test_the_memory():
-    memory = Memory()
+    memory = KvCache()
 
     def write(text, start):
         keys = torch.tensor(ids(text)).view(1, -1, 1)

@@ -324,7 +324,7 @@ def test_the_identity_is_what_changes_answers(tmp_path):
         ({"vlm_extra_tokens": IMAGE | TILES | {"boi_token": "<b>"}}, "boi_token"),
         ({"lm_n_blocks": 1}, "has decoder.blocks.1"),
         ({"vit_n_blocks": 3}, "lacks vision_encoder.blocks.2"),
-        ({"lm_inter_dim": 8}, r"has the shape \[24, 32\]"),
+        ({"lm_inter_dim": 8}, r"has shape \(24, 32\)"),
         ({"lm_tie_weights": False}, "lacks decoder.token_embedding"),
         ({"lm_tokenizer": "/no/such/folder"}, "--tokenizer"),
     ],

@@ -32,11 +32,11 @@ _INERT = re.compile(
     r"|(use_)?flash(_attn|_attention)?|use_cache|.*checkpointing|initializer_range|init_std|device|dtype"
     r"|(bos|eos|pad)_token_id"
 )
-_SHOWN = ("hidden_size", "num_hidden_layers", "intermediate_size", "vocab_size", "use_moe", "num_experts", "rank")
+_SIZES = ("hidden_size", "num_hidden_layers", "intermediate_size", "vocab_size", "use_moe", "num_experts", "rank")
 _CALLED_FROM_OUTSIDE = re.compile(
     r"_.*|forward|train|eval|to|(load_)?state_dict|([gs]et|tie)_.*|post_init|image2tensor"
 )
-_SPEAKS = re.compile(r"print|Logger|(logg(er|ing)|warnings)\.\w+")
+_LOGGING_CALL = re.compile(r"print|Logger|(logg(er|ing)|warnings)\.\w+")
 
 
 @functools.cache
@@ -48,11 +48,15 @@ def is_published(clone: Clone, definition: Definition) -> bool:
     return fingerprint(clone, definition) in published()
 
 
+def unpublished(clone: Clone, definitions: Iterable[Definition]) -> list[Definition]:
+    return [each for each in definitions if not is_published(clone, each)]
+
+
 def fingerprint(clone: Clone, start: Definition) -> str:
     """Of a definition and all that it uses, in whichever files. What cannot change a forward pass is left out."""
 
     def uses(definition: Definition) -> Iterator[Definition]:
-        yield from clone.uses(Definition(definition.file, _essence(definition.node)))
+        yield from clone.uses(Definition(definition.file, _stripped(definition.node)))
         yield from filter(is_config, clone.uses(definition))  # An annotation may be all that names its config.
         # A call or a loop at the top of the file may replace a part.
         steps = (each for each in clone.definitions(definition.file) if isinstance(each.node, ast.Expr | ast.For))
@@ -60,10 +64,10 @@ def fingerprint(clone: Clone, start: Definition) -> str:
 
     parts = set()
     for definition in clone.reach(start, uses):
-        essence = _essence(definition.node)
-        parts.add(code.hash_tree(essence))
-        for name in names_in(essence):  # `RMSNorm` may now be torch's. Where a library keeps a name does not count.
-            origins = (each.split(".") for each in clone.resolve(definition.file, name) if isinstance(each, str))
+        stripped = _stripped(definition.node)
+        parts.add(code.hash_tree(stripped))
+        for name in names_in(stripped):  # `RMSNorm` may now be torch's. Where a library keeps a name does not count.
+            origins = (each.split(".") for each in clone.library_names(definition.file, name))
             parts |= {f"{name} {origin[0]} {origin[-1]}" for origin in origins}
     return content_hash(sorted(parts), 16)
 
@@ -75,6 +79,7 @@ def whole_models(clone: Clone) -> list[Definition]:
     defined = [each for file in files for each in clone.definitions(file)]
     used = [each for file in trainer_files(clone) for each in training_code(clone, file)]
     found = [each for each in dict.fromkeys([*defined, *used]) if is_whole_model(clone, each)]
+    # A backbone that another model holds is not a whole one, unless it has an output head of its own.
     parts = {part for model in found for part in set(clone.uses(model)) - {model, *_bases(clone, model)}}
     return [each for each in found if each not in parts or any(map(_HAS_HEAD.search, words_of([each])))]
 
@@ -90,16 +95,18 @@ def sees(clone: Clone, model: Definition) -> bool:
 
 
 def is_network(clone: Clone, definition: Definition) -> bool:
-    lineage = clone.reach(definition, functools.partial(_bases, clone))
-    named = [(each.file, dotted(base)) for each in lineage for base in getattr(each.node, "bases", ())]
+    """Whether it is a class that derives from a torch module."""
+    ancestors = clone.reach(definition, functools.partial(_bases, clone))
+    named = [(each.file, dotted(base)) for each in ancestors for base in getattr(each.node, "bases", ())]
+    # A base that cannot be traced, as after a star import, is taken for torch's.
     origins = (origin for file, name in named for origin in clone.resolve(file, name) or [f"torch.{name}"])
     return any(isinstance(origin, str) and _NETWORK_BASE.fullmatch(origin) for origin in origins)
 
 
 def builds_on_library(clone: Clone, model: Definition) -> bool:
     """Whether it builds on an architecture of transformers, whose settings and defaults are not in the clone."""
-    names = ((part.file, name) for part in clone.reach(model) for name in names_in(_essence(part.node)))
-    origins = (origin for file, name in names for origin in clone.resolve(file, name) if isinstance(origin, str))
+    names = ((part.file, name) for part in clone.reach(model) for name in names_in(_stripped(part.node)))
+    origins = (origin for file, name in names for origin in clone.library_names(file, name))
     return any(map(_LIBRARY_MODEL.fullmatch, origins))
 
 
@@ -159,12 +166,12 @@ def _words(node: ast.AST) -> set[str]:
 
 
 @functools.lru_cache(maxsize=4096)
-def _essence(node: ast.AST) -> ast.AST:
-    essence: ast.AST = _Harmless().generic_visit(copy.deepcopy(node))
-    return essence
+def _stripped(node: ast.AST) -> ast.AST:
+    stripped: ast.AST = _Stripper().generic_visit(copy.deepcopy(node))
+    return stripped
 
 
-class _Harmless(ast.NodeTransformer):
+class _Stripper(ast.NodeTransformer):
     """Takes out type hints, messages, assertions, methods that nothing calls, and defaults that are never used."""
 
     def visit_arg(self, node: ast.arg) -> ast.AST:
@@ -177,8 +184,8 @@ class _Harmless(ast.NodeTransformer):
         return None
 
     def visit_Expr(self, node: ast.Expr) -> ast.AST | None:
-        speaks = isinstance(node.value, ast.Call) and _SPEAKS.fullmatch(dotted(node.value.func))
-        return None if speaks else node
+        logs = isinstance(node.value, ast.Call) and _LOGGING_CALL.fullmatch(dotted(node.value.func))
+        return None if logs else node
 
     def visit_If(self, node: ast.If) -> ast.AST | None:
         self.generic_visit(node)
@@ -209,9 +216,11 @@ def _is_outside_forward(node: ast.AST) -> bool:
 
 
 def _is_unused(node: ast.AST, used: set[str]) -> bool:
-    is_idle = isinstance(node, ast.FunctionDef) and not (node.name in used or _CALLED_FROM_OUTSIDE.fullmatch(node.name))
-    return is_idle or _is_outside_forward(node)
+    if not isinstance(node, ast.FunctionDef):
+        return False
+    is_called = node.name in used or _CALLED_FROM_OUTSIDE.fullmatch(node.name)
+    return not is_called or _is_outside_forward(node)
 
 
 def _needs_no_default(name: object) -> bool:
-    return isinstance(name, str) and (name in _SHOWN or is_inert(name))
+    return isinstance(name, str) and (name in _SIZES or is_inert(name))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from vlmeval.models import code
 from vlmeval.models.clone import networks
-from vlmeval.models.clone.source import Definition, dotted, names_in, targets_of
+from vlmeval.models.clone.source import Definition, callee_of, dotted, names_in, targets_of
 from vlmeval.models.clone.trainers import Trainer
 
 _NO_PART = ("weight", "bias", "config", "training", "aux_loss", "generate")
@@ -71,6 +71,8 @@ def _handles(trainer: Trainer, own: list[Definition]) -> _Handles:
 
 
 def _is_patch(trainer: Trainer, node: ast.AST, handles: _Handles) -> bool:
+    """Whether a call or an assignment changes the model, as `layer.mlp = Other()` and `model.set_window(8)` do."""
+
     def may_be_the_model(owner: str) -> bool:
         is_other = owner in ("self", "args") or trainer.holds_config(owner)
         return not is_other and not re.search(r"(?i)^(self\.)?(ema|stats?|log|state|meter|metrics?)(_\w+)?$", owner)
@@ -81,9 +83,8 @@ def _is_patch(trainer: Trainer, node: ast.AST, handles: _Handles) -> bool:
             return name != "setattr" or may_be_the_model(dotted(node.args[0]) if node.args else "")
         passes_a_setting = name.endswith("model") and any(each.arg in handles.arguments for each in node.keywords)
         return passes_a_setting or name.rpartition(".")[2] in handles.setters
-    made_by = dotted(getattr(getattr(node, "value", None), "func", node))
     changed = [dotted(target).rpartition(".") for target in targets_of(node) if not isinstance(target, ast.Name)]
     is_part = any(
         name in handles.parts and (owner or name == "ACT2FN") and may_be_the_model(owner) for owner, _, name in changed
     )
-    return bool(is_part) and not _SAME_MODEL.fullmatch(made_by)
+    return is_part and not _SAME_MODEL.fullmatch(callee_of(node))

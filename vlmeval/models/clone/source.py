@@ -5,8 +5,11 @@ import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from typing import TypeVar
 
 from vlmeval.models import code
+
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -57,12 +60,23 @@ class Clone:
     def place(self, file: PurePosixPath, node: ast.AST) -> str:
         return f"{self.root / file}:{getattr(node, 'lineno', 1)}"
 
+    def describe(self, definition: Definition) -> str:
+        return f"{definition.name} in {self.root / definition.file}"
+
     def lookup(self, file: PurePosixPath, expression: ast.AST) -> list[Definition]:
         """What a name such as `mm.Attention` stands for in the clone."""
-        return [found for found in self.resolve(file, dotted(expression)) if isinstance(found, Definition)]
+        return self.defined(file, dotted(expression))
+
+    def defined(self, file: PurePosixPath, name: str) -> list[Definition]:
+        """The clone's definitions of a dotted name."""
+        return [found for found in self.resolve(file, name) if isinstance(found, Definition)]
+
+    def library_names(self, file: PurePosixPath, name: str) -> list[str]:
+        """What a dotted name stands for outside the clone: `torch.nn.Linear` for `nn.Linear`."""
+        return [found for found in self.resolve(file, name) if isinstance(found, str)]
 
     def resolve(self, file: PurePosixPath, name: str, seen: frozenset[object] = frozenset()) -> list[Definition | str]:
-        """The clone's definitions of a dotted name, or its full name in a library."""
+        """The clone's definitions of a dotted name, or its full name in a library. `seen` ends circular imports."""
         if not name or (file, name) in seen or name.count(".") > 12:
             return []
         module = self._module(file)
@@ -79,29 +93,25 @@ class Clone:
 
     def imports(self, start: PurePosixPath) -> list[PurePosixPath]:
         """The clone's files that importing this one runs."""
-        reached = [start]
-        for file in reached:  # It grows meanwhile.
+
+        def imported_by(file: PurePosixPath) -> list[PurePosixPath]:
             named = [found[0] for name in self._module(file).modules if (found := self._locate(file, name))]
             packages = [folder / "__init__.py" for each in named for folder in each.parents]
-            reached += [
-                each for each in dict.fromkeys([*named, *packages]) if each in self.sources and each not in reached
-            ]
-        return reached[1:]
+            return [each for each in (*named, *packages) if each in self.sources]
+
+        return _reachable(start, imported_by)[1:]
 
     def uses(self, definition: Definition) -> list[Definition]:
         if definition not in self._uses:
-            found = (each for name in names_in(definition.node) for each in self.resolve(definition.file, name))
-            self._uses[definition] = list(dict.fromkeys(each for each in found if isinstance(each, Definition)))
+            found = (each for name in names_in(definition.node) for each in self.defined(definition.file, name))
+            self._uses[definition] = list(dict.fromkeys(found))
         return self._uses[definition]
 
     def reach(
         self, start: Definition, uses: Callable[[Definition], Iterable[Definition]] | None = None
     ) -> list[Definition]:
         """A definition, what it uses, what those use, and so on."""
-        reached = [start]
-        for definition in reached:  # It grows meanwhile.
-            reached += [each for each in dict.fromkeys((uses or self.uses)(definition)) if each not in reached]
-        return reached
+        return _reachable(start, uses or self.uses)
 
     def _locate(self, importer: PurePosixPath, name: str) -> tuple[PurePosixPath, str] | None:
         """The file that a dotted name lies in, and the rest of the name.
@@ -122,6 +132,14 @@ class Clone:
         if file not in self._modules:
             self._modules[file] = _read(file, self.sources[file])
         return self._modules[file]
+
+
+def _reachable(start: _T, neighbours: Callable[[_T], Iterable[_T]]) -> list[_T]:
+    """A breadth-first search, with `start` first."""
+    reached = [start]
+    for current in reached:  # It grows meanwhile.
+        reached += [each for each in dict.fromkeys(neighbours(current)) if each not in reached]
+    return reached
 
 
 def is_model_file(file: PurePosixPath) -> bool:
@@ -155,6 +173,12 @@ def targets_of(node: ast.AST) -> list[ast.expr]:
         case ast.AugAssign(target=target) | ast.AnnAssign(target=target, value=ast.expr()):
             return [target]
     return []
+
+
+def callee_of(statement: ast.AST) -> str:
+    """`f` for `x = f(...)`. Empty if the statement's value is no call."""
+    value = getattr(statement, "value", None)
+    return dotted(value.func) if isinstance(value, ast.Call) else ""
 
 
 def is_main_block(node: ast.AST) -> bool:

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from vlmeval.models.clone import networks
-from vlmeval.models.clone.source import Clone, Definition, dotted, is_main_block, targets_of
+from vlmeval.models.clone.source import Clone, Definition, callee_of, dotted, is_main_block, targets_of
 from vlmeval.models.clone.values import UNKNOWN, Scope
 
 _STAGE = re.compile(r"(?<![a-z])(?:pretrain|sft|lora|dpo|ppo|grpo|spo|distill|reason|agent)")
@@ -48,21 +48,21 @@ class Trainer:
 
     @functools.cached_property
     def _config_variables(self) -> set[str]:
-        def makes_config(definition: Definition, node: ast.AST) -> bool:
-            called = getattr(getattr(node, "value", None), "func", None)
-            return called is not None and any(map(networks.is_config, self.clone.lookup(definition.file, called)))
-
-        return {dotted(name) for each, node in self.steps for name in targets_of(node) if makes_config(each, node)}
+        variables = set()
+        for definition, node in self.steps:
+            if any(map(networks.is_config, self.clone.defined(definition.file, callee_of(node)))):
+                variables |= {dotted(target) for target in targets_of(node)}
+        return variables
 
     def holds_config(self, variable: str) -> bool:
         return variable in self._config_variables or bool(_CONFIG_VARIABLE.search(variable))
 
     def folders_with(self, file_name: str) -> list[Path]:
-        """Those that it names."""
-        homes = (self.clone.root / self.file.parent, self.clone.root)
+        """The folders that its string literals name, and that hold this file."""
+        roots = (self.clone.root / self.file.parent, self.clone.root)
         texts = (node.value for _, node in self.steps if isinstance(node, ast.Constant))
         paths = [text for text in texts if isinstance(text, str) and text.strip("./")]
-        folders = (Path(os.path.normpath(home / path)) for path in paths for home in homes)
+        folders = (Path(os.path.normpath(root / path)) for path in paths for root in roots)
         return [folder for folder in folders if os.path.isfile(folder / file_name)]
 
 
@@ -71,18 +71,19 @@ def trainers_of(clone: Clone, checkpoint_name: str = "", stored: Mapping[str, An
     files = networks.trainer_files(clone)
     found = [Trainer(clone, networks.training_code(clone, file), stored or {}) for file in files]
     found = [trainer for trainer in found if trainer.models]
+    # Pass over modules that trainers only import, and scripts that save nothing, unless that leaves none.
     helpers = {part.file for trainer in found for part in trainer.code if part.file != trainer.file}
-    found = [trainer for trainer in found if trainer.file not in helpers or _runs(trainer)] or found
+    found = [trainer for trainer in found if trainer.file not in helpers or _has_main_block(trainer)] or found
     found = [trainer for trainer in found if any("save" in word for word in networks.words_of(trainer.code))] or found
 
     # A name that only mentions a stage, as relu_from_pretrain does, may be any trainer's.
     name = checkpoint_name.lower()
-    if not any(name.startswith(mark) for trainer in found for mark in _marks(trainer)):
+    if not any(name.startswith(prefix) for trainer in found for prefix in _prefixes(trainer)):
         return found
     stages = set(_STAGE.findall(name))
-    named = [each for each in found if any(name.startswith(mark) or mark in stages for mark in _marks(each))]
+    named = [each for each in found if any(name.startswith(prefix) or prefix in stages for prefix in _prefixes(each))]
     folders = {trainer.file.parent for trainer in named}
-    return named + [trainer for trainer in found if not _marks(trainer) and trainer.file.parent in folders]
+    return named + [trainer for trainer in found if not _prefixes(trainer) and trainer.file.parent in folders]
 
 
 def trains_on_import(clone: Clone, file: PurePosixPath) -> bool:
@@ -94,11 +95,11 @@ def trains_on_import(clone: Clone, file: PurePosixPath) -> bool:
     return file in networks.trainer_files(clone) and bool(works)
 
 
-def _runs(trainer: Trainer) -> bool:
+def _has_main_block(trainer: Trainer) -> bool:
     return any(map(is_main_block, ast.iter_child_nodes(trainer.code[0].node)))
 
 
-def _marks(trainer: Trainer) -> list[str]:
+def _prefixes(trainer: Trainer) -> list[str]:
     """What the names of its checkpoints hold: its stage, or the name that it saves under."""
     saves_as = trainer.scope.defaults.get("save_weight", UNKNOWN).default
     own = [saves_as.lower()] if isinstance(saves_as, str) else []

@@ -33,6 +33,8 @@ class Value:
     """It is a flag's, as the checkpoint has kept it."""
     assigned: bool = False
     """It is set on the config once that is made, so nothing is worked out from it."""
+    unlisted: str = ""
+    """If set, this stands for any number of settings, which come from that expression."""
 
 
 UNKNOWN = Value(...)
@@ -96,8 +98,9 @@ class Scope:
         return found
 
     def unpacked(self, node: ast.expr) -> dict[str, Value]:
+        """By name, what `**node` passes."""
         name = dotted(node)
-        later = {key: perhaps(self.value(item)) for key, item in self._items.get(name, {}).items()}
+        later = {key: conditional_value(self.value(item)) for key, item in self._items.get(name, {}).items()}
         match self._only_value(name) or node:
             case ast.Dict(keys=keys, values=values) if all(isinstance(key, ast.Constant) for key in keys):
                 return {_literal(key).default: self.value(item) for key, item in zip(keys, values, strict=True)} | later
@@ -105,9 +108,10 @@ class Scope:
                 return self.arguments(call, call) | later
             case ast.Call(func=ast.Name(id="vars")) | ast.Attribute(attr="__dict__") if self.flags:
                 return self.flags | later
-        return {f"**{ast.unparse(node)}": UNKNOWN}
+        return unlisted_from(ast.unparse(node))
 
     def _only_value(self, name: str) -> ast.expr | None:
+        """What a variable is assigned, if that happens in one place alone."""
         match self._assigned.get(name):
             case [ast.Assign(targets=[ast.Name()], value=expression) | ast.AnnAssign(value=expression)]:
                 return expression
@@ -134,7 +138,12 @@ class Scope:
         self.flags.setdefault(name, Value(given.get("default", switch), choices=listed))
 
 
-def perhaps(value: Value) -> Value:
+def unlisted_from(expression: str) -> dict[str, Value]:
+    """In place of settings that cannot be listed, such as a YAML file's. Its key is no setting's name."""
+    return {f"**{expression}": Value(..., unlisted=expression)}
+
+
+def conditional_value(value: Value) -> Value:
     """One that may be passed only under an `if`, as in `if args.window: config.window = args.window`."""
     return replace(value, fixed=False) if value.default else replace(value, default=..., fixed=False, omitted=True)
 

@@ -4,16 +4,17 @@ import contextlib
 import io
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from vlmeval.errors import VlmevalError, first_line, some
+from vlmeval.models.adapters import Adapter
 from vlmeval.models.checkpoints import UnfitTensors, Weights, is_buffer, refuse_quantized
 from vlmeval.models.clone import trainer_flags
-from vlmeval.models.clone.config_calls import ConfigCall
+from vlmeval.models.clone.config_calls import ConfigCall, values_of
 from vlmeval.models.custom_code import configs, encoders
 from vlmeval.models.custom_code.importing import Imported
 from vlmeval.models.minimind.loader import Checkpoint
@@ -26,26 +27,30 @@ _ENCODER = "vision_encoder."
 
 @dataclass(frozen=True)
 class Built:
+    """A network that is ready to run, and how it was made. The defaults are those of a live model."""
+
     network: Any
-    values: dict[str, Any]
-    """The settings that it was given."""
-    encoder_folder: Path | None
-    doubt: NeedsOptions | None
-    """The refusal, if other settings would fit the weights as well."""
+    imported: Imported | None = None
+    values: Mapping[str, Any] = field(default_factory=dict)
+    """The settings that we constructed it with."""
+    encoder_folder: Path | None = None
+    refusal: NeedsOptions | None = None
+    """To be raised if it is used, as other settings would fit the weights as well."""
+    adapter: Adapter | None = None
 
 
 @dataclass(frozen=True)
 class _Builder:
     recipe: configs.Recipe
     weights: Weights
-    insisted: Collection[str]
+    forced: Collection[str]
     assigned: Collection[str]
     arguments: Mapping[str, Any]
 
     def construct(self, values: Mapping[str, Any]) -> Any:
         recipe = self.recipe
         direct = {key: value for key, value in values.items() if key in recipe.direct}
-        config = [recipe.config(values, self.insisted, self.assigned)] if recipe.config_class else []
+        config = [recipe.config(values, self.forced, self.assigned)] if recipe.config_class else []
         try:
             network = recipe.model_class(*config, **{**direct, **self.arguments})
         except Exception as error:
@@ -81,31 +86,31 @@ class _Builder:
             return None
 
 
-def build(imported: Imported, checkpoint: Checkpoint, makings: Sequence[ConfigCall], options: LoadOptions) -> Built:
+def build(imported: Imported, checkpoint: Checkpoint, calls: Sequence[ConfigCall], options: LoadOptions) -> Built:
     """Not by `from_pretrained`, which builds a model without values and so leaves its rotary tables empty."""
     recipe = configs.recipe_for(imported.model_class, imported.sources)
     if recipe.config_class:  # The model's code reads whatever keys a trainer's values have.
-        recipe = replace(recipe, known=recipe.known | {key for making in makings for key in making.values})
+        recipe = replace(recipe, known=recipe.known | {key for call in calls for key in call.values})
     stored = configs.stored_settings(recipe, checkpoint.config, checkpoint.arguments)
     argument = encoders.argument_of(imported.model_class)
     folder = None
     arguments = {}
     if argument:
-        folder = encoders.folder_for(argument, [imported.root, *checkpoint.homes], checkpoint.encoders, options)
+        folder = encoders.folder_for(argument, [imported.root, *checkpoint.roots], checkpoint.encoders, options)
         arguments[argument.name] = str(folder)
         stored = {**stored, **configs.picture_width(recipe, encoders.width_of(folder))}
     else:
         refuse_idle(options, Case.NO_ENCODER_PATH)
 
-    assigned = {key for making in makings for key, value in making.values.items() if value.assigned}
+    assigned = {key for call in calls for key, value in call.values.items() if value.assigned}
     assigned -= configs.shown_by(checkpoint.weights).keys()
     builder = _Builder(recipe, checkpoint.weights, options.model_config, assigned, arguments)
     given = dict(options.model_config)
-    attempts = configs.attempts(recipe, checkpoint.weights, stored, given, makings)
+    attempts = configs.attempts(recipe, checkpoint.weights, stored, given, calls)
     try:
         network, values = builder.first_fit(attempts)
     except UnfitTensors as error:
-        for values in configs.attempts(recipe, checkpoint.weights, stored, {}, makings) if given else ():
+        for values in configs.attempts(recipe, checkpoint.weights, stored, {}, calls) if given else ():
             if builder.fits(values):
                 raise NeedsOptions(str(error), [_corrected(builder, values, given)]) from error
         raise
@@ -113,12 +118,12 @@ def build(imported: Imported, checkpoint: Checkpoint, makings: Sequence[ConfigCa
     # A stored value that had to give way to the weights settles nothing.
     settled = [*given, *(key for key in stored if stored[key] == values[key])]
     settings = {**configs.settings_of(network), **values}
-    flags = trainer_flags.open_keys(makings, settled, configs.has_experts(checkpoint.weights))
-    keys = [key for key in flags if key in recipe.known and not _is_shown(builder, values, key, settings, makings)]
-    doubt = None
-    if cause := trainer_flags.doubt(makings, keys, not (checkpoint.config or given)):
-        doubt = NeedsOptions(cause, trainer_flags.remedies(makings, keys, settings, {"model_config": given}))
-    return Built(network.eval(), values, folder, doubt)
+    flags = trainer_flags.undetermined_keys(calls, settled, configs.has_experts(checkpoint.weights))
+    keys = [key for key in flags if key in recipe.known and not _is_determined(builder, values, key, settings, calls)]
+    refusal = None
+    if cause := trainer_flags.question(calls, keys, not (checkpoint.config or given)):
+        refusal = NeedsOptions(cause, trainer_flags.remedies(calls, keys, settings, {"model_config": given}))
+    return Built(network.eval(), imported, values, folder, refusal)
 
 
 def _corrected(builder: _Builder, fitting: Mapping[str, Any], given: Mapping[str, Any]) -> Remedy:
@@ -128,20 +133,21 @@ def _corrected(builder: _Builder, fitting: Mapping[str, Any], given: Mapping[str
     return Remedy(f"The weights fit with another {some(wrong)}", {"model_config": values})
 
 
-def _is_shown(
-    builder: _Builder, values: Mapping[str, Any], key: str, settings: Mapping[str, Any], makings: Sequence[ConfigCall]
+def _is_determined(
+    builder: _Builder, values: Mapping[str, Any], key: str, settings: Mapping[str, Any], calls: Sequence[ConfigCall]
 ) -> bool:
     """Whether the weights fit this value alone. Two blocks may be looped over as any number of layers."""
     value = settings.get(key)
-    is_size = key in configs.shown_by(builder.weights)
+    sizes = configs.shown_by(builder.weights)
     if configs.counts_heads(key):  # Twice as many heads of half the size have the same tensors.
-        return is_size and configs.shown_by(builder.weights)[key] == value
-    outcomes = {builder.fits({**values, key: other}) for other in _others(key, value, makings)}
-    return True not in outcomes and (is_size or False in outcomes)
+        return key in sizes and sizes[key] == value
+    outcomes = {builder.fits({**values, key: other}) for other in _rival_values(key, value, calls)}
+    return True not in outcomes and (key in sizes or False in outcomes)
 
 
-def _others(key: str, value: Any, makings: Sequence[ConfigCall]) -> Iterator[Any]:
-    given = (making.values[key] for making in makings if key in making.values)
+def _rival_values(key: str, value: Any, calls: Sequence[ConfigCall]) -> Iterator[Any]:
+    """The trainers' defaults and choices, and some near this one."""
+    given = values_of(key, calls)
     others = [other for one in given for other in (one.default, *one.choices) if other not in (..., None)]
     if isinstance(value, bool):
         others = [not value]
@@ -161,6 +167,7 @@ def unnested(name: str) -> str:
 
 
 def _faults(network: Any, weights: Weights) -> dict[str, list[str]]:
+    """The tensors that do not fit, under the words that say how."""
     expected = network.state_dict(keep_vars=True)
 
     def storage(name: str) -> int:

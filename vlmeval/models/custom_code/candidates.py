@@ -3,17 +3,17 @@
 from vlmeval.errors import some
 from vlmeval.models import adapters
 from vlmeval.models.clone import networks
-from vlmeval.models.clone.config_calls import ConfigCall, makings_of
+from vlmeval.models.clone.config_calls import ConfigCall, config_calls_of
 from vlmeval.models.clone.patches import patches_of
 from vlmeval.models.clone.source import Clone, Definition
 from vlmeval.models.clone.values import Value
-from vlmeval.models.minimind.loader import OTHER_EXPORT, Checkpoint, stock_layout
+from vlmeval.models.minimind.loader import Checkpoint, stock_layout
 
 UNPATCHED = "If that played no part in this checkpoint"
 
 
 def models_for(checkpoint: Checkpoint, clone: Clone) -> list[Definition]:
-    """A change to the vision tower is none to a text model, nor is a class that has no place for its tensors."""
+    """The classes that may hold its tensors: VLMs if it sees, else text models, and with the names of its parts."""
     sees = any("vision" in name for name in checkpoint.weights)
     models = networks.whole_models(clone)
     models = [model for model in models if networks.sees(clone, model) == sees] or models
@@ -31,9 +31,9 @@ def constructed(checkpoint: Checkpoint, clone: Clone) -> list[Definition]:
     return [model for model in models if any(model in trainer.models for trainer in checkpoint.trainers)] or models
 
 
-def makings(checkpoint: Checkpoint, clone: Clone, model: Definition) -> list[ConfigCall]:
+def config_calls(checkpoint: Checkpoint, clone: Clone, model: Definition) -> list[ConfigCall]:
     """How its config may have been made. With no trainer, MiniMind's defaults are a better guess than a library's."""
-    found = makings_of(model, checkpoint.trainers)
+    found = config_calls_of(model, checkpoint.trainers)
     has_config = any(map(networks.is_config, clone.reach(model)))
     if found or has_config or not networks.builds_on_library(clone, model) or not (layout := stock_layout(checkpoint)):
         return found
@@ -44,7 +44,7 @@ def makings(checkpoint: Checkpoint, clone: Clone, model: Definition) -> list[Con
 
 def as_trained(checkpoint: Checkpoint) -> Checkpoint:
     """In an export to Qwen3, a default is that class's, and need not be the one of the class that was trained."""
-    return checkpoint.without_defaults() if checkpoint.format == OTHER_EXPORT else checkpoint
+    return checkpoint.without_defaults() if checkpoint.generic_export else checkpoint
 
 
 def option_for(clone: Clone, model: Definition) -> str:
@@ -54,6 +54,7 @@ def option_for(clone: Clone, model: Definition) -> str:
 
 
 def patches(checkpoint: Checkpoint) -> list[str]:
+    """The places where its trainers change the model, other than as the published trainers do."""
     found = (patch for trainer in checkpoint.trainers for patch in patches_of(trainer))
     return list(dict.fromkeys(place for place, digest in found if digest not in networks.published()))
 

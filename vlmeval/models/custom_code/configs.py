@@ -46,10 +46,11 @@ class Recipe:
     direct: set[str]
     """Those of them that the class itself takes."""
 
-    def config(self, values: Mapping[str, Any], insisted: Collection[str], assigned: Collection[str]) -> Any:
-        """What its constructor works out stands over a stored value, as in `from_pretrained`, unless `insisted`.
+    def config(self, values: Mapping[str, Any], forced: Collection[str], assigned: Collection[str]) -> Any:
+        """Make the config. As in `from_pretrained`, what its constructor computes wins over a value that we pass.
 
-        The trainer sets the `assigned` ones afterwards, and so do we.
+        The `forced` values are therefore set again afterwards. The `assigned` ones are set only then, as the
+        trainer does.
         """
         parameters = inspect.signature(self.config_class).parameters
         # transformers 5 wraps a config's constructor in one that takes more than it declares, such as `rope_theta`.
@@ -63,7 +64,7 @@ class Recipe:
         try:
             config = self.config_class(**taken)
             for key, value in values.items():
-                if key in insisted or key not in taken or not hasattr(config, key):
+                if key in forced or key not in taken or not hasattr(config, key):
                     (object.__setattr__ if is_frozen else setattr)(config, key, value)
         except Exception as error:
             raise VlmevalError(
@@ -98,9 +99,9 @@ def _config_class(model_class: Any) -> Any:
     first = next(iter(inspect.signature(model_class).parameters.values()), None)
     namespace = vars(sys.modules[model_class.__module__])
     in_file = {name: value for name, value in namespace.items() if _is_config_class(value)}
-    marked = [in_file[word] for word in re.findall(r"\w+", str(first)) if word in in_file]
-    if marked:
-        return marked[0]
+    annotated = [in_file[word] for word in re.findall(r"\w+", str(first)) if word in in_file]
+    if annotated:
+        return annotated[0]
     declared = getattr(model_class, "config_class", None)
     if _is_config_class(declared):
         return declared
@@ -132,7 +133,7 @@ def stored_settings(recipe: Recipe, config: Mapping[str, Any], arguments: Mappin
 
 
 def attempts(
-    recipe: Recipe, weights: Weights, stored: Mapping[str, Any], given: Mapping[str, Any], makings: Sequence[ConfigCall]
+    recipe: Recipe, weights: Weights, stored: Mapping[str, Any], given: Mapping[str, Any], calls: Sequence[ConfigCall]
 ) -> list[dict[str, Any]]:
     """The settings to try in turn, until the weights fit.
 
@@ -143,23 +144,23 @@ def attempts(
         if key not in recipe.known:
             owner = (recipe.config_class or recipe.model_class).__name__
             raise UnfitTensors(f"--model-config: {owner} has no setting {key}.{suggestion(key, recipe.known)}")
-    outline = _named(_outline(weights), recipe)
-    details = _named(_details(weights), recipe)
-    literals = {key: value for key, value in trainer_flags.literals(makings).items() if key in recipe.known}
+    model_sizes = _named(_model_sizes(weights), recipe)
+    layer_sizes = _named(_layer_sizes(weights), recipe)
+    literals = {key: value for key, value in trainer_flags.literals(calls).items() if key in recipe.known}
     candidates = []
-    for guess in _guesses(makings, recipe.known - literals.keys()):
+    for guess in _guesses(calls, recipe.known - literals.keys()):
         unseen = {key: value for key, value in guess.items() if key not in shown_by(weights)}
         candidates += [
-            {**guess, **outline, **literals, **stored, **given},
-            {**guess, **literals, **stored, **outline, **given},
-            {**unseen, **literals, **stored, **details, **outline, **given},
+            {**guess, **model_sizes, **literals, **stored, **given},
+            {**guess, **literals, **stored, **model_sizes, **given},
+            {**unseen, **literals, **stored, **layer_sizes, **model_sizes, **given},
         ]
     return [values for at, values in enumerate(candidates) if values not in candidates[:at]]
 
 
-def _guesses(makings: Sequence[ConfigCall], keys: Collection[str]) -> Iterator[dict[str, Any]]:
-    """The trainers' defaults, and then those with one flag set otherwise. `building` sees whether one is proven."""
-    flags = [{key: one for key, one in making.values.items() if key in keys and not one.omitted} for making in makings]
+def _guesses(calls: Sequence[ConfigCall], keys: Collection[str]) -> Iterator[dict[str, Any]]:
+    """The trainers' defaults, and then those with one flag changed. `building` checks that only one value fits."""
+    flags = [{key: one for key, one in call.values.items() if key in keys and not one.omitted} for call in calls]
     defaults = [{key: value.default for key, value in each.items() if value.default is not ...} for each in flags]
     # The length of the trainer's rows is not the model's context, unless a table of positions has that size.
     usual = [{key: value for key, value in each.items() if not is_inert(key)} for each in defaults]
@@ -171,7 +172,7 @@ def _guesses(makings: Sequence[ConfigCall], keys: Collection[str]) -> Iterator[d
 
 def shown_by(weights: Weights) -> dict[str, Any]:
     """The sizes that the weights have, under each name that configs give them."""
-    facts = _details(weights) | _outline(weights)
+    facts = _layer_sizes(weights) | _model_sizes(weights)
     return {name: value for fact, value in facts.items() for name in _NAMES[fact]}
 
 
@@ -184,6 +185,7 @@ def has_experts(weights: Weights) -> bool:
 
 
 def _named(facts: Mapping[str, Any], recipe: Recipe) -> dict[str, Any]:
+    """Each size under the name that this class has for it."""
     named = {}
     for fact, value in facts.items():
         if name := next((name for name in _NAMES[fact] if name in recipe.known), None):
@@ -191,10 +193,9 @@ def _named(facts: Mapping[str, Any], recipe: Recipe) -> dict[str, Any]:
     return named
 
 
-def _outline(weights: Weights) -> dict[str, Any]:
-    language = {
-        name: tensor for name, tensor in weights.items() if not name.startswith(("vision_", "talker.", "audio_"))
-    }
+def _model_sizes(weights: Weights) -> dict[str, Any]:
+    others = ("vision_", "talker.", "audio_")
+    language = {name: tensor for name, tensor in weights.items() if not name.startswith(others)}
     facts: dict[str, Any] = {}
     embedding = next((tensor for name, tensor in language.items() if _EMBEDDING.search(name)), None)
     head = next((tensor for name, tensor in language.items() if _HEAD.search(name)), None)
@@ -210,7 +211,7 @@ def _outline(weights: Weights) -> dict[str, Any]:
     return facts
 
 
-def _details(weights: Weights) -> dict[str, Any]:
+def _layer_sizes(weights: Weights) -> dict[str, Any]:
     def rows(ending: str) -> int:
         found = (tensor for name, tensor in weights.items() if name.endswith(ending) and not name.startswith("vision_"))
         return len(next(found, ()))

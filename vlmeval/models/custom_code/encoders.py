@@ -1,20 +1,19 @@
 """Find the vision encoder that a user's class loads for itself."""
 
 import inspect
-import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from vlmeval.errors import VlmevalError
-from vlmeval.models.files import locate
+from vlmeval.models.files import locate, read_optional_config
 from vlmeval.options import LoadOptions
 from vlmeval.remedies import NeedsOptions, Remedy
 
 
 def argument_of(model_class: Any) -> inspect.Parameter | None:
-    """As `vision_model_path` of MiniMind-V. A subclass may only pass it on."""
+    """The constructor's parameter for the encoder's path, as MiniMind-V's `vision_model_path`. It may be a base's."""
     for owner in model_class.__mro__:
         parameters = list(inspect.signature(owner.__init__).parameters.values())
         for parameter in parameters:
@@ -25,7 +24,7 @@ def argument_of(model_class: Any) -> inspect.Parameter | None:
     return None
 
 
-def folder_for(argument: inspect.Parameter, homes: Sequence[Path], named: Sequence[Path], options: LoadOptions) -> Path:
+def folder_for(argument: inspect.Parameter, roots: Sequence[Path], named: Sequence[Path], options: LoadOptions) -> Path:
     """From the flag, the trainers that have `named` it, where the class looks by default, or the clone's only one.
 
     MiniMind-V goes on without an encoder if its path is wrong, so it is never left to find one itself.
@@ -37,11 +36,11 @@ def folder_for(argument: inspect.Parameter, homes: Sequence[Path], named: Sequen
     if named:
         return named[0]
     if isinstance(argument.default, str | Path):
-        for home in homes:
-            if (home / argument.default / "config.json").is_file():
-                return home / argument.default
-    for home in homes:
-        found = [*home.glob("model/*/preprocessor_config.json"), *home.glob("model/*/*/preprocessor_config.json")]
+        for root in roots:
+            if (root / argument.default / "config.json").is_file():
+                return root / argument.default
+    for root in roots:
+        found = [*root.glob("model/*/preprocessor_config.json"), *root.glob("model/*/*/preprocessor_config.json")]
         if len(found) == 1:
             return found[0].parent
     raise VlmevalError(f"No folder was found for the class's {argument.name}. Name it with --vision-encoder.")
@@ -53,8 +52,6 @@ def which_encoder(folders: Sequence[Path]) -> NeedsOptions:
 
 
 def width_of(folder: Path) -> int | None:
-    try:
-        config = json.loads((folder / "config.json").read_bytes())
-        return int(config.get("vision_config", config)["hidden_size"])
-    except (OSError, ValueError, LookupError):
-        return None
+    config = read_optional_config(folder / "config.json")
+    width: int | None = config.get("vision_config", config).get("hidden_size")
+    return width

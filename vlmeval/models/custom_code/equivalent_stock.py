@@ -25,9 +25,8 @@ def equivalent_of(custom: LoadedModel, checkpoint: minimind.Checkpoint, options:
     try:
         equivalent = minimind.load(checkpoint, options)
         with torch.inference_mode():
-            agrees = equivalent.info.sees == custom.info.sees and _agrees(
-                custom.network, equivalent, checked_length(custom)
-            )
+            sees_too = equivalent.info.sees == custom.info.sees
+            agrees = sees_too and _agrees(custom.network, equivalent, checked_length(custom))
     except Exception:  # Its tensors are no stock model's.
         return None
     return replace(equivalent, info=custom.info, stop_ids=custom.stop_ids, minimind=custom.minimind) if agrees else None
@@ -40,9 +39,8 @@ def _agrees(custom: CustomForward, equivalent: LoadedModel, length: int) -> bool
         stock = equivalent.network(torch.tensor([tokens], device=custom.device), use_cache=False).logits[0]
         if not logits_agree(custom.logits(tokens, {}), stock):
             return False
-    return equivalent.vision_tower is None or all(
-        _sees_alike(custom, equivalent, equivalent.vision_tower, size) for size in _PICTURE_SIZES
-    )
+    tower = equivalent.vision_tower
+    return tower is None or all(_sees_alike(custom, equivalent, tower, size) for size in _PICTURE_SIZES)
 
 
 def _sees_alike(custom: CustomForward, equivalent: LoadedModel, tower: VisionTower, size: tuple[int, int]) -> bool:

@@ -25,13 +25,15 @@ _PACKAGE_NUMBERS = itertools.count()
 @dataclass(frozen=True)
 class Imported:
     model_class: Any
+    file: Path
+    """As it was named."""
     root: Path
     """Of the clone."""
     sources: list[str]
     """The user's files that were imported with it."""
 
 
-def find_class(named: str, homes: Sequence[Path]) -> tuple[Path, str]:
+def find_class(named: str, roots: Sequence[Path]) -> tuple[Path, str]:
     """`FILE:CLASS` as a path and a name. The file is looked for from here, and then around the checkpoint."""
     given, _, name = named.rpartition(":")
     if not given.endswith(".py") or not name.isidentifier():
@@ -39,8 +41,8 @@ def find_class(named: str, homes: Sequence[Path]) -> tuple[Path, str]:
             f"--model-class takes {AUTO}, {STOCK} or FILE.py:CLASS, as in model/net.py:MyModel, not {named}."
         )
     path = Path(given).expanduser()
-    places = [Path()] if given.startswith(("./", "../")) else [Path(), *homes]
-    files = [home / path for home in places if (home / path).is_file()]
+    places = [Path()] if given.startswith(("./", "../")) else [Path(), *roots]
+    files = [root / path for root in places if (root / path).is_file()]
     if not files:
         raise VlmevalError(f"--model-class names {given}, which is neither here nor around the checkpoint.")
     if files[0] == path and (others := [file for file in files if file.read_bytes() != path.read_bytes()]):
@@ -51,9 +53,9 @@ def find_class(named: str, homes: Sequence[Path]) -> tuple[Path, str]:
 
 
 @contextlib.contextmanager
-def importing(file: Path, class_name: str) -> Iterator[Imported]:
+def importing(named: Path, class_name: str) -> Iterator[Imported]:
     """The clone stays on the path meanwhile, since its code may import more as it runs."""
-    file = file.absolute()  # Not resolved: in the hub's cache, each file is a link to a blob with no name.
+    file = named.absolute()  # Not resolved: in the hub's cache, each file is a link to a blob with no name.
     root = _root_of(file)
     # Under a package name of its own, so that two clones' `model` packages cannot be taken for each other.
     package = f"_vlmeval_clone_{next(_PACKAGE_NUMBERS)}"
@@ -61,7 +63,7 @@ def importing(file: Path, class_name: str) -> Iterator[Imported]:
     spec.submodule_search_locations = [str(root)]
 
     added_paths = [str(root), str(file.parent)]
-    set_aside = {name: sys.modules.pop(name) for name in _namesakes([root, file.parent])}
+    set_aside = {name: sys.modules.pop(name) for name in _shadowing_modules([root, file.parent])}
     already_imported = set(sys.modules)
     sys.modules[package] = importlib.util.module_from_spec(spec)
     sys.path[:0] = added_paths
@@ -70,7 +72,7 @@ def importing(file: Path, class_name: str) -> Iterator[Imported]:
         own = _user_modules(root, already_imported)
         own_files = [sys.modules[name].__file__ for name in own]
         sources = [Path(each).read_text(encoding="utf-8", errors="replace") for each in own_files if each]
-        yield Imported(_class_in(module, class_name, file), root, sources)
+        yield Imported(_class_in(module, class_name, file), named, root, sources)
     finally:
         for path in added_paths:
             sys.path.remove(path)
@@ -79,7 +81,7 @@ def importing(file: Path, class_name: str) -> Iterator[Imported]:
         sys.modules.update(set_aside)
 
 
-def _namesakes(folders: Sequence[Path]) -> list[str]:
+def _shadowing_modules(folders: Sequence[Path]) -> list[str]:
     """The caller's modules that `from model.layers import ...` would get in place of the clone's files."""
     names = {entry.stem for folder in folders for entry in folder.iterdir() if entry.is_dir() or entry.suffix == ".py"}
     names -= {"vlmeval", "__main__"}

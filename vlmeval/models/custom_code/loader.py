@@ -6,7 +6,7 @@ import functools
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -20,6 +20,7 @@ from vlmeval.models.clone.config_calls import ConfigCall
 from vlmeval.models.clone.finding import clone_around
 from vlmeval.models.clone.trainers import trains_on_import
 from vlmeval.models.custom_code import building, candidates, configs
+from vlmeval.models.custom_code.building import Built
 from vlmeval.models.custom_code.equivalent_stock import equivalent_of
 from vlmeval.models.custom_code.forward import CustomForward, processor_of, random_picture
 from vlmeval.models.custom_code.importing import importing
@@ -34,62 +35,38 @@ from vlmeval.remedies import NeedsOptions, Remedy
 _ASSUMED_CONTEXT = 2048
 
 
-@dataclass(frozen=True)
-class _Made:
-    """A network that is ready to run, and what is known of its making."""
-
-    network: Any
-    sources: list[str]
-    """Its code."""
-    given: Mapping[str, Any] = field(default_factory=dict)
-    """The settings that we constructed it with."""
-    adapter: adapters.Adapter | None = None
-    encoder_folder: Path | None = None
-    file: Path | None = None
-    """Of its class. None for a live model."""
-    root: Path | None = None
-    doubt: NeedsOptions | None = None
-
-
 def load_class(
     checkpoint: minimind.Checkpoint, file: Path, name: str, options: LoadOptions, lifetime: contextlib.ExitStack
 ) -> LoadedModel:
     _refuse_stock_options(options)
     if not (checkpoint.clone and _name_in(checkpoint.clone.root, file) in checkpoint.clone.sources):
         checkpoint = checkpoint.within(clone_around(file.parent))
-    made = make(checkpoint, file, name, options, lifetime)
-    if made.doubt:
-        raise made.doubt
-    homes = [*checkpoint.homes, *filter(None, [made.root])]
-    return _assemble(_adjusted(made, options), replace(checkpoint, homes=homes), options)
+    built = make(checkpoint, file, name, options, lifetime)
+    if built.refusal:
+        raise built.refusal
+    return _assemble(_adjusted(built, options), checkpoint, options)
 
 
 def make(
     checkpoint: minimind.Checkpoint, file: Path, name: str, options: LoadOptions, lifetime: contextlib.ExitStack
-) -> _Made:
-    makings = _makings(checkpoint, file, name)
+) -> Built:
+    calls = _config_calls(checkpoint, file, name)
     imported = lifetime.enter_context(importing(file, name))
-    built = None
-    adapter = None
     if adapters.lora_in(checkpoint.weights) and not (options.lora or options.lora_scale):
         with contextlib.suppress(VlmevalError):  # The class may have its own place for a LoRA.
-            built = building.build(imported, checkpoint, makings, options)
-    if built is None:
-        weights, adapter = checkpoint.without_adapter(options)
-        built = building.build(imported, replace(checkpoint, weights=weights), makings, options)
-    return _Made(
-        built.network, imported.sources, built.values, adapter, built.encoder_folder, file, imported.root, built.doubt
-    )
+            return building.build(imported, checkpoint, calls, options)
+    weights, adapter = checkpoint.without_adapter(options)
+    built = building.build(imported, replace(checkpoint, weights=weights), calls, options)
+    return replace(built, adapter=adapter)
 
 
-def _makings(checkpoint: minimind.Checkpoint, file: Path, name: str) -> list[ConfigCall]:
+def _config_calls(checkpoint: minimind.Checkpoint, file: Path, name: str) -> list[ConfigCall]:
     clone = checkpoint.clone
     if clone is None or (inside := _name_in(clone.root, file)) not in clone.sources:
         return []
     if trains_on_import(clone, inside):
         raise VlmevalError(f"Importing {file} would run its training. Move {name} to a file of its own, in model/.")
-    models = [found for found in clone.resolve(inside, name) if not isinstance(found, str)]
-    return [making for model in models for making in candidates.makings(checkpoint, clone, model)]
+    return [call for model in clone.defined(inside, name) for call in candidates.config_calls(checkpoint, clone, model)]
 
 
 def _name_in(root: Path, file: Path) -> PurePosixPath:
@@ -102,15 +79,15 @@ def _name_in(root: Path, file: Path) -> PurePosixPath:
 def adopt(network: Any, options: LoadOptions) -> LoadedModel:
     """A live model runs where it is. Only if it must be changed is it copied first."""
     _refuse_stock_options(options)
-    made = _Made(network, [], adapter=adapters.named_adapter(options))
+    built = Built(network, adapter=adapters.named_adapter(options))
     if must_change(network, options):
         if is_patched(network):
             raise VlmevalError("A live model with a LoRA on it is used as it is. Leave out lora=, dtype= and device=.")
         device = options.device or str(next(network.parameters()).device)
         dtype = options.dtype or ("float32" if len(_precisions(network)) > 1 else None)
-        made = _adjusted(replace(made, network=_copy(network)), replace(options, device=device, dtype=dtype))
+        built = _adjusted(replace(built, network=_copy(network)), replace(options, device=device, dtype=dtype))
     checkpoint = minimind.Checkpoint({}, name=type(network).__name__)
-    return _assemble(made, checkpoint, options)
+    return _assemble(built, checkpoint, options)
 
 
 def must_change(network: Any, options: LoadOptions) -> bool:
@@ -148,23 +125,26 @@ def _refuse_stock_options(options: LoadOptions) -> None:
         raise VlmevalError("--assume and --processor do not reach a model's own code. Use --model-config KEY=VALUE.")
 
 
-def _adjusted(made: _Made, options: LoadOptions) -> _Made:
-    if made.adapter:
-        made.adapter.apply(made.network)
+def _adjusted(built: Built, options: LoadOptions) -> Built:
+    """With its adapter merged, on its device and in its precision."""
+    if built.adapter:
+        built.adapter.apply(built.network)
     device = loaded.one_device(options.device)
     # Not `to(dtype)`, which would also strip the imaginary part from a table of rotations.
     casts = {"float32": "float", "float16": "half", "bfloat16": "bfloat16"}
-    for module in building.parts_of(made.network):
+    for module in building.parts_of(built.network):
         module.to(device)
         if options.dtype:
             getattr(module, casts[options.dtype])()
-    return made
+    return built
 
 
-def _assemble(made: _Made, checkpoint: minimind.Checkpoint, options: LoadOptions) -> LoadedModel:
-    network = made.network
+def _assemble(built: Built, checkpoint: minimind.Checkpoint, options: LoadOptions) -> LoadedModel:
+    network = built.network
+    if built.imported:  # The tokenizer and the encoder may lie beside the class.
+        checkpoint = replace(checkpoint, roots=[*checkpoint.roots, built.imported.root])
     weights = {name: tensor.detach().cpu() for name, tensor in unwrap(network.state_dict()).items()}
-    settings = {**made.given, **configs.settings_of(network)}
+    settings = {**built.values, **configs.settings_of(network)}
     own_context = configs.context_of(settings)
     context = loaded.context_length(own_context or options.max_length or _ASSUMED_CONTEXT, options)
     placeholders = _placeholders(network, settings, weights)
@@ -176,40 +156,24 @@ def _assemble(made: _Made, checkpoint: minimind.Checkpoint, options: LoadOptions
             f"{type(network).__name__}(input_ids) fails: {type(error).__name__}: {first_line(error)}."
         ) from error
     if forward.sees:
-        try:
-            forward.picture_inputs([random_picture(0)])
-        except ItemError as error:
-            raise VlmevalError(
-                f"{error} {type(network).__name__} must take pixel_values, and either put pictures in front of the "
-                "text, or in the place of the tokens that its config names as image_ids."
-            ) from error
-        if placeholders and forward.puts_pictures_in_front() and "image_ids" not in options.model_config:
-            ids = settings["image_ids"]
-            raise NeedsOptions(
-                f"{type(network).__name__} puts pictures in front of the text, yet its config has image_ids={ids}.",
-                [
-                    Remedy(when, {"model_config": {**options.model_config, "image_ids": each}})
-                    for when, each in (("If its texts had no such tokens", []), ("If they had", ids))
-                    if made.file
-                ],
-            )
+        _check_pictures(built, forward, settings, options)
 
     as_stock = replace(checkpoint, weights=weights, config=settings, arguments={})
     layout = minimind.stock_layout(as_stock)
     generation = layout.generation if layout else None
     named = checkpoint.tokenizers  # Changed code may have one generation's tensors and another's tokenizer.
     expected = None if named and not options.tokenizer else generation
-    tokenizer, origin = tokenizers.find(expected, vocabulary, checkpoint.homes, options, named)
-    kind = tokenizers.kind_of(tokenizer)
-    is_minimind = checkpoint.format != minimind.OTHER_EXPORT or tokenizers.is_minimind(tokenizer)
+    tokenizer, origin = tokenizers.find(expected, vocabulary, checkpoint.roots, options, named)
+    is_minimind = not checkpoint.generic_export or tokenizers.is_minimind(tokenizer)
     base = not forward.sees and _is_base(checkpoint.name, is_minimind)
     template = loaded.hash_template(tokenizer)
     assumed: dict[str, Any] = {"stage": "base (by its name)" if base else "chat (by its name)"}
     if not configs.context_of({**checkpoint.config, **options.model_config}):
         assumed["context"] = context
-    detected = {"format": checkpoint.format, **_describe(made, forward), "tokenizer": f"{kind} from {origin}"}
-    hashes = _hashes(made, weights, settings) | {"tokenizer": loaded.hash_tokenizer(tokenizer)}
-    if made.file is None:
+    detected = {"format": checkpoint.format, **_describe(built, forward)}
+    detected["tokenizer"] = f"{tokenizers.kind_of(tokenizer)} from {origin}"
+    hashes = _hashes(built, weights, settings) | {"tokenizer": loaded.hash_tokenizer(tokenizer)}
+    if built.imported is None:
         hashes["output"] = forward.output_hash()
     info = ModelInfo(
         name=adapters.name_with_adapter(checkpoint.name, options),
@@ -228,7 +192,7 @@ def _assemble(made: _Made, checkpoint: minimind.Checkpoint, options: LoadOptions
     stock_options = replace(
         options,
         tokenizer=copy.deepcopy(tokenizer),
-        vision_encoder=made.encoder_folder or options.vision_encoder,
+        vision_encoder=built.encoder_folder or options.vision_encoder,
         device=str(forward.device),
         lora=None,
         lora_scale=None,
@@ -250,23 +214,43 @@ def _assemble(made: _Made, checkpoint: minimind.Checkpoint, options: LoadOptions
     return replace(custom, find_equivalent=functools.partial(equivalent_of, custom, as_stock, stock_options))
 
 
+def _check_pictures(built: Built, forward: CustomForward, settings: Mapping[str, Any], options: LoadOptions) -> None:
+    """Refuse a model that cannot be given a picture, or that does not put it where its config says."""
+    name = type(built.network).__name__
+    try:
+        forward.picture_inputs([random_picture(0)])
+    except ItemError as error:
+        raise VlmevalError(
+            f"{error} {name} must take pixel_values, and either put pictures in front of the text, or in the place "
+            "of the tokens that its config names as image_ids."
+        ) from error
+    if forward.placeholders and forward.puts_pictures_in_front() and "image_ids" not in options.model_config:
+        ids = settings["image_ids"]
+        remedies = [
+            Remedy("If its texts had no such tokens", {"model_config": {**options.model_config, "image_ids": []}}),
+            Remedy("If they had", {"model_config": {**options.model_config, "image_ids": ids}}),
+        ]
+        cause = f"{name} puts pictures in front of the text, yet its config has image_ids={ids}."
+        raise NeedsOptions(cause, remedies if built.imported else [])
+
+
 def _is_base(name: str, is_minimind: bool) -> bool:
     """Among MiniMind's forks, "base" names a size or a baseline as often as a stage."""
     pattern = "pretrain" if is_minimind else "pretrain|(?<![a-z])base(?![a-z])"
     return re.search(pattern, name.lower()) is not None
 
 
-def _describe(made: _Made, forward: CustomForward) -> dict[str, Any]:
-    trained = [tensor for name, tensor in made.network.named_parameters() if not name.startswith("vision_encoder.")]
+def _describe(built: Built, forward: CustomForward) -> dict[str, Any]:
+    trained = [tensor for name, tensor in built.network.named_parameters() if not name.startswith("vision_encoder.")]
     vision = f"{len(forward.placeholders)} tokens a picture" if forward.placeholders else "in front of the text"
     described = {
-        "class": f"{type(made.network).__name__} from {made.file or 'its own code'}",
+        "class": f"{type(built.network).__name__} from {built.imported.file if built.imported else 'its own code'}",
         "parameters": sum(tensor.numel() for tensor in trained),
         "vocabulary": forward.vocabulary,
-        "config": " ".join(f"{key}={value}" for key, value in made.given.items()),
-        "LoRA": made.adapter.description if made.adapter else "",
+        "config": " ".join(f"{key}={value}" for key, value in built.values.items()),
+        "LoRA": built.adapter.description if built.adapter else "",
         "vision": vision if forward.sees else "",
-        "encoder": str(made.encoder_folder or ""),
+        "encoder": str(built.encoder_folder or ""),
     }
     return {key: value for key, value in described.items() if value}
 
@@ -275,7 +259,7 @@ def _has_encoder_nearby(options: LoadOptions, checkpoint: minimind.Checkpoint) -
     """An equivalent stock model is not worth a download."""
     if options.vision_encoder:
         return True
-    return any(any(home.glob("model/**/preprocessor_config.json")) for home in checkpoint.homes)
+    return any(any(root.glob("model/**/preprocessor_config.json")) for root in checkpoint.roots)
 
 
 def _placeholders(network: Any, settings: Mapping[str, Any], weights: Weights) -> list[int] | None:
@@ -294,11 +278,12 @@ def _placeholders(network: Any, settings: Mapping[str, Any], weights: Weights) -
     return list(tokens) if len(tokens) > 1 else list(tokens) * settings.get("image_token_len", 1)
 
 
-def _hashes(made: _Made, weights: Weights, settings: Mapping[str, Any]) -> dict[str, str]:
+def _hashes(built: Built, weights: Weights, settings: Mapping[str, Any]) -> dict[str, str]:
     """Of the tensors as they run, so an adapter and the encoder are among them."""
-    network = made.network
+    network = built.network
     config = getattr(network, "config", None)
-    sources = made.sources or code.sources_of([type(config), *map(type, network.modules())])
+    sources = built.imported.sources if built.imported else []
+    sources = sources or code.sources_of([type(config), *map(type, network.modules())])
     tensors = {building.unnested(name): tensor for name, tensor in weights.items()}
     encoder = getattr(network, "vision_encoder", None)
     if isinstance(encoder, torch.nn.Module) and not any(name.startswith("vision_encoder.") for name in tensors):

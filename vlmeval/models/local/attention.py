@@ -17,11 +17,11 @@ _NAME = "vlmeval_tree"
 _TILE_ROWS = 64
 
 
-class Memory:
+class KvCache:
     """Each layer's keys and values, as [2, heads, slots, head size].
 
     A slot holds one token's key and value. The key already carries the token's position, so the slot's number means
-    nothing to the model, and slots may be moved. The memory does not know which token is where, or how many slots
+    nothing to the model, and slots may be moved. The cache does not know which token is where, or how many slots
     are in use: the caller tracks that, and says where to write.
 
         write a b c d at 0      a b c d
@@ -38,7 +38,7 @@ class Memory:
         end = start + count
         held = self._layers.get(layer)
         if held is None or held.shape[2] < end:
-            # Half as much again, so that generation does not copy the whole memory at every step.
+            # Half as much again, so that generation does not copy the whole cache at every step.
             larger = key.new_empty(2, heads, end * 3 // 2, size)
             if held is not None:
                 larger[:, :, :start] = held[:, :, :start]
@@ -70,9 +70,9 @@ class Tile:
 
 @dataclass
 class Step:
-    """One forward pass: where its tokens go in the memory, and what each may look at."""
+    """One forward pass: where its tokens go in the cache, and what each may look at."""
 
-    memory: Memory
+    cache: KvCache
     start: int
     """The slot of the first new token. The others follow it."""
     visible: np.ndarray
@@ -92,9 +92,8 @@ class Step:
         if like.device not in self.tiled:
             count = len(self.visible)
             height = math.ceil(count / math.ceil(count / _TILE_ROWS)) if like.is_cpu else count
-            self.tiled[like.device] = [
-                self._tile(slice(at, at + height), like, repeats) for at in range(0, count, height)
-            ]
+            runs = [slice(at, at + height) for at in range(0, count, height)]
+            self.tiled[like.device] = [self._tile(rows, like, repeats) for rows in runs]
         return self.tiled[like.device]
 
     def _tile(self, rows: slice, like: torch.Tensor, repeats: int) -> Tile:
@@ -116,7 +115,7 @@ def _attend(
 ) -> tuple[torch.Tensor, None]:
     """What each layer calls in place of its own attention. The step's mask replaces the one that the model made."""
     step = _STEP.get()
-    held = step.memory.write(module.layer_idx, step.start, key[0], value[0])
+    held = step.cache.write(module.layer_idx, step.start, key[0], value[0])
     _, heads, count, size = query.shape
     groups = heads // key.shape[1]
     output = query.new_empty(1, count, heads, size)

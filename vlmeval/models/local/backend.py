@@ -53,7 +53,7 @@ class LocalBackend:
 
     def __init__(self, model: LoadedModel, options: BackendOptions) -> None:
         equivalent = model.find_equivalent() if model.find_equivalent and not options.plain else None
-        self._original = LocalBackend(replace(model, find_equivalent=None), options) if equivalent else None
+        self._custom_backend = LocalBackend(replace(model, find_equivalent=None), options) if equivalent else None
         """For requests that are longer than the self-check that the equivalent stock model passed."""
         model = equivalent or model
         self.model = model
@@ -104,14 +104,14 @@ class LocalBackend:
             path = f"branched: {reason}"
         else:
             path = f"plain: {reason}"
-        if self._original:
+        if self._custom_backend:
             length = checked_length(self.model)
             return f"{path}, in a stock class that agreed with the custom code over {length} tokens"
         return path
 
     def answer(self, requests: Sequence[Request]) -> Iterator[tuple[Request, Response]]:
         batch = _Batch()
-        waiting = deque(_like_with_like(requests))
+        waiting = deque(_sorted_for_sharing(requests))
         while waiting:
             self._look_ahead(waiting)
             request = waiting.popleft()
@@ -123,8 +123,8 @@ class LocalBackend:
             except Exception as error:
                 yield request, _failure(error)
                 continue
-            if self._original and _longest(work) > checked_length(self.model):
-                yield from self._original.answer([request])
+            if self._custom_backend and _longest(work) > checked_length(self.model):
+                yield from self._custom_backend.answer([request])
             else:
                 batch.add(work)
         if batch.works:
@@ -160,19 +160,19 @@ class LocalBackend:
     def _run(self, batch: list[Work], retry: Sizes | None = None) -> Iterator[tuple[Request, Response]]:
         """Answer a batch. If memory runs out it is tried in halves, and an item that fails is tried alone."""
         sizes = retry or self._sizer.sizes
-        ran_out = False
+        out_of_memory = False
         try:
             with torch.inference_mode():
                 responses = self._respond(batch, sizes.pack)
         except Exception as error:
             responses = [_failure(error, work.prompt) for work in batch]
-            ran_out = is_out_of_memory(error)
+            out_of_memory = is_out_of_memory(error)
         if not retry:
-            self._sizer.note(ran_out)
+            self._sizer.note(out_of_memory)
         # Retries wait until here: within `except`, the traceback keeps the failed pass's tensors alive.
         if any(response.error for response in responses):
             self._release()
-        if ran_out and self._sharing and sizes.pack > 1:
+        if out_of_memory and self._sharing and sizes.pack > 1:
             middle = len(batch) // 2
             for half in filter(None, (batch[:middle], batch[middle:])):
                 yield from self._run(half, sizes.halved())
@@ -245,7 +245,7 @@ class LocalBackend:
         return Preparer(self.prompter, vision_tower, sharing=bool(self._sharing))
 
 
-def _like_with_like(requests: Sequence[Request]) -> list[Request]:
+def _sorted_for_sharing(requests: Sequence[Request]) -> list[Request]:
     """By picture, and then by text. Pictures keep the data's order, which is the quick one to read them in."""
     first_seen: dict[str, int] = {}
 
@@ -283,7 +283,7 @@ def _failure(error: Exception, prompt: str = "") -> Response:
 
 
 @contextlib.contextmanager
-def undisturbed(live: Any) -> Iterator[None]:
+def preserving_state(live: Any) -> Iterator[None]:
     """Leave as they were the random state, a live model's training mode, and the positions that Qwen's VLMs keep."""
     modules = list(live.modules()) if isinstance(live, torch.nn.Module) else []
     kept = [

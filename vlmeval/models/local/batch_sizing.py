@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import torch
 
-_CALM_BATCHES = 8
+_BATCHES_BEFORE_GROWING = 8
 _OUT_OF_MEMORY = (
     "out of memory",  # CUDA and MPS
     "allocate mem",  # The CPU, on Linux and macOS
@@ -35,19 +35,19 @@ class BatchSizer:
 
     def __init__(self, full: Sizes) -> None:
         self._steps = [full]
-        self._calm = 0
+        self._fitted = 0
 
     @property
     def sizes(self) -> Sizes:
         return self._steps[-1]
 
-    def note(self, ran_out: bool) -> None:
-        self._calm = 0 if ran_out else self._calm + 1
-        if ran_out and self.sizes.pack > 1:
+    def note(self, out_of_memory: bool) -> None:
+        self._fitted = 0 if out_of_memory else self._fitted + 1
+        if out_of_memory and self.sizes.pack > 1:
             self._steps.append(self.sizes.halved())
-        elif self._calm >= _CALM_BATCHES and len(self._steps) > 1:
+        elif self._fitted >= _BATCHES_BEFORE_GROWING and len(self._steps) > 1:
             self._steps.pop()
-            self._calm = 0
+            self._fitted = 0
 
 
 def is_out_of_memory(error: Exception) -> bool:

@@ -35,14 +35,14 @@ class _Trunk:
 
 
 @dataclass
-class _Family:
+class _Group:
     """Works with the same pictures, which begin alike for `length` tokens."""
 
     works: list[Work]
     length: int
     end_of_pictures: int
 
-    def shared_with(self, other: "_Family") -> int:
+    def shared_with(self, other: "_Group") -> int:
         """The length of a trunk for both. It is 0 unless it holds their pictures, or else half of each one's own."""
         one, two = self.works[0], other.works[0]
         if not (self.length and other.length) or _pictures_in_order(one) != _pictures_in_order(two):
@@ -57,7 +57,7 @@ class KvReusePath:
         self.pack = pack
         """About the most tokens of branches in one forward pass."""
         self._network = model.network
-        self._plain = ReferencePath(model)
+        self._reference = ReferencePath(model)
         self._arguments = inspect.signature(model.network.forward).parameters
         self._cache_name = "cache" if "cache" in self._arguments else "past_key_values"
         self._shifting = [module for module in model.network.modules() if hasattr(module, "rope_deltas")]
@@ -68,47 +68,47 @@ class KvReusePath:
 
     def score(self, batch: Sequence[Work]) -> list[list[Prediction]]:
         results = []
-        for family in self._families(batch):
-            spans = [span for work in family.works for span in work.spans]
-            if family.length and len({span.ids[:-1] for span in spans}) > 1:
-                results += by_work(family.works, self._score_branches(self._trunk(family), spans))
+        for group in self._groups(batch):
+            spans = [span for work in group.works for span in work.spans]
+            if group.length and len({span.ids[:-1] for span in spans}) > 1:
+                results += by_work(group.works, self._score_branches(self._trunk(group), spans))
             else:
-                results += self._plain.score(family.works)
+                results += self._reference.score(group.works)
         return results
 
     def generate(self, replies: Sequence[Reply], choose: Choose = choose_tokens) -> None:
         """One reply after another: side by side they would need padding within, which not every model can skip."""
         remaining = iter(replies)
-        for family in self._families([reply.work for reply in replies]):
-            for reply in itertools.islice(remaining, len(family.works)):
-                if not family.length:
-                    self._plain.generate([reply], choose)
+        for group in self._groups([reply.work for reply in replies]):
+            for reply in itertools.islice(remaining, len(group.works)):
+                if not group.length:
+                    self._reference.generate([reply], choose)
                     continue
-                cache = self._branch(self._trunk(family), rows=1)
-                read = family.length
+                cache = self._branch(self._trunk(group), rows=1)
+                read = group.length
                 while not reply.done:
-                    unread = (*reply.work.spans[0].ids, *reply.ids)[read:]
-                    output = self._network(**self._going_on([unread], cache, read), **self._last_only())
+                    uncached = (*reply.work.spans[0].ids, *reply.ids)[read:]
+                    output = self._network(**self._cached_inputs([uncached], cache, read), **self._last_only())
                     choose([reply], output.logits[:, -1].float())
                     cache = output[self._cache_name]
-                    read += len(unread)
+                    read += len(uncached)
 
-    def _families(self, batch: Sequence[Work]) -> list[_Family]:
-        families: list[_Family] = []
+    def _groups(self, batch: Sequence[Work]) -> list[_Group]:
+        groups: list[_Group] = []
         for work in batch:
             end_of_pictures = self._end_of_pictures(work)
             # A pack of 1 is the last try after running out of memory. With no trunk, no cache is copied.
             length = _own_trunk(work) if self.pack > 1 else 0
             if length < end_of_pictures:  # A branch is given no pictures, so a trunk must hold them all.
                 length = 0
-            alone = _Family([work], length, end_of_pictures)
-            shared = families[-1].shared_with(alone) if families else 0
+            alone = _Group([work], length, end_of_pictures)
+            shared = groups[-1].shared_with(alone) if groups else 0
             if shared:
-                families[-1].works.append(work)
-                families[-1].length = shared
+                groups[-1].works.append(work)
+                groups[-1].length = shared
             else:
-                families.append(alone)
-        return families
+                groups.append(alone)
+        return groups
 
     def _end_of_pictures(self, work: Work) -> int:
         if not work.request.pictures:
@@ -117,14 +117,14 @@ class KvReusePath:
         places = (at + 1 for span in work.spans for at, token in enumerate(span.ids) if token == marker)
         return max(places, default=0)
 
-    def _trunk(self, family: _Family) -> _Trunk:
-        work = family.works[0]
-        ids = work.spans[0].ids[: family.length]
+    def _trunk(self, group: _Group) -> _Trunk:
+        work = group.works[0]
+        ids = work.spans[0].ids[: group.length]
         if not self._latest or (self._latest.pictures, self._latest.ids) != (_pictures_in_order(work), ids):
             self.forget()
             for module in self._shifting:
                 module.rope_deltas = None  # A prompt with no picture would keep the last one's.
-            inputs = self._plain.inputs(work, work.spans[0], ids)
+            inputs = self._reference.inputs(work, work.spans[0], ids)
             cache = self._network(**inputs, use_cache=True, **self._last_only())[self._cache_name]
             shifts = [module.rope_deltas for module in self._shifting]
             self._latest = _Trunk(_pictures_in_order(work), ids, cache, shifts)
@@ -158,7 +158,7 @@ class KvReusePath:
             rows = [row_of[branch] for branch, _ in places if branch in row_of]
             columns = [column for branch, column in places if branch in row_of]
             padded = [branch + branch[-1:] * (len(branches[-1]) - len(branch)) for branch in branches]
-            inputs = self._going_on(padded, self._branch(trunk, len(branches)), len(trunk.ids))
+            inputs = self._cached_inputs(padded, self._branch(trunk, len(branches)), len(trunk.ids))
             yield from logits_at(self._network, inputs, rows, columns)
 
     def _passes(self, branches: list[tuple[int, ...]], trunk_length: int) -> Iterator[list[tuple[int, ...]]]:
@@ -172,7 +172,7 @@ class KvReusePath:
             together.append(branch)
         yield together
 
-    def _going_on(self, rows: Sequence[tuple[int, ...]], cache: Any, cached: int) -> dict[str, Any]:
+    def _cached_inputs(self, rows: Sequence[tuple[int, ...]], cache: Any, cached: int) -> dict[str, Any]:
         tokens = torch.tensor(rows, device=self._network.device)
         inputs = {"input_ids": tokens, self._cache_name: cache, "use_cache": True}
         if "cache_position" in self._arguments:  # Without it, Qwen's VLMs in transformers 4 start counting again.

@@ -1,7 +1,7 @@
 """Run linear layers through oneDNN where that beats torch's default, as it does twofold on some AMD processors."""
 
 import functools
-import time
+import timeit
 from collections.abc import Callable
 from typing import Any
 
@@ -59,15 +59,10 @@ def gain() -> float:
     except (AttributeError, RuntimeError):  # These operators are private, and some builds lack them.
         return 0.0
 
-    def seconds(function: Callable[[torch.Tensor], Any]) -> float:
-        started = time.perf_counter()
-        function(rows)
-        return time.perf_counter() - started
-
     # They take turns, and each one's best time counts, so that a busy moment favours neither.
     default_times = []
     packed_times = []
     for _ in range(8):
-        default_times.append(seconds(default))
-        packed_times.append(seconds(packed))
+        default_times.append(timeit.timeit(lambda: default(rows), number=1))
+        packed_times.append(timeit.timeit(lambda: packed(rows), number=1))
     return min(default_times) / min(packed_times)

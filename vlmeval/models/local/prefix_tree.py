@@ -1,7 +1,7 @@
 """The prefix tree: whatever sequences share (template, examples, picture, question) is computed once.
 
-A batch's sequences are merged into a tree (`tree.py`). Its nodes go through the model as one row without padding, a
-pack at a time, and each attends only to its ancestors (`attention.py`). In the examples, letters stand for tokens.
+A batch's sequences are merged into a tree (`token_tree.py`). Its nodes go through the model as one row without
+padding, a pack at a time, and each attends only to its ancestors (`attention.py`). In the examples, letters are tokens.
 """
 
 import contextlib
@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from vlmeval.models.loaded import LoadedModel
-from vlmeval.models.local.attention import Memory, Step, tree_attention
+from vlmeval.models.local.attention import KvCache, Step, tree_attention
 from vlmeval.models.local.logits import look_up
 from vlmeval.models.local.next_token import Choose, choose_tokens
 from vlmeval.models.local.preparing import decoder_of
@@ -21,7 +21,7 @@ from vlmeval.models.local.token_tree import Tree, common_length, grow
 from vlmeval.models.local.work import Features, Prediction, Reply, Work, by_work, embed
 
 _COMPACT_BELOW = 0.75
-"""Generation frees the slots of finished replies once less than this share of the memory is still needed."""
+"""Generation frees the slots of finished replies once less than this share of the cache is still needed."""
 
 
 class PrefixTreePath:
@@ -31,14 +31,14 @@ class PrefixTreePath:
         self._model = model
         self._decoder = decoder_of(model.network)
         self._head = model.network.get_output_embeddings()
-        self._memory = Memory()
-        self._remembered: tuple[int, ...] = ()
-        """The tokens whose keys and values open the memory, left there by the last batch."""
+        self._cache = KvCache()
+        self._cached_tokens: tuple[int, ...] = ()
+        """The tokens whose keys and values open the cache, left there by the last batch."""
 
     def forget(self) -> None:
         """Drop all keys and values. After a failure they may hold a NaN, or the room that a retry needs."""
-        self._memory = Memory()
-        self._remembered = ()
+        self._cache = KvCache()
+        self._cached_tokens = ()
 
     def score(self, batch: Sequence[Work]) -> list[list[Prediction]]:
         """For each work, a prediction for each of its spans.
@@ -90,7 +90,7 @@ class PrefixTreePath:
             # A masked slot still costs time in attention. So does moving slots, hence not at every step.
             needed = visible.any(0) | kept
             if needed.mean() < _COMPACT_BELOW:
-                self._memory.keep(np.flatnonzero(needed))
+                self._cache.keep(np.flatnonzero(needed))
                 visible = visible[:, needed]
                 kept = kept[needed]
 
@@ -99,10 +99,10 @@ class PrefixTreePath:
             visible = np.hstack([visible, np.eye(len(live), dtype=bool)])
             kept = np.pad(kept, (0, len(live)))
             latest = [reply.ids[-1] for reply in live]
-            logits = self._forward(latest, positions, {}, Step(self._memory, first_free_slot, visible))
+            logits = self._forward(latest, positions, {}, Step(self._cache, first_free_slot, visible))
             choose(live, logits)
-        self._memory.keep(np.flatnonzero(kept))
-        self._remembered = last_prompt
+        self._cache.keep(np.flatnonzero(kept))
+        self._cached_tokens = last_prompt
 
     def _choose_first_tokens(
         self, replies: Sequence[Reply], tree: Tree, prompt_ends: np.ndarray, choose: Choose
@@ -122,7 +122,7 @@ class PrefixTreePath:
         pack's nodes have outside it is on the path to its first node. A pass reads that path and the pack, no more.
 
         With `keep_all`, node i ends in slot i, since generation goes on from every prompt. Otherwise the pack
-        overwrites the branches that are finished, so the memory grows with the tree's depth and not with its size.
+        overwrites the branches that are finished, so the cache grows with the tree's depth and not with its size.
         For `a b c d`, `a b e` and `a f`, in packs of two:
 
             pack    path    slots afterwards    with `keep_all`
@@ -130,12 +130,12 @@ class PrefixTreePath:
             c d     a b     a b c d             a b c d
             e f     a b     a b e f             a b c d e f
 
-        Without `keep_all`, the last sequence, `a f`, is then remembered. A next tree of `a f g` runs only `g`.
+        Without `keep_all`, the last sequence, `a f`, then stays cached. A next tree of `a f g` runs only `g`.
         """
         # The first wanted node is on the tree's first path, so the nodes before it are a plain sequence. The wanted
-        # node itself must run even if it is remembered, because the memory holds no logits.
-        reused = common_length(self._remembered, tuple(tree.tokens[: wanted[0]]))
-        self._remembered = ()  # Its slots are about to be overwritten, and the walk may fail halfway.
+        # node itself must run even if it is cached, because the cache holds no logits.
+        reused = common_length(self._cached_tokens, tuple(tree.tokens[: wanted[0]]))
+        self._cached_tokens = ()  # Its slots are about to be overwritten, and the walk may fail halfway.
         held = np.arange(reused)  # The node in each slot.
 
         remaining = np.arange(reused, len(tree.tokens))
@@ -147,23 +147,23 @@ class PrefixTreePath:
             visible = tree.sees(nodes, read)
             chosen = wanted[(wanted >= first) & (wanted <= last)]
             if keep_all:
-                step = Step(self._memory, int(first), visible, slots=read, wanted=chosen - first)
+                step = Step(self._cache, int(first), visible, slots=read, wanted=chosen - first)
             else:
-                self._memory.keep(np.searchsorted(held, path))
+                self._cache.keep(np.searchsorted(held, path))
                 held = read
-                step = Step(self._memory, len(path), visible, wanted=chosen - first)
+                step = Step(self._cache, len(path), visible, wanted=chosen - first)
             logits = self._forward(tree.tokens[first : last + 1], tree.depths[nodes], features, step)
             if len(chosen):
                 yield chosen, logits
         if not keep_all:
-            self._remember_last_sequence(tree, held)
+            self._keep_last_sequence(tree, held)
 
-    def _remember_last_sequence(self, tree: Tree, held: np.ndarray) -> None:
+    def _keep_last_sequence(self, tree: Tree, held: np.ndarray) -> None:
         """Requests come sorted, so the next batch is likeliest to begin as this one ended."""
         last = held[-1]
         path = np.append(tree.path_to(last), last)
-        self._memory.keep(np.searchsorted(held, path))
-        self._remembered = tuple(tree.tokens[node] for node in path)
+        self._cache.keep(np.searchsorted(held, path))
+        self._cached_tokens = tuple(tree.tokens[node] for node in path)
 
     def _forward(self, tokens: list[int], positions: np.ndarray, features: Features, step: Step) -> torch.Tensor:
         """One pass of the model. It gives a row of logits for each token that the step wants."""

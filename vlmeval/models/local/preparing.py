@@ -27,7 +27,7 @@ _FEATURE_BYTES = 64 << 20
 
 
 class _Captured(Exception):
-    """Stops a forward pass at the door of the language model, and carries its input out."""
+    """Raised to stop a forward pass just before the language model. It holds that model's input."""
 
     def __init__(self, embeddings: torch.Tensor) -> None:
         self.embeddings = embeddings
@@ -281,7 +281,7 @@ class Preparer:
         remaining = iter(pictures)
         for token in ids:
             if token == marker:
-                rows = self._see(next(remaining), vision_tower)
+                rows = self._features_of(next(remaining), vision_tower)
                 placed.extend(rows.keys())
                 features.update(rows)
             else:
@@ -297,14 +297,12 @@ class Preparer:
         if places != pictures:
             raise ItemError(f"The prompt has {places} places ({self._model.marker}) for {pictures} pictures.")
 
-    def _see(self, picture: Picture, vision_tower: VisionTower) -> Features:
+    def _features_of(self, picture: Picture, vision_tower: VisionTower) -> Features:
         """The picture's features by id. No id is given twice, or remembered keys could pass for another picture's."""
         if picture.digest not in self._seen:
-            rows = (
-                self._ahead.pop(picture.digest)
-                if picture.digest in self._ahead
-                else vision_tower(open_picture(picture))
-            )
+            rows = self._ahead.pop(picture.digest, None)
+            if rows is None:
+                rows = vision_tower(open_picture(picture))
             while self._seen and len(self._seen) * rows.nbytes > _FEATURE_BYTES:
                 self._seen.popitem(last=False)
             self._seen[picture.digest] = {next(self._unused_ids): row for row in rows}

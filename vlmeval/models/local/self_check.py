@@ -62,19 +62,19 @@ def _agrees(path: PrefixTreePath | KvReusePath, model: LoadedModel, work: Work) 
 
 def _decoded(path: PrefixTreePath | KvReusePath, model: LoadedModel, work: Work) -> list[float]:
     """The last span's log-probabilities again, from a generation in which each reply must write its span's end."""
-    scripts = {}
+    targets = {}
     for span in work.spans:
         request = replace(work.request, max_new_tokens=span.scored)
         prompt = Span(span.ids[: -span.scored], inputs=span.inputs)
         reply = Reply(Work(request, "", (prompt,)), replace(model, stop_ids=frozenset()), "")
-        scripts[reply] = span.ids[-span.scored :]
-    logprobs: dict[Reply, list[float]] = {reply: [] for reply in scripts}
+        targets[reply] = span.ids[-span.scored :]
+    logprobs: dict[Reply, list[float]] = {reply: [] for reply in targets}
 
-    def dictate(replies: Sequence[Reply], logits: torch.Tensor) -> None:
+    def force(replies: Sequence[Reply], logits: torch.Tensor) -> None:
         for reply, row in zip(replies, logits.log_softmax(1), strict=True):
-            token = scripts[reply][len(reply.ids)]
+            token = targets[reply][len(reply.ids)]
             logprobs[reply].append(float(row[token]))
             reply.add(token)
 
-    path.generate(list(scripts), dictate)
+    path.generate(list(targets), force)
     return list(logprobs.values())[-1]

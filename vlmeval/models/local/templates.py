@@ -12,6 +12,7 @@ from typing import Any
 import jinja2
 
 from vlmeval.errors import ItemError, first_line
+from vlmeval.models.content import content_parts
 from vlmeval.models.loaded import LoadedModel
 from vlmeval.records import PICTURE_MARK, Message
 
@@ -139,13 +140,6 @@ def _as_object(arguments: Any) -> Any:
 
 
 def _parts(message: Message) -> list[dict[str, str]]:
-    """A message as a processor's template takes it."""
-    texts = message.text.split(PICTURE_MARK) if message.pictures else [message.text]
-    if len(texts) == 1:  # The text names no place for its pictures, so they come first.
-        texts = [""] * len(message.pictures) + texts
-    parts = [{"type": "text", "text": texts[0]}]
-    for text in texts[1:]:
-        parts.append({"type": "image"})
-        parts.append({"type": "text", "text": text})
-    filled = [part for part in parts if part.get("text") != ""]
-    return filled or parts  # An empty message keeps its one empty part.
+    """A message as a processor's template takes it. If its marks miscount its pictures, the item fails later."""
+    places = message.text.count(PICTURE_MARK) or len(message.pictures)
+    return content_parts(message.text, [{"type": "image"}] * places if message.pictures else [])

@@ -9,8 +9,7 @@ from typing import Any
 
 from torch import nn
 
-from vlmeval.errors import some
-from vlmeval.models.checkpoints import UnfitTensors, Weights, hash_tensors, read_shards
+from vlmeval.models.checkpoints import Weights, check_tensors, hash_tensors, read_shards
 from vlmeval.models.files import version_of, weight_files, weights_in
 from vlmeval.records import content_hash
 
@@ -22,7 +21,7 @@ class Encoder:
     """From before any cast, so that --dtype does not change a model's identity."""
 
 
-_kept: ContextVar[dict[str, Encoder] | None] = ContextVar("encoders", default=None)
+_kept: ContextVar[dict[str, Encoder]] = ContextVar("encoders")
 
 
 @contextlib.contextmanager
@@ -36,12 +35,12 @@ def keeping_encoder() -> Iterator[None]:
 
 
 def load_encoder(stock_class: Any, config: Any, in_checkpoint: Weights, folder: Path) -> Encoder:
-    kept = _kept.get()
-    if in_checkpoint or kept is None:
+    if in_checkpoint:
         # A trainer that tunes the last layers may save those alone. One that saves all needs no weights in the folder.
-        files = weights_in(folder) if in_checkpoint else weight_files(folder)
-        return _tower(stock_class, config, _unnested(read_shards(files)) | _unnested(in_checkpoint), folder)
+        weights = _unnested(read_shards(weights_in(folder))) | _unnested(in_checkpoint)
+        return _tower(stock_class, config, weights, folder)
     files = weight_files(folder)
+    kept = _kept.get({})
     key = content_hash([config.to_json_string(), list(map(version_of, files))])
     if key not in kept:
         kept.clear()
@@ -75,13 +74,6 @@ def _tower(stock_class: Any, config: Any, weights: Weights, folder: Path) -> Enc
 
 def load_strictly(module: nn.Module, weights: Weights, owner: str, prefix: str) -> None:
     """Load every tensor, or refuse in words that name `owner`, and each tensor with the `prefix` of its file."""
-    expected = module.state_dict()
-    faults = {
-        "lacks": [name for name in expected if name not in weights],
-        "has the unknown": [name for name in weights if name not in expected],
-        "has the wrong shape for": [n for n in expected if n in weights and weights[n].shape != expected[n].shape],
-    }
-    for fault, names in faults.items():
-        if names:
-            raise UnfitTensors(f"{owner} {fault} {some(prefix + name for name in names)}.")
+    shapes = {name: tensor.shape for name, tensor in module.state_dict().items()}
+    check_tensors(weights, shapes, owner, lambda name: prefix + name)
     module.load_state_dict(weights)

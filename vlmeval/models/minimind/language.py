@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from vlmeval.models.checkpoints import UnfitTensors, Weights
+from vlmeval.models.loaded import empty_causal_lm
 from vlmeval.models.minimind.layout import EMBEDDING, HEAD, MINIMIND_3, Layout
 
 _YARN = {
@@ -31,7 +32,7 @@ def has_stock_rope(config: Mapping[str, Any], key: str) -> bool:
 def build(layout: Layout, weights: Weights, dtype: torch.dtype) -> Any:
     """A stock causal language model with a copy of these weights, which `layout.detect` has checked and named."""
     family, options = _stock_family(layout)
-    network = _without_weights(family, options)
+    network = empty_causal_lm(family, **options)
     weights = {name: tensor.to(dtype, copy=True) for name, tensor in weights.items()}
     fused = any(name.endswith("experts.gate_up_proj") for name in network.state_dict())
     for index in range(layout.layers):
@@ -49,19 +50,6 @@ def build(layout: Layout, weights: Weights, dtype: torch.dtype) -> Any:
     if layout.tied:
         network.lm_head.weight = network.model.embed_tokens.weight
     return network.eval()
-
-
-def _without_weights(family: str, options: dict[str, Any]) -> Any:
-    import transformers
-
-    config = getattr(transformers, f"{family}Config")(**options)
-    with torch.device("meta"):  # Spares the time of drawing random weights, and leaves none behind.
-        network = getattr(transformers, f"{family}ForCausalLM")(config)
-    # The rotary buffers are in no state dict, so loading would leave them on the meta device.
-    owners = [module for module in network.modules() if hasattr(module, "rotary_emb")]
-    for module in owners:
-        module.rotary_emb = type(module.rotary_emb)(config=config)
-    return network
 
 
 def _stock_family(layout: Layout) -> tuple[str, dict[str, Any]]:

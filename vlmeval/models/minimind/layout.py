@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from vlmeval.errors import VlmevalError, some, suggestion
-from vlmeval.models.checkpoints import UnfitTensors, Weights, count_numbered
+from vlmeval.models.checkpoints import UnfitTensors, Weights, check_tensors, count_numbered
 
 
 @dataclass(frozen=True)
@@ -85,18 +85,19 @@ class Layout:
 def detect(weights: Weights, config: Mapping[str, Any], assume: Mapping[str, Any]) -> tuple[Layout, Weights]:
     """The layout, and the weights under today's names, every one of them accounted for."""
     generation = _generation(weights, config)
+    owner = f"The {generation.name} checkpoint"
     if generation.legacy:
         weights = {_modern_name(name): tensor for name, tensor in weights.items()}
     weights, tied = _embedding_and_head(weights, config)
 
     def size(name: str, axis: int = 0) -> int:
         if name not in weights:
-            raise _missing([name], generation)
+            raise UnfitTensors(f"{owner} lacks {_name_in_file(name, generation)}. Save it again from the whole model.")
         return int(weights[name].shape[axis])
 
     first = "model.layers.0."
     experts = size(f"{first}mlp.gate.weight") if count_numbered(weights, r"\.experts\.(\d+)\.") else 0
-    values, assumed = _unseen_values(generation, bool(experts), config, assume)
+    values, assumed = _hyperparameters(generation, bool(experts), config, assume)
     query_rows = size(f"{first}self_attn.q_proj.weight")
     # Only minimind-3 has a tensor as long as one head.
     head_size = size(f"{first}self_attn.q_norm.weight") if generation is MINIMIND_3 else query_rows // values["heads"]
@@ -120,8 +121,20 @@ def detect(weights: Weights, config: Mapping[str, Any], assume: Mapping[str, Any
         values=values,
         assumed=assumed,
     )
-    _account_for(weights, layout)
+    check_tensors(weights, _expected_shapes(layout), owner, lambda name: _name_in_file(name, generation))
     return layout, weights
+
+
+def flattened(config: Mapping[str, Any]) -> dict[str, Any]:
+    """With the RoPE base at the top level. transformers 5 nests it."""
+    flat = {**(config.get("rope_parameters") or {}), **config}
+    flat.pop("rope_parameters", None)
+    return flat
+
+
+def under_config_names(values: Mapping[str, Any]) -> dict[str, Any]:
+    """From the keys of `--assume` to each name that configs have for them."""
+    return {name: value for key, value in values.items() for name in CONFIG_NAMES[key]}
 
 
 def _embedding_and_head(weights: Weights, config: Mapping[str, Any]) -> tuple[Weights, bool]:
@@ -151,17 +164,17 @@ def _generation(weights: Weights, config: Mapping[str, Any]) -> Generation:
     )
 
 
-def _unseen_values(
+def _hyperparameters(
     generation: Generation, moe: bool, config: Mapping[str, Any], assume: Mapping[str, Any]
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The values that tensors do not show, and those among them for which a default had to be taken."""
     defaults = _defaults(generation, moe)
-    stored = {**(config.get("rope_parameters") or {}), **config}  # transformers 5 nests the rope base.
+    stored = flattened(config)
     if not generation.legacy:  # Since then it is the length of the trainer's rows, and not the model's context.
         stored.pop("max_seq_len", None)
     given = {}
     for key in defaults:
-        for name in reversed(CONFIG_NAMES[key]):  # The first stands.
+        for name in reversed(CONFIG_NAMES[key]):  # So that the first name wins.
             if stored.get(name) is not None:
                 given[key] = stored[name]
     for key, value in assume.items():
@@ -236,32 +249,13 @@ def _expected_shapes(layout: Layout) -> dict[str, tuple[int, ...]]:
     return shapes
 
 
-def _account_for(weights: Weights, layout: Layout) -> None:
-    """Refuse a tensor that is missing, unknown or misshapen: the model would not be the one that was trained."""
-    expected = _expected_shapes(layout)
-    generation = layout.generation
-    if missing := [name for name in expected if name not in weights]:
-        raise _missing(missing, generation)
-    if unknown := [_own_name(name, generation) for name in weights if name not in expected]:
-        raise UnfitTensors(f"The checkpoint has tensors that no {generation.name} model has: {some(unknown)}.")
-    for name, shape in expected.items():
-        found = tuple(weights[name].shape)
-        if found != shape:
-            raise UnfitTensors(f"{_own_name(name, generation)} has shape {found}, but the other tensors need {shape}.")
-
-
-def _missing(names: list[str], generation: Generation) -> UnfitTensors:
-    listed = some(_own_name(name, generation) for name in names)
-    return UnfitTensors(f"The checkpoint lacks {listed}. Save it again from the whole model.")
-
-
 def _modern_name(name: str) -> str:
     for old, new in _LEGACY_NAMES:
         name = name.replace(old, new)
     return f"model.{name}" if name.startswith(("layers.", "norm.")) else name
 
 
-def _own_name(name: str, generation: Generation) -> str:
+def _name_in_file(name: str, generation: Generation) -> str:
     """A tensor's name as the user's file spells it."""
     if not generation.legacy:
         return name

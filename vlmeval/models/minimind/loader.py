@@ -1,7 +1,6 @@
 """Put MiniMind weights into stock classes, from a raw file, an export or a live model. No MiniMind code is run."""
 
 import glob
-import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -26,12 +25,12 @@ from vlmeval.models.checkpoints import (
 )
 from vlmeval.models.clone.source import Clone
 from vlmeval.models.clone.trainers import Trainer, trainers_of
-from vlmeval.models.files import weight_files
+from vlmeval.models.files import read_optional_config, weight_files
 from vlmeval.models.loaded import LoadedModel
 from vlmeval.models.minimind import language, vision
 from vlmeval.models.minimind import tokenizer as tokenizers
 from vlmeval.models.minimind.encoders import unusual_settings
-from vlmeval.models.minimind.layout import CONFIG_NAMES, Layout, detect
+from vlmeval.models.minimind.layout import Layout, detect, flattened, under_config_names
 from vlmeval.options import LoadOptions, refuse_idle
 from vlmeval.options.scopes import Case
 from vlmeval.records import content_hash
@@ -39,7 +38,6 @@ from vlmeval.records import content_hash
 MODEL_TYPES = ("minimind", "minimind-v", "minimind-o")
 OMNI_PARTS = ("talker.", "audio_proj.")
 """What MiniMind-O speaks and hears with. Neither changes its text, given text and pictures."""
-OTHER_EXPORT = "transformers"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +47,10 @@ class Checkpoint(Saved):
     name: str
     source: str = "a live model"
     format: str = "live"
-    homes: list[Path] = field(default_factory=lambda: homes_of(Path()))
+    """How it was saved, to tell the user."""
+    generic_export: bool = False
+    """It is a folder whose config names no MiniMind model type, as an export to Qwen3 is."""
+    roots: list[Path] = field(default_factory=lambda: roots_around(Path()))
     """The folders that may be the root of the clone, nearest first."""
     device: str = ""
     """Where a live model is."""
@@ -65,20 +66,19 @@ class Checkpoint(Saved):
         if clone is None:
             return self
         trainers = trainers_of(clone, self.name, {**self.config, **self.arguments})
-        return replace(self, homes=[*self.homes, clone.root], clone=clone, trainers=trainers)
+        return replace(self, roots=[*self.roots, clone.root], clone=clone, trainers=trainers)
 
     def without_adapter(self, options: LoadOptions) -> tuple[Weights, adapters.Adapter | None]:
         return adapters.take_adapter(self, self.source, self.clone, options)
 
     def without_defaults(self) -> "Checkpoint":
-        """Less the values of a borrowed config that are MiniMind's defaults, and so no proof."""
+        """Drop the values of a borrowed config that equal MiniMind's defaults, as they do not show how it trained."""
         layout = stock_layout(replace(self, config={})) if self.borrowed_config else None
-        usual = {name: value for key, value in layout.assumed.items() for name in CONFIG_NAMES[key]} if layout else {}
-        stored = {**(self.config.get("rope_parameters") or {}), **self.config}
-        config = {
-            key: value for key, value in stored.items() if key != "rope_parameters" and usual.get(key, ...) != value
-        }
-        return replace(self, config=config) if layout else self
+        if layout is None:
+            return self
+        defaults = under_config_names(layout.assumed)
+        config = {key: value for key, value in flattened(self.config).items() if defaults.get(key, ...) != value}
+        return replace(self, config=config)
 
     @property
     def tokenizers(self) -> list[Path]:
@@ -112,22 +112,23 @@ def from_file(path: Path, source: str) -> Checkpoint:
     config = saved.config or config_beside(path, saved.weights)
     borrowed = not saved.config and not any(path.parent.glob(f"{glob.escape(path.stem)}*.json"))
     kind = "MiniMind resume file" if saved.progress else "MiniMind weights"
-    found = Checkpoint(**vars(saved), name=path.stem, source=source, format=kind, homes=homes_of(path.parent))
+    found = Checkpoint(**vars(saved), name=path.stem, source=source, format=kind, roots=roots_around(path.parent))
     return replace(found, config=config, borrowed_config=borrowed)
 
 
 def from_export(folder: Path, config: Mapping[str, Any], name: str, source: str) -> Checkpoint:
-    kind = "MiniMind export" if config.get("model_type") in MODEL_TYPES else OTHER_EXPORT
-    weights = read_shards(weight_files(folder))
-    found = Checkpoint(weights, config, name=name, source=source, format=kind, homes=homes_of(folder))
-    return replace(found, end_tokens=_end_tokens(folder), borrowed_config=True)
-
-
-def _end_tokens(folder: Path) -> Any:
-    try:
-        return json.loads((folder / "generation_config.json").read_bytes())["eos_token_id"]
-    except (OSError, ValueError, KeyError):
-        return None
+    is_generic = config.get("model_type") not in MODEL_TYPES
+    return Checkpoint(
+        read_shards(weight_files(folder)),
+        config,
+        name=name,
+        source=source,
+        format="transformers" if is_generic else "MiniMind export",
+        generic_export=is_generic,
+        roots=roots_around(folder),
+        end_tokens=read_optional_config(folder / "generation_config.json").get("eos_token_id"),
+        borrowed_config=True,
+    )
 
 
 def from_live(model: Any) -> Checkpoint:
@@ -138,7 +139,7 @@ def from_live(model: Any) -> Checkpoint:
     return Checkpoint(weights, model.config.to_dict(), name=type(model).__name__, format="live MiniMind", device=device)
 
 
-def homes_of(folder: Path) -> list[Path]:
+def roots_around(folder: Path) -> list[Path]:
     # Not resolved: `out/` may be a link to another disk, and the clone is around the link.
     return [Path(os.path.normpath(folder / up)) for up in (".", "..", "../..")]
 
@@ -173,16 +174,13 @@ def _load(checkpoint: Checkpoint, options: LoadOptions) -> LoadedModel:
         _refuse_if_meant_to_see(checkpoint, bool(parts.encoder))
         refuse_idle(options, Case.TEXT_ONLY)
     hashes = dict(parts.hashes)
-    detected = {}
-    if parts.adapter:
-        detected["LoRA"] = parts.adapter.description
+    detected = {"LoRA": parts.adapter.description} if parts.adapter else {}
 
     tokenizer, origin = tokenizers.find(
-        layout.generation, layout.vocabulary, checkpoint.homes, options, checkpoint.tokenizers
+        layout.generation, layout.vocabulary, checkpoint.roots, options, checkpoint.tokenizers
     )
     hashes["tokenizer"] = loaded.hash_tokenizer(tokenizer)  # Before our picture marker is added to it.
-    kind = tokenizers.kind_of(tokenizer)
-    detected["tokenizer"] = f"{kind} from {origin}"
+    detected["tokenizer"] = f"{tokenizers.kind_of(tokenizer)} from {origin}"
 
     device = loaded.one_device(options.device or checkpoint.device or None)
     dtype = getattr(torch, options.dtype or "float32")
@@ -194,11 +192,12 @@ def _load(checkpoint: Checkpoint, options: LoadOptions) -> LoadedModel:
     vision_tower = None
     encoders: tuple[torch.nn.Module, ...] = ()
     if parts.projector:
-        vision_tower = vision.load_vision_tower(parts.projector, parts.encoder, layout, checkpoint.homes, options)
+        vision_tower = vision.load_vision_tower(parts.projector, parts.encoder, layout, checkpoint.roots, options)
         hashes |= {"encoder": vision_tower.encoder_hash, "processor": vision_tower.processor_hash}
         if unusual := unusual_settings(vision_tower.encoder.config):
             hashes["encoder config"] = content_hash(unusual, 16)
-        detected |= _describe_vision_tower(vision_tower, from_checkpoint=bool(parts.encoder))
+        detected["vision"] = f"{vision_tower.variant.name}, {vision_tower.variant.placeholders} tokens a picture"
+        detected["encoder"] = str(vision_tower.origin) + (" (weights from the checkpoint)" if parts.encoder else "")
         encoders = (vision_tower.encoder, vision_tower.projector)
         for module in encoders:
             module.to(device, dtype)
@@ -211,6 +210,9 @@ def _load(checkpoint: Checkpoint, options: LoadOptions) -> LoadedModel:
     base = "pretrain" in checkpoint.name.lower() and not parts.projector  # Every VLM stage is chat-templated.
     stage = "base (its name has 'pretrain')" if base else "chat (its name has no 'pretrain')"
     template = loaded.hash_template(tokenizer)
+    settings = loaded.answer_settings(network, options)
+    if config:  # A stored config changes its answers, and is in no hash.
+        settings["config"] = dict(layout.values)
     info = ModelInfo(
         name=adapters.name_with_adapter(checkpoint.name, options),
         source=checkpoint.source,
@@ -219,7 +221,7 @@ def _load(checkpoint: Checkpoint, options: LoadOptions) -> LoadedModel:
         chat=bool(template) and not base,
         template=template,
         context=loaded.context_length(layout.values["context"], options),
-        settings=loaded.answer_settings(network, options) | _config_values(layout, config),
+        settings=settings,
         detected={
             "format": checkpoint.format,
             "parameters": parameters,
@@ -272,16 +274,6 @@ def _take(weights: Weights, prefix: str) -> Weights:
     return {name.removeprefix(prefix): weights.pop(name) for name in names}
 
 
-def _describe_vision_tower(vision_tower: vision.MiniMindVisionTower, from_checkpoint: bool) -> dict[str, str]:
-    encoder = str(vision_tower.origin)
-    if from_checkpoint:
-        encoder += " (weights from the checkpoint)"
-    return {
-        "vision": f"{vision_tower.variant.name}, {vision_tower.variant.placeholders} tokens a picture",
-        "encoder": encoder,
-    }
-
-
 def _refuse_if_meant_to_see(checkpoint: Checkpoint, has_encoder: bool) -> None:
     """For a checkpoint without a projector: any sign that the user takes it for a VLM is an error."""
     named = "_vlm" in checkpoint.name.lower() or checkpoint.config.get("model_type") == "minimind-v"
@@ -290,11 +282,6 @@ def _refuse_if_meant_to_see(checkpoint: Checkpoint, has_encoder: bool) -> None:
             f"{checkpoint.source} has no projector (vision_proj.*), so it cannot see pictures. "
             "Name a checkpoint from VLM training, or give a text-only file a name without '_vlm'."
         )
-
-
-def _config_values(layout: Layout, config: Mapping[str, Any]) -> dict[str, Any]:
-    """A stored config changes its answers, and is in no hash."""
-    return {"config": dict(layout.values)} if config else {}
 
 
 def _describe(layout: Layout, network: Any) -> dict[str, Any]:

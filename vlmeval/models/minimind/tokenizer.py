@@ -59,7 +59,7 @@ def is_minimind(tokenizer: Any) -> bool:
 
 
 def find(
-    generation: Generation | None, vocabulary: int, homes: list[Path], options: LoadOptions, named: list[Path]
+    generation: Generation | None, vocabulary: int, roots: list[Path], options: LoadOptions, named: list[Path]
 ) -> tuple[Any, str]:
     """The tokenizer and where it came from: the flag, a folder that trainers have `named`, the clone or the hub.
 
@@ -69,7 +69,7 @@ def find(
         tokenizer = copy.deepcopy(options.tokenizer)  # The loader may add a token to it.
         origin = "the caller"
     else:
-        folder = _folder(generation, homes, options, named)
+        folder = _folder(generation, roots, options, named)
         tokenizer = load_tokenizer(folder, options.trust_remote_code)
         origin = str(folder)
         _restore_prefix_space(tokenizer, folder, generation)
@@ -126,20 +126,20 @@ def _check(tokenizer: Any, model: str, fitting: tuple[str, ...], origin: str, op
         )
 
 
-def _folder(generation: Generation | None, homes: list[Path], options: LoadOptions, named: list[Path]) -> Path:
+def _folder(generation: Generation | None, roots: list[Path], options: LoadOptions, named: list[Path]) -> Path:
     if options.tokenizer:
         given = locate(options.tokenizer, "tokenizer", weights=False)
         return given.parent if given.is_file() else given
-    if named and not (homes[0] / "tokenizer.json").is_file():
+    if named and not (roots[0] / "tokenizer.json").is_file():
         return _only_one(named)
     if generation and generation.legacy:
         places = (".", "model/minimind_tokenizer", "model", "tokenizer")
     else:
         places = (".", "model", "model/minimind_tokenizer", "tokenizer")
-    for home in homes:
+    for root in roots:
         for place in places:
-            if (home / place / "tokenizer.json").is_file():
-                return home / place
+            if (root / place / "tokenizer.json").is_file():
+                return root / place
     if generation is None:
         raise VlmevalError("No tokenizer.json was found near the checkpoint. Name its folder with --tokenizer.")
     missing = f"No tokenizer.json was found in a model/ folder near this {generation.name} checkpoint"

@@ -32,31 +32,28 @@ class Variant:
     name: str
     folder: str
     """The encoder's folder, under `model/` in a clone."""
-    hub: str
     family: str
     """How the names of the encoder's classes in transformers begin."""
     patches: int
     merged: int
     """How many patches make one token."""
-    placeholders: int
+    placeholders: int = 64
     """How many tokens stood for a picture in its training prompts."""
+    hub_owner: str = "jingyaogong"
+    """The account under which the hub has a repository of the folder's name."""
 
 
-def _siglip(name: str, folder: str, family: str, patches: int, merged: int) -> Variant:
-    return Variant(name, folder, f"jingyaogong/{folder}", family, patches, merged, placeholders=64)
-
-
-P32 = _siglip("minimind-3v", "siglip2-base-p32-256-ve", "Siglip", patches=64, merged=1)
-P16 = _siglip("minimind-3v-p16", "siglip2-base-p16-256-ve", "Siglip", patches=256, merged=4)
-MARCH = _siglip("minimind-3v-march", "siglip2-base-p16-ve", "Siglip2", patches=256, merged=4)
+P32 = Variant("minimind-3v", "siglip2-base-p32-256-ve", "Siglip", patches=64, merged=1)
+P16 = Variant("minimind-3v-p16", "siglip2-base-p16-256-ve", "Siglip", patches=256, merged=4)
+MARCH = Variant("minimind-3v-march", "siglip2-base-p16-ve", "Siglip2", patches=256, merged=4)
 CLIP = Variant(
     name="MiniMind2-V",
     folder="vision_model/clip-vit-base-patch16",
-    hub="openai/clip-vit-base-patch16",
     family="CLIP",
     patches=196,
     merged=1,
     placeholders=196,
+    hub_owner="openai",
 )
 
 FOLDERS = {Path(variant.folder).name for variant in (P32, P16, MARCH, CLIP)}
@@ -133,13 +130,13 @@ class MiniMindVisionTower:
 
 
 def load_vision_tower(
-    projector: Weights, encoder: Weights, layout: Layout, homes: list[Path], options: LoadOptions
+    projector: Weights, encoder: Weights, layout: Layout, roots: list[Path], options: LoadOptions
 ) -> MiniMindVisionTower:
     """`encoder` holds the encoder's weights if the checkpoint had them; its config still comes from a folder."""
     if layout.generation is V1:
         raise VlmevalError("This is a minimind-v-v1 checkpoint (2024), whose encoder and prompt are not supported.")
     candidates, module, inputs = _projector(projector, layout.width)
-    folder = _folder(candidates, homes, options)
+    folder = _folder(candidates, roots, options)
     processor_file = folder / "preprocessor_config.json"
     try:
         stored = json.loads((folder / "config.json").read_bytes())
@@ -210,18 +207,19 @@ def _projector(weights: Weights, width: int) -> tuple[tuple[Variant, ...], nn.Mo
     return candidates, layers.eval(), inputs
 
 
-def _folder(candidates: tuple[Variant, ...], homes: list[Path], options: LoadOptions) -> Path:
+def _folder(candidates: tuple[Variant, ...], roots: list[Path], options: LoadOptions) -> Path:
     """The encoder's folder: from the flag, else the clone, else the hub."""
     if options.vision_encoder:
         return locate(options.vision_encoder, "vision encoder")
-    for home, variant, place in itertools.product(homes, candidates, ("model", ".")):
-        folder = home / place / variant.folder
+    for root, variant, place in itertools.product(roots, candidates, ("model", ".")):
+        folder = root / place / variant.folder
         if (folder / "config.json").is_file():
             return folder
+    likeliest = candidates[0]
     try:
-        return locate(candidates[0].hub, "vision encoder")
+        return locate(f"{likeliest.hub_owner}/{Path(likeliest.folder).name}", "vision encoder")
     except VlmevalError as error:
         raise VlmevalError(
-            f"This {candidates[0].name} checkpoint needs the vision encoder model/{candidates[0].folder}, which is "
+            f"This {likeliest.name} checkpoint needs the vision encoder model/{likeliest.folder}, which is "
             f"not in the clone. Put it there, or name its folder with --vision-encoder. {error}"
         ) from error

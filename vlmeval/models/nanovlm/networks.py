@@ -7,8 +7,9 @@ from typing import Any
 import torch
 from torch import nn
 
-from vlmeval.errors import VlmevalError, some
-from vlmeval.models.checkpoints import Weights
+from vlmeval.errors import VlmevalError
+from vlmeval.models.checkpoints import Weights, check_tensors
+from vlmeval.models.loaded import empty_causal_lm
 from vlmeval.models.nanovlm.config import Config
 
 _EMBEDDING = "decoder.token_embedding.weight"
@@ -16,6 +17,8 @@ _HEAD = "decoder.head.weight"
 _FREQUENCIES = "decoder.rotary_embd.inv_freq"
 _POSITIONS = "vision_encoder.patch_embedding.position_embedding"
 _PROJECTOR = "MP.proj.weight"
+_FUSED = (".q_proj.", ".k_proj.", ".v_proj.")
+"""nanoVLM's encoder holds these three projections in one tensor, in this order."""
 
 # Parts of the stock names, and what nanoVLM calls them. They are replaced in this order.
 _LLAMA_NAMES = {
@@ -37,6 +40,7 @@ _SIGLIP_NAMES = {
     ".self_attn.": ".attn.",
     ".layer_norm1.": ".ln1.",
     ".layer_norm2.": ".ln2.",
+    **dict.fromkeys(_FUSED, ".qkv_proj."),
 }
 
 
@@ -47,36 +51,16 @@ class Networks:
     projector: nn.Linear
 
 
-class _Tensors:
-    """A checkpoint's tensors, with a record of those that have been handed out."""
-
-    def __init__(self, weights: Weights, source: str) -> None:
-        self._weights = weights
-        self._source = source
-        self._used: set[str] = set()
-
-    def take(self, name: str, shape: tuple[int, ...]) -> torch.Tensor:
-        if name not in self._weights:
-            raise VlmevalError(f"{self._source} lacks {name}. Save it again from the whole model.")
-        tensor = self._weights[name]
-        if tensor.shape != shape:
-            raise VlmevalError(
-                f"In {self._source}, {name} has the shape {list(tensor.shape)}, and its config gives {list(shape)}."
-            )
-        self._used.add(name)
-        return tensor
-
-    def refuse_leftovers(self) -> None:
-        if unused := sorted(self._weights.keys() - self._used):
-            raise VlmevalError(f"{self._source} has {some(unused)}, for which nanoVLM with this config has no place.")
-
-
 def build(config: Config, weights: Weights, source: str, dtype: torch.dtype) -> Networks:
     if config.lm_tie_weights:
         weights = _with_both_tied_names(weights, source)
-    saved = _Tensors(weights, source)
-    networks = Networks(_llama(config, saved, dtype), _siglip(config, saved, dtype), _projector(config, saved, dtype))
-    saved.refuse_leftovers()
+    projector_inputs = config.vit_hidden_dim * config.mp_pixel_shuffle_factor**2
+    projector = nn.Linear(projector_inputs, config.lm_hidden_dim, bias=False, dtype=dtype)
+    networks = Networks(_llama(config).eval(), _siglip(config).to(dtype).eval(), projector.eval())
+    check_tensors(weights, _saved_shapes(networks), source)
+    _load_language(networks.language, config, weights, dtype)
+    networks.encoder.load_state_dict({name: _encoder_tensor(weights, name) for name in networks.encoder.state_dict()})
+    projector.load_state_dict({"weight": weights[_PROJECTOR]})
     return networks
 
 
@@ -94,10 +78,9 @@ def _renamed(name: str, parts: Mapping[str, str]) -> str:
     return name
 
 
-def _llama(config: Config, saved: _Tensors, dtype: torch.dtype) -> Any:
-    from transformers import LlamaConfig, LlamaForCausalLM
-
-    described = LlamaConfig(
+def _llama(config: Config) -> Any:
+    return empty_causal_lm(
+        "Llama",
         vocab_size=config.lm_vocab_size,
         hidden_size=config.lm_hidden_dim,
         intermediate_size=config.lm_inter_dim,
@@ -110,24 +93,9 @@ def _llama(config: Config, saved: _Tensors, dtype: torch.dtype) -> Any:
         max_position_embeddings=config.lm_max_position_embeddings,
         tie_word_embeddings=config.lm_tie_weights,
     )
-    with torch.device("meta"):  # Spares the time of drawing random weights.
-        network = LlamaForCausalLM(described)
-    state = {}
-    for name, empty in network.state_dict().items():
-        state[name] = saved.take(_renamed(name, _LLAMA_NAMES), empty.shape).to(dtype, copy=True)
-    network.load_state_dict(state, assign=True)
-    if config.lm_tie_weights:
-        network.lm_head.weight = network.model.embed_tokens.weight
-
-    # nanoVLM saves its rotary frequencies, and then uses those whatever lm_re_base says.
-    rotary = type(network.model.rotary_emb)(config=described)
-    rotary.inv_freq.copy_(saved.take(_FREQUENCIES, rotary.inv_freq.shape))
-    rotary.attention_scaling = config.lm_attn_scaling
-    network.model.rotary_emb = rotary
-    return network.eval()
 
 
-def _siglip(config: Config, saved: _Tensors, dtype: torch.dtype) -> Any:
+def _siglip(config: Config) -> Any:
     from transformers import SiglipVisionConfig, SiglipVisionModel
 
     described = SiglipVisionConfig(
@@ -141,27 +109,35 @@ def _siglip(config: Config, saved: _Tensors, dtype: torch.dtype) -> Any:
         layer_norm_eps=config.vit_ln_eps,
         vision_use_head=False,
     )
-    network = SiglipVisionModel(described).to(dtype)
-    state = {}
-    for name, blank in network.state_dict().items():
-        state[name] = _encoder_tensor(saved, _renamed(name, _SIGLIP_NAMES), blank.shape)
-    network.load_state_dict(state)
-    return network.eval()
+    return SiglipVisionModel(described)
 
 
-def _encoder_tensor(saved: _Tensors, name: str, shape: tuple[int, ...]) -> torch.Tensor:
-    if name == _POSITIONS:
-        return saved.take(name, (1, *shape))[0]
-    # nanoVLM holds the query, key and value projections in one tensor, in that order.
-    for third, part in enumerate((".q_proj.", ".k_proj.", ".v_proj.")):
+def _saved_shapes(networks: Networks) -> dict[str, tuple[int, ...]]:
+    """The name and shape of every tensor that nanoVLM saves for these networks."""
+    shapes = {_renamed(name, _LLAMA_NAMES): tensor.shape for name, tensor in networks.language.state_dict().items()}
+    shapes[_FREQUENCIES] = networks.language.model.rotary_emb.inv_freq.shape
+    for name, tensor in networks.encoder.state_dict().items():
+        copies = len(_FUSED) if any(part in name for part in _FUSED) else 1
+        shapes[_renamed(name, _SIGLIP_NAMES)] = (copies * len(tensor), *tensor.shape[1:])
+    shapes[_POSITIONS] = (1, *shapes[_POSITIONS])
+    shapes[_PROJECTOR] = networks.projector.weight.shape
+    return shapes
+
+
+def _load_language(network: Any, config: Config, weights: Weights, dtype: torch.dtype) -> None:
+    state = {name: weights[_renamed(name, _LLAMA_NAMES)].to(dtype, copy=True) for name in network.state_dict()}
+    network.load_state_dict(state, assign=True)
+    if config.lm_tie_weights:
+        network.lm_head.weight = network.model.embed_tokens.weight
+    # nanoVLM saves its rotary frequencies, and then uses those whatever lm_re_base says.
+    network.model.rotary_emb.inv_freq.copy_(weights[_FREQUENCIES])
+    network.model.rotary_emb.attention_scaling = config.lm_attn_scaling
+
+
+def _encoder_tensor(weights: Weights, name: str) -> torch.Tensor:
+    """The saved tensor, or the part of one, that has this name in the stock class."""
+    saved_name = _renamed(name, _SIGLIP_NAMES)
+    for third, part in enumerate(_FUSED):
         if part in name:
-            fused = saved.take(name.replace(part, ".qkv_proj."), (3 * shape[0], *shape[1:]))
-            return fused.chunk(3)[third]
-    return saved.take(name, shape)
-
-
-def _projector(config: Config, saved: _Tensors, dtype: torch.dtype) -> nn.Linear:
-    inputs = config.vit_hidden_dim * config.mp_pixel_shuffle_factor**2
-    layer = nn.Linear(inputs, config.lm_hidden_dim, bias=False, dtype=dtype)
-    layer.load_state_dict({"weight": saved.take(_PROJECTOR, layer.weight.shape)})
-    return layer.eval()
+            return weights[saved_name].chunk(3)[third]
+    return weights[saved_name][0] if saved_name == _POSITIONS else weights[saved_name]

@@ -28,8 +28,8 @@ _UNKNOWN_CONTEXT = 1 << 30
 _FAILURES_IN_A_ROW = 4  # Then the server is asked whether it is still there.
 _FIXED_FIELDS = ("model", "messages", "prompt", "stream")
 _LIMIT_FIELDS = ("max_tokens", "max_completion_tokens")
-_OF_A_DRAW = ("temperature", "seed")
-_ROOM_TO_THINK = (1024, 8192)  # Tokens beyond the limit. The lesser comes first, as a small context refuses the other.
+_SAMPLING_FIELDS = ("temperature", "seed")
+_ROOM_TO_THINK = (1024, 8192)  # Tokens beyond the limit. The smaller comes first, as a small context may refuse more.
 
 
 class ServerDown(OSError):
@@ -105,8 +105,8 @@ class ServerBackend:
         endpoint = self._handshake.endpoint
         address, name = endpoint.connection.address, endpoint.name
         settings = {"thinking": "always"} if endpoint.thinks == "always" else {}
-        if endpoint.changes:
-            fields = redacted(endpoint.changes)
+        if endpoint.user_fields:
+            fields = redacted(endpoint.user_fields)
             settings["request"] = json.dumps(fields, ensure_ascii=False, sort_keys=True, separators=(",", ":"))
         return ModelInfo(
             name=name.rstrip("/").rpartition("/")[2],
@@ -120,6 +120,7 @@ class ServerBackend:
             detected={"format": "OpenAI-compatible server", "served model": name},
             assumed=self._assumed,
             greedy=endpoint.is_greedy,
+            remote=True,
         )
 
     @functools.cached_property
@@ -137,7 +138,7 @@ class ServerBackend:
         return self_checks.why_blind(self._endpoint)
 
     @functools.cached_property
-    def _why_decoded_otherwise(self) -> str:
+    def _why_decoding_differs(self) -> str:
         endpoint, outcome = self._handshake
         if self_checks.ignores_limit(outcome):
             return (
@@ -165,7 +166,7 @@ class ServerBackend:
     def cannot(self, request: Request) -> str:
         if request.kind != "generate":
             return self._cannot_score(request)
-        if request.temperature and any(self._endpoint.changes.get(name) not in ("", None) for name in _OF_A_DRAW):
+        if request.temperature and any(name in self._endpoint.overrides for name in _SAMPLING_FIELDS):
             return "--request would replace each draw's temperature or seed. Use --temperature and --seed instead."
         if request.temperature and self_checks.has_own_top_k(self._handshake):
             return (
@@ -173,7 +174,7 @@ class ServerBackend:
                 "Give the model's file or folder in place of its URL, or serve it with llama.cpp or vLLM."
             )
         reason = self._cannot_chat(request) if request.chat else self._cannot_continue(request)
-        return reason or self._why_decoded_otherwise
+        return reason or self._why_decoding_differs
 
     def _cannot_chat(self, request: Request) -> str:
         if isinstance(failure := self._handshake.outcome, Failure):
@@ -265,8 +266,8 @@ class ServerBackend:
             completion = self._endpoint.complete(replace(request, max_new_tokens=limit, stops=stops))
             text = before_stop(completion.text, request.stops)
             response = Response(prompt, text, cut_off=completion.reached_limit and text == completion.text)
-            is_hindered = completion.thought and (response.cut_off or stops)
-            if not is_hindered or (response.reply.strip() and (room or request.thinking)):
+            thinking_interfered = completion.thought and (response.cut_off or stops)
+            if not thinking_interfered or (response.reply.strip() and (room or request.thinking)):
                 return response
         remedy = again_with(max_new_tokens=4 * limit)
         raise StillThinking(f"The model was still thinking after {limit:,} tokens, and gave no answer. {remedy}")

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from vlmeval.data.pictures import encode, open_picture
-from vlmeval.records import PICTURE_MARK, Message, Request
+from vlmeval.models.content import content_parts
+from vlmeval.records import Message, Picture, Request
 
 
 def fields(request: Request) -> dict[str, Any]:
@@ -33,7 +34,7 @@ def reply_text(message: dict[str, Any]) -> Any:
     return text
 
 
-def thought_apart(message: dict[str, Any], usage: dict[str, Any]) -> bool:
+def has_separate_thought(message: dict[str, Any], usage: dict[str, Any]) -> bool:
     """A server may take the model's thinking out of the text, and give it in a field of its own, or only count it."""
     thought = message.get("reasoning_content") or message.get("reasoning") or ""
     return bool(thought.strip() or (usage.get("completion_tokens_details") or {}).get("reasoning_tokens"))
@@ -66,7 +67,9 @@ def _messages(messages: Sequence[Message]) -> Iterator[dict[str, Any]]:
     """The API ties a tool's result to its call by an id. Files give them in the same order instead."""
     unanswered: list[str] = []
     for turn, message in enumerate(messages):
-        sent: dict[str, Any] = {"role": message.role, "content": _content(message)}
+        sent: dict[str, Any] = {"role": message.role, "content": message.text}
+        if message.pictures:
+            sent["content"] = content_parts(message.text, [_picture_part(picture) for picture in message.pictures])
         if message.tool_calls:
             calls = {f"call_{turn}_{at}": call for at, call in enumerate(json.loads(message.tool_calls))}
             sent["tool_calls"] = [_call(call_id, call) for call_id, call in calls.items()]
@@ -82,16 +85,7 @@ def _call(call_id: str, call: dict[str, Any]) -> dict[str, Any]:
     return {"id": call_id, "type": "function", "function": {"name": call["name"], "arguments": text}}
 
 
-def _content(message: Message) -> str | list[dict[str, Any]]:
-    """A message as the chat API takes it. Pictures for which the text names no place come first."""
-    if not message.pictures:
-        return message.text
-    texts = message.text.split(PICTURE_MARK)
-    texts = [""] * (len(message.pictures) + 1 - len(texts)) + texts
-    parts: list[dict[str, Any]] = [{"type": "text", "text": texts[0]}]
-    for picture, text in zip(message.pictures, texts[1:], strict=True):
-        # Decoded here and sent losslessly, so that the server sees the pixels that a local model would.
-        png = encode(open_picture(picture), compress_level=1)
-        url = "data:image/png;base64," + base64.b64encode(png).decode()
-        parts += [{"type": "image_url", "image_url": {"url": url}}, {"type": "text", "text": text}]
-    return [part for part in parts if part.get("text") != ""]
+def _picture_part(picture: Picture) -> dict[str, Any]:
+    """Decoded here and sent losslessly, so that the server sees the pixels that a local model would."""
+    png = encode(open_picture(picture), compress_level=1)
+    return {"type": "image_url", "image_url": {"url": "data:image/png;base64," + base64.b64encode(png).decode()}}

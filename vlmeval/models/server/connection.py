@@ -19,24 +19,24 @@ from vlmeval.redacting import withheld
 ATTEMPTS = 4
 BACK_OFF = 0.5  # Seconds, doubled at each attempt.
 _LONGEST_WAIT = 120
-_MAY_PASS = (408, 429, *range(500, 1000))
+_TRANSIENT_STATUSES = (408, 429, *range(500, 1000))
 _SHORTEST_KEY = 8  # A shorter one is a placeholder for a server that needs none, and may be an ordinary word.
 
 
 class Failure(ItemError):
     """A request got no usable reply."""
 
-    def __init__(self, cause: str, status: int | None = None, said: str = "") -> None:
+    def __init__(self, cause: str, status: int | None = None, server_text: str = "") -> None:
         super().__init__(f"The request to the server failed: {cause}.")
         self.cause = cause
         self.status = status
-        self.said = said
+        self.server_text = server_text
         """The server's own words."""
 
     @property
-    def may_pass(self) -> bool:
+    def is_transient(self) -> bool:
         """It says more of the server's state than of the request."""
-        return self.status is None or self.status in _MAY_PASS
+        return self.status is None or self.status in _TRANSIENT_STATUSES
 
 
 class _Retry(Retry):
@@ -79,7 +79,7 @@ class Connection(httpx.AsyncBaseTransport):
         retry = _Retry(
             total=attempts - 1,
             allowed_methods=["POST"],
-            status_forcelist=_MAY_PASS,
+            status_forcelist=_TRANSIENT_STATUSES,
             retry_on_exceptions=[Failure],
             backoff_factor=BACK_OFF / 2,
             backoff_jitter=0,
@@ -107,8 +107,8 @@ class Connection(httpx.AsyncBaseTransport):
         return events
 
     def _refusal(self, status: int, text: str) -> Failure:
-        said = " ".join(_without(self._secrets, text).split())[:300]  # It may quote the request.
-        return Failure(f"status {status}, {said}", status, said)
+        server_text = " ".join(_without(self._secrets, text).split())[:300]  # It may quote the request.
+        return Failure(f"status {status}, {server_text}", status, server_text)
 
 
 def _without(secrets: Sequence[str], text: str) -> str:

@@ -48,27 +48,32 @@ class Completion(NamedTuple):
 
 @dataclass(frozen=True)
 class Endpoint:
-    """The fields after `changes` are what the self-checks have found."""
+    """The fields after `user_fields` are what the self-checks have found."""
 
     connection: Connection
     name: str
-    changes: Mapping[str, Any]
-    """The user's fields, which stand over ours. An empty one is not sent."""
+    user_fields: Mapping[str, Any]
+    """The user's fields, which replace ours. An empty one removes the field from the request."""
     limit_field: str = "max_tokens"
     greedy: Mapping[str, float] = field(default_factory=lambda: {"temperature": 0})
     stream: bool = False
-    tells_cut_off: bool = True
+    reports_cut_off: bool = True
     neutral: Mapping[str, Any] = field(default_factory=dict)
     no_thinking: Mapping[str, Any] = field(default_factory=dict)
     """These two hold the fields of `NEUTRAL` and `NO_THINKING` that the server accepts."""
     thinks: Literal["if asked", "unless told", "always"] = "if asked"
 
     @property
+    def overrides(self) -> dict[str, Any]:
+        """Those of the user's fields that are sent."""
+        return {name: value for name, value in self.user_fields.items() if value not in ("", None)}
+
+    @property
     def is_greedy(self) -> bool:
         """Whether the user's fields leave the likeliest token to be taken."""
-        shaping = [name for name in self.changes if _SHAPES_A_REPLY.search(name)]
-        is_unshaped = all(self.changes[name] in ("", None, NEUTRAL.get(name)) for name in shaping)
-        return is_unshaped and self.changes.get("temperature", 0) == 0
+        shaping = [name for name in self.overrides if _SHAPES_A_REPLY.search(name)]
+        is_unshaped = all(self.overrides[name] == NEUTRAL.get(name) for name in shaping)
+        return is_unshaped and self.user_fields.get("temperature", 0) == 0
 
     def complete(self, request: Request, attempts: int = ATTEMPTS) -> Completion:
         completion = self._confirmed(request, attempts)
@@ -89,7 +94,7 @@ class Endpoint:
         limit = request.max_new_tokens
         for _ in range(ATTEMPTS):
             completion = self._complete(request, attempts)
-            may_be_cut = not self.tells_cut_off and len(completion.text.encode(errors="replace")) >= limit
+            may_be_cut = not self.reports_cut_off and len(completion.text.encode(errors="replace")) >= limit
             if request.temperature or not self.is_greedy or not (may_be_cut or "top_p" in self.greedy):
                 return completion
             longer = self._complete(replace(request, max_new_tokens=limit + _LOOK_AHEAD), attempts).text
@@ -104,15 +109,15 @@ class Endpoint:
         choice, usage = reply["choices"][0], reply.get("usage") or {}
         reached_limit = choice.get("finish_reason") == "length"
         text = chat_api.reply_text(choice["message"]) if request.chat else choice["text"]
-        thought_apart = chat_api.thought_apart(choice.get("message") or {}, usage)
-        if text is None and (thought_apart or reached_limit):  # vLLM's reply while the model is still thinking.
-            text, thought_apart = "", True
+        has_separate_thought = chat_api.has_separate_thought(choice.get("message") or {}, usage)
+        if text is None and (has_separate_thought or reached_limit):  # vLLM's reply while the model is still thinking.
+            text, has_separate_thought = "", True
         if not isinstance(text, str):
             raise TypeError("it has no text")
         return Completion(
             self.connection.without_credentials(text),
             reached_limit,
-            thought_apart,
+            has_separate_thought,
             usage.get("prompt_tokens") or None,  # Some servers fill in 0.
             usage.get("completion_tokens") or None,
             str(reply.get("model")),
@@ -121,11 +126,9 @@ class Endpoint:
 
     def steps(self, request: Request) -> list[logprobs.Step]:
         """A reply, token by token. There are none if the server gives no log-probabilities."""
+        fields = {"logprobs": True, "top_logprobs": _TOP} if request.chat else {"logprobs": _TOP}
         try:
-            if request.chat:
-                reply = self._generate(request, {"logprobs": True, "top_logprobs": _TOP}, attempts=2)
-            else:
-                reply = self._generate(request, {"logprobs": _TOP}, attempts=2)
+            reply = self._generate(request, fields, attempts=2)
             return list(logprobs.steps(reply["choices"][0]["logprobs"]))
         except (Failure, *MALFORMED):
             return []
@@ -166,10 +169,9 @@ class Endpoint:
         return tokens
 
     def _post(self, path: str, body: dict[str, Any], attempts: int) -> Any:
-        sent = {"model": self.name, "stream": False, **body, **self.changes}
-        for name, value in self.changes.items():
-            if value in ("", None):
-                del sent[name]
+        sent = {"model": self.name, "stream": False, **body, **self.user_fields}
+        for name in self.user_fields.keys() - self.overrides.keys():
+            del sent[name]
         return self.connection.post(path, sent, attempts)
 
 

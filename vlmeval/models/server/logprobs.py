@@ -36,11 +36,13 @@ def margin(reply: Sequence[Step], other: str, stops: Sequence[str]) -> float:
     pairs = enumerate(zip(written, wanted, strict=False))
     parting = next((at for at, (a, b) in pairs if a != b), min(len(written), len(wanted)))
     endings = (b"<", *(stop.encode()[:1] for stop in stops))  # An end token is spelt as <|im_end|> is, or not at all.
-    found, start = math.inf, 0
+    found = math.inf
+    start = 0
     for taken, shortfalls in reply:
         rest = wanted[start:]
         for token, shortfall in shortfalls.items():
-            fits = bool(token) and rest.startswith(token) if rest else not token or token.startswith(endings)
+            # The other reply could have gone on with this token, or ended with it if nothing of it is left.
+            fits = (token and rest.startswith(token)) if rest else (not token or token.startswith(endings))
             if fits and token != taken and start <= parting < start + max(len(token), len(taken)):
                 found = min(found, shortfall)
         start += len(taken)

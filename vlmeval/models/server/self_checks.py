@@ -47,7 +47,7 @@ def _unless_refused(endpoint: Endpoint, request: Request) -> Completion | None:
     outcome = _attempt(endpoint, request)
     if isinstance(outcome, Completion):
         return outcome
-    if outcome.may_pass and outcome.status != 500:
+    if outcome.is_transient and outcome.status != 500:
         raise _not_ready(outcome)
     return None
 
@@ -62,19 +62,20 @@ def prepare(endpoint: Endpoint) -> Handshake:
     """Find the way of asking under which the server decodes as the task says."""
     endpoint, outcome = shake_hands(endpoint)
     if isinstance(outcome, Failure):
-        if outcome.may_pass and not _unless_refused(endpoint, _PLAIN):
+        if outcome.is_transient and not _unless_refused(endpoint, _PLAIN):
             raise _not_ready(outcome)
         # A base model may have no chat template, and still continue a text.
         return Handshake(replace(endpoint, neutral=_accepted(endpoint, NEUTRAL, _PLAIN)), outcome)
     endpoint = replace(endpoint, neutral=_accepted(endpoint, NEUTRAL, _HELLO))
     if not ignores_limit(outcome):
         endpoint = _with_thinking_off(endpoint)
-    return Handshake(replace(endpoint, tells_cut_off=outcome.reached_limit or bool(outcome.new_tokens)), outcome)
+    return Handshake(replace(endpoint, reports_cut_off=outcome.reached_limit or bool(outcome.new_tokens)), outcome)
 
 
 def shake_hands(endpoint: Endpoint) -> Handshake:
     outcome = _attempt(endpoint, _HELLO)
-    if isinstance(outcome, Failure) and "max_completion_tokens" in outcome.said:  # As OpenAI's reasoning models ask.
+    # OpenAI's reasoning models ask for another name for the limit.
+    if isinstance(outcome, Failure) and "max_completion_tokens" in outcome.server_text:
         endpoint = replace(endpoint, limit_field="max_completion_tokens")
         outcome = _attempt(endpoint, _HELLO)
     # MiniMind's server divides by the temperature, where a tiny top-p leaves only the best token too. With .pth
@@ -107,14 +108,14 @@ def _accepted(endpoint: Endpoint, fields: Mapping[str, Any], request: Request) -
     """Most servers pass over a field that they do not know, and some refuse the request."""
 
     def takes(some: Mapping[str, Any]) -> bool:
-        return _unless_refused(replace(endpoint, changes={**some, **endpoint.changes}), request) is not None
+        return _unless_refused(replace(endpoint, user_fields={**some, **endpoint.user_fields}), request) is not None
 
     return dict(fields) if takes(fields) else {name: value for name, value in fields.items() if takes({name: value})}
 
 
 def _with_thinking_off(endpoint: Endpoint) -> Endpoint:
     """Only a model that thinks is told not to: MiniMind2's template has a switch that its training never set."""
-    if not any(_ABOUT_THINKING.search(name) and value not in ("", None) for name, value in endpoint.changes.items()):
+    if not any(map(_ABOUT_THINKING.search, endpoint.overrides)):
         endpoint = replace(endpoint, no_thinking=_accepted(endpoint, NO_THINKING, _HELLO))
     unasked = _unless_refused(endpoint, _SUM)
     if not (unasked and unasked.thought):
@@ -188,7 +189,7 @@ def why_not_plain(endpoint: Endpoint) -> str:
     """Empty if plain text reaches the model as it is. Ollama puts a chat model's template around it."""
     outcome = _attempt(endpoint, _PLAIN)
     if isinstance(outcome, Failure):
-        return "" if outcome.may_pass else f"the server refused a test of plain text ({outcome.cause})"
+        return "" if outcome.is_transient else f"the server refused a test of plain text ({outcome.cause})"
     if (outcome.prompt_tokens or 0) > _MOST_PLAIN_TOKENS:
         return f"the server puts a template around plain text (one letter became {outcome.prompt_tokens} tokens)"
     return ""
@@ -200,7 +201,5 @@ def why_no_logprobs(endpoint: Endpoint) -> str:
         return "" if len(endpoint.echo("One, two, three, four, five.", attempts=2)) > 3 else "it ignores `echo`"
     except Failure as failure:
         return failure.cause[:120]
-    except ItemError as error:
-        return str(error)
-    except MALFORMED:
+    except (ItemError, *MALFORMED):
         return "it ignores `echo`"
