@@ -49,7 +49,7 @@ def _calls_in(trainer: Trainer, model: Definition) -> Iterator[ConfigCall]:
     found = list(_constructions(trainer, model, on_library)) or [ConfigCall(str(clone.root / trainer.file), {})]
     direct: dict[str, Value] = {}  # Passed to the model's class itself, beside the config.
     for definition, node in trainer.steps:
-        if isinstance(node, ast.Call) and model in clone.lookup(definition.file, node.func):
+        if isinstance(node, ast.Call) and model in clone.defined(definition.file, dotted(node.func)):
             direct |= trainer.scope.arguments(node, model.node)
     direct = {key: value for key, value in direct.items() if not re.search("config|cfg|params|args|path|dir", key)}
 

@@ -151,7 +151,8 @@ def words_of(definitions: Iterable[Definition]) -> set[str]:
 
 
 def _bases(clone: Clone, definition: Definition) -> list[Definition]:
-    return [found for base in getattr(definition.node, "bases", ()) for found in clone.lookup(definition.file, base)]
+    names = map(dotted, getattr(definition.node, "bases", ()))
+    return [found for name in names for found in clone.defined(definition.file, name)]
 
 
 def _mentions(clone: Clone, model: Definition, pattern: re.Pattern[str]) -> bool:

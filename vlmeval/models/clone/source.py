@@ -63,12 +63,8 @@ class Clone:
     def describe(self, definition: Definition) -> str:
         return f"{definition.name} in {self.root / definition.file}"
 
-    def lookup(self, file: PurePosixPath, expression: ast.AST) -> list[Definition]:
-        """What a name such as `mm.Attention` stands for in the clone."""
-        return self.defined(file, dotted(expression))
-
     def defined(self, file: PurePosixPath, name: str) -> list[Definition]:
-        """The clone's definitions of a dotted name."""
+        """What a dotted name such as `mm.Attention` stands for in the clone."""
         return [found for found in self.resolve(file, name) if isinstance(found, Definition)]
 
     def library_names(self, file: PurePosixPath, name: str) -> list[str]:

@@ -85,16 +85,14 @@ class ChatTemplate:
         return [name for name in _THINKING_SWITCHES if name in words]
 
     @functools.cached_property
-    def _default_thinking(self) -> bool | None:
+    def _never_saw_switch(self) -> bool:
         """MiniMind2 does not think, and was never shown the empty think block that its switch writes for "off"."""
-        if self.model.minimind and "<think>" not in self.model.tokenizer.get_added_vocab():
-            return None
-        return False
+        return self.model.minimind and "<think>" not in self.model.tokenizer.get_added_vocab()
 
     def _variables(self, thinking: bool | None) -> dict[str, Any]:
-        if thinking is None:
-            thinking = self._default_thinking
-        return {} if thinking is None else dict.fromkeys(self._switches, thinking)
+        if thinking is None and self._never_saw_switch:
+            return {}
+        return dict.fromkeys(self._switches, bool(thinking))
 
     @functools.cached_property
     def _with_fixed_date(self) -> str | None:

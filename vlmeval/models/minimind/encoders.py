@@ -67,12 +67,12 @@ def _tower(stock_class: Any, config: Any, weights: Weights, folder: Path) -> Enc
     prefix = "vision_model." if next(iter(network.state_dict())).startswith("vision_model.") else ""
     unused = ("head.", "text_", "visual_projection", "logit_", "embeddings.position_ids")
     tower = {prefix + name: tensor for name, tensor in _unnested(weights).items() if not name.startswith(unused)}
-    load_strictly(network, tower, f"The vision encoder in {folder}", "")
+    load_strictly(network, tower, f"The vision encoder in {folder}")
     loaded = {name.removeprefix(prefix): tensor for name, tensor in network.state_dict().items()}
     return Encoder(network.eval(), hash_tensors(loaded))
 
 
-def load_strictly(module: nn.Module, weights: Weights, owner: str, prefix: str) -> None:
+def load_strictly(module: nn.Module, weights: Weights, owner: str, prefix: str = "") -> None:
     """Load every tensor, or refuse in words that name `owner`, and each tensor with the `prefix` of its file."""
     shapes = {name: tensor.shape for name, tensor in module.state_dict().items()}
     check_tensors(weights, shapes, owner, lambda name: prefix + name)

@@ -75,8 +75,7 @@ def _stock_family(layout: Layout) -> tuple[str, dict[str, Any]]:
     if values["yarn"]:
         options["rope_scaling"] = dict(_YARN)
     if not layout.experts:
-        family = "Qwen3" if third else "Llama"
-        return family, options
+        return ("Qwen3" if third else "Llama"), options
     chosen = values["experts_per_token"]
     options |= {
         "num_experts": layout.experts,

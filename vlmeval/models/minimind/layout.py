@@ -174,9 +174,8 @@ def _hyperparameters(
         stored.pop("max_seq_len", None)
     given = {}
     for key in defaults:
-        for name in reversed(CONFIG_NAMES[key]):  # So that the first name wins.
-            if stored.get(name) is not None:
-                given[key] = stored[name]
+        if names := [name for name in CONFIG_NAMES[key] if stored.get(name) is not None]:
+            given[key] = stored[names[0]]
     for key, value in assume.items():
         if key != "tokenizer":  # That one is read where the tokenizer is checked.
             _check_assumption(key, value, defaults)
