@@ -88,31 +88,29 @@ def score(sample: Sample, response: Response) -> Score:
     return Score(counts, f"present: {', '.join(dict.fromkeys(objects))}")
 
 
+_METRICS = (
+    Metric.mean(
+        "chair_s",
+        higher_is_better=False,
+        description="The share of descriptions that name an absent object. Lower is better.",
+    ),
+    Metric.mean(
+        "chair_i",
+        "false_mentions",
+        "mentions",
+        higher_is_better=False,
+        needs="a mention of an object",
+        description="The share of named objects that are absent. Lower is better.",
+    ),
+    Metric.mean("recall", "found", "present", description="The share of the pictures' objects that are named."),
+    Metric.mean("length", kind="number", higher_is_better=None, description="Words in a description."),
+)
 TASK = Task(
     "chair",
     "Hallucinated objects in descriptions",
     (Source("tsunghanwu/mscoco_chair", columns=("question_id", "gt_object"), pictures=("image",)), WORDS),
     samples,
-    Scorer(
-        score,
-        (
-            Metric.mean(
-                "chair_s",
-                higher_is_better=False,
-                description="The share of descriptions that name an absent object. Lower is better.",
-            ),
-            Metric.mean(
-                "chair_i",
-                "false_mentions",
-                "mentions",
-                higher_is_better=False,
-                needs="a mention of an object",
-                description="The share of named objects that are absent. Lower is better.",
-            ),
-            Metric.mean("recall", "found", "present", description="The share of the pictures' objects that are named."),
-            Metric.mean("length", kind="number", higher_is_better=None, description="Words in a description."),
-        ),
-    ).in_one_language(),
+    Scorer(score, _METRICS).in_one_language(),
     size=500,
     max_new_tokens=2048,
     citation="Rohrbach et al. 2018, arXiv:1809.02156",

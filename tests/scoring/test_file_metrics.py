@@ -12,6 +12,7 @@ import vlmeval
 from vlmeval import Metric, Sample, Score, Scorer, Task
 
 import making
+from harness import scored
 from serving import chat_server
 
 MODULE = """
@@ -89,3 +90,26 @@ def test_a_programs_metrics_are_described_in_its_results():
     assert described.keys() == {"brief", "acc"} and "right" in described["acc"]
     for page in ("report.md", "report.html"):
         assert "Under five characters." in Path("run", page).read_text(encoding="utf-8")
+
+
+def test_a_secondary_metrics_record_says_whether_it_has_a_baseline_and_is_compared(cli, monkeypatch):
+    def score(sample, response):
+        right = int(response.reply == sample.references[0])
+        return Score({"head": 1, "held": right, "beside": right, "acc": right, "plain": right}, response.reply)
+
+    flagged = (Metric.mean("held", has_baseline=True), Metric.mean("beside", compared=True))
+    own = Scorer(score, (Metric.mean("head"), *flagged, Metric.mean("acc"), Metric.mean("plain")))
+    samples = [Sample(str(n), f"Q{n}", (answer,)) for n, answer in enumerate("aaab")]
+    monkeypatch.setitem(vlmeval.catalog.registered(), "mine", Task("mine", "Mine", (), lambda: samples, own))
+    metrics = scored("mine", dict(enumerate("aaab")), Path("a"))["metrics"]
+    assert {name: one.get("baseline") for name, one in metrics.items()} == {
+        "head": 1,
+        "held": 3 / 4,
+        "beside": None,
+        "acc": 3 / 4,  # As our metric of that name has.
+        "plain": None,
+    }
+    scored("mine", dict(enumerate("bbba")), Path("b"))
+    assert cli("compare", "a", "b", "--out", "both").status == 0
+    [pair] = making.read_json("both/comparison.json")["tasks"]["mine"]["pairs"]
+    assert [row["metric"] for row in pair["rows"]] == ["head", "beside"]

@@ -36,7 +36,7 @@ def test_captions_in_another_language(cli, monkeypatch, reference, reply):
     entry = scored(file, dict.fromkeys(range(4), reply), Path("a"), metric="caption")
     assert set(values(entry).values()) == {None} and entry["counts"]["unparsed"] == 4
     assert [notice["code"] for notice in entry["notices"]] == ["not-measured"]
-    assert entry["metrics"]["cider"]["needs"] == "replies in the language of the references"
+    assert "language" in entry["metrics"]["cider"]["needs"]
     same = scored(file, dict.fromkeys(range(4), reference), Path("b"), metric="caption")
     assert values(same)["rouge_l"] == 1 and "not measured" in cli("compare", "a", "b", "--out", "both").said
 

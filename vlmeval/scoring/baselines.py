@@ -17,6 +17,7 @@ from vlmeval.records import Response, Sample
 from vlmeval.scoring.extraction.numerals import as_number
 from vlmeval.scoring.extraction.text import bare, is_chinese
 from vlmeval.scoring.extraction.yes_no import as_yes_or_no
+from vlmeval.scoring.likelihood import likeliest
 from vlmeval.scoring.metrics import Score, Scorer, is_right, mean_of
 from vlmeval.scoring.question_kinds import kinds_of_question
 
@@ -169,9 +170,8 @@ def _ways_to_break_tie(response: Response) -> list[Response]:
     """For each of its likeliest choices, the response with that one a little ahead."""
     scores = response.loglikelihoods
     return [
-        replace(response, loglikelihoods=(*scores[:at], score + _A_LITTLE, *scores[at + 1 :]))
-        for at, score in enumerate(scores)
-        if score == max(scores)
+        replace(response, loglikelihoods=(*scores[:at], scores[at] + _A_LITTLE, *scores[at + 1 :]))
+        for at in likeliest(scores)
     ]
 
 

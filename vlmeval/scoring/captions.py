@@ -26,9 +26,15 @@ def tokenise(caption: str) -> str:
     return " ".join(_TOKEN.findall(tidy(caption).lower()))
 
 
+def rouge_l(text: str, references: Sequence[str]) -> float:
+    """Both are tokenised already."""
+    from pycocoevalcap.rouge.rouge import Rouge
+
+    return float(Rouge().calc_score([text], references)) if text else 0.0
+
+
 def _score(sample: Sample, response: Response) -> Score:
     from pycocoevalcap.bleu.bleu_scorer import cook_refs, cook_test
-    from pycocoevalcap.rouge.rouge import Rouge
 
     caption = tokenise(response.reply)
     references = list(map(tokenise, sample.references))
@@ -36,7 +42,7 @@ def _score(sample: Sample, response: Response) -> Score:
     counts = {"length": cooked["testlen"], "reference_length": cooked["reflen"]}
     for order in range(4):
         counts |= {f"grams{order + 1}": cooked["guess"][order], f"matches{order + 1}": cooked["correct"][order]}
-    counts["rouge_l"] = float(Rouge().calc_score([caption], references)) if caption else 0.0
+    counts["rouge_l"] = rouge_l(caption, references)
     return Score(counts, caption or None)
 
 
@@ -118,37 +124,24 @@ def _meteor(t: Totals) -> Any:
     return mean * (1 - 0.6 * (t["meteor_chunks"] / (t["meteor_matches"] + 1e-12)) ** 0.2)
 
 
-CAPTION = Scorer(
-    _score,
-    (
-        Metric.mean(
-            "cider",
-            kind="number",
-            needs="more than one picture, since its word weights come from the corpus",
-            description="Agreement with people's captions, giving rare words more weight.",
-        ),
-        *(
-            Metric(
-                f"bleu_{order}",
-                functools.partial(_bleu, order),
-                "fraction",
-                description="The overlap of runs of words with people's captions.",
-            )
-            for order in (4, 3, 2, 1)
-        ),
-        Metric.mean(
-            "rouge_l",
-            kind="fraction",
-            description="The longest sequence of words shared with the reference. It is an overlap, and no accuracy.",
-        ),
-        Metric(
-            "meteor",
-            _meteor,
-            "fraction",
-            needs="English captions, and a Java that can run its program",
-            description="The overlap with people's captions, allowing stems and synonyms.",
-        ),
-    ),
-    _finish,
-    marked_by="",
-).in_one_language()
+_CIDER = Metric.mean(
+    "cider",
+    kind="number",
+    needs="more than one picture, since its word weights come from the corpus",
+    description="Agreement with people's captions, giving rare words more weight.",
+)
+_BLEU = "The overlap of runs of words with people's captions."
+_BLEUS = [Metric(f"bleu_{n}", functools.partial(_bleu, n), "fraction", description=_BLEU) for n in (4, 3, 2, 1)]
+_ROUGE_L = Metric.mean(
+    "rouge_l",
+    kind="fraction",
+    description="The longest sequence of words shared with the reference. It is an overlap, and no accuracy.",
+)
+_METEOR = Metric(
+    "meteor",
+    _meteor,
+    "fraction",
+    needs="English captions, and a Java that can run its program",
+    description="The overlap with people's captions, allowing stems and synonyms.",
+)
+CAPTION = Scorer(_score, (_CIDER, *_BLEUS, _ROUGE_L, _METEOR), _finish, marked_by="").in_one_language()

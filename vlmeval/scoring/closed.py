@@ -9,26 +9,19 @@ from vlmeval.scoring.extraction.numbers import read_number
 from vlmeval.scoring.extraction.phrases import read_mention
 from vlmeval.scoring.extraction.result import NOTHING, Extraction
 from vlmeval.scoring.extraction.yes_no import as_yes_or_no, read_yes_no
-from vlmeval.scoring.metrics import ACCURACY, SHARE_RIGHT, Metric, Score, Scorer
+from vlmeval.scoring.metrics import ACCURACY, SHARE_RIGHT, Metric, Score, Scorer, share
 
 Reader = Callable[[Sample, str], str | None]
 """Takes a sample and its reply, and gives the answer, or None if there is none to be read."""
 
+_F1 = "The harmonic mean of precision and recall."
+_YES_RATIO = "The share of replies that say yes. Far above the data's share, it shows a habit."
 _YES_NO_METRICS = (
-    Metric.mean("accuracy", chance="chance", description=SHARE_RIGHT),
-    Metric.mean("precision", "true_yes", "said_yes", description="Of the items answered yes, the share that were yes."),
-    Metric.mean("recall", "true_yes", "gold_yes", description="Of the items that were yes, the share answered yes."),
-    Metric(
-        "f1",
-        lambda t: 2 * t["true_yes"] / (t["said_yes"] + t["gold_yes"]),
-        description="The harmonic mean of precision and recall.",
-    ),
-    Metric.mean(
-        "yes_ratio",
-        "said_yes",
-        higher_is_better=None,
-        description="The share of replies that say yes. Far above the data's share, it shows a habit.",
-    ),
+    share("accuracy", SHARE_RIGHT, chance="chance"),
+    share("precision", "Of the items answered yes, the share that were yes.", of="true_yes", per="said_yes"),
+    share("recall", "Of the items that were yes, the share answered yes.", of="true_yes", per="gold_yes"),
+    Metric("f1", lambda t: 2 * t["true_yes"] / (t["said_yes"] + t["gold_yes"]), description=_F1),
+    share("yes_ratio", _YES_RATIO, of="said_yes", higher_is_better=None),
 )
 
 

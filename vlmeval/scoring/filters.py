@@ -97,7 +97,7 @@ def unweighted(scorer: Scorer) -> Scorer:
 
         return replace(metric, compute=compute)
 
-    by_item = [replace(metric, name=f"{metric.name}_by_item") for metric in rates]
+    by_item = [replace(metric, name=f"{metric.name}_by_item", has_baseline=False, compared=False) for metric in rates]
     others = [metric for metric in scorer.metrics if metric not in rates]
     metrics = (*map(by_subject, rates), *by_item, *others)
     return named(Scorer(score, metrics), UNWEIGHTED, {"name": scorer.name, "options": scorer.options})

@@ -8,7 +8,7 @@ from vlmeval import notices
 from vlmeval.notices import Notice
 from vlmeval.records import PICTURE_MARK, Message, Request, Response, Sample
 from vlmeval.scoring.extraction.text import tidy
-from vlmeval.scoring.metrics import Metric, Score, Scorer, Totals
+from vlmeval.scoring.metrics import Metric, Score, Scorer, Totals, share
 
 _CRITERIA = "Judge how correct, helpful and relevant {} to the last question. Length earns nothing."
 _NEW_TOKENS = 32
@@ -98,9 +98,6 @@ def _family(name: str) -> str:
     return re.sub(r"v?lm$", "", re.split(r"[^a-z]", name)[0]) or name
 
 
-_NEEDS_JUDGE = "a judge (--judge MODEL) whose grades can be read"
-
-
 def _score_grade(sample: Sample, response: Response) -> Score:
     if response.review is None and not response.error:
         return Score({}, response.reply)  # No judge was named. The replies are kept for `vlmeval judge`.
@@ -119,34 +116,23 @@ def _length_correlation(t: Totals) -> Any:
     return (t["read"] * t["xy"] - t["x"] * t["y"]) / spread**0.5
 
 
-GRADE = Scorer(
-    _score_grade,
-    (
-        Metric(
-            "judge_score",
-            lambda t: t["grade"] / (t["judged"] - t["unreadable"]),
-            top=10,
-            needs=_NEEDS_JUDGE,
-            description="A judging model's grade, from 1 to 10. An unread verdict is left out.",
-        ),
-        Metric.mean(
-            "judge_score_of_read", "y", "read", top=10, description="The same grade, without the items that failed."
-        ),
-        Metric.mean(
-            "judge_unreadable",
-            "unreadable",
-            "judged",
-            higher_is_better=None,
-            description="The share of verdicts that could not be read.",
-        ),
-        Metric(
-            "judge_length_correlation",
-            _length_correlation,
-            "number",
-            higher_is_better=None,
-            bounds=(-1.0, 1.0),
-            description="How far the grade follows the reply's length.",
-        ),
-    ),
-    marked_by="",
+_SCORE = Metric(
+    "judge_score",
+    lambda t: t["grade"] / (t["judged"] - t["unreadable"]),
+    top=10,
+    needs="a judge (--judge MODEL) whose grades can be read",
+    description="A judging model's grade, from 1 to 10. An unread verdict is left out.",
 )
+_OF_READ = share("judge_score_of_read", "The same grade, without the items that failed.", of="y", per="read", top=10)
+_UNREADABLE = share(
+    "judge_unreadable", "The share of verdicts that could not be read.", "unreadable", "judged", higher_is_better=None
+)
+_BY_LENGTH = Metric(
+    "judge_length_correlation",
+    _length_correlation,
+    "number",
+    higher_is_better=None,
+    bounds=(-1.0, 1.0),
+    description="How far the grade follows the reply's length.",
+)
+GRADE = Scorer(_score_grade, (_SCORE, _OF_READ, _UNREADABLE, _BY_LENGTH), marked_by="")

@@ -5,28 +5,16 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from vlmeval.records import Response, Sample
 from vlmeval.scoring.extraction.text import CJK
-from vlmeval.scoring.metrics import ACCURACY, SHARE_RIGHT, Metric, Score, Scorer, Totals, mean_of
+from vlmeval.scoring.metrics import ACCURACY, SHARE_RIGHT, Metric, Score, Scorer, cost, mean_of, share
 
 _LN2 = math.log(2)
+_GOLD_PROB = "The right choice's share of the probability. It moves before accuracy does."
 _GOLD_METRICS = (
-    Metric.mean(
-        "gold_prob",
-        chance="chance",
-        kind="fraction",
-        description="The right choice's share of the probability. It moves before accuracy does.",
-    ),
-    Metric.mean(
-        "gold_bpb",
-        "gold_bits",
-        "gold_bytes",
-        kind="number",
-        higher_is_better=False,
-        description="Bits per byte of the right answer. Lower is better.",
-    ),
+    share("gold_prob", _GOLD_PROB, kind="fraction", chance="chance", compared=True),
+    cost("gold_bpb", "Bits per byte of the right answer. Lower is better.", lambda t: t["gold_bits"] / t["gold_bytes"]),
 )
 
 
@@ -129,26 +117,18 @@ def _bytes(text: str) -> int:
 
 
 def _perplexity(name: str, unit: str, description: str) -> Metric:
-    def compute(totals: Totals) -> Any:
-        return math.e ** (-totals["loglikelihood"] / totals[unit])
-
-    return Metric(name, compute, "log", higher_is_better=False, description=description)
+    return cost(name, description, lambda t: math.e ** (-t["loglikelihood"] / t[unit]), kind="log")
 
 
-_ACC_NORM = Metric.mean(
-    "acc_norm", chance="chance", description="The share right when each choice's likelihood is divided by its length."
+_BY_LENGTH = "The share right when each choice's likelihood is divided by its length."
+_ACC_NORM = share("acc_norm", _BY_LENGTH, chance="chance", has_baseline=True, compared=True)
+PER_TOKEN = share(
+    "acc_per_token", "The share of pairs in which the better text is likelier for each token.", chance="chance"
 )
-PER_TOKEN = Metric.mean(
-    "acc_per_token",
-    chance="chance",
-    description="The share of pairs in which the better text is likelier for each token.",
-)
-BITS_PER_BYTE = Metric(
+BITS_PER_BYTE = cost(
     "bits_per_byte",
+    "Bits needed for each byte of text. Lower is better, and it compares across tokenizers.",
     lambda t: -t["loglikelihood"] / t["bytes"] / _LN2,
-    "number",
-    higher_is_better=False,
-    description="Bits needed for each byte of text. Lower is better, and it compares across tokenizers.",
 )
 _OF_LAST_WORD = _perplexity("perplexity", "n", "How unexpected the right word is. Lower is better.")
 _BY_TOKEN = _perplexity(
@@ -160,7 +140,7 @@ _BY_BYTE = _perplexity("byte_perplexity", "bytes", "Perplexity for each byte. Lo
 ACC = Scorer(_score_choices, (ACCURACY, *_GOLD_METRICS))
 ACC_NORM = Scorer(_score_choices, (ACCURACY, _ACC_NORM, *_GOLD_METRICS))
 ACC_PER_TOKEN = Scorer(_score_texts, (PER_TOKEN, ACCURACY, *_GOLD_METRICS), per_token=True)
-LAST_WORD = Scorer(_score_last_word, (Metric.mean("acc", description=SHARE_RIGHT), _OF_LAST_WORD))
+LAST_WORD = Scorer(_score_last_word, (share("acc", SHARE_RIGHT), _OF_LAST_WORD))
 PERPLEXITY = Scorer(_score_document, (BITS_PER_BYTE, _BY_TOKEN, _BY_WORD, _BY_BYTE), marked_by="")
 
 

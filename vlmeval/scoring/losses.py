@@ -10,7 +10,7 @@ from vlmeval.records import CONTROL_MARK, Response, Sample
 from vlmeval.scoring.extraction.text import bare
 from vlmeval.scoring.likelihood import BITS_PER_BYTE, PER_TOKEN, PERPLEXITY_OF_ANY_LANGUAGE
 from vlmeval.scoring.matching import MATCH
-from vlmeval.scoring.metrics import ACCURACY, Metric, Score, Scorer, Totals
+from vlmeval.scoring.metrics import ACCURACY, Metric, Score, Scorer, Totals, cost, share
 
 
 def _score_loss(sample: Sample, response: Response) -> Score:
@@ -77,28 +77,17 @@ def _score_preference(sample: Sample, response: Response) -> Score:
 
 
 _NEEDS = "every row, and some have failed or do not fit the context"
-_LOSS = Metric(
-    "loss",
-    lambda t: -t["loglikelihood"] / t["tokens"],
-    "number",
-    higher_is_better=False,
-    needs=_NEEDS,
-    description="Nats per token, as a trainer prints it. Lower is better.",
-)
-_TOKEN_ACCURACY = Metric.mean(
-    "token_accuracy",
-    "right_tokens",
-    "tokens",
-    needs=_NEEDS,
-    description="The share of tokens that were the model's first choice.",
-)
-_LABEL_ACCURACY = Metric.mean(
-    "label_accuracy", chance="chance", description="The share of rows in which the model's own reply gives the label."
-)
+_NATS = "Nats per token, as a trainer prints it. Lower is better."
+_FIRST_CHOICES = "The share of tokens that were the model's first choice."
+_LABELS_GIVEN = "The share of rows in which the model's own reply gives the label."
+_LOSS = replace(cost("loss", _NATS, lambda t: -t["loglikelihood"] / t["tokens"]), needs=_NEEDS)
+_TOKEN_ACCURACY = share("token_accuracy", _FIRST_CHOICES, of="right_tokens", per="tokens", needs=_NEEDS)
+_LABEL_ACCURACY = share("label_accuracy", _LABELS_GIVEN, chance="chance", compared=True)
 _MARGIN = Metric.mean(
     "margin",
     kind="number",
     bounds=(-math.inf, math.inf),
+    compared=True,
     description="How much likelier the chosen reply is than the rejected one, in nats.",
 )
 _OF_TEXT = PERPLEXITY_OF_ANY_LANGUAGE.metrics

@@ -20,7 +20,7 @@ from vlmeval.scoring.extraction.text import bare, short_answer
 from vlmeval.scoring.extraction.variants import as_colour, short_forms, surname, without_accents
 from vlmeval.scoring.extraction.words import ANY, DOUBTS, pattern
 from vlmeval.scoring.extraction.yes_no import as_coded_yes_or_no, as_yes_or_no, read_yes_no
-from vlmeval.scoring.metrics import Metric, Score, Scorer
+from vlmeval.scoring.metrics import Score, Scorer, share
 from vlmeval.scoring.structured import read_json, same_json
 from vlmeval.scoring.writing_systems import is_foreign
 
@@ -183,6 +183,5 @@ def _read_words(question: str, answer: str, reply: str, rivals: Sequence[str]) -
     return extraction, True
 
 
-MATCH = Scorer(
-    _score, (Metric.mean("match", description="The share of replies that give the answer, alone or in a sentence."),)
-)
+_MATCHED = share("match", "The share of replies that give the answer, alone or in a sentence.", has_baseline=True)
+MATCH = Scorer(_score, (_MATCHED,))

@@ -15,6 +15,7 @@ from vlmeval.scoring.writing_systems import FOREIGN, is_foreign
 
 Totals = Mapping[str, Any]
 """Summed counts by name, with `n` for the number of items. They may be arrays, so use plain arithmetic."""
+Kind = Literal["rate", "fraction", "number", "log"]
 OFFICIAL = "official_"
 """Opens the names of a published rule's metrics and counts."""
 _MOST_SHARED = 1000
@@ -57,7 +58,7 @@ def _sharing_counts(scores: Iterable[Score]) -> list[Score]:
 class Metric:
     name: str
     compute: Callable[[Totals], Any]
-    kind: Literal["rate", "fraction", "number", "log"] = "rate"
+    kind: Kind = "rate"
     """Chooses the interval: a share of trials, another mean between 0 and 1, any number, or an exponential."""
     chance: Callable[[Totals], Any] | None = None
     higher_is_better: bool | None = True
@@ -76,6 +77,10 @@ class Metric:
     """One line for a reader who has not seen it before. Reports look up its translation by the exact text."""
     official: bool = False
     """It is a published rule's, and stands beside ours."""
+    has_baseline: bool = False
+    """It is held against a baseline even where it is not the headline."""
+    compared: bool = False
+    """`compare` tests it beside the headline. That is for one which moves sooner on a small model."""
 
     def covers(self, score: Score) -> bool:
         return not self.only or self.only in score.counts
@@ -87,8 +92,18 @@ class Metric:
         return cls(name, lambda totals: totals[of or name] / totals[per], chance=by_chance, trials=per, **options)
 
 
+def share(name: str, description: str, of: str = "", per: str = "n", **options: Any) -> Metric:
+    """The commonest shape of our own metrics: `of` out of `per`, as in `Metric.mean`."""
+    return Metric.mean(name, of, per, description=description, **options)
+
+
+def cost(name: str, description: str, compute: Callable[[Totals], Any], kind: Kind = "number") -> Metric:
+    """A number for which lower is better, such as a loss or an error rate."""
+    return Metric(name, compute, kind, higher_is_better=False, description=description)
+
+
 SHARE_RIGHT = "The share of items answered rightly."
-ACCURACY = Metric.mean("acc", chance="chance", description=SHARE_RIGHT)
+ACCURACY = share("acc", SHARE_RIGHT, chance="chance", has_baseline=True)
 
 
 @dataclass(frozen=True)
@@ -154,13 +169,13 @@ class Scorer:
             for members in groups.values():
                 won = all(is_right(self, scores[index]) for index in members)
                 chance = math.prod(scores[index].counts.get("chance", 0.0) for index in members)
-                share = 1 / len(members)  # Each member carries its part, so that a group sums to one.
-                counts = {name: share if won else 0.0, f"{name}_groups": share, f"{name}_chance": chance * share}
+                part = 1 / len(members)  # Each member carries its part, so that a group sums to one.
+                counts = {name: part if won else 0.0, f"{name}_groups": part, f"{name}_chance": chance * part}
                 for index in members:
                     scores[index] = scores[index].adding(counts)
             return scores
 
-        metric = Metric.mean(name, per=f"{name}_groups", chance=f"{name}_chance", description=description)
+        metric = share(name, description, per=f"{name}_groups", chance=f"{name}_chance")
         return Scorer(self.score, (*self.metrics, metric), finish, marked_by=self.marked_by)
 
     def in_one_language(self) -> "Scorer":
@@ -264,4 +279,6 @@ def _official_metric(metric: Metric) -> Metric:
         trials="n" if metric.trials == "n" else OFFICIAL + metric.trials,
         description="The same by the benchmark's published rule. Quote this one against papers.",
         official=True,
+        has_baseline=False,
+        compared=False,
     )

@@ -9,7 +9,7 @@ from vlmeval.scoring.extraction.phrases import contained, verbatim
 from vlmeval.scoring.extraction.result import Extraction
 from vlmeval.scoring.extraction.text import bare, short_answer
 from vlmeval.scoring.extraction.yes_no import read_yes_no
-from vlmeval.scoring.metrics import Metric, Score, Scorer
+from vlmeval.scoring.metrics import Score, Scorer, share
 
 Rule = Callable[[Sample, str], float]
 
@@ -22,7 +22,7 @@ def by_rule(metric: str, rule: Rule, description: str = "", published: bool = Fa
         judged = not response.error and (published or answer is not None)
         return Score({metric: float(rule(sample, response.reply)) if judged else 0.0}, answer)
 
-    return Scorer(score, (Metric.mean(metric, description=description),))
+    return Scorer(score, (share(metric, description),))
 
 
 def _beside_official(metric: str, careful: Rule, official: Rule, description: str) -> Scorer:
@@ -42,7 +42,7 @@ def _containing(find: Callable[[Sample, str], tuple[int, int] | None]) -> Scorer
         answer = response.reply.strip() or None
         return Score({"contains": float(span is not None)}, answer, span and Extraction(answer, "mentioned", span))
 
-    return Scorer(score, (Metric.mean("contains", description="The share of replies that hold the answer."),))
+    return Scorer(score, (share("contains", "The share of replies that hold the answer."),))
 
 
 CONTAINS = _containing(lambda sample, reply: contained(reply, sample.answers, sample.prompt))

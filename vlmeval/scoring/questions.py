@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from vlmeval.records import Response, Sample
-from vlmeval.scoring.captions import tokenise
+from vlmeval.scoring.captions import rouge_l, tokenise
 from vlmeval.scoring.extraction.cutting import without_prompt
 from vlmeval.scoring.matching import MATCH, can_be_matched, cannot_read
 from vlmeval.scoring.metrics import Metric, Score, Scorer, unless_foreign
@@ -35,17 +35,12 @@ def _with_overlap(samples: Sequence[Sample], scorer: Scorer) -> Scorer:
         if can_be_matched(sample):
             return matched.adding({_SHORT: 1})
         counts = {name: count for name, count in matched.counts.items() if name != "match"}
-        return Score(counts | {"rouge_l": _rouge_l(sample, response), LONG: 1}, response.reply.strip() or None)
+        reply = tokenise(without_prompt(response.reply, sample.prompt))
+        counts["rouge_l"] = rouge_l(reply, list(map(tokenise, sample.answers)))
+        return Score(counts | {LONG: 1}, response.reply.strip() or None)
 
     # A wrong sentence may overlap more than a right word, so a higher overlap is not called better.
     overlap = Metric.mean("rouge_l", per=LONG, only=LONG, kind="fraction", higher_is_better=None)
     both = [Metric.mean("match", per=_SHORT, only=_SHORT), overlap]
     leading = both[::-1] if long > len(samples) / 2 else both
     return replace(scorer, score=score, metrics=(*leading, *scorer.metrics[1:]), marked_by="match")
-
-
-def _rouge_l(sample: Sample, response: Response) -> float:
-    from pycocoevalcap.rouge.rouge import Rouge
-
-    reply = tokenise(without_prompt(response.reply, sample.prompt))
-    return float(Rouge().calc_score([reply], list(map(tokenise, sample.answers)))) if reply else 0.0

@@ -24,6 +24,8 @@ NAMED = {
     "vqa_accuracy_evalai": vqa.VQA_ACCURACY_EVALAI,
     **{name: metric.scorer for name, metric in file_metrics().items()},
 }
+EXACT = "exact_match"
+"""Opens the names of lm-eval's metrics too. A model that answers in sentences fails these, whatever it knows."""
 _LABELS = "labels"
 _WITH_READER = {"yes_no": closed.yes_no, "choice": closed.choice}
 
@@ -59,7 +61,20 @@ def stored_scorer(name: str, options: Mapping[str, Any]) -> Scorer | None:
     return NAMED.get(name)
 
 
+def _namesake(metric: Metric) -> Metric:
+    """Our metric of the same name, if there is one. It supplies what a pack or lm-eval's YAML leaves unsaid."""
+    return next((one for known in NAMED.values() for one in known.metrics if one.name == metric.name), metric)
+
+
 def description(metric: Metric) -> str:
-    """One that has none of its own, as in a pack or in lm-eval's YAML, takes that of our metric of the same name."""
-    ours = (one.description for known in NAMED.values() for one in known.metrics if one.name == metric.name)
-    return metric.description or next(ours, "")
+    return metric.description or _namesake(metric).description
+
+
+def has_baseline(metric: Metric) -> bool:
+    """Besides the headline."""
+    return metric.has_baseline or _namesake(metric).has_baseline or metric.name.startswith(EXACT)
+
+
+def is_compared(metric: Metric) -> bool:
+    """Besides the headline."""
+    return metric.compared or _namesake(metric).compared

@@ -2,7 +2,7 @@
 
 from vlmeval.records import Response, Sample
 from vlmeval.scoring.extraction.cutting import loops
-from vlmeval.scoring.metrics import Metric, Score, Scorer
+from vlmeval.scoring.metrics import Metric, Score, Scorer, share
 
 
 def _describe(sample: Sample, response: Response) -> Score:
@@ -20,13 +20,9 @@ def _describe(sample: Sample, response: Response) -> Score:
 _LENGTH = Metric.mean(
     "reply_length", per="replies", kind="number", higher_is_better=None, description="Characters in a reply."
 )
-_ENDED = Metric.mean("ended", per="replies", description="The share of replies that ended by themselves.")
-_LOOPS = Metric.mean(
-    "loops",
-    per="replies",
-    higher_is_better=False,
-    description="The share of replies that end in a loop. Lower is better.",
-)
+_ENDED = share("ended", "The share of replies that ended by themselves.", per="replies", compared=True)
+_LOOPING = "The share of replies that end in a loop. Lower is better."
+_LOOPS = share("loops", _LOOPING, per="replies", higher_is_better=False, compared=True)
 REPLIES = Scorer(_describe, (_LENGTH, _ENDED, _LOOPS), marked_by="")
 REPLIES_FROM_ELSEWHERE = Scorer(_describe, (_LENGTH, _LOOPS), marked_by="")
 """Nothing says how those ended."""

@@ -8,7 +8,7 @@ from dataclasses import replace
 from vlmeval.records import Response, Sample
 from vlmeval.scoring.extraction.text import bare
 from vlmeval.scoring.likelihood import best, probabilities
-from vlmeval.scoring.metrics import Metric, Score, Scorer, is_right, marking_metric
+from vlmeval.scoring.metrics import Metric, Score, Scorer, is_right, marking_metric, share
 
 
 def pass_at_k(drawn: int, right: int, k: int) -> float:
@@ -47,7 +47,7 @@ def with_samples(scorer: Scorer, drawn: int, verified: bool) -> Scorer:
 
     def mean(name: str, description: str) -> Metric:
         needs = "a metric by which a reply is right or wrong"
-        return Metric.mean(name, per=only or "n", only=only, needs=needs, description=description)
+        return share(name, description, per=only or "n", only=only, needs=needs)
 
     passes = [mean(f"pass@{k}", "The chance that at least one of so many replies is right.") for k in ks]
     if is_code:

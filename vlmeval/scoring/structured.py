@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, NoReturn
 
 from vlmeval.records import Response, Sample
-from vlmeval.scoring.metrics import Metric, Score, Scorer
+from vlmeval.scoring.metrics import Score, Scorer, share
 
 TOOL_CALL = "<tool_call>"
 _FENCED = re.compile(r"```[A-Za-z]*\s*(.*?)```", re.DOTALL)
@@ -125,34 +125,18 @@ def _score_calls(sample: Sample, response: Response) -> Score:
     return Score({name: int(value) for name, value in counts.items()}, answer)
 
 
-_EQUAL = Metric.mean("json_equal", description="The share of replies that are the same JSON as the answer.")
-_VALID = Metric.mean("json_valid", description="The share of replies that are valid JSON.")
-_FIELDS = Metric.mean("json_fields", description="The share of the answer's fields that are right.")
+_EQUAL = share("json_equal", "The share of replies that are the same JSON as the answer.")
+_VALID = share("json_valid", "The share of replies that are valid JSON.")
+_FIELDS = share("json_fields", "The share of the answer's fields that are right.")
 JSON = Scorer(_score_json, (_EQUAL, _VALID, _FIELDS))
 JSON_VALID = Scorer(_score_validity, (_VALID,))
-TOOL_CALLS = Scorer(
-    _score_calls,
-    (
-        Metric.mean("tool_calls", description="The share of replies that make just the wanted calls."),
-        Metric.mean(
-            "well_formed",
-            per="calling",
-            needs="a reply that calls a tool",
-            description="The share of calls that can be parsed.",
-        ),
-        Metric.mean(
-            "right_name",
-            per="call_wanted",
-            needs="an item that wants a call",
-            description="The share of wanted calls that name the right tool.",
-        ),
-        Metric.mean(
-            "needless_calls",
-            per="none_wanted",
-            higher_is_better=False,
-            needs="an item that wants no call",
-            description="How often a tool is called where none is wanted. Lower is better.",
-        ),
-    ),
-    reads_tool_calls=True,
+
+_RIGHT_NAME = "The share of wanted calls that name the right tool."
+_NEEDLESS = "How often a tool is called where none is wanted. Lower is better."
+_CALL_METRICS = (
+    share("tool_calls", "The share of replies that make just the wanted calls."),
+    share("well_formed", "The share of calls that can be parsed.", per="calling", needs="a reply that calls a tool"),
+    share("right_name", _RIGHT_NAME, per="call_wanted", needs="an item that wants a call"),
+    share("needless_calls", _NEEDLESS, per="none_wanted", higher_is_better=False, needs="an item that wants no call"),
 )
+TOOL_CALLS = Scorer(_score_calls, _CALL_METRICS, reads_tool_calls=True)

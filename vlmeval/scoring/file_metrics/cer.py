@@ -5,7 +5,7 @@ import re
 from vlmeval.records import Response, Sample
 from vlmeval.scoring.extraction.text import CJK, bare, transcript
 from vlmeval.scoring.file_metrics import FileMetric
-from vlmeval.scoring.metrics import Metric, Score, Scorer
+from vlmeval.scoring.metrics import Metric, Score, Scorer, cost
 from vlmeval.scoring.open_ended import EXACT_MATCH
 
 
@@ -35,9 +35,7 @@ def _reply_tokens(longest: int) -> int:
 
 
 def _error_rate(name: str, unit: str, description: str) -> Metric:
-    return Metric.mean(
-        name, f"{unit}_edits", f"{unit}s", kind="number", higher_is_better=False, description=description
-    )
+    return cost(name, description, lambda t: t[f"{unit}_edits"] / t[f"{unit}s"])
 
 
 _CER = _error_rate("cer", "character", "Edits needed for each character of the true text. Lower is better.")

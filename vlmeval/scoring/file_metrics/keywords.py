@@ -3,7 +3,7 @@
 from vlmeval.records import Response, Sample
 from vlmeval.scoring.extraction.phrases import has_keyword
 from vlmeval.scoring.file_metrics import LONG_REPLY, FileMetric
-from vlmeval.scoring.metrics import Metric, Score, Scorer
+from vlmeval.scoring.metrics import Score, Scorer, share
 
 
 def _score(sample: Sample, response: Response) -> Score:
@@ -16,8 +16,8 @@ def _score(sample: Sample, response: Response) -> Score:
     return Score(counts, response.reply.strip() or None)
 
 
-_SHARE = Metric.mean("keywords", description="The share of the keywords that a reply holds.")
-_ALL = Metric.mean("all_keywords", description="The share of replies that hold every keyword.")
+_SHARE = share("keywords", "The share of the keywords that a reply holds.")
+_ALL = share("all_keywords", "The share of replies that hold every keyword.")
 METRICS = [
     FileMetric("keywords", Scorer(_score, (_SHARE, _ALL)), answers="keywords", reply_tokens=LONG_REPLY),
     FileMetric(
