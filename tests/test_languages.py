@@ -17,7 +17,7 @@ from vlmeval import Sample, Task, catalog, notices, scorer
 from vlmeval.controls import CONTROLS
 from vlmeval.data.user_files import roles
 from vlmeval.languages import speaking, tr, translations
-from vlmeval.reports import highlights, item_browser
+from vlmeval.reports import comparison, highlights, item_browser
 from vlmeval.scoring.registry import NAMED, description
 from vlmeval.scoring.replies import REPLIES
 from vlmeval.scoring.sampling import with_samples
@@ -58,6 +58,7 @@ def in_records():
         yield from (control.name, control.label, control.evidence, control.question)
     yield from (kind.wording for kind in notices.KINDS.values() if kind is not notices.TEXT)
     yield from (*notices.BASELINE_RULES.values(), *highlights.ON_THE_PICTURE.values(), *item_browser.WORDS)
+    yield from comparison.ON_THE_RUNS.values()
     yield from (*roles.ROLES, *get_args(Verdict), *get_args(Task.__annotations__["method"]))
 
 

@@ -21,6 +21,11 @@ from vlmeval.store.overwrite_guard import claim_comparison
 _UNDECIDED = (SAME, *TOO_FEW.values())
 _MANY_ROWS = 20
 _IDS_IN_MARKDOWN = 300  # comparison.json has them all.
+ON_THE_RUNS = {
+    "best": "The best is {runs}.",
+    "tied": "Not distinguishable from it: {runs}.",
+    "untested": "Too few items to tell from it: {runs}.",
+}
 
 
 def key() -> str:
@@ -52,28 +57,15 @@ def verdict(row: ComparedRow) -> str:
 def progress(comparison: Comparison, name: str, task: ComparedTask) -> str:
     """Which checkpoint of a sweep is best, and whether the last is better than the one before."""
     marks = [(run.label, score.mark) for run, score in zip(comparison.runs, task.scores, strict=True) if score]
-    best = enumerated(run for run, mark in marks if mark == "best")
-    tied = enumerated(run for run, mark in marks if mark == "tied")
-    untested = enumerated(run for run, mark in marks if mark == "untested")
     sentences = []
-    if best:
-        sentences.append(tr("The best is {runs}.", runs=best))
-    if tied:
-        sentences.append(tr("Not distinguishable from it: {runs}.", runs=tied))
-    if untested:
-        sentences.append(tr("Too few items to tell from it: {runs}.", runs=untested))
+    for mark, sentence in ON_THE_RUNS.items():
+        if runs := enumerated(run for run, its_mark in marks if its_mark == mark):
+            sentences.append(tr(sentence, runs=runs))
     if row := task.last_change:
         last, before = comparison.runs[-1].label, comparison.runs[-2].label
         gap = formatting.gap(row.difference, row.after.percent)
-        sentences.append(
-            tr(
-                "The last, {last}, against {before}: {verdict}, {gap}.",
-                last=last,
-                before=before,
-                verdict=verdict(row),
-                gap=gap,
-            )
-        )
+        facts = {"last": last, "before": before, "verdict": verdict(row), "gap": gap}
+        sentences.append(tr("The last, {last}, against {before}: {verdict}, {gap}.", **facts))
     return tr("{name}: {text}", name=label(name, task), text=tr(" ").join(sentences)) if sentences else ""
 
 

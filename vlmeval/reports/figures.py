@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from vlmeval.languages import tr
-from vlmeval.reports.formatting import printable
+from vlmeval.reports.formatting import one_line
 from vlmeval.reports.model_table import label, metric_of, were_unlike
 from vlmeval.store.outputs import ComparedTask, Comparison, Leaderboard, RunScore
 
@@ -172,5 +172,5 @@ def _value_title(task: ComparedTask) -> str:
 
 
 def _short(text: str, most: int = 32) -> str:
-    line = " ".join(printable(text).split())
+    line = one_line(text)
     return line if len(line) <= most else f"{line[: most // 2]}…{line[-most // 2 + 1 :]}"

@@ -80,7 +80,7 @@ def _task_blocks(name: str, task: TaskResult) -> Iterator[str]:
         if details := tables.category_details(task, axis):
             yield as_markdown(details)
     for control, finding in task.controls.items():
-        yield markdown(notes.verdict(finding))
+        yield markdown(tr(finding.notice))
         yield as_markdown(tables.control_table(task, control))
     yield markdown(notes.settings(task))
     yield markdown(tr("Signature: {signature}", signature=task.signature))

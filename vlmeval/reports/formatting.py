@@ -1,5 +1,6 @@
 """How numbers and other people's text are written, the same in every report."""
 
+import html
 import re
 import shlex
 from collections.abc import Iterable, Sequence
@@ -124,9 +125,13 @@ def printable(text: object) -> str:
     return re.sub(hidden, lambda found: ascii(found[0])[1:-1], str(text))
 
 
+def one_line(text: object) -> str:
+    return " ".join(printable(text).split())
+
+
 def markdown(text: object) -> str:
     """Text that stays text in a Markdown table cell."""
-    line = " ".join(printable(text).split()).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    line = html.escape(one_line(text), quote=False)
     return re.sub(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", line)
 
 

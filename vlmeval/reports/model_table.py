@@ -1,6 +1,5 @@
 """Models by task and by category, as Markdown, CSV and LaTeX."""
 
-import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -10,7 +9,7 @@ from vlmeval.languages import listed, tr
 from vlmeval.notices import RUN_DIFFERENTLY, TEXT, merged_by_task
 from vlmeval.reports import explanations, formatting
 from vlmeval.reports.files import bullets, csv_numbers, document, explained, spreadsheet
-from vlmeval.reports.formatting import markdown, markdown_table, printable
+from vlmeval.reports.formatting import markdown, markdown_table, one_line
 from vlmeval.store.outputs import ComparedTask, Comparison, Leaderboard, RunScore
 
 _CSV_COLUMNS = (
@@ -31,6 +30,7 @@ _LATEX_ESCAPES = {character: rf"\{character}" for character in "&%$#_{}"} | {
     "|": r"\textbar{}",
     "[": "{[}",  # At the start of a row it would be an argument of the line break before it.
     "*": "{*}",
+    "–": "--",
     "↓": r"$\downarrow$",
     "†": r"$\dagger$",
     "‡": r"$\ddagger$",
@@ -245,6 +245,4 @@ def _latex_cell(cell: Cell) -> str:
 
 def _latex(text: str) -> str:
     """Other people's text stays text."""
-    line = " ".join(printable(text).split())
-    escaped = re.sub("|".join(map(re.escape, _LATEX_ESCAPES)), lambda found: _LATEX_ESCAPES[found[0]], line)
-    return escaped.replace("–", "--")
+    return one_line(text).translate(str.maketrans(_LATEX_ESCAPES))

@@ -7,11 +7,7 @@ from vlmeval.languages import listed, tr
 from vlmeval.notices import BASELINE_RULES
 from vlmeval.reports import formatting
 from vlmeval.reports.tables import answers_given
-from vlmeval.store.format import ControlFinding, Estimate, ModelRecord, TaskResult
-
-
-def verdict(finding: ControlFinding) -> str:
-    return tr(finding.notice)
+from vlmeval.store.format import Estimate, ModelRecord, TaskResult
 
 
 def on_the_task(task: TaskResult, with_spread: bool = True) -> list[str]:

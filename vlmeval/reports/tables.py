@@ -3,14 +3,14 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 from vlmeval.controls import CONTROLS
 from vlmeval.languages import tr
 from vlmeval.ordering import are_numbered, number_in
 from vlmeval.reports import formatting
 from vlmeval.scoring.metrics import OFFICIAL
-from vlmeval.store.format import CategoryResult, Clusters, Estimate, TaskResult
+from vlmeval.store.format import CategoryResult, Coverage, Estimate, TaskResult
+from vlmeval.store.outputs import RunScore
 
 
 @dataclass(frozen=True)
@@ -23,12 +23,8 @@ class Table:
     """A column that a narrow terminal may leave out."""
 
 
-class Counted(Protocol):
-    @property
-    def n(self) -> int: ...
-
-    @property
-    def clusters(self) -> Clusters | None: ...
+Counted = TaskResult | CategoryResult | Coverage | RunScore
+"""Each has its number of items and its clusters."""
 
 
 def counted(part: TaskResult | CategoryResult, estimate: Estimate | None) -> Counted:

@@ -118,7 +118,8 @@ def _show_task(name: str, task: TaskResult, explained: set[str]) -> None:
     if left_out:
         say(tr("In the report only: {parts}.", parts=listed(left_out)), "dim", indent=2)
     explain_metrics(explanations.of_task(task, _MOST_ROWS), explained)
-    for note in (*map(notes.verdict, task.controls.values()), *notes.on_the_task(task)):
+    verdicts = [tr(finding.notice) for finding in task.controls.values()]
+    for note in (*verdicts, *notes.on_the_task(task)):
         say(note, indent=2)
     show_warnings(task.notices)
 
