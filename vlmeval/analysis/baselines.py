@@ -15,14 +15,6 @@ from vlmeval.scoring import baselines, statistics
 from vlmeval.scoring.metrics import Metric, is_right
 from vlmeval.store.format import Estimate
 
-EXACT = "exact_match"
-"""Opens the names of lm-eval's metrics too. A model that answers in sentences fails these, whatever it knows."""
-
-
-def has_baseline(name: str) -> bool:
-    """Besides the headline."""
-    return name in ("acc", "acc_norm", "match") or name.startswith(EXACT)
-
 
 @dataclass(frozen=True)
 class ScoredRule:

@@ -29,7 +29,7 @@ from vlmeval.notices import Notice, sentences
 from vlmeval.runs.resume import differences
 from vlmeval.scoring.likelihood import best
 from vlmeval.scoring.metrics import Metric, Score, marks_of
-from vlmeval.scoring.registry import description
+from vlmeval.scoring.registry import description, is_compared
 from vlmeval.scoring.statistics import Z_95, Z_POWER, holm
 from vlmeval.store.outputs import (
     SAME,
@@ -42,9 +42,6 @@ from vlmeval.store.outputs import (
     Flip,
     Verdict,
 )
-
-# On a small model these move sooner than the headline.
-_BESIDE_HEADLINE = ("acc_norm", "label_accuracy", "gold_prob", "margin", "ended", "loops")
 
 
 def compare(
@@ -157,7 +154,7 @@ def _metrics(name: str, runs: Sequence[Run], wanted: str | None) -> list[Metric]
     if wanted not in common:
         return [
             metrics[0],
-            *(metric for metric in metrics[1:] if metric.name in _BESIDE_HEADLINE or _complements(metric, metrics)),
+            *(metric for metric in metrics[1:] if is_compared(metric) or _complements(metric, metrics)),
         ]
     return [metric for metric in metrics if metric.name == wanted]
 

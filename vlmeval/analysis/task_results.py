@@ -8,14 +8,14 @@ from msgspec.structs import replace
 
 from vlmeval import notices
 from vlmeval.analysis import controls, warnings
-from vlmeval.analysis.baselines import Baselines, has_baseline
+from vlmeval.analysis.baselines import Baselines
 from vlmeval.analysis.estimates import by_category, clusters, covered, figure, tally
 from vlmeval.analysis.sample_lines import status, unparsed_cause
 from vlmeval.analysis.scored import Scored, unanswered
 from vlmeval.notices import Notice
 from vlmeval.scoring.baselines import is_listed_by_rightness
 from vlmeval.scoring.likelihood import best
-from vlmeval.scoring.registry import description
+from vlmeval.scoring.registry import description, has_baseline
 from vlmeval.store.format import CategoryResult, Counts, Coverage, Estimate, TaskHeader, TaskResult, headline
 
 
@@ -28,7 +28,7 @@ def task_result(scored: Scored) -> TaskResult:
     if scored.failures == len(scored.samples):
         return failed_result(header, len(scored.samples), notices.ALL_FAILED(error=scored.responses[0].error))
     metrics = _estimates(scored, scored.everything)
-    held = [metric for metric in scored.scorer.metrics if metric.name == headline(metrics) or has_baseline(metric.name)]
+    held = [metric for metric in scored.scorer.metrics if metric.name == headline(metrics) or has_baseline(metric)]
     baselines = Baselines(scored, held)
     metrics = baselines.added_to(metrics, scored.everything)
     found = [

@@ -5,7 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from vlmeval import notices
-from vlmeval.analysis.baselines import EXACT
 from vlmeval.analysis.sample_lines import status
 from vlmeval.analysis.scored import Scored
 from vlmeval.controls import CONTROLS
@@ -13,6 +12,7 @@ from vlmeval.notices import Notice
 from vlmeval.scoring.extraction.text import bare
 from vlmeval.scoring.likelihood import best, likeliest
 from vlmeval.scoring.questions import LONG
+from vlmeval.scoring.registry import EXACT
 from vlmeval.scoring.structured import TOOL_CALL
 from vlmeval.scoring.writing_systems import FOREIGN
 from vlmeval.store.format import Estimate, headline
