@@ -78,8 +78,11 @@ def default_names(sees: bool) -> list[str]:
     return [suite.name for kind in kinds for suite in suites if suite.default_for == kind]
 
 
-def resolve(names: Iterable[TaskName], options: FileOptions, need_pictures: bool = True) -> list[Task]:
-    """The tasks that these names stand for, each once. All faulty names are refused together."""
+def resolve(names: Iterable[TaskName], options: FileOptions, asks_model: bool = True) -> list[Task]:
+    """The tasks that these names stand for, each once. All faulty names are refused together.
+
+    `asks_model` is false where the replies were made elsewhere.
+    """
     # A file named twice must be compiled once, or it would give two tasks of one name.
     distinct: dict[int | str, TaskName] = {}
     for name in names:
@@ -90,7 +93,7 @@ def resolve(names: Iterable[TaskName], options: FileOptions, need_pictures: bool
     problems: list[str] = []
     for name in distinct.values():
         try:
-            for task in _resolve(name, options, need_pictures):
+            for task in _resolve(name, options, asks_model):
                 found.append(task)
                 if isinstance(task, FileTask) and not isinstance(name, Task):
                     paths[id(task)] = Path(str(name)).expanduser()
@@ -146,14 +149,14 @@ def _refuse_idle_options(tasks: list[FileTask], paths: Iterable[Path], options: 
         refuse_idle(options, Case.NO_WORKBOOK)
 
 
-def _resolve(name: TaskName, options: FileOptions, need_pictures: bool) -> list[Task]:
+def _resolve(name: TaskName, options: FileOptions, asks_model: bool) -> list[Task]:
     if isinstance(name, Task):
         return [name]
     entry = registered().get(name) if isinstance(name, str) else None
     if isinstance(entry, Task):
         return [entry]
     if isinstance(entry, Suite):
-        return [task for member in entry.tasks for task in _resolve(member, options, need_pictures)]
+        return [task for member in entry.tasks for task in _resolve(member, options, asks_model)]
     path = Path(str(name)).expanduser()
     if path.is_dir():
         return [_published_folder(path)]
@@ -162,11 +165,11 @@ def _resolve(name: TaskName, options: FileOptions, need_pictures: bool) -> list[
 
         return yaml_tasks(path, options)
     if path.is_file():
-        from vlmeval.data.user_files import own_task
+        from vlmeval.data.user_files import file_task
 
-        return [own_task(path, options, need_pictures)]
+        return [file_task(path, options, asks_model)]
     if isinstance(name, str) and "," in name and all(part in registered() for part in name.split(",")):
-        return [task for part in name.split(",") for task in _resolve(part, options, need_pictures)]  # As lm-eval.
+        return [task for part in name.split(",") for task in _resolve(part, options, asks_model)]  # As lm-eval.
     if path.suffix or len(path.parts) > 1:
         nearby = [entry.name for entry in path.parent.iterdir()] if path.parent.is_dir() else []
         hint = suggestion(path.name, nearby) or " Check the path."

@@ -178,7 +178,7 @@ def test_absent_pictures_are_told_apart_across_row_groups(tmp_path):
     vqav2(tmp_path, "abc" * 4, rows_per_group=2)
     for file in tmp_path.rglob("*.parquet"):
         pq.write_table(pq.read_table(file).drop_columns("image"), file, 2)
-    chosen = select(task("vqav2"), Settings(data_root=tmp_path), need_pictures=False)
+    chosen = select(task("vqav2"), Settings(data_root=tmp_path), asks_model=False)
     assert len({sample.cluster for sample in chosen.samples}) == 12
 
 

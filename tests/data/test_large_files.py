@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 
 from vlmeval import VlmevalError
 from vlmeval.data import first_rows
-from vlmeval.data.first_rows import read_head
-from vlmeval.data.tables import Number, read_file
+from vlmeval.data.first_rows import read_first_rows
+from vlmeval.data.table_types import Number
+from vlmeval.data.tables import read_file
 
 EXPECTED = ("conversations", "question", "answer")
 ROWS = [
@@ -58,6 +59,11 @@ def written(content, name="q.json", encoding="utf-8"):
     return Path(name)
 
 
+def as_limited(path, limit):
+    """The table that a run with this limit is given."""
+    return read_first_rows(path, limit) or read_file(path, EXPECTED)
+
+
 def outcome(read, *arguments):
     try:
         return read(*arguments)
@@ -69,12 +75,12 @@ def outcome(read, *arguments):
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_json_is_read_only_as_far_as_needed(layout, encoding, bytes_read):
     path = written(LAYOUTS[layout](ROWS), encoding=encoding)
-    head = read_head(path, EXPECTED, 300)
+    first = read_first_rows(path, 299)
     assert 0 < sum(bytes_read) < path.stat().st_size / 6
-    assert [row.cells["answer"] for row in head.rows] == [f"{number}.5" for number in range(300)]
-    assert isinstance(head.rows[0].cells["answer"], Number)
+    assert [row.cells["answer"] for row in first.rows] == [f"{number}.5" for number in range(300)]
+    assert isinstance(first.rows[0].cells["answer"], Number)
     whole = read_file(path, EXPECTED)
-    assert (head.rows, head.inferred_encoding) == (whole.rows[:300], whole.inferred_encoding)
+    assert (first.rows, first.inferred_encoding) == (whole.rows[:300], whole.inferred_encoding)
 
 
 @pytest.mark.parametrize("listed", [False, True])
@@ -85,27 +91,28 @@ def test_one_large_row_group_is_not_read_whole(listed, bytes_read):
     table = pa.table({"conversations": ["[]"] * len(cells), "image_bytes": cells})
     pq.write_table(table, "q.parquet", write_batch_size=64)
     path = Path("q.parquet")
-    head = read_head(path, EXPECTED, 70)
+    first = read_first_rows(path, 69)
     assert 0 < sum(bytes_read) < path.stat().st_size / 4
-    assert [row.cells["image_bytes"] for row in head.rows] == cells[:70]
-    assert head.rows == read_file(path, EXPECTED).rows[:70]
+    assert [row.cells["image_bytes"] for row in first.rows] == cells[:70]
+    assert first.rows == read_file(path, EXPECTED).rows[:70]
 
 
 def test_parquet_rows_across_row_groups():
     pq.write_table(pa.table({"answer": list(range(7))}), "q.parquet", row_group_size=2)
-    for count in (1, 5, 99):
-        head = read_head(Path("q.parquet"), EXPECTED, count)
-        assert [row.cells["answer"] for row in head.rows] == list(range(7))[:count]
+    for limit in (1, 4, 6):
+        first = read_first_rows(Path("q.parquet"), limit)
+        assert [row.cells["answer"] for row in first.rows] == list(range(limit + 1))
+    assert read_first_rows(Path("q.parquet"), 7) is None
 
 
 def test_other_kinds_and_shapes_give_none(monkeypatch, bytes_read):
-    assert read_head(written("question\nq\n", "q.csv"), EXPECTED, 1) is None
-    assert read_head(written('```json\n{"question": "q"}\n```'), EXPECTED, 1) is None
-    assert read_head(written(json.dumps({"data": ROWS[:2]})), EXPECTED, 1) is None
+    assert read_first_rows(written("question\nq\n", "q.csv"), 1) is None
+    assert read_first_rows(written('```json\n{"question": "q"}\n```'), 1) is None
+    assert read_first_rows(written(json.dumps({"data": ROWS[:2]})), 1) is None
     monkeypatch.setattr(first_rows, "_LONGEST_ROW", 100_000)
     for indent in (None, 1):
         bytes_read.clear()
-        assert read_head(written(json.dumps({"data": ROWS}, indent=indent)), EXPECTED, 1) is None
+        assert read_first_rows(written(json.dumps({"data": ROWS}, indent=indent)), 1) is None
         assert sum(bytes_read) < 300_000
 
 
@@ -132,19 +139,19 @@ def test_faults_are_reported_as_for_the_whole_file(content):
     path = written(content)
     said = outcome(read_file, path, EXPECTED)
     assert isinstance(said, str)
-    assert outcome(read_head, path, EXPECTED, 3) == said
+    assert outcome(as_limited, path, 2) == said
 
 
 def test_unreadable_files_are_refused():
-    assert "cannot be read" in outcome(read_head, Path("gone.jsonl"), EXPECTED, 1)
-    assert "not a readable Parquet file" in outcome(read_head, written("text", "q.parquet"), EXPECTED, 1)
+    assert "cannot be read" in outcome(read_first_rows, Path("gone.jsonl"), 1)
+    assert "not a readable Parquet file" in outcome(read_first_rows, written("text", "q.parquet"), 1)
 
 
 @pytest.mark.parametrize("damage", [b'{"question": ', b'{"question": "\xff"}'])
 @pytest.mark.parametrize("opening", [b"", b"["])
-def test_damage_below_the_head_is_not_its_fault(opening, damage):
+def test_damage_below_the_first_rows_is_not_their_fault(opening, damage):
     path = written(opening + '{"question": "你好"},\n'.encode() * 2 + damage)
-    assert [row.cells for row in read_head(path, EXPECTED, 2).rows] == [{"question": "你好"}] * 2
+    assert [row.cells for row in read_first_rows(path, 1).rows] == [{"question": "你好"}] * 2
 
 
 VALUES = st.recursive(
@@ -160,14 +167,13 @@ VALUES = st.recursive(
     st.sampled_from(list(LAYOUTS)),
     st.sampled_from(["utf-8", "utf-16"]),
     st.integers(16, 80),
-    st.integers(1, 6),
+    st.integers(1, 5),
 )
-def test_it_makes_no_difference_where_a_read_ends(monkeypatch, rows, layout, encoding, first_read, count):
+def test_it_makes_no_difference_where_a_read_ends(monkeypatch, rows, layout, encoding, first_read, limit):
     monkeypatch.setattr(first_rows, "_FIRST_READ", first_read)
     path = written(LAYOUTS[layout](rows), encoding=encoding)
-    head = outcome(read_head, path, EXPECTED, count)
-    whole = outcome(read_file, path, EXPECTED)
-    if isinstance(whole, str):
-        assert head == whole
+    first = read_first_rows(path, limit)
+    if sum(map(bool, rows)) <= limit:
+        assert first is None
     else:
-        assert repr(head.rows) == repr(whole.rows[:count])  # NaN is not equal to itself.
+        assert repr(first.rows) == repr(read_file(path, EXPECTED).rows[: limit + 1])  # NaN is not equal to itself.

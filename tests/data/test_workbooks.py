@@ -265,6 +265,28 @@ def test_a_stray_cell_is_kept_on_its_row_alone():
     ]
 
 
+def test_a_merge_costs_nothing_for_the_cells_that_it_covers():
+    merge = '</sheetData><mergeCells><mergeCell ref="C1:XFD1048576"/></mergeCells>'
+    rewrite(sheet_of(["question", "answer"], ["q", "a"]), [(SHEET, "</sheetData>", merge)])
+    assert cells() == [{"question": "q", "answer": "a"}]
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        [("xl/styles.xml", "</fills>", "<fill/></fills>")],
+        [
+            (part, "schemas.openxmlformats.org/spreadsheetml/2006", "purl.oclc.org/ooxml/spreadsheetml")
+            for part in (SHEET, "xl/workbook.xml", "xl/styles.xml")
+        ],
+    ],
+    ids=["empty fill", "strict"],
+)
+def test_workbooks_that_openpyxl_cannot_load(changes):
+    rewrite(formatted(2.5, "0.000"), changes)
+    assert cells() == [{"question": "q", "answer": "2.500"}]
+
+
 def test_a_damaged_workbook_is_refused():
     rewrite(sheet_of(*QUIZ), [(SHEET, "</sheetData>", "")])
     assert "not a readable .xlsx file" in refusal()

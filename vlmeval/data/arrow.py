@@ -52,8 +52,7 @@ def _parquet_parts(path: Path, source: Source, folder: Path) -> Iterator[list[Ro
                 # An image's `path`, if it has one, shows whether the cell is empty without reading its bytes.
                 has_path = f"{name}.path" in leaves
                 outline = file.read_row_group(group, [f"{name}.path"]).column(0) if has_path else column()
-                for index, cell in enumerate(_cells(_Column(column, folder), outline)):
-                    rows[index][name] = _pictures(cell, f"{name} of {path.name}, group {group}, row {index}")
+                _add_pictures(rows, name, _Column(column, folder), outline, f"{path.name}, group {group}")
             yield rows
 
 
@@ -65,8 +64,7 @@ def _arrow_parts(path: Path, source: Source, folder: Path) -> Iterator[list[Row]
         rows: list[Row] = part.drop_columns(pictures).to_pylist()
         for name in pictures:
             column = functools.partial(part.column, name)
-            for index, cell in enumerate(_cells(_Column(column, folder), column())):
-                rows[index][name] = _pictures(cell, f"{name} of {path.name}, row {start + index}")
+            _add_pictures(rows, name, _Column(column, folder), column(), path.name, start)
         yield rows
 
 
@@ -103,21 +101,19 @@ class _Cell:
             return _absent()
 
 
-def _cells(column: _Column, outline: Any) -> list[_Cell | list[_Cell] | None]:
-    """For each row: its picture, a list of them, or None. `outline` is the column, or a lighter one of its shape."""
+def _add_pictures(rows: list[Row], name: str, column: _Column, outline: Any, place: str, start: int = 0) -> None:
+    """Give each row its picture, a list of them, or None. `outline` is the column, or a lighter one of its shape."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    if isinstance(outline.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
-        lengths = pc.list_value_length(outline).to_pylist()
-        return [[_Cell(column, index, at) for at in range(length or 0)] for index, length in enumerate(lengths)]
-    return [_Cell(column, index) if present else None for index, present in enumerate(outline.is_valid().to_pylist())]
-
-
-def _pictures(cell: _Cell | list[_Cell] | None, name: str) -> Picture | list[Picture] | None:
-    if isinstance(cell, list):
-        return [Picture(f"{name}, picture {one.place_in_list}", one) for one in cell]
-    return None if cell is None else Picture(name, cell)
+    is_list = isinstance(outline.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+    counts = pc.list_value_length(outline) if is_list else outline.is_valid()
+    for index, count in enumerate(counts.to_pylist()):
+        label = f"{name} of {place}, row {start + index}"
+        if is_list:
+            rows[index][name] = [Picture(f"{label}, picture {n}", _Cell(column, index, n)) for n in range(count or 0)]
+        else:
+            rows[index][name] = Picture(label, _Cell(column, index)) if count else None
 
 
 def absent_picture(name: str) -> Picture:

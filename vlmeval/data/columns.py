@@ -7,7 +7,7 @@ import math
 import unicodedata
 from typing import Any
 
-from vlmeval.data.tables import Number
+from vlmeval.data.table_types import Number
 
 LETTERS = "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 

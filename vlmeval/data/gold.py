@@ -38,20 +38,20 @@ def _by_number(first: int) -> Callable[[str, tuple[str, ...]], int | None]:
     return read
 
 
-_READINGS = {"text": _by_text, "letter": _by_letter, "index0": _by_number(0), "index1": _by_number(1)}
+_FORMS = {"text": _by_text, "letter": _by_letter, "index0": _by_number(0), "index1": _by_number(1)}
 
 
 def gold_indices(questions: Sequence[Question], places: Sequence[str], stated: str | None) -> list[int | None]:
-    """One reading must suit the whole file, except that letters and texts may be mixed. None is no choice."""
-    readings = {}
-    for name, read in _READINGS.items():
-        readings[name] = [read(gold, choices) for gold, choices in questions]
+    """One form must suit the whole file, except that letters and texts may be mixed. None is no choice."""
+    by_form = {}
+    for name, read in _FORMS.items():
+        by_form[name] = [read(gold, choices) for gold, choices in questions]
     if stated:
-        return readings[stated]
-    # The readings that suit every row compete. If none does, each row may be a text or a letter.
-    rivals = {name: found for name, found in readings.items() if None not in found}
+        return by_form[stated]
+    # The forms that suit every row compete. If none does, each row may be a text or a letter.
+    rivals = {name: found for name, found in by_form.items() if None not in found}
     if not rivals:
-        rivals = {"text": readings["text"], "letter": readings["letter"]}
+        rivals = {"text": by_form["text"], "letter": by_form["letter"]}
     chosen: list[int | None] = []
     for row, (place, (gold, choices)) in enumerate(zip(places, questions, strict=True)):
         meanings = {name: index for name, found in rivals.items() if (index := found[row]) is not None}
@@ -60,7 +60,7 @@ def gold_indices(questions: Sequence[Question], places: Sequence[str], stated: s
             raise VlmevalError(f"{place}: the answer {gold!r} is ambiguous. Say what it means with {options}.")
         chosen.append(next(iter(meanings.values()), None))
     # If numbers fit nearly every row, the faulty rows are the few that they do not fit.
-    return min([chosen, readings["index0"], readings["index1"]], key=lambda found: found.count(None))
+    return min([chosen, by_form["index0"], by_form["index1"]], key=lambda found: found.count(None))
 
 
 def several_letters(answers: Sequence[str], choices: tuple[str, ...]) -> tuple[int, ...]:

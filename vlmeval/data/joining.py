@@ -13,7 +13,8 @@ from vlmeval import notices
 from vlmeval.data.columns import CellError, item_id, text
 from vlmeval.data.pictures import SUFFIXES as PICTURE_SUFFIXES
 from vlmeval.data.predictions import IDS, Predictions, header_names, replies_in, reply_column, require_as_many
-from vlmeval.data.tables import TableRow, column_key, read_file
+from vlmeval.data.table_types import TableRow, column_key
+from vlmeval.data.tables import read_file
 from vlmeval.data.user_files.roles import UNUSED, Columns
 from vlmeval.errors import VlmevalError, refuse_all, some
 from vlmeval.options import FileOptions
@@ -21,15 +22,13 @@ from vlmeval.records import PICTURE_MARK, Sample
 from vlmeval.remedies import NeedsOptions, with_columns
 from vlmeval.task import FileTask, Task
 
-_MOST_DOUBTS = 50
-_MOST_RIVALS = 5000
+_MOST_MISMATCHES = 50
+_MOST_COMPARED = 5000
 """So many reworded questions are each set against so many items."""
 
 
 @dataclass(frozen=True)
-class Row:
-    place: str
-    cells: dict[str, Any]
+class Row(TableRow):
     question: str
     """As `_words` gives it. Like `picture`, it is empty if the row does not say."""
     picture: str
@@ -133,14 +132,14 @@ def _by_id(file: str, rows: list[Row], items: Sequence[Sample], column: str, num
     if not any(join):
         raise VlmevalError(f"No id in {file} is one of the task's. {both}")
     pairs = [(row, item) for row, item in zip(rows, join, strict=True) if item]
-    doubts = [(row, item) for row, item in pairs if not _agrees(row, item)]
-    for row, item in _about_others(doubts, items):
+    mismatches = [(row, item) for row, item in pairs if not _agrees(row, item)]
+    for row, item in _about_others(mismatches, items):
         asked = some(filter(None, [_picture_of(item), " ".join(item.prompt.split())[:60]]))
         raise VlmevalError(
             f"{row.place}: its question or picture is not that of the task's item {item.id} ({asked}). "
             "Check that the replies are for this task, and that both files number their rows alike."
         )
-    is_confirmed = not doubts and len({(row.question, row.picture) for row, _ in pairs}) > 1
+    is_confirmed = not mismatches and len({(row.question, row.picture) for row, _ in pairs}) > 1
     if not is_confirmed and _numbered_otherwise(set(ids), set(known)):
         raise VlmevalError(
             f"{file} does not number its rows as the task does, so replies would go to the wrong items. {both} "
@@ -162,7 +161,7 @@ def _ids(rows: list[Row], column: str, repeats: bool) -> list[str]:
         try:
             name = item_id(row.cells.get(column))
             if name in places and not repeats:
-                raise CellError(f"the id {name} is a duplicate of the one at {places[name].rpartition(', ')[2]}")
+                raise CellError(f"the id {name} is a duplicate of the one at {places[name]}")
             places[name] = row.place
             ids.append(name)
         except CellError as error:
@@ -211,20 +210,19 @@ def _shows_another_picture(row: Row, item: Sample) -> bool:
     return bool(row.picture) and _picture_of(item) not in ("", row.picture)
 
 
-def _about_others(doubts: list[tuple[Row, Sample]], items: Sequence[Sample]) -> Iterator[tuple[Row, Sample]]:
+def _about_others(mismatches: list[tuple[Row, Sample]], items: Sequence[Sample]) -> Iterator[tuple[Row, Sample]]:
     """Where each side has its own template, a question must still be more like its item's than like any other."""
     phrases: Callable[[str], set[tuple[str, ...]]] = functools.cache(lambda prompt: _phrases(_words(prompt)))
-    places = {item.id: at for at, item in enumerate(items)} if doubts else {}
-    for row, item in doubts[:: 1 + len(doubts) // _MOST_DOUBTS]:
+    places = {item.id: at for at, item in enumerate(items)} if mismatches else {}
+    for row, item in mismatches[:: 1 + len(mismatches) // _MOST_MISMATCHES]:
         if _shows_another_picture(row, item):
             yield row, item
         elif row.question:
             own = _phrases(row.question)
             shared = len(own & phrases(item.prompt))
-            start = max(0, places[item.id] - _MOST_RIVALS // 2)
-            if not shared or any(
-                len(own & phrases(one.prompt)) > shared for one in items[start : start + _MOST_RIVALS]
-            ):
+            start = max(0, places[item.id] - _MOST_COMPARED // 2)
+            nearby = items[start : start + _MOST_COMPARED]
+            if not shared or any(len(own & phrases(one.prompt)) > shared for one in nearby):
                 yield row, item
 
 

@@ -34,6 +34,7 @@ def json_rows(name: str, text: str, known: set[str]) -> list[TableRow]:
 
 
 def scan(text: str, at: int = 0) -> Iterator[Value]:
+    """The values from `at` on, one on each line or not. `json.loads` takes only one, and stops at its first fault."""
     line = 1 + text.count("\n", 0, at)
     faults = 0
     while found := _VALUE_START.search(text, at):

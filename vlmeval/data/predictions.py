@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from vlmeval.data.columns import json_value, text
-from vlmeval.data.tables import column_key
+from vlmeval.data.table_types import column_key
 from vlmeval.data.user_files.roles import LABELS, OTHER_ANSWER, ROLES, Columns, expected_names
 from vlmeval.errors import VlmevalError
 from vlmeval.notices import Notice

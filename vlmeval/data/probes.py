@@ -10,7 +10,8 @@ from pathlib import Path
 
 from vlmeval.data.coco_names import CHINESE
 from vlmeval.data.decoding import decode
-from vlmeval.data.tables import column_key, read_bytes
+from vlmeval.data.table_types import column_key
+from vlmeval.data.tables import read_bytes
 from vlmeval.errors import VlmevalError, refuse_all, some
 from vlmeval.scoring.extraction.text import is_chinese
 

@@ -24,19 +24,19 @@ class NotInCopy(VlmevalError):
     """A local copy of a data set lacks the config or split."""
 
 
-def read_source(source: Source, root: Path | None, need_pictures: bool = True) -> list[Row]:
-    """The rows, with their columns checked. Scoring replies made elsewhere does not `need_pictures`."""
-    return [row for part in read_parts(source, root, need_pictures) for row in part]
+def read_source(source: Source, root: Path | None, asks_model: bool = True) -> list[Row]:
+    """The rows, with their columns checked. Pictures may be missing unless the run `asks_model`."""
+    return [row for part in read_parts(source, root, asks_model) for row in part]
 
 
-def read_parts(source: Source, root: Path | None, need_pictures: bool, few: bool = False) -> Iterator[list[Row]]:
+def read_parts(source: Source, root: Path | None, asks_model: bool, few: bool = False) -> Iterator[list[Row]]:
     """The same rows, some at a time. If only the first `few` will be taken, no more than those are downloaded."""
     source, folder = _local_copy(source, root)
     if folder is None:
         source = hub.as_published(source)
     start = 0
     for rows in _from_hub(source, few) if folder is None else _read_copy(source, folder):
-        yield _checked(rows, start, source, folder, need_pictures)
+        yield _checked(rows, start, source, folder, asks_model)
         start += len(rows)
 
 
@@ -54,10 +54,10 @@ def rows_in_copy(source: Source, root: Path | None) -> int | None:
         return sum(pq.read_metadata(file).num_rows for file in files) or None
 
 
-def _checked(rows: list[Row], start: int, source: Source, folder: Path | None, need_pictures: bool) -> list[Row]:
+def _checked(rows: list[Row], start: int, source: Source, folder: Path | None, asks_model: bool) -> list[Row]:
     present = rows[0].keys() if rows else {*source.columns, *source.pictures}
     wanted = source.columns
-    if need_pictures:
+    if asks_model:
         wanted += source.pictures
     if missing := [name for name in wanted if name not in present]:
         raise VlmevalError(

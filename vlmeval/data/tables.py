@@ -10,22 +10,8 @@ from vlmeval.data.decoding import decode
 from vlmeval.data.json_tables import json_rows
 from vlmeval.data.label_lists import is_label_list, label_table
 from vlmeval.data.parquet_tables import parquet_rows
-from vlmeval.data.table_types import Number, Table, TableRow, column_key
-from vlmeval.data.workbooks import read_workbook
+from vlmeval.data.table_types import Table, column_key
 from vlmeval.errors import VlmevalError
-
-__all__ = [
-    "SUFFIXES",
-    "Number",
-    "Table",
-    "TableRow",
-    "column_key",
-    "is_json",
-    "read_bytes",
-    "read_file",
-    "read_table",
-    "unfenced",
-]
 
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 SUFFIXES = (*JSON_SUFFIXES, ".csv", ".tsv", ".xlsx", ".parquet", ".txt")
@@ -53,6 +39,8 @@ def read_table(name: str, content: bytes, expected: Collection[str], sheet: str 
     if suffix == ".parquet":
         table = Table(parquet_rows(name, io.BytesIO(content)))
     elif suffix == ".xlsx":
+        from vlmeval.data.workbooks import read_workbook  # openpyxl is slow to import.
+
         table = read_workbook(name, content, known, sheet)
     elif suffix in SUFFIXES:
         text, encoding = decode(name, content)
@@ -65,7 +53,9 @@ def read_table(name: str, content: bytes, expected: Collection[str], sheet: str 
             table = Table(separated_rows(name, text, known), encoding)
     else:
         raise VlmevalError(f"{name} is not a kind of file that can be read. Save it as one of {', '.join(SUFFIXES)}.")
-    return with_rows(name, table)
+    if not table.rows:
+        raise VlmevalError(f"{name} has no rows of data.")
+    return table
 
 
 def unfenced(text: str) -> str:
@@ -76,9 +66,3 @@ def unfenced(text: str) -> str:
 def is_json(text: str) -> bool:
     """Whether it opens as JSON rows do."""
     return bool(re.match(r'\s*\[?\s*\{\s*"[^"\n]+"\s*:', text))
-
-
-def with_rows(name: str, table: Table) -> Table:
-    if not table.rows:
-        raise VlmevalError(f"{name} has no rows of data.")
-    return table

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from vlmeval import VlmevalError
-from vlmeval.data.user_files import own_task
+from vlmeval.data.user_files import file_task
 from vlmeval.remedies import NeedsOptions
 from vlmeval.settings import Settings
 
@@ -17,7 +17,7 @@ import making
 def compiled(name, content, **options):
     Path(name).parent.mkdir(parents=True, exist_ok=True)
     Path(name).write_text(content, encoding="utf-8")
-    return own_task(Path(name), Settings(**options))
+    return file_task(Path(name), Settings(**options))
 
 
 def prompts(task):
@@ -46,7 +46,7 @@ def test_a_stray_quote_swallows_no_rows(between):
 def test_a_cell_may_have_several_lines(asked, separator):
     with open("q.csv", "w", newline="", encoding="utf-8") as file:
         csv.writer(file, delimiter=separator).writerows([("question", "answer"), *((one, "x") for one in asked)])
-    assert prompts(own_task(Path("q.csv"), Settings())) == asked
+    assert prompts(file_task(Path("q.csv"), Settings())) == asked
 
 
 def box(words, x, y):
@@ -70,7 +70,7 @@ def test_an_ocr_list_that_a_spreadsheet_saved(quoting):
     with open("labels.txt", "w", newline="", encoding="utf-8") as file:
         lines = [("a.png", cell) for cell in ('say "hi"', json.dumps([box("EXIT", 0, 0)]), "STOP")]
         csv.writer(file, delimiter="\t", quoting=quoting).writerows(lines)
-    samples = own_task(Path("labels.txt"), Settings()).samples()
+    samples = file_task(Path("labels.txt"), Settings()).samples()
     assert [sample.references[0] for sample in samples] == ['say "hi"', "EXIT", "STOP"]
 
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from vlmeval import VlmevalError
 from vlmeval.data import csv_tables, tables
-from vlmeval.data.user_files import own_task
+from vlmeval.data.user_files import file_task
 from vlmeval.settings import Settings
 
 import making
@@ -32,7 +32,7 @@ ROWS = [
 def read(content, name="q.csv", **options):
     if content is not None:
         Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return list(own_task(Path(name), Settings(**options)).samples())
+    return list(file_task(Path(name), Settings(**options)).samples())
 
 
 def plain(samples):
@@ -167,14 +167,14 @@ def test_text_files_are_documents():
         "One.\nTwo.",
         "三。",
     ]
-    assert own_task(making.jsonl(Path("p.jsonl"), [{"text": " a "}]), Settings()).method == "text_loss"
+    assert file_task(making.jsonl(Path("p.jsonl"), [{"text": " a "}]), Settings()).method == "text_loss"
 
 
 @pytest.mark.parametrize("opening", ["a.png", "a.bmp", "a.TIF", "a.webp", "\na.png"])
 def test_a_text_file_of_pictures_and_their_labels_is_no_document(opening):
     Path(opening.strip()).write_bytes(making.png())
     Path("labels.txt").write_text(f"{opening}\tEXIT\n", encoding="utf-8")
-    task = own_task(Path("labels.txt"), Settings())
+    task = file_task(Path("labels.txt"), Settings())
     assert task.scorer.name == "cer"
     assert [sample.references for sample in task.samples()] == [("EXIT",)]
 

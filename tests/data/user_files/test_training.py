@@ -157,7 +157,7 @@ def test_every_mark_needs_its_picture():
     for row in (talk(user("<image>Q"), bot("a")), {"question": "Q <image>", "answer": "a"}):
         assert "pass --column image= " in refusal(row)
         assert "<image>" in samples(row, columns={"image": ""})[0].prompt
-        assert catalog.resolve([Path("q.jsonl")], Settings(), need_pictures=False)  # Replies made elsewhere.
+        assert catalog.resolve([Path("q.jsonl")], Settings(), asks_model=False)  # Replies made elsewhere.
     tagged = user("<img>a.png</img>")
     assert "1 <image> for 0 pictures" in refusal(talk(tagged, bot("a"), user("<image>"), bot("b")))
     assert "others in a column" in refusal(talk(tagged, bot("a"), image="b.png"))

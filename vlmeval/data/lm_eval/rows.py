@@ -66,7 +66,7 @@ def samples(config: Config, rows: list[Row], folder: Path, options: FileOptions)
         try:
             yield _sample(config, str(index), row, folder)
         except Exception as error:  # A template or a function may raise anything.
-            raise VlmevalError(f"Row {index} cannot be posed: {first_line(error)}. It has {', '.join(row)}.") from error
+            raise VlmevalError(f"Row {index} gives no item: {first_line(error)}. It has {', '.join(row)}.") from error
 
 
 @quiet_datasets()

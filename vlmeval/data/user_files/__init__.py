@@ -4,8 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from vlmeval import notices
-from vlmeval.data.first_rows import read_head
-from vlmeval.data.tables import Table, read_file
+from vlmeval.data.first_rows import read_first_rows
+from vlmeval.data.table_types import Table
+from vlmeval.data.tables import read_file
 from vlmeval.data.user_files import layouts, training, unused_columns
 from vlmeval.data.user_files.questions import questions
 from vlmeval.data.user_files.roles import Columns, expected_names
@@ -20,12 +21,12 @@ LARGE = 32 << 20
 """Bytes. Under `--limit`, a training file beyond this is read no further than the limit."""
 
 
-def own_task(path: Path, options: FileOptions, asks_model: bool = True) -> FileTask:
-    head = _head(path, options)
-    task = compile_table(path, head or _read(path, options), options, asks_model)
-    if head and len(list(task.samples())) < len(head.rows):  # Some rows give no item, so the limit needs more.
-        return own_task(path, replace(options, limit=None), asks_model)
-    return replace(task, first_rows_only=head is not None)
+def file_task(path: Path, options: FileOptions, asks_model: bool = True) -> FileTask:
+    first = _first_rows(path, options)
+    task = compile_table(path, first or _read(path, options), options, asks_model)
+    if first and len(list(task.samples())) < len(first.rows):  # Some rows give no item, so the limit needs more.
+        return file_task(path, replace(options, limit=None), asks_model)
+    return replace(task, first_rows_only=first is not None)
 
 
 def compile_table(path: Path, table: Table, options: FileOptions, asks_model: bool) -> FileTask:
@@ -38,17 +39,17 @@ def compile_table(path: Path, table: Table, options: FileOptions, asks_model: bo
     return replace(task, prompt=options.prompt or "")
 
 
-def _head(path: Path, options: FileOptions) -> Table | None:
+def _first_rows(path: Path, options: FileOptions) -> Table | None:
     """The first rows of a large training file, if they are all that `--limit` needs."""
     if not options.limit or path.stat().st_size <= LARGE:
         return None
-    head = read_head(path, expected_names(options.columns), options.limit + 1)  # One more shows that there are more.
-    if head is None or len(head.rows) <= options.limit:
+    first = read_first_rows(path, options.limit)
+    if first is None:
         return None
-    columns = Columns(head.rows, options.columns, str(path))
+    columns = Columns(first.rows, options.columns, str(path))
     by_category = columns.has("category") or options.categories  # Then a limit takes some of each.
     is_training = layouts.is_preference(columns) or layouts.is_in_turns(columns) or layouts.is_alpaca(columns)
-    return head if is_training or (layouts.is_text(columns, options) and not by_category) else None
+    return first if is_training or (layouts.is_text(columns, options) and not by_category) else None
 
 
 def _read(path: Path, options: FileOptions) -> Table:
@@ -62,17 +63,16 @@ def _compile(path: Path, table: Table, options: FileOptions, asks_model: bool) -
         options = replace(options, metric=options.metric or "cer")
 
     file = _open(path, table, options, asks_model)
-    in_turns = layouts.is_in_turns(file.columns)
     if layouts.is_preference(file.columns):
         task = training.preferences(file)
     elif layouts.is_text(file.columns, options):
         task = training.documents(file)
     elif layouts.wants_loss(file.columns, options) and not _can_be_ranked(file):
-        task = training.losses(file, in_turns)
+        task = training.losses(file)
     elif asked_method(options.metric) == "perplexity":
         raise UnfitMetric("It is not plain text, so it has no perplexity.")
     else:
-        task = questions(file, in_turns)
+        task = questions(file)
     unused_columns.refuse_meaningful(file)
     return replace(task, columns=file.columns.uses(), notes=tuple(unused_columns.notes(file)))
 
@@ -80,7 +80,7 @@ def _compile(path: Path, table: Table, options: FileOptions, asks_model: bool) -
 def _open(path: Path, table: Table, options: FileOptions, asks_model: bool) -> UserFile:
     columns = Columns(table.rows, options.columns, str(path))
     columns.require(options.categories)
-    layouts.settle_roles(columns, options)
+    layouts.infer_roles(columns, options)
     return UserFile(path, table, columns, options, asks_model)
 
 
@@ -88,8 +88,8 @@ def _can_be_ranked(file: UserFile) -> bool:
     """Whether `--method rank` applies to a training file's replies. It may be meant for another task of the command."""
     if file.options.method != "rank" or file.options.metric:
         return False
-    trial = _open(file.path, file.table, file.options, file.asks_model)
+    fresh = _open(file.path, file.table, file.options, file.asks_model)  # Compiling changes a file's record.
     try:
-        return all(sample.choices for sample in questions(trial, layouts.is_in_turns(trial.columns)).samples())
+        return all(sample.choices for sample in questions(fresh).samples())
     except VlmevalError:
         return False

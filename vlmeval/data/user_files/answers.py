@@ -5,7 +5,8 @@ import re
 from typing import Any
 
 from vlmeval.data.columns import CellError, items, json_value, structure, text
-from vlmeval.data.tables import JSON_SUFFIXES, TableRow
+from vlmeval.data.table_types import TableRow
+from vlmeval.data.tables import JSON_SUFFIXES
 from vlmeval.data.user_files import turns
 from vlmeval.data.user_files.roles import is_empty
 from vlmeval.data.user_files.rows import UnfitMetric, UserFile
@@ -66,7 +67,8 @@ def _for_objects(file: UserFile, objects: list[dict[str, Any]]) -> str:
         return "json"
     if all(_KEYWORD_KEY.fullmatch(key) and _CHECK_KEY.match(key) for key in keys):
         return "keywords"
-    by_keywords = " --metric keywords wants the reply to hold its keywords." * any(map(_KEYWORD_KEY.fullmatch, keys))
+    has_keywords = any(map(_KEYWORD_KEY.fullmatch, keys))
+    by_keywords = " --metric keywords wants the reply to hold its keywords." if has_keywords else ""
     raise VlmevalError(
         f"{file.path}: the answers are objects with {some(checks)}, which may say what to look for in a reply. "
         f"--metric json wants the reply to be that object.{by_keywords}"
@@ -149,7 +151,7 @@ def _in_other_columns(file: UserFile, row: TableRow, answer: Any, split: bool) -
 
 
 def _in_answer_cell(file: UserFile, cell: Any, split: bool) -> list[Any]:
-    if file.from_kit:
+    if file.is_vlmevalkit:
         return items(cell, split=False)
     if isinstance(cell, list):
         return cell

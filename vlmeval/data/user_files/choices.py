@@ -7,7 +7,7 @@ from dataclasses import replace
 from vlmeval import notices
 from vlmeval.data.columns import LETTERS, CellError, items, text
 from vlmeval.data.gold import gold_indices, several_letters
-from vlmeval.data.tables import TableRow
+from vlmeval.data.table_types import TableRow
 from vlmeval.data.user_files.rows import UnfitMetric, UserFile
 from vlmeval.records import Sample
 from vlmeval.scoring.extraction.letters import listed_options
@@ -53,9 +53,9 @@ def choice_task(file: UserFile, samples: list[Sample], own_prompts: bool) -> Fil
         return file.task(asked, scorer("several"))
 
     samples = [replace(sample, references=(), gold=golds[sample.id][0]) for sample in samples if sample.id in golds]
-    if not (file.from_kit or own_prompts or file.options.method == "generate"):
+    if not (file.is_vlmevalkit or own_prompts or file.options.method == "generate"):
         return file.task(list(map(_for_ranking, samples)), scorer("acc_norm"), method="rank", as_reply=True)
-    circular = file.from_kit and _is_circular({sample.id for sample in samples})
+    circular = file.is_vlmevalkit and _is_circular({sample.id for sample in samples})
     lettered = [_lettered(sample, _ASK_FOR_ONE, own_prompts) for sample in samples]
     if circular:
         lettered = [replace(sample, group=str(int(sample.id) % _ROTATION)) for sample in lettered]

@@ -1,7 +1,7 @@
 """Tell from its columns what kind of file this is."""
 
 from vlmeval.data.columns import structure
-from vlmeval.data.tables import TableRow, column_key
+from vlmeval.data.table_types import TableRow, column_key
 from vlmeval.data.user_files import turns
 from vlmeval.data.user_files.roles import LABELS, REPLIES, Columns, is_empty
 from vlmeval.data.user_files.rows import UnfitMetric
@@ -10,7 +10,7 @@ from vlmeval.options import FileOptions
 from vlmeval.scoring.file_metrics import asked_method
 
 
-def settle_roles(columns: Columns, options: FileOptions) -> None:
+def infer_roles(columns: Columns, options: FileOptions) -> None:
     """The roles that a column's name does not show, and its cells do."""
     first = columns.rows[0]
     if not columns.has("conversations") and _holds_turns(columns.peek(first, "question")):
@@ -20,9 +20,9 @@ def settle_roles(columns: Columns, options: FileOptions) -> None:
     elif not columns.has("answer") and not columns.is_chosen("answer"):
         columns.assign("answer", _named_as_gold(columns))
     _empty_placeholders(columns)
-    _settle_wanted(columns, options)
+    _infer_wanted(columns, options)
     if not columns.is_sure("answer"):
-        _settle_label(columns, options)
+        _infer_label(columns, options)
     is_about_own_reply = asked_method(options.metric) not in (None, "rank") or options.method == "generate"
     if is_about_own_reply and not columns.has("chosen"):
         columns.assign("rejected", "")
@@ -66,7 +66,7 @@ def _empty_placeholders(columns: Columns) -> None:
         row.cells[columns.column("conversations")] = said
 
 
-def _settle_wanted(columns: Columns, options: FileOptions) -> None:
+def _infer_wanted(columns: Columns, options: FileOptions) -> None:
     """In a file for KTO, `label` says whether the reply is one to learn or one to avoid."""
     if columns.has("wanted") or columns.is_chosen("wanted") or "label" not in columns.names:
         return
@@ -100,7 +100,7 @@ def _takes_reply(columns: Columns, options: FileOptions) -> bool:
     return columns.is_chosen("answer") or asked_method(options.metric) == "loss"
 
 
-def _settle_label(columns: Columns, options: FileOptions) -> None:
+def _infer_label(columns: Columns, options: FileOptions) -> None:
     """In a trainer's file, a label is never the answer. Elsewhere only the user knows."""
     answer = columns.column("answer")
     taken = {*map(column_key, options.categories), columns.column("category"), columns.column("wanted")}
@@ -128,6 +128,7 @@ def _has_sure_answer(columns: Columns) -> bool:
 
 
 def is_in_turns(columns: Columns) -> bool:
+    """Whether the file has a column of conversations, and not one of questions."""
     if columns.is_chosen("conversations"):
         return columns.has("conversations")
     if not columns.has("conversations"):

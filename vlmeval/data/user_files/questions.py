@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from vlmeval import notices
 from vlmeval.data.columns import CellError, text
-from vlmeval.data.tables import TableRow
-from vlmeval.data.user_files import answers, labels, turns
+from vlmeval.data.table_types import TableRow
+from vlmeval.data.user_files import answers, labels, layouts, turns
 from vlmeval.data.user_files.choices import among_open_questions, choice_task, is_mixed, read_choices
 from vlmeval.data.user_files.roles import LABELS
 from vlmeval.data.user_files.rows import UnfitMetric, UserFile
@@ -22,8 +22,8 @@ _SHORT_REPLY = 64  # Tokens.
 _LONG_ANSWER = 48  # Characters. In Chinese, each may be a token.
 
 
-def questions(file: UserFile, in_turns: bool) -> FileTask:
-    """`in_turns` if the file has a column of conversations, and not one of questions."""
+def questions(file: UserFile) -> FileTask:
+    in_turns = layouts.is_in_turns(file.columns)
     if not in_turns:
         _require_question(file)
     metric = answers.choose_metric(file, _final_replies(file) if in_turns else [])
@@ -97,7 +97,7 @@ def _question(file: UserFile, row: TableRow, metric: FileMetric, wanted: list[st
         question = chinese if wanted and is_chinese(wanted[0]) else english
     if not question:
         raise CellError("the question is empty")
-    if file.from_kit and (hint := text(file.columns.cell(row, "hint"))):
+    if file.is_vlmevalkit and (hint := text(file.columns.cell(row, "hint"))):
         return f"Hint: {hint}\n{question}"
     return question
 
@@ -145,7 +145,7 @@ def _open_task(file: UserFile, samples: list[Sample], metric: FileMetric, new_to
         raise UnfitMetric("It has no choices, so it has no acc.")
     ranking = file.options.method == "rank"
     all_yes_or_no = samples and all(map(labels.yes_or_no, samples))
-    if all_yes_or_no and metric.name == DEFAULT and (ranking or file.from_kit):
+    if all_yes_or_no and metric.name == DEFAULT and (ranking or file.is_vlmevalkit):
         metric = file_metrics()["yes_no"]
     if metric.answers == "yes_no":
         _require_yes_or_no(file, samples)

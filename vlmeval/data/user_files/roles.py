@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from vlmeval.data.columns import LETTERS
-from vlmeval.data.tables import TableRow, column_key
+from vlmeval.data.table_types import TableRow, column_key
 from vlmeval.errors import VlmevalError, some, suggestion
 from vlmeval.scoring.file_metrics import file_metrics
 
@@ -206,7 +206,7 @@ class Columns:
             self._uses.setdefault(column, use)
         return row.cells.get(column)
 
-    def pass_over(self, name: str) -> None:
+    def mark_unused(self, name: str) -> None:
         """Record something within a cell that is not used, such as a key of a conversation's turns."""
         self._uses.setdefault(name, UNUSED)
 

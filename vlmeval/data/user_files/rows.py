@@ -11,7 +11,7 @@ from typing import Any
 from vlmeval.data import columns as cells
 from vlmeval.data.columns import LETTERS, CellError, item_id, items, text
 from vlmeval.data.picture_cells import PictureCells
-from vlmeval.data.tables import Table, TableRow, column_key
+from vlmeval.data.table_types import Table, TableRow, column_key
 from vlmeval.data.user_files.roles import ROLES, Columns, is_empty
 from vlmeval.errors import refuse_all
 from vlmeval.notices import Notice
@@ -55,7 +55,7 @@ class UserFile:
         return asked_metric(self.options.metric)
 
     @property
-    def from_kit(self) -> bool:
+    def is_vlmevalkit(self) -> bool:
         """It is in VLMEvalKit's format."""
         return self.path.suffix.lower() == ".tsv" and "index" in self.columns.names
 
@@ -82,7 +82,7 @@ class UserFile:
     def _id(self, row: TableRow) -> str:
         name = item_id(self.columns.cell(row, "id"))
         if name in self.places:
-            first = self.places[name].rpartition(", ")[2]
+            first = self.places[name]
             raise CellError(f"the id {name} is a duplicate of the one at {first} (--column id= numbers rows instead)")
         return name
 
@@ -102,8 +102,8 @@ class UserFile:
 
     def pictures(self, row: TableRow) -> tuple[Picture, ...]:
         cell = self.columns.cell(row, "image")
-        if self.from_kit:  # A rotated question names the row that holds its picture.
-            cell = self._kit_pictures.get(text(cell)) or cell
+        if self.is_vlmevalkit:  # A rotated question names the row that holds its picture.
+            cell = self._pictures_by_id.get(text(cell)) or cell
         listed = [one for each in (cell, *self.columns.cells(row, "more images", "image")) for one in items(each)]
         return self.open_all(listed, row)
 
@@ -115,7 +115,7 @@ class UserFile:
         return PictureCells(self.path.parent, self.asks_model)
 
     @functools.cached_property
-    def _kit_pictures(self) -> dict[str, str]:
+    def _pictures_by_id(self) -> dict[str, str]:
         return {text(self.columns.peek(row, "id")): text(self.columns.peek(row, "image")) for row in self.columns.rows}
 
     def question(self, row: TableRow) -> str:

@@ -7,7 +7,8 @@ from pathlib import Path
 from vlmeval.data.decoding import decode
 from vlmeval.data.label_lists import is_label_list
 from vlmeval.data.pictures import SUFFIXES as PICTURE_SUFFIXES
-from vlmeval.data.tables import Table, TableRow, column_key, is_json, read_bytes, read_table, unfenced
+from vlmeval.data.table_types import Table, TableRow, column_key
+from vlmeval.data.tables import is_json, read_bytes, read_table, unfenced
 from vlmeval.data.user_files.roles import expected_names
 from vlmeval.errors import VlmevalError
 from vlmeval.options import FileOptions

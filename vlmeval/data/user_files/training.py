@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from vlmeval import notices
 from vlmeval.data.columns import CellError, text
-from vlmeval.data.tables import TableRow
-from vlmeval.data.user_files import labels, turns
+from vlmeval.data.table_types import TableRow
+from vlmeval.data.user_files import labels, layouts, turns
 from vlmeval.data.user_files.parts import verbatim
 from vlmeval.data.user_files.rows import UnfitMetric, UserFile
 from vlmeval.errors import VlmevalError
@@ -77,8 +77,8 @@ def _in_parts(document: Sample) -> Iterator[Sample]:
         start = end
 
 
-def losses(file: UserFile, in_turns: bool) -> FileTask:
-    """`in_turns` if the file has a column of conversations, and not one of questions."""
+def losses(file: UserFile) -> FileTask:
+    in_turns = layouts.is_in_turns(file.columns)
 
     def item(name: str, row: TableRow) -> Sample:
         read = turns.conversation(file, row) if in_turns else turns.flat_conversation(file, row, _question(file, row))

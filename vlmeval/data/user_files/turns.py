@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from vlmeval.data.columns import CellError, items, json_value, structure, text
-from vlmeval.data.tables import TableRow
+from vlmeval.data.table_types import TableRow
 from vlmeval.data.user_files import unsupported
 from vlmeval.data.user_files.parts import read_content, verbatim
 from vlmeval.data.user_files.roles import is_empty
@@ -181,7 +181,7 @@ def read_turns(file: UserFile, row: TableRow, role: str) -> Conversation:
         for key in sorted(key for key in turn.keys() - _READ if not is_empty(turn[key])):
             if not _NOTE.fullmatch(key):
                 unsupported.refuse(file, f"a turn has the key {key}, whose meaning is not known")
-            file.columns.pass_over(f"{file.columns.column(role)}.{key}")
+            file.columns.mark_unused(f"{file.columns.column(role)}.{key}")
     return Conversation(tuple(turns), tools)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from vlmeval.data.columns import CellError
-from vlmeval.data.tables import TableRow
+from vlmeval.data.table_types import TableRow
 from vlmeval.data.user_files.roles import NOTE, is_empty
 from vlmeval.data.user_files.rows import UserFile
 from vlmeval.records import Message
@@ -36,7 +36,7 @@ def check_row(file: UserFile, row: TableRow, turns: Sequence[Message]) -> None:
         name = columns.names[key]
         if _CLIP_COLUMN.fullmatch(key) or (_is_clip(cell) and not has_pictures and not NOTE.fullmatch(key)):
             refuse(file, f"{name} holds video or audio, which cannot be given to a model")
-            columns.pass_over(key)  # Or a video's frames would be refused again, as unused pictures.
+            columns.mark_unused(key)  # Or a video's frames would be refused again, as unused pictures.
         elif key in _SETTINGS or (key == "objects" and any("<bbox>" in turn.text for turn in turns)):
             refuse(file, f"{name} changes how a trainer takes the row, and cannot be followed")
         elif key in _OF_BOTH_SIDES and columns.named(row, key, "rejected") != columns.peek(row, _OF_BOTH_SIDES[key]):

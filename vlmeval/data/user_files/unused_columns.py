@@ -48,8 +48,8 @@ def refuse_meaningful(file: UserFile) -> None:
     for key in file.columns.unused():
         filled = [row.cells[key] for row in file.columns.rows if not is_empty(row.cells.get(key))]
         for check in (_as_pictures, _as_choices, _as_answers, _as_role, _as_context):
-            if doubt := check(file, key, filled):
-                what, remedies = doubt
+            if ambiguity := check(file, key, filled):
+                what, remedies = ambiguity
                 name = file.columns.names[key]
                 raise NeedsOptions(f"{file.path}: the column {name} {what}, and would not be used.", remedies)
     is_meant = file.columns.is_chosen("image") or file.columns.is_chosen("input")
@@ -58,7 +58,7 @@ def refuse_meaningful(file: UserFile) -> None:
         raise NeedsOptions(f"{file.path}: {notices.SAME_PROMPT()}", [as_it_is])
 
 
-_Doubt = tuple[str, list[Remedy]] | None
+_Ambiguity = tuple[str, list[Remedy]] | None
 """What a column may be, and the ways to settle that."""
 
 
@@ -68,7 +68,7 @@ def _without(file: UserFile, role: str) -> Remedy:
     return with_columns("To go without it", file.options, **{role: kept})
 
 
-def _as_pictures(file: UserFile, key: str, filled: list[Any]) -> _Doubt:
+def _as_pictures(file: UserFile, key: str, filled: list[Any]) -> _Ambiguity:
     columns = file.columns
     if not file.asks_model or columns.is_chosen("image"):
         return None
@@ -116,7 +116,7 @@ def _is_found(file: UserFile, cell: Any) -> bool:
         return False
 
 
-def _as_choices(file: UserFile, key: str, filled: list[Any]) -> _Doubt:
+def _as_choices(file: UserFile, key: str, filled: list[Any]) -> _Ambiguity:
     """Under any name: a column for each choice, or lists among which the answer stands."""
     columns = file.columns
     if columns.has("choices", "a") or columns.is_chosen("choices") or not columns.has("answer"):
@@ -146,7 +146,7 @@ def _lists_the_answers(columns: Columns, key: str) -> bool:
     return len(places) > 0.8 * len(columns.rows) and any(places)
 
 
-def _as_answers(file: UserFile, key: str, filled: list[Any]) -> _Doubt:
+def _as_answers(file: UserFile, key: str, filled: list[Any]) -> _Ambiguity:
     """`answer2` may be as right as the answer, or the second blank's, or the second choice."""
     columns, options = file.columns, file.options
     is_waived = columns.is_chosen("alternatives") or (columns.is_chosen("choices") and not columns.has("choices"))
@@ -168,7 +168,7 @@ def _as_answers(file: UserFile, key: str, filled: list[Any]) -> _Doubt:
     return "may hold other right answers", [*remedies, _without(file, "alternatives")]
 
 
-def _as_role(file: UserFile, key: str, filled: list[Any]) -> _Doubt:
+def _as_role(file: UserFile, key: str, filled: list[Any]) -> _Ambiguity:
     columns = file.columns
     role = next((role for role, names in _OTHER_NAMES.items() if re.fullmatch(names, key)), "")
     if not role or columns.is_chosen(role) or _is_corpus(columns):
@@ -187,7 +187,7 @@ def _as_role(file: UserFile, key: str, filled: list[Any]) -> _Doubt:
     return f"may be meant as the {role}", [using, without if columns.column(role) == key else _without(file, role)]
 
 
-def _as_context(file: UserFile, key: str, filled: list[Any]) -> _Doubt:
+def _as_context(file: UserFile, key: str, filled: list[Any]) -> _Ambiguity:
     columns = file.columns
     if not file.asks_model or _is_corpus(columns) or columns.is_chosen("input"):
         return None

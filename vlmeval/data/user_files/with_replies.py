@@ -17,7 +17,8 @@ from vlmeval.data.predictions import (
     reply_column,
     require_as_many,
 )
-from vlmeval.data.tables import TableRow, read_file
+from vlmeval.data.table_types import TableRow
+from vlmeval.data.tables import read_file
 from vlmeval.data.user_files import compile_table
 from vlmeval.data.user_files.roles import LABELS, Columns
 from vlmeval.errors import VlmevalError

@@ -6,6 +6,8 @@ import operator
 import re
 from xml.etree.ElementTree import Element
 
+from openpyxl.styles.numbers import BUILTIN_FORMATS
+
 from vlmeval.data.xlsx.codes import Section, Unsupported, sections
 from vlmeval.data.xlsx.dates import plain_date, shown_date
 from vlmeval.data.xlsx.numbers import plain_number, shown_number
@@ -30,8 +32,6 @@ _TESTS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.
 
 def format_codes(styles: Element) -> list[str]:
     """The format code of each of the workbook's cell styles."""
-    from openpyxl.styles.numbers import BUILTIN_FORMATS
-
     codes = BUILTIN_FORMATS | _BUILT_IN
     for own in styles.iterfind("{*}numFmts/{*}numFmt"):
         codes[int(own.get("numFmtId", 0))] = own.get("formatCode", "General")

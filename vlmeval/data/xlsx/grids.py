@@ -122,20 +122,20 @@ def _split_rows(grid: Grid, names: dict[int, str], known: set[str]) -> Iterator[
 
 def _row(cells: dict[int, Cell], pictures: dict[int, list[bytes]], names: dict[int, str]) -> dict[str, Any]:
     row = named_cells({column: cell.text for column, cell in cells.items()}, names)
-    homeless = {}
+    without_column = {}
     for column, found in sorted(pictures.items()):
         if column in names and not row[names[column]].strip():
             row[names[column]] = _one_or_all(found)
         else:
-            homeless[column] = found
-    if not homeless:
+            without_column[column] = found
+    if not without_column:
         return row
     key = next((name for name in row if column_key(name) == _PICTURE_COLUMN), _PICTURE_COLUMN)
     taken = row.get(key, "")
     if isinstance(taken, str) and not taken.strip():
-        row[key] = _one_or_all(list(itertools.chain.from_iterable(homeless.values())))
+        row[key] = _one_or_all(list(itertools.chain.from_iterable(without_column.values())))
         return row
-    for column, found in homeless.items():  # Such as previews beside a column of paths.
+    for column, found in without_column.items():  # Such as previews beside a column of paths.
         row[f"(picture in column {column_letters(column)})"] = _one_or_all(found)
     return row
 

@@ -1,11 +1,14 @@
 """A workbook's sheets, with each cell as the text that it shows. Only the cells that exist cost anything."""
 
 import bisect
-import datetime
 import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, iterparse
+
+from openpyxl.utils.cell import coordinate_to_tuple, range_boundaries
+from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, from_ISO8601, to_excel
+from openpyxl.utils.escape import unescape
 
 from vlmeval.data.xlsx.formats import format_codes, number_text, string_text
 from vlmeval.data.xlsx.package import Package, is_set, reference, tag
@@ -81,8 +84,7 @@ class Workbook:
         self.visible = [sheet.attrib["name"] for sheet in listed if sheet.get("state", "visible") == "visible"]
         self._strings = [_string(item) for item in package.xml(package.linked(part, "sharedStrings")).iterfind("{*}si")]
         self._codes = dict(enumerate(format_codes(package.xml(package.linked(part, "styles")))))
-        from_1904 = is_set(book.find("{*}workbookPr"), "date1904")
-        self._epoch = datetime.datetime(1904, 1, 1) if from_1904 else datetime.datetime(1899, 12, 30)
+        self._epoch = MAC_EPOCH if is_set(book.find("{*}workbookPr"), "date1904") else WINDOWS_EPOCH
         self._uncalculated = is_set(book.find("{*}calcPr"), "fullCalcOnLoad")
         self._wps_pictures = wps_pictures(package)
         self._placed_pictures = placed_pictures(package)
@@ -118,7 +120,7 @@ class Workbook:
         for element in row:
             if tag(element) != "c":
                 continue
-            column = _column(element.attrib["r"]) if "r" in element.attrib else column + 1
+            column = coordinate_to_tuple(element.attrib["r"])[1] if "r" in element.attrib else column + 1
             if not len(element):  # It has a style and no content.
                 continue
             children = {tag(child): child for child in element}
@@ -159,8 +161,6 @@ class Workbook:
         if kind == "b":
             return "true" if stored in ("1", "true") else "false"
         if kind == "d":
-            from openpyxl.utils.datetime import from_ISO8601, to_excel
-
             days = to_excel(from_ISO8601(stored), self._epoch)
             return stored if code == "General" else number_text(days, code, self._epoch)
         if kind == "n":
@@ -189,8 +189,6 @@ def _drop_covered(sheet: Sheet) -> None:
 def _read_layout(sheet: Sheet, element: Element) -> None:
     name = tag(element)
     if name == "mergeCell":
-        from openpyxl.utils.cell import range_boundaries
-
         left, top, right, bottom = range_boundaries(element.attrib["ref"])
         sheet.merges.append(Merge(range(top, bottom + 1), range(left, right + 1)))
     elif name == "sheetFormatPr":
@@ -203,26 +201,12 @@ def _read_layout(sheet: Sheet, element: Element) -> None:
             sheet.widths.own[column] = 0 if is_set(element, "hidden") else width
 
 
-def _column(coordinate: str) -> int:
-    """`AB7` is in column 28."""
-    column = 0
-    for letter in coordinate.rstrip("0123456789").upper():
-        column = column * 26 + ord(letter) - ord("A") + 1
-    return column
-
-
 def _string(item: Element) -> str:
     """Its text, or its runs of formatted text, without the phonetic guide."""
-    pieces = []
-    for child in item:
-        if tag(child) == "t":
-            pieces.append(child.text or "")
-        elif tag(child) == "r":
-            pieces.append(child.findtext("{*}t") or "")
-    return _unescaped("".join(pieces))
+    pieces = [*item.iterfind("{*}t"), *item.iterfind("{*}r/{*}t")]
+    return _unescaped("".join(piece.text or "" for piece in pieces))
 
 
 def _unescaped(text: str) -> str:
     """A character that XML cannot hold is stored like `_x000D_`."""
-    text = re.sub(r"_x([0-9A-Fa-f]{4})_", lambda found: chr(int(found[1], 16)), text)
-    return text.replace("\r\n", "\n")
+    return str(unescape(text)).replace("\r\n", "\n")
