@@ -189,7 +189,7 @@ def _read_predictions(name: TaskName, file: Path, settings: Settings) -> tuple[S
     sheet = settings.sheet if path.suffix.lower() == ".xlsx" else None
     for_task = replace(settings, columns=roles, sheet=None if replies else sheet)
     with keeping_reply_column(settings):
-        selections = select_all(catalog.resolve([name], for_task, need_pictures=False), for_task, need_pictures=False)
+        selections = select_all(catalog.resolve([name], for_task, asks_model=False), for_task, asks_model=False)
     if len(selections) != 1 or selections[0].method != "generate":
         raise VlmevalError(f"Predictions are replies, so they need one task that generates, which {name} is not.")
     check_options(selections, for_task)

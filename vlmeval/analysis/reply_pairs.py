@@ -10,7 +10,8 @@ import msgspec
 from vlmeval.analysis.alignment import Run, aligned, check_alike, open_runs
 from vlmeval.analysis.scored import Scored
 from vlmeval.data.columns import text
-from vlmeval.data.tables import column_key, read_file
+from vlmeval.data.table_types import column_key
+from vlmeval.data.tables import read_file
 from vlmeval.errors import VlmevalError, refuse_all
 from vlmeval.notices import Notice
 from vlmeval.records import Sample

@@ -40,25 +40,25 @@ class Selection:
     """The options that changed its prompts, and that the signature does not name."""
 
 
-def select_all(tasks: Sequence[Task], options: ItemOptions, need_pictures: bool = True) -> list[Selection]:
+def select_all(tasks: Sequence[Task], options: ItemOptions, asks_model: bool = True) -> list[Selection]:
     selections = []
     problems = []
     for task in tasks:
         try:
-            selections.append(select(task, options, need_pictures))
+            selections.append(select(task, options, asks_model))
         except VlmevalError as error:
             problems.append(f"{task.name}: {error}")
     refuse_all(problems)
     return selections
 
 
-def select(task: Task, options: ItemOptions, need_pictures: bool = True) -> Selection:
-    first = _first_items(task, options, need_pictures)
+def select(task: Task, options: ItemOptions, asks_model: bool = True) -> Selection:
+    first = _first_items(task, options, asks_model)
     if options.fresh and task.draw:
         everything = list(task.draw(options.fresh, options.seed))
         size = None
     else:
-        everything = first or _load(task, task.sources, options, need_pictures)
+        everything = first or _load(task, task.sources, options, asks_model)
         size = task.size
     refuse_all(list(_faults(task, everything)))
     chosen = _limit(everything, task, options.limit) if options.limit else everything
@@ -90,7 +90,7 @@ def select(task: Task, options: ItemOptions, need_pictures: bool = True) -> Sele
         tuple(partial),
         _split(task, options),
         notes,
-        (lambda: _load(task, task.sources, options, need_pictures)) if first else lambda: everything,
+        (lambda: _load(task, task.sources, options, asks_model)) if first else lambda: everything,
         _prompt_options(task, shots, options),
     )
 
@@ -121,7 +121,7 @@ def _root(options: ItemOptions) -> Path | None:
     return None if options.data_root is None else Path(options.data_root)
 
 
-def _first_items(task: Task, options: ItemOptions, need_pictures: bool) -> list[Sample]:
+def _first_items(task: Task, options: ItemOptions, asks_model: bool) -> list[Sample]:
     """The first items, if `_limit` is sure to choose from them what it would from all. Otherwise none.
 
     It takes one of each category in turn, so it is sure once each has come up as often as there will be turns.
@@ -131,7 +131,7 @@ def _first_items(task: Task, options: ItemOptions, need_pictures: bool) -> list[
         return []
     turns = math.ceil(limit / task.streamed_categories)
     first: list[Sample] = []
-    for rows in read_parts(task.sources[0], _root(options), need_pictures, few=True):
+    for rows in read_parts(task.sources[0], _root(options), asks_model, few=True):
         first += _made(task, rows)
         axis = next(iter(first[0].categories), "") if first else ""
         counts = Counter(sample.categories_on(axis)[:1] for sample in first)
@@ -142,15 +142,15 @@ def _first_items(task: Task, options: ItemOptions, need_pictures: bool) -> list[
     return []
 
 
-def _load(task: Task, sources: Sequence[Source], options: ItemOptions, need_pictures: bool) -> list[Sample]:
+def _load(task: Task, sources: Sequence[Source], options: ItemOptions, asks_model: bool) -> list[Sample]:
     root = _root(options)
     if task.streamed_categories and len(sources) == 1:
-        return [sample for rows in read_parts(sources[0], root, need_pictures) for sample in _made(task, rows)]
+        return [sample for rows in read_parts(sources[0], root, asks_model) for sample in _made(task, rows)]
     tables: list[list[Row]] = []
     absent = []
     for source in sources:
         try:
-            tables.append(read_source(source, root, need_pictures))
+            tables.append(read_source(source, root, asks_model))
         except NotInCopy as error:  # A copy may hold only some subjects, and the run is then partial.
             tables.append([])
             absent.append(error)
@@ -226,4 +226,4 @@ def _limit(samples: list[Sample], task: Task, limit: int) -> list[Sample]:
 
 def _example_pool(task: Task, shots: Shots, options: ItemOptions) -> list[Sample]:
     maker = replace(task, samples=shots.samples) if shots.samples else task
-    return _load(maker, shots.sources, options, need_pictures=True)
+    return _load(maker, shots.sources, options, asks_model=True)
