@@ -3,14 +3,14 @@
 import contextlib
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from vlmeval import catalog, config
-from vlmeval.analysis.run_results import choose_metric, publish, publish_the_rest
+from vlmeval.analysis.run_results import choose_metric, score_missing, update_results
 from vlmeval.catalog import TaskName
 from vlmeval.controls import WRONG_PICTURE
 from vlmeval.data.joining import join_predictions
@@ -26,9 +26,9 @@ from vlmeval.reports.files import write_reports
 from vlmeval.reports.progress import announce, showing_progress
 from vlmeval.results import Results
 from vlmeval.runs import planning, resume
-from vlmeval.runs.preflight import check_options, check_requests
+from vlmeval.runs.idle_options import check_options
 from vlmeval.runs.provenance import describe_model, describe_predictions
-from vlmeval.runs.runner import Worker, run_task
+from vlmeval.runs.runner import Worker, check_requests, run_task
 from vlmeval.runs.sandbox import Sandbox
 from vlmeval.runs.selection import Selection, select_all
 from vlmeval.runs.server_identity import recognise_all
@@ -36,11 +36,9 @@ from vlmeval.scoring.metrics import Scorer
 from vlmeval.settings import Settings, settings_from
 from vlmeval.store.files import locked
 from vlmeval.store.folder import RunFolder, default_path
-from vlmeval.store.format import RunResults
 from vlmeval.store.journal import Journal
+from vlmeval.store.results import RunResults
 from vlmeval.task import Task
-
-__all__ = ["Finished", "Results", "Workload", "evaluate", "rebuild", "run", "score"]
 
 
 def evaluate(
@@ -60,22 +58,7 @@ def evaluate(
     names = [tasks] if isinstance(tasks, str | os.PathLike) or not isinstance(tasks, Iterable) else list(tasks)
     settings = settings_from(options)
     with speaking(settings.lang):
-        return run(model, Workload(names, settings), None if out is None else Path(out), progress).public()
-
-
-@dataclass(frozen=True)
-class Finished:
-    """A folder, and the results of the tasks that a command ran in it."""
-
-    folder: RunFolder
-    results: RunResults
-
-    @property
-    def ok(self) -> bool:
-        return self.results.ok
-
-    def public(self) -> Results:
-        return Results(self.folder.path, self.results)
+        return run(model, Workload(names, settings), None if out is None else Path(out), progress)
 
 
 class Workload:
@@ -102,8 +85,8 @@ class Workload:
             check_options(self._defaults[sees], self.settings)
         return self._defaults[sees]
 
-    def asking(self, sees: bool) -> Settings:
-        """With no task named, the first question is whether the model looks at its picture."""
+    def settings_for(self, sees: bool) -> Settings:
+        """With no task named, a model that sees gets a control too, to show whether it looks at its picture."""
         if self._named or not sees:
             return self.settings
         return replace(self.settings, controls=(*self.settings.controls, WRONG_PICTURE.name))
@@ -119,14 +102,14 @@ def run(
     out: Path | None,
     progress: bool,
     within: Path = Path("runs"),
-    spread: Callable[[Backend], Backend] = lambda backend: backend,
+    distribute: Callable[[Backend], Backend] = lambda backend: backend,
     ends_command: bool = True,
     label: str | None = None,
-) -> Finished:
-    """With no `out`, the folder is named after the model, `within` another. `spread` adds torchrun's workers."""
+) -> Results:
+    """With no `out`, the folder is named after the model, `within` another. `distribute` adds torchrun's workers."""
     settings = workload.settings
     with contextlib.ExitStack() as stack:
-        backend = spread(stack.enter_context(open_model(model, settings.for_model())))
+        backend = distribute(stack.enter_context(open_model(model, settings.for_model())))
         if backend.info.remote and not workload.names:
             raise VlmevalError("A server cannot take the whole built-in suite. Name builtin-vision, or another task.")
         selections = workload.selections(backend.info.sees)
@@ -139,11 +122,11 @@ def run(
                 raise VlmevalError(f"{error.cause} A {role} takes no options. Serve it, and name its URL.") from error
 
         backends = {"model": backend, **reviewers}
-        asking = workload.asking(backend.info.sees)
+        effective = workload.settings_for(backend.info.sees)
 
         def plan_for(infos: Mapping[str, ModelInfo]) -> list[planning.Plan]:
             reviewer_infos = {role: infos[role] for role in reviewers}
-            return [planning.plan(selection, infos["model"], asking, reviewer_infos) for selection in selections]
+            return [planning.plan(selection, infos["model"], effective, reviewer_infos) for selection in selections]
 
         plans = plan_for({role: one.info for role, one in backends.items()})
         check_requests(plans, backends)
@@ -159,24 +142,24 @@ def run(
             plans, about_folder = resume.prepare(folder, describe_model(info), plans, command)
             announce(about_folder)
             names = workload.names or [plan.name for plan in plans]
-            config.write(folder.path, names, asking)
-            finished = _run_plans(plans, {**workload.sandbox, **backends}, folder, progress)
+            config.write(folder.path, names, effective)
+            results = _run_plans(plans, {**workload.sandbox, **backends}, folder, progress)
             if ends_command:
                 resume.end_overwrite(folder)
-    return finished
+    return results
 
 
 def score(
     name: TaskName, predictions: Path | None, settings: Settings, out: Path | None, progress: bool = True
-) -> Finished:
+) -> Results:
     """Score replies that were made elsewhere. With no `predictions`, the file `name` holds them."""
     settings = replace(settings, method="generate")  # So that a user's choices are read by letter or text.
     with contextlib.ExitStack() as lock:
         # The items are read back to be scored. Those in the plan are let go first, as there may be 200,000.
         folder, scorers = _journal_predictions(name, predictions, settings, out, lock, progress)
-        finished = _finish(folder, publish(folder, scorers), scorers)
+        results = _finish(folder, update_results(folder, scorers), scorers)
         resume.end_overwrite(folder)
-    return finished
+    return results
 
 
 def _read_predictions(name: TaskName, file: Path, settings: Settings) -> tuple[Selection, Predictions]:
@@ -227,15 +210,15 @@ def _journal_predictions(
     return folder, {plan.name: plan.scorer}
 
 
-def rebuild(path: Path, metric: str | None = None) -> Finished:
+def rebuild(path: Path, metric: str | None = None) -> Results:
     """Score a run's journal again, by another `metric` if one is given, and write its reports."""
     folder = RunFolder.open(path)
     with locked(folder.path):
         if metric:
             announce(choose_metric(folder, metric))
-        results = publish(folder, dict.fromkeys(folder.manifest().tasks))
+        results = update_results(folder, dict.fromkeys(folder.manifest().tasks))
         write_reports(folder, results)
-    return Finished(folder, results)
+    return Results(folder.path, results)
 
 
 def _command(names: Iterable[TaskName], settings: Settings, label: str | None = None) -> resume.Command:
@@ -246,19 +229,19 @@ def _command(names: Iterable[TaskName], settings: Settings, label: str | None = 
 
 def _run_plans(
     plans: Sequence[planning.Plan], workers: Mapping[str, Worker], folder: RunFolder, progress: bool
-) -> Finished:
+) -> Results:
     with showing_progress({plan.name: len(plan.jobs) for plan in plans}, progress) as advance:
         for plan in plans:
             run_task(plan, workers, folder, advance)
-            results = publish(folder, {plan.name: plan.scorer})  # Each task is safe on disk as it ends.
+            results = update_results(folder, {plan.name: plan.scorer})  # Each task is safe on disk as it ends.
     return _finish(folder, results, [plan.name for plan in plans])
 
 
-def _finish(folder: RunFolder, results: RunResults, names: Iterable[str]) -> Finished:
-    results = publish_the_rest(folder, results)
+def _finish(folder: RunFolder, results: RunResults, names: Iterable[str]) -> Results:
+    results = score_missing(folder, results)
     write_reports(folder, results)
     ran = {name: results.tasks[name] for name in names}
-    return Finished(folder, msgspec.structs.replace(results, tasks=ran))
+    return Results(folder.path, msgspec.structs.replace(results, tasks=ran))
 
 
 def _sandbox(selections: Sequence[Selection], settings: Settings) -> dict[str, Worker]:

@@ -15,22 +15,24 @@ from vlmeval.store.files import write_file
 from vlmeval.store.overwrite_guard import refuse_foreign
 
 FILE = "run.toml"
-_HEADER = "# Written by vlmeval. Repeat it on another model: vlmeval run MODEL --config run.toml\n"
+_MARK = "# Written by vlmeval"
+_HEADER = f"{_MARK}. Repeat it on another model: vlmeval run MODEL --config run.toml\n"
 
 
 def claim(folder: Path) -> None:
-    if not _is_ours(folder / FILE):
-        refuse_foreign([folder / FILE])
+    path = folder / FILE
+    if not (path.is_file() and path.read_bytes().startswith(_MARK.encode())):
+        refuse_foreign([path])
 
 
 def write(folder: Path, tasks: Sequence[object], settings: Settings) -> None:
     """Tasks that earlier commands ran with the same options stay listed. A program's own task cannot be."""
     path = folder / FILE
-    names = [_lasting(task) for task in tasks if isinstance(task, str | os.PathLike)]
+    names = [_absolute(task) for task in tasks if isinstance(task, str | os.PathLike)]
     if not names:
         return
     kept = {name: value for name, value in changed(settings).items() if OPTIONS[name].toml == "written"}
-    options = {name: _lasting(value) if OPTIONS[name].path else value for name, value in kept.items()}
+    options = {name: _absolute(value) if OPTIONS[name].path else value for name, value in kept.items()}
     try:
         written = msgspec.toml.decode(msgspec.toml.encode(options))
     except (TypeError, ValueError):  # A program has passed a live judge, or an option that TOML cannot hold.
@@ -60,11 +62,11 @@ def read(path: Path, given: Mapping[str, Any]) -> tuple[list[str], dict[str, Any
             options[name] = msgspec.convert(value, types[name])
         except msgspec.ValidationError as error:
             raise VlmevalError(f"{path}: {key} cannot be {value!r} ({error}).") from error
-    tasks = [_found(name, path.parent) for name in options.pop("tasks", [])]
+    tasks = [_located(name, path.parent) for name in options.pop("tasks", [])]
     for name in options.keys() & paths - given.keys():
         if "://" in options[name]:  # It would be sent the user's key, and the replies.
             raise VlmevalError(f"{path} names a server, which a file cannot. Pass {OPTIONS[name].flag} {options[name]}")
-    found = {name: _found(value, path.parent) if name in paths else value for name, value in options.items()}
+    found = {name: _located(value, path.parent) if name in paths else value for name, value in options.items()}
     merged = {name: found[name] | value for name, value in given.items() if isinstance(found.get(name), dict)}
     return tasks, {**found, **given, **merged}
 
@@ -78,18 +80,14 @@ def _table(path: Path) -> dict[str, Any]:
         raise VlmevalError(f"{path} is not valid TOML: {first_line(error)}.") from error
 
 
-def _is_ours(path: Path) -> bool:
-    return path.is_file() and path.read_bytes().startswith(_HEADER.partition(".")[0].encode())
-
-
-def _lasting(value: Any) -> Any:
+def _absolute(value: Any) -> Any:
     """A path in full, so that the file works from any folder. A task's name, a hub id or a URL stays as it is."""
     if not isinstance(value, str | os.PathLike) or (isinstance(value, str) and value in catalog.registered()):
         return value
     return os.path.abspath(value) if os.path.exists(value) else str(value)
 
 
-def _found(name: str, beside: Path) -> str:
+def _located(name: str, beside: Path) -> str:
     """A relative path is tried from here, and then from beside the file."""
     is_beside = not os.path.exists(name) and os.path.exists(beside / name) and name not in catalog.registered()
     return str(beside / name) if is_beside else name

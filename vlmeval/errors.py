@@ -1,7 +1,7 @@
-"""The errors that users see. Each message names the cause and the remedy."""
+"""The errors that users see, and parts for their messages. Each message names the cause and the remedy."""
 
 import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 NOT_FINITE = "The model's output is not finite (NaN or infinity). Check the weights, or try --dtype float32."
 
@@ -45,3 +45,13 @@ def some(names: Iterable[str], shown: int = 5) -> str:
 def first_line(error: BaseException) -> str:
     lines = str(error).strip().splitlines()
     return lines[0].rstrip(".") if lines else type(error).__name__
+
+
+def differing(before: Mapping[str, object], after: Mapping[str, object]) -> list[str]:
+    return [name for name in {**before, **after} if before.get(name) != after.get(name)]
+
+
+def differences(before: Mapping[str, object], after: Mapping[str, object]) -> str:
+    """As in `shots: 0 against 5; limit: none against 10`. Empty if there are none."""
+    names = differing(before, after)
+    return "; ".join(f"{name}: {before.get(name, 'unset')} against {after.get(name, 'unset')}" for name in names)

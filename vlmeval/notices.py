@@ -70,14 +70,6 @@ class Translator(string.Formatter):
         return super().convert_field(value, conversion)
 
 
-def sentences(notices: Iterable[Notice]) -> list[str]:
-    return [str(notice) for notice in notices]
-
-
-def as_notices(notes: Iterable[str | Notice]) -> list[Notice]:
-    return [TEXT(text=note) if isinstance(note, str) else note for note in notes]
-
-
 def merged_by_task(found: Iterable[Notice]) -> list[Notice]:
     """Those that say the same of several tasks, as one that names them all."""
     tasks: dict[Notice, list[str]] = {}
@@ -273,6 +265,7 @@ SCORED_ALIKE = Kind(
     "scored-alike",
     "{task}: scored differently for {first} and {second} ({changes}). Here both are scored by the rule of {second}.",
 )
+OF_MODELS = Kind("of-models", "{name}: {text}")
 IN_TASK = Kind("in-task", "{task}: {notice}")
 STEPS_ASSUMED = Kind(
     "steps-assumed",

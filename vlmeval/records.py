@@ -190,6 +190,8 @@ class Response:
     cut_off: bool = False
     """The reply reached the token limit, or a conversation the end of the context."""
     error: str = ""
+    not_finite: bool = False
+    """The error is that the model gave NaN or infinity."""
     review: "Response | None" = None
     """What a later stage made of this reply: the sandbox, a judge or a verifier. Of a loss, the model's own reply."""
     sampled: tuple["Response", ...] = ()
@@ -253,6 +255,11 @@ def _encoder(indent: int | None) -> json.JSONEncoder:
 def dumps(value: Any, indent: int | None = None) -> str:
     text = _encoder(indent).encode(value)
     return text if text.isascii() else _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def as_read_back(value: Any) -> Any:
+    """As it would come back from JSON: with lists for tuples, and texts for keys."""
+    return json.loads(dumps(value))
 
 
 def content_hash(value: Any, length: int = 12) -> str:

@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from vlmeval.options.record import json_or_text
+
 _CREDENTIAL = re.compile(
     r"secret|passw|credential|authorization|cookie|(^|\.|api|access|auth|bearer|private|session)[_-]?(key|token)$",
     re.IGNORECASE,
@@ -42,10 +44,7 @@ def withheld(value: Any, name: str = "", credential: bool = False) -> Iterator[t
 def redacted_pair(pair: str) -> str:
     """KEY=VALUE, as the command line has it."""
     name, _, text = pair.partition("=")
-    try:
-        value = json.loads(text.lower() if text in ("True", "False") else text)
-    except ValueError:
-        value = text
+    value = json_or_text(text)
     shown = redacted(value, name.strip())
     if shown == value:
         return pair

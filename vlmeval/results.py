@@ -1,16 +1,14 @@
-"""Results as a program receives them. Inside vlmeval they travel as a `RunResults`."""
+"""What a command gives back: its folder, and the results of the tasks that it ran there."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from vlmeval.records import dumps
+from vlmeval.records import as_read_back
 from vlmeval.reports.rows import COLUMNS, score_rows
-from vlmeval.store.format import RunResults
-from vlmeval.store.public import results_json
+from vlmeval.store.results import RunResults, results_json
 
 if TYPE_CHECKING:
     import pandas
@@ -21,7 +19,8 @@ class Results:
     """A run's scores. `model`, `environment` and `tasks` are as in its results.json."""
 
     folder: Path
-    _results: RunResults = field(repr=False)
+    record: RunResults = field(repr=False)
+    """For vlmeval's own use. It may change in any release."""
 
     @property
     def model(self) -> Mapping[str, Any]:
@@ -38,19 +37,19 @@ class Results:
     @property
     def ok(self) -> bool:
         """Whether no task and no item failed."""
-        return self._results.ok
+        return self.record.ok
 
     def table(self) -> "pandas.DataFrame":
         """A row for each metric of each task and category. A whole task's rows have an empty axis."""
         import pandas
 
-        rows = [[*row.place, *row.numbers] for row in score_rows(self._results.tasks)]
+        rows = [[*row.place, *row.numbers] for row in score_rows(self.record.tasks)]
         return pandas.DataFrame(rows, columns=list(COLUMNS))
 
     def flat(self, categories: bool = False) -> dict[str, float]:
         """`task/metric` to value, for W&B, SwanLab or TensorBoard."""
         values = {}
-        for row in score_rows(self._results.tasks):
+        for row in score_rows(self.record.tasks):
             if row.value is not None and (categories or not row.axis):
                 path = filter(None, (row.task, row.axis, row.category, row.metric))
                 values["/".join(path)] = row.value
@@ -58,5 +57,4 @@ class Results:
 
     @cached_property
     def _json(self) -> dict[str, dict[str, Any]]:
-        """With lists for tuples, as the file has them."""
-        return dict(json.loads(dumps(results_json(self._results))))
+        return dict(as_read_back(results_json(self.record)))

@@ -20,7 +20,7 @@ from vlmeval.languages import tr
 from vlmeval.models.files import version_of
 from vlmeval.models.minimind.encoders import keeping_encoder
 from vlmeval.models.opening import path_of
-from vlmeval.notices import Notice, sentences
+from vlmeval.notices import Notice
 from vlmeval.remedies import NeedsOptions
 from vlmeval.reports import comparison as report
 from vlmeval.reports.terminal import say, show_warnings
@@ -36,7 +36,7 @@ _POLL_SECONDS = 2.0
 @keeping_encoder()
 def sweep(models: Sequence[str], tasks: Sequence[str], settings: Settings, out: Path, labels: Sequence[str]) -> bool:
     """Whether nothing failed. A checkpoint that cannot be run is left out."""
-    refuse_all([fault for model in models if (fault := _fault(model, settings))])
+    refuse_all([reason for model in models if (reason := _why_no_model(model, settings))])
     if len(models) < 2:
         raise VlmevalError("A sweep needs at least two checkpoints. For one, use `vlmeval run`.")
     check_labels(labels, len(models))
@@ -55,15 +55,15 @@ def sweep(models: Sequence[str], tasks: Sequence[str], settings: Settings, out: 
                 raise
             left_out.append(notices.MODEL_LEFT_OUT(model=model, error=str(error)))
             show_warnings(left_out[-1:])
-    for finished in runs.values():
-        with locked(finished.folder.path):
-            end_overwrite(finished.folder)
+    for results in runs.values():
+        with locked(results.folder):
+            end_overwrite(RunFolder(results.folder))
     if len(models) - len(left_out) < 2:
-        refuse_all(["Fewer than two checkpoints could be run, so there is nothing to compare.", *sentences(left_out)])
+        refuse_all(["Fewer than two checkpoints could be run, so there is nothing to compare.", *map(str, left_out)])
 
-    names = {name for finished in runs.values() for name in finished.results.tasks}
-    _publish([runs[model].folder for model in models if model in runs], names, left_out, out)
-    return not left_out and all(finished.ok for finished in runs.values())
+    names = {name for results in runs.values() for name in results.record.tasks}
+    _compare([runs[model].folder for model in models if model in runs], names, left_out, out)
+    return not left_out and all(results.ok for results in runs.values())
 
 
 @keeping_encoder()
@@ -79,10 +79,10 @@ def watch(file: Path, tasks: Sequence[str], settings: Settings, out: Path) -> No
         say(tr("Waiting for a new version of {file}. Ctrl-C ends this.", file=file), "dim")
         done = _next_version(file, done)
         try:
-            finished = api.run(source, workload, None, progress=True, within=out)
+            results = api.run(source, workload, None, progress=True, within=out)
         except Unreadable:  # The trainer has paused halfway through writing it.
             continue
-        _publish(_versions_in(out, source), finished.results.tasks, [], out)
+        _compare(_versions_in(out, source), results.record.tasks, [], out)
 
 
 def _next_version(file: Path, done: object) -> object:
@@ -96,28 +96,28 @@ def _next_version(file: Path, done: object) -> object:
         time.sleep(_POLL_SECONDS)
 
 
-def _versions_in(out: Path, source: str) -> list[RunFolder]:
+def _versions_in(out: Path, source: str) -> list[Path]:
     """In the order in which they were first seen."""
     dated = []
     for path in out.glob("*/journal/run.json"):
-        folder = RunFolder(path.parents[1])
+        folder = path.parents[1]
         with contextlib.suppress(VlmevalError):
-            manifest = folder.manifest()
+            manifest = RunFolder(folder).manifest()
             if manifest.model.source == source and manifest.history:
                 first_run = datetime.fromisoformat(manifest.history[0].date)
-                dated.append(((first_run, path.stat().st_mtime_ns), folder))
-    return [folder for _, folder in sorted(dated, key=lambda pair: pair[0])]
+                dated.append((first_run, path.stat().st_mtime_ns, folder))
+    return [folder for _, _, folder in sorted(dated)]
 
 
-def _publish(folders: Sequence[RunFolder], tasks: Collection[str], left_out: Sequence[Notice], out: Path) -> None:
-    steps, _ = training_steps([folder.manifest().model for folder in folders])
+def _compare(folders: Sequence[Path], tasks: Collection[str], left_out: Sequence[Notice], out: Path) -> None:
+    steps, _ = training_steps([RunFolder(folder).manifest().model for folder in folders])
     order = sorted(range(len(folders)), key=steps.__getitem__) if steps else range(len(folders))
     # A base and a chat checkpoint differ in their template. That is shown, and must not waste the runs.
-    compared = compare([folders[at].path for at in order], allow_different=True, only=tasks, is_sweep=True)
+    compared = compare([folders[at] for at in order], allow_different=True, only=tasks, is_sweep=True)
     report.publish(replace(compared, notices=[*left_out, *compared.notices]), out)
 
 
-def _fault(model: str, settings: Settings) -> str:
+def _why_no_model(model: str, settings: Settings) -> str:
     """What shows, before any work, that an argument is no model."""
     is_data = model.lower().endswith((*SUFFIXES, ".yaml", ".yml")) and not os.path.isdir(model)
     if is_data or (model in catalog.registered() and not os.path.exists(model)):

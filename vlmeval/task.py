@@ -98,18 +98,14 @@ class Task:
     """Its heading in the task list."""
     from_yaml: bool = False
     """Set by vlmeval: it was compiled from lm-eval's YAML."""
-
-    @property
-    def from_file(self) -> bool:
-        return isinstance(self, FileTask)
+    file: str = ""
+    """Set by vlmeval: the name of the user's data file that it was compiled from, without its folder."""
 
 
 @dataclass(frozen=True)
 class FileTask(Task):
     """Compiled from a user's data file."""
 
-    file: str = ""
-    """Its name, without its folder."""
     columns: Mapping[str, str] = field(default_factory=dict, hash=False)
     """What each of the file's columns was used as."""
     prompt: str = ""

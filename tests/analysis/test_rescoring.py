@@ -50,7 +50,7 @@ def test_items_with_lines_missing_give_no_score(cli, kept):
     items.write_bytes(b"".join(items.read_bytes().splitlines(keepends=True)[kept]))
     for command in (["report", "run"], ["compare", "run", "run"]):
         refused = cli(*command)
-        assert refused.status == 2 and "does not hold the items" in refused.said
+        assert refused.status == 2 and "items.jsonl" in refused.said
     assert Path("run/results.json").read_bytes() == before
     replies("run", "exact_match")
     assert cli("report", "run").status == 0

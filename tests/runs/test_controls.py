@@ -23,7 +23,7 @@ def test_blind_is_the_control_blank(cli, vlm, llm, tmp_path):
     cli(*command, "--control", "blank", "--out", "named")
     assert_same_run("flag", "named")
     assert "blind" in read_jsonl("named/samples/pictures.jsonl")[0]
-    with pytest.raises(VlmevalError, match="--control blank is for tasks with pictures"):
+    with pytest.raises(VlmevalError, match=r"--control blank.*pictures"):
         vlmeval.evaluate(llm, making.choice_questions(tmp_path), controls="blank")
     assert "no control blnk. There are: blank" in cli(*command, "--control", "blnk").said
 
@@ -114,7 +114,7 @@ def test_no_picture_is_encoded_twice(vlm, monkeypatch):
 
 def test_one_picture_has_no_wrong_one(cli, vlm, tmp_path):
     outcome = cli("run", vlm, making.picture_questions(tmp_path, 2), "--control", "wrong-picture")
-    assert outcome.status == 2 and "another item with another picture" in outcome.said
+    assert outcome.status == 2 and "wrong-picture needs" in outcome.said
 
 
 def test_controls_are_added_to_a_finished_run_one_by_one(vlm, model_calls):
@@ -155,7 +155,7 @@ def test_a_question_with_no_reference_has_the_control_and_a_document_has_not(cli
     texts = making.jsonl(Path("t.jsonl"), [{"text": "A text."}])
     questions = making.jsonl(Path("q.jsonl"), [{"question": "Why?"}])
     options = ["--control", "no-question", "--out", "run"]
-    assert "is for tasks that ask questions" in cli("run", llm, texts, *options).said
+    assert "ask questions" in cli("run", llm, texts, *options).said
     cli("run", llm, texts, questions, "--max-new-tokens", 1, *options)
     assert [("controls" in read_jsonl(f"run/samples/{name}.jsonl")[0]) for name in "tq"] == [False, True]
 

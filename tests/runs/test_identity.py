@@ -65,7 +65,7 @@ def test_a_folder_with_no_hash_of_that_config_is_not_resumed(tmp_path, monkeypat
 def test_weights_that_are_replaced_between_hashing_and_loading_are_refused(tmp_path, monkeypatch):
     folder, network = making.stock_model(tmp_path / "model"), stock._network
     monkeypatch.setattr(stock, "_network", lambda *given: scribble(folder / "model.safetensors") or network(*given))
-    with pytest.raises(VlmevalError, match="changed while it was being loaded"):
+    with pytest.raises(VlmevalError, match=r"changed.*loaded"):
         ask(folder)
 
 

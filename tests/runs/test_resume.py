@@ -92,7 +92,7 @@ def test_an_interrupted_overwrite_resumes(cli, llm, monkeypatch, model_calls):
     interrupting(monkeypatch, after=3)
     assert cli(*command).status == 130
     model_calls.clear()
-    assert "answers since then are kept" in cli(*command).said and len(model_calls) == 1
+    assert "unfinished --overwrite" in cli(*command).said and len(model_calls) == 1
     assert cli(*command).status == 0 and len(model_calls) == 1 + 4  # It had ended, so this one begins again.
 
 
@@ -162,7 +162,7 @@ def test_a_file_in_the_way_is_refused_even_under_overwrite(cli, llm, name):
     mine = questions(f"o/{name}", 1)
     before = mine.read_bytes()
     refused = cli("run", llm, questions(), "--out", "o", "--overwrite")
-    assert refused.status == 2 and "not known to be vlmeval's" in refused.said and mine.read_bytes() == before
+    assert refused.status == 2 and "would be replaced" in refused.said and mine.read_bytes() == before
 
 
 def test_files_beside_ours_stay_when_another_model_takes_the_folder(cli, llm, vlm):
@@ -202,7 +202,7 @@ def test_every_command_replaces_its_own_files_and_no_others(cli, llm, command, n
     arguments = [llm if word == "MODEL" else word for word in command.split()]
     mine = questions(f"o/{name}", 1)
     before = files_in("o")
-    assert "not known to be vlmeval's" in cli(*arguments).said and files_in("o") == before
+    assert "would be replaced" in cli(*arguments).said and files_in("o") == before
     mine.unlink()
     assert [cli(*arguments).status, cli(*arguments).status] == [0, 0] and mine.exists()
 

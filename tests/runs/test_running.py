@@ -74,7 +74,7 @@ def test_a_finished_run_repeats_with_no_model_work(vlm, tmp_path, model_calls):
     first = vlmeval.evaluate(vlm, file, max_new_tokens=3)
     model_calls.clear()
     assert vlmeval.evaluate(vlm, file, max_new_tokens=3) == first and not model_calls
-    assert api.rebuild(first.folder).public().tasks == first.tasks
+    assert api.rebuild(first.folder).tasks == first.tasks
     assert "contains" in vlmeval.evaluate(vlm, file, max_new_tokens=3, metric="contains").tasks["pictures"]["metrics"]
     assert not model_calls
 
@@ -327,7 +327,8 @@ def test_samples_depend_on_the_seed_and_not_on_the_batch(llm, tmp_path):
 def test_a_metric_is_never_silently_unused(cli, llm, tmp_path):
     making.jsonl(tmp_path / "p.jsonl", [{"id": "0", "prediction": "a"}])
     refused = cli("score", "builtin-ocr", "--predictions", "p.jsonl", "--metric", "cer", "--out", "run")
-    assert refused.status == 2 and "--metric is for your own data files" in refused.said
+    assert refused.status == 2 and "--metric" in refused.said and "own data" in refused.said
     file = making.jsonl(tmp_path / "q.jsonl", [{"question": "Q", "answer": "a"}])
     tasks = vlmeval.evaluate(llm, [file, "builtin-pairs"], metric="cer", limit=1, max_new_tokens=1).tasks
-    assert ["keeps its own" in " ".join(entry["warnings"]) for entry in tasks.values()] == [False, True]
+    codes = [[notice["code"] for notice in entry.get("notices", ())] for entry in tasks.values()]
+    assert ["metric-unused" in of_task for of_task in codes] == [False, True]

@@ -161,7 +161,7 @@ def test_failures_are_no_evidence_either_way(cli):
         cli("run", url, questions())
         down.append(True)
         refused = cli("run", url, "q.jsonl")
-    assert refused.status == 2 and "could not be asked again" in refused.said and len(list(Path("runs").iterdir())) == 1
+    assert refused.status == 2 and "asked again" in refused.said and len(list(Path("runs").iterdir())) == 1
 
 
 @pytest.mark.parametrize(("reply", "status"), [("A", 0), ("B", 2)])

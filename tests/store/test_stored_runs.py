@@ -269,3 +269,24 @@ def test_a_judges_verdicts_resume_with_no_work(cli, with_inputs, model_calls):
     assert cli(*released.COMMANDS["judged"], "--out", "judged").status == 0
     assert not model_calls and journals(Path("judged")) == journals(stored)
     assert_kept(read_json(stored / "judge.json"), read_json("judged/judge.json"))
+
+
+def test_a_warning_about_its_model_travels_with_a_comparison(cli):
+    stored = STORED / "4cc2a38/replying"
+    warning = read_json(stored / "journal/run.json")["model"]["warnings"][0]
+    for name in "ab":
+        shutil.copytree(stored, name)
+    cli("compare", "a", "b", "--out", "both", "--lang", "zh")
+    first = read_json("both/comparison.json")["notices"][0]
+    assert (first["code"], first["arguments"]["name"]) == ("of-models", "a, b")
+    assert f"a, b：{warning[:20]}" in Path("both/table.md").read_text(encoding="utf-8")
+
+
+def test_its_published_rule_never_stands_in_for_the_headline():
+    shutil.copytree(STORED / "4cc2a38/replying", "old")
+    results = read_json("old/results.json")
+    name, task = next(iter(results["tasks"].items()))
+    measured = next(iter(task["metrics"].values()))
+    task["metrics"] = {"acc": measured | {"value": None}, "official_acc": measured, "f1": measured}
+    edit("old/results.json", results)
+    assert RunFolder(Path("old")).task_results()[name].headline == "f1"

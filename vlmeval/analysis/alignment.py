@@ -6,26 +6,24 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import msgspec
-
 from vlmeval import notices
 from vlmeval.analysis import rescoring
 from vlmeval.analysis.scored import KnownSamples, Scored, Unscorable, score_task, unanswered
 from vlmeval.analysis.scorers import find_scorer, scoring_of
 from vlmeval.analysis.training_steps import training_steps
-from vlmeval.errors import VlmevalError, refuse_all
+from vlmeval.errors import VlmevalError, differences, refuse_all
 from vlmeval.notices import Notice
-from vlmeval.runs.resume import differences
 from vlmeval.store.folder import RunFolder
 from vlmeval.store.format import Decoding, ModelRecord, Signature
 
 
-@dataclass(frozen=True)
+@dataclass
 class Run:
     label: str
     folder: RunFolder
     model: ModelRecord
     tasks: dict[str, Scored]
+    """Rescoring replaces them in place. The folder is never written."""
     left_out: list[Notice]
 
 
@@ -34,9 +32,8 @@ def open_runs(paths: Sequence[Path], only: Collection[str] = (), labels: Sequenc
     check_labels(labels, len(paths))
     folders = [RunFolder.open(path) for path in paths]
     known: KnownSamples = {}
-    return [
-        _open(label, folder, only, known) for label, folder in zip(labels or _labels(folders), folders, strict=True)
-    ]
+    labels = labels or _labels(folders)
+    return [_open(label, folder, only, known) for label, folder in zip(labels, folders, strict=True)]
 
 
 def check_labels(labels: Sequence[str], runs: int) -> None:
@@ -91,29 +88,33 @@ def _open(label: str, folder: RunFolder, only: Collection[str], known: KnownSamp
     return Run(label, folder, manifest.model, tasks, left_out)
 
 
-def task_names(runs: Sequence[Run]) -> list[str]:
-    return list(dict.fromkeys(name for run in runs for name in run.tasks))
+def by_task(runs: Sequence[Run]) -> dict[str, list[Run]]:
+    """For each task, the runs that have it."""
+    names = dict.fromkeys(name for run in runs for name in run.tasks)
+    return {name: [run for run in runs if name in run.tasks] for name in names}
 
 
-def scored_alike(runs: Sequence[Run], metric: str) -> tuple[list[Run], list[Notice]]:
-    """The runs, with their replies scored again by `metric` wherever they do not all give it in one way."""
-    runs = [replace(run, tasks=dict(run.tasks)) for run in runs]
+def rescore_by_metric(runs: Sequence[Run], metric: str) -> list[Notice]:
+    """Score the runs' replies again by `metric`, wherever they do not all give it in one way."""
     found = []
-    for name in task_names(runs):
-        having = [run for run in runs if name in run.tasks]
+    for name, having in by_task(runs).items():
         tasks = [run.tasks[name] for run in having]
-        all_give_it = all(metric in [own.name for own in task.scorer.metrics] for task in tasks)
+        all_give_it = all(metric in task.metrics for task in tasks)
         if all_give_it and not _differing_metrics(tasks):
             continue
-        reasons = [rescoring.why_not(task.header, task.samples, metric) for task in tasks]
-        if reason := next(filter(None, reasons), ""):
+        if reason := _why_not(tasks, metric):
             found.append(notices.KEEPS_METRIC(task=name, metric=metric, reason=reason))
             continue
         for run in having:
             run.tasks[name] = score_task(run.folder, name, metric=metric)
         if _differing_metrics(tasks):
             found += _allow_own_limits(name, having)
-    return runs, found
+    return found
+
+
+def _why_not(tasks: Sequence[Scored], metric: str) -> str:
+    reasons = (rescoring.why_not(task.header, task.samples, metric) for task in tasks)
+    return next(filter(None, reasons), "")
 
 
 def _allow_own_limits(name: str, runs: Sequence[Run]) -> list[Notice]:
@@ -127,49 +128,41 @@ def _allow_own_limits(name: str, runs: Sequence[Run]) -> list[Notice]:
         count = sum(response.cut_off for response in scored.responses)
         if count and limit < max(limits):
             found.append(notices.LIMITS_DIFFER(task=name, count=count, run=run.label, limit=limit, longest=max(limits)))
-        decoding = Decoding(max_new_tokens=max(limits), temperature=0.0)
-        signature = msgspec.structs.replace(scored.header.protocol, decoding=decoding)
-        run.tasks[name] = replace(scored, header=msgspec.structs.replace(scored.header, protocol=signature))
+        run.tasks[name] = scored.with_protocol(decoding=Decoding(max_new_tokens=max(limits), temperature=0.0))
     return found
 
 
 def _differing_metrics(tasks: Sequence[Scored]) -> list[str]:
-    headers = [task.header for task in tasks if task.header.from_file and task.header.protocol.has_replies]
+    headers = [task.header for task in tasks if task.header.file and task.header.protocol.has_replies]
     metrics = dict.fromkeys(map(rescoring.metric_of, headers))
     return list(metrics) if len(metrics) > 1 else []
 
 
 def refuse_different_metrics(runs: Sequence[Run]) -> None:
     """Two metrics may each give a score of one name, as `cer` gives `exact_match`, and mean different things by it."""
-    for name in task_names(runs):
-        tasks = [run.tasks[name] for run in runs if name in run.tasks]
+    for name, having in by_task(runs).items():
+        tasks = [run.tasks[name] for run in having]
         if metrics := _differing_metrics(tasks):
-            fitting = [
-                metric
-                for metric in rescoring.METRICS
-                if metric in metrics and not any(rescoring.why_not(task.header, task.samples, metric) for task in tasks)
-            ]
+            fitting = [metric for metric in rescoring.METRICS if metric in metrics and not _why_not(tasks, metric)]
             remedy = "Run it again with one --metric."
             if fitting:
                 remedy = f"Pass --metric {' or --metric '.join(fitting)} to score their replies alike."
             raise VlmevalError(f"The runs scored {name} by different metrics ({', '.join(metrics)}). {remedy}")
 
 
-def scored_by_one_rule(runs: Sequence[Run], allow_different: bool) -> tuple[list[Run], list[Notice]]:
+def rescore_by_one_rule(runs: Sequence[Run], allow_different: bool) -> list[Notice]:
     """Where a YAML file or a pack was edited between runs, one metric's name may stand for two rules.
 
     That is refused. If it is allowed, the last run's rule scores them all, so that no verdict rests on the edit.
     """
-    runs = [replace(run, tasks=dict(run.tasks)) for run in runs]
     found = []
-    for name in task_names(runs):
-        *earlier, last = [run for run in runs if name in run.tasks]
+    for name, (*earlier, last) in by_task(runs).items():
         theirs = last.tasks[name].header
         for run in earlier:
             ours = run.tasks[name].header
             changes = differences(scoring_of(ours), scoring_of(theirs))
             # A file's metrics have their own check, and so has a task that is now asked in another way.
-            if not changes or (ours.from_file and theirs.from_file) or ours.protocol.method != theirs.protocol.method:
+            if not changes or (ours.file and theirs.file) or ours.protocol.method != theirs.protocol.method:
                 continue
             problem = f"{name}: scored differently for {run.label} and {last.label} ({changes})."
             if ours.summary != theirs.summary:
@@ -181,15 +174,14 @@ def scored_by_one_rule(runs: Sequence[Run], allow_different: bool) -> tuple[list
                 raise VlmevalError(f"{problem} {remedy}")
             run.tasks[name] = score_task(run.folder, name, find_scorer(theirs))
             found.append(notices.SCORED_ALIKE(task=name, first=run.label, second=last.label, changes=changes))
-    return runs, found
+    return found
 
 
 def check_alike(runs: Sequence[Run], allow_different: bool) -> list[Notice]:
     """Refuse runs whose signatures differ. Otherwise give what a reader should know of them."""
     unlike = []
     by_remedy = defaultdict(list)
-    for name in task_names(runs):
-        first, *others = [run for run in runs if name in run.tasks]
+    for name, (first, *others) in by_task(runs).items():
         for other in others:
             ours, theirs = first.tasks[name].header.protocol, other.tasks[name].header.protocol
             if changes := _changes(ours, theirs):
@@ -229,7 +221,7 @@ def _about_models(runs: Sequence[Run]) -> list[Notice]:
     for run in runs:
         for notice in run.model.notices:
             labels[notice].append(run.label)
-    return [notices.TEXT(text=f"{', '.join(names)}: {notice}") for notice, names in labels.items()]
+    return [notices.OF_MODELS(name=", ".join(names), text=notice) for notice, names in labels.items()]
 
 
 def aligned(first: Scored, second: Scored) -> tuple[Scored, Scored]:

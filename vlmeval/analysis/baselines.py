@@ -13,7 +13,7 @@ from vlmeval.errors import first_line
 from vlmeval.notices import Notice
 from vlmeval.scoring import baselines, statistics
 from vlmeval.scoring.metrics import Metric, is_right
-from vlmeval.store.format import Estimate
+from vlmeval.store.results import Estimate
 
 
 @dataclass(frozen=True)

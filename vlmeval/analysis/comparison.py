@@ -8,25 +8,15 @@ from statistics import NormalDist
 from msgspec.structs import replace
 
 from vlmeval import notices
-from vlmeval.analysis import rescoring
-from vlmeval.analysis.alignment import (
-    Run,
-    aligned,
-    check_alike,
-    open_runs,
-    refuse_different_metrics,
-    scored_alike,
-    scored_by_one_rule,
-    task_names,
-)
-from vlmeval.analysis.estimates import by_category, clusters, covered, difference, figure, tallies
+from vlmeval.analysis import alignment, rescoring
+from vlmeval.analysis.alignment import Run, aligned
+from vlmeval.analysis.estimates import by_category, clusters, covered, difference, estimate, tallies
 from vlmeval.analysis.leaderboard import leaderboards
 from vlmeval.analysis.scored import Scored
 from vlmeval.analysis.training_steps import training_steps
 from vlmeval.analysis.warnings import about_long_answers
-from vlmeval.errors import VlmevalError, suggestion
-from vlmeval.notices import Notice, sentences
-from vlmeval.runs.resume import differences
+from vlmeval.errors import VlmevalError, differences, suggestion
+from vlmeval.notices import Notice
 from vlmeval.scoring.likelihood import best
 from vlmeval.scoring.metrics import Metric, Score, marks_of
 from vlmeval.scoring.registry import description, is_compared
@@ -52,25 +42,24 @@ def compare(
     labels: Sequence[str] = (),
     is_sweep: bool = False,
 ) -> Comparison:
-    runs = open_runs(paths, only, labels)
+    runs = alignment.open_runs(paths, only, labels)
     found: list[Notice] = []
     if metric and metric in rescoring.METRICS:
-        runs, found = scored_alike(runs, metric)
-    refuse_different_metrics(runs)
-    found += check_alike(runs, allow_different)
-    runs, about_rules = scored_by_one_rule(runs, allow_different)
-    found += about_rules
+        found += alignment.rescore_by_metric(runs, metric)
+    alignment.refuse_different_metrics(runs)
+    found += alignment.check_alike(runs, allow_different)
+    found += alignment.rescore_by_one_rule(runs, allow_different)
     if metric:
         _require_metric(metric, runs)
     tasks = {}
-    for name in task_names(runs):
+    for name, having in alignment.by_task(runs).items():
         tasks[name], about_baselines = _task(name, runs, metric)
-        found += [*about_baselines, *_warnings(name, runs)]
+        found += [*about_baselines, *_warnings(name, having)]
 
     pairs = [pair for task in tasks.values() for pair in task.pairs]
     if len(runs) == 2 and not pairs:
         held = [f"{run.label} has {', '.join(run.tasks) or 'none'}." for run in runs]
-        raise VlmevalError(" ".join(["The runs have no items in common.", *held, *sentences(found)]))
+        raise VlmevalError(" ".join(["The runs have no items in common.", *held, *map(str, found)]))
     # A row's verdict depends on how many were tested in all, so the rows are completed last.
     completed = iter(with_verdicts([row for pair in pairs for row in pair.rows]))
     for pair in pairs:
@@ -96,16 +85,15 @@ def _with_last_changes(tasks: dict[str, ComparedTask], runs: Sequence[Run]) -> d
     for name, task in tasks.items():
         if len(runs) > 1 and all(name in run.tasks for run in runs[-2:]):
             before, after = aligned(runs[-2].tasks[name], runs[-1].tasks[name])
-            metric = next(metric for metric in after.scorer.metrics if metric.name == task.metric)
             if before.samples:
-                rows[name] = _row(metric, before, after, before.everything)
+                rows[name] = _row(after.metrics[task.metric], before, after, before.everything)
     completed = dict(zip(rows, with_verdicts(list(rows.values())), strict=True))
     return {name: replace(task, last_change=completed.get(name)) for name, task in tasks.items()}
 
 
 def _require_metric(name: str, runs: Sequence[Run]) -> None:
     tasks = [scored for run in runs for scored in run.tasks.values()]
-    known = {metric.name for task in tasks for metric in task.scorer.metrics}
+    known = {metric for task in tasks for metric in task.metrics}
     if name not in known | {task.header.rescored_by for task in tasks}:
         raise VlmevalError(f"No task of these runs has the metric {name}.{suggestion(name, known)}")
 
@@ -127,19 +115,16 @@ def _task(name: str, runs: Sequence[Run], wanted: str | None) -> tuple[ComparedT
 
 
 def _warnings(name: str, runs: Sequence[Run]) -> Iterator[Notice]:
-    having = [run for run in runs if name in run.tasks]
-    first = having[0]
+    first = runs[0]
     yield from (notices.IN_TASK(task=name, notice=notice) for notice in about_long_answers(first.tasks[name]))
-    for run in having:
-        scored = run.tasks[name]
-        if changes := differences(first.tasks[name].header.settings, scored.header.settings):
+    for run in runs:
+        if changes := differences(first.tasks[name].header.settings, run.tasks[name].header.settings):
             yield notices.SETTINGS_DIFFER(task=name, first=first.label, second=run.label, changes=changes)
 
 
 def _metrics(name: str, runs: Sequence[Run], wanted: str | None) -> list[Metric]:
     """The metrics to compare. The first is also compared by category."""
-    names_by_run = [{metric.name for metric in run.tasks[name].scorer.metrics} for run in runs]
-    common = set.intersection(*names_by_run)
+    common = set.intersection(*(set(run.tasks[name].metrics) for run in runs))
     # One formula must serve all runs, and only the plainest scorer's needs no count that another lacks.
     plainest = min((run.tasks[name].scorer for run in runs), key=lambda scorer: len(scorer.metrics))
     metrics = [metric for metric in plainest.metrics if metric.name in common]
@@ -151,19 +136,16 @@ def _metrics(name: str, runs: Sequence[Run], wanted: str | None) -> list[Metric]
         if wanted in common and wanted != "bits_per_byte":
             raise VlmevalError(f"The models' tokenizers differ, so {name} can be compared only as bits_per_byte.")
         wanted = "bits_per_byte"
-    if wanted not in common:
-        return [
-            metrics[0],
-            *(metric for metric in metrics[1:] if is_compared(metric) or _complements(metric, metrics)),
-        ]
-    return [metric for metric in metrics if metric.name == wanted]
+    if wanted in common:
+        return [metric for metric in metrics if metric.name == wanted]
+    main, *others = metrics
+    return [main, *(metric for metric in others if is_compared(metric) or _complements(metric, metrics))]
 
 
 def _complements(metric: Metric, metrics: Sequence[Metric]) -> bool:
     """Whether it is the first about items that the headline leaves out."""
-    return metric.only not in ("", metrics[0].only) and metric is next(
-        one for one in metrics if one.only == metric.only
-    )
+    first = next(one for one in metrics if one.only == metric.only)
+    return metric is first and metric.only not in ("", metrics[0].only)
 
 
 def _pair(name: str, base: Run, other: Run, metrics: Sequence[Metric]) -> ComparedPair | None:
@@ -176,7 +158,7 @@ def _pair(name: str, base: Run, other: Run, metrics: Sequence[Metric]) -> Compar
     for axis, categories in by_category(before.samples).items():
         for category, members in categories.items():
             metric = next((metric for metric in metrics if covered(before, metric, members)), main)
-            rows.append(replace(_row(metric, before, after, members), axis=axis, category=category))
+            rows.append(_row(metric, before, after, members, axis, category))
     return ComparedPair(base=base.label, run=other.label, rows=rows, flips=list(_flips(before, after)))
 
 
@@ -185,17 +167,19 @@ def _is_same_test(one: Metric, other: Metric, scores: Sequence[Score]) -> bool:
     return all(one.name in score.counts and score.counts[one.name] == score.counts.get(other.name) for score in scores)
 
 
-def _row(metric: Metric, before: Scored, after: Scored, members: Sequence[int]) -> ComparedRow:
+def _row(
+    metric: Metric, before: Scored, after: Scored, members: Sequence[int], axis: str = "", category: str = ""
+) -> ComparedRow:
     members = covered(before, metric, members) or members
     old, new = tallies([before, after], members)
     return ComparedRow(
-        axis="",
-        category="",
+        axis=axis,
+        category=category,
         metric=metric.name,
         n=len(members),
         clusters=clusters(before, members),
-        before=figure(metric, old),
-        after=figure(metric, new),
+        before=estimate(metric, old),
+        after=estimate(metric, new),
         difference=difference(metric, old, new),
         corrected_p=None,
         verdict="not measured",

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from msgspec.structs import asdict
 
 from vlmeval import notices
-from vlmeval.analysis.estimates import clusters, difference, figure, tallies
+from vlmeval.analysis.estimates import clusters, difference, estimate, tallies
 from vlmeval.analysis.scored import Scored, unanswered
 from vlmeval.analysis.warnings import rule_of, shown
 from vlmeval.controls import CONTROLS, ROTATED, Control
 from vlmeval.notices import Notice
 from vlmeval.scoring.metrics import Metric, Score
 from vlmeval.scoring.statistics import Tally, least_p
-from vlmeval.store.format import Clusters, ControlFinding, ControlResult, Estimate, headline
+from vlmeval.store.results import Clusters, ControlFinding, ControlResult, Estimate, headline
 
 _FOLLOWING = (
     Metric.mean("follows_text", chance="chance"),
@@ -22,13 +22,13 @@ _FOLLOWING = (
 
 def results(scored: Scored, metric_name: str, members: Sequence[int]) -> dict[str, ControlResult]:
     """Each control's result on these items."""
-    metric = next(metric for metric in scored.scorer.metrics if metric.name == metric_name)
+    metric = scored.metrics[metric_name]
     found = {}
     for name, control in scored.controls.items():
         with_evidence, without = tallies([scored, control], _answered(scored, control, members))
         gain = difference(metric, without, with_evidence)
         following = _following(scored, control, members) if name == ROTATED.name else {}
-        found[name] = ControlResult(metric=metric_name, without=figure(metric, without), gain=gain, **following)
+        found[name] = ControlResult(metric=metric_name, without=estimate(metric, without), gain=gain, **following)
     return found
 
 
@@ -50,7 +50,7 @@ def _following(scored: Scored, rotated: Scored, members: Sequence[int]) -> dict[
             moved = (after - before) % count
             scores.append(Score({"follows_text": moved == 1, "follows_letter": moved == 0, "chance": 1 / count}, ""))
             groups.append(sample.cluster)
-    return {metric.name: figure(metric, Tally.of(scores, groups)) for metric in _FOLLOWING} if scores else {}
+    return {metric.name: estimate(metric, Tally.of(scores, groups)) for metric in _FOLLOWING} if scores else {}
 
 
 def _picked(scored: Scored, index: int) -> int | None:

@@ -12,7 +12,7 @@ from vlmeval.records import Sample
 from vlmeval.scoring import statistics, writing_systems
 from vlmeval.scoring.metrics import Metric
 from vlmeval.scoring.statistics import Tally
-from vlmeval.store.format import Clusters, Difference, Estimate
+from vlmeval.store.results import Clusters, Difference, Estimate
 
 _FEWEST_STRETCHES = 5
 
@@ -77,40 +77,31 @@ def tally(run: Scored, members: Sequence[int]) -> Tally:
     return tallies([run], members)[0]
 
 
-def figure(metric: Metric, counted: Tally) -> Estimate:
-    estimate = statistics.estimate(metric, counted)
-    value = finite(estimate.value)
+def estimate(metric: Metric, counted: Tally) -> Estimate:
+    interval = statistics.estimate(metric, counted)
+    value = finite(interval.value)
     chance = counted.value(metric.chance) if metric.chance else 0
     return Estimate(
         value=value,
-        low=finite(estimate.low),
-        high=finite(estimate.high),
+        low=finite(interval.low),
+        high=finite(interval.high),
         chance=chance if chance > 0 else None,
         percent=metric.kind in ("rate", "fraction") and metric.top == 1,
         higher_is_better=None if metric.higher_is_better is None else bool(metric.higher_is_better),
+        official=metric.official,
         top=None if metric.top == 1 else metric.top,
         needs=_needs(metric, counted) if value is None else "",
     )
 
 
 def _needs(metric: Metric, counted: Tally) -> str:
-    return (
-        writing_systems.NEEDS
-        if math.isnan(counted.value(lambda totals: totals[writing_systems.FOREIGN]))
-        else metric.needs or ""
-    )
+    is_foreign = math.isnan(counted.value(lambda totals: totals[writing_systems.FOREIGN]))
+    return writing_systems.NEEDS if is_foreign else metric.needs or ""
 
 
 def difference(metric: Metric, before: Tally, after: Tally) -> Difference:
     found = statistics.difference(metric, before, after)
-    return Difference(
-        value=finite(found.value),
-        low=finite(found.low),
-        high=finite(found.high),
-        p=finite(found.p),
-        detectable=finite(found.detectable),
-        least_p=finite(found.least_p),
-    )
+    return Difference(**{name: finite(value) for name, value in vars(found).items()})
 
 
 def finite(value: float) -> float | None:

@@ -8,7 +8,7 @@ from msgspec.structs import asdict, replace
 
 from vlmeval.analysis.alignment import aligned
 from vlmeval.analysis.baselines import Baselines
-from vlmeval.analysis.estimates import by_category, clusters, covered, figure, tallies, tally
+from vlmeval.analysis.estimates import by_category, clusters, covered, estimate, tallies, tally
 from vlmeval.analysis.scored import Scored, unanswered
 from vlmeval.notices import Notice
 from vlmeval.scoring import statistics
@@ -74,7 +74,7 @@ def _scores(metric: Metric, baselines: Baselines, some_failed: bool) -> dict[Pla
     scores = {}
     for (axis, category), everything in _places(scored).items():
         members = covered(scored, metric, everything) or everything
-        [found] = baselines.added_to({metric.name: figure(metric, tally(scored, members))}, members).values()
+        [found] = baselines.added_to({metric.name: estimate(metric, tally(scored, members))}, members).values()
         scores[axis, category] = RunScore(
             **asdict(found), n=len(members), clusters=clusters(scored, members), partial=partial
         )

@@ -10,7 +10,8 @@ from vlmeval.analysis.estimates import by_category, tally
 from vlmeval.analysis.scored import Scored, Unscorable, score_task
 from vlmeval.scoring.statistics import standard_error
 from vlmeval.store.folder import RunFolder
-from vlmeval.store.format import RunResults, TaskHeader, TaskResult
+from vlmeval.store.format import TaskHeader
+from vlmeval.store.results import RunResults, TaskResult
 from vlmeval.task import Task
 
 _SECTIONS = ("results", "groups", "group_subtasks", "configs", "versions", "n-shot", "higher_is_better", "n-samples")

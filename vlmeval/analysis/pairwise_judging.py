@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from vlmeval import notices
-from vlmeval.analysis.estimates import figure
+from vlmeval.analysis.estimates import estimate
 from vlmeval.analysis.reply_pairs import Match, ReplyPairs
 from vlmeval.errors import VlmevalError
 from vlmeval.models.backend import Backend, ModelInfo
@@ -25,9 +25,10 @@ from vlmeval.scoring.metrics import Metric, Score
 from vlmeval.scoring.ratings import ratings
 from vlmeval.scoring.statistics import Tally
 from vlmeval.store.files import locked, read_json, read_record, write_file, write_record
-from vlmeval.store.format import Estimate, Fingerprint, Interval
+from vlmeval.store.format import Fingerprint
 from vlmeval.store.journal import Journal, read_journal
 from vlmeval.store.outputs import JudgedItem, JudgedPair, Judgement
+from vlmeval.store.results import Estimate, Interval
 
 _OUTCOMES = (
     Metric.mean("first_wins"),
@@ -148,7 +149,7 @@ def _cluster(match: Match) -> str:
 def _estimates(metrics: Sequence[Metric], matches: Sequence[Match], scores: Sequence[Score]) -> dict[str, Estimate]:
     """Those that can be measured."""
     counted = Tally.of(scores, list(map(_cluster, matches)))
-    estimates = {metric.name: figure(metric, counted) for metric in metrics}
+    estimates = {metric.name: estimate(metric, counted) for metric in metrics}
     return {name: found for name, found in estimates.items() if found.value is not None}
 
 

@@ -5,8 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import msgspec
-
 from vlmeval.analysis.alignment import Run, aligned, check_alike, open_runs
 from vlmeval.analysis.scored import Scored
 from vlmeval.data.columns import text
@@ -38,7 +36,7 @@ class ReplyPairs:
     models: list[str]
 
 
-def read_contest(sources: Sequence[Path], allow_different: bool) -> ReplyPairs:
+def read_pairs(sources: Sequence[Path], allow_different: bool) -> ReplyPairs:
     if len(sources) == 1 and sources[0].is_file():
         return ReplyPairs(["output_1", "output_2"], _labelled_matches(sources[0]), [], [])
     if len(sources) < 2:
@@ -59,12 +57,8 @@ def read_contest(sources: Sequence[Path], allow_different: bool) -> ReplyPairs:
 
 
 def _open_ended_only(run: Run) -> Run:
-    tasks = {}
-    for name, scored in run.tasks.items():
-        if scored.header.judged:
-            # Which judge graded a run's single replies has no bearing on the replies themselves.
-            signature = msgspec.structs.replace(scored.header.protocol, judge=None)
-            tasks[name] = replace(scored, header=msgspec.structs.replace(scored.header, protocol=signature))
+    # Which judge graded a run's single replies has no bearing on the replies themselves.
+    tasks = {name: scored.with_protocol(judge=None) for name, scored in run.tasks.items() if scored.header.judged}
     return replace(run, tasks=tasks)
 
 

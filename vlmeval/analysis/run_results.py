@@ -15,10 +15,10 @@ from vlmeval.notices import Notice
 from vlmeval.scoring.metrics import Scorer
 from vlmeval.store.files import Damaged
 from vlmeval.store.folder import RunFolder
-from vlmeval.store.format import RunResults
+from vlmeval.store.results import RunResults
 
 
-def publish(folder: RunFolder, scorers: Mapping[str, Scorer | None]) -> RunResults:
+def update_results(folder: RunFolder, scorers: Mapping[str, Scorer | None]) -> RunResults:
     """Score these tasks, each by its scorer or else by the one that the folder names. Other tasks' results stay."""
     tasks = folder.task_results()
     for name, scorer in scorers.items():
@@ -36,12 +36,12 @@ def publish(folder: RunFolder, scorers: Mapping[str, Scorer | None]) -> RunResul
     return folder.write_results(tasks)
 
 
-def publish_the_rest(folder: RunFolder, results: RunResults) -> RunResults:
+def score_missing(folder: RunFolder, results: RunResults) -> RunResults:
     """Score the tasks that the folder lists and `results` lacks, as after results.json was lost."""
     for name in folder.manifest().tasks:
         if name not in results.tasks:
             with contextlib.suppress(Damaged):  # Its own command restores it.
-                results = publish(folder, {name: None})
+                results = update_results(folder, {name: None})
     return results
 
 

@@ -10,7 +10,7 @@ from vlmeval.analysis.estimates import finite
 from vlmeval.analysis.scored import Scored
 from vlmeval.records import Response
 from vlmeval.scoring.metrics import Score, marks_of
-from vlmeval.store.format import Outcome, SampleLine
+from vlmeval.store.results import Outcome, SampleLine
 
 
 def status(response: Response, score: Score) -> Literal["ok", "unparsed", "error"]:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+import msgspec
 import numpy as np
 
 from vlmeval import notices
@@ -12,7 +13,7 @@ from vlmeval.controls import CONTROLS
 from vlmeval.notices import Notice
 from vlmeval.records import Response, Sample
 from vlmeval.scoring.likelihood import likeliest, ranked
-from vlmeval.scoring.metrics import Score, Scorer
+from vlmeval.scoring.metrics import Metric, Score, Scorer
 from vlmeval.scoring.replies import REPLIES, REPLIES_FROM_ELSEWHERE
 from vlmeval.scoring.sampling import with_samples
 from vlmeval.store.folder import Item, RunFolder
@@ -51,13 +52,17 @@ class Scored:
         return range(len(self.samples))
 
     @property
+    def metrics(self) -> dict[str, Metric]:
+        return {metric.name: metric for metric in self.scorer.metrics}
+
+    @property
     def failures(self) -> int:
         return sum(bool(response.error) for response in self.responses)
 
     @property
     def shares_ties(self) -> bool:
-        """Otherwise it is a benchmark or lm-eval's YAML, whose figure is the published one."""
-        return self.header.from_file or self.header.ranked_replies
+        """Otherwise it is a benchmark or lm-eval's YAML, whose score is the published one."""
+        return bool(self.header.file) or self.header.ranked_replies
 
     def is_shared_tie(self, index: int) -> bool:
         """No one choice is then the item's answer."""
@@ -67,6 +72,11 @@ class Scored:
         """The same replies, scored by what they are like."""
         scorer = REPLIES_FROM_ELSEWHERE if self.header.protocol.method == "predictions" else REPLIES
         return replace(self, scorer=scorer, scores=scorer.score_all(self.samples, self.responses), controls={})
+
+    def with_protocol(self, **changes: object) -> "Scored":
+        """To set aside a difference in signatures that does not matter to a comparison."""
+        protocol = msgspec.structs.replace(self.header.protocol, **changes)
+        return replace(self, header=msgspec.structs.replace(self.header, protocol=protocol))
 
     def without(self, ids: Collection[str]) -> "Scored":
         """Less these items, under its controls too."""
@@ -114,7 +124,7 @@ def score_task(
     if scorer is None:
         not_installed = notices.NOT_INSTALLED(version=header.protocol.version, task=name)
         raise ScorerMissing(notices.OWN_SCORER() if header.scorer_from == "program" else not_installed)
-    if header.from_file:
+    if header.file:
         samples, scorer = rescoring.fitted_to_file(header, samples, scorer)
     if header.ranked_replies:
         scorer = ranked(scorer)

@@ -9,14 +9,15 @@ from msgspec.structs import replace
 from vlmeval import notices
 from vlmeval.analysis import controls, warnings
 from vlmeval.analysis.baselines import Baselines
-from vlmeval.analysis.estimates import by_category, clusters, covered, figure, tally
+from vlmeval.analysis.estimates import by_category, clusters, covered, estimate, tally
 from vlmeval.analysis.sample_lines import status, unparsed_cause
 from vlmeval.analysis.scored import Scored, unanswered
 from vlmeval.notices import Notice
 from vlmeval.scoring.baselines import is_listed_by_rightness
 from vlmeval.scoring.likelihood import best
 from vlmeval.scoring.registry import description, has_baseline
-from vlmeval.store.format import CategoryResult, Counts, Coverage, Estimate, TaskHeader, TaskResult, headline
+from vlmeval.store.format import TaskHeader
+from vlmeval.store.results import CategoryResult, Counts, Coverage, Estimate, TaskResult, headline
 
 
 def failed_result(header: TaskHeader, items: int, reason: Notice) -> TaskResult:
@@ -101,7 +102,7 @@ def _estimates(scored: Scored, members: Sequence[int]) -> dict[str, Estimate]:
     for metric in scored.scorer.metrics:
         own = covered(scored, metric, members)
         covers = Coverage(n=len(own), clusters=clusters(scored, own)) if 0 < len(own) < len(members) else None
-        estimates[metric.name] = replace(figure(metric, counted), covers=covers)
+        estimates[metric.name] = replace(estimate(metric, counted), covers=covers)
     return estimates
 
 

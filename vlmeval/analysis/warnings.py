@@ -15,7 +15,7 @@ from vlmeval.scoring.questions import LONG
 from vlmeval.scoring.registry import EXACT
 from vlmeval.scoring.structured import TOOL_CALL
 from vlmeval.scoring.writing_systems import FOREIGN
-from vlmeval.store.format import Estimate, headline
+from vlmeval.store.results import Estimate, headline
 
 # Shares of the items.
 _MANY = 0.1

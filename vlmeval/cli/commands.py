@@ -10,12 +10,14 @@ from vlmeval.cli import FAILED
 from vlmeval.cli.help import GroupedCommand
 from vlmeval.cli.options import with_settings
 from vlmeval.errors import VlmevalError
+from vlmeval.records import dumps
 from vlmeval.settings import Settings
+from vlmeval.store import overwrite_guard
 from vlmeval.task import Source
 from vlmeval.version import __version__
 
 if TYPE_CHECKING:
-    from vlmeval.api import Finished
+    from vlmeval.results import Results
 
 app = typer.Typer(
     help="Evaluate small language and vision-language models.",
@@ -51,11 +53,11 @@ def _root(
     pass
 
 
-def _finish(finished: "Finished") -> None:
+def _finish(results: "Results") -> None:
     from vlmeval.reports.terminal import show_results
 
-    show_results(finished.folder.path, finished.results)
-    raise typer.Exit(0 if finished.ok else FAILED)
+    show_results(results.folder, results.record)
+    raise typer.Exit(0 if results.ok else FAILED)
 
 
 @command
@@ -65,12 +67,12 @@ def run(model: Model, tasks: Tasks = None, out: OptionalOut = None, *, settings:
     from vlmeval import api
     from vlmeval.runs import distributed
 
-    with distributed.joined(settings.device) as device:
+    with distributed.process_group(settings.device) as device:
         own = replace(settings, device=device)
         if distributed.rank():
             return distributed.serve(model, own.for_model())
-        finished = api.run(model, api.Workload(tasks or [], own), out, progress=True, spread=distributed.spread)
-    _finish(finished)
+        results = api.run(model, api.Workload(tasks or [], own), out, progress=True, distribute=distributed.distribute)
+    _finish(results)
 
 
 @command
@@ -89,7 +91,6 @@ def smoke(
     from vlmeval.reports import smoke as report
     from vlmeval.reports.progress import showing_progress
     from vlmeval.store.folder import RunFolder, default_path
-    from vlmeval.store.overwrite_guard import claim_smoke_test
 
     pictures = testing.find_pictures(images)
     if out and RunFolder(out).manifest_path.exists():
@@ -97,7 +98,7 @@ def smoke(
     with open_model(model, settings.for_model()) as backend, showing_progress({"smoke test": 0}) as progress:
         pictures = pictures if images or backend.info.sees else []
         folder = out or default_path(Path("runs"), f"smoke-{backend.info.name}", backend.info.identity)
-        claim_smoke_test(folder)
+        overwrite_guard.claim_smoke_test(folder)
         outcome = testing.smoke(backend, pictures, ask, settings, progress)
     report.write(outcome, pictures, folder)
     report.show(outcome, folder)
@@ -118,12 +119,11 @@ def compare(
     """Say whether one run beats another, item by item."""
     from vlmeval.analysis import comparison
     from vlmeval.reports import comparison as report
-    from vlmeval.store.overwrite_guard import claim_comparison
 
     if len(runs) < 2:
         raise VlmevalError("Name at least two run folders to compare.")
     if out:
-        claim_comparison(out)
+        overwrite_guard.claim_comparison(out)
     report.publish(comparison.compare(runs, metric, allow_different, labels=labels or ()), out)
 
 
@@ -178,18 +178,17 @@ def report(
     """Rebuild a run's scores and reports from its journal."""
     from vlmeval import api
     from vlmeval.analysis.lm_eval_export import lm_eval_results
-    from vlmeval.records import dumps
     from vlmeval.store.files import write_file
-    from vlmeval.store.overwrite_guard import claim_lm_eval_export
+    from vlmeval.store.folder import RunFolder
 
     if lm_eval and lm_eval.resolve() == (run / "results.json").resolve():
         raise VlmevalError(f"{lm_eval} is the run's own results file. Give --lm-eval another name.")
     if lm_eval:
-        claim_lm_eval_export(lm_eval)
-    finished = api.rebuild(run, metric)
+        overwrite_guard.claim_lm_eval_export(lm_eval)
+    results = api.rebuild(run, metric)
     if lm_eval:
-        write_file(lm_eval, dumps(lm_eval_results(finished.folder, finished.results), indent=1) + "\n")
-    _finish(finished)
+        write_file(lm_eval, dumps(lm_eval_results(RunFolder(results.folder), results.record), indent=1) + "\n")
+    _finish(results)
 
 
 @command
@@ -207,13 +206,12 @@ def judge(
     from vlmeval.models.opening import JUDGE_KEY, open_model
     from vlmeval.reports import judgement
     from vlmeval.reports.progress import showing_progress
-    from vlmeval.store.overwrite_guard import claim_judgement
 
-    claim_judgement(out)
-    contest = reply_pairs.read_contest(sources, allow_different)
+    overwrite_guard.claim_judgement(out)
+    pairs = reply_pairs.read_pairs(sources, allow_different)
     options = settings.for_judge_alone()
     with open_model(model, options, JUDGE_KEY) as backend, showing_progress({"judging": 0}) as progress:
-        outcome = pairwise_judging.judge(contest, backend, out, settings.overwrite, progress)
+        outcome = pairwise_judging.judge(pairs, backend, out, settings.overwrite, progress)
     judgement.publish(outcome, out)
     raise typer.Exit(FAILED if outcome.errors else 0)
 
@@ -234,11 +232,10 @@ def contamination(
     from vlmeval.analysis.contamination.checking import check
     from vlmeval.analysis.contamination.corpus import corpus_files
     from vlmeval.reports import contamination as report
-    from vlmeval.runs.preflight import check_options
+    from vlmeval.runs.idle_options import check_options
     from vlmeval.runs.selection import select_all
-    from vlmeval.store.overwrite_guard import claim_contamination
 
-    claim_contamination(out)
+    overwrite_guard.claim_contamination(out)
     if not corpus and (run or not model):
         raise VlmevalError("Name the training data with --corpus" + ("." if run else ", or a model with --model."))
     files = corpus_files(corpus or [])
@@ -329,7 +326,6 @@ def probes(
 ) -> None:
     """Make POPE-style questions from your own annotations."""
     from vlmeval.data.probes import probes as make
-    from vlmeval.records import dumps
     from vlmeval.store.files import write_file
 
     if out.exists() or out.suffix != ".jsonl":

@@ -1,31 +1,16 @@
 """A control asks each item again with some evidence taken away, to show what that evidence adds.
 
-To add one, write its record beside its function, in `pictures.py` or `questions.py`, and list it there.
+To add one, write its record beside its function, in `pictures.py` or `questions.py`, and list it in `CONTROLS`.
 """
 
-from vlmeval.controls import pictures, questions
 from vlmeval.controls.pictures import BLIND, WRONG_PICTURE
 from vlmeval.controls.questions import NO_QUESTION, ROTATED
 from vlmeval.controls.record import Control
 from vlmeval.options import AskOptions
 
-__all__ = [
-    "BLIND",
-    "CONTROLS",
-    "NO_QUESTION",
-    "ROTATED",
-    "WRONG_PICTURE",
-    "Control",
-    "asks_questions",
-    "chosen_controls",
-]
+__all__ = ["BLIND", "CONTROLS", "NO_QUESTION", "ROTATED", "WRONG_PICTURE", "Control"]
 
-CONTROLS = {control.name: control for control in [*pictures.CONTROLS, *questions.CONTROLS]}
-
-
-def asks_questions(method: str) -> bool:
-    """A document has nothing to take away."""
-    return method not in ("perplexity", "text_loss")
+CONTROLS = {control.name: control for control in (BLIND, WRONG_PICTURE, NO_QUESTION, ROTATED)}
 
 
 def chosen_controls(options: AskOptions) -> list[Control]:

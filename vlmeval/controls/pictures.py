@@ -74,4 +74,3 @@ WRONG_PICTURE = Control(
     alter=exchanging,
     draws_on_all=True,
 )
-CONTROLS = [BLIND, WRONG_PICTURE]

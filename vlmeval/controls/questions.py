@@ -117,4 +117,3 @@ ROTATED = Control(
     alter=lambda everything, seed: rotated,
     as_scored=rotated,
 )
-CONTROLS = [NO_QUESTION, ROTATED]

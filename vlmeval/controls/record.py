@@ -8,10 +8,6 @@ from vlmeval.records import Request, Sample
 Alter = Callable[[Sample], Sample]
 
 
-def _same(sample: Sample) -> Sample:
-    return sample
-
-
 @dataclass(frozen=True)
 class Control:
     name: str
@@ -25,11 +21,11 @@ class Control:
     """What reports call it: "the ... control"."""
     question: str
     """What it finds out, as a heading."""
-    alter: Callable[[Sequence[Sample], int], Alter] = lambda everything, seed: _same
+    alter: Callable[[Sequence[Sample], int], Alter] = lambda everything, seed: lambda sample: sample
     """How it changes an item before its prompt is made."""
     change: Callable[[Request], Request] = lambda request: request
     """How it changes the whole request, with its examples."""
-    as_scored: Alter = _same
+    as_scored: Alter = lambda sample: sample
     """The item with its right answer under the control."""
     draws_on_all: bool = False
     """Whether `alter` needs all items of the task, whatever `--limit` keeps. Otherwise it is given none."""

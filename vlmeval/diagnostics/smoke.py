@@ -7,7 +7,7 @@ from typing import Any
 
 from vlmeval import notices
 from vlmeval.data.pictures import BLANK, SUFFIXES
-from vlmeval.errors import NOT_FINITE, ItemError, VlmevalError, first_line
+from vlmeval.errors import ItemError, VlmevalError, first_line
 from vlmeval.models.backend import Backend
 from vlmeval.options import AskOptions
 from vlmeval.records import Message, Picture, Progress, Request, Response
@@ -84,18 +84,18 @@ def _checks(backend: Backend, pairs: list[tuple[Request, Response]]) -> Iterator
     if not backend.info.remote:  # A server shows only its replies.
         if request.pictures:
             yield from _picture_checks(backend, request)
-        yield _finite_logits(errors, bool(answered))
+        yield _finite_logits([response for _, response in pairs])
     reason = errors[0] if errors else notices.ALL_ANSWERED(count=len(pairs))
     yield Check("Every prompt is answered", not errors, reason)
     yield _input_matters(backend, request, response)
     yield _repeats(backend, request, response)
 
 
-def _finite_logits(errors: Sequence[str], any_answered: bool) -> Check:
+def _finite_logits(responses: Sequence[Response]) -> Check:
     name = "Logits are finite"
-    if NOT_FINITE in errors:
-        return Check(name, False, NOT_FINITE)
-    if not any_answered:
+    if errors := [response.error for response in responses if response.not_finite]:
+        return Check(name, False, errors[0])
+    if all(response.error for response in responses):
         return Check(name, False, "No prompt could be run.")
     return Check(name, True, "At every step of every reply.")
 

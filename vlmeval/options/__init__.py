@@ -18,6 +18,7 @@ from vlmeval.options.scopes import Case, Selected
 from vlmeval.records import content_hash
 
 SEED = 1234
+SAMPLING_TEMPERATURE = 0.8
 AUTO = "auto"
 """As a model class: run the one that the clone's trainers construct."""
 STOCK = "stock"
@@ -115,7 +116,7 @@ class AskOptions:
         SAMPLING, "N", "Also sample N replies an item, for pass@k and majority vote.",
         least=1, for_tasks=scopes.GENERATING)
     temperature: float | None = option(
-        SAMPLING, "T", "For --samples. Default: 0.8.", positive=True, idle=(Case.NO_SAMPLES,))
+        SAMPLING, "T", f"For --samples. Default: {SAMPLING_TEMPERATURE}.", positive=True, idle=(Case.NO_SAMPLES,))
     seed: int = SEED
 
 

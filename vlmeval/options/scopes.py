@@ -26,7 +26,7 @@ WITH_PICTURES = Tasks(
 WITH_REFERENCES = Tasks("tasks with a reference answer", lambda one: not one.task.judged and not one.task.program)
 BUILT_IN = Tasks("the built-in tasks", lambda one: one.task.draw)
 JUDGED = Tasks("judged tasks, such as your own files with --metric judge", lambda one: one.task.judged)
-USER_FILES = Tasks("your own data files", lambda one: one.task.from_file)
+USER_FILES = Tasks("your own data files", lambda one: one.task.file)
 
 
 class Case(Enum):

@@ -26,11 +26,6 @@ _FIRST_ROUND_COST = 4000
 _MOST_GROWTH = 4  # From one round's budget to the next.
 
 
-class WorkerLost(OSError):
-    def __init__(self) -> None:
-        super().__init__("A worker was lost, so the job has stopped")
-
-
 def rank() -> int:
     return int(os.environ.get("RANK", 0)) if _size() > 1 else 0
 
@@ -40,7 +35,7 @@ def _size() -> int:
 
 
 @contextlib.contextmanager
-def joined(device: str | None) -> Iterator[str | None]:
+def process_group(device: str | None) -> Iterator[str | None]:
     """Join torchrun's group if there is one, and yield the device for this process."""
     if _size() == 1:
         yield device
@@ -86,7 +81,7 @@ def serve(model: str, options: ModelOptions) -> None:
                 _gather(_answer_in_order(backend, work))
 
 
-def spread(backend: Backend) -> Backend:
+def distribute(backend: Backend) -> Backend:
     """A backend that shares its requests among the workers, once all have shown that they hold the same model."""
     if _size() == 1:
         return backend
@@ -99,11 +94,11 @@ def spread(backend: Backend) -> Backend:
         elif (theirs.identity, theirs.settings, theirs.template) != (own.identity, own.settings, own.template):
             problems.append(f"Worker {worker} has other weights or settings than worker 0. Give each node the same.")
     refuse_all(problems)
-    return _Spread(backend)
+    return _Distributed(backend)
 
 
 @dataclass(frozen=True)
-class _Spread:
+class _Distributed:
     own: Backend
 
     @property
@@ -198,4 +193,4 @@ def _noticing_loss() -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
-        raise WorkerLost from error
+        raise OSError("A worker was lost, so the job has stopped") from error

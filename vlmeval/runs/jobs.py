@@ -3,17 +3,16 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from vlmeval.controls import asks_questions, chosen_controls
+from vlmeval.controls import chosen_controls
 from vlmeval.models.backend import ModelInfo
-from vlmeval.options import AskOptions
+from vlmeval.options import SAMPLING_TEMPERATURE, AskOptions
+from vlmeval.options.scopes import DOCUMENTS
 from vlmeval.records import Message, Request, Response, Sample, content_hash
 from vlmeval.runs import prompting
 from vlmeval.runs.selection import Selection
 from vlmeval.scoring import judging
 from vlmeval.store.folder import Item
 from vlmeval.store.format import ItemKeys
-
-SAMPLING_TEMPERATURE = 0.8
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ class JobBuilder:
         self._task = selection.task
         self._options = options
         self._reviewers = reviewers
-        controls = chosen_controls(options) if asks_questions(selection.method) else []
+        controls = [] if DOCUMENTS.include(selection) else chosen_controls(options)  # They have nothing to take away.
         everything = selection.everything() if any(control.draws_on_all for control in controls) else ()
         self._controls = [(control, control.alter(everything, options.seed)) for control in controls]
         self._conversations: dict[tuple[str, str], tuple[_Turn, ...]] = {}

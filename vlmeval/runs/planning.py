@@ -1,6 +1,5 @@
 """Lay out a task's work for one model: its jobs, and the signature that says what its scores may be compared with."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -10,9 +9,9 @@ from vlmeval.data.predictions import Predictions
 from vlmeval.errors import VlmevalError, some
 from vlmeval.models.backend import ModelInfo
 from vlmeval.notices import Notice
-from vlmeval.options import AskOptions, signed_options
-from vlmeval.records import Request, Response, Sample, content_hash
-from vlmeval.runs.jobs import SAMPLING_TEMPERATURE, Job, JobBuilder
+from vlmeval.options import SAMPLING_TEMPERATURE, AskOptions, signed_options
+from vlmeval.records import Request, Response, Sample, as_read_back, content_hash
+from vlmeval.runs.jobs import Job, JobBuilder
 from vlmeval.runs.selection import Selection
 from vlmeval.scoring import judging
 from vlmeval.scoring.matching import label_sets
@@ -57,7 +56,7 @@ def plan(selection: Selection, model: ModelInfo, options: AskOptions, reviewers:
         window=common.window or None,
         stride=common.stride or None,
         decoding=_decoding(common, options, model),
-        request=json.loads(model.settings["request"]) if "request" in model.settings else None,
+        request=as_read_back(model.request) or None,
         samples=_sampling(common, options),
         judge=used.get("judge"),
         verifier=used.get("verifier"),
@@ -119,7 +118,7 @@ def _header(
         name=task.name,
         summary=str(task.summary or ""),
         citation=str(task.citation or ""),
-        file=task.file if isinstance(task, FileTask) else "",
+        file=task.file,
         from_yaml=task.from_yaml,
         scorer=task.scorer.name if scorer_from == "name" else None,
         scorer_options=dict(task.scorer.options) if scorer_from == "name" else {},
@@ -132,7 +131,7 @@ def _header(
         protocol=signature,
         settings=settings,
         prompt_options=selection.prompt_options,
-        partial_reasons=list(selection.partial),
+        partial_reasons=selection.partial,
         notices=list(notes),
         columns=dict(task.columns) if isinstance(task, FileTask) else {},
         hide_items=bool(task.hide_items),
@@ -141,7 +140,7 @@ def _header(
 
 
 def _may_be_matched(task: Task) -> bool:
-    return isinstance(task, FileTask) and (task.method == "generate" or task.scorer.asks_for_reply)
+    return bool(task.file) and (task.method == "generate" or task.scorer.asks_for_reply)
 
 
 def _scorer_from(task: Task) -> Literal["name", "pack", "program"]:

@@ -5,7 +5,7 @@ The writes here are ordered so that a crash between any two leaves a folder on w
 
 import dataclasses
 import itertools
-import json
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -15,18 +15,17 @@ from typing import Any
 from msgspec.structs import replace
 
 from vlmeval import notices
-from vlmeval.errors import VlmevalError
+from vlmeval.errors import VlmevalError, differences, differing
 from vlmeval.invocation import again_with
 from vlmeval.notices import Notice
-from vlmeval.records import dumps
+from vlmeval.records import Sample, as_read_back, content_hash
 from vlmeval.remedies import Remedy, shell_line
 from vlmeval.runs.planning import Plan
 from vlmeval.runs.provenance import describe_environment
-from vlmeval.runs.resume_items import what_changed, with_stored_controls
 from vlmeval.store.files import Damaged
-from vlmeval.store.folder import REPORTS, RunFolder
+from vlmeval.store.folder import REPORTS, Item, RunFolder
 from vlmeval.store.format import FORMAT, Fingerprint, Invocation, Manifest, ModelRecord, TaskHeader
-from vlmeval.store.journal import entries
+from vlmeval.store.journal import entries, read_answers
 from vlmeval.store.overwrite_guard import refuse_foreign
 
 _OF_THE_ITEMS = ("data", "prompt", "limit")
@@ -68,7 +67,7 @@ def prepare(
 
     cleared = [name for name in names if name not in resumed]
     changed = [plan for plan in plans if plan.name in resumed and _items_differ(resumed[plan.name], plan.header)]
-    found = [what_changed(folder, plan) for plan in changed]
+    found = [_what_changed(folder, plan) for plan in changed]
     if overwrite and resumed:
         found.append(notices.OVERWRITE_RESUMED(folder=str(folder.path)))
     plans = [_with_earlier_work(folder, plan, resumed[plan.name]) if plan.name in resumed else plan for plan in plans]
@@ -170,7 +169,7 @@ def _resumable(folder: RunFolder, manifest: Manifest, plan: Plan, overwrite: boo
     changes = differences(before, now)
     if changes and not overwrite:
         remedy = overwrite_or_move(folder.path)
-        if options := _options_as_before(header, _differing(before, now)):
+        if options := _options_as_before(header, differing(before, now)):
             remedy = (
                 f"To use them, pass {shell_line(Remedy('', options).flags)}. Or choose another --out or --overwrite."
             )
@@ -181,7 +180,7 @@ def _resumable(folder: RunFolder, manifest: Manifest, plan: Plan, overwrite: boo
 def _options_as_before(stored: TaskHeader, changed: Collection[str]) -> dict[str, Any]:
     """The options that ask as the stored answers were asked. Empty unless they undo every change."""
     protocol = stored.protocol
-    is_by_metric = stored.from_file and protocol.method == "perplexity"
+    is_by_metric = stored.file and protocol.method == "perplexity"
     undoing: dict[str, dict[str, Any]] = {
         "decoding": {"max_new_tokens": protocol.greedy_limit},
         "shots": {"shots": protocol.shots},
@@ -195,7 +194,7 @@ def _options_as_before(stored: TaskHeader, changed: Collection[str]) -> dict[str
 
 def _with_earlier_work(folder: RunFolder, plan: Plan, stored: TaskHeader) -> Plan:
     if stored.protocol == plan.header.protocol:
-        plan = with_stored_controls(folder, plan)
+        plan = _with_stored_controls(folder, plan)
     return dataclasses.replace(plan, header=replace(plan.header, execution=stored.execution))
 
 
@@ -205,7 +204,7 @@ def _updated(manifest: Manifest, model: ModelRecord, names: Sequence[str], comma
         now = datetime.now().astimezone().isoformat(timespec="seconds")
         history = [*history, Invocation(date=now, command=command.line)]
     others_remain = bool(set(manifest.tasks) - set(names))
-    if others_remain and _as_read_back(model.settings) != manifest.model.settings:
+    if others_remain and as_read_back(model.settings) != manifest.model.settings:
         model = manifest.model  # It describes those tasks. Each task records its own settings too.
     return Manifest(
         format=FORMAT,
@@ -231,21 +230,69 @@ def _protocols(before: TaskHeader, now: TaskHeader) -> tuple[dict[str, Any], dic
         for role in ("judge", "verifier"):
             if getattr(before.protocol, role) is None:  # A reviewer may be added to finished replies.
                 signature.pop(role, None)
-        return dict(_as_read_back(signature | header.prompt_options | header.settings))
+        return dict(as_read_back(signature | header.prompt_options | header.settings))
 
     return protocol_of(before), protocol_of(now)
 
 
-def _as_read_back(value: Any) -> Any:
-    """With lists for tuples."""
-    return json.loads(dumps(value))
+# The items of a task that is resumed
 
 
-def _differing(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
-    return [name for name in {**before, **after} if before.get(name) != after.get(name)]
+def _what_changed(folder: RunFolder, plan: Plan) -> Notice:
+    before = [item.sample for item in _stored_items(folder, plan.name)]
+    now = [item.sample for item in plan.items]
+    left = _unmatched(before, now)
+    come = _unmatched(now, before)
+    answered = read_answers(folder.journal_path(plan.name)).keys()
+    reused, total = len(answered & plan.jobs.keys()), len(plan.jobs)
+    if not left and not come:
+        return notices.PROMPTS_CHANGED(task=plan.name, reused=reused, total=total)
+    new, altered, gone = len(come - left), len(come & left), len(left - come)
+    return notices.ITEMS_CHANGED(task=plan.name, new=new, altered=altered, gone=gone, reused=reused, total=total)
 
 
-def differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> str:
-    """As in `shots: 0 against 5; limit: none against 10`. Empty if there are none."""
-    names = _differing(before, after)
-    return "; ".join(f"{name}: {before.get(name, 'unset')} against {after.get(name, 'unset')}" for name in names)
+def _unmatched(samples: Sequence[Sample], others: Sequence[Sample]) -> set[str]:
+    """The ids of those that have no equal among the others. A row that has only moved, and so has a new id, has one."""
+
+    def content(sample: Sample) -> str:
+        return content_hash(dataclasses.replace(sample, id="", cluster=""))
+
+    spare = Counter(map(content, others))
+    unmatched = set()
+    for sample in samples:
+        key = content(sample)
+        spare[key] -= 1
+        if spare[key] < 0:
+            unmatched.add(sample.id)
+    return unmatched
+
+
+def _with_stored_controls(folder: RunFolder, plan: Plan) -> Plan:
+    """A control that has been run to its end stays in the results, though this command does not name it."""
+    stored = _stored_items(folder, plan.name)
+    asked_for = {name for item in plan.items for name in item.keys.controls}
+    others = {name for item in stored for name in item.keys.controls} - asked_for
+    if not others or [item.keys.key for item in stored] != [item.keys.key for item in plan.items]:
+        return plan
+
+    def keys_under(name: str, item: Item) -> set[str]:
+        key = item.keys.controls.get(name)
+        return {key, item.keys.reviews.get(key, key)} if key else set()
+
+    answered = read_answers(folder.journal_path(plan.name)).keys()
+    finished = {name for name in others if all(keys_under(name, item) <= answered for item in stored)}
+
+    def merged(item: Item, old: Item) -> Item:
+        controls = {name: key for name, key in old.keys.controls.items() if name in finished}
+        reviews = {reply: key for reply, key in old.keys.reviews.items() if reply in controls.values()}
+        keys = replace(item.keys, controls=controls | item.keys.controls, reviews=reviews | item.keys.reviews)
+        return Item(item.sample, keys)
+
+    return dataclasses.replace(plan, items=list(map(merged, plan.items, stored)))
+
+
+def _stored_items(folder: RunFolder, name: str) -> list[Item]:
+    try:
+        return folder.items(name)
+    except Damaged:  # They are about to be written again.
+        return []

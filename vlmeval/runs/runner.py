@@ -10,7 +10,8 @@ from typing import Any, Protocol
 from msgspec.structs import replace
 
 from vlmeval.data.pictures import thumbnail
-from vlmeval.errors import ItemError, VlmevalError, first_line
+from vlmeval.errors import ItemError, VlmevalError, first_line, refuse_all
+from vlmeval.models.backend import Backend
 from vlmeval.records import Progress, Request, Response, hashed_content
 from vlmeval.runs.jobs import Job
 from vlmeval.runs.planning import Plan
@@ -26,6 +27,21 @@ class Worker(Protocol):
     def answer(self, requests: Sequence[Request]) -> Iterator[tuple[Request, Response]]: ...
 
     def execution(self) -> dict[str, Any]: ...
+
+
+def check_requests(plans: Sequence[Plan], backends: Mapping[str, Backend]) -> None:
+    """Refuse, before any work, a request that its backend cannot answer."""
+    reasons = {plan.name: _first_refusal(plan, backends) for plan in plans}
+    refuse_all([f"{name}: {reason}" for name, reason in reasons.items() if reason])
+
+
+def _first_refusal(plan: Plan, backends: Mapping[str, Backend]) -> str:
+    for job in plan.jobs.values():
+        if job.worker in backends:
+            stand_ins = [Response()] * len(job.needs)  # For the replies that do not exist yet.
+            if reason := backends[job.worker].cannot(job.make(*stand_ins)):
+                return reason
+    return ""
 
 
 def run_task(plan: Plan, workers: Mapping[str, Worker], folder: RunFolder, progress: Progress) -> None:

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from vlmeval import notices
@@ -15,7 +15,7 @@ from vlmeval.notices import Notice
 from vlmeval.options import ItemOptions
 from vlmeval.records import PICTURE_MARK, Sample, content_hash
 from vlmeval.runs.few_shot import draw_examples
-from vlmeval.task import FileTask, Shots, Source, Task
+from vlmeval.task import FileTask, Source, Task
 
 _MOST_FIRST_ITEMS = 2000  # For a larger limit, one download is quicker than many small ones.
 
@@ -25,18 +25,18 @@ class Selection:
     task: Task
     samples: list[Sample]
     method: str
-    shots: int = 0
-    examples: dict[str, list[Sample]] = field(default_factory=dict)
+    shots: int
+    examples: dict[str, list[Sample]]
     """Each item's worked examples, by its id."""
-    limit: int | None = None
+    limit: int | None
     """The limit, if it left anything out."""
-    partial: tuple[Notice, ...] = ()
+    partial: list[Notice]
     """Why these are not all of the benchmark's items."""
-    split: str = "all"
-    notes: tuple[Notice, ...] = ()
-    everything: Callable[[], Sequence[Sample]] = tuple
+    split: str
+    notes: list[Notice]
+    everything: Callable[[], Sequence[Sample]]
     """Gives also those that the limit left out, which may not have been read yet."""
-    prompt_options: dict[str, str | int] = field(default_factory=dict)
+    prompt_options: dict[str, str | int]
     """The options that changed its prompts, and that the signature does not name."""
 
 
@@ -60,38 +60,42 @@ def select(task: Task, options: ItemOptions, asks_model: bool = True) -> Selecti
     else:
         everything = first or _load(task, task.sources, options, asks_model)
         size = task.size
-    refuse_all(list(_faults(task, everything)))
+    refuse_all(list(_problems(task, everything)))
     chosen = _limit(everything, task, options.limit) if options.limit else everything
     total = (rows_in_copy(task.sources[0], _root(options)) or size or len(first)) if first else len(everything)
+    is_limited = len(chosen) < len(everything)
     partial = []
     if size and total < size:
         partial.append(notices.SHORT_COPY(count=total, total=size))
-    if len(chosen) < len(everything) and isinstance(task, FileTask) and task.first_rows_only:
+    if is_limited and isinstance(task, FileTask) and task.first_rows_only:
         partial.append(notices.FIRST_ROWS(count=len(chosen)))
-    elif len(chosen) < len(everything):
+    elif is_limited:
         partial.append(notices.LIMITED(count=len(chosen), total=total))
     shots = 0
     if task.shots:
         shots = task.shots.default if options.shots is None else options.shots
-    notes = _notes(task, options)
+    notes = [notices.TEXT(text=note) if isinstance(note, str) else note for note in task.notes]
+    if options.shots and not task.shots:
+        notes.append(notices.NO_EXAMPLES())
     examples: dict[str, list[Sample]] = {}
     if task.shots and shots:
-        pool = _example_pool(task, task.shots, options)
+        maker = replace(task, samples=task.shots.samples or task.samples)
+        pool = _load(maker, task.shots.sources, options, asks_model=True)
         examples, redrawn = draw_examples(task, task.shots, pool, everything, shots, options.seed)
         if count := sum(sample.id in redrawn for sample in chosen):
-            notes += (notices.OWN_EXAMPLE(count=count, total=len(chosen)),)
+            notes.append(notices.OWN_EXAMPLE(count=count, total=len(chosen)))
     return Selection(
         task,
         [replace(sample, cluster=_cluster(sample)) for sample in chosen],
         _method(task, chosen, options),
-        shots,
-        examples,
-        options.limit if len(chosen) < len(everything) else None,
-        tuple(partial),
-        _split(task, options),
-        notes,
-        (lambda: _load(task, task.sources, options, asks_model)) if first else lambda: everything,
-        _prompt_options(task, shots, options),
+        shots=shots,
+        examples=examples,
+        limit=options.limit if is_limited else None,
+        partial=partial,
+        split=_split(task, options),
+        notes=notes,
+        everything=(lambda: _load(task, task.sources, options, asks_model)) if first else lambda: everything,
+        prompt_options=_prompt_options(task, shots, options),
     )
 
 
@@ -110,13 +114,6 @@ def _split(task: Task, options: ItemOptions) -> str:
     return "+".join(dict.fromkeys(source.split for source in task.sources)) or "all"
 
 
-def _notes(task: Task, options: ItemOptions) -> tuple[Notice, ...]:
-    notes = notices.as_notices(task.notes)
-    if options.shots and not task.shots:
-        notes.append(notices.NO_EXAMPLES())
-    return tuple(notes)
-
-
 def _root(options: ItemOptions) -> Path | None:
     return None if options.data_root is None else Path(options.data_root)
 
@@ -132,7 +129,7 @@ def _first_items(task: Task, options: ItemOptions, asks_model: bool) -> list[Sam
     turns = math.ceil(limit / task.streamed_categories)
     first: list[Sample] = []
     for rows in read_parts(task.sources[0], _root(options), asks_model, few=True):
-        first += _made(task, rows)
+        first += _samples_of(task, rows)
         axis = next(iter(first[0].categories), "") if first else ""
         counts = Counter(sample.categories_on(axis)[:1] for sample in first)
         if len(first) > limit and len(counts) == task.streamed_categories and min(counts.values()) >= turns:
@@ -145,7 +142,7 @@ def _first_items(task: Task, options: ItemOptions, asks_model: bool) -> list[Sam
 def _load(task: Task, sources: Sequence[Source], options: ItemOptions, asks_model: bool) -> list[Sample]:
     root = _root(options)
     if task.streamed_categories and len(sources) == 1:
-        return [sample for rows in read_parts(sources[0], root, asks_model) for sample in _made(task, rows)]
+        return [sample for rows in read_parts(sources[0], root, asks_model) for sample in _samples_of(task, rows)]
     tables: list[list[Row]] = []
     absent = []
     for source in sources:
@@ -156,10 +153,10 @@ def _load(task: Task, sources: Sequence[Source], options: ItemOptions, asks_mode
             absent.append(error)
     if absent and (len(absent) == len(sources) or not (task.subtask_axis and task.size)):
         raise absent[0]
-    return _made(task, *tables)
+    return _samples_of(task, *tables)
 
 
-def _made(task: Task, *tables: list[Row]) -> list[Sample]:
+def _samples_of(task: Task, *tables: list[Row]) -> list[Sample]:
     try:
         return list(task.samples(*tables))
     except (LookupError, TypeError, ValueError, AttributeError) as error:
@@ -167,7 +164,7 @@ def _made(task: Task, *tables: list[Row]) -> list[Sample]:
         raise VlmevalError(f"A row is not laid out as the task expects ({cause}). Check the data's version.") from error
 
 
-def _faults(task: Task, samples: list[Sample]) -> Iterator[str]:
+def _problems(task: Task, samples: list[Sample]) -> Iterator[str]:
     if not samples:
         yield "There are no items."
     if set(task.name) & set('/\\:*?"<>|') or not task.name.strip("."):
@@ -188,7 +185,7 @@ def _faults(task: Task, samples: list[Sample]) -> Iterator[str]:
 
 
 def _method(task: Task, samples: list[Sample], options: ItemOptions) -> str:
-    """`--method rank` applies where the answers are a closed set. The runner refuses it if that is nowhere."""
+    """`--method rank` applies where the answers are a closed set. It is refused if that is nowhere."""
     closed = all(sample.choices for sample in samples)
     return "rank" if task.method == "generate" and options.method == "rank" and closed else task.method
 
@@ -222,8 +219,3 @@ def _limit(samples: list[Sample], task: Task, limit: int) -> list[Sample]:
             taken += group
         kept += taken
     return [samples[index] for index in sorted(kept)]
-
-
-def _example_pool(task: Task, shots: Shots, options: ItemOptions) -> list[Sample]:
-    maker = replace(task, samples=shots.samples) if shots.samples else task
-    return _load(maker, shots.sources, options, asks_model=True)

@@ -1,6 +1,5 @@
 """Split requests among workers by whole groups, so that what requests share is computed by one worker."""
 
-import heapq
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -37,12 +36,11 @@ def shard(requests: Sequence[Request], workers: int) -> list[Shard]:
             estimate += _shared_cost(request)
         members.append((request, estimate))
 
-    loads = [(0, worker) for worker in range(workers)]
-    owner: dict[str, int] = {}
+    loads = [0] * workers
+    owner = {}
     for name in sorted(groups, key=lambda name: -cost(groups[name])):
-        load, worker = heapq.heappop(loads)
-        owner[name] = worker
-        heapq.heappush(loads, (load + cost(groups[name]), worker))
+        owner[name] = loads.index(min(loads))
+        loads[owner[name]] += cost(groups[name])
 
     shards: list[Shard] = [[] for _ in range(workers)]
     for name, members in groups.items():  # In the data's order, which is the quick one to read pictures in.

@@ -15,7 +15,7 @@ import msgspec
 
 from vlmeval.errors import VlmevalError
 from vlmeval.records import Conversation, Message, Picture, Sample, content_hash, dumps, with_digest, with_tuples
-from vlmeval.store import public, upgrade
+from vlmeval.store import upgrade
 from vlmeval.store.files import (
     MALFORMED,
     Damaged,
@@ -26,15 +26,15 @@ from vlmeval.store.files import (
     write_json,
     write_record,
 )
-from vlmeval.store.format import (
-    FORMAT,
-    Invocation,
-    ItemKeys,
-    Manifest,
+from vlmeval.store.format import FORMAT, Invocation, ItemKeys, Manifest, TaskHeader
+from vlmeval.store.results import (
     RunResults,
     SampleLine,
-    TaskHeader,
     TaskResult,
+    results_json,
+    task_fields,
+    with_blind_apart,
+    with_blind_joined,
 )
 
 _RENDERED = ("report.html", "report.md", "scores.csv")
@@ -182,7 +182,7 @@ class RunFolder:
         results = {}
         for name, entry in entries.items():
             with contextlib.suppress(*MALFORMED):
-                fields = upgrade.task_result(public.task_fields(entry), stored["format"])
+                fields = upgrade.task_result(task_fields(entry), stored["format"])
                 results[name] = msgspec.convert(fields, TaskResult, strict=False)  # A program may give 1 for true.
         return results
 
@@ -200,17 +200,17 @@ class RunFolder:
             date=latest.date,
             command=latest.command,
         )
-        write_json(self.path / "results.json", public.results_json(results))
+        write_json(self.path / "results.json", results_json(results))
         return results
 
     def sample_lines(self, name: str) -> Iterator[SampleLine]:
         def sample_line(line: bytes) -> SampleLine:
-            return msgspec.convert(upgrade.sample_line(public.with_blind_joined(json.loads(line))), SampleLine)
+            return msgspec.convert(upgrade.sample_line(with_blind_joined(json.loads(line))), SampleLine)
 
         return read_lines(self.samples_path(name), sample_line)
 
     def write_sample_lines(self, name: str, lines: Iterable[SampleLine]) -> None:
-        write_file(self.samples_path(name), (dumps(public.line_json(line)) + "\n" for line in lines))
+        write_file(self.samples_path(name), (dumps(with_blind_apart(line.written())) + "\n" for line in lines))
 
     def withdraw_results(self, names: Collection[str]) -> None:
         """No score may outlive the items and answers that it came from. The other tasks' scores stay."""

@@ -1,4 +1,4 @@
-"""Every record in a run folder. docs/run-folder.md describes them, and every later release must open them.
+"""The records of a run folder's journal. Every later release must open them, and those of `results.py`.
 
 So a new field has a default, and a field at its default is not written. Any other change takes a new `FORMAT`, and a
 step in `upgrade.py`.
@@ -129,7 +129,7 @@ _SIGNATURE_ORDER = (
     "version data split prompt shots chat system thinking method window stride bos decoding request samples judge "
     "verifier limit"
 )
-"""As people read it. Any other option follows."""
+"""Releases have printed it in this order, with two of the `options` among the fields. Any other option follows."""
 
 
 class Signature(Record, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -238,10 +238,6 @@ class TaskHeader(Record, frozen=True, kw_only=True):
     label_sets: list[list[str]] | None = None
     """Under `--limit`, the whole file's rival labels, so that the limit changes no item's mark."""
 
-    @property
-    def from_file(self) -> bool:
-        return bool(self.file)
-
 
 # journal/tasks/NAME.items.jsonl. A line is these fields and `sample`, a `Sample`.
 # In NAME.responses.jsonl a line is `key` and the fields of a `Response`.
@@ -260,208 +256,3 @@ class ItemKeys(Record, frozen=True, kw_only=True):
 
     def all(self) -> set[str]:
         return {self.key, *self.controls.values(), *self.sampled, *self.reviews.values()}
-
-
-# results.json, to which `public.py` adds a few keys
-
-
-class Interval(Record, frozen=True, kw_only=True):
-    """A value with its 95% interval. None is "not measured"."""
-
-    value: float | None
-    low: float | None
-    high: float | None
-
-
-class Clusters(Record, frozen=True, kw_only=True):
-    """The independent parts of some items. It is their number that says how sure an estimate is."""
-
-    count: int
-    kind: Literal["items", "pictures", "groups"]
-
-
-class Coverage(Record, frozen=True, kw_only=True):
-    n: int
-    clusters: Clusters
-
-
-class Estimate(Interval, frozen=True, kw_only=True):
-    chance: float | None = None
-    percent: bool
-    """It is a share, and is shown times 100."""
-    higher_is_better: bool | None
-    top: float | None = None
-    """A rate's greatest value, if that is not 1."""
-    needs: str = ""
-    """What it would have taken to measure it."""
-    baseline: float | None = None
-    """The best that a rule which knows nothing scores on these items."""
-    baseline_rule: str | None = None
-    beats_baseline: bool | None = None
-    covers: Coverage | None = None
-    """The items that it is about, if those are not all."""
-
-    @property
-    def level(self) -> float | None:
-        """What the value is held against."""
-        return self.chance if self.baseline is None else self.baseline
-
-
-class Difference(Interval, frozen=True, kw_only=True):
-    p: float | None
-    detectable: float | None
-    """The true gap that these items would show four times out of five."""
-    least_p: float | None = None
-    """The least that p could have been on so few clusters."""
-
-
-class ControlResult(Record, frozen=True, kw_only=True):
-    metric: str
-    without: Estimate
-    """The score with the evidence taken away."""
-    gain: Difference
-    follows_text: Estimate | None = None
-    """With the options rotated: how often the answer moves with its text."""
-    follows_letter: Estimate | None = None
-    """How often it stays on its letter."""
-
-
-class ControlFinding(ControlResult, frozen=True, kw_only=True):
-    """For a whole task."""
-
-    notice: Notice
-    """The verdict."""
-
-
-class CategoryResult(Record, frozen=True, kw_only=True):
-    n: int
-    clusters: Clusters | None = None
-    metrics: dict[str, Estimate]
-    controls: dict[str, ControlResult] = {}
-
-
-class Counts(Record, frozen=True, kw_only=True):
-    ok: int
-    unparsed: int
-    error: int
-    cut_off: int | None = None
-    truncated: int | None = None
-    control_errors: dict[str, int] = {}
-
-    @property
-    def any_failed(self) -> bool:
-        return any([self.error, *self.control_errors.values()])
-
-
-class TaskResult(Record, frozen=True, kw_only=True):
-    status: Literal["complete", "partial", "failed"]
-    n: int
-    clusters: Clusters | None = None
-    summary: str
-    citation: str
-    file: str = ""
-    protocol: Signature
-    settings: dict[str, Any]
-    execution: dict[str, Any] | None = None
-    columns: dict[str, str] = {}
-    counts: Counts
-    notices: list[Notice] = []
-    metrics: dict[str, Estimate]
-    """Empty if the task failed, or has no score."""
-    descriptions: dict[str, str] = {}
-    """One line in English on each metric that has one."""
-    replies: dict[str, Estimate] = {}
-    """What its replies are like: `reply_length`, `ended` and `loops`."""
-    unread: dict[str, int] = {}
-    """How many could not be read, by cause."""
-    controls: dict[str, ControlFinding] = {}
-    categories: dict[str, dict[str, CategoryResult]]
-    """By axis, and then by category."""
-    confusion: dict[str, dict[str, int]] = {}
-    """For each right answer, how often each answer was given."""
-
-    @property
-    def signature(self) -> str:
-        return str(self.protocol)
-
-    @property
-    def headline(self) -> str:
-        return headline(self.metrics)
-
-    @property
-    def unscored(self) -> bool:
-        """It is a file of prompts alone."""
-        return self.status != "failed" and not self.metrics
-
-
-def headline(metrics: dict[str, Estimate]) -> str:
-    """The first metric that was measured, or else the first. No published rule or mere description stands in."""
-    scores = [name for at, (name, one) in enumerate(metrics.items()) if not at or one.higher_is_better is not None]
-    measured = [name for name in scores if metrics[name].value is not None and not name.startswith("official_")]
-    return next(iter(measured or metrics), "")
-
-
-class RunResults(Record, frozen=True, kw_only=True):
-    format: int
-    model: ModelRecord
-    environment: Environment
-    tasks: dict[str, TaskResult]
-    label: str = ""
-    date: str = ""
-    """Of the latest command."""
-    command: str = ""
-
-    @property
-    def name(self) -> str:
-        return self.label or self.model.name
-
-    @property
-    def ok(self) -> bool:
-        """Whether no task and no item failed."""
-        return not any(task.counts.any_failed for task in self.tasks.values())
-
-
-# samples/NAME.jsonl
-
-
-class Outcome(Record, frozen=True, kw_only=True):
-    """What came of asking an item once."""
-
-    status: Literal["ok", "unparsed", "error"]
-    loglikelihoods: tuple[float, ...] | None = None
-    response: str | None = None
-    answer: str = ""
-    """What was read from the reply."""
-    span: tuple[int, int] | None = None
-    """Where that stands in `response`, in characters."""
-    step: str = ""
-    """The step of extraction that decided."""
-    unread: str = ""
-    """Why nothing could be read."""
-    error: str = ""
-    cut_off: bool = False
-    truncated: bool = False
-    review: str = ""
-    sampled: list[str] = []
-    scores: dict[str, bool | float | None]
-
-
-class _ItemOutcome(Outcome, frozen=True):
-    id: str  # As the only positional field, it opens the line.
-
-
-class SampleLine(_ItemOutcome, frozen=True, kw_only=True):
-    prompt: str
-    """As rendered for the model."""
-    references: tuple[str, ...]
-    question: str = ""
-    """As the task gives it, if that differs."""
-    choices: tuple[str, ...] = ()
-    pictures: list[str] = []
-    """Their digests."""
-    categories: dict[str, Any] = {}
-    cluster: str = ""
-    mark: bool | float | None = None
-    """How right it is, from 0 to 1."""
-    gold: int | None = None
-    controls: dict[str, Outcome] = {}

@@ -5,7 +5,8 @@ from typing import Any, Literal
 from msgspec import UNSET, UnsetType
 
 from vlmeval.notices import Notice
-from vlmeval.store.format import Clusters, Difference, Estimate, Interval, ModelRecord, Record
+from vlmeval.store.format import ModelRecord, Record
+from vlmeval.store.results import Clusters, Difference, Estimate, Interval
 
 # comparison.json
 
@@ -167,7 +168,7 @@ class CheckedItem(Record, frozen=True, kw_only=True):
 
 class PartScore(Record, frozen=True, kw_only=True):
     n: int
-    figure: Estimate | None
+    estimate: Estimate | None
 
 
 class Contamination(Record, frozen=True, kw_only=True):

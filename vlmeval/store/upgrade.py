@@ -13,8 +13,7 @@ from vlmeval.controls import BLIND
 from vlmeval.notices import KINDS, TEXT, Notice
 from vlmeval.redacting import redacted
 from vlmeval.store.format import FORMAT, plain_version
-
-Json = dict[str, Any]
+from vlmeval.store.results import Json, with_blind_joined
 
 _FILE_SUMMARY = "Your file "
 
@@ -48,11 +47,9 @@ def header(stored: Json) -> Json:
 
 
 def item(stored: Json) -> Json:
-    if "blind" in stored:
-        stored["controls"] = {BLIND.name: stored["blind"], **stored.get("controls", {})}
     if "spelt" in stored:
         stored["choice_indices"] = stored["spelt"]
-    return stored
+    return with_blind_joined(stored)
 
 
 def task_result(stored: Json, format: int) -> Json:
@@ -60,6 +57,8 @@ def task_result(stored: Json, format: int) -> Json:
         return stored
     for finding in stored.get("controls", {}).values():
         finding["notice"] = _notice(finding["verdict"], finding.get("notice"))
+    for name, estimate in stored["metrics"].items():
+        estimate["official"] = name.startswith("official_")
     counts = stored["counts"]
     if "blind_error" in counts:
         counts["control_errors"] = {BLIND.name: counts["blind_error"], **counts.get("control_errors", {})}

@@ -13,18 +13,17 @@ from vlmeval import notices
 from vlmeval.analysis.contamination import overlap
 from vlmeval.analysis.contamination.corpus import CorpusFiles, Passage, read_corpus
 from vlmeval.analysis.contamination.pictures import NEAR, perceptual_hash
-from vlmeval.analysis.estimates import figure, tally
+from vlmeval.analysis.estimates import estimate, tally
 from vlmeval.analysis.scored import Scored, Unscorable, score_task, unanswered
-from vlmeval.controls import asks_questions
 from vlmeval.errors import ItemError, VlmevalError, some
 from vlmeval.models.opening import open_model
 from vlmeval.notices import Notice
 from vlmeval.options import ModelOptions
+from vlmeval.options.scopes import DOCUMENTS
 from vlmeval.records import PICTURE_MARK, Message, Picture, Request, Sample
 from vlmeval.runs.selection import Selection
 from vlmeval.store.folder import RunFolder
 from vlmeval.store.outputs import CheckedItem, Contamination, Evidence, PartScore
-from vlmeval.task import Task
 
 _LEAST_LIKELY = 0.2  # The K of Min-K% Prob.
 _GENERIC = 12  # Letters. A shorter question is not told apart without its options.
@@ -37,7 +36,7 @@ def check(
     """Search `corpus` for the items, rank them by `model`, and split the score of `run`. Each of these is optional."""
     task, samples = selection.task, selection.samples
     scored = _scored_run(run, task.name, samples) if run else None
-    texts = _texts(task, samples)
+    texts = _texts(selection)
     found = [notices.PARTIAL(reason=reason) for reason in selection.partial]
     if corpus.left_out:
         found.append(notices.NOT_SEARCHED(files=some(map(str, corpus.left_out))))
@@ -68,9 +67,10 @@ def _without_text(item: CheckedItem) -> CheckedItem:
     return replace(item, text="", evidence=evidence)
 
 
-def _texts(task: Task, samples: Sequence[Sample]) -> list[str]:
+def _texts(selection: Selection) -> list[str]:
     """What a corpus would hold of each item."""
-    if not asks_questions(task.method):
+    task, samples = selection.task, selection.samples
+    if DOCUMENTS.include(selection):
         return [sample.prompt for sample in samples]
     if task.blank:
         return [sample.prompt.replace(task.blank, sample.answers[0], 1) for sample in samples]
@@ -218,6 +218,6 @@ def _split_score(scored: Scored, items: Sequence[CheckedItem]) -> dict[str, Part
     }
     metric = scored.scorer.metrics[0]
     return {
-        part: PartScore(n=len(members), figure=figure(metric, tally(scored, members)) if members else None)
+        part: PartScore(n=len(members), estimate=estimate(metric, tally(scored, members)) if members else None)
         for part, members in parts.items()
     }

@@ -1,0 +1,29 @@
+"""Refuse, before any work, an option that would do nothing for these tasks.
+
+Each option's record says where it applies. One that would do nothing for the model is refused by `options.refuse_idle`.
+"""
+
+from collections.abc import Sequence
+
+from vlmeval.controls import CONTROLS
+from vlmeval.errors import refuse_all
+from vlmeval.options import OPTIONS, AskOptions, changed
+from vlmeval.options.scopes import DOCUMENTS, Tasks
+from vlmeval.runs.selection import Selection
+
+
+def check_options(selections: Sequence[Selection], options: AskOptions) -> None:
+    wanted = {OPTIONS[name].flag: OPTIONS[name].tasks_for(value) for name, value in changed(options).items() if value}
+    wanted |= {f"--control {name}": _tasks_of_control(name) for name in options.controls}
+    refuse_all(
+        [
+            f"{flag} is for {tasks.description}, and there is none here. Leave it out."
+            for flag, tasks in wanted.items()
+            if tasks and not any(map(tasks.include, selections))
+        ]
+    )
+
+
+def _tasks_of_control(name: str) -> Tasks:
+    control = CONTROLS[name]
+    return Tasks(control.needs, lambda one: not DOCUMENTS.include(one) and any(map(control.applies, one.samples)))
