@@ -63,7 +63,7 @@ def scored(name, replies, folder, **options):
     file = making.jsonl(
         folder.with_suffix(".jsonl"), [{"id": id, "prediction": reply} for id, reply in replies.items()]
     )
-    return next(iter(api.score(name, file, Settings(**options), folder, progress=False).public().tasks.values()))
+    return next(iter(api.score(name, file, Settings(**options), folder, progress=False).tasks.values()))
 
 
 def values(entry):

@@ -112,7 +112,7 @@ def resolve(names: Iterable[TaskName], options: FileOptions, asks_model: bool = 
 
 
 def _noting_unused_metric(task: Task, options: FileOptions) -> Task:
-    if task.from_file or not options.metric:
+    if task.file or not options.metric:
         return task
     return replace(task, notes=(*task.notes, notices.METRIC_UNUSED(metric=options.metric)))
 

@@ -120,7 +120,7 @@ def test_filters_score_a_reply_and_survive_without_the_yaml(tmp_path):
     assert (values(entry), entry["counts"]["unparsed"]) == ({"exact_match,last": 0.5}, 1)
     Path(file).unlink()
     (tmp_path / "run/results.json").unlink()
-    assert api.rebuild(tmp_path / "run").public().flat() == {"mine/exact_match,last": 0.5}
+    assert api.rebuild(tmp_path / "run").flat() == {"mine/exact_match,last": 0.5}
 
 
 def test_functions_need_trust(llm):
@@ -136,7 +136,7 @@ def test_functions_need_trust(llm):
         vlmeval.evaluate(llm, file)
     assert not Path("ran").exists()
     assert prompts(llm, file, trust_remote_code=True, chat=False) == ["Question: Q3\nAnswer:"]
-    assert api.rebuild(Path("run")).public().flat() == {"mine/length": 4}
+    assert api.rebuild(Path("run")).flat() == {"mine/length": 4}
 
 
 @pytest.mark.parametrize(

@@ -84,7 +84,7 @@ def test_replies_may_be_missing():
     assert joined(sums(id=FROM_0), **rest).keys() == RIGHT.keys() - {"0"}
     assert joined(sums(), **rest, question=QUESTIONS[1:]).keys() == RIGHT.keys() - {"0"}
     making.jsonl(Path("p.jsonl"), [{"id": n, "prediction": ["", None, "3"][n]} for n in range(3)])
-    entry = api.score(sums(), Path("p.jsonl"), Settings(limit=3), None).public().tasks["q"]
+    entry = api.score(sums(), Path("p.jsonl"), Settings(limit=3), None).tasks["q"]
     assert entry["counts"]["error"] == 1 and "missing for 1 of 3 ids: 1." in " ".join(entry["warnings"])
 
 
@@ -163,7 +163,7 @@ def test_a_refusal_keeps_the_column_of_replies(cli, replies):
 
 
 def scored_alone(rows):
-    return api.score(making.jsonl(Path("r.jsonl"), rows), None, Settings(), None).public().tasks["questions"]
+    return api.score(making.jsonl(Path("r.jsonl"), rows), None, Settings(), None).tasks["questions"]
 
 
 @pytest.mark.parametrize(

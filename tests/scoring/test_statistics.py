@@ -12,8 +12,8 @@ from vlmeval.analysis import estimates
 from vlmeval.analysis.comparison import with_verdicts
 from vlmeval.scoring.ratings import bradley_terry, ratings
 from vlmeval.scoring.statistics import Tally, difference, estimate, holm
-from vlmeval.store.format import Clusters, Estimate
 from vlmeval.store.outputs import SAME, ComparedRow
+from vlmeval.store.results import Clusters, Estimate
 
 ACC = Metric.mean("acc")
 

@@ -29,6 +29,8 @@ class ModelInfo:
     """What they did not show, with the value that was taken."""
     window: int | None = None
     """The length of the rows that it was pretrained on, where that is known and its context says nothing of it."""
+    request: Mapping[str, Any] = field(default_factory=dict)
+    """The fields of `--request`, with their texts redacted."""
     greedy: bool = True
     """False where `--request` stands over a task's greedy decoding."""
     remote: bool = False

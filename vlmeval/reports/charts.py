@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from vlmeval.store.format import Estimate, Interval
 from vlmeval.store.outputs import ComparedRow, RunScore
+from vlmeval.store.results import Estimate, Interval
 
 _LABEL_WIDTH = 14
 

@@ -45,7 +45,7 @@ def _sections(found: Contamination) -> Iterator[tuple[str, Table]]:
         )
         yield title, Table([tr("found in the corpus"), tr("items")], rows)
     if found.scores:
-        rows = [[tr(name), f"{part.n:,}", *estimate_cells(part.figure)] for name, part in found.scores.items()]
+        rows = [[tr(name), f"{part.n:,}", *estimate_cells(part.estimate)] for name, part in found.scores.items()]
         title = formatting.tagged(tr("The run's score"), [tr("partial")] if found.run_is_partial else [])
         yield title, Table(["", tr("items"), *estimate_titles(found.metric)], rows)
     if flagged:

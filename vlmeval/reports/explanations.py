@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 
 from vlmeval.languages import tr
 from vlmeval.reports import tables
-from vlmeval.store.format import TaskResult
 from vlmeval.store.outputs import Comparison
+from vlmeval.store.results import TaskResult
 
 
 def of_task(task: TaskResult, most: int | None = None) -> dict[str, str]:

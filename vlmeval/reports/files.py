@@ -14,7 +14,7 @@ from vlmeval.reports.rows import COLUMNS, score_rows
 from vlmeval.reports.tables import Table
 from vlmeval.store.files import write_file
 from vlmeval.store.folder import RunFolder
-from vlmeval.store.format import RunResults, TaskResult
+from vlmeval.store.results import RunResults, TaskResult
 
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterable, Sequence
 
 from vlmeval.languages import listed, tr
-from vlmeval.store.format import Clusters, Estimate, Interval
+from vlmeval.store.results import Clusters, Estimate, Interval
 
 _FOLDERS = re.compile(r"""(?<![^\s("'=：（，])(?:[A-Za-z]:\\|~?/|\.\./)(?:[^/\\\n:,;"']*[^/\\\s:,;"'][/\\])+""")
 

@@ -6,7 +6,7 @@ from vlmeval import notices
 from vlmeval.controls import BLIND, WRONG_PICTURE
 from vlmeval.languages import enumerated, tr
 from vlmeval.reports import formatting
-from vlmeval.store.format import RunResults, TaskResult
+from vlmeval.store.results import RunResults, TaskResult
 
 _NAMED = 3
 ON_THE_PICTURE = {

@@ -14,7 +14,7 @@ from vlmeval.notices import merged_by_task
 from vlmeval.reports import charts, explanations, formatting, highlights, item_browser, notes, tables
 from vlmeval.store.files import Damaged
 from vlmeval.store.folder import RunFolder
-from vlmeval.store.format import RunResults
+from vlmeval.store.results import RunResults
 
 
 @functools.cache

@@ -10,8 +10,8 @@ from vlmeval.records import Response, dumps
 from vlmeval.reports.formatting import without_folders
 from vlmeval.scoring.likelihood import probabilities
 from vlmeval.store.folder import RunFolder
-from vlmeval.store.format import SampleLine
 from vlmeval.store.outputs import Flip
+from vlmeval.store.results import SampleLine
 
 MAX_ITEMS = 20_000  # For each list. The folder's files have them all.
 _LONGEST = 4000  # Characters of one text.

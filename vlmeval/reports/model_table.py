@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from rich.cells import cell_len
 
 from vlmeval.languages import listed, tr
-from vlmeval.notices import RUN_DIFFERENTLY, TEXT, merged_by_task
+from vlmeval.notices import OF_MODELS, RUN_DIFFERENTLY, merged_by_task
 from vlmeval.reports import explanations, formatting
 from vlmeval.reports.files import bullets, csv_numbers, document, explained, spreadsheet
 from vlmeval.reports.formatting import markdown, markdown_table, one_line
@@ -84,8 +84,8 @@ def _sizes(name: str, comparison: Comparison) -> str:
 
 
 def _warnings(tasks: Collection[str], comparison: Comparison) -> list[str]:
-    """What a table of these tasks must not travel without. A plain text is about a model, and so about them all."""
-    found = [notice for notice in comparison.notices if notice.code == TEXT.code or notice.task in tasks]
+    """What a table of these tasks must not travel without. A model's notice is about them all."""
+    found = [notice for notice in comparison.notices if notice.code == OF_MODELS.code or notice.task in tasks]
     return [formatting.without_folders(tr(notice)) for notice in merged_by_task(found)]
 
 

@@ -7,7 +7,8 @@ from vlmeval.languages import listed, tr
 from vlmeval.notices import BASELINE_RULES
 from vlmeval.reports import formatting
 from vlmeval.reports.tables import answers_given
-from vlmeval.store.format import Estimate, ModelRecord, TaskResult
+from vlmeval.store.format import ModelRecord
+from vlmeval.store.results import Estimate, TaskResult
 
 
 def on_the_task(task: TaskResult, with_spread: bool = True) -> list[str]:

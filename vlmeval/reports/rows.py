@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from vlmeval.controls import BLIND
-from vlmeval.store.format import CategoryResult, Interval, TaskResult
+from vlmeval.store.results import CategoryResult, Interval, TaskResult
 
 COLUMNS = ("task", "status", "axis", "category", "n", "metric", "value", "low", "high", "chance")
 

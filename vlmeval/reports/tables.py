@@ -9,8 +9,8 @@ from vlmeval.languages import tr
 from vlmeval.ordering import are_numbered, number_in
 from vlmeval.reports import formatting
 from vlmeval.scoring.metrics import OFFICIAL
-from vlmeval.store.format import CategoryResult, Coverage, Estimate, TaskResult
 from vlmeval.store.outputs import RunScore
+from vlmeval.store.results import CategoryResult, Coverage, Estimate, TaskResult
 
 
 @dataclass(frozen=True)

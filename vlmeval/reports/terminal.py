@@ -18,7 +18,7 @@ from vlmeval.reports import explanations, highlights, notes, tables
 from vlmeval.reports.formatting import printable
 from vlmeval.reports.tables import Table
 from vlmeval.scoring.extraction.text import is_chinese
-from vlmeval.store.format import RunResults, TaskResult
+from vlmeval.store.results import RunResults, TaskResult
 
 _MOST_ROWS = 12
 _TABLE_LINES = 28  # For one task. With its heading and notes, that is about a screen.

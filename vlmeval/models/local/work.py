@@ -61,7 +61,7 @@ class Work:
         """The response to a request for likelihoods, from a prediction for each span."""
         totals = tuple(sum(logprobs) for logprobs, _ in results)
         if not all(map(math.isfinite, totals)):
-            return Response(self.prompt, error=NOT_FINITE)
+            return Response(self.prompt, error=NOT_FINITE, not_finite=True)
         if self.request.per_token:
             each_token = tuple(value for logprobs, _ in results for value in logprobs)
             return Response(self.prompt, loglikelihoods=each_token)
@@ -102,7 +102,7 @@ class LossWork(Work):
             tokens[owner] += len(logprobs)
             greedy[owner] += right
         if not all(map(math.isfinite, totals)):
-            return Response(self.prompt, error=NOT_FINITE)
+            return Response(self.prompt, error=NOT_FINITE, not_finite=True)
         return Response(
             self.prompt,
             loglikelihoods=tuple(totals),
@@ -208,7 +208,7 @@ class Reply:
 
     def response(self) -> Response:
         if self._failed:
-            return Response(self.work.prompt, error=NOT_FINITE)
+            return Response(self.work.prompt, error=NOT_FINITE, not_finite=True)
         return Response(
             self.work.prompt,
             before_stop(self._text(), self.work.request.stops),

@@ -105,8 +105,7 @@ class ServerBackend:
         endpoint = self._handshake.endpoint
         address, name = endpoint.connection.address, endpoint.name
         settings = {"thinking": "always"} if endpoint.thinks == "always" else {}
-        if endpoint.user_fields:
-            fields = redacted(endpoint.user_fields)
+        if fields := redacted(endpoint.user_fields):
             settings["request"] = json.dumps(fields, ensure_ascii=False, sort_keys=True, separators=(",", ":"))
         return ModelInfo(
             name=name.rstrip("/").rpartition("/")[2],
@@ -119,6 +118,7 @@ class ServerBackend:
             settings=settings,
             detected={"format": "OpenAI-compatible server", "served model": name},
             assumed=self._assumed,
+            request=fields,
             greedy=endpoint.is_greedy,
             remote=True,
         )
