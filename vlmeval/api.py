@@ -40,6 +40,8 @@ from vlmeval.store.journal import Journal
 from vlmeval.store.results import RunResults
 from vlmeval.task import Task
 
+_RUNS = Path("runs")
+
 
 def evaluate(
     model: Any,
@@ -101,7 +103,7 @@ def run(
     workload: Workload,
     out: Path | None,
     progress: bool,
-    within: Path = Path("runs"),
+    within: Path | None = None,
     distribute: Callable[[Backend], Backend] = lambda backend: backend,
     ends_command: bool = True,
     label: str | None = None,
@@ -130,15 +132,15 @@ def run(
 
         plans = plan_for({role: one.info for role, one in backends.items()})
         check_requests(plans, backends)
-        infos, served = recognise_all(backends, plans, out, within)
+        infos, served = recognise_all(backends, plans, out, within or _RUNS)
         if served.keys() & reviewers.keys():  # A signature holds its reviewers' identities.
             plans = plan_for(infos)
 
         info = infos["model"]
-        folder = RunFolder(out or default_path(within, info.name, info.identity))
+        folder = RunFolder(out or default_path(within or _RUNS, info.name, info.identity))
         with locked(folder.path):
             config.claim(folder.path)
-            command = replace(_command(workload.names, settings, label), served=served)
+            command = replace(_command(workload.names, settings, within or folder.path, label), served=served)
             plans, about_folder = resume.prepare(folder, describe_model(info), plans, command)
             announce(about_folder)
             names = workload.names or [plan.name for plan in plans]
@@ -195,9 +197,9 @@ def _journal_predictions(
     planned, responses = planning.plan_predictions(selection, replies)
 
     model = describe_predictions(file, replies)
-    folder = RunFolder(out or default_path(Path("runs"), model.name, model.identity))
+    folder = RunFolder(out or default_path(_RUNS, model.name, model.identity))
     lock.enter_context(locked(folder.path))
-    [plan], about_folder = resume.prepare(folder, model, [planned], _command([name, file], settings))
+    [plan], about_folder = resume.prepare(folder, model, [planned], _command([name, file], settings, folder.path))
     announce(about_folder)
     with Journal(folder.journal_path(plan.name)) as journal:
         for key, response in responses.items():
@@ -214,6 +216,7 @@ def rebuild(path: Path, metric: str | None = None) -> Results:
     """Score a run's journal again, by another `metric` if one is given, and write its reports."""
     folder = RunFolder.open(path)
     with locked(folder.path):
+        folder.write_manifest(folder.manifest())  # In today's format, so that no older release misreads the rest.
         if metric:
             announce(choose_metric(folder, metric))
         results = update_results(folder, dict.fromkeys(folder.manifest().tasks))
@@ -221,10 +224,10 @@ def rebuild(path: Path, metric: str | None = None) -> Results:
     return Results(folder.path, results)
 
 
-def _command(names: Iterable[TaskName], settings: Settings, label: str | None = None) -> resume.Command:
+def _command(names: Iterable[TaskName], settings: Settings, out: Path, label: str | None = None) -> resume.Command:
     paths = [Path(name).expanduser() for name in names if isinstance(name, str | os.PathLike)]
     inputs = [path for path in paths if os.path.isfile(path)]
-    return resume.Command(describe_command(), inputs, settings.overwrite, label or settings.label)
+    return resume.Command(describe_command(), out, inputs, settings.overwrite, label or settings.label)
 
 
 def _run_plans(

@@ -63,7 +63,7 @@ def read(path: Path, given: Mapping[str, Any]) -> tuple[list[str], dict[str, Any
         except msgspec.ValidationError as error:
             raise VlmevalError(f"{path}: {key} cannot be {value!r} ({error}).") from error
     tasks = [_located(name, path.parent) for name in options.pop("tasks", [])]
-    for name in options.keys() & paths - given.keys():
+    for name in options.keys() & {"judge", "verifier"} - given.keys():
         if "://" in options[name]:  # It would be sent the user's key, and the replies.
             raise VlmevalError(f"{path} names a server, which a file cannot. Pass {OPTIONS[name].flag} {options[name]}")
     found = {name: _located(value, path.parent) if name in paths else value for name, value in options.items()}

@@ -13,14 +13,14 @@ from vlmeval.remedies import NeedsOptions, Remedy, shell_line
 def describe_command() -> str:
     """Ours, less its secrets. Of a program that calls `evaluate`, only its name, as its arguments may hold its keys."""
     if _is_ours():
-        return shlex.join(["vlmeval", *_without_secrets(sys.argv[1:])])
+        return shlex.join(["vlmeval", *without_secrets(sys.argv[1:])])
     return f"vlmeval.evaluate() in {_program().name or 'Python'}"
 
 
 def with_commands(refusal: NeedsOptions) -> str:
     """The refusal, with the whole command for each of its remedies."""
     words = sys.argv[1:]
-    if _without_secrets(words) != words:
+    if without_secrets(words) != words:
         return str(refusal)
     commands = [f"{one.when}:\n  {shell_line(['vlmeval', *one.applied_to(words)])}" for one in refusal.remedies]
     return "\n\n".join([refusal.cause, *commands])
@@ -41,12 +41,12 @@ def again_at(address: str, other: str) -> str:
 
 def _again(words: list[str], change: str) -> str:
     """A command with a secret cannot be printed so that it works, so then only the change is."""
-    if _is_ours() and _without_secrets(words) == words and words != sys.argv[1:]:
+    if _is_ours() and without_secrets(words) == words and words != sys.argv[1:]:
         return f"Run:\n  {shell_line(['vlmeval', *words])}"
     return f"Run it again with {change}"
 
 
-def _without_secrets(words: Sequence[str]) -> list[str]:
+def without_secrets(words: Sequence[str]) -> list[str]:
     secret = [option.flag for option in OPTIONS.values() if option.secret]
     shown = []
     for before, word in zip(["", *words], words, strict=False):

@@ -11,6 +11,8 @@ from typing import Any, Literal
 
 from vlmeval.errors import ItemError
 
+OFFICIAL = "official_"
+"""Opens the names of a published rule's metrics and counts."""
 PICTURE_MARK = "<image>"
 CONTROL_MARK = re.compile(r"<[|｜][^\s<>|｜]+[|｜]>|</?s>|<[be]os>|<(?:start|end)_of_turn>")
 """A control token as a trainer's file writes it. It is known by its form, so that all models count the same bytes."""

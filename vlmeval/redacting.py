@@ -28,6 +28,11 @@ def redacted(value: Any, name: str = "") -> Any:
     return value
 
 
+def as_setting(fields: Mapping[str, Any]) -> str:
+    """Redacted fields as one text, which is the same for the same fields."""
+    return json.dumps(fields, ensure_ascii=False, sort_keys=True, separators=(",", ":"))
+
+
 def withheld(value: Any, name: str = "", credential: bool = False) -> Iterator[tuple[str, bool]]:
     """Each text that `redacted` takes out, and whether it is a credential."""
     credential = credential or _is_credential(name, value)

@@ -131,6 +131,11 @@ def test_utf8_that_is_valid_gbk_too_is_utf8(text):
     assert decode("q.csv", text.encode()) == (text, "")
 
 
+def test_utf16_whose_byte_order_does_not_show_is_refused():
+    with pytest.raises(VlmevalError, match="UTF-8"):
+        decode("q.txt", "一个人在桥上走。".encode("utf-16-le"))
+
+
 def test_utf8_that_lost_a_byte_is_not_taken_for_gbk():
     content = '{"question": "对比报告", "answer": "不在任务中"}\n'.encode()
     for at in (at for at, byte in enumerate(content) if byte > 127):

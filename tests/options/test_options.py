@@ -47,3 +47,8 @@ def test_an_option_that_would_do_nothing_is_refused_by_its_flag(llm, tmp_path, m
 def test_settings_share_no_default():
     Settings().columns["question"] = "review"
     assert Settings().columns == {}
+
+
+def test_true_is_no_count(llm):
+    with pytest.raises(vlmeval.VlmevalError, match=r"--limit.*whole number"):
+        vlmeval.evaluate(llm, "builtin-pairs", limit=True)

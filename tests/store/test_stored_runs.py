@@ -144,13 +144,38 @@ def test_it_compares_with_a_new_run(cli, folder, with_inputs, request):
         assert RunFolder(Path("old")).header(name).protocol == RunFolder(Path("new")).header(name).protocol
 
 
-def test_a_request_that_was_stored_in_the_clear_compares_with_a_new_run(cli, with_inputs):
+def test_a_request_that_was_stored_in_the_clear_compares_with_a_new_run_and_is_shown_nowhere(cli, with_inputs):
     shutil.copytree(STORED / "4cc2a38/served", "old")
-    header = "old/journal/tasks/choices.json"
-    edit(header, {"protocol": read_json(header)["protocol"] | {"request": '{"style":"wordy"}'}})
+    in_clear = {"request": '{"style":"wordy"}'}
+    header, manifest = "old/journal/tasks/choices.json", "old/journal/run.json"
+    edit(header, {"protocol": read_json(header)["protocol"] | in_clear})
+    edit(header, {"settings": read_json(header)["settings"] | in_clear})
+    edit(manifest, {"model": read_json(manifest)["model"] | {"settings": in_clear}})
+    edit(manifest, {"history": [{"date": "2026-01-01", "command": "vlmeval run URL --request style=wordy"}]})
     with chat_server(lambda *_: "A") as url:
         cli("run", url, "choices.jsonl", "--method", "generate", "--request", "style=wordy", "--out", "new")
-    assert cli("compare", "old", "new").status == 0
+    assert cli("compare", "old", "new", "--out", "both").status == cli("report", "old").status == 0
+    assert "settings-differ" not in [notice["code"] for notice in read_json("both/comparison.json")["notices"]]
+    shown = [*files_in("both").values(), *(file.read_bytes() for file in Path("old").glob("*.*"))]
+    assert not any(b"wordy" in content for content in shown)
+
+    edit(header, {"protocol": read_json(header)["protocol"] | {"judge": 'big@0123abcd{"api_key":"wordy"}'}})
+    assert RunFolder(Path("old")).header("choices").protocol.judge == 'big@0123abcd{"api_key":"[secret]"}'
+
+
+def test_a_folder_that_is_reported_again_says_its_new_format(cli):
+    """An older release would otherwise take the new results.json for a damaged one, and replace it."""
+    shutil.copytree(STORED / "4cc2a38/program", "run")
+    cli("report", "run")
+    assert read_json("run/journal/run.json")["format"] == read_json("run/results.json")["format"] == 2
+
+
+def test_a_sweep_over_old_folders_is_sent_to_a_new_one(cli, with_inputs):
+    stored = STORED / "4cc2a38/unfinished"
+    shutil.copytree(stored, f"sweep/sft_vlm_32-{read_json(stored / 'results.json')['model']['identity'][:8]}")
+    refused = cli("sweep", released.VLM, released.JUDGE, "--task", "choices.jsonl", "--out", "sweep")
+    assert refused.status == 2 and {command[-1] for command in refused.commands} == {"sweep-2"}
+    assert cli(*refused.commands[-1]).status == 0
 
 
 @pytest.mark.parametrize("release", released.RELEASES)

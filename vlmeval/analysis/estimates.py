@@ -88,7 +88,6 @@ def estimate(metric: Metric, counted: Tally) -> Estimate:
         chance=chance if chance > 0 else None,
         percent=metric.kind in ("rate", "fraction") and metric.top == 1,
         higher_is_better=None if metric.higher_is_better is None else bool(metric.higher_is_better),
-        official=metric.official,
         top=None if metric.top == 1 else metric.top,
         needs=_needs(metric, counted) if value is None else "",
     )

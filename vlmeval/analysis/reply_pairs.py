@@ -51,7 +51,7 @@ def read_pairs(sources: Sequence[Path], allow_different: bool) -> ReplyPairs:
                 matches += _matches(name, players, *aligned(first[name], second[name]))
     if not matches:
         raise VlmevalError(
-            "The runs share no open-ended task. Run a judged benchmark, or your own questions with --metric judge."
+            "The runs share no open-ended task. Run a judged one from `vlmeval tasks`, or a file with --metric judge."
         )
     return ReplyPairs([run.label for run in runs], matches, found, [run.model.name for run in runs])
 

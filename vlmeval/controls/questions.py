@@ -10,7 +10,7 @@ from string import ascii_uppercase
 from vlmeval.controls.record import Control
 from vlmeval.records import PICTURE_MARK, Message, Sample
 from vlmeval.scoring.extraction.letters import ListedOption, letters_in, listed_options
-from vlmeval.scoring.extraction.options import names_other_options
+from vlmeval.scoring.extraction.option_lists import names_other_options
 from vlmeval.scoring.extraction.text import bare
 
 _USUAL = 0.25

@@ -33,6 +33,8 @@ def unclear_encoding(place: str, encoding: str) -> VlmevalError:
 
 def encoding_of(content: bytes) -> str:
     unicode = json.detect_encoding(content)  # By a byte-order mark, or by the zero bytes of UTF-16 and UTF-32.
+    if unicode.endswith(("-le", "-be")) and not content[:8].decode(unicode, "replace")[:2].isascii():
+        return "utf-8"  # With no mark, only ASCII shows the byte order. So it is refused.
     return GBK if unicode == "utf-8" and _is_gbk(content) else unicode
 
 

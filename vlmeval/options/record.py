@@ -74,7 +74,7 @@ class Option:
     def check(self, value: Any) -> None:
         if self.allowed and value not in self.allowed:
             raise VlmevalError(f"{self.flag} must be {' or '.join(self.allowed)}, not {value!r}.")
-        if self.least is not None and not (isinstance(value, int) and value >= self.least):
+        if self.least is not None and not (type(value) is int and value >= self.least):
             raise VlmevalError(f"{self.flag} must be a whole number, {self.least} or more, not {value!r}.")
         if self.positive and not value > 0:
             raise VlmevalError(f"{self.flag} must be more than 0, not {value!r}.")

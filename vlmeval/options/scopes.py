@@ -38,7 +38,7 @@ class Case(Enum):
     PEFT = "cannot be applied to a PEFT adapter, whose config decides. Leave it out."
     SERVER = "cannot be applied to a server. Set it there."
     LOCAL = "is for a model behind a server, and this one is loaded here. Leave it out."
-    TEXT_ONLY = "is for pictures, and this is a text-only model. Leave it out."
+    TEXT_ONLY = "is for pictures, and this is a text-only model. Name a VLM's checkpoint, or leave it out."
     TRANSFORMERS = "is for MiniMind's own formats, and this model has a config. Leave it out."
     CONFIG_JSON = "needs --model-class FILE.py:CLASS, as this model has a config.json."
     NO_ENCODER_PATH = "cannot be passed to this model's class, which takes no path. Leave it out."

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from vlmeval.controls import CONTROLS
 from vlmeval.languages import tr
 from vlmeval.ordering import are_numbered, number_in
+from vlmeval.records import OFFICIAL
 from vlmeval.reports import formatting
-from vlmeval.scoring.metrics import OFFICIAL
 from vlmeval.store.outputs import RunScore
 from vlmeval.store.results import CategoryResult, Coverage, Estimate, TaskResult
 

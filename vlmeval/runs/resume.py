@@ -38,6 +38,8 @@ class Command:
 
     line: str
     """As it goes on record."""
+    out: Path
+    """What its `--out` stands for: the run's folder, or a sweep's."""
     inputs: Collection[Path]
     """The user's files."""
     overwrite: bool
@@ -57,13 +59,13 @@ def prepare(
     overwrite = command.overwrite
     own_tasks = folder.own_tasks()
     _refuse_others_files(folder, own_tasks, plans, command.inputs)
-    manifest = _manifest_of(model, folder, own_tasks, overwrite)
+    manifest = _manifest_of(model, folder, own_tasks, command)
     if manifest is None:
         manifest = _start_afresh(folder, model, own_tasks or set(), command)
     names = [plan.name for plan in plans]
     resumed = {}
     if not overwrite or manifest.overwriting == names:
-        resumed = {plan.name: header for plan in plans if (header := _resumable(folder, manifest, plan, overwrite))}
+        resumed = {plan.name: header for plan in plans if (header := _resumable(folder, manifest, plan, command))}
 
     cleared = [name for name in names if name not in resumed]
     changed = [plan for plan in plans if plan.name in resumed and _items_differ(resumed[plan.name], plan.header)]
@@ -111,13 +113,15 @@ def _refuse_others_files(
             raise VlmevalError(f"{given} is an input, and this run would replace it. Choose another --out.")
 
 
-def _manifest_of(model: ModelRecord, folder: RunFolder, own_tasks: set[str] | None, overwrite: bool) -> Manifest | None:
+def _manifest_of(
+    model: ModelRecord, folder: RunFolder, own_tasks: set[str] | None, command: Command
+) -> Manifest | None:
     """The folder's, if it is this model's. Whatever else is there may go only under `--overwrite`."""
     if folder.manifest_path.exists():
         try:
             stored = folder.manifest()
         except VlmevalError:
-            if overwrite:
+            if command.overwrite:
                 return None
             raise
         if stored.model.identity == model.identity:
@@ -131,8 +135,8 @@ def _manifest_of(model: ModelRecord, folder: RunFolder, own_tasks: set[str] | No
         held = "files that are not a run's"
     else:
         return None
-    if not overwrite:
-        raise VlmevalError(f"{folder.path} holds {held}. {overwrite_or_move(folder.path)}")
+    if not command.overwrite:
+        raise VlmevalError(f"{folder.path} holds {held}. {overwrite_or_move(command.out)}")
     return None
 
 
@@ -149,7 +153,7 @@ def _start_afresh(folder: RunFolder, model: ModelRecord, own_tasks: set[str], co
     return manifest
 
 
-def _resumable(folder: RunFolder, manifest: Manifest, plan: Plan, overwrite: bool) -> TaskHeader | None:
+def _resumable(folder: RunFolder, manifest: Manifest, plan: Plan, command: Command) -> TaskHeader | None:
     """The task's stored header, if its answers stay."""
     is_unanswered = all(response.error for _, response in entries(folder.journal_path(plan.name)))
     if plan.name not in manifest.tasks or is_unanswered:
@@ -157,18 +161,18 @@ def _resumable(folder: RunFolder, manifest: Manifest, plan: Plan, overwrite: boo
     try:
         header = folder.header(plan.name)
     except Damaged:
-        if overwrite:
+        if command.overwrite:
             return None
         raise
-    if not header.resumable and not overwrite:
+    if not header.resumable and not command.overwrite:
         raise VlmevalError(
             f"{folder.path} holds {plan.name} answers from an older vlmeval. `vlmeval report` and `vlmeval compare` "
-            f"open them, but a run cannot reuse them. {overwrite_or_move(folder.path)}"
+            f"open them, but a run cannot reuse them. {overwrite_or_move(command.out)}"
         )
     before, now = _protocols(header, plan.header)
     changes = differences(before, now)
-    if changes and not overwrite:
-        remedy = overwrite_or_move(folder.path)
+    if changes and not command.overwrite:
+        remedy = overwrite_or_move(command.out)
         if options := _options_as_before(header, differing(before, now)):
             remedy = (
                 f"To use them, pass {shell_line(Remedy('', options).flags)}. Or choose another --out or --overwrite."

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from vlmeval.records import Response, Sample
+from vlmeval.records import OFFICIAL, Response, Sample
 from vlmeval.scoring.extraction.text import CJK
 from vlmeval.scoring.metrics import ACCURACY, SHARE_RIGHT, Metric, Score, Scorer, cost, mean_of, share
 
@@ -91,7 +91,7 @@ def ranked(scorer: Scorer) -> Scorer:
         return own.adding(_gold_counts(sample, response))
 
     # A published rule for reading replies says nothing about a run that has none.
-    metrics = tuple(metric for metric in scorer.metrics if not metric.official)
+    metrics = tuple(metric for metric in scorer.metrics if not metric.name.startswith(OFFICIAL))
     return Scorer(score, metrics + _GOLD_METRICS, scorer.finish, marked_by=scorer.marked_by)
 
 

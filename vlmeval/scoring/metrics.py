@@ -9,15 +9,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from vlmeval.records import Response, Sample
+from vlmeval.records import OFFICIAL, Response, Sample
 from vlmeval.scoring.extraction.result import Extraction
 from vlmeval.scoring.writing_systems import FOREIGN, is_foreign
 
 Totals = Mapping[str, Any]
 """Summed counts by name, with `n` for the number of items. They may be arrays, so use plain arithmetic."""
 Kind = Literal["rate", "fraction", "number", "log"]
-OFFICIAL = "official_"
-"""Opens the names of a published rule's metrics and counts."""
 _MOST_SHARED = 1000
 _MOST_FOREIGN = 0.05  # As a share of the replies.
 
@@ -75,8 +73,6 @@ class Metric:
     """If it is about only some of the items, the count that those have."""
     description: str = ""
     """One line for a reader who has not seen it before. Reports look up its translation by the exact text."""
-    official: bool = False
-    """It is a published rule's, and stands beside ours."""
     has_baseline: bool = False
     """It is held against a baseline even where it is not the headline."""
     compared: bool = False
@@ -278,7 +274,6 @@ def _official_metric(metric: Metric) -> Metric:
         chance=lift(metric.chance) if metric.chance else None,
         trials="n" if metric.trials == "n" else OFFICIAL + metric.trials,
         description="The same by the benchmark's published rule. Quote this one against papers.",
-        official=True,
         has_baseline=False,
         compared=False,
     )

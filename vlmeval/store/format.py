@@ -4,12 +4,12 @@ So a new field has a default, and a field at its default is not written. Any oth
 step in `upgrade.py`.
 """
 
-import json
 from typing import Any, Literal
 
 import msgspec
 
 from vlmeval.notices import Notice
+from vlmeval.redacting import as_setting
 
 FORMAT = 2
 
@@ -184,7 +184,7 @@ def _in_words(value: object) -> str:
     if isinstance(value, bool):
         return "on" if value else "off"
     if isinstance(value, dict):
-        return json.dumps(value, ensure_ascii=False, sort_keys=True, separators=(",", ":"))
+        return as_setting(value)
     return str(value)
 
 

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from vlmeval.controls import BLIND
 from vlmeval.notices import Notice
+from vlmeval.records import OFFICIAL
 from vlmeval.store.format import Environment, ModelRecord, Record, Signature
 
 Json = dict[str, Any]
@@ -37,8 +38,6 @@ class Estimate(Interval, frozen=True, kw_only=True):
     percent: bool
     """It is a share, and is shown times 100."""
     higher_is_better: bool | None
-    official: bool = False
-    """It is by a benchmark's published rule, and stands beside ours."""
     top: float | None = None
     """A rate's greatest value, if that is not 1."""
     needs: str = ""
@@ -146,7 +145,7 @@ class TaskResult(Record, frozen=True, kw_only=True):
 def headline(metrics: dict[str, Estimate]) -> str:
     """The first metric that was measured, or else the first. No published rule or mere description stands in."""
     scores = [name for at, (name, one) in enumerate(metrics.items()) if not at or one.higher_is_better is not None]
-    measured = [name for name in scores if metrics[name].value is not None and not metrics[name].official]
+    measured = [name for name in scores if metrics[name].value is not None and not name.startswith(OFFICIAL)]
     return next(iter(measured or metrics), "")
 
 

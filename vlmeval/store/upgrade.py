@@ -5,13 +5,16 @@ and passes one of format 2 through.
 """
 
 import json
+import re
+import shlex
 from typing import Any
 
 import msgspec
 
 from vlmeval.controls import BLIND
+from vlmeval.invocation import without_secrets
 from vlmeval.notices import KINDS, TEXT, Notice
-from vlmeval.redacting import redacted
+from vlmeval.redacting import as_setting, redacted
 from vlmeval.store.format import FORMAT, plain_version
 from vlmeval.store.results import Json, with_blind_joined
 
@@ -23,6 +26,10 @@ def manifest(stored: Json) -> Json:
         return stored
     model = stored["model"]
     model["notices"] = _notices(model["warnings"], model.get("notices"))
+    _redact_request(model.get("settings") or {})
+    for past in stored.get("history", ()):
+        if "--request" in past["command"]:
+            past["command"] = shlex.join(without_secrets(shlex.split(past["command"])))
     if "address" in model.get("hashes", {}):
         stored.setdefault("served", {}).setdefault("model", {"hashes": model["hashes"]})
     return stored | {"format": FORMAT}
@@ -57,8 +64,6 @@ def task_result(stored: Json, format: int) -> Json:
         return stored
     for finding in stored.get("controls", {}).values():
         finding["notice"] = _notice(finding["verdict"], finding.get("notice"))
-    for name, estimate in stored["metrics"].items():
-        estimate["official"] = name.startswith("official_")
     counts = stored["counts"]
     if "blind_error" in counts:
         counts["control_errors"] = {BLIND.name: counts["blind_error"], **counts.get("control_errors", {})}
@@ -78,6 +83,7 @@ def sample_line(stored: Json) -> Json:
 def _shared_with_results(stored: Json) -> Json:
     """The fields that a task has both in its header and in results.json."""
     summary = str(stored["summary"] or "")
+    _redact_request(stored["settings"])
     return {
         "summary": "An lm-eval group" if summary.startswith("An lm-eval group") else summary,
         "citation": str(stored["citation"] or ""),
@@ -120,6 +126,8 @@ def _signature(stored: Json) -> Json:
     for name, parse in (("decoding", _decoding), ("samples", _samples), ("request", _request)):
         if name in stored:
             stored[name] = parse(stored[name])
+    for role in stored.keys() & {"judge", "verifier"}:  # Its name and identity, and then its request.
+        stored[role] = re.sub(r"(?<=@[0-9a-f]{8})\{.*", lambda found: as_setting(_request(found[0])), stored[role])
     stored["options"] = {name: stored.pop(name) for name in ("system", "bos") if name in stored}
     for name in stored.keys() & {"limit", "shots"}:
         stored[name] = None if stored[name] == "none" else int(stored[name])
@@ -156,6 +164,11 @@ def _request(packed: str) -> Any:
     """0.2 stored its texts in the clear. A new run has their hashes."""
     fields = json.loads(packed)
     return fields if "[hash " in packed else redacted(fields)
+
+
+def _redact_request(settings: Json) -> None:
+    if "request" in settings:
+        settings["request"] = as_setting(_request(settings["request"]))
 
 
 # Scorers

@@ -11,7 +11,7 @@ from vlmeval.data.table_types import TableRow
 from vlmeval.data.user_files.rows import UnfitMetric, UserFile
 from vlmeval.records import Sample
 from vlmeval.scoring.extraction.letters import listed_options
-from vlmeval.scoring.extraction.options import names_other_options
+from vlmeval.scoring.extraction.option_lists import names_other_options
 from vlmeval.scoring.extraction.text import is_chinese
 from vlmeval.scoring.file_metrics import asked_method
 from vlmeval.scoring.registry import scorer

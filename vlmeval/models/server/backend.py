@@ -3,7 +3,6 @@
 import contextlib
 import difflib
 import functools
-import json
 import math
 import shlex
 from collections.abc import Iterator, Sequence
@@ -21,7 +20,7 @@ from vlmeval.models.thinking import before_stop
 from vlmeval.options import ModelOptions, refuse_idle
 from vlmeval.options.scopes import Case
 from vlmeval.records import Request, Response, content_hash
-from vlmeval.redacting import redacted
+from vlmeval.redacting import as_setting, redacted
 
 _CONCURRENCY = 8
 _UNKNOWN_CONTEXT = 1 << 30
@@ -106,7 +105,7 @@ class ServerBackend:
         address, name = endpoint.connection.address, endpoint.name
         settings = {"thinking": "always"} if endpoint.thinks == "always" else {}
         if fields := redacted(endpoint.user_fields):
-            settings["request"] = json.dumps(fields, ensure_ascii=False, sort_keys=True, separators=(",", ":"))
+            settings["request"] = as_setting(fields)
         return ModelInfo(
             name=name.rstrip("/").rpartition("/")[2],
             source=f"{address}#{name}",

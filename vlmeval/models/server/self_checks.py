@@ -201,5 +201,7 @@ def why_no_logprobs(endpoint: Endpoint) -> str:
         return "" if len(endpoint.echo("One, two, three, four, five.", attempts=2)) > 3 else "it ignores `echo`"
     except Failure as failure:
         return failure.cause[:120]
-    except (ItemError, *MALFORMED):
+    except ItemError as error:
+        return str(error)
+    except MALFORMED:
         return "it ignores `echo`"
