@@ -30,9 +30,13 @@ TOO_FEW: dict[str, Verdict] = {
 
 
 class ComparedRun(Record, frozen=True, kw_only=True):
+    """One run, or a recipe: the runs that were given one label. Its folder and model are then the first seed's."""
+
     label: str
     folder: str
     model: ModelRecord
+    seeds: list[str] = []
+    """A recipe's folders, if it has several."""
 
 
 class RunScore(Estimate, frozen=True, kw_only=True):
@@ -41,6 +45,10 @@ class RunScore(Estimate, frozen=True, kw_only=True):
     partial: bool
     mark: str = ""
     """`best`; `tied` if it cannot be told from the best; or `untested` if no result on so few items could be."""
+    by_seed: list[float] = []
+    """For a recipe of several seeds, each one's score. The value is their mean."""
+    sd: float | None = None
+    """Their standard deviation."""
 
 
 class Leaderboard(Record, frozen=True, kw_only=True):
@@ -102,11 +110,25 @@ class ComparedTask(Record, frozen=True, kw_only=True):
         return axes
 
 
+class QuotedScore(Record, frozen=True, kw_only=True):
+    """From a paper or a README. It takes no part in any test."""
+
+    model: str
+    task: str
+    value: float
+    """In the unit of that task's scores here, so a share is from 0 to 1."""
+    source: str
+
+
 class Comparison(Record, frozen=True, kw_only=True):
     runs: list[ComparedRun]
     steps: list[int] | None
     notices: list[Notice]
     tasks: dict[str, ComparedTask]
+    average: ComparedTask | None = None
+    """The plain mean of the tasks in `averaged`, where their metrics allow one. It has no categories."""
+    averaged: list[str] = []
+    quoted: list[QuotedScore] = []
     sweep: bool = False
     files: list[str] = []
     """The tables and figures that were written with it."""
