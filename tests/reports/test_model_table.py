@@ -38,7 +38,15 @@ def test_the_best_is_marked_and_so_are_those_that_cannot_be_told_from_it(cli, ru
     markdown = Path("all/table.md").read_text(encoding="utf-8")
     # Wilson's intervals of 50 and 48 in 60, and of 25 in 30.
     assert "| **83.3** [72.0, 90.7] |" in markdown and "| 80.0† [68.2, 88.2] |" in markdown
-    assert "| count | **83.3** [66.4, 92.7] |" in markdown and "| baseline | 1.7 |" in markdown
+    assert "| Guessing | 1.7 |" in markdown and "| −66.7\\* |" in markdown and "| count |" not in markdown
+    assert "| count | **83.3** [66.4, 92.7] |" in Path("all/details.md").read_text(encoding="utf-8")
+
+
+def test_quoted_scores_are_shown_everywhere(cli, runs):
+    Path("quoted.csv").write_text("model,task,score,source\nBig,Q,91.5,<Paper>", encoding="utf-8")
+    said = cli("compare", *runs, "--quoted", "quoted.csv", "--out", "all").said
+    files = [Path("all", name).read_text(encoding="utf-8") for name in ("table.md", "table.tex", "comparison.html")]
+    assert all("91.5" in text for text in (said, *files)) and not any("<Paper>" in text for text in files)
 
 
 def test_a_table_says_where_runs_were_unlike_or_too_small_to_tell(cli, runs):
@@ -66,7 +74,7 @@ def test_the_latex_compiles_and_keeps_text_as_text(cli, runs, language):
     cli("compare", *runs, *runs, *(f"--label=SFT-lr3e-4-ep{n}" for n in range(6)), "--out", "all", "--lang", language)
     Path("thesis.tex").write_text(
         r"\documentclass[12pt,a4paper]{ctexart}\usepackage[margin=25mm]{geometry}"
-        r"\usepackage{booktabs}\begin{document}\input{all/table}\end{document}",
+        r"\usepackage{booktabs,graphicx}\begin{document}\input{all/table}\input{all/details}\end{document}",
         encoding="utf-8",
     )
     subprocess.run(["xelatex", "-halt-on-error", "thesis"], check=True, capture_output=True, stdin=subprocess.DEVNULL)
@@ -82,7 +90,18 @@ def test_figures_have_their_chinese_without_a_system_font(cli, runs, monkeypatch
     drawn = sorted(file.name for file in Path("all/figures").iterdir())
     assert drawn == ["q-by-category.pdf", "q-by-category.png", "q.pdf", "q.png"]
     assert Image.open("all/figures/q.png").width == 1260
-    assert all(map(FT2Font(str(figures.FONT)).get_char_index, map(ord, "模型颜色（含置信区间）基线训练步数检查点")))
+    assert all(map(FT2Font(str(figures.FONT)).get_char_index, map(ord, "模型颜色（含置信区间）猜测水平训练步数检查点")))
+
+
+def test_an_older_comparisons_folder_is_reused_but_not_a_users_word_file_in_it(cli, runs):
+    Path("all").mkdir()
+    older = {"runs": [], "steps": None, "tasks": {}, "files": ["table.md", "table.csv", "table.tex"]}
+    making.jsonl(Path("all/comparison.json"), [older])
+    for name in (*older["files"], "table.docx"):
+        Path("all", name).write_bytes(b"before")
+    assert cli("compare", *runs, "--out", "all").status == 2 and Path("all/table.docx").read_bytes() == b"before"
+    Path("all/table.docx").unlink()
+    assert cli("compare", *runs, "--out", "all").status == 0 and Path("all/table.md").read_bytes() != b"before"
 
 
 def test_only_our_own_tables_and_figures_are_replaced(cli, runs):

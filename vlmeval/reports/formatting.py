@@ -23,14 +23,14 @@ def number(value: float | None, percent: bool, sign: str = "") -> str:
     return f"{value:{sign},.2f}" if abs(value) >= 10 else f"{value:{sign},.3f}"
 
 
-def _with_unit(value: float, percent: bool) -> str:
+def with_unit(value: float, percent: bool) -> str:
     return number(value, percent) + ("%" if percent else "")
 
 
 def score(estimate: Estimate | None) -> str:
     if estimate is None or estimate.value is None:
         return tr("not measured")
-    return _with_unit(estimate.value, estimate.percent)
+    return with_unit(estimate.value, estimate.percent)
 
 
 def interval(estimate: Estimate | None) -> str:
@@ -44,12 +44,12 @@ def span(low: str, high: str) -> str:
 
 
 def chance(estimate: Estimate) -> str:
-    return _with_unit(estimate.chance, estimate.percent) if estimate.chance else ""
+    return with_unit(estimate.chance, estimate.percent) if estimate.chance else ""
 
 
 def baseline(estimate: Estimate | None) -> str:
     """Or chance, for an estimate that has none."""
-    return "" if estimate is None or estimate.level is None else _with_unit(estimate.level, estimate.percent)
+    return "" if estimate is None or estimate.level is None else with_unit(estimate.level, estimate.percent)
 
 
 def beats(estimate: Estimate | None) -> str:
@@ -121,7 +121,7 @@ def shareable_command(command: str) -> str:
 
 def printable(text: object) -> str:
     """Control characters as escapes, so that a reply cannot recolour or retitle a terminal."""
-    hidden = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+    hidden = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
     return re.sub(hidden, lambda found: ascii(found[0])[1:-1], str(text))
 
 

@@ -1,60 +1,65 @@
-"""Models by task and by category, as Markdown, CSV and LaTeX."""
+"""The table of models by task, and the tables of its detail, as data. `table_files/` writes them in each format."""
 
+import statistics
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from rich.cells import cell_len
-
-from vlmeval.languages import listed, tr
+from vlmeval.data.headers import column_letters
+from vlmeval.languages import enumerated, listed, tr
 from vlmeval.notices import OF_MODELS, RUN_DIFFERENTLY, merged_by_task
-from vlmeval.reports import explanations, formatting
-from vlmeval.reports.files import bullets, csv_numbers, document, explained, spreadsheet
-from vlmeval.reports.formatting import markdown, markdown_table, one_line
-from vlmeval.store.outputs import ComparedTask, Comparison, Leaderboard, RunScore
+from vlmeval.reports import formatting
+from vlmeval.reports.tables import Table
+from vlmeval.store.outputs import SAME, TOO_FEW, ComparedTask, Comparison, Leaderboard, RunScore
 
-_CSV_COLUMNS = (
-    *("task", "axis", "category", "metric", "run", "n", "value", "low", "high"),
-    *("baseline", "beats_baseline", "mark", "unit", "status"),
-)
 SIGNS = {"tied": "†", "untested": "‡"}
-# The characters and lines that fit an A4 page. A larger table is written in parts.
-_LATEX_WIDTH = 76
-_LATEX_ROWS = 36
-_LATEX_CELL = 17  # An estimate with its interval.
-_LATEX_ESCAPES = {character: rf"\{character}" for character in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",  # At the start of a row it would be an argument of the line break before it.
-    "*": "{*}",
-    "–": "--",
-    "↓": r"$\downarrow$",
-    "†": r"$\dagger$",
-    "‡": r"$\ddagger$",
+MOST_COLUMNS = 13  # Of numbers, on an A4 page: the seeds, ten tasks, their average and its difference.
+_VERDICT_SIGNS: dict[str, str] = {
+    **dict.fromkeys(("better", "worse", "higher", "lower"), "*"),
+    **dict.fromkeys(TOO_FEW.values(), SIGNS["untested"]),
+    SAME: "",
 }
 
-Cell = RunScore | str | None
+
+@dataclass(frozen=True)
+class Cell:
+    text: str = "–"
+    number: float | None = None
+    """What the text shows, unrounded. This and the spread are in the unit shown, so 26% is 26."""
+    sd: float | None = None
+    interval: tuple[float, float] | None = None
+    spread: str = ""
+    """The SD or the interval, as it is shown."""
+    bold: bool = False
+    sign: str = ""
+    """A superscript, which the notes explain."""
+
+
+Row = list[Cell]
+"""Its name comes first."""
 
 
 @dataclass(frozen=True)
 class Grid:
     caption: str
-    header: list[str]
-    rows: list[tuple[str, list[Cell]]]
-    """Each with its name."""
-    by_task: bool = False
-    """The baseline is then its last row, and otherwise its last column."""
-    notes: Sequence[str] = ()
+    header: list[list[str]]
+    """The lines of each column's title."""
+    groups: list[list[Row]]
+    notes: list[str]
+
+    @property
+    def rows(self) -> list[Row]:
+        return [row for group in self.groups for row in group]
 
 
-def key() -> str:
-    return tr(
-        "Bold is the best. † is not distinguishable from it, by a paired test at 5%, and ‡ has too few items "
-        "to tell. In brackets is the 95% interval. The baseline is the best rule that knows nothing."
-    )
+@dataclass(frozen=True)
+class _Column:
+    title: list[str]
+    runs: list[Cell]
+    quoted: dict[str, Cell]
+    """By model."""
+    guessing: Cell = Cell("")
+    differences: Sequence[Cell] = ()
+    """Each run's from the first."""
 
 
 def label(name: str, task: ComparedTask) -> str:
@@ -74,175 +79,260 @@ def were_unlike(name: str, comparison: Comparison) -> bool:
     return any(notice.code == RUN_DIFFERENTLY.code and notice.task == name for notice in comparison.notices)
 
 
-def _sizes(name: str, comparison: Comparison) -> str:
-    """As in `piqa: 100 items.`, or each run's number where they differ."""
-    scores = zip(comparison.runs, comparison.tasks[name].scores, strict=True)
-    counts = {run.label: formatting.items(score.n, score.clusters) for run, score in scores if score}
-    distinct = set(counts.values())
-    sizes = distinct if len(distinct) == 1 else [f"{run} {count}" for run, count in counts.items()]
-    return tr("{summary}: {counts}.", summary=name, counts=listed(sizes))
+def metric_of(task: ComparedTask) -> str:
+    """With its unit, as in `acc, %`."""
+    return formatting.metric_label(task.metric, _first(task)) + (", %" if _first(task).percent else "")
+
+
+def _first(task: ComparedTask) -> RunScore:
+    return next(filter(None, task.scores))
+
+
+# The table
+
+
+def wide(comparison: Comparison) -> Grid:
+    """Runs or recipes, then quoted models, then guessing."""
+    metrics = {metric_of(task) for task in comparison.tasks.values()}
+    shared = list(metrics) if len(metrics) == 1 else []
+    columns, as_rows = _columns(comparison, names_metrics=not shared)
+    labels = [run.label for run in comparison.runs]
+
+    runs = [[Cell(name), *(column.runs[at] for column in columns)] for at, name in enumerate(labels)]
+    differences = []
+    if as_rows:
+        for at, name in enumerate(labels[1:], 1):
+            cells = [column.differences[at] if column.differences else Cell("") for column in columns]
+            differences.append([Cell(f"Δ {name}"), *cells])
+    quoted = [_quoted_row(model, columns) for model in dict.fromkeys(score.model for score in comparison.quoted)]
+    guessing = []
+    if any(_has_level(task.scores) for task in comparison.tasks.values()):
+        guessing.append([Cell(tr("Guessing")), *(column.guessing for column in columns)])
+
+    groups = [group for group in (runs, differences, quoted, guessing) if group]
+    notes = [tr(" ").join(_key([*runs, *differences], bool(guessing)))]
+    if len(labels) > 1:
+        notes.append(_about_differences(comparison))
+    notes += [*_about_sources(comparison), _about_tasks(comparison), *_warnings(comparison.tasks, comparison)]
+    header = [[tr("Model")], *(column.title for column in columns)]
+    return Grid(formatting.tagged(tr("Models by task"), shared), header, groups, notes)
+
+
+def _columns(comparison: Comparison, names_metrics: bool) -> tuple[list[_Column], bool]:
+    """The average has a column of differences, and so has each task that is not in it.
+
+    Where those would not fit the page, the differences are to be rows instead, which the second value says.
+    """
+    letters = _letters(comparison)
+    scored = []  # Each column, and whether it has its own differences.
+    for name, task in comparison.tasks.items():
+        quoted = {
+            score.model: replace(_number(score.value, _first(task).percent), sign=letters[score.source])
+            for score in comparison.quoted
+            if score.task == name
+        }
+        title = [name, metric_of(task)] if names_metrics else [name]
+        scored.append((_column(title, task, quoted, comparison), name not in comparison.averaged))
+    if comparison.average:
+        # The average stands after its tasks, and before the others.
+        scored.sort(key=lambda pair: pair[1])
+        average = _column([tr("Average")], comparison.average, _quoted_averages(comparison), comparison)
+        scored.insert(len(comparison.averaged), (average, True))
+
+    seeds = []
+    counts = [len(run.seeds) or 1 for run in comparison.runs]
+    if max(counts) > 1:
+        seeds.append(_Column([tr("Seeds")], [Cell(str(count), count) for count in counts], {}))
+    columns = list(seeds)
+    for column, has_differences in scored:
+        columns.append(column)
+        if has_differences and len(comparison.runs) > 1:
+            columns.append(_Column(["Δ"], list(column.differences), {}))
+    if len(columns) > MOST_COLUMNS:
+        return [*seeds, *(column for column, _ in scored)], True
+    return columns, False
+
+
+def _column(title: list[str], task: ComparedTask, quoted: dict[str, Cell], comparison: Comparison) -> _Column:
+    first = comparison.runs[0].label
+    against_first = {pair.run: pair.rows[0] for pair in task.pairs if pair.base == first}
+    differences = []
+    for run in comparison.runs:
+        row = against_first.get(run.label)
+        if row and row.verdict in _VERDICT_SIGNS:
+            cell = _number(row.difference.value, row.after.percent, "+")
+            differences.append(replace(cell, sign=_VERDICT_SIGNS[row.verdict]))
+        else:
+            differences.append(Cell())
+    tags = [formatting.tagged("", [tag]).strip() for tag in _tags(task)]
+    scores = [_with_sd(score) if score and score.sd is not None else _with_interval(score) for score in task.scores]
+    return _Column([*title, *tags], scores, quoted, _guessing(task.scores), differences)
+
+
+# Quoted scores
+
+
+def _letters(comparison: Comparison) -> dict[str, str]:
+    """For each source. Numbers would be taken for the thesis's own citations."""
+    sources = dict.fromkeys(score.source for score in comparison.quoted)
+    return {source: column_letters(at).lower() for at, source in enumerate(sources, 1)}
+
+
+def _quoted_averages(comparison: Comparison) -> dict[str, Cell]:
+    """Only of a model that has every averaged task."""
+    assert comparison.average
+    values: dict[str, list[float]] = {}
+    for score in comparison.quoted:
+        if score.task in comparison.averaged:
+            values.setdefault(score.model, []).append(score.value)
+    percent = _first(comparison.average).percent
+    whole = {model: found for model, found in values.items() if len(found) == len(comparison.averaged)}
+    return {model: _number(statistics.fmean(found), percent) for model, found in whole.items()}
+
+
+def _quoted_row(model: str, columns: Sequence[_Column]) -> Row:
+    """The source's letter stands by the name, unless the scores have several sources."""
+    name = Cell(formatting.tagged(model, [tr("quoted")]))
+    cells = [column.quoted.get(model, Cell()) for column in columns]
+    letters = {cell.sign for cell in cells if cell.sign}
+    if len(letters) > 1:
+        return [name, *cells]
+    return [replace(name, sign=letters.pop()), *(replace(cell, sign="") for cell in cells)]
+
+
+def quoted_table(comparison: Comparison) -> Table:
+    """For the terminal and the comparison's page."""
+    rows = []
+    for score in comparison.quoted:
+        percent = _first(comparison.tasks[score.task]).percent
+        rows.append([score.model, score.task, score.source, formatting.with_unit(score.value, percent)])
+    return Table([tr("model"), tr("task"), tr("quoted from"), tr("score")], rows, text_columns=3)
+
+
+# The detail
+
+
+def details(comparison: Comparison) -> Iterator[Grid]:
+    """Every score with its interval: those of whole tasks, and then each task's by category."""
+    tasks = comparison.tasks
+    whole = [
+        Leaderboard(axis=tr("task"), category=f"{label(name, task)}: {metric_of(task)}", scores=task.scores)
+        for name, task in tasks.items()
+    ]
+    yield _detail(tr("Models by task"), whole, tasks, comparison)
+    for name, task in tasks.items():
+        for axis, parts in task.by_axis().items():
+            caption = tr("{task}: {metric} by {axis}", task=label(name, task), metric=metric_of(task), axis=axis)
+            yield _detail(caption, parts, [name], comparison)
+
+
+def _detail(caption: str, parts: Sequence[Leaderboard], tasks: Collection[str], comparison: Comparison) -> Grid:
+    header = [[parts[0].axis], *([run.label] for run in comparison.runs), [tr("Guessing")]]
+    rows = [[Cell(part.category), *map(_with_interval, part.scores), _guessing(part.scores)] for part in parts]
+    return Grid(caption, header, [rows], [tr(" ").join(_key(rows, guessing=True)), *_warnings(tasks, comparison)])
+
+
+# Cells
+
+
+def _number(value: float | None, percent: bool, sign: str = "") -> Cell:
+    if value is None:
+        return Cell()
+    return Cell(_shown(value, percent, sign), _scaled(value, percent))
+
+
+def _shown(value: float, percent: bool, sign: str = "") -> str:
+    return formatting.number(value, percent, sign).replace("-", "−")
+
+
+def _scaled(value: float, percent: bool) -> float:
+    return value * 100 if percent else value
+
+
+def _marked(score: RunScore) -> Cell:
+    return replace(_number(score.value, score.percent), bold=score.mark == "best", sign=SIGNS.get(score.mark, ""))
+
+
+def _with_sd(score: RunScore) -> Cell:
+    assert score.sd is not None
+    return replace(_marked(score), sd=_scaled(score.sd, score.percent), spread=f"± {_shown(score.sd, score.percent)}")
+
+
+def _with_interval(score: RunScore | None) -> Cell:
+    if score is None:
+        return Cell()
+    low, high, percent = score.low, score.high, score.percent
+    if low is None or high is None:
+        return _marked(score)
+    spread = f"[{_shown(low, percent)}, {_shown(high, percent)}]"
+    return replace(_marked(score), interval=(_scaled(low, percent), _scaled(high, percent)), spread=spread)
+
+
+def _has_level(scores: Sequence[RunScore | None]) -> bool:
+    return any(score and score.level is not None for score in scores)
+
+
+def _guessing(scores: Sequence[RunScore | None]) -> Cell:
+    """The baseline, by a name that is not taken for the unchanged model. It may differ with the runs' tokenizers."""
+    levels = [_number(score.level, score.percent) for score in scores if score and score.level is not None]
+    if not levels:
+        return Cell()
+    low, *_, high = sorted(levels * 2, key=lambda cell: cell.number or 0)
+    return low if low.text == high.text else Cell(f"{low.text}–{high.text}")
+
+
+# Notes
+
+
+def _key(rows: Sequence[Row], guessing: bool) -> Iterator[str]:
+    """Only what the table shows is explained."""
+    cells = [cell for row in rows for cell in row]
+    signs = {cell.sign for cell in cells}
+    if any(cell.sd is not None for cell in cells):
+        yield tr("Mean ± SD over training seeds.")
+    if any(cell.interval for cell in cells):
+        yield tr("In brackets is the 95% interval.")
+    if any(cell.bold for cell in cells):
+        yield tr("Bold is the best.")
+    if SIGNS["tied"] in signs:
+        yield tr("† Not distinguishable from the best.")
+    if SIGNS["untested"] in signs:
+        yield tr("‡ Too few items or seeds to tell.")
+    if guessing:
+        yield tr("Guessing is the best rule that knows nothing.")
+
+
+def _about_differences(comparison: Comparison) -> str:
+    base, *later = comparison.runs
+    sentences = [tr("Δ is the difference from {run}. * marks p < 0.05, corrected for multiple tests.", run=base.label)]
+    if not base.seeds and not all(run.seeds for run in later):
+        sentences.append(tr("A test of single runs is about those checkpoints, not their recipes."))
+    return tr(" ").join(sentences)
+
+
+def _about_sources(comparison: Comparison) -> Iterator[str]:
+    if sources := [f"({letter}) {source}" for source, letter in _letters(comparison).items()]:
+        yield tr("Quoted, not measured or tested here: {sources}.", sources=tr("; ").join(sources))
+
+
+def _about_tasks(comparison: Comparison) -> str:
+    """Their sizes, with equal ones said once, and which are averaged."""
+    by_size: dict[str, list[str]] = {}
+    for name, task in comparison.tasks.items():
+        scores = zip(comparison.runs, task.scores, strict=True)
+        counts = {run.label: formatting.items(score.n, score.clusters) for run, score in scores if score}
+        distinct = set(counts.values())
+        sizes = distinct if len(distinct) == 1 else [f"{run} {count}" for run, count in counts.items()]
+        by_size.setdefault(listed(sizes), []).append(name)
+    sentences = [tr("{summary}: {counts}.", summary=enumerated(names), counts=size) for size, names in by_size.items()]
+    if comparison.average:
+        sentences.append(
+            tr("The average is the plain mean of the {count} tasks before it.", count=len(comparison.averaged))
+        )
+    return tr(" ").join(sentences)
 
 
 def _warnings(tasks: Collection[str], comparison: Comparison) -> list[str]:
     """What a table of these tasks must not travel without. A model's notice is about them all."""
     found = [notice for notice in comparison.notices if notice.code == OF_MODELS.code or notice.task in tasks]
     return [formatting.without_folders(tr(notice)) for notice in merged_by_task(found)]
-
-
-def metric_of(task: ComparedTask) -> str:
-    """With its unit, as in `acc, %`."""
-    first = next(filter(None, task.scores))
-    return formatting.metric_label(task.metric, first) + (", %" if first.percent else "")
-
-
-def grids(comparison: Comparison) -> Iterator[Grid]:
-    labels = [run.label for run in comparison.runs]
-    tasks = comparison.tasks
-    titles = ["\n".join([name, *(f"({tag})" for tag in _tags(task)), metric_of(task)]) for name, task in tasks.items()]
-    rows: list[tuple[str, list[Cell]]] = [
-        (run, [task.scores[at] for task in tasks.values()]) for at, run in enumerate(labels)
-    ]
-    rows.append((tr("baseline"), [_baseline(task.scores) for task in tasks.values()]))
-    notes = [*(_sizes(name, comparison) for name in tasks), *_warnings(tasks, comparison)]
-    yield Grid(tr("Models by task"), [tr("model"), *titles], rows, by_task=True, notes=notes)
-
-    for name, task in tasks.items():
-        for axis, parts in task.by_axis().items():
-            caption = tr("{task}: {metric} by {axis}", task=label(name, task), metric=metric_of(task), axis=axis)
-            rows = [(part.category, [*part.scores, _baseline(part.scores)]) for part in parts]
-            yield Grid(caption, [axis, *labels, tr("baseline")], rows, notes=_warnings([name], comparison))
-
-
-def _baseline(scores: Sequence[RunScore | None]) -> str:
-    """It may differ among runs, with their tokenizers."""
-    known = [score for score in scores if score and score.level is not None]
-    levels = [formatting.number(score.level, score.percent) for score in sorted(known, key=lambda one: one.level or 0)]
-    return "–".join(dict.fromkeys(levels[:1] + levels[-1:]))
-
-
-def _parts(score: RunScore) -> tuple[str, str]:
-    value = formatting.number(score.value, score.percent) or "–"
-    low, high = (formatting.number(end, score.percent) for end in (score.low, score.high))
-    return value, f"[{low}, {high}]" if low else ""
-
-
-# Markdown
-
-
-def as_markdown(comparison: Comparison) -> str:
-    blocks = []
-    for grid in grids(comparison):
-        header = list(map(markdown, grid.header))
-        rule = ["---", *["--:"] * (len(header) - 1)]
-        rows = [[markdown(name), *map(_markdown_cell, cells)] for name, cells in grid.rows]
-        blocks += [f"### {markdown(grid.caption)}", markdown_table([header, rule, *rows]), bullets(grid.notes)]
-        if grid.by_task:
-            blocks += [markdown(key()), explained(explanations.of_comparison(comparison))]
-    return document(blocks)
-
-
-def _markdown_cell(cell: Cell) -> str:
-    if not isinstance(cell, RunScore):
-        return cell or "–"
-    value, interval = _parts(cell)
-    marked = f"**{value}**" if cell.mark == "best" else value + SIGNS.get(cell.mark, "")
-    return f"{marked} {interval}".strip()
-
-
-# CSV
-
-
-def as_csv(comparison: Comparison) -> str:
-    lines = []
-    for name, task in comparison.tasks.items():
-        for part in (Leaderboard(axis="", category="", scores=task.scores), *task.categories):
-            for run, score in zip(comparison.runs, part.scores, strict=True):
-                if score:
-                    lines.append([name, part.axis, part.category, task.metric, run.label, *_csv_cells(score)])
-    return spreadsheet(_CSV_COLUMNS, lines)
-
-
-def _csv_cells(score: RunScore) -> list[object]:
-    numbers = csv_numbers([score.value, score.low, score.high, score.level], score.percent)
-    beats = {True: "yes", False: "no", None: ""}[score.beats_baseline]
-    unit = "percent" if score.percent else ""
-    return [score.n, *numbers, beats, score.mark, unit, "partial" if score.partial else "complete"]
-
-
-# LaTeX
-
-
-def as_latex(comparison: Comparison) -> str:
-    """To be taken into a thesis with \\input."""
-    needs = r"% Needs \usepackage{booktabs}. With Chinese in it, use \usepackage{ctex} too, and compile with xelatex."
-    tables = [_latex_table(part) for grid in grids(comparison) for part in _pages(grid)]
-    return document([needs, *tables])
-
-
-def _pages(grid: Grid) -> Iterator[Grid]:
-    """Each part has the names and the baseline."""
-    rows, baseline_row = (grid.rows[:-1], grid.rows[-1:]) if grid.by_task else (grid.rows, [])
-    caption = grid.caption
-    for columns in _fitting_columns(grid):
-        header = [grid.header[0], *(grid.header[1 + at] for at in columns)]
-        for first in range(0, len(rows), _LATEX_ROWS):
-            shown = [*rows[first : first + _LATEX_ROWS], *baseline_row]
-            narrowed = [(name, [cells[at] for at in columns]) for name, cells in shown]
-            yield replace(grid, caption=caption, header=header, rows=narrowed)
-            caption = formatting.tagged(grid.caption, [tr("continued")])
-
-
-def _fitting_columns(grid: Grid) -> Iterator[list[int]]:
-    widths = [max(_LATEX_CELL, *map(cell_len, title.split("\n"))) for title in grid.header[1:]]
-    room = _LATEX_WIDTH - max(cell_len(name) for name, _ in grid.rows)
-    baseline_column = []
-    if not grid.by_task:
-        baseline_column = [len(widths) - 1]
-        room -= widths.pop() // 2  # It has no interval.
-    columns: list[int] = []
-    for at, width in enumerate(widths):
-        if columns and sum(widths[one] for one in columns) + width > room:
-            yield columns + baseline_column
-            columns = []
-        columns.append(at)
-    yield columns + baseline_column
-
-
-def _latex_table(grid: Grid) -> str:
-    rows = [" & ".join([_latex(name), *map(_latex_cell, cells)]) + r" \\" for name, cells in grid.rows]
-    if grid.by_task:
-        rows.insert(-1, r"\midrule")
-    lines = [
-        r"\begin{table}[htbp]",
-        r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
-        rf"\caption{{{_latex(grid.caption)}}}\smallskip",
-        rf"\begin{{tabular}}{{l{'r' * (len(grid.header) - 1)}}}",
-        r"\toprule",
-        " & ".join(map(_latex_title, grid.header)) + r" \\",
-        r"\midrule",
-        *rows,
-        r"\bottomrule",
-        r"\end{tabular}",
-        rf"\par\smallskip{{\scriptsize {_latex(' '.join([key(), *grid.notes]))}\par}}",
-        r"\end{table}",
-    ]
-    return "\n".join(lines)
-
-
-def _latex_title(title: str) -> str:
-    lines = [_latex(line) for line in title.split("\n")]
-    return lines[0] if len(lines) == 1 else r"\shortstack[r]{" + r"\\".join(lines) + "}"
-
-
-def _latex_cell(cell: Cell) -> str:
-    if not isinstance(cell, RunScore):
-        return _latex(cell or "–")
-    value, interval = (_latex(part).replace("-", "$-$") if "–" not in part else "--" for part in _parts(cell))
-    sign = rf"\textsuperscript{{{_latex(SIGNS[cell.mark])}}}" if cell.mark in SIGNS else ""
-    marked = rf"\textbf{{{value}}}" if cell.mark == "best" else value + sign
-    return rf"{marked}\,{{\tiny {interval}}}" if interval else marked
-
-
-def _latex(text: str) -> str:
-    """Other people's text stays text."""
-    return one_line(text).translate(str.maketrans(_LATEX_ESCAPES))
