@@ -185,3 +185,13 @@ def test_cider_times_100_is_refused():
     assert quoting(compared, "m,captions,1.13,s").quoted[0].value == 1.13
     with pytest.raises(VlmevalError, match="scale"):
         quoting(compared, "m,captions,113.0,s")
+
+
+def test_a_workbooks_percent_cell_is_a_percentage():
+    book = openpyxl.Workbook()
+    for row in (["模型", "数据集", "分数", "出处"], ["m", "GSM8K", 0.008, "s"], ["m", "PIQA", 62.5, "s"]):
+        book.active.append(row)
+    book.active["C2"].number_format = "0.0%"
+    book.save("quoted.xlsx")
+    compared = with_quoted(comparison(["piqa", "gsm8k"]), Path("quoted.xlsx"))
+    assert [score.value for score in compared.quoted] == pytest.approx([0.008, 0.625])
