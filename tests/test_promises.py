@@ -18,6 +18,9 @@ from serving import chat_server
 # Each name, with the arguments that the manual gives by position, and those that it gives by keyword.
 PYTHON = {
     "evaluate": ("model tasks", "out progress"),
+    "score": ("task predictions", "out progress"),
+    "compare": ("runs", "labels out metric quoted allow_different lang"),
+    "Comparison.table": ("self", ""),
     "scorer": ("name", ""),
     "Results.table": ("self", ""),
     "Results.flat": ("self", "categories"),

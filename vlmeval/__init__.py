@@ -10,10 +10,11 @@ from vlmeval.task import Shots, Source, Suite, Task
 from vlmeval.version import __version__
 
 if TYPE_CHECKING:
-    from vlmeval.api import evaluate
-    from vlmeval.results import Results
+    from vlmeval.library import compare, evaluate, score
+    from vlmeval.results import Comparison, Results
 
 __all__ = [
+    "Comparison",
     "Metric",
     "Picture",
     "Response",
@@ -27,15 +28,17 @@ __all__ = [
     "Task",
     "VlmevalError",
     "__version__",
+    "compare",
     "evaluate",
+    "score",
     "scorer",
 ]
 
 
 def __getattr__(name: str) -> Any:
     # These bring numpy and scipy, which listing the tasks does not need.
-    if name in ("evaluate", "Results"):
-        from vlmeval import api
+    if name in __all__:
+        from vlmeval import library
 
-        return getattr(api, name)
+        return getattr(library, name)
     raise AttributeError(f"module 'vlmeval' has no attribute {name!r}")

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,21 +10,23 @@ from typing import Any
 import msgspec
 
 from vlmeval import catalog, config
+from vlmeval.analysis import comparison
 from vlmeval.analysis.run_results import choose_metric, score_missing, update_results
 from vlmeval.catalog import TaskName
 from vlmeval.controls import WRONG_PICTURE
+from vlmeval.data.in_memory import UNNAMED, Rows
 from vlmeval.data.joining import join_predictions
-from vlmeval.data.predictions import PREDICTION, Predictions, keeping_reply_column
+from vlmeval.data.predictions import PREDICTION, InOrder, Predictions, keeping_reply_column
 from vlmeval.data.user_files.with_replies import answered_task
 from vlmeval.errors import VlmevalError
 from vlmeval.invocation import describe_command
-from vlmeval.languages import speaking
 from vlmeval.models.backend import Backend, ModelInfo
 from vlmeval.models.opening import JUDGE_KEY, open_model
 from vlmeval.remedies import NeedsOptions
+from vlmeval.reports import comparison as comparison_report
 from vlmeval.reports.files import write_reports
 from vlmeval.reports.progress import announce, showing_progress
-from vlmeval.results import Results
+from vlmeval.results import Comparison, Results
 from vlmeval.runs import planning, resume
 from vlmeval.runs.idle_options import check_options
 from vlmeval.runs.provenance import describe_model, describe_predictions
@@ -33,34 +35,15 @@ from vlmeval.runs.sandbox import Sandbox
 from vlmeval.runs.selection import Selection, select_all
 from vlmeval.runs.server_identity import recognise_all
 from vlmeval.scoring.metrics import Scorer
-from vlmeval.settings import Settings, settings_from
+from vlmeval.settings import Settings
 from vlmeval.store.files import locked
 from vlmeval.store.folder import RunFolder, default_path
 from vlmeval.store.journal import Journal
+from vlmeval.store.overwrite_guard import claim_comparison
 from vlmeval.store.results import RunResults
 from vlmeval.task import Task
 
 _RUNS = Path("runs")
-
-
-def evaluate(
-    model: Any,
-    tasks: TaskName | Iterable[TaskName] = (),
-    *,
-    out: str | os.PathLike[str] | None = None,
-    progress: bool = True,
-    **options: Any,
-) -> Results:
-    """Do what `vlmeval run` does, and return the results of these tasks.
-
-    `model` is a `.pth` file, a transformers folder, a hub id, a server's URL or a live model. `tasks` are names,
-    files or `Task`s; with none, the built-in suite runs. `options` are the command's, with underscores:
-    `limit=100, chat=False`. Raises `VlmevalError` if the work is refused.
-    """
-    names = [tasks] if isinstance(tasks, str | os.PathLike) or not isinstance(tasks, Iterable) else list(tasks)
-    settings = settings_from(options)
-    with speaking(settings.lang):
-        return run(model, Workload(names, settings), None if out is None else Path(out), progress)
 
 
 class Workload:
@@ -152,9 +135,9 @@ def run(
 
 
 def score(
-    name: TaskName, predictions: Path | None, settings: Settings, out: Path | None, progress: bool = True
+    name: TaskName, predictions: Path | Rows | None, settings: Settings, out: Path | None, progress: bool = True
 ) -> Results:
-    """Score replies that were made elsewhere. With no `predictions`, the file `name` holds them."""
+    """Score replies that were made elsewhere. With no `predictions`, the table `name` holds them."""
     settings = replace(settings, method="generate")  # So that a user's choices are read by letter or text.
     with contextlib.ExitStack() as lock:
         # The items are read back to be scored. Those in the plan are let go first, as there may be 200,000.
@@ -164,11 +147,13 @@ def score(
     return results
 
 
-def _read_predictions(name: TaskName, file: Path, settings: Settings) -> tuple[Selection, Predictions]:
-    path = Path(name.name if isinstance(name, Task) else name).expanduser()
+def _read_predictions(name: TaskName, file: Path | Rows, settings: Settings) -> tuple[Selection, Predictions]:
+    path = name.path if isinstance(name, Rows) else Path(name.name if isinstance(name, Task) else name).expanduser()
     replies = None
-    if path.resolve() == file.resolve():
+    if name is file or (isinstance(file, Path) and path.resolve() == file.resolve()):
         name, replies = answered_task(file, settings)
+        if isinstance(file, Rows) and file.name != UNNAMED:
+            name = replace(name, name=file.name)
     # `--column prediction=`, and `--sheet` where the task has no sheets, are about the predictions.
     roles = {role: column for role, column in settings.columns.items() if role != PREDICTION}
     sheet = settings.sheet if path.suffix.lower() == ".xlsx" else None
@@ -179,15 +164,24 @@ def _read_predictions(name: TaskName, file: Path, settings: Settings) -> tuple[S
         raise VlmevalError(f"Predictions are replies, so they need one task that generates, which {name} is not.")
     check_options(selections, for_task)
     [selection] = selections
+    if isinstance(file, InOrder):
+        return selection, file.for_items_of(selection.task)
     items = selection.samples if selection.task.streamed_categories else selection.everything()  # No more downloads.
     for_replies = replace(settings, sheet=None if sheet else settings.sheet)
     return selection, replies or join_predictions(file, selection.task, items, for_replies)
 
 
 def _journal_predictions(
-    name: TaskName, file: Path | None, settings: Settings, out: Path | None, lock: contextlib.ExitStack, progress: bool
+    name: TaskName,
+    file: Path | Rows | None,
+    settings: Settings,
+    out: Path | None,
+    lock: contextlib.ExitStack,
+    progress: bool,
 ) -> tuple[RunFolder, dict[str, Scorer]]:
     """The folder is locked only once the input has been accepted, and stays so for as long as `lock`."""
+    if file is None and isinstance(name, Rows):
+        file = name
     if file is None:
         file = Path(str(name)).expanduser()
         if not file.suffix or file.suffix.lower() in (".yaml", ".yml"):
@@ -196,7 +190,7 @@ def _journal_predictions(
     workers = _sandbox([selection], settings)
     planned, responses = planning.plan_predictions(selection, replies)
 
-    model = describe_predictions(file, replies)
+    model = describe_predictions(Path(file.name) if isinstance(file, Rows) else file, replies)
     folder = RunFolder(out or default_path(_RUNS, model.name, model.identity))
     lock.enter_context(locked(folder.path))
     [plan], about_folder = resume.prepare(folder, model, [planned], _command([name, file], settings, folder.path))
@@ -210,6 +204,28 @@ def _journal_predictions(
     with showing_progress({plan.name: len(plan.jobs)}, progress and bool(plan.jobs)) as advance:
         run_task(plan, workers, folder, advance)
     return folder, {plan.name: plan.scorer}
+
+
+def compare(
+    runs: Sequence[Path],
+    out: Path | None,
+    metric: str | None,
+    allow_different: bool,
+    labels: Sequence[str],
+    quoted: Path | None = None,
+    only: Collection[str] = (),
+) -> Comparison:
+    """Set each run against the first, in all of their tasks or in `only` those."""
+    if len(runs) < 2:
+        raise VlmevalError("Name at least two run folders to compare.")
+    if out:
+        claim_comparison(out)
+    compared = comparison.compare(runs, metric, allow_different, only, labels)
+    if quoted:
+        raise NotImplementedError  # JOIN: the reader of quoted scores fills `compared.quoted` here.
+    if out:
+        comparison_report.write(compared, out)
+    return Comparison(out, compared)
 
 
 def rebuild(path: Path, metric: str | None = None) -> Results:

@@ -1,4 +1,4 @@
-"""Turn what the user names (a task, a suite, a data file, a YAML file, a publisher's folder) into tasks."""
+"""Turn what the user names (a task, a suite, a data file or its rows, a YAML file, a publisher's folder) into tasks."""
 
 import functools
 import os
@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
 
 from vlmeval import notices
 from vlmeval.errors import VlmevalError, first_line, refuse_all, suggestion
@@ -14,7 +15,10 @@ from vlmeval.options import FileOptions, refuse_idle
 from vlmeval.options.scopes import Case
 from vlmeval.task import FileTask, Source, Suite, Task
 
-TaskName = str | os.PathLike[str] | Task
+if TYPE_CHECKING:
+    from vlmeval.data.in_memory import Rows
+
+TaskName: TypeAlias = "str | os.PathLike[str] | Task | Rows"
 
 
 @functools.cache
@@ -86,7 +90,7 @@ def resolve(names: Iterable[TaskName], options: FileOptions, asks_model: bool = 
     # A file named twice must be compiled once, or it would give two tasks of one name.
     distinct: dict[int | str, TaskName] = {}
     for name in names:
-        key = id(name) if isinstance(name, Task) else str(name)
+        key = str(name) if isinstance(name, str | os.PathLike) else id(name)
         distinct[key] = name
     found: list[Task] = []
     paths: dict[int, Path] = {}
@@ -95,7 +99,7 @@ def resolve(names: Iterable[TaskName], options: FileOptions, asks_model: bool = 
         try:
             for task in _resolve(name, options, asks_model):
                 found.append(task)
-                if isinstance(task, FileTask) and not isinstance(name, Task):
+                if isinstance(task, FileTask) and isinstance(name, str | os.PathLike):
                     paths[id(task)] = Path(str(name)).expanduser()
         except VlmevalError as error:
             if len(distinct) == 1:  # It may come with commands that settle it.
@@ -152,26 +156,30 @@ def _refuse_idle_options(tasks: list[FileTask], paths: Iterable[Path], options: 
 def _resolve(name: TaskName, options: FileOptions, asks_model: bool) -> list[Task]:
     if isinstance(name, Task):
         return [name]
+    if not isinstance(name, str | os.PathLike):
+        from vlmeval.data.user_files import rows_task
+
+        return [rows_task(name, options, asks_model)]
     entry = registered().get(name) if isinstance(name, str) else None
     if isinstance(entry, Task):
         return [entry]
     if isinstance(entry, Suite):
         return [task for member in entry.tasks for task in _resolve(member, options, asks_model)]
     path = Path(str(name)).expanduser()
-    if path.is_dir():
+    if os.path.isdir(path):  # Unlike Path's, these do not fail on a text that is too long for a name.
         return [_published_folder(path)]
-    if path.is_file() and path.suffix.lower() in (".yaml", ".yml"):
+    if os.path.isfile(path) and path.suffix.lower() in (".yaml", ".yml"):
         from vlmeval.data.lm_eval.compiling import yaml_tasks
 
         return yaml_tasks(path, options)
-    if path.is_file():
+    if os.path.isfile(path):
         from vlmeval.data.user_files import file_task
 
         return [file_task(path, options, asks_model)]
     if isinstance(name, str) and "," in name and all(part in registered() for part in name.split(",")):
         return [task for part in name.split(",") for task in _resolve(part, options, asks_model)]  # As lm-eval.
     if path.suffix or len(path.parts) > 1:
-        nearby = [entry.name for entry in path.parent.iterdir()] if path.parent.is_dir() else []
+        nearby = [entry.name for entry in path.parent.iterdir()] if os.path.isdir(path.parent) else []
         hint = suggestion(path.name, nearby) or " Check the path."
         raise VlmevalError(f"The data file {name} does not exist.{hint}")
     hint = suggestion(str(name), registered())

@@ -1,10 +1,12 @@
-"""A run's estimates as flat rows, for scores.csv and for programs."""
+"""Estimates as flat rows, for scores.csv and for programs."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 from vlmeval.controls import BLIND
-from vlmeval.store.results import CategoryResult, Interval, TaskResult
+from vlmeval.store.outputs import Comparison
+from vlmeval.store.results import CategoryResult, Estimate, Interval, TaskResult
 
 COLUMNS = ("task", "status", "axis", "category", "n", "metric", "value", "low", "high", "chance")
 
@@ -23,6 +25,9 @@ class ScoreRow:
     high: float | None = None
     chance: float | None = None
     percent: bool = False
+    baseline: float | None = None
+    """As the reports show it: chance, where no rule was tried."""
+    beats_baseline: bool | None = None
 
     @property
     def place(self) -> tuple[str | int, ...]:
@@ -45,14 +50,43 @@ def score_rows(tasks: Mapping[str, TaskResult]) -> Iterator[ScoreRow]:
 
 
 def _rows(place: ScoreRow, part: TaskResult | CategoryResult) -> Iterator[ScoreRow]:
-    def row(metric: str, found: Interval, chance: float | None, percent: bool) -> ScoreRow:
-        return replace(
-            place, metric=metric, value=found.value, low=found.low, high=found.high, chance=chance, percent=percent
-        )
+    def row(metric: str, found: Interval, percent: bool) -> ScoreRow:
+        plain = replace(place, metric=metric, value=found.value, low=found.low, high=found.high, percent=percent)
+        if not isinstance(found, Estimate):
+            return plain
+        return replace(plain, chance=found.chance, baseline=found.level, beats_baseline=found.beats_baseline)
 
     for metric, estimate in part.metrics.items():
-        yield replace(row(metric, estimate, estimate.chance, estimate.percent), n=(estimate.covers or place).n)
+        yield replace(row(metric, estimate, estimate.percent), n=(estimate.covers or place).n)
     for name, control in part.controls.items():
         without, gain = ("blind", "gain") if name == BLIND.name else (name, f"{name}_gain")
-        yield row(f"{without}_{control.metric}", control.without, control.without.chance, control.without.percent)
-        yield row(f"{gain}_{control.metric}", control.gain, None, control.without.percent)
+        yield row(f"{without}_{control.metric}", control.without, control.without.percent)
+        yield row(f"{gain}_{control.metric}", control.gain, control.without.percent)
+
+
+def compared_rows(comparison: Comparison) -> Iterator[dict[str, Any]]:
+    """Each run's or recipe's score in each task. Its difference from `against` is on the items that both have."""
+    for name, task in comparison.tasks.items():
+        pairs = {pair.run: pair for pair in task.pairs}
+        for run, score in zip(comparison.runs, task.scores, strict=True):
+            if not score:
+                continue
+            pair = pairs.get(run.label)
+            test = pair.rows[0] if pair else None
+            yield {
+                "task": name,
+                "run": run.label,
+                "status": "partial" if score.partial else "complete",
+                "n": score.n,
+                "metric": task.metric,
+                "value": score.value,
+                "low": score.low,
+                "high": score.high,
+                "seeds": len(score.by_seed) or 1,
+                "sd": score.sd,
+                "baseline": score.level,
+                "against": pair and pair.base,
+                "difference": test and test.difference.value,
+                "p": test and test.corrected_p,
+                "verdict": test and test.verdict,
+            }

@@ -1,15 +1,18 @@
 """Compile a user's data file to a task. docs/own-data.md and docs/internals/files.md have the rules."""
 
+import hashlib
+import json
 from dataclasses import replace
 from pathlib import Path
 
 from vlmeval import notices
 from vlmeval.data.first_rows import read_first_rows
+from vlmeval.data.in_memory import UNNAMED, Rows
 from vlmeval.data.table_types import Table
 from vlmeval.data.tables import read_file
 from vlmeval.data.user_files import layouts, training, unused_columns
 from vlmeval.data.user_files.questions import questions
-from vlmeval.data.user_files.roles import Columns, expected_names
+from vlmeval.data.user_files.roles import UNUSED, Columns, expected_names
 from vlmeval.data.user_files.rows import UnfitMetric, UserFile
 from vlmeval.data.user_files.texts import read_text_file
 from vlmeval.errors import VlmevalError
@@ -27,6 +30,19 @@ def file_task(path: Path, options: FileOptions, asks_model: bool = True) -> File
     if first and len(list(task.samples())) < len(first.rows):  # Some rows give no item, so the limit needs more.
         return file_task(path, replace(options, limit=None), asks_model)
     return replace(task, first_rows_only=first is not None)
+
+
+def rows_task(rows: Rows, options: FileOptions, asks_model: bool = True) -> FileTask:
+    """Rows with no name are named by their content, so that two tables never take each other's place in a folder."""
+    task = compile_table(rows.path, rows.table, options, asks_model)
+    if rows.name != UNNAMED:
+        return replace(task, name=rows.name)
+    used = {column for column, use in task.columns.items() if use != UNUSED}
+    digest = hashlib.sha256()
+    for row in rows.table.rows:
+        cells = {column: cell for column, cell in row.cells.items() if column in used and cell is not None}
+        digest.update(json.dumps(cells, sort_keys=True, default=lambda data: hashlib.sha256(data).hexdigest()).encode())
+    return replace(task, name=f"{UNNAMED}-{digest.hexdigest()[:6]}")
 
 
 def compile_table(path: Path, table: Table, options: FileOptions, asks_model: bool) -> FileTask:
