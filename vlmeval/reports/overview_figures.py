@@ -30,7 +30,8 @@ def panels(comparison: Comparison, tasks: Mapping[str, ComparedTask], shown: Seq
         axes = figure.add_subplot(rows, columns, at + 1)
         plotting.draw_scores(axes, name, task, shown)
         axes.set_title(title, size=8.5)
-        axes.set_xlabel(short(metric_of(task), 22), size=8)
+        is_average_share = task is average and first_score(task).percent
+        axes.set_xlabel("%" if is_average_share else short(metric_of(task), 22), size=8)
         axes.tick_params(labelsize=8, labelleft=at % columns == 0)
         axes.locator_params(axis="x", nbins=4)
         if first_score(task).percent:

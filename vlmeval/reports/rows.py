@@ -66,7 +66,8 @@ def _rows(place: ScoreRow, part: TaskResult | CategoryResult) -> Iterator[ScoreR
 
 def compared_rows(comparison: Comparison) -> Iterator[dict[str, Any]]:
     """Each run's or recipe's score in each task. Its difference from `against` is on the items that both have."""
-    for name, task in comparison.tasks.items():
+    average = [("average", comparison.average)] if comparison.average else []
+    for name, task in [*comparison.tasks.items(), *average]:
         pairs = {pair.run: pair for pair in task.pairs}
         for run, score in zip(comparison.runs, task.scores, strict=True):
             if not score:
