@@ -113,18 +113,21 @@ def compare(
     metric: Annotated[str | None, typer.Option(metavar="NAME", help="Compare this, or score again by it.")] = None,
     allow_different: AllowDifferent = False,
     labels: Labels = None,
+    quoted: Annotated[Path | None, typer.Option(metavar="FILE", help="A table of model, task, score, source.")] = None,
     *,
     settings: Settings,
 ) -> None:
     """Say whether one run beats another, item by item."""
     from vlmeval.analysis import comparison
+    from vlmeval.analysis.quoted import with_quoted
     from vlmeval.reports import comparison as report
 
     if len(runs) < 2:
         raise VlmevalError("Name at least two run folders to compare.")
     if out:
         overwrite_guard.claim_comparison(out)
-    report.publish(comparison.compare(runs, metric, allow_different, labels=labels or ()), out)
+    compared = comparison.compare(runs, metric, allow_different, labels=labels or ())
+    report.publish(with_quoted(compared, quoted) if quoted else compared, out)
 
 
 @command

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from vlmeval.languages import enumerated, tr
 from vlmeval.notices import merged_by_task
-from vlmeval.reports import explanations, figures, formatting, html, item_browser, model_table, terminal
+from vlmeval.reports import explanations, figures, formatting, html, item_browser, model_table, table_files, terminal
 from vlmeval.reports.files import as_markdown, bullets, document, explained
 from vlmeval.reports.formatting import markdown
-from vlmeval.reports.model_table import label
+from vlmeval.reports.model_table import label, quoted_table
 from vlmeval.reports.tables import Table, estimate_cells, estimate_titles, with_counts
 from vlmeval.store.files import write_file, write_record
 from vlmeval.store.folder import RunFolder
@@ -144,6 +144,9 @@ def publish(comparison: Comparison, folder: Path | None) -> None:
 def _show(comparison: Comparison) -> None:
     terminal.show_table(scores_table(comparison))
     terminal.say()
+    if comparison.quoted:
+        terminal.show_table(quoted_table(comparison))
+        terminal.say()
     terminal.explain_metrics(explanations.of_comparison(comparison), set())
     shown = []
     for name, task in comparison.tasks.items():
@@ -168,11 +171,7 @@ def _show(comparison: Comparison) -> None:
 
 
 def _write(comparison: Comparison, folder: Path) -> None:
-    files: dict[str, str | bytes] = {
-        "table.md": model_table.as_markdown(comparison),
-        "table.csv": model_table.as_csv(comparison),
-        "table.tex": model_table.as_latex(comparison),
-    }
+    files = table_files.render(comparison)
     files |= {f"figures/{name}": content for name, content in figures.draw(comparison).items()}
     for outdated in set(claim_comparison(folder, files)) - files.keys():
         (folder / outdated).unlink(missing_ok=True)
@@ -189,7 +188,7 @@ def _page(comparison: Comparison) -> str:
             if pair.flips:
                 lists[list_name(name, pair)] = list(map(item_browser.of_flip, pair.flips[: item_browser.MAX_ITEMS]))
     items = item_browser.data(lists, [RunFolder(Path(run.folder)) for run in comparison.runs]) if lists else ""
-    helpers = (key, label, list_name, row_name, smallest_gap, summary, verdict, why_undecided)
+    helpers = (key, label, list_name, quoted_table, row_name, smallest_gap, summary, verdict, why_undecided)
     by_name = {helper.__name__: helper for helper in helpers}
     runs = ", ".join(run.label for run in comparison.runs)
     return html.render("comparison.html", runs, items, comparison=comparison, signs=model_table.SIGNS, **by_name)

@@ -12,6 +12,8 @@ from typing import Any
 
 from vlmeval.errors import VlmevalError, some
 
+_TABLES = ("table.md", "table.csv", "table.tex", "table.docx", "table.xlsx", "details.md", "details.tex")
+
 
 def refuse_foreign(paths: Iterable[Path], remedy: str = "choose another --out") -> None:
     """None of these is known to be ours, so none may exist."""
@@ -19,13 +21,15 @@ def refuse_foreign(paths: Iterable[Path], remedy: str = "choose another --out") 
         raise VlmevalError(f"{some(found)} would be replaced, and is not known to be vlmeval's. Move it, or {remedy}.")
 
 
-def claim_comparison(folder: Path, names: Iterable[str] = ("table.md", "table.csv", "table.tex")) -> list[str]:
+def claim_comparison(folder: Path, names: Iterable[str] = _TABLES) -> list[str]:
     """`names` are its files beside comparison.*. Gives those that the last comparison there wrote."""
     content = _content(folder / "comparison.json")
     if not _has_keys(content, "runs", "steps", "tasks"):
         refuse_foreign(folder / f"comparison.{kind}" for kind in ("json", "md", "html"))
         content = {}
-    ours = [name for name in content.get("files", []) if re.fullmatch(r"table\.\w+|figures/[\w.+-]+", str(name))]
+    ours = [
+        name for name in content.get("files", []) if re.fullmatch(r"(table|details)\.\w+|figures/[\w.+-]+", str(name))
+    ]
     refuse_foreign(folder / name for name in names if name not in ours)
     return ours
 
