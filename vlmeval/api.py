@@ -11,6 +11,7 @@ import msgspec
 
 from vlmeval import catalog, config
 from vlmeval.analysis import comparison
+from vlmeval.analysis.quoted import with_quoted
 from vlmeval.analysis.run_results import choose_metric, score_missing, update_results
 from vlmeval.catalog import TaskName
 from vlmeval.controls import WRONG_PICTURE
@@ -222,7 +223,7 @@ def compare(
         claim_comparison(out)
     compared = comparison.compare(runs, metric, allow_different, only, labels)
     if quoted:
-        raise NotImplementedError  # JOIN: the reader of quoted scores fills `compared.quoted` here.
+        compared = with_quoted(compared, quoted)
     if out:
         comparison_report.write(compared, out)
     return Comparison(out, compared)

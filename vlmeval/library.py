@@ -1,9 +1,7 @@
 """The commands as Python functions. They read a program's arguments, and call what the command line calls."""
 
-import contextlib
 import os
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +12,12 @@ from vlmeval.data.predictions import PREDICTION, InOrder
 from vlmeval.errors import VlmevalError
 from vlmeval.languages import speaking
 from vlmeval.options import OPTIONS
-from vlmeval.remedies import NeedsOptions
 from vlmeval.results import Comparison, Results
 from vlmeval.settings import settings_from
 from vlmeval.store.folder import RunFolder
 from vlmeval.task import Task
 
 AnyPath = str | os.PathLike[str]
-_OWN_FLAGS = {"--out": "out=...", "--predictions": "predictions=...", "--allow-different": "allow_different=True"}
 
 
 def evaluate(
@@ -35,7 +31,7 @@ def evaluate(
     Raises `VlmevalError` if the work is refused.
     """
     settings = settings_from(options)
-    with speaking(settings.lang), _with_arguments():
+    with speaking(settings.lang):
         return api.run(model, api.Workload(_tasks(tasks), settings), _path(out), progress)
 
 
@@ -51,7 +47,7 @@ def score(
     for option in map(OPTIONS.__getitem__, options):
         if "score" not in (*option.group.commands, *option.also):
             raise VlmevalError(f"{option.name} would do nothing to replies that are already made. Leave it out.")
-    with speaking(settings.lang), _with_arguments():
+    with speaking(settings.lang):
         names = _tasks(task)
         if len(names) != 1:
             raise VlmevalError(f"Predictions are for one task, and {len(names)} were given.")
@@ -79,7 +75,7 @@ def compare(
     results = [run for run in given if isinstance(run, Results)]
     # A folder may also hold tasks of earlier calls, which `Results` are not about.
     only = {name for run in results for name in run.record.tasks} if len(results) == len(given) else set()
-    with speaking(lang), _with_arguments({"--label": "labels=[...]"}):
+    with speaking(lang):
         return api.compare(list(map(_folder, given)), _path(out), metric, allow_different, names, _path(quoted), only)
 
 
@@ -132,32 +128,3 @@ def _predictions(given: Any) -> Path | Rows | InOrder | None:
     # Each row has its number, so that one whose reply is missing keeps its place.
     rows = read_rows([{"at": at, PREDICTION: reply} for at, reply in enumerate(listed)], "predictions")
     return InOrder(rows.name, rows.table)
-
-
-@contextlib.contextmanager
-def _with_arguments(own_flags: Mapping[str, str] | None = None) -> Iterator[None]:
-    """A refusal names the command's flags. Add how Python says them, unless it has that already."""
-    try:
-        yield
-    except VlmevalError as error:
-        text = error.cause if isinstance(error, NeedsOptions) else str(error)
-        arguments = _OWN_FLAGS | dict(own_flags or {})
-        flags = re.findall(r"(?<![\w-])(--[a-z-]+)(?: (\w+)=([\w-]*))?", text)
-        said = [arguments.get(flag) or _argument(flag, key, value) for flag, key, value in flags]
-        if any(said) and not (isinstance(error, NeedsOptions) and error.remedies):
-            text += f"\nIn Python: {', '.join(dict.fromkeys(filter(None, said)))}"
-            if isinstance(error, NeedsOptions):
-                error.cause = text
-            else:
-                error.args = (text,)
-        raise
-
-
-def _argument(flag: str, key: str, value: str) -> str:
-    """`--column id=` is `columns={'id': ''}`."""
-    for option in OPTIONS.values():
-        if flag in option.flags.split("/"):
-            if option.takes_pairs and key:
-                return f"{option.name}={ {key: value} }"
-            return f"{option.name}={'...' if option.value_name else flag == option.flag}"
-    return ""

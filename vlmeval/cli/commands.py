@@ -118,16 +118,10 @@ def compare(
     settings: Settings,
 ) -> None:
     """Say whether one run beats another, item by item."""
-    from vlmeval.analysis import comparison
-    from vlmeval.analysis.quoted import with_quoted
+    from vlmeval import api
     from vlmeval.reports import comparison as report
 
-    if len(runs) < 2:
-        raise VlmevalError("Name at least two run folders to compare.")
-    if out:
-        overwrite_guard.claim_comparison(out)
-    compared = comparison.compare(runs, metric, allow_different, labels=labels or ())
-    report.publish(with_quoted(compared, quoted) if quoted else compared, out)
+    report.show(api.compare(runs, out, metric, allow_different, labels or (), quoted).record, out)
 
 
 @command

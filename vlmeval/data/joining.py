@@ -11,10 +11,10 @@ from typing import Any
 
 from vlmeval import notices
 from vlmeval.data.columns import CellError, item_id, text
+from vlmeval.data.in_memory import Rows
 from vlmeval.data.pictures import SUFFIXES as PICTURE_SUFFIXES
-from vlmeval.data.predictions import IDS, Predictions, header_names, replies_in, reply_column, require_as_many
+from vlmeval.data.predictions import IDS, Predictions, read_replies, replies_in, reply_column, require_as_many
 from vlmeval.data.table_types import TableRow, column_key
-from vlmeval.data.tables import read_file
 from vlmeval.data.user_files.roles import UNUSED, Columns
 from vlmeval.errors import VlmevalError, refuse_all, some
 from vlmeval.options import FileOptions
@@ -46,10 +46,10 @@ Join = list[Sample | None]
 """For each row, its item."""
 
 
-def join_predictions(path: Path, task: Task, items: Sequence[Sample], options: FileOptions) -> Predictions:
+def join_predictions(path: Path | Rows, task: Task, items: Sequence[Sample], options: FileOptions) -> Predictions:
     """`items` include those that `--limit` leaves out, since they too show how the task is numbered."""
     uses = {column_key(name): use for name, use in task.columns.items()} if isinstance(task, FileTask) else {}
-    columns = Columns(read_file(path, header_names(options), options.sheet).rows, {}, str(path))
+    columns = Columns(read_replies(path, options).rows, {}, str(path))
     reply = reply_column(columns, options, [key for key, use in uses.items() if use == "answer"])
     rows = _rows(columns, [key for key, use in uses.items() if use == "question"], reply)
     id_columns = _id_columns(columns, uses, options)

@@ -6,15 +6,19 @@ import math
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from vlmeval.data.columns import json_value, text
-from vlmeval.data.table_types import column_key
+from vlmeval.data.in_memory import Rows
+from vlmeval.data.table_types import Table, column_key
+from vlmeval.data.tables import read_file
 from vlmeval.data.user_files.roles import LABELS, OTHER_ANSWER, ROLES, Columns, expected_names
 from vlmeval.errors import VlmevalError
 from vlmeval.notices import Notice
 from vlmeval.options import FileOptions
 from vlmeval.remedies import NeedsOptions, Remedy, with_columns
+from vlmeval.task import Task
 
 PREDICTION = "prediction"
 """The role, for `--column`."""
@@ -59,8 +63,26 @@ class Predictions:
     notes: list[Notice]
 
 
-def header_names(options: FileOptions) -> list[str]:
-    return [*expected_names(options.columns), *IDS, *SURE_REPLIES, *_USUAL_REPLIES]
+class InOrder(Rows):
+    """Replies with no ids: one for each of the user's rows, in their order."""
+
+    def for_items_of(self, task: Task) -> Predictions:
+        with_ids = "Give rows such as {'id': ..., 'prediction': ...}."
+        if not task.file:
+            raise VlmevalError(f"Nothing shows that these replies are in the order of {task.name}'s items. {with_ids}")
+        ids = [sample.id for sample in task.samples()]
+        replies = [replies_in(row.cells[PREDICTION]) for row in self.table.rows]
+        if len(replies) != len(ids):
+            raise VlmevalError(f"There are {len(replies):,} replies for {len(ids):,} items. {with_ids}")
+        by_id = {name: listed for name, listed in zip(ids, replies, strict=True) if listed}
+        require_as_many(str(self), by_id)
+        return Predictions(by_id, [])
+
+
+def read_replies(source: Path | Rows, options: FileOptions) -> Table:
+    if isinstance(source, Rows):
+        return source.table
+    return read_file(source, [*expected_names(options.columns), *IDS, *SURE_REPLIES, *_USUAL_REPLIES], options.sheet)
 
 
 def reply_column(columns: Columns, options: FileOptions, answers: Collection[str] = ()) -> str:

@@ -29,6 +29,8 @@ class Table:
     """The workbook's sheet that was read."""
     other_sheets: tuple[str, ...] = ()
     """Its other visible sheets that hold anything."""
+    in_memory: bool = False
+    """A program gave its rows, and nothing says what kind of file it read them from."""
 
 
 def column_key(name: str) -> str:

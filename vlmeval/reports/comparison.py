@@ -135,9 +135,14 @@ def flips_sentence(pair: ComparedPair, most: int) -> str:
 
 
 def publish(comparison: Comparison, folder: Path | None) -> None:
+    if folder:
+        write(comparison, folder)
+    show(comparison, folder)
+
+
+def show(comparison: Comparison, folder: Path | None) -> None:
     _show(comparison)
     if folder:
-        _write(comparison, folder)
         terminal.say_path(tr("Report:"), folder / "comparison.html")
 
 
@@ -170,7 +175,7 @@ def _show(comparison: Comparison) -> None:
         terminal.say(sentence, "bold")
 
 
-def _write(comparison: Comparison, folder: Path) -> None:
+def write(comparison: Comparison, folder: Path) -> None:
     files = table_files.render(comparison)
     files |= {f"figures/{name}": content for name, content in figures.draw(comparison).items()}
     for outdated in set(claim_comparison(folder, files)) - files.keys():

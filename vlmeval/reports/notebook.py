@@ -8,7 +8,7 @@ from rich.cells import cell_len
 from vlmeval.languages import tr
 from vlmeval.notices import merged_by_task
 from vlmeval.reports import comparison as compared
-from vlmeval.reports import notes, tables
+from vlmeval.reports import model_table, notes, tables
 from vlmeval.reports.formatting import one_line
 from vlmeval.reports.tables import Table
 from vlmeval.store.outputs import Comparison
@@ -27,16 +27,24 @@ def of_results(results: RunResults) -> Iterator[Block]:
 
 def of_comparison(comparison: Comparison) -> Iterator[Block]:
     """Whole tasks only. The pages have the categories."""
-    yield compared.scores_table(comparison)  # JOIN: the wide table goes before this one.
+    grid = model_table.wide(comparison)
+    cells = [[_plain(cell) for cell in row] for row in grid.rows]
+    yield Table([" ".join(lines) for lines in grid.header], cells)
+    yield tr(" ").join(grid.notes)
+    yield compared.scores_table(comparison)
     shown = []
-    for name, task in comparison.tasks.items():
+    for name, task in compared.with_average(comparison):
         for pair in task.pairs:
             rows = [row for row in pair.rows if not row.axis]
             shown += rows
             yield compared.title(name, task, pair)
             yield compared.pair_table(pair, rows)
-    yield from filter(None, (compared.key(), compared.why_undecided(shown)))
+    yield from filter(None, (compared.key(comparison), compared.why_undecided(shown), compared.scope(comparison)))
     yield from (f"! {tr(notice)}" for notice in merged_by_task(comparison.notices))
+
+
+def _plain(cell: model_table.Cell) -> str:
+    return f"{cell.text}{cell.sign} {cell.spread}".strip()
 
 
 def as_text(blocks: Iterable[Block]) -> str:

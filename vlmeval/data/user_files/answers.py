@@ -158,7 +158,10 @@ def _in_answer_cell(file: UserFile, cell: Any, split: bool) -> list[Any]:
     # JSON and Parquet have real lists, so a text in them is only a text.
     has_lists = file.path.suffix.lower() in (*JSON_SUFFIXES, ".parquet") or file.table.labels
     has_choices = file.columns.has("choices", "a")
-    return listed_in(cell) if split and isinstance(cell, str) and not (has_lists or has_choices) else [cell]
+    listed = listed_in(cell) if split and isinstance(cell, str) and not (has_lists or has_choices) else [cell]
+    if file.table.in_memory and listed != [cell]:  # A spreadsheet means several, and JSON one.
+        raise CellError(f"{cell} may be one answer or several. Give a list: {[cell]} or {listed}")
+    return listed
 
 
 def listed_in(cell: str) -> list[Any]:

@@ -6,19 +6,19 @@ from pathlib import Path
 from typing import Any
 
 from vlmeval.data.columns import item_id
+from vlmeval.data.in_memory import Rows
 from vlmeval.data.predictions import (
     PREDICTION,
     SURE_REPLIES,
     Predictions,
-    header_names,
     keeping_reply_column,
     possible_replies,
+    read_replies,
     replies_in,
     reply_column,
     require_as_many,
 )
 from vlmeval.data.table_types import TableRow
-from vlmeval.data.tables import read_file
 from vlmeval.data.user_files import compile_table
 from vlmeval.data.user_files.roles import LABELS, Columns
 from vlmeval.errors import VlmevalError
@@ -35,8 +35,9 @@ _GOLD = re.compile("(gold|gt)_")
 _END_TOKENS = re.compile(r"(?:(?:<[|｜][^<>\s]+[|｜]>|</s>|<end_of_turn>|<eos>)\s*)+\Z")
 
 
-def answered_task(path: Path, options: FileOptions) -> tuple[FileTask, Predictions]:
-    table = read_file(path, header_names(options), options.sheet)
+def answered_task(source: Path | Rows, options: FileOptions) -> tuple[FileTask, Predictions]:
+    path = source.path if isinstance(source, Rows) else source
+    table = read_replies(source, options)
     roles = {role: name for role, name in options.columns.items() if role != PREDICTION}
     whole = Columns(table.rows, roles, str(path))
     reply = _reply_column(whole, options)
