@@ -37,6 +37,8 @@ OptionalOut = Annotated[Path | None, typer.Option(metavar="DIR", help="The folde
 
 Labels = Annotated[list[str] | None, typer.Option("--label", metavar="NAME", help="One for each, in their order.")]
 
+_SEED = 1234
+
 command = app.command(cls=GroupedCommand)
 
 
@@ -292,6 +294,26 @@ def speed(
 
 
 @command
+def split(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE", help="Training files: JSONL, JSON or Parquet.")],
+    hold_out: Annotated[str, typer.Option(metavar="N", help="A count of rows, or a share: 1000, 0.01 or 1%.")],
+    out: Out,
+    seed: Annotated[int, typer.Option(metavar="N", help="Another seed holds out other rows.")] = _SEED,
+    whole_rows: Annotated[bool, typer.Option("--whole-rows", help="Keep only equal rows together.")] = False,
+) -> None:
+    """Hold rows out of training files, before you train."""
+    from vlmeval.cli.split import show
+    from vlmeval.data.splitting import shares
+    from vlmeval.data.splitting import split as splitting
+    from vlmeval.reports.progress import showing_progress
+
+    with showing_progress({}) as progress:
+        outcome = splitting.split(files, shares.parse_amount(hold_out), out, seed, whole_rows, progress)
+    flags = [] if seed == _SEED else ["--seed", str(seed)]
+    show(outcome, out, [*flags, "--whole-rows"] if whole_rows else flags)
+
+
+@command
 def download(
     names: Annotated[list[str], typer.Argument(metavar="TASK", help="Task or suite names.")],
     data_root: Annotated[Path, typer.Option(metavar="DIR", help="The folder to fill.")],
@@ -318,7 +340,7 @@ def probes(
     annotations: Annotated[Path, typer.Argument(metavar="FILE", help="COCO-format instance annotations.")],
     images: Annotated[Path, typer.Option(metavar="DIR", help="The folder of their pictures.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="The .jsonl file to write.")],
-    seed: Annotated[int, typer.Option(metavar="N")] = 1234,
+    seed: Annotated[int, typer.Option(metavar="N")] = _SEED,
     lang: Annotated[str | None, typer.Option(metavar="zh", help="Ask in Chinese. Default: as the names are.")] = None,
 ) -> None:
     """Make POPE-style questions from your own annotations."""

@@ -1,5 +1,8 @@
 """The rows of a Parquet file."""
 
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, BinaryIO
 
 from vlmeval.data.table_types import TableRow
@@ -10,16 +13,30 @@ _BATCH = 64  # Rows.
 
 
 def parquet_rows(name: str, file: BinaryIO, limit: int | None = None) -> list[TableRow]:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
     rows: list[dict[str, Any]] = []
-    try:
-        reader = pq.ParquetFile(file, buffer_size=_BUFFER, pre_buffer=False)
-        for batch in reader.iter_batches(batch_size=min(limit or _BATCH, _BATCH), use_threads=False):
+    with refusing_damage(name):
+        for batch in batches(open_parquet(file), min(limit or _BATCH, _BATCH)):
             rows.extend(batch.to_pylist())
             if limit is not None and len(rows) >= limit:
                 break
+    return [TableRow(f"{name}, row {number}", cells) for number, cells in enumerate(rows[:limit], 1)]
+
+
+def open_parquet(file: BinaryIO | Path) -> Any:
+    import pyarrow.parquet as pq
+
+    return pq.ParquetFile(file, buffer_size=_BUFFER, pre_buffer=False)
+
+
+def batches(reader: Any, size: int = _BATCH) -> Iterator[Any]:
+    yield from reader.iter_batches(batch_size=size, use_threads=False)
+
+
+@contextlib.contextmanager
+def refusing_damage(name: str) -> Iterator[None]:
+    import pyarrow as pa
+
+    try:
+        yield
     except (pa.ArrowException, OSError, ValueError) as error:
         raise VlmevalError(f"{name} is not a readable Parquet file: {first_line(error)}.") from error
-    return [TableRow(f"{name}, row {number}", cells) for number, cells in enumerate(rows[:limit], 1)]

@@ -40,6 +40,11 @@ class PictureCells:
             path = self._folder / name
         return Picture(name, path.read_bytes)
 
+    def are_found_from(self, folder: Path) -> bool:
+        """Whether the paths that were opened would also be found for a copy of the file in that folder."""
+        starts = [folder, *PictureCells(folder, required=True)._other_roots()]
+        return self._root is None or self._root.resolve() in map(Path.resolve, starts)
+
     def _find(self, name: str) -> Path:
         if name.startswith(("http://", "https://")):
             raise CellError(f"the picture {name} is an address. Download it, and give its path")

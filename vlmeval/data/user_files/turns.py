@@ -9,7 +9,7 @@ from typing import Any, Literal
 from vlmeval.data.columns import CellError, items, json_value, structure, text
 from vlmeval.data.table_types import TableRow
 from vlmeval.data.user_files import unsupported
-from vlmeval.data.user_files.parts import read_content, verbatim
+from vlmeval.data.user_files.parts import Content, read_content, verbatim
 from vlmeval.data.user_files.roles import is_empty
 from vlmeval.data.user_files.rows import NotScored, UserFile
 from vlmeval.records import PICTURE_MARK, Conversation, Message, Picture
@@ -56,6 +56,23 @@ def last_reply(cell: Any) -> Any:
     last = listed[-1] if isinstance(listed, list) and listed else None
     is_reply = isinstance(last, dict) and _SPEAKERS.get(_speaker(last)) == "assistant"
     return _first(last, (*_CONTENT, *_CALLS)) if last and is_reply else None
+
+
+def users_turns(cell: Any) -> list[Content]:
+    """What the user says and shows in a cell's turns, with no check of the rest. Empty if it has no turns."""
+    listed = structure(cell)
+    listed = listed.get("messages") if isinstance(listed, dict) else listed
+    said = []
+    for turn in listed if isinstance(listed, list) else ():
+        if isinstance(turn, dict) and _SPEAKERS.get(_speaker(turn)) == "user":
+            given = _first(turn, _CONTENT)
+            try:
+                content = read_content(given, with_tags=True)
+            except CellError:  # A video, say. We could not score it, but a trainer may read it.
+                content = Content(str(given))
+            content.pictures += items(_first(turn, _PICTURES))
+            said.append(content)
+    return said
 
 
 def all_turns(file: UserFile, row: TableRow) -> Conversation:

@@ -1,0 +1,174 @@
+"""Split files in two passes. The first takes every row's draw, so that a bad split is refused before it is written."""
+
+import contextlib
+import filecmp
+import os
+from array import array
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from vlmeval.atomic import replacing
+from vlmeval.data.columns import CellError
+from vlmeval.data.picture_cells import PictureCells
+from vlmeval.data.splitting.draws import draws
+from vlmeval.data.splitting.formats import Format, open_format
+from vlmeval.data.splitting.shares import share_for
+from vlmeval.errors import VlmevalError, some
+from vlmeval.records import Progress
+
+TRAIN, HELD_OUT = "_train", "_held_out"
+_NO_ROW = 2.0  # The draw of a blank or broken line. It is above every share, so the line stays in training.
+_SAMPLE = 50_000  # Rows, in which a large group is looked for.
+_LARGE_SHARE, _LARGE_COUNT = 0.05, 50
+WHOLE_ROWS = "--whole-rows keeps only equal rows together."
+
+
+@dataclass
+class Scan:
+    """What the first pass keeps of a file: 8 bytes for a row, and as many for each further picture."""
+
+    path: Path
+    format: Format
+    draws: "array[float]" = field(default_factory=lambda: array("d"))
+    """Each row's least."""
+    further: "array[float]" = field(default_factory=lambda: array("d"))
+    """The other draws of the rows with several pictures."""
+    further_of: "array[float]" = field(default_factory=lambda: array("d"))
+    """For each of those, its row's least."""
+    rows: int = 0
+    broken: int = 0
+    first_broken: str = ""
+
+    def held_out(self, share: float) -> int:
+        return int(np.count_nonzero(np.asarray(self.draws) < share))
+
+    def large_group(self) -> float:
+        """The share of its rows that have one draw, if that is enough to make the two sides unlike. Else 0."""
+        step = 1 + len(self.draws) // _SAMPLE
+        sample = Counter(draw for draw in self.draws[::step] if draw != _NO_ROW)
+        largest = max(sample.values(), default=0)
+        is_large = largest >= max(_LARGE_COUNT, _LARGE_SHARE * sample.total())
+        return largest / sample.total() if is_large else 0
+
+
+@dataclass(frozen=True)
+class Split:
+    share: float
+    scans: list[Scan]
+    pictures_on_both_sides: int
+    """A row with several pictures is held out for one of them, and another may be in a training row too."""
+
+
+def outputs(path: Path, out: Path) -> tuple[Path, Path]:
+    """The training file, and the held-out one."""
+    return out / f"{path.stem}{TRAIN}{path.suffix}", out / f"{path.stem}{HELD_OUT}{path.suffix}"
+
+
+def split(
+    paths: Sequence[Path], amount: int | float, out: Path, seed: int, whole_rows: bool, progress: Progress
+) -> Split:
+    """`amount` is a count for all the files together, or a share."""
+    names = Counter(path.name.casefold() for path in paths)
+    if namesakes := [str(path) for path in paths if names[path.name.casefold()] > 1]:
+        raise VlmevalError(
+            f"{some(namesakes)} have one name, and so would their parts. Split each into its own --out, with one share."
+        )
+    if out.exists() and not out.is_dir():
+        raise VlmevalError(f"--out names a folder, and {out} is a file.")
+    scans = [Scan(path, open_format(path)) for path in paths]
+    for scan in scans:
+        _read(scan, out, seed, whole_rows, progress)
+    share = _share(amount, scans)
+    for scan in scans:
+        _check_sides(scan, share)
+    _write(scans, share, out, progress)
+    return Split(share, scans, _pictures_on_both_sides(scans, share))
+
+
+def _read(scan: Scan, out: Path, seed: int, whole_rows: bool, progress: Progress) -> None:
+    pictures = PictureCells(scan.path.parent, required=True)
+    shown = -1
+    for row, done in scan.format.rows():
+        least = _NO_ROW
+        if row and row.cells:
+            try:
+                least, *others = draws(row, pictures, seed, whole_rows)
+            except CellError as error:
+                raise VlmevalError(f"{row.place}: {error}.") from error
+            scan.further.extend(others)
+            scan.further_of.extend([least] * len(others))
+            scan.rows += 1
+        elif row:
+            scan.broken += 1
+            scan.first_broken = scan.first_broken or row.place
+        scan.draws.append(least)
+        if int(100 * done) > shown:
+            shown = int(100 * done)
+            progress(f"reading {scan.path.name}", shown, 100)
+    if scan.broken > scan.rows:  # Its rows span lines, and would be torn apart.
+        raise VlmevalError(
+            f"{scan.first_broken} is not a whole row, nor is most of the file. "
+            "Save it with one JSON object on each line, or as one array of them."
+        )
+    if not scan.rows:
+        raise VlmevalError(f"{scan.path} has no rows of data.")
+    if not pictures.are_found_from(out):
+        raise VlmevalError(
+            f"The pictures' paths in {scan.path} would lead nowhere from {out}. Pass --out {scan.path.parent}"
+        )
+
+
+def _share(amount: int | float, scans: Sequence[Scan]) -> float:
+    if isinstance(amount, float):
+        return amount
+    rows = sum(scan.rows for scan in scans)
+    if amount >= rows:
+        raise VlmevalError(f"There are {rows:,} rows, so --hold-out {amount} leaves none to train on. Try 10%.")
+    return share_for(amount, [scan.draws for scan in scans])
+
+
+def _check_sides(scan: Scan, share: float) -> None:
+    held_out = scan.held_out(share)
+    if 0 < held_out < scan.rows:
+        return
+    side = "to train on" if held_out else "held out"
+    remedy = f"Pass a {'smaller' if held_out else 'larger'} --hold-out, or another --seed."
+    if scan.large_group() > 0.5 or len(set(scan.draws[:_SAMPLE]) - {_NO_ROW}) == 1 < scan.rows:
+        remedy = f"Most have the same picture or first question, and so stay together. {WHOLE_ROWS}"
+    raise VlmevalError(f"None of the {scan.rows:,} rows of {scan.path} would be {side}. {remedy}")
+
+
+def _write(scans: Sequence[Scan], share: float, out: Path, progress: Progress) -> None:
+    """No file gets its name until all are whole."""
+    with contextlib.ExitStack() as stack:
+        for scan in scans:
+            targets = outputs(scan.path, out)
+            partials = [stack.enter_context(replacing(target)) for target in targets]
+            scan.format.copy(_sides(scan, share, progress), partials)
+            progress(f"writing {scan.path.name}", 100, 100)
+            for target, partial in zip(targets, partials, strict=True):
+                # Not even an earlier split of ours is replaced, as a model may have been trained on it.
+                if os.path.lexists(target) and not (target.is_file() and filecmp.cmp(target, partial, shallow=False)):
+                    raise VlmevalError(f"{target} is there already, with other rows. Move it, or choose another --out.")
+
+
+def _sides(scan: Scan, share: float, progress: Progress) -> Iterator[bool]:
+    step = 1 + len(scan.draws) // 100
+    for number, draw in enumerate(scan.draws):
+        if number % step == 0:
+            progress(f"writing {scan.path.name}", 100 * number // len(scan.draws), 100)
+        yield draw < share
+
+
+def _pictures_on_both_sides(scans: Sequence[Scan], share: float) -> int:
+    further = np.concatenate([scan.further for scan in scans])
+    is_held_out = np.concatenate([scan.further_of for scan in scans]) < share
+    doubtful = set(further[is_held_out & (further >= share)].tolist())
+    if not doubtful:
+        return 0
+    trained = doubtful.intersection(further[~is_held_out])
+    return len(trained.union(*(doubtful.intersection(scan.draws) for scan in scans)))
