@@ -10,6 +10,7 @@ from vlmeval.cli import FAILED
 from vlmeval.cli.help import GroupedCommand
 from vlmeval.cli.options import with_settings
 from vlmeval.errors import VlmevalError
+from vlmeval.options import SEED
 from vlmeval.records import dumps
 from vlmeval.settings import Settings
 from vlmeval.store import overwrite_guard
@@ -36,8 +37,6 @@ Out = Annotated[Path, typer.Option(metavar="DIR", help="The folder to write.")]
 OptionalOut = Annotated[Path | None, typer.Option(metavar="DIR", help="The folder to write. Default: under runs/.")]
 
 Labels = Annotated[list[str] | None, typer.Option("--label", metavar="NAME", help="One for each, in their order.")]
-
-_SEED = 1234
 
 command = app.command(cls=GroupedCommand)
 
@@ -294,12 +293,15 @@ def speed(
 
 
 @command
+@with_settings
 def split(
     files: Annotated[list[Path], typer.Argument(metavar="FILE", help="Training files: JSONL, JSON or Parquet.")],
     hold_out: Annotated[str, typer.Option(metavar="N", help="A count of rows, or a share: 1000, 0.01 or 1%.")],
     out: Out,
-    seed: Annotated[int, typer.Option(metavar="N", help="Another seed holds out other rows.")] = _SEED,
+    seed: Annotated[int, typer.Option(metavar="N", help="Another seed holds out other rows.")] = SEED,
     whole_rows: Annotated[bool, typer.Option("--whole-rows", help="Keep only equal rows together.")] = False,
+    *,
+    settings: Settings,
 ) -> None:
     """Hold rows out of training files, before you train."""
     from vlmeval.cli.split import show
@@ -309,8 +311,7 @@ def split(
 
     with showing_progress({}) as progress:
         outcome = splitting.split(files, shares.parse_amount(hold_out), out, seed, whole_rows, progress)
-    flags = [] if seed == _SEED else ["--seed", str(seed)]
-    show(outcome, out, [*flags, "--whole-rows"] if whole_rows else flags)
+    show(outcome, out, seed, whole_rows)
 
 
 @command
@@ -340,7 +341,7 @@ def probes(
     annotations: Annotated[Path, typer.Argument(metavar="FILE", help="COCO-format instance annotations.")],
     images: Annotated[Path, typer.Option(metavar="DIR", help="The folder of their pictures.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="The .jsonl file to write.")],
-    seed: Annotated[int, typer.Option(metavar="N")] = _SEED,
+    seed: Annotated[int, typer.Option(metavar="N")] = 1234,
     lang: Annotated[str | None, typer.Option(metavar="zh", help="Ask in Chinese. Default: as the names are.")] = None,
 ) -> None:
     """Make POPE-style questions from your own annotations."""

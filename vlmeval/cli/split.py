@@ -4,36 +4,62 @@ import os
 from decimal import Decimal
 from pathlib import Path
 
-from vlmeval.data.splitting.split import WHOLE_ROWS, Split, outputs
+from vlmeval.data.splitting import outputs
+from vlmeval.data.splitting.split import Scan, Split
+from vlmeval.languages import tr
+from vlmeval.options import SEED
 from vlmeval.remedies import shell_line
 from vlmeval.reports.terminal import say, say_path, show_warnings
 
 
-def show(split: Split, out: Path, other_flags: list[str]) -> None:
-    """`other_flags` are those that another file needs too, to be split alike."""
-    parts = [outputs(scan.path, out) for scan in split.scans]
-    for scan, (train, held_out) in zip(split.scans, parts, strict=True):
-        count = scan.held_out(split.share)
-        say(f"{scan.path.name}: {scan.rows:,} rows", "bold")
-        say_path(f"  {scan.rows - count:>11,} to train on:", train)
-        say_path(f"  {count:>11,} held out:   ", held_out)
-        if scan.broken:
-            cause = f"{scan.first_broken} is not a JSON object. Such lines ({scan.broken:,}) stay in the training file."
-            show_warnings([cause])
-        if group := scan.large_group():
-            show_warnings([f"{group:.0%} of the rows have one picture or first question, and one side. {WHOLE_ROWS}"])
+def show(split: Split, out: Path, seed: int, whole_rows: bool) -> None:
+    for scan in split.scans:
+        _show_file(scan, split.share, out)
     if count := split.pictures_on_both_sides:
-        show_warnings([f"{count:,} pictures are on both sides. Each held-out row also has one that is not trained on."])
+        shared = tr("{count:,} pictures are on both sides, but every held-out row has one that is not.", count=count)
+        show_warnings([shared])
 
-    say("\nTrain from weights that have not seen these rows. MiniMind's trainers take:")
+    parts = [outputs(scan.path, out) for scan in split.scans]
+    say()
+    say(tr("Train from weights that have not seen these rows. MiniMind's trainers take:"))
     for train, _ in parts:
         _command("--data_path", os.path.abspath(train))  # They are run from another folder.
-    say("Then score each checkpoint:")
+    say(tr("Then score each checkpoint:"))
     _command("vlmeval", "run", "MODEL", *(str(held_out) for _, held_out in parts))
-    say("To hold the same pictures and texts out of another file:")
-    _command(
-        "vlmeval", "split", "FILE", "--hold-out", f"{Decimal(str(split.share)):f}", *other_flags, "--out", str(out)
-    )
+
+    flags = ["--hold-out", f"{Decimal(str(split.share)):f}"]
+    if seed != SEED:
+        flags += ["--seed", str(seed)]
+    if whole_rows:
+        flags.append("--whole-rows")
+    say(tr("To hold the same pictures and texts out of another file:"))
+    _command("vlmeval", "split", "FILE", *flags, "--out", str(out))
+
+
+def _show_file(scan: Scan, share: float, out: Path) -> None:
+    train, held_out = outputs(scan.path, out)
+    count = scan.held_out(share)
+    say(tr("{file}: {count:,} rows", file=scan.path.name, count=scan.rows), "bold")
+    say_path(f"  {scan.rows - count:>9,} " + tr("to train on:"), train)
+    say_path(f"  {count:>9,} " + tr("held out:"), held_out)
+    warnings = []
+    if scan.broken:
+        warnings.append(
+            tr(
+                "{count:,} broken lines stay in the training file, and a trainer may stop at them. First: {place}.",
+                count=scan.broken,
+                place=scan.first_broken,
+            )
+        )
+    if group := scan.large_group():
+        warnings.append(
+            tr(
+                "{share:.0%} of the rows have one picture or first question, and so are all on one side. "
+                "--whole-rows keeps only equal rows together.",
+                share=group,
+            )
+        )
+    show_warnings(warnings)
 
 
 def _command(*words: str) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 from vlmeval.records import Request, Response, content_hash
@@ -35,6 +36,8 @@ class ModelInfo:
     """False where `--request` stands over a task's greedy decoding."""
     remote: bool = False
     """It is behind a server."""
+    training_files: tuple[Path, ...] = ()
+    """What its clone's trainers read unless they are told otherwise."""
 
     @property
     def identity(self) -> str:

@@ -14,6 +14,7 @@ from vlmeval.models import adapters, stock, stock_guard
 from vlmeval.models.clone.finding import clone_around, clone_at
 from vlmeval.models.clone.networks import is_published, unpublished, whole_models
 from vlmeval.models.clone.source import Clone
+from vlmeval.models.clone.trainers import training_files
 from vlmeval.models.custom_code import loader as custom
 from vlmeval.models.custom_code.auto import load_auto
 from vlmeval.models.custom_code.forward import processor_of
@@ -42,10 +43,18 @@ def load_path(path: Path, source: str, options: LoadOptions, lifetime: contextli
     if _is_in_model_folder(path):
         path = path.parent
         source = str(path)
+    clone = _clone_of(path, source, options)
+    model = _load(path, source, clone, options, lifetime)
+    if clone:
+        model = replace(model, info=replace(model.info, training_files=training_files(clone)))
+    return model
+
+
+def _load(
+    path: Path, source: str, clone: Clone | None, options: LoadOptions, lifetime: contextlib.ExitStack
+) -> LoadedModel:
     config = {} if path.is_file() else _read_config(path, source)
     name = Path(source).name or path.resolve().name
-
-    clone = _clone_of(path, source, options)
 
     def checkpoint() -> minimind.Checkpoint:
         saved = minimind.from_file(path, source) if path.is_file() else minimind.from_export(path, config, name, source)

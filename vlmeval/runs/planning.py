@@ -13,6 +13,7 @@ from vlmeval.options import SAMPLING_TEMPERATURE, AskOptions, signed_options
 from vlmeval.records import Request, Response, Sample, as_read_back, content_hash
 from vlmeval.runs.jobs import Job, JobBuilder
 from vlmeval.runs.selection import Selection
+from vlmeval.runs.training_loss import training_loss
 from vlmeval.scoring import judging
 from vlmeval.scoring.matching import label_sets
 from vlmeval.scoring.metrics import Scorer, is_as_named
@@ -65,6 +66,8 @@ def plan(selection: Selection, model: ModelInfo, options: AskOptions, reviewers:
     )
 
     notes = list(selection.notes)
+    if isinstance(selection.task, FileTask) and selection.task.path:
+        notes += training_loss(selection.task.path, model.training_files)
     if signature.judge:
         notes += judging.warnings(reviewers["judge"].name, [model.name])
     settings = dict(model.settings)

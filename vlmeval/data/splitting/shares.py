@@ -1,13 +1,12 @@
 """`--hold-out`, and the share that gives a count of rows."""
 
-import bisect
 import contextlib
-import heapq
 import itertools
 import math
 import unicodedata
-from collections.abc import Iterable, Sequence
 from fractions import Fraction
+
+import numpy as np
 
 from vlmeval.errors import VlmevalError
 
@@ -24,17 +23,15 @@ def parse_amount(typed: str) -> int | float:
     raise VlmevalError(f"--hold-out takes a count such as 1000, or a share such as 0.01 or 1%, and not {typed}.")
 
 
-def share_for(count: int, draws: Sequence[Iterable[float]]) -> float:
-    """The shortest decimal with `count` draws below it, or as near to that as equal draws allow. There must be more."""
-    least = heapq.nsmallest(2 * count + 1, itertools.chain(*draws))
-    first = bisect.bisect_left(least, least[count])  # The group that the count would cut.
-    after = bisect.bisect_right(least, least[count])
-    takes_group = after < len(least) and (not first or after - count < count - first)
-    taken = after if takes_group else first
-    if not taken:  # One group is over twice the count.
-        above = min((draw for draw in itertools.chain(*draws) if draw > least[0]), default=1.0)
-        return _shortest(least[0], min(above, 1.0))
-    return _shortest(least[taken - 1], least[taken])
+def share_for(count: int, draws: np.ndarray) -> float:
+    """The shortest decimal with `count` of the sorted draws below it, or as near to that as equal draws allow."""
+    start = np.searchsorted(draws, draws[count], "left")  # Of the group that the count would cut.
+    end = np.searchsorted(draws, draws[count], "right")
+    cuts = [cut for cut in (start, end) if 0 < cut < len(draws)]
+    if not cuts:  # All rows are one group, and no share parts them.
+        return 0.0
+    cut = min(cuts, key=lambda cut: abs(cut - count))
+    return _shortest(float(draws[cut - 1]), float(draws[cut]))
 
 
 def _shortest(low: float, high: float) -> float:

@@ -14,17 +14,18 @@ import numpy as np
 from vlmeval.atomic import replacing
 from vlmeval.data.columns import CellError
 from vlmeval.data.picture_cells import PictureCells
+from vlmeval.data.splitting import outputs
 from vlmeval.data.splitting.draws import draws
 from vlmeval.data.splitting.formats import Format, open_format
 from vlmeval.data.splitting.shares import share_for
 from vlmeval.errors import VlmevalError, some
 from vlmeval.records import Progress
 
-TRAIN, HELD_OUT = "_train", "_held_out"
 _NO_ROW = 2.0  # The draw of a blank or broken line. It is above every share, so the line stays in training.
 _SAMPLE = 50_000  # Rows, in which a large group is looked for.
 _LARGE_SHARE, _LARGE_COUNT = 0.05, 50
-WHOLE_ROWS = "--whole-rows keeps only equal rows together."
+_SLACK = 25  # Rows. So many more or fewer than were asked for are only chance.
+_GROUPED = "Many have one picture or first question, and so stay together. --whole-rows keeps only equal rows together."
 
 
 @dataclass
@@ -63,11 +64,6 @@ class Split:
     """A row with several pictures is held out for one of them, and another may be in a training row too."""
 
 
-def outputs(path: Path, out: Path) -> tuple[Path, Path]:
-    """The training file, and the held-out one."""
-    return out / f"{path.stem}{TRAIN}{path.suffix}", out / f"{path.stem}{HELD_OUT}{path.suffix}"
-
-
 def split(
     paths: Sequence[Path], amount: int | float, out: Path, seed: int, whole_rows: bool, progress: Progress
 ) -> Split:
@@ -85,6 +81,7 @@ def split(
     share = _share(amount, scans)
     for scan in scans:
         _check_sides(scan, share)
+    _check_amount(amount, scans, share)
     _write(scans, share, out, progress)
     return Split(share, scans, _pictures_on_both_sides(scans, share))
 
@@ -98,7 +95,10 @@ def _read(scan: Scan, out: Path, seed: int, whole_rows: bool, progress: Progress
             try:
                 least, *others = draws(row, pictures, seed, whole_rows)
             except CellError as error:
-                raise VlmevalError(f"{row.place}: {error}.") from error
+                raise VlmevalError(
+                    f"{row.place}: {error}. A picture's content decides its side, so it must be found: "
+                    "its path may start beside the file, or in the folder where you run this."
+                ) from error
             scan.further.extend(others)
             scan.further_of.extend([least] * len(others))
             scan.rows += 1
@@ -128,7 +128,9 @@ def _share(amount: int | float, scans: Sequence[Scan]) -> float:
     rows = sum(scan.rows for scan in scans)
     if amount >= rows:
         raise VlmevalError(f"There are {rows:,} rows, so --hold-out {amount} leaves none to train on. Try 10%.")
-    return share_for(amount, [scan.draws for scan in scans])
+    every = np.concatenate([scan.draws for scan in scans])
+    every.sort()
+    return share_for(amount, every[:rows])
 
 
 def _check_sides(scan: Scan, share: float) -> None:
@@ -137,9 +139,23 @@ def _check_sides(scan: Scan, share: float) -> None:
         return
     side = "to train on" if held_out else "held out"
     remedy = f"Pass a {'smaller' if held_out else 'larger'} --hold-out, or another --seed."
-    if scan.large_group() > 0.5 or len(set(scan.draws[:_SAMPLE]) - {_NO_ROW}) == 1 < scan.rows:
-        remedy = f"Most have the same picture or first question, and so stay together. {WHOLE_ROWS}"
+    is_one_group = scan.rows > 1 and len(set(scan.draws[:_SAMPLE]) - {_NO_ROW}) == 1
+    if is_one_group or scan.large_group() > 0.5:
+        remedy = _GROUPED
     raise VlmevalError(f"None of the {scan.rows:,} rows of {scan.path} would be {side}. {remedy}")
+
+
+def _check_amount(amount: int | float, scans: Sequence[Scan], share: float) -> None:
+    """A large group may fall among the held-out rows, or stand in the way of a count."""
+    held_out = sum(scan.held_out(share) for scan in scans)
+    is_count = isinstance(amount, int)
+    wanted = amount if is_count else amount * sum(scan.rows for scan in scans)
+    # A row has a chance for each of its pictures.
+    chances = 1 if is_count else 1 + sum(len(scan.further) for scan in scans) / sum(scan.rows for scan in scans)
+    if held_out > 2 * wanted * chances + _SLACK or (is_count and wanted > 2 * held_out + _SLACK):
+        raise VlmevalError(
+            f"{held_out:,} rows would be held out, and not about {wanted:,.0f}. {_GROUPED} Or try another --seed."
+        )
 
 
 def _write(scans: Sequence[Scan], share: float, out: Path, progress: Progress) -> None:

@@ -62,7 +62,9 @@ class UserFile:
     def task(self, samples: list[Sample], scorer: Scorer, **fields: Any) -> FileTask:
         refuse_all(self.problems)
         summary = f"Your file {self.path.name}"
-        return FileTask(self.path.stem, summary, (), lambda: samples, scorer, file=self.path.name, **fields)
+        return FileTask(
+            self.path.stem, summary, (), lambda: samples, scorer, file=self.path.name, path=self.path, **fields
+        )
 
     def samples(self, make: Callable[[str, TableRow], Sample]) -> list[Sample]:
         """`make` takes an item's id and row. A row that is at fault gives no item, and is added to `problems`."""

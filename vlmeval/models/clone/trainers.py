@@ -14,6 +14,7 @@ from vlmeval.models.clone.source import Clone, Definition, callee_of, dotted, is
 from vlmeval.models.clone.values import UNKNOWN, Scope
 
 _STAGE = re.compile(r"(?<![a-z])(?:pretrain|sft|lora|dpo|ppo|grpo|spo|distill|reason|agent)")
+_TRAINING_DATA_FLAG = re.compile(r"(?i)(?!.*(val|test|dev|held)).*(data|train|corpus)")
 _CONFIG_VARIABLE = re.compile(r"(?i)(?<!generation_)(config|cfg)\w*$")
 
 
@@ -28,6 +29,11 @@ class Trainer:
     @property
     def file(self) -> PurePosixPath:
         return self.code[0].file
+
+    @property
+    def roots(self) -> tuple[Path, Path]:
+        """Where it may be run, and so where its paths start."""
+        return self.clone.root / self.file.parent, self.clone.root
 
     @functools.cached_property
     def models(self) -> list[Definition]:
@@ -59,10 +65,9 @@ class Trainer:
 
     def folders_with(self, file_name: str) -> list[Path]:
         """The folders that its string literals name, and that hold this file."""
-        roots = (self.clone.root / self.file.parent, self.clone.root)
         texts = (node.value for _, node in self.steps if isinstance(node, ast.Constant))
         paths = [text for text in texts if isinstance(text, str) and text.strip("./")]
-        folders = (Path(os.path.normpath(root / path)) for path in paths for root in roots)
+        folders = (Path(os.path.normpath(root / path)) for path in paths for root in self.roots)
         return [folder for folder in folders if os.path.isfile(folder / file_name)]
 
 
@@ -84,6 +89,16 @@ def trainers_of(clone: Clone, checkpoint_name: str = "", stored: Mapping[str, An
     named = [each for each in found if any(name.startswith(prefix) or prefix in stages for prefix in _prefixes(each))]
     folders = {trainer.file.parent for trainer in named}
     return named + [trainer for trainer in found if not _prefixes(trainer) and trainer.file.parent in folders]
+
+
+def training_files(clone: Clone) -> tuple[Path, ...]:
+    """The defaults of flags such as --data_path. Every stage's count, since a checkpoint may build on any other."""
+    files = []
+    for trainer in trainers_of(clone):
+        for name, flag in trainer.scope.defaults.items():
+            if _TRAINING_DATA_FLAG.match(name) and isinstance(flag.default, str):
+                files += [Path(os.path.normpath(root / flag.default)) for root in trainer.roots]
+    return tuple(files)
 
 
 def trains_on_import(clone: Clone, file: PurePosixPath) -> bool:
