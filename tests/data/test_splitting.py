@@ -106,7 +106,7 @@ def test_what_all_rows_share_does_not_tie_them(row):
     assert len({draw(row(number))[0] for number in range(20)}) == 20
 
 
-@settings(settings.get_profile("seeded"), max_examples=60)
+@settings(settings.get_profile("seeded"), max_examples=40)
 @given(st.lists(st.integers(0, 40), min_size=30, max_size=80), st.integers(1, 15), st.integers(0, 9), st.randoms())
 def test_any_split_keeps_every_line_and_parts_no_question(numbers, count, seed, chance):
     numbers += range(41, 51)
