@@ -55,11 +55,12 @@ RUN_FLAGS = """
 FLAGS = {
     "run": RUN_FLAGS,
     "smoke": "--images --prompt",
-    "compare": "--out --metric --allow-different --label --lang",
+    "compare": "--out --metric --allow-different --label --lang --quoted",
     "sweep": "--task --out --watch --label --config",
     "score": "--predictions --out --limit --metric --column",
     "report": "--lm-eval --metric --lang",
     "judge": "--judge --out",
+    "split": "--hold-out --out --seed --whole-rows",
     "contamination": "--out --corpus --model --run",
     "tasks": "",
     "inspect": "",

@@ -106,6 +106,11 @@ SAME_PROMPT = Kind(
     "Every item has the same prompt and no picture, yet their answers differ. A column may be missing.",
     serious=True,
 )
+TRAINING_LOSS = Kind(
+    "training-loss",
+    "{file} looks like the training file. If the model was trained on it, this is training loss, and says nothing of "
+    "new data. Hold rows out with `vlmeval split`, and train without them.",
+)
 SEVERAL_RIGHT = Kind(
     "several-right",
     "In {count} of {total} items several options are right. So each reply must give the letters of all that are.",

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
 from vlmeval.notices import Notice
@@ -106,6 +107,7 @@ class Task:
 class FileTask(Task):
     """Compiled from a user's data file."""
 
+    path: Path | None = None
     columns: Mapping[str, str] = field(default_factory=dict, hash=False)
     """What each of the file's columns was used as."""
     prompt: str = ""

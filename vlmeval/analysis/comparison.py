@@ -117,6 +117,10 @@ def _task(name: str, runs: Sequence[Run], wanted: str | None) -> tuple[ComparedT
 def _warnings(name: str, runs: Sequence[Run]) -> Iterator[Notice]:
     first = runs[0]
     yield from (notices.IN_TASK(task=name, notice=notice) for notice in about_long_answers(first.tasks[name]))
+    trained_on = (
+        one for run in runs for one in run.tasks[name].header.notices if one.code == notices.TRAINING_LOSS.code
+    )
+    yield from dict.fromkeys(trained_on)
     for run in runs:
         if changes := differences(first.tasks[name].header.settings, run.tasks[name].header.settings):
             yield notices.SETTINGS_DIFFER(task=name, first=first.label, second=run.label, changes=changes)

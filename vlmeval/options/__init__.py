@@ -187,7 +187,7 @@ class RunOptions:
         ANY_RUN, "NAME", "What reports and comparisons call this run.", also=("score",), toml="read")
     lang: str | None = option(
         ANY_RUN, "en|zh", "The results' language. Default: VLMEVAL_LANG, or English.",
-        also=("sweep", "score", "judge", "smoke", "compare", "report", "contamination", "speed"), toml="read")
+        also=("sweep", "score", "judge", "smoke", "compare", "report", "contamination", "speed", "split"), toml="read")
     overwrite: bool = _switch(
         ANY_RUN, help="Replace the results that the folder holds.", also=("sweep", "score", "judge"), toml="refused")
 # fmt: on

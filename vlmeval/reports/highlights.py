@@ -5,6 +5,7 @@ from collections import defaultdict
 from vlmeval import notices
 from vlmeval.controls import BLIND, WRONG_PICTURE
 from vlmeval.languages import enumerated, tr
+from vlmeval.notices import Notice
 from vlmeval.reports import formatting
 from vlmeval.store.results import RunResults, TaskResult
 
@@ -72,6 +73,12 @@ def _picture(tasks: dict[str, TaskResult]) -> list[str]:
         if finding and finding.notice and finding.notice.code in ON_THE_PICTURE:
             by_sentence[ON_THE_PICTURE[finding.notice.code]].append(name)
     return [tr(sentence, tasks=enumerated(names)) for sentence, names in by_sentence.items()]
+
+
+def on_training_data(results: RunResults) -> list[Notice]:
+    """These come before any score."""
+    found = (notice for task in results.tasks.values() for notice in task.notices)
+    return [notice for notice in found if notice.code == notices.TRAINING_LOSS.code]
 
 
 def serious_warnings(results: RunResults) -> dict[str, list[str]]:

@@ -97,6 +97,7 @@ def explain_metrics(lines: Mapping[str, str], explained: set[str]) -> None:
 
 def show_results(folder: Path, results: RunResults) -> None:
     explained: set[str] = set()
+    show_warnings(highlights.on_training_data(results))
     for name, task in results.tasks.items():
         _show_task(name, task, explained)
     say()
