@@ -11,7 +11,6 @@ from typing import NoReturn
 from msgspec.structs import replace
 
 from vlmeval import api, catalog, notices
-from vlmeval.analysis.alignment import check_labels
 from vlmeval.analysis.comparison import compare
 from vlmeval.analysis.training_steps import in_training_order, training_steps
 from vlmeval.data.tables import SUFFIXES
@@ -39,7 +38,11 @@ def sweep(models: Sequence[str], tasks: Sequence[str], settings: Settings, out: 
     refuse_all([reason for model in models if (reason := _why_no_model(model, settings))])
     if len(models) < 2:
         raise VlmevalError("A sweep needs at least two checkpoints. For one, use `vlmeval run`.")
-    check_labels(labels, len(models))
+    if labels and not len(labels) == len(set(filter(None, map(str.strip, labels)))) == len(models):
+        raise VlmevalError(
+            f"Give --label once for each of the {len(models)} checkpoints, with a name of its own. "
+            "For the seeds of a recipe, use `vlmeval run` with one --label, and then `vlmeval compare`."
+        )
     claim_comparison(out)
     workload = api.Workload(tasks, settings)
 

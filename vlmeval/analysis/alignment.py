@@ -20,6 +20,9 @@ from vlmeval.store.format import Decoding, ModelRecord, Signature
 @dataclass
 class Run:
     label: str
+    """No other run has it."""
+    given_label: str
+    """The user's, if any. The seeds of one recipe share it."""
     folder: RunFolder
     model: ModelRecord
     tasks: dict[str, Scored]
@@ -29,22 +32,19 @@ class Run:
 
 def open_runs(paths: Sequence[Path], only: Collection[str] = (), labels: Sequence[str] = ()) -> list[Run]:
     """With each task that can be scored, or with `only` those."""
-    check_labels(labels, len(paths))
+    if labels and (len(labels) != len(paths) or not all(map(str.strip, labels))):
+        raise VlmevalError(f"Give --label once for each of the {len(paths)} runs. The seeds of a recipe share a name.")
     folders = [RunFolder.open(path) for path in paths]
     known: KnownSamples = {}
-    labels = labels or _labels(folders)
-    return [_open(label, folder, only, known) for label, folder in zip(labels, folders, strict=True)]
+    given = [label.strip() for label in labels or [folder.manifest().label for folder in folders]]
+    named = zip(_labels(folders, given), given, folders, strict=True)
+    return [_open(label, own, folder, only, known) for label, own, folder in named]
 
 
-def check_labels(labels: Sequence[str], runs: int) -> None:
-    if labels and (len(labels) != runs or len(set(filter(str.strip, labels))) != runs):
-        raise VlmevalError(f"Give --label once for each of the {runs} runs, with a name of its own.")
-
-
-def _labels(folders: Sequence[RunFolder]) -> list[str]:
-    """Their own, or else the first kind of name that tells the runs apart."""
-    manifests = [folder.manifest() for folder in folders]
-    models = [manifest.model for manifest in manifests]
+def _labels(folders: Sequence[RunFolder], given: Sequence[str]) -> list[str]:
+    """Those given, or else the first kind of name that tells the runs apart. Equal ones are numbered."""
+    models = [folder.manifest().model for folder in folders]
+    own = [f"{label} #{at}" if label and given.count(label) > 1 else label for at, label in enumerate(given, 1)]
     by_model = [model.name for model in models]
     # A folder that we named ends in a hash, which says nothing to a reader.
     by_folder = [folder.path.resolve().name for folder in folders]
@@ -57,10 +57,10 @@ def _labels(folders: Sequence[RunFolder]) -> list[str]:
     if steps:
         kinds.append([f"step {step}" for step in steps])
     for names in kinds:
-        labels = [manifest.label or name for manifest, name in zip(manifests, names, strict=True)]
-        if len(set(labels)) == len(labels):
-            return labels
-    return [f"{manifest.label or manifest.model.name} #{number}" for number, manifest in enumerate(manifests, 1)]
+        defaults = [name for label, name in zip(given, names, strict=True) if not label]
+        if len(set(defaults) - {*given, *own}) == len(defaults):
+            return [label or name for label, name in zip(own, names, strict=True)]
+    return [label or f"{name} #{at}" for at, (label, name) in enumerate(zip(own, by_model, strict=True), 1)]
 
 
 def _differing_parts(sources: Sequence[str]) -> list[str]:
@@ -70,7 +70,7 @@ def _differing_parts(sources: Sequence[str]) -> list[str]:
     return ["/".join([part for part in parts if part not in shared][-2:]) or parts[-1] for parts in paths]
 
 
-def _open(label: str, folder: RunFolder, only: Collection[str], known: KnownSamples) -> Run:
+def _open(label: str, given_label: str, folder: RunFolder, only: Collection[str], known: KnownSamples) -> Run:
     manifest = folder.manifest()
     tasks = {}
     left_out = []
@@ -85,7 +85,7 @@ def _open(label: str, folder: RunFolder, only: Collection[str], known: KnownSamp
             tasks[name] = scored if scored.scorer.metrics else scored.described()
         except Unscorable as error:
             left_out.append(notices.LEFT_OUT(task=name, run=label, reason=error.reason))
-    return Run(label, folder, manifest.model, tasks, left_out)
+    return Run(label, given_label, folder, manifest.model, tasks, left_out)
 
 
 def by_task(runs: Sequence[Run]) -> dict[str, list[Run]]:
@@ -224,17 +224,18 @@ def _about_models(runs: Sequence[Run]) -> list[Notice]:
     return [notices.OF_MODELS(name=", ".join(names), text=notice) for notice, names in labels.items()]
 
 
-def aligned(first: Scored, second: Scored) -> tuple[Scored, Scored]:
-    """The items that both have answered, with the same right answers, in one order."""
-    failed = unanswered(first, second)
-    first, second = first.without(failed), second.without(failed)
-    if first.samples == second.samples:
-        return replace(first, controls={}), replace(second, controls={})
-    in_second = {(sample.id, sample.answers): index for index, sample in enumerate(second.samples)}
-    ours = []
-    theirs = []
-    for index, sample in enumerate(first.samples):
-        if (sample.id, sample.answers) in in_second:
-            ours.append(index)
-            theirs.append(in_second[sample.id, sample.answers])
-    return first.only(ours), second.only(theirs)
+def aligned(*runs: Scored) -> list[Scored]:
+    """The items that all have answered, with the same right answers, in one order."""
+    failed = unanswered(*runs)
+    first, *others = rest = [run.without(failed) for run in runs]
+    if all(first.samples == other.samples for other in others):
+        return [replace(run, controls={}) for run in rest]
+    indices = [{(sample.id, sample.answers): index for index, sample in enumerate(run.samples)} for run in rest]
+    shared = [item for item in indices[0] if all(item in of_run for of_run in indices)]
+    return [run.only([of_run[item] for item in shared]) for run, of_run in zip(rest, indices, strict=True)]
+
+
+def paired(before: Sequence[Scored], after: Sequence[Scored]) -> tuple[list[Scored], list[Scored]]:
+    """Two sides' seeds, all aligned."""
+    runs = aligned(*before, *after)
+    return runs[: len(before)], runs[len(before) :]

@@ -49,6 +49,15 @@ class Baselines:
             for metric, strongest in self._strongest.items()
         }
 
+    def rule_above_chance(self, metric: Metric) -> Scored | None:
+        """The strongest rule's results, if it is the whole task's baseline."""
+        strongest = self._strongest.get(metric)
+        if strongest is None:
+            return None
+        counted = tally(strongest.scored, strongest.scored.everything)
+        is_chance = metric.chance and counted.value(metric.compute) - counted.value(metric.chance) <= 1e-12
+        return None if is_chance else strongest.scored
+
 
 def _scored_rules(scored: Scored) -> Iterator[ScoredRule]:
     for rule in _rules(scored):

@@ -1,4 +1,4 @@
-"""Compare runs item by item. Each later run is set against the first."""
+"""Compare runs, or recipes of several seeds, item by item. Each later one is set against the first."""
 
 import math
 from collections.abc import Collection, Iterator, Sequence
@@ -9,9 +9,11 @@ from msgspec.structs import replace
 
 from vlmeval import notices
 from vlmeval.analysis import alignment, rescoring
-from vlmeval.analysis.alignment import Run, aligned
-from vlmeval.analysis.estimates import by_category, clusters, covered, difference, estimate, tallies
-from vlmeval.analysis.leaderboard import leaderboards
+from vlmeval.analysis.alignment import Run, paired
+from vlmeval.analysis.average import average, can_average
+from vlmeval.analysis.estimates import by_category, clusters, compared_row, covered, tallies
+from vlmeval.analysis.leaderboard import Lineup, leaderboards
+from vlmeval.analysis.recipes import Recipe, grouped
 from vlmeval.analysis.scored import Scored
 from vlmeval.analysis.training_steps import training_steps
 from vlmeval.analysis.warnings import about_long_answers
@@ -20,6 +22,7 @@ from vlmeval.notices import Notice
 from vlmeval.scoring.likelihood import best
 from vlmeval.scoring.metrics import Metric, Score, marks_of
 from vlmeval.scoring.registry import description, is_compared
+from vlmeval.scoring.seeds import errors_to_detect
 from vlmeval.scoring.statistics import Z_95, Z_POWER, holm
 from vlmeval.store.outputs import (
     SAME,
@@ -51,42 +54,65 @@ def compare(
     found += alignment.rescore_by_one_rule(runs, allow_different)
     if metric:
         _require_metric(metric, runs)
-    tasks = {}
-    for name, having in alignment.by_task(runs).items():
-        tasks[name], about_baselines = _task(name, runs, metric)
-        found += [*about_baselines, *_warnings(name, having)]
+    # The checkpoints of one training are no seeds, whatever they are called.
+    recipes, about_seeds = (list(map(Recipe.of, runs)), []) if is_sweep else grouped(runs)
+    found += about_seeds
 
+    tasks = {}
+    averaged = {}
+    for name, having in alignment.by_task(runs).items():
+        tasks[name], lineup = _task(name, recipes, _metrics(name, having, metric))
+        found += [*lineup.notices, *_warnings(name, having)]
+        if can_average(name, tasks[name], recipes):
+            averaged[name] = lineup
     pairs = [pair for task in tasks.values() for pair in task.pairs]
-    if len(runs) == 2 and not pairs:
+    if len(runs) > 1 and (not tasks or (len(recipes) == 2 and not pairs)):
         held = [f"{run.label} has {', '.join(run.tasks) or 'none'}." for run in runs]
         raise VlmevalError(" ".join(["The runs have no items in common.", *held, *map(str, found)]))
-    # A row's verdict depends on how many were tested in all, so the rows are completed last.
-    completed = iter(with_verdicts([row for pair in pairs for row in pair.rows]))
-    for pair in pairs:
-        pair.rows[:] = [next(completed) for _ in pair.rows]
+    _give_verdicts(pairs)
+
+    mean = average([tasks[name] for name in averaged], averaged, recipes) if len(averaged) > 1 else None
+    if mean:  # A family of its own, so that it changes no task's verdict.
+        _give_verdicts(mean.pairs)
 
     if is_sweep:
-        tasks = _with_last_changes(tasks, runs)
-    steps, about_steps = training_steps([run.model for run in runs], is_sweep)
+        tasks = _with_last_changes(tasks, recipes)
+    steps, about_steps = training_steps([recipe.runs[0].model for recipe in recipes], is_sweep)
     found += about_steps
 
     return Comparison(
-        runs=[ComparedRun(label=run.label, folder=str(run.folder.path), model=run.model) for run in runs],
+        runs=list(map(_described, recipes)),
         steps=steps,
         notices=found,
         tasks=tasks,
+        average=mean,
+        averaged=list(averaged) if mean else [],
         sweep=is_sweep,
     )
 
 
-def _with_last_changes(tasks: dict[str, ComparedTask], runs: Sequence[Run]) -> dict[str, ComparedTask]:
+def _described(recipe: Recipe) -> ComparedRun:
+    first = recipe.runs[0]
+    seeds = [str(seed[0].folder.path) for seed in recipe.seeds] if len(recipe.seeds) > 1 else []
+    return ComparedRun(label=recipe.label, folder=str(first.folder.path), model=first.model, seeds=seeds)
+
+
+def _give_verdicts(pairs: Sequence[ComparedPair]) -> None:
+    """A row's verdict depends on how many were tested in all, so the rows are completed last."""
+    completed = iter(with_verdicts([row for pair in pairs for row in pair.rows]))
+    for pair in pairs:
+        pair.rows[:] = [next(completed) for _ in pair.rows]
+
+
+def _with_last_changes(tasks: dict[str, ComparedTask], recipes: Sequence[Recipe]) -> dict[str, ComparedTask]:
     """Is training still helping? These tests are a family of their own, with one for each task."""
     rows = {}
     for name, task in tasks.items():
-        if len(runs) > 1 and all(name in run.tasks for run in runs[-2:]):
-            before, after = aligned(runs[-2].tasks[name], runs[-1].tasks[name])
-            if before.samples:
-                rows[name] = _row(after.metrics[task.metric], before, after, before.everything)
+        last_two = [recipe.scored(name) for recipe in recipes[-2:]]
+        if len(last_two) == 2 and all(last_two):
+            before, after = paired(*last_two)
+            if before[0].samples:
+                rows[name] = _row(after[0].metrics[task.metric], before, after, before[0].everything)
     completed = dict(zip(rows, with_verdicts(list(rows.values())), strict=True))
     return {name: replace(task, last_change=completed.get(name)) for name, task in tasks.items()}
 
@@ -98,20 +124,20 @@ def _require_metric(name: str, runs: Sequence[Run]) -> None:
         raise VlmevalError(f"No task of these runs has the metric {name}.{suggestion(name, known)}")
 
 
-def _task(name: str, runs: Sequence[Run], wanted: str | None) -> tuple[ComparedTask, list[Notice]]:
-    having = [run for run in runs if name in run.tasks]
-    metrics = _metrics(name, having, wanted)
-    pairs = [_pair(name, having[0], run, metrics) for run in having[1:]]
-    (whole, *categories), found = leaderboards(metrics[0], [run.tasks.get(name) for run in runs])
+def _task(name: str, recipes: Sequence[Recipe], metrics: Sequence[Metric]) -> tuple[ComparedTask, Lineup]:
+    first, *others = having = [recipe for recipe in recipes if recipe.scored(name)]
+    pairs = [_pair(name, first, other, metrics) for other in others]
+    lineup = Lineup.of(metrics[0], [recipe.scored(name) for recipe in recipes])
+    whole, *categories = leaderboards(lineup)
     task = ComparedTask(
         metric=metrics[0].name,
         description=description(metrics[0]),
-        model_judged=any(run.tasks[name].header.protocol.judge for run in having),
+        model_judged=any(seed.header.protocol.judge for recipe in having for seed in recipe.scored(name)),
         scores=whole.scores,
         pairs=[pair for pair in pairs if pair],
         categories=categories,
     )
-    return task, found
+    return task, lineup
 
 
 def _warnings(name: str, runs: Sequence[Run]) -> Iterator[Notice]:
@@ -152,18 +178,21 @@ def _complements(metric: Metric, metrics: Sequence[Metric]) -> bool:
     return metric is first and metric.only not in ("", metrics[0].only)
 
 
-def _pair(name: str, base: Run, other: Run, metrics: Sequence[Metric]) -> ComparedPair | None:
-    before, after = aligned(base.tasks[name], other.tasks[name])
-    if not before.samples:
+def _pair(name: str, base: Recipe, other: Recipe, metrics: Sequence[Metric]) -> ComparedPair | None:
+    before, after = paired(base.scored(name), other.scored(name))
+    first = before[0]
+    if not first.samples:
         return None
     main, *further = metrics
-    further = [metric for metric in further if not _is_same_test(main, metric, before.scores + after.scores)]
-    rows = [_row(metric, before, after, before.everything) for metric in (main, *further)]
-    for axis, categories in by_category(before.samples).items():
+    scores = [score for seed in before + after for score in seed.scores]
+    further = [metric for metric in further if not _is_same_test(main, metric, scores)]
+    rows = [_row(metric, before, after, first.everything) for metric in (main, *further)]
+    for axis, categories in by_category(first.samples).items():
         for category, members in categories.items():
-            metric = next((metric for metric in metrics if covered(before, metric, members)), main)
-            rows.append(_row(metric, before, after, members, axis, category))
-    return ComparedPair(base=base.label, run=other.label, rows=rows, flips=list(_flips(before, after)))
+            metric = next((metric for metric in metrics if covered(first, metric, members)), main)
+            rows.append(replace(_row(metric, before, after, members), axis=axis, category=category))
+    seeds = len(before), len(after)
+    return ComparedPair(base=base.label, run=other.label, seeds=seeds, rows=rows, flips=list(_flips(before, after)))
 
 
 def _is_same_test(one: Metric, other: Metric, scores: Sequence[Score]) -> bool:
@@ -171,23 +200,11 @@ def _is_same_test(one: Metric, other: Metric, scores: Sequence[Score]) -> bool:
     return all(one.name in score.counts and score.counts[one.name] == score.counts.get(other.name) for score in scores)
 
 
-def _row(
-    metric: Metric, before: Scored, after: Scored, members: Sequence[int], axis: str = "", category: str = ""
-) -> ComparedRow:
-    members = covered(before, metric, members) or members
-    old, new = tallies([before, after], members)
-    return ComparedRow(
-        axis=axis,
-        category=category,
-        metric=metric.name,
-        n=len(members),
-        clusters=clusters(before, members),
-        before=estimate(metric, old),
-        after=estimate(metric, new),
-        difference=difference(metric, old, new),
-        corrected_p=None,
-        verdict="not measured",
-    )
+def _row(metric: Metric, before: list[Scored], after: list[Scored], members: Sequence[int]) -> ComparedRow:
+    members = covered(before[0], metric, members) or members
+    counted = tallies(before + after, members)
+    old, new = counted[: len(before)], counted[len(before) :]
+    return compared_row(metric, old, new, len(members), clusters(before[0], members))
 
 
 def with_verdicts(rows: Sequence[ComparedRow]) -> list[ComparedRow]:
@@ -216,13 +233,22 @@ def _corrected(row: ComparedRow, p: float, tests: int) -> ComparedRow:
         verdict = TOO_FEW[row.clusters.kind]
         detectable = None
     if detectable:
-        # A stricter threshold needs a larger gap, so what is detectable widens with it.
-        threshold = NormalDist().inv_cdf(1 - 0.025 / tests)
         largest = 1 if row.after.percent else math.inf
-        detectable = min(detectable * (threshold + Z_POWER) / (Z_95 + Z_POWER), largest)
+        detectable = min(detectable * _widening(row.degrees_of_freedom, tests), largest)
         if verdict == SAME:  # The gap that was seen has just gone undetected.
             detectable = max(detectable, abs(row.difference.value or 0))
+        rests_on_seeds = (row.degrees_of_freedom or math.inf) < row.clusters.count / 2
+        if verdict == SAME and detectable == largest and rests_on_seeds:  # Not even the whole scale would show.
+            verdict = TOO_FEW["seeds"]
+            detectable = None
     return replace(row, difference=replace(row.difference, detectable=detectable), corrected_p=p, verdict=verdict)
+
+
+def _widening(degrees: float | None, tests: int) -> float:
+    """A stricter threshold needs a larger gap, so what is detectable widens with the number of tests."""
+    if degrees:
+        return errors_to_detect(degrees, tests) / errors_to_detect(degrees)
+    return (NormalDist().inv_cdf(1 - 0.025 / tests) + Z_POWER) / (Z_95 + Z_POWER)
 
 
 def _direction(row: ComparedRow) -> Verdict:
@@ -232,16 +258,17 @@ def _direction(row: ComparedRow) -> Verdict:
     return "better" if rose == row.after.higher_is_better else "worse"
 
 
-def _flips(before: Scored, after: Scored) -> Iterator[Flip]:
-    old_marks = marks_of(before.scorer, before.scores)
-    new_marks = marks_of(after.scorer, after.scores)
-    for index, sample in enumerate(before.samples):
-        old, new = old_marks[index], new_marks[index]
-        if old is None or new is None or math.isclose(old, new):
+def _flips(old_seeds: Sequence[Scored], new_seeds: Sequence[Scored]) -> Iterator[Flip]:
+    """Each shows the answers of the sides' first seeds."""
+    before, after = old_seeds[0], new_seeds[0]
+    old_marks = zip(*(marks_of(seed.scorer, seed.scores) for seed in old_seeds), strict=True)
+    new_marks = zip(*(marks_of(seed.scorer, seed.scores) for seed in new_seeds), strict=True)
+    for index, (sample, old, new) in enumerate(zip(before.samples, old_marks, new_marks, strict=True)):
+        if None in old + new or not (_all_above(new, old) or _all_above(old, new)):
             continue
         flip = Flip(
             id=sample.id,
-            change="fixed" if new > old else "broken",
+            change="fixed" if _all_above(new, old) else "broken",
             question=sample.prompt + sample.lead_in,
             references=list(dict.fromkeys(sample.answers)),
             before=_answer(before, index),
@@ -252,6 +279,10 @@ def _flips(before: Scored, after: Scored) -> Iterator[Flip]:
         if before.header.hide_items or after.header.hide_items:
             flip = replace(flip, question="", references=[], before="", after="", pictures=[])
         yield flip
+
+
+def _all_above(marks: Sequence[float], others: Sequence[float]) -> bool:
+    return min(marks) > max(others) and not math.isclose(min(marks), max(others))
 
 
 def _answer(scored: Scored, index: int) -> str:

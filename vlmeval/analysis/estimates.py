@@ -9,9 +9,10 @@ import numpy as np
 from vlmeval.analysis.scored import Scored
 from vlmeval.ordering import are_numbered, number_in
 from vlmeval.records import Sample
-from vlmeval.scoring import statistics, writing_systems
+from vlmeval.scoring import seeds, statistics, writing_systems
 from vlmeval.scoring.metrics import Metric
 from vlmeval.scoring.statistics import Tally
+from vlmeval.store.outputs import ComparedRow
 from vlmeval.store.results import Clusters, Difference, Estimate
 
 _FEWEST_STRETCHES = 5
@@ -77,10 +78,11 @@ def tally(run: Scored, members: Sequence[int]) -> Tally:
     return tallies([run], members)[0]
 
 
-def estimate(metric: Metric, counted: Tally) -> Estimate:
-    interval = statistics.estimate(metric, counted)
+def estimate(metric: Metric, *by_seed: Tally) -> Estimate:
+    """Of one run, or of a recipe's seeds."""
+    interval = seeds.estimate(metric, by_seed)
     value = finite(interval.value)
-    chance = counted.value(metric.chance) if metric.chance else 0
+    chance = by_seed[0].value(metric.chance) if metric.chance else 0
     return Estimate(
         value=value,
         low=finite(interval.low),
@@ -89,17 +91,40 @@ def estimate(metric: Metric, counted: Tally) -> Estimate:
         percent=metric.kind in ("rate", "fraction") and metric.top == 1,
         higher_is_better=None if metric.higher_is_better is None else bool(metric.higher_is_better),
         top=None if metric.top == 1 else metric.top,
-        needs=_needs(metric, counted) if value is None else "",
+        needs=_needs(metric, by_seed) if value is None else "",
     )
 
 
-def _needs(metric: Metric, counted: Tally) -> str:
-    is_foreign = math.isnan(counted.value(lambda totals: totals[writing_systems.FOREIGN]))
+def _needs(metric: Metric, by_seed: Sequence[Tally]) -> str:
+    is_foreign = any(math.isnan(one.value(lambda totals: totals[writing_systems.FOREIGN])) for one in by_seed)
     return writing_systems.NEEDS if is_foreign else metric.needs or ""
 
 
 def difference(metric: Metric, before: Tally, after: Tally) -> Difference:
-    found = statistics.difference(metric, before, after)
+    return _stored(statistics.difference(metric, before, after))
+
+
+def compared_row(
+    metric: Metric, before: Sequence[Tally], after: Sequence[Tally], n: int, clusters: Clusters
+) -> ComparedRow:
+    """From each side's seeds. It has no verdict yet, as that depends on how many rows are tested."""
+    found, degrees = seeds.difference(metric, before, after)
+    return ComparedRow(
+        axis="",
+        category="",
+        metric=metric.name,
+        n=n,
+        clusters=clusters,
+        before=estimate(metric, *before),
+        after=estimate(metric, *after),
+        difference=_stored(found),
+        degrees_of_freedom=degrees,
+        corrected_p=None,
+        verdict="not measured",
+    )
+
+
+def _stored(found: statistics.Difference) -> Difference:
     return Difference(**{name: finite(value) for name, value in vars(found).items()})
 
 

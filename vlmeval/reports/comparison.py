@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from vlmeval.languages import enumerated, tr
-from vlmeval.notices import merged_by_task
+from vlmeval.notices import MORE_SEEDS, merged_by_task
 from vlmeval.reports import explanations, figures, formatting, html, item_browser, model_table, table_files, terminal
 from vlmeval.reports.files import as_markdown, bullets, document, explained
 from vlmeval.reports.formatting import markdown
@@ -15,7 +16,7 @@ from vlmeval.reports.model_table import label, quoted_table
 from vlmeval.reports.tables import Table, estimate_cells, estimate_titles, with_counts
 from vlmeval.store.files import write_file, write_record
 from vlmeval.store.folder import RunFolder
-from vlmeval.store.outputs import SAME, TOO_FEW, ComparedPair, ComparedRow, ComparedTask, Comparison
+from vlmeval.store.outputs import SAME, TOO_FEW, ComparedPair, ComparedRow, ComparedTask, Comparison, RunScore
 from vlmeval.store.overwrite_guard import claim_comparison
 
 _UNDECIDED = (SAME, *TOO_FEW.values())
@@ -28,11 +29,69 @@ ON_THE_RUNS = {
 }
 
 
-def key() -> str:
-    return tr(
-        "Differences are paired on items, with 95% intervals. p is corrected for the number of comparisons. "
-        "Where there is no detectable difference, gap is the smallest that these items would usually show."
+def key(comparison: Comparison) -> str:
+    pairs = _pairs(comparison)
+    if not pairs:
+        return ""
+    paired = tr("Differences are paired on items, with 95% intervals. p is corrected for the number of comparisons.")
+    if all(pair.seeds == (1, 1) for pair in pairs):
+        gap = tr("Where there is no detectable difference, gap is the smallest that these items would usually show.")
+        return tr(" ").join([paired, gap])
+    gap = tr(
+        "Where there is no detectable difference, gap is the smallest that these items and this many seeds would "
+        "usually show. An item is fixed or broken only if every seed of one side beats every seed of the other."
     )
+    return tr(" ").join([paired, gap])
+
+
+def scope(comparison: Comparison) -> str:
+    """What the verdicts are about: checkpoints, or recipes."""
+    seeds = {pair.seeds for pair in _pairs(comparison)}
+    sentences = []
+    if any(run.seeds for run in comparison.runs):
+        sentences.append(tr("A score with ± is the mean and standard deviation over training seeds."))
+    if seeds - {(1, 1)}:
+        sentences.append(tr("Verdicts with seeds are about the recipes: they allow for both the items and the seeds."))
+    if any(min(sides) == 1 < max(sides) for sides in seeds):
+        sentences.append(tr("A lone run is taken to vary as much as the seeds that it is set against."))
+    if (1, 1) in seeds:
+        sentences.append(tr("With one run a side, a verdict is about these two checkpoints, and not about the recipe."))
+        if not comparison.sweep:
+            sentences.append(tr(MORE_SEEDS()))
+    return tr(" ").join(sentences)
+
+
+def _pairs(comparison: Comparison) -> list[ComparedPair]:
+    return [pair for task in comparison.tasks.values() for pair in task.pairs]
+
+
+def with_average(comparison: Comparison) -> list[tuple[str, ComparedTask]]:
+    """Each task by its name, and then their average."""
+    tasks = list(comparison.tasks.items())
+    if comparison.average:
+        tasks.append((tr("average of {count}", count=len(comparison.averaged)), comparison.average))
+    return tasks
+
+
+def explained_metrics(comparison: Comparison) -> dict[str, str]:
+    lines = explanations.of_comparison(comparison)
+    if average := comparison.average:
+        tasks = enumerated(comparison.averaged)
+        lines[average.metric] = tr(" ").join([tr(average.description), tr("They are {tasks}.", tasks=tasks)])
+    return lines
+
+
+def with_sd(score: RunScore | None) -> str:
+    """As in `41.2% ± 1.3`."""
+    spread = f" ± {formatting.number(score.sd, score.percent)}" if score and score.sd is not None else ""
+    return formatting.score(score) + spread
+
+
+def seed_count(comparison: Comparison, score: RunScore | None) -> str:
+    """Nothing where no row has several."""
+    if score is None or score.value is None or not any(run.seeds for run in comparison.runs):
+        return ""
+    return str(len(score.by_seed) or 1)
 
 
 def why_undecided(rows: Sequence[ComparedRow]) -> str:
@@ -82,13 +141,22 @@ def title(name: str, task: ComparedTask, pair: ComparedPair) -> str:
 def scores_table(comparison: Comparison) -> Table:
     """A row for each run of each task, which fits any number of runs in 80 columns."""
     rows = []
-    for name, task in comparison.tasks.items():
+    scores = []
+    for name, task in with_average(comparison):
         # The first column holds the task's name, and under it the metric's.
-        captions = iter([label(name, task), formatting.metric_label(task.metric, next(filter(None, task.scores)))])
-        for run, score in zip(comparison.runs, task.scores, strict=True):
-            rows.append([next(captions, ""), run.label, *estimate_cells(score)])
-    table = Table([tr("task"), tr("run"), *estimate_titles()], rows, text_columns=2)
-    return with_counts(table, [score for task in comparison.tasks.values() for score in task.scores])
+        captions = [label(name, task)]
+        if task is not comparison.average:
+            captions.append(formatting.metric_label(task.metric, next(filter(None, task.scores))))
+        if len(comparison.runs) == 1:
+            captions = [" ".join(captions)]
+        for caption, run, score in zip_longest(captions, comparison.runs, task.scores):
+            _, *beside = estimate_cells(score)
+            rows.append([caption or "", run.label, seed_count(comparison, score), with_sd(score), *beside])
+        scores += task.scores
+    header = [tr("task"), tr("run"), tr("seeds"), *estimate_titles()]
+    if not any(run.seeds for run in comparison.runs):
+        header, *rows = ([*row[:2], *row[3:]] for row in (header, *rows))
+    return with_counts(Table(header, rows, text_columns=2), scores)
 
 
 def smallest_gap(row: ComparedRow) -> str:
@@ -152,9 +220,9 @@ def _show(comparison: Comparison) -> None:
     if comparison.quoted:
         terminal.show_table(quoted_table(comparison))
         terminal.say()
-    terminal.explain_metrics(explanations.of_comparison(comparison), set())
+    terminal.explain_metrics(explained_metrics(comparison), set())
     shown = []
-    for name, task in comparison.tasks.items():
+    for name, task in with_average(comparison):
         for pair in task.pairs:
             terminal.say()
             terminal.say(title(name, task, pair), "bold")
@@ -168,8 +236,10 @@ def _show(comparison: Comparison) -> None:
             if pair.flips:
                 terminal.say(flips_sentence(pair, 3), indent=2)
     terminal.say()
-    for note in filter(None, (key(), why_undecided(shown))):
+    for note in filter(None, (key(comparison), why_undecided(shown))):
         terminal.say(note, "dim")
+    if about := scope(comparison):
+        terminal.say(about)
     terminal.show_warnings(merged_by_task(comparison.notices))
     for sentence in summary(comparison):
         terminal.say(sentence, "bold")
@@ -192,8 +262,12 @@ def _page(comparison: Comparison) -> str:
         for pair in task.pairs:
             if pair.flips:
                 lists[list_name(name, pair)] = list(map(item_browser.of_flip, pair.flips[: item_browser.MAX_ITEMS]))
-    items = item_browser.data(lists, [RunFolder(Path(run.folder)) for run in comparison.runs]) if lists else ""
-    helpers = (key, label, list_name, quoted_table, row_name, smallest_gap, summary, verdict, why_undecided)
+    folders = [RunFolder(Path(folder)) for run in comparison.runs for folder in run.seeds or [run.folder]]
+    items = item_browser.data(lists, folders) if lists else ""
+    helpers = (
+        *(explained_metrics, key, label, list_name, row_name, scope, seed_count, smallest_gap, summary, verdict),
+        *(quoted_table, why_undecided, with_average, with_sd),
+    )
     by_name = {helper.__name__: helper for helper in helpers}
     runs = ", ".join(run.label for run in comparison.runs)
     return html.render("comparison.html", runs, items, comparison=comparison, signs=model_table.SIGNS, **by_name)
@@ -207,9 +281,10 @@ def _markdown_blocks(comparison: Comparison) -> Iterator[str]:
     yield f"## {tr('Comparison')}"
     yield bullets([*summary(comparison), *map(tr, merged_by_task(comparison.notices))])
     yield as_markdown(scores_table(comparison))
-    yield explained(explanations.of_comparison(comparison))
-    yield key()
-    for name, task in comparison.tasks.items():
+    yield explained(explained_metrics(comparison))
+    yield markdown(scope(comparison))
+    yield key(comparison)
+    for name, task in with_average(comparison):
         for pair in task.pairs:
             yield f"### {markdown(title(name, task, pair))}"
             yield as_markdown(pair_table(pair, pair.rows))

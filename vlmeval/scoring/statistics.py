@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -51,7 +51,7 @@ class Tally:
         return float(self.apply(function, self.rows.sum(0, keepdims=True))[0])
 
     def without_each(self, function: Callable[[Totals], Any]) -> np.ndarray:
-        """The jackknife: the function's value with each cluster left out in turn. See `_variance`."""
+        """The jackknife: the function's value with each cluster left out in turn. See `jackknife_variance`."""
         return self.apply(function, self.rows.sum(0) - self.rows)
 
 
@@ -84,21 +84,21 @@ def estimate(metric: Metric, tally: Tally) -> ConfidenceInterval:
         low, high = _wilson(*_rate_and_trials(metric, tally))
         return ConfidenceInterval(value, low * metric.top, high * metric.top)
     jackknife = tally.without_each(metric.compute)
-    bearing = _bearing_clusters(metric, tally)
+    bearing = bearing_clusters(metric, tally)
     if metric.kind == "log":
         factor = math.exp(min(_margin(np.log(jackknife), bearing), 100))
         return ConfidenceInterval(value, value / factor, value * factor)
     margin = _margin(jackknife, bearing)
-    least, greatest = _bounds(metric, value)
+    least, greatest = bounds(metric, value)
     return ConfidenceInterval(value, max(value - margin, least), min(value + margin, greatest))
 
 
 def _rate_and_trials(metric: Metric, tally: Tally) -> tuple[float, float]:
     """From 0 to 1, and how many independent trials it is worth."""
     rate = min(max(tally.value(metric.compute) / metric.top, 0.0), 1.0)
-    variance = _variance(tally.without_each(metric.compute) / metric.top)
+    variance = jackknife_variance(tally.without_each(metric.compute) / metric.top)
     trials = tally.apply(lambda totals: totals[metric.trials], tally.rows)
-    return rate, _independent_trials(rate, variance, trials, _bearing_clusters(metric, tally))
+    return rate, _independent_trials(rate, variance, trials, bearing_clusters(metric, tally))
 
 
 def is_better_than(level: float, metric: Metric, tally: Tally) -> bool:
@@ -117,7 +117,7 @@ def is_better_than(level: float, metric: Metric, tally: Tally) -> bool:
     return bool(betainc(rate * trials, (1 - rate) * trials + 1, luck) < _TAIL)
 
 
-def _bounds(metric: Metric, value: float) -> tuple[float, float]:
+def bounds(metric: Metric, value: float) -> tuple[float, float]:
     if metric.bounds:
         return metric.bounds
     # Most figures are sizes, which cannot be negative.
@@ -127,7 +127,7 @@ def _bounds(metric: Metric, value: float) -> tuple[float, float]:
 
 
 def standard_error(metric: Metric, tally: Tally) -> float:
-    return math.sqrt(_variance(tally.without_each(metric.compute)))
+    return math.sqrt(jackknife_variance(tally.without_each(metric.compute)))
 
 
 def difference(metric: Metric, before: Tally, after: Tally, seed: int = 0) -> Difference:
@@ -138,13 +138,18 @@ def difference(metric: Metric, before: Tally, after: Tally, seed: int = 0) -> Di
 
     Of 100 independent items, say that `after` mends 5 and breaks 1. The gap is 0.04. Leaving out a mended item makes
     it 3/99, the broken one 5/99, and any other 4/99. That spread is a standard error of 0.024, so the interval is
-    0.04 ± 0.048. `_swap_test` gives p = 0.22.
+    0.04 ± 0.048. `swap_test` gives p = 0.22.
     """
+    found = untested_difference(metric, before, after)
+    return found if math.isnan(found.value) else replace(found, p=swap_test(metric, before, after, seed))
+
+
+def untested_difference(metric: Metric, before: Tally, after: Tally) -> Difference:
+    """All of `difference` but its p, which is the slow part."""
     gap = after.value(metric.compute) - before.value(metric.compute)
     if not math.isfinite(gap):
         return Difference(*[math.nan] * 6)
-    p = _swap_test(metric, before, after, seed)
-    clusters = _bearing_clusters(metric, before, after)
+    clusters = bearing_clusters(metric, before, after)
     margin = _margin(after.without_each(metric.compute) - before.without_each(metric.compute), clusters)
     detectable = _detectable(margin)
     limit = math.inf
@@ -163,7 +168,7 @@ def difference(metric: Metric, before: Tally, after: Tally, seed: int = 0) -> Di
         detectable = math.inf
     low = max(gap - margin, -limit)
     high = min(gap + margin, limit)
-    return Difference(gap, low, high, p, min(detectable, limit), least_p(clusters))
+    return Difference(gap, low, high, math.nan, min(detectable, limit), least_p(clusters))
 
 
 def least_p(clusters: int) -> float:
@@ -192,7 +197,7 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return adjusted
 
 
-def _swap_test(metric: Metric, before: Tally, after: Tally, seed: int) -> float:
+def swap_test(metric: Metric, before: Tally, after: Tally, seed: int = 0) -> float:
     """How often swapping the two models' results, cluster by cluster, gives a gap this large.
 
     If the models are equally good, it is a coin toss which of a cluster's two results came from which. Say that 5
@@ -279,7 +284,7 @@ def _columns_read(metric: Metric, *tallies: Tally) -> list[int]:
     return np.flatnonzero(read).tolist()
 
 
-def _bearing_clusters(metric: Metric, *tallies: Tally) -> int:
+def bearing_clusters(metric: Metric, *tallies: Tally) -> int:
     """How many clusters the metric rests on. F1 ignores a rightly denied item, so 200 items may give it only one."""
     columns = _columns_read(metric, *tallies)
     if not columns:
@@ -323,7 +328,7 @@ def _independent_trials(rate: float, variance: float, trials: np.ndarray, bearin
     return min(total, trial_variance / max(variance, 1e-300) * discount)
 
 
-def _variance(jackknife: np.ndarray) -> float:
+def jackknife_variance(jackknife: np.ndarray) -> float:
     """The variance of a figure, from its values with each cluster left out.
 
     Four items scored 1, 1, 1, 0 leave the means 2/3, 2/3, 2/3, 1. These share most of their items, so their variance
@@ -340,7 +345,7 @@ def _margin(jackknife: np.ndarray, clusters: int) -> float:
     """Half the width of the 95% interval. One cluster shows no spread, however many others there are."""
     if clusters < 2:
         return math.nan
-    return _t(clusters) * math.sqrt(_variance(jackknife))
+    return _t(clusters) * math.sqrt(jackknife_variance(jackknife))
 
 
 def _t(clusters: int) -> float:

@@ -19,6 +19,7 @@ Verdict = Literal[
     "too few items to tell",
     "too few pictures to tell",
     "too few groups to tell",
+    "too few seeds to tell",
     "not measured",
 ]
 SAME: Verdict = "no detectable difference"
@@ -26,6 +27,7 @@ TOO_FEW: dict[str, Verdict] = {
     "items": "too few items to tell",
     "pictures": "too few pictures to tell",
     "groups": "too few groups to tell",
+    "seeds": "too few seeds to tell",
 }
 
 
@@ -70,6 +72,8 @@ class ComparedRow(Record, frozen=True, kw_only=True):
     before: Estimate
     after: Estimate
     difference: Difference
+    degrees_of_freedom: float | None = None
+    """Of Student's t, where seeds were tested."""
     corrected_p: float | None
     verdict: Verdict
 
@@ -88,8 +92,11 @@ class Flip(Record, frozen=True, kw_only=True):
 class ComparedPair(Record, frozen=True, kw_only=True):
     base: str
     run: str
+    seeds: tuple[int, int] = (1, 1)
+    """How many of each side have the task. With one a side, the verdicts are about two checkpoints."""
     rows: list[ComparedRow]
     flips: list[Flip]
+    """With seeds, the items on which every seed of one side does better than every seed of the other."""
 
 
 class ComparedTask(Record, frozen=True, kw_only=True):
