@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from vlmeval.languages import enumerated, tr
+from vlmeval.languages import enumerated, listed, tr
 from vlmeval.notices import MORE_SEEDS, merged_by_task
 from vlmeval.reports import explanations, figures, formatting, html, item_browser, model_table, table_files, terminal
 from vlmeval.reports.files import as_markdown, bullets, document, explained
@@ -69,7 +69,7 @@ def with_average(comparison: Comparison) -> list[tuple[str, ComparedTask]]:
     """Each task by its name, and then their average."""
     tasks = list(comparison.tasks.items())
     if comparison.average:
-        tasks.append((tr("average of {count}", count=len(comparison.averaged)), comparison.average))
+        tasks.append((tr("average"), comparison.average))
     return tasks
 
 
@@ -77,7 +77,7 @@ def explained_metrics(comparison: Comparison) -> dict[str, str]:
     lines = explanations.of_comparison(comparison)
     if average := comparison.average:
         tasks = enumerated(comparison.averaged)
-        lines[average.metric] = tr(" ").join([tr(average.description), tr("They are {tasks}.", tasks=tasks)])
+        lines[tr("average")] = tr(" ").join([tr(average.description), tr("They are {tasks}.", tasks=tasks)])
     return lines
 
 
@@ -148,7 +148,7 @@ def scores_table(comparison: Comparison) -> Table:
         if task is not comparison.average:
             captions.append(formatting.metric_label(task.metric, next(filter(None, task.scores))))
         if len(comparison.runs) == 1:
-            captions = [" ".join(captions)]
+            captions = [listed(captions)]
         for caption, run, score in zip_longest(captions, comparison.runs, task.scores):
             _, *beside = estimate_cells(score)
             rows.append([caption or "", run.label, seed_count(comparison, score), with_sd(score), *beside])

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
+from scipy.special import chdtri, stdtr, stdtrit
 
 from vlmeval.scoring import statistics
 from vlmeval.scoring.metrics import Metric
@@ -41,7 +41,7 @@ def estimate(metric: Metric, seeds: Sequence[Tally]) -> ConfidenceInterval:
     if not math.isfinite(mean):
         return ConfidenceInterval(math.nan, math.nan, math.nan)
     items = _of_items(_without_each(metric, seeds), statistics.bearing_clusters(metric, *seeds))
-    margin = _summed([items, _of_mean(by_seed)]).margin
+    margin = _summed(items, [_of_mean(by_seed)]).margin
     low, high = mean - margin, mean + margin
     if metric.kind == "log":
         factor = math.exp(min(margin / mean, 100))
@@ -69,7 +69,7 @@ def difference(metric: Metric, before: Sequence[Tally], after: Sequence[Tally]) 
         return Difference(*[math.nan] * 6), None
     jackknife = _without_each(metric, after) - _without_each(metric, before)
     items = _of_items(jackknife, statistics.bearing_clusters(metric, *before, *after))
-    total = _summed([items, *_of_seeds(old, new)])
+    total = max((_summed(items, parts) for parts in _of_seeds(old, new)), key=lambda variance: variance.margin)
     error = math.sqrt(total.size)
 
     # Where few items changed, or the seeds all score alike, t is too bold. Nothing may be surer than the items allow.
@@ -100,20 +100,34 @@ def _of_mean(by_seed: np.ndarray) -> Variance:
     return Variance(float(by_seed.var(ddof=1)) / len(by_seed), len(by_seed) - 1)
 
 
-def _of_seeds(old: np.ndarray, new: np.ndarray) -> list[Variance]:
-    """A lone run has its seed's luck too. It shows none of it, so it is taken to vary as the other side's runs do."""
-    fewer, more = sorted([old, new], key=len)
-    if len(fewer) > 1:
-        return [_of_mean(old), _of_mean(new)]
-    return [Variance(float(more.var(ddof=1)) * (1 / len(more) + 1), len(more) - 1)]
+def _of_seeds(old: np.ndarray, new: np.ndarray) -> list[list[Variance]]:
+    """The ways to reckon the seeds' part of a gap's variance, of which the more cautious is to be taken.
+
+    Welch's gives each side its own variance, and is too bold for two seeds against five. The other shares one between
+    the sides. It is all that there is for a lone run, which has its seed's luck too, but shows none of it.
+    """
+    degrees = len(old) + len(new) - 2
+    shared = float(old.var() * len(old) + new.var() * len(new)) / degrees
+    ways = [[Variance(shared * (1 / len(old) + 1 / len(new)), degrees)]]
+    if min(len(old), len(new)) > 1:
+        ways.append([_of_mean(old), _of_mean(new)])
+    return ways
 
 
-def _summed(parts: Sequence[Variance]) -> Variance:
-    """With Satterthwaite's degrees of freedom."""
-    size = sum(part.size for part in parts)
+def _summed(items: Variance, seeds: Sequence[Variance]) -> Variance:
+    """With Satterthwaite's degrees of freedom, which are those of the parts that weigh most.
+
+    A few seeds that agree by luck would weigh little, and the sum would get the items' many degrees just when it is too
+    small. So the seeds are weighed at the upper end of what their variance may be: its 80% confidence bound.
+    """
+    size = items.size + sum(part.size for part in seeds)
     if not size > 0:
-        return Variance(size, parts[0].degrees)
-    return Variance(size, 1 / sum((part.size / size) ** 2 / part.degrees for part in parts))
+        return Variance(size, items.degrees)
+    degrees = sum(part.degrees for part in seeds)
+    to_bound = degrees / float(chdtri(degrees, 0.8))
+    parts = [items, *(Variance(part.size * to_bound, part.degrees) for part in seeds)]
+    weight = sum(part.size for part in parts)
+    return Variance(size, 1 / sum((part.size / weight) ** 2 / part.degrees for part in parts))
 
 
 def _without_each(metric: Metric, seeds: Sequence[Tally]) -> np.ndarray:
