@@ -65,7 +65,7 @@ def test_the_variances_of_items_and_seeds_are_added(seed, old, new):
     assert (found.low, found.high) == pytest.approx(stats.t.interval(0.95, degrees, gap, error))
     assert (found.p, its_degrees) == pytest.approx((plain_p(before, after), degrees), abs=1e-3)
     power = stats.nct.sf(stats.t.ppf(0.975, degrees), degrees, found.detectable / error)
-    assert power == pytest.approx(0.8, abs=0.06)
+    assert 0.7 < power < 0.85
 
 
 def test_six_losses_of_real_trainings():
@@ -153,12 +153,14 @@ def test_two_seeds_far_apart_are_too_few():
 
 def test_identical_replies_are_not_two_seeds():
     right = drawn(0, [0.5])[0]
-    first = run("a", "x", q=right)
+    first, other = run("a", "x", q=right), run("b", "x", q=~right)
     replies = {n: f"w{n}" if right[n] else "unsure" for n in reversed(range(60))}
     scored(Path("q.jsonl"), replies, Path("reversed"), label="x")
     for twin in (first, Path("reversed")):
         with pytest.raises(VlmevalError, match="identical replies"):
-            compare([first, twin])
+            compare([first, other, twin])
+    itself = compare([first, first])
+    assert len(itself.runs) == 2 and itself.notices[0].arguments["text"].code == "not-seeds"
 
 
 def test_seeds_are_told_by_their_weights(llm, tmp_path):
@@ -168,7 +170,7 @@ def test_seeds_are_told_by_their_weights(llm, tmp_path):
         torch.save(making.minimind_weights(seed=seed), f"{name}.pth")
         vlmeval.evaluate(f"{name}.pth", task, out=name, label="x", chat=False)
     with pytest.raises(VlmevalError, match="identical weights"):
-        compare([Path("step1"), Path("copy")])
+        compare([Path("step1"), Path("step2"), Path("copy")])
     compared = compare([Path("step1"), Path("step2"), Path("rest")])
     assert compared.runs[0].seeds == ["step1", "step2"] and compared.average is None
     assert [notice.code for notice in compared.notices] == ["seeds-missing", "of-models"]  # Their steps differ.

@@ -39,6 +39,10 @@ def grouped(runs: Sequence[Run]) -> tuple[list[Recipe], list[Notice]]:
     by_label: dict[Hashable, list[Run]] = {}
     for at, run in enumerate(runs):
         by_label.setdefault(run.given_label or at, []).append(run)
+    first, *others = runs
+    if others and len(by_label) == 1 and all(_what_is_identical(first, other) for other in others):
+        # One model against itself, as after an upgrade.
+        return list(map(Recipe.of, runs)), [notices.OF_MODELS(name=first.given_label, text=notices.NOT_SEEDS())]
     recipes = [_recipe(members) if len(members) > 1 else Recipe.of(members[0]) for members in by_label.values()]
     return recipes, [notice for recipe in recipes if len(recipe.seeds) > 1 for notice in _doubts(recipe)]
 

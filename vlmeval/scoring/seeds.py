@@ -88,7 +88,7 @@ def difference(metric: Metric, before: Sequence[Tally], after: Sequence[Tally]) 
 
 
 def errors_to_detect(degrees: float, tests: int = 1) -> float:
-    """A true gap of this many standard errors is found four times out of five, as one of so many tests."""
+    """A true gap of this many standard errors is found about four times in five, as one of so many tests."""
     return float(stdtrit(degrees, 1 - 0.025 / tests) + stdtrit(degrees, 0.8))
 
 
