@@ -280,6 +280,18 @@ LIMITS_DIFFER = Kind(
     "limits-differ",
     "{task}: {count} replies of {run} were cut off at {limit} tokens, where another run's metric allowed {longest}.",
 )
+SEEDS_MISSING = Kind("seeds-missing", "{task}: the score of {recipe} rests on {count} of its {total} runs.")
+SEEDS_UNLIKE = Kind(
+    "seeds-unlike",
+    "Its runs share a label and so count as seeds of one recipe, but they differ in their {what!t}. "
+    "If they are no seeds, give each a --label of its own.",
+)
+NOT_SEEDS = Kind("not-seeds", "Its runs have identical weights or replies, so they are no seeds, and are shown apart.")
+MORE_SEEDS = Kind(
+    "more-seeds",
+    "To test a recipe, train it with three or more seeds, and give their runs the same --label. "
+    "MiniMind's trainers hard-code the seed 42 and shuffle with 42 + epoch: change both.",
+)
 FAILED_IN_RUN = Kind("failed-in-run", "{count} items of {task} failed for {run}, and are left out of the comparison.")
 SETTINGS_DIFFER = Kind("settings-differ", "{task}: {first} and {second} also differ in their settings ({changes}).")
 
