@@ -184,7 +184,7 @@ class RunOptions:
     run_code: bool = _switch(CODE, help="Run the model's code, in a sandbox.", toml="refused")
     unsafe_no_sandbox: bool = _switch(CODE, help="Where there is no sandbox, run the code without one.", toml="refused")
     label: str | None = option(
-        ANY_RUN, "NAME", "What reports and comparisons call this run.", also=("score",), toml="read")
+        ANY_RUN, "NAME", "This run's name. Runs that share one are seeds of a recipe.", also=("score",), toml="read")
     lang: str | None = option(
         ANY_RUN, "en|zh", "The results' language. Default: VLMEVAL_LANG, or English.",
         also=("sweep", "score", "judge", "smoke", "compare", "report", "contamination", "speed", "split"), toml="read")

@@ -17,7 +17,7 @@ from vlmeval.reports.tables import Table, estimate_cells, estimate_titles, with_
 from vlmeval.store.files import write_file, write_record
 from vlmeval.store.folder import RunFolder
 from vlmeval.store.outputs import SAME, TOO_FEW, ComparedPair, ComparedRow, ComparedTask, Comparison, RunScore
-from vlmeval.store.overwrite_guard import claim_comparison
+from vlmeval.store.overwrite_guard import claim_comparison, digest
 
 _UNDECIDED = (SAME, *TOO_FEW.values())
 _MANY_ROWS = 20
@@ -250,7 +250,8 @@ def write(comparison: Comparison, folder: Path) -> None:
     files |= {f"figures/{name}": content for name, content in figures.draw(comparison).items()}
     for outdated in set(claim_comparison(folder, files)) - files.keys():
         (folder / outdated).unlink(missing_ok=True)
-    write_record(folder / "comparison.json", replace(comparison, files=list(files)))
+    digests = {name: digest(content) for name, content in files.items()}
+    write_record(folder / "comparison.json", replace(comparison, files=list(files), digests=digests))
     files |= {"comparison.html": _page(comparison), "comparison.md": document(_markdown_blocks(comparison))}
     for name, content in files.items():
         write_file(folder / name, content)

@@ -139,6 +139,8 @@ class Comparison(Record, frozen=True, kw_only=True):
     sweep: bool = False
     files: list[str] = []
     """The tables and figures that were written with it."""
+    digests: dict[str, str] = {}
+    """Of those files, by which an edited one is known."""
 
 
 # judge.json

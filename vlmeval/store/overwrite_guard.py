@@ -3,6 +3,7 @@
 Each command has one file by whose content it knows its own output. It writes that one first.
 """
 
+import hashlib
 import json
 import os
 import re
@@ -13,25 +14,34 @@ from typing import Any
 from vlmeval.errors import VlmevalError, some
 
 _TABLES = ("table.md", "table.csv", "table.tex", "table.docx", "table.xlsx", "details.md", "details.tex")
+_WRITTEN_BY_COMPARE = r"(table|details)\.\w+|figures/[\w.+-]+"
 
 
 def refuse_foreign(paths: Iterable[Path], remedy: str = "choose another --out") -> None:
     """None of these is known to be ours, so none may exist."""
     if found := [str(path) for path in paths if os.path.lexists(path)]:
-        raise VlmevalError(f"{some(found)} would be replaced, and is not known to be vlmeval's. Move it, or {remedy}.")
+        raise VlmevalError(f"{some(found)} would be replaced, and is not as vlmeval wrote it. Move it, or {remedy}.")
 
 
 def claim_comparison(folder: Path, names: Iterable[str] = _TABLES) -> list[str]:
-    """`names` are its files beside comparison.*. Gives those that the last comparison there wrote."""
+    """`names` are its files beside comparison.*. Gives those that are as the last comparison wrote them."""
     content = _content(folder / "comparison.json")
     if not _has_keys(content, "runs", "steps", "tasks"):
         refuse_foreign(folder / f"comparison.{kind}" for kind in ("json", "md", "html"))
         content = {}
-    ours = [
-        name for name in content.get("files", []) if re.fullmatch(r"(table|details)\.\w+|figures/[\w.+-]+", str(name))
-    ]
+    listed = [name for name in content.get("files", []) if re.fullmatch(_WRITTEN_BY_COMPARE, str(name))]
+    ours = [name for name in listed if not _is_edited(folder / name, content.get("digests", {}).get(name))]
     refuse_foreign(folder / name for name in names if name not in ours)
     return ours
+
+
+def digest(content: str | bytes) -> str:
+    return hashlib.sha256(content.encode(errors="replace") if isinstance(content, str) else content).hexdigest()[:16]
+
+
+def _is_edited(path: Path, written: str | None) -> bool:
+    """People restyle a table in Word, and save it where it was."""
+    return written is not None and path.is_file() and digest(path.read_bytes()) != written
 
 
 def claim_smoke_test(folder: Path) -> None:
