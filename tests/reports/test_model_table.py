@@ -113,6 +113,9 @@ def test_only_our_own_tables_and_figures_are_replaced(cli, runs):
     )
     Path("all/table.tex").unlink()
     assert [cli("compare", *runs, "--out", "all").status for _ in range(2)] == [0, 0]
+    Path("all/table.docx").write_bytes(b"restyled")
+    refused = cli("compare", *runs, "--out", "all")
+    assert refused.status == 2 and "table.docx" in refused.said and Path("all/table.docx").read_bytes() == b"restyled"
 
 
 def checkpoint(llm, path, seed, **resume):
