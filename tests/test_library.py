@@ -111,7 +111,7 @@ def test_a_datasets_labels_order_and_transform_count():
         (lambda: datasets.Dataset.from_list(SUMS).to_iterable_dataset(), "take"),
         (lambda: [*SUMS[:2], None], r"rows\[2\]"),
         (lambda: pd.DataFrame([*SUMS[:2], {"question": "Gap?"}]), r"rows\.iloc\[2\]"),
-        (lambda: [SUMS[0] | {"id": 1}] * 2, r"columns=\{'id': ''\}"),
+        (lambda: [SUMS[0] | {"id": 1}] * 2, r"rows\[1\].*duplicate"),
         (lambda: [SUMS[0] | {"image": np.zeros((2, 2, 3))}], "PIL"),
         (lambda: [{"question": "Pet?", "answer": "cat|kitten"}], "one answer or several"),
         (lambda: pd.DataFrame([SUMS[0] | {"id": 2.0**60}]), "digits"),
@@ -162,7 +162,7 @@ def test_compare_does_what_the_command_does_and_shows_text_as_text(cli):
     good = vlmeval.score(SUMS, RIGHT, out="good")
     compared = vlmeval.compare([bad, "good"], labels=["<b>old", "new"], out="python", lang="zh")
     cli("compare", "bad", "good", "--label", "<b>old", "--label", "new", "--out", "cli", "--lang", "zh")
-    for name in ("comparison.json", "table.md"):
+    for name in ("comparison.md", "table.csv", "table.md"):
         assert Path("python", name).read_bytes() == Path("cli", name).read_bytes()
     table = compared.table()
     assert list(table.value) == [0.25, 1] and (table.difference[1], table.verdict[1]) == (0.75, "better")
@@ -176,6 +176,12 @@ def test_compare_does_what_the_command_does_and_shows_text_as_text(cli):
     vlmeval.score(SUMS, ["1"] * 20, out="bad", overwrite=True)
     with pytest.raises(VlmevalError, match="replaced"):
         vlmeval.compare([bad, good])
+
+
+def test_class_numbers_are_no_replies_to_named_classes():
+    rows = [{"question": "Good?", "answer": "pos"}, {"question": "Bad?", "answer": "neg"}]
+    with pytest.raises(vlmeval.VlmevalError, match="numbers"):
+        vlmeval.score(rows, [1, 0])
 
 
 def test_importing_is_light():

@@ -80,6 +80,8 @@ def compare(
 
 
 def _path(given: AnyPath | None) -> Path | None:
+    if not isinstance(given, str | os.PathLike | None):
+        raise VlmevalError(f"Give a path here, and not a {type(given).__name__}. Save a table as CSV first.")
     return None if given is None else Path(given).expanduser()
 
 

@@ -15,6 +15,7 @@ from scipy import stats
 import vlmeval
 from vlmeval.analysis.comparison import compare
 from vlmeval.errors import VlmevalError
+from vlmeval.reports.model_table import wide
 from vlmeval.scoring import seeds
 from vlmeval.scoring.metrics import Metric
 from vlmeval.scoring.statistics import Tally
@@ -175,6 +176,43 @@ def test_seeds_are_told_by_their_weights(llm, tmp_path):
     assert compared.runs[0].seeds == ["step1", "step2"] and compared.average is None
     assert [notice.code for notice in compared.notices] == ["seeds-missing", "of-models"]  # Their steps differ.
     assert [len(task.scores[0].by_seed) for task in compared.tasks.values()] == [2, 0]
+
+
+def test_the_table_shows_no_difference_that_is_of_other_items_than_its_scores():
+    rows = [{"question": f"{n}?", "answer": f"w{n}"} for n in range(10)]
+    right = {"a": range(6, 10), "b": range(2), "c": ()}
+    for name, ids in right.items():
+        replies = {n: f"w{n}" if n in ids else name for n in range(6 if name == "c" else 10)}
+        scored(making.jsonl(Path("q.jsonl"), rows), replies, Path(name))
+    a, b, *_ = wide(compare(list(map(Path, right)))).rows
+    assert [cell.text for cell in (a[1], *b[1:])] == ["0.0", "33.3", "–"]  # On all ten items, b is 20 points behind.
+    assert wide(compare([Path("a"), Path("b")])).rows[1][2].text == "−20.0"
+
+
+def test_the_folders_of_one_models_tasks_are_not_counted_as_seeds(cli):
+    for name, seed in (("a", 1), ("b", 2)):
+        run(name, label=name, **dict(zip("qr", drawn(seed, [0.5, 0.5]), strict=True)))
+    assert cli("compare", "a-q", "a-r", "b-q", "b-r", "--out", "out").status == 0
+    table = Path("out/table.md").read_text(encoding="utf-8")
+    assert "Seeds" not in table and "checkpoints" in table
+
+
+def test_the_table_says_that_it_is_of_training_loss(cli, llm):
+    for side in ("train", "held_out"):
+        making.jsonl(Path(f"d_{side}.jsonl"), [{"text": f"{side} {n}."} for n in range(6)])
+    cli("run", llm, "d_train.jsonl", "--out", "run")
+    cli("compare", "run", "run", "--out", "out")
+    assert "training loss" in Path("out/table.md").read_text(encoding="utf-8")
+
+
+def test_a_quoted_score_must_say_whether_it_is_normalised(cli, llm):
+    task = making.choice_questions(Path())
+    cli("run", llm, task, "--out", "run")
+    Path("p.csv").write_text(f"model,task,score,source\nTheirs,{task.stem},30%,A paper\n", encoding="utf-8")
+    command = ["compare", "run", "run", "--quoted", "p.csv"]
+    refused = cli(*command)
+    assert refused.status == 2 and "acc_norm" in refused.said
+    assert "Theirs" in cli(*command, "--metric", "acc_norm").out
 
 
 def test_the_average_of_two_runs():

@@ -18,7 +18,7 @@ from PIL import Image
 from vlmeval.data.picture_cells import PictureCells
 from vlmeval.data.pictures import encode
 from vlmeval.data.splitting import formats
-from vlmeval.data.splitting.draws import draws
+from vlmeval.data.splitting.draws import Rule, draws
 from vlmeval.data.splitting.split import split
 from vlmeval.data.table_types import TableRow
 from vlmeval.errors import VlmevalError
@@ -42,7 +42,7 @@ def picture(number):
 
 
 def draw(cells, **options):
-    return draws(TableRow("", cells), PictureCells(Path(), required=True), 1234, **options)
+    return draws(TableRow("", cells), PictureCells(Path(), required=True), Rule(1234, **options))[0]
 
 
 def parts(name, read=read_jsonl, out="out"):
@@ -117,7 +117,7 @@ def test_any_split_keeps_every_line_and_parts_no_question(numbers, count, seed, 
         file = Path(folder, "a.jsonl")
         file.write_bytes(b"".join(lines))
         try:
-            split([file], count, file.parent, seed, False, lambda *_: None)
+            split([file], count, file.parent, Rule(seed), lambda *_: None)
         except VlmevalError:
             assert max(map(numbers.count, numbers)) > 25
             return
@@ -199,6 +199,18 @@ def test_the_advice_for_a_table_works(cli):
     assert sorted(row["答案"] for side in parts("a.jsonl") for row in side) == [f"00{n}" for n in range(9)]
 
 
+def test_columns_that_we_do_not_know_are_refused_until_they_are_named(cli):
+    jsonl(Path("web.jsonl"), [{"body": f"Page {n % 100}", "site": n} for n in range(300)])
+    command = ["split", "web.jsonl", "--hold-out", "20%", "--out", "out"]
+    assert "--column text=" in cli(*command).said and not Path("out/web_train.jsonl").exists()
+    assert "--column text=body" in cli(*command, "--column", "text=body").said
+    train, held_out = ({row["body"] for row in read_jsonl(f"out/web_{side}.jsonl")} for side in ("train", "held_out"))
+    assert held_out and not train & held_out
+
+    again = ["split", "out/web_train.jsonl", "--hold-out", "20%", "--out", "more", "--column", "text=body"]
+    assert "--seed" in cli(*again).said and cli(*again, "--seed", 1).status == 0
+
+
 def test_one_prompt_throughout_needs_whole_rows(cli):
     jsonl(Path("a.jsonl"), [{"id": n, "conversations": turns("写一首诗", f"诗 {n // 2}")} for n in range(40)])
     for amount in (10, "20%"):
@@ -258,5 +270,5 @@ def test_an_interrupted_split_leaves_no_file():
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        split([chats(range(50), "a.jsonl"), chats(range(50), "b.jsonl")], 0.2, Path("out"), 0, False, progress)
+        split([chats(range(50), "a.jsonl"), chats(range(50), "b.jsonl")], 0.2, Path("out"), Rule(0), progress)
     assert not list(Path("out").iterdir())

@@ -132,6 +132,7 @@ def _task(name: str, recipes: Sequence[Recipe], metrics: Sequence[Metric]) -> tu
     task = ComparedTask(
         metric=metrics[0].name,
         description=description(metrics[0]),
+        beside=[metric.name for metric in metrics[1:]],
         model_judged=any(seed.header.protocol.judge for recipe in having for seed in recipe.scored(name)),
         scores=whole.scores,
         pairs=[pair for pair in pairs if pair],
@@ -146,7 +147,7 @@ def _warnings(name: str, runs: Sequence[Run]) -> Iterator[Notice]:
     trained_on = (
         one for run in runs for one in run.tasks[name].header.notices if one.code == notices.TRAINING_LOSS.code
     )
-    yield from dict.fromkeys(trained_on)
+    yield from (notices.IN_TASK(task=name, notice=notice) for notice in dict.fromkeys(trained_on))
     for run in runs:
         if changes := differences(first.tasks[name].header.settings, run.tasks[name].header.settings):
             yield notices.SETTINGS_DIFFER(task=name, first=first.label, second=run.label, changes=changes)

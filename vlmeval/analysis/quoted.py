@@ -53,10 +53,10 @@ class _Line:
 
     @property
     def is_off_scale(self) -> bool:
-        """For a score that is no share. Papers give CIDEr as 0.85 or as 85."""
+        """For a score that is no share. Papers give CIDEr as 0.85 or as 85, and a loss as its perplexity."""
         if self.ours.top:
             return self.number > self.ours.top
-        return self.ours.higher_is_better is not False and self.number > max(3, 5 * (self.ours.value or 0))
+        return self.number > max(3, 5 * (self.ours.value or 0))
 
 
 def with_quoted(comparison: Comparison, path: Path) -> Comparison:
@@ -120,6 +120,11 @@ def _line(place: str, cells: dict[str, str], comparison: Comparison) -> _Line:
     if metric and _plain(metric) != _plain(task.metric):
         raise VlmevalError(
             f"the score is {metric}, but {name} is compared by {task.metric}. Quote that, or use --metric."
+        )
+    if not metric and "acc_norm" in task.beside:  # The two can be ten points apart.
+        raise VlmevalError(
+            f"the score may be {task.metric} or acc_norm. Pass --metric with the one that its source reports, or add "
+            "a column metric."
         )
     score = _SCORE.fullmatch(unicodedata.normalize("NFKC", cells["score"]))
     if not score:

@@ -72,10 +72,12 @@ def _weights(model: ModelRecord) -> Hashable:
 
 def _what_is_identical(one: Run, other: Run) -> str:
     shared = [(one.tasks[task], other.tasks[task]) for task in one.tasks if task in other.tasks]
-    if shared and "weights" in one.model.hashes:
-        return "weights" if _weights(one.model) == _weights(other.model) else ""
-    # Replies from elsewhere are all that is known of their model, and a copy may list them in another order.
     are_copies = all(ours.responses == theirs.responses for ours, theirs in shared)
+    if shared and "weights" in one.model.hashes:
+        # Weights that are saved in another way hash differently, and still give the very same log-likelihoods.
+        score_alike = are_copies and not all(ours.header.protocol.has_replies for ours, _ in shared)
+        return "weights" if score_alike or _weights(one.model) == _weights(other.model) else ""
+    # Replies from elsewhere are all that is known of their model, and a copy may list them in another order.
     return "replies" if shared and (are_copies or one.model.identity == other.model.identity) else ""
 
 

@@ -307,11 +307,13 @@ def split(
     from vlmeval.cli.split import show
     from vlmeval.data.splitting import shares
     from vlmeval.data.splitting import split as splitting
+    from vlmeval.data.splitting.draws import Rule
     from vlmeval.reports.progress import showing_progress
 
+    rule = Rule(seed, whole_rows, settings.columns)
     with showing_progress({}) as progress:
-        outcome = splitting.split(files, shares.parse_amount(hold_out), out, seed, whole_rows, progress)
-    show(outcome, out, seed, whole_rows)
+        outcome = splitting.split(files, shares.parse_amount(hold_out), out, rule, progress)
+    show(outcome, out, rule)
 
 
 @command

@@ -5,6 +5,7 @@ from decimal import Decimal
 from pathlib import Path
 
 from vlmeval.data.splitting import outputs
+from vlmeval.data.splitting.draws import Rule
 from vlmeval.data.splitting.split import Scan, Split
 from vlmeval.languages import tr
 from vlmeval.options import SEED
@@ -12,7 +13,7 @@ from vlmeval.remedies import shell_line
 from vlmeval.reports.terminal import say, say_path, show_warnings
 
 
-def show(split: Split, out: Path, seed: int, whole_rows: bool) -> None:
+def show(split: Split, out: Path, rule: Rule) -> None:
     for scan in split.scans:
         _show_file(scan, split.share, out)
     if count := split.pictures_on_both_sides:
@@ -28,9 +29,11 @@ def show(split: Split, out: Path, seed: int, whole_rows: bool) -> None:
     _command("vlmeval", "run", "MODEL", *(str(held_out) for _, held_out in parts))
 
     flags = ["--hold-out", f"{Decimal(str(split.share)):f}"]
-    if seed != SEED:
-        flags += ["--seed", str(seed)]
-    if whole_rows:
+    if rule.seed != SEED:
+        flags += ["--seed", str(rule.seed)]
+    for role, column in rule.columns.items():
+        flags += ["--column", f"{role}={column}"]
+    if rule.whole_rows:
         flags.append("--whole-rows")
     say(tr("To hold the same pictures and texts out of another file:"))
     _command("vlmeval", "split", "FILE", *flags, "--out", str(out))

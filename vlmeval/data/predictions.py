@@ -74,6 +74,9 @@ class InOrder(Rows):
         replies = [replies_in(row.cells[PREDICTION]) for row in self.table.rows]
         if len(replies) != len(ids):
             raise VlmevalError(f"There are {len(replies):,} replies for {len(ids):,} items. {with_ids}")
+        are_numbers = all(type(row.cells[PREDICTION]) is int for row in self.table.rows)
+        if are_numbers and not any(re.search(r"\d", one) for sample in task.samples() for one in sample.answers):
+            raise VlmevalError("The replies are numbers, and the answers are names. Give each class by its name.")
         by_id = {name: listed for name, listed in zip(ids, replies, strict=True) if listed}
         require_as_many(str(self), by_id)
         return Predictions(by_id, [])

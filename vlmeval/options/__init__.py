@@ -50,7 +50,8 @@ class FileOptions:
 
     metric: str | None = _for_files("NAME", "One of {names}.")
     columns: Mapping[str, str] = _for_files(
-        "ROLE=NAME", "Use another column, as in question=review, or none: image=", default={}, singular="column")
+        "ROLE=NAME", "Use another column, as in question=review, or none: image=",
+        default={}, singular="column", also=("split",))
     categories: tuple[str, ...] = _for_files("NAME", "Also report by this column.", default=(), singular="category")
     prompt: str | None = _for_files(
         "TEXT", "Added after the question, or a template with {question}.", parse=with_newlines)

@@ -282,6 +282,8 @@ def _markdown_blocks(comparison: Comparison) -> Iterator[str]:
     yield f"## {tr('Comparison')}"
     yield bullets([*summary(comparison), *map(tr, merged_by_task(comparison.notices))])
     yield as_markdown(scores_table(comparison))
+    if comparison.quoted:
+        yield as_markdown(quoted_table(comparison))
     yield explained(explained_metrics(comparison))
     yield markdown(scope(comparison))
     yield key(comparison)

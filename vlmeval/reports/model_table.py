@@ -140,8 +140,10 @@ def _columns(comparison: Comparison, names_metrics: bool) -> tuple[list[_Column]
         scored.insert(len(comparison.averaged), (average, True))
 
     seeds = []
-    counts = [len(run.seeds) or 1 for run in comparison.runs]
-    if max(counts) > 1:
+    # Not by a recipe's folders: those of `score` each hold one task.
+    by_row = zip(*(task.scores for task in comparison.tasks.values()), strict=True)
+    counts = [max((len(score.by_seed) for score in scores if score), default=0) or 1 for scores in by_row]
+    if max(counts, default=1) > 1:
         seeds.append(_Column([tr("Seeds")], [Cell(str(count), count) for count in counts], {}))
     columns = list(seeds)
     for column, has_differences in scored:
@@ -157,9 +159,10 @@ def _column(title: list[str], task: ComparedTask, quoted: dict[str, Cell], compa
     first = comparison.runs[0].label
     against_first = {pair.run: pair.rows[0] for pair in task.pairs if pair.base == first}
     differences = []
-    for run in comparison.runs:
+    for run, score in zip(comparison.runs, task.scores, strict=True):
         row = against_first.get(run.label)
-        if row and row.verdict in _VERDICT_SIGNS:
+        # A difference is of the items that its two rows share. If the scores are of others, it could contradict them.
+        if row and row.verdict in _VERDICT_SIGNS and score and row.n == score.n == _first(task).n:
             cell = _number(row.difference.value, row.after.percent, "+")
             differences.append(replace(cell, sign=_VERDICT_SIGNS[row.verdict]))
         else:
@@ -242,7 +245,8 @@ def _number(value: float | None, percent: bool, sign: str = "") -> Cell:
 
 
 def _shown(value: float, percent: bool, sign: str = "") -> str:
-    return formatting.number(value, percent, sign).replace("-", "−")
+    text = formatting.number(value, percent, sign)
+    return text.replace("-", "−") if text.strip("+-0.") else text.lstrip("+-")  # Zero has no sign.
 
 
 def _scaled(value: float, percent: bool) -> float:
@@ -303,9 +307,9 @@ def _key(rows: Sequence[Row], guessing: bool) -> Iterator[str]:
 
 
 def _about_differences(comparison: Comparison) -> str:
-    base, *later = comparison.runs
+    base = comparison.runs[0]
     sentences = [tr("Δ is the difference from {run}. * marks p < 0.05, corrected for multiple tests.", run=base.label)]
-    if not base.seeds and not all(run.seeds for run in later):
+    if any(pair.seeds == (1, 1) for task in comparison.tasks.values() for pair in task.pairs):
         sentences.append(tr("A test of single runs is about those checkpoints, not their recipes."))
     return tr(" ").join(sentences)
 

@@ -102,6 +102,8 @@ class ComparedPair(Record, frozen=True, kw_only=True):
 class ComparedTask(Record, frozen=True, kw_only=True):
     metric: str
     description: str = ""
+    beside: list[str] = []
+    """The other metrics that are compared."""
     model_judged: bool
     scores: list[RunScore | None]
     """One for each run; None where it lacks the task."""

@@ -6,6 +6,8 @@ Nothing here looks at another row, so an item falls on the same side in every fi
 import functools
 import hashlib
 import unicodedata
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from vlmeval.data.columns import CellError, items, structure
@@ -22,21 +24,31 @@ _GREETING = 10  # Bytes. A shorter opening, such as 你好 or hello, does not te
 _PLACEHOLDER = 4096  # Bytes. A black picture is smaller, so no larger one needs decoding.
 
 
-def draws(row: TableRow, folder: PictureCells, seed: int, whole_rows: bool = False) -> list[float]:
-    """One for each of its pictures, or else one for its text. The least comes first."""
+@dataclass(frozen=True)
+class Rule:
+    """What decides a row's side, beside its content."""
+
+    seed: int
+    whole_rows: bool = False
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """`--column`."""
+
+
+def draws(row: TableRow, folder: PictureCells, rule: Rule) -> tuple[list[float], bool]:
+    """One for each of its pictures, or else one for its text, least first; and whether it has either that we know."""
     filled = {column_key(name): cell for name, cell in row.cells.items() if not is_empty(cell)}
-    columns = _columns(tuple(filled))
+    columns = _columns((*filled, *filter(None, rule.columns.values())), tuple(rule.columns.items()))
     row = TableRow(row.place, filled)
     said = _questions(columns, row)
     listed = [columns.peek(row, "image"), *columns.cells(row, "more images", "image")]
     named = [one for cell in listed for one in items(cell)] + [one for turn in said for one in turn.pictures]
     contents = [_picture(cell, folder, row.place) for cell in named if not is_empty(cell)]
     keys = [content for content in contents if not _is_placeholder(content)]
-    if whole_rows:
+    if rule.whole_rows:
         keys = [b"".join([_all_text(columns, row), *keys])]
-    elif not keys:
-        keys = [_opening(said) or _plain(columns.peek(row, "text") or "") or _all_text(columns, row)]
-    return sorted({_draw(key, seed) for key in keys})
+    elif not keys and (text := _opening(said) or _plain(columns.peek(row, "text") or "")):
+        keys = [text]
+    return sorted({_draw(key, rule.seed) for key in keys or [_all_text(columns, row)]}), bool(keys)
 
 
 def _draw(key: bytes, seed: int) -> float:
@@ -45,8 +57,8 @@ def _draw(key: bytes, seed: int) -> float:
 
 
 @functools.lru_cache(maxsize=256)
-def _columns(names: tuple[str, ...]) -> Columns:
-    return Columns([TableRow("", dict.fromkeys(names, "filled"))], {}, "")
+def _columns(names: tuple[str, ...], roles: tuple[tuple[str, str], ...]) -> Columns:
+    return Columns([TableRow("", dict.fromkeys(names, "filled"))], dict(roles), "")
 
 
 def _questions(columns: Columns, row: TableRow) -> list[Content]:

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import math
+import re
 import unicodedata
 from fractions import Fraction
 
@@ -14,6 +15,8 @@ from vlmeval.errors import VlmevalError
 def parse_amount(typed: str) -> int | float:
     """A count as an int, and a share as a float."""
     text = unicodedata.normalize("NFKC", typed).strip()
+    if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", text):  # As we print counts.
+        text = text.replace(",", "")
     if text.isdecimal() and int(text):
         return int(text)
     with contextlib.suppress(ValueError, ZeroDivisionError):

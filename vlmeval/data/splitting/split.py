@@ -14,11 +14,12 @@ import numpy as np
 from vlmeval.atomic import replacing
 from vlmeval.data.columns import CellError
 from vlmeval.data.picture_cells import PictureCells
-from vlmeval.data.splitting import outputs
-from vlmeval.data.splitting.draws import draws
+from vlmeval.data.splitting import is_training_part, outputs
+from vlmeval.data.splitting.draws import Rule, draws
 from vlmeval.data.splitting.formats import Format, open_format
 from vlmeval.data.splitting.shares import share_for
 from vlmeval.errors import VlmevalError, some
+from vlmeval.options import SEED
 from vlmeval.records import Progress
 
 _NO_ROW = 2.0  # The draw of a blank or broken line. It is above every share, so the line stays in training.
@@ -64,9 +65,7 @@ class Split:
     """A row with several pictures is held out for one of them, and another may be in a training row too."""
 
 
-def split(
-    paths: Sequence[Path], amount: int | float, out: Path, seed: int, whole_rows: bool, progress: Progress
-) -> Split:
+def split(paths: Sequence[Path], amount: int | float, out: Path, rule: Rule, progress: Progress) -> Split:
     """`amount` is a count for all the files together, or a share."""
     names = Counter(path.name.casefold() for path in paths)
     if namesakes := [str(path) for path in paths if names[path.name.casefold()] > 1]:
@@ -75,9 +74,11 @@ def split(
         )
     if out.exists() and not out.is_dir():
         raise VlmevalError(f"--out names a folder, and {out} is a file.")
+    for path in filter(is_training_part, paths if rule.seed == SEED else ()):  # Its low draws are gone.
+        raise VlmevalError(f"{path} has been split already. To hold more rows out of it, pass another --seed.")
     scans = [Scan(path, open_format(path)) for path in paths]
     for scan in scans:
-        _read(scan, out, seed, whole_rows, progress)
+        _read(scan, out, rule, progress)
     share = _share(amount, scans)
     for scan in scans:
         _check_sides(scan, share)
@@ -86,14 +87,15 @@ def split(
     return Split(share, scans, _pictures_on_both_sides(scans, share))
 
 
-def _read(scan: Scan, out: Path, seed: int, whole_rows: bool, progress: Progress) -> None:
+def _read(scan: Scan, out: Path, rule: Rule, progress: Progress) -> None:
     pictures = PictureCells(scan.path.parent, required=True)
     shown = -1
+    unknown = 0
     for row, done in scan.format.rows():
         least = _NO_ROW
         if row and row.cells:
             try:
-                least, *others = draws(row, pictures, seed, whole_rows)
+                (least, *others), is_known = draws(row, pictures, rule)
             except CellError as error:
                 raise VlmevalError(
                     f"{row.place}: {error}. A picture's content decides its side, so it must be found: "
@@ -102,6 +104,7 @@ def _read(scan: Scan, out: Path, seed: int, whole_rows: bool, progress: Progress
             scan.further.extend(others)
             scan.further_of.extend([least] * len(others))
             scan.rows += 1
+            unknown += not is_known
         elif row:
             scan.broken += 1
             scan.first_broken = scan.first_broken or row.place
@@ -116,6 +119,11 @@ def _read(scan: Scan, out: Path, seed: int, whole_rows: bool, progress: Progress
         )
     if not scan.rows:
         raise VlmevalError(f"{scan.path} has no rows of data.")
+    if 2 * unknown > scan.rows:  # One picture or text could then be on both sides.
+        raise VlmevalError(
+            f"Most rows of {scan.path} have no picture, question or text under a name that we know. Name the column "
+            "with --column image=NAME or --column text=NAME, or pass --whole-rows to keep only equal rows together."
+        )
     if not pictures.are_found_from(out):
         raise VlmevalError(
             f"The pictures' paths in {scan.path} would lead nowhere from {out}. Pass --out {scan.path.parent}"

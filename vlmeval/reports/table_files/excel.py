@@ -16,6 +16,7 @@ from vlmeval.reports.formatting import one_line
 from vlmeval.reports.model_table import Cell, Grid
 
 _HEADER = 2  # Its row, under the caption.
+_LINE = 16  # Points.
 
 
 def render(grid: Grid) -> bytes:
@@ -36,6 +37,7 @@ def render(grid: Grid) -> bytes:
         sheet.cell(_HEADER + len(cells), at).border = Border(bottom=Side("medium"))
         texts = [*title, *(cell.text + cell.sign for cell in cells)]
         sheet.column_dimensions[get_column_letter(at)].width = min(max(map(cell_len, texts)) + 4, 60)
+    sheet.row_dimensions[_HEADER].height = _LINE * max(len(title) for title, _ in columns)
     for row, note in enumerate(grid.notes, _HEADER + len(grid.rows) + 2):
         _put(sheet.cell(row, 1), Cell(note))
 
