@@ -45,7 +45,7 @@ def score(
     """
     settings = settings_from(options)
     for option in map(OPTIONS.__getitem__, options):
-        if "score" not in (*option.group.commands, *option.also):
+        if "score" not in option.commands:
             raise VlmevalError(f"{option.name} would do nothing to replies that are already made. Leave it out.")
     with speaking(settings.lang):
         names = _tasks(task)

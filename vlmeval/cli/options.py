@@ -24,7 +24,7 @@ _CONFIG = Option(ANY_RUN, "FILE", _CONFIG_HELP, name="config", also=("sweep",), 
 
 def with_settings(command: Callable[..., None]) -> Callable[..., None]:
     """The command receives its options together, as `settings`."""
-    taken = [one for one in (_CONFIG, *OPTIONS.values()) if command.__name__ in (*one.group.commands, *one.also)]
+    taken = [one for one in (_CONFIG, *OPTIONS.values()) if command.__name__ in one.commands]
 
     @functools.wraps(command)
     def wrapper(**arguments: Any) -> None:

@@ -61,6 +61,10 @@ class Option:
         return f"{self.flag}/--no-{self.flag[2:]}" if bool in get_args(self.type) else self.flag
 
     @property
+    def commands(self) -> tuple[str, ...]:
+        return (*self.group.commands, *self.also)
+
+    @property
     def takes_pairs(self) -> bool:
         return get_origin(self.type) is Mapping
 

@@ -91,7 +91,7 @@ def seed_count(comparison: Comparison, score: RunScore | None) -> str:
     """Nothing where no row has several."""
     if score is None or score.value is None or not any(run.seeds for run in comparison.runs):
         return ""
-    return str(len(score.by_seed) or 1)
+    return str(score.seeds)
 
 
 def why_undecided(rows: Sequence[ComparedRow]) -> str:
@@ -146,7 +146,7 @@ def scores_table(comparison: Comparison) -> Table:
         # The first column holds the task's name, and under it the metric's.
         captions = [label(name, task)]
         if task is not comparison.average:
-            captions.append(formatting.metric_label(task.metric, next(filter(None, task.scores))))
+            captions.append(formatting.metric_label(task.metric, task.first_score))
         if len(comparison.runs) == 1:
             captions = [listed(captions)]
         for caption, run, score in zip_longest(captions, comparison.runs, task.scores):

@@ -1,6 +1,5 @@
 """The table of models by task, and the tables of its detail, as data. `table_files/` writes them in each format."""
 
-import statistics
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -81,11 +80,7 @@ def were_unlike(name: str, comparison: Comparison) -> bool:
 
 def metric_of(task: ComparedTask) -> str:
     """With its unit, as in `acc, %`."""
-    return formatting.metric_label(task.metric, _first(task)) + (", %" if _first(task).percent else "")
-
-
-def _first(task: ComparedTask) -> RunScore:
-    return next(filter(None, task.scores))
+    return formatting.metric_label(task.metric, task.first_score) + (", %" if task.first_score.percent else "")
 
 
 # The table
@@ -127,7 +122,7 @@ def _columns(comparison: Comparison, names_metrics: bool) -> tuple[list[_Column]
     scored = []  # Each column, and whether it has its own differences.
     for name, task in comparison.tasks.items():
         quoted = {
-            score.model: replace(_number(score.value, _first(task).percent), sign=letters[score.source])
+            score.model: replace(_number(score.value, task.first_score.percent), sign=letters[score.source])
             for score in comparison.quoted
             if score.task == name
         }
@@ -136,13 +131,15 @@ def _columns(comparison: Comparison, names_metrics: bool) -> tuple[list[_Column]
     if comparison.average:
         # The average stands after its tasks, and before the others.
         scored.sort(key=lambda pair: pair[1])
-        average = _column([tr("Average")], comparison.average, _quoted_averages(comparison), comparison)
+        percent = comparison.average.first_score.percent
+        quoted = {model: _number(value, percent) for model, value in comparison.quoted_averages().items()}
+        average = _column([tr("Average")], comparison.average, quoted, comparison)
         scored.insert(len(comparison.averaged), (average, True))
 
     seeds = []
     # Not by a recipe's folders: those of `score` each hold one task.
     by_row = zip(*(task.scores for task in comparison.tasks.values()), strict=True)
-    counts = [max((len(score.by_seed) for score in scores if score), default=0) or 1 for scores in by_row]
+    counts = [max((score.seeds for score in scores if score), default=1) for scores in by_row]
     if max(counts, default=1) > 1:
         seeds.append(_Column([tr("Seeds")], [Cell(str(count), count) for count in counts], {}))
     columns = list(seeds)
@@ -162,7 +159,7 @@ def _column(title: list[str], task: ComparedTask, quoted: dict[str, Cell], compa
     for run, score in zip(comparison.runs, task.scores, strict=True):
         row = against_first.get(run.label)
         # A difference is of the items that its two rows share. If the scores are of others, it could contradict them.
-        if row and row.verdict in _VERDICT_SIGNS and score and row.n == score.n == _first(task).n:
+        if row and row.verdict in _VERDICT_SIGNS and score and row.n == score.n == task.first_score.n:
             cell = _number(row.difference.value, row.after.percent, "+")
             differences.append(replace(cell, sign=_VERDICT_SIGNS[row.verdict]))
         else:
@@ -181,18 +178,6 @@ def _letters(comparison: Comparison) -> dict[str, str]:
     return {source: column_letters(at).lower() for at, source in enumerate(sources, 1)}
 
 
-def _quoted_averages(comparison: Comparison) -> dict[str, Cell]:
-    """Only of a model that has every averaged task."""
-    assert comparison.average
-    values: dict[str, list[float]] = {}
-    for score in comparison.quoted:
-        if score.task in comparison.averaged:
-            values.setdefault(score.model, []).append(score.value)
-    percent = _first(comparison.average).percent
-    whole = {model: found for model, found in values.items() if len(found) == len(comparison.averaged)}
-    return {model: _number(statistics.fmean(found), percent) for model, found in whole.items()}
-
-
 def _quoted_row(model: str, columns: Sequence[_Column]) -> Row:
     """The source's letter stands by the name, unless the scores have several sources."""
     name = Cell(formatting.tagged(model, [tr("quoted")]))
@@ -207,7 +192,7 @@ def quoted_table(comparison: Comparison) -> Table:
     """For the terminal and the comparison's page."""
     rows = []
     for score in comparison.quoted:
-        percent = _first(comparison.tasks[score.task]).percent
+        percent = comparison.tasks[score.task].first_score.percent
         rows.append([score.model, score.task, score.source, formatting.with_unit(score.value, percent)])
     return Table([tr("model"), tr("task"), tr("quoted from"), tr("score")], rows, text_columns=3)
 

@@ -9,7 +9,7 @@ from rich.cells import cell_len
 from vlmeval.languages import tr
 from vlmeval.reports import plotting
 from vlmeval.reports.model_table import label, metric_of, were_unlike
-from vlmeval.reports.plotting import Entrant, first_score, short
+from vlmeval.reports.plotting import Entrant, short
 from vlmeval.store.outputs import ComparedTask, Comparison
 
 LEAST_SPOKES = 3
@@ -30,11 +30,11 @@ def panels(comparison: Comparison, tasks: Mapping[str, ComparedTask], shown: Seq
         axes = figure.add_subplot(rows, columns, at + 1)
         plotting.draw_scores(axes, name, task, shown)
         axes.set_title(title, size=8.5)
-        is_average_share = task is average and first_score(task).percent
+        is_average_share = task is average and task.first_score.percent
         axes.set_xlabel("%" if is_average_share else short(metric_of(task), 22), size=8)
         axes.tick_params(labelsize=8, labelleft=at % columns == 0)
         axes.locator_params(axis="x", nbins=4)
-        if first_score(task).percent:
+        if task.first_score.percent:
             shares.append(axes)
     ends = [end for axes in shares for end in axes.get_xlim()]
     for axes in shares:
@@ -46,7 +46,7 @@ def panels(comparison: Comparison, tasks: Mapping[str, ComparedTask], shown: Seq
 
 def spokes(tasks: Mapping[str, ComparedTask]) -> dict[str, ComparedTask]:
     """The tasks that a radar can show: on it, further out is better, and all have one unit."""
-    firsts = {name: first_score(task) for name, task in tasks.items()}
+    firsts = {name: task.first_score for name, task in tasks.items()}
     return {name: tasks[name] for name, score in firsts.items() if score.percent and score.higher_is_better}
 
 

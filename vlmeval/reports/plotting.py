@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean
 from typing import Any
 
 from rich.cells import cell_len, chop_cells
@@ -51,9 +50,9 @@ def entrants(comparison: Comparison) -> list[Entrant]:
     by_model: dict[str, dict[str, float]] = {}
     for score in comparison.quoted:
         by_model.setdefault(score.model, {})[score.task] = score.value
+    for model, average in comparison.quoted_averages().items():
+        by_model[model][AVERAGE] = average
     for model, scores in by_model.items():
-        if comparison.averaged and scores.keys() >= set(comparison.averaged):
-            scores[AVERAGE] = fmean(scores[name] for name in comparison.averaged)
         found.append(Entrant(len(found), formatting.tagged(short(model, lines=2), [tr("quoted")]), scores))
     return found
 
@@ -69,14 +68,9 @@ def rows_height(shown: Sequence[Entrant], line: float) -> float:
     return len(shown) * (max(line, 0.3) if any("\n" in one.label for one in shown) else line)
 
 
-def first_score(task: ComparedTask) -> RunScore:
-    """For what all of its scores share: their unit and direction."""
-    return next(filter(None, task.scores))
-
-
 def draw_scores(axes: Any, name: str, task: ComparedTask, shown: Sequence[Entrant]) -> None:
     """A line for each entrant. Shares are bars from zero. Other numbers are points, as zero is far from any loss."""
-    is_share = first_score(task).percent
+    is_share = task.first_score.percent
     scale = 100 if is_share else 1
     for row, one in enumerate(shown):
         value = one.value(name, task)

@@ -83,7 +83,7 @@ def compared_rows(comparison: Comparison) -> Iterator[dict[str, Any]]:
                 "value": score.value,
                 "low": score.low,
                 "high": score.high,
-                "seeds": len(score.by_seed) or 1,
+                "seeds": score.seeds,
                 "sd": score.sd,
                 "baseline": score.level,
                 "against": pair and pair.base,

@@ -1,5 +1,6 @@
 """What the commands other than `run` write. Nothing reads these back."""
 
+from statistics import fmean
 from typing import Any, Literal
 
 from msgspec import UNSET, UnsetType
@@ -51,6 +52,10 @@ class RunScore(Estimate, frozen=True, kw_only=True):
     """For a recipe of several seeds, each one's score. The value is their mean."""
     sd: float | None = None
     """Their standard deviation."""
+
+    @property
+    def seeds(self) -> int:
+        return len(self.by_seed) or 1
 
 
 class Leaderboard(Record, frozen=True, kw_only=True):
@@ -112,6 +117,11 @@ class ComparedTask(Record, frozen=True, kw_only=True):
     last_change: ComparedRow | None = None
     """In a sweep: the last checkpoint against the one before it."""
 
+    @property
+    def first_score(self) -> RunScore:
+        """For what all of its scores share: their unit and direction."""
+        return next(filter(None, self.scores))
+
     def by_axis(self) -> dict[str, list[Leaderboard]]:
         axes: dict[str, list[Leaderboard]] = {}
         for part in self.categories:
@@ -143,6 +153,14 @@ class Comparison(Record, frozen=True, kw_only=True):
     """The tables and figures that were written with it."""
     digests: dict[str, str] = {}
     """Of those files, by which an edited one is known."""
+
+    def quoted_averages(self) -> dict[str, float]:
+        """Of each quoted model that has every averaged task."""
+        values: dict[str, list[float]] = {}
+        for score in self.quoted:
+            if score.task in self.averaged:
+                values.setdefault(score.model, []).append(score.value)
+        return {model: fmean(found) for model, found in values.items() if len(found) == len(self.averaged)}
 
 
 # judge.json

@@ -24,4 +24,4 @@ def _cells(score: RunScore) -> list[object]:
     beats = {True: "yes", False: "no", None: ""}[score.beats_baseline]
     unit = "percent" if score.percent else ""
     status = "partial" if score.partial else "complete"
-    return [score.n, *numbers, beats, score.mark, unit, status, len(score.by_seed) or 1, sd]
+    return [score.n, *numbers, beats, score.mark, unit, status, score.seeds, sd]
