@@ -12,6 +12,8 @@ from vlmeval.records import Sample
 from vlmeval.scoring.metrics import Scorer
 
 LONG_REPLY = 256  # Tokens.
+DESCRIBE = ("Describe the main objects and the scene in this picture.", "请描述这张图中的主要物体和场景。")
+DESCRIPTION_TOKENS = 512
 DEFAULT = "exact_match_and_match"
 """For open answers, where no metric is asked for."""
 

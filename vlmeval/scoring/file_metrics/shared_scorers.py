@@ -13,9 +13,8 @@ from vlmeval.scoring import (
     structured,
     vqa,
 )
-from vlmeval.scoring.file_metrics import DEFAULT, LONG_REPLY, FileMetric
+from vlmeval.scoring.file_metrics import DEFAULT, DESCRIBE, DESCRIPTION_TOKENS, LONG_REPLY, FileMetric
 
-_CAPTION_PROMPTS = ("Provide a one-sentence caption for the provided image.", "用一句话描述这张图片。")
 METRICS = [
     FileMetric("match", matching.MATCH, has_labels=True, needs_rivals=True, fit=questions.fitted_to),
     FileMetric(DEFAULT, questions.MATCH_AND_EXACT, has_labels=True, offered=False),
@@ -25,7 +24,7 @@ METRICS = [
     FileMetric("vqa_accuracy", vqa.VQA_ACCURACY),
     FileMetric("anls", open_ended.ANLS),
     FileMetric("relaxed_accuracy", open_ended.RELAXED_ACCURACY),
-    FileMetric("caption", captions.CAPTION, answers="prose", prompts=_CAPTION_PROMPTS),
+    FileMetric("caption", captions.CAPTION, answers="prose", prompts=DESCRIBE, reply_tokens=DESCRIPTION_TOKENS),
     FileMetric("judge", judging.GRADE, answers="prose", needs_answers=False, reply_tokens=512, judged=True),
     FileMetric("json", structured.JSON, answers="json", without_answers="json_valid", reply_tokens=LONG_REPLY),
     FileMetric("json_valid", structured.JSON_VALID, answers="none", reply_tokens=LONG_REPLY, offered=False),
