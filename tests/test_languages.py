@@ -52,7 +52,7 @@ def in_templates():
 def in_records():
     for task in TASKS:
         yield from (task.summary, *task.notes)
-    yield from (metric.needs for metric in METRICS)
+    yield from (needs for metric in METRICS for needs in (metric.needs, metric.needs_language))
     yield from map(description, METRICS)
     for control in CONTROLS.values():
         yield from (control.name, control.label, control.evidence, control.question)

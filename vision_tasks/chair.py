@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from vision_tasks.common import Rows, question
-from vlmeval import Metric, Response, Sample, Score, Scorer, Source, Task
+from vlmeval import Metric, Response, Sample, Score, Scorer, Source, Task, scorer
 
 # The authors' word list has no licence, so it is read from their repository and not shipped.
 WORDS = Source(
@@ -42,7 +42,7 @@ def _objects_by_word(word_list: str) -> dict[str, str]:
 
 
 def mentioned(caption: str, word_list: str) -> list[str]:
-    """The object that each mention names, repeats included. Two-word names come first."""
+    """By the published rule, the object that each mention names, repeats included. Two-word names come first."""
     known = _objects_by_word(word_list)
 
     def singular(phrase: str) -> str | None:
@@ -69,7 +69,7 @@ def mentioned(caption: str, word_list: str) -> list[str]:
     return [known[word] for word in found]
 
 
-def score(sample: Sample, response: Response) -> Score:
+def published_score(sample: Sample, response: Response) -> Score:
     objects = mentioned(response.reply, sample.extra["words"])
     false = [name for name in objects if name not in sample.references]
     counts = {
@@ -81,36 +81,28 @@ def score(sample: Sample, response: Response) -> Score:
         "present": len(set(sample.references)),
         "length": len(response.reply.split()),
     }
-    if not response.reply.strip():
-        return Score(counts, None)
-    if false:
-        return Score(counts, f"absent: {', '.join(dict.fromkeys(false))}")
-    return Score(counts, f"present: {', '.join(dict.fromkeys(objects))}")
+    return Score(counts, response.reply.strip() or None)
 
 
-_METRICS = (
-    Metric.mean(
-        "chair_s",
-        higher_is_better=False,
-        description="The share of descriptions that name an absent object. Lower is better.",
-    ),
-    Metric.mean(
-        "chair_i",
-        "false_mentions",
-        "mentions",
-        higher_is_better=False,
-        needs="a mention of an object",
-        description="The share of named objects that are absent. Lower is better.",
-    ),
-    Metric.mean("recall", "found", "present", description="The share of the pictures' objects that are named."),
-    Metric.mean("length", kind="number", higher_is_better=None, description="Words in a description."),
+def score(sample: Sample, response: Response) -> Score:
+    """The references here are labels, and no captions."""
+    return _OURS.score(replace(sample, references=(), extra={"objects": sample.references}), response)
+
+
+_OURS = scorer("chair")
+_NEEDS = "English replies that name an object"
+_PUBLISHED = (
+    Metric.mean("chair_s", higher_is_better=False, needs=_NEEDS),
+    Metric.mean("chair_i", "false_mentions", "mentions", higher_is_better=False, needs=_NEEDS),
+    Metric.mean("recall", "found", "present", needs=_NEEDS),
+    Metric.mean("length", kind="number", higher_is_better=None, needs=_NEEDS),
 )
 TASK = Task(
     "chair",
     "Hallucinated objects in descriptions",
     (Source("tsunghanwu/mscoco_chair", columns=("question_id", "gt_object"), pictures=("image",)), WORDS),
     samples,
-    Scorer(score, _METRICS).in_one_language(),
+    replace(_OURS, score=score).with_official(Scorer(published_score, _PUBLISHED).in_one_language()),
     size=500,
     max_new_tokens=2048,
     citation="Rohrbach et al. 2018, arXiv:1809.02156",

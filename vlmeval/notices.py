@@ -221,6 +221,11 @@ NO_BASELINE = Kind(
     "no-baseline", "The baseline of {task} is not measured: its scorer failed on a guessed answer ({error})."
 )
 ONE_CLUSTER = Kind("one-cluster", "There is one document or picture only, which is too few for an interval.")
+FEW_OBJECTS = Kind(
+    "few-objects",
+    "The labels use only {count} of COCO's 80 objects, and any other that a reply names counts as made up. "
+    "If the others were not labelled, list those that were with --objects FILE.",
+)
 NOT_MEASURED = Kind("not-measured", "Not measured: {metrics}. It needs {needs!t}.")
 
 BASELINE_RULES = {
@@ -230,6 +235,7 @@ BASELINE_RULES = {
     "commonest-position": "always the commonest position",
     "commonest-position-by-category": "always the category's commonest position",
     "commonest-reply": "always the model's own commonest reply",
+    "other-reply": "the model's own reply to another picture",
     "longest-choice": "always the longest choice",
     "shortest-choice": "always the shortest choice",
     "empty-reply": "always an empty reply",

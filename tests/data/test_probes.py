@@ -4,22 +4,24 @@ from pathlib import Path
 import pytest
 
 from vlmeval import VlmevalError
-from vlmeval.data.coco_names import CHINESE
 from vlmeval.data.probes import probes
+from vlmeval.scoring.objects.names import chinese_names
 
 import making
 
+CHINESE = chinese_names()
 
-def asked(names, language):
+
+def asked(names, language, file="coco.json"):
     """The picture holds the first of `names`."""
     coco = {
         "categories": [{"id": number, "name": name} for number, name in enumerate(names)],
         "images": [{"id": 1, "file_name": "1.png"}],
         "annotations": [{"image_id": 1, "category_id": 0}],
     }
-    Path("coco.json").write_text(json.dumps(coco), encoding="utf-8")
+    Path(file).write_text(json.dumps(coco), encoding="utf-8")
     Path("1.png").write_bytes(making.png())
-    return probes(Path("coco.json"), Path(), Path("out.jsonl"), 1, language)
+    return probes(Path(file), Path(), Path("out.jsonl"), 1, language)
 
 
 def test_questions_in_chinese():
@@ -28,6 +30,18 @@ def test_questions_in_chinese():
         ("图中有热狗吗？\n请回答是或否。", "yes"),
         ("图中有饺子吗？\n请回答是或否。", "no"),
     ] * 3
+
+
+@pytest.mark.parametrize("caption", ["A puppy and two kittens, but no horse.", "马路上有一只小狗和两只猫。"])
+def test_an_object_that_the_captions_name_is_not_asked_about_as_absent(caption):
+    def absent():
+        rows = asked(["dog", "Cat", "horse"], None, "instances_val.json")
+        return {row["question"].split()[3] for row in rows if row["answer"] == "no"}
+
+    assert "Cat" in absent()
+    captions = {"annotations": [{"image_id": 1, "caption": caption}, {"image_id": 2, "caption": "A horse."}]}
+    Path("captions_val.json").write_text(json.dumps(captions), encoding="utf-8")
+    assert absent() == {"horse"}
 
 
 def test_with_no_language_each_name_keeps_its_own():

@@ -135,7 +135,9 @@ def test_chair_is_near_its_unconfirmed_figures(shared, predictions, tmp_path):
     shutil.copy(shared / "data/original/coco/chair_synonyms.txt", words / "synonyms.txt")
     rows = [{"question_id": line["image_id"], "gt_object": line["gt_object"]} for line in lines]
     found = values(score_rows("chair", rows, {line["image_id"]: line["caption"] for line in lines}, tmp_path))
-    assert [found["chair_s"], found["chair_i"], found["recall"]] == pytest.approx([0.500, 0.154, 0.771], abs=0.02)
+    names = ("chair_s", "chair_i", "recall")
+    assert [found[f"official_{name}"] for name in names] == pytest.approx([0.500, 0.154, 0.771], abs=0.02)
+    assert [found[name] for name in names] == pytest.approx([0.500, 0.154, 0.771], abs=0.02)  # By our own list.
 
 
 @pytest.mark.parametrize("solved", [True, False])

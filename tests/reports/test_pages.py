@@ -236,3 +236,12 @@ def test_numbered_categories_are_in_their_order():
     rows = [{"question": f"{n}?", "answer": "a", "category": f"level {level}"} for n, level in enumerate([2, 10, 1])]
     scored(making.jsonl(Path("q.jsonl"), rows), {0: "b", 1: "a", 2: "a"}, Path("run"))
     assert re.findall(r"\| level (\d+)", Path("run/report.md").read_text(encoding="utf-8")) == ["1", "2", "10"]
+
+
+def test_each_false_mention_is_marked(opened, tmp_path):
+    file = making.jsonl(tmp_path / "q.jsonl", [{"question": "?", "objects": ["dog"]}])
+    reply = f"🙂一只猫，{HOSTILE}一只狗和 a Bus"
+    scored(file, {0: reply}, tmp_path / "run", metric="chair")
+    page = opened(tmp_path / "run/report.html")
+    assert page.locator("mark.made-up").all_inner_texts() == ["猫", "Bus"]
+    assert page.locator(".item .line .text").first.text_content() == reply

@@ -22,11 +22,17 @@ def chair(replies, present=("dog",)):
 @pytest.mark.parametrize("present", [("dog",), ()])
 @pytest.mark.parametrize("replies", [[CHINESE] * 4, [CHINESE, "A dog."] * 2, ["На фото кошка."] * 4])
 def test_chair_finds_no_faithful_description_in_what_it_cannot_read(replies, present):
-    assert all(map(math.isnan, chair(replies, present).values()))
+    found = chair(replies, present)
+    unmeasured = {name for name, value in found.items() if math.isnan(value)}
+    assert {name for name in found if name.startswith("official_")} <= unmeasured
+    if CHINESE in replies:  # Only the published rule cannot read it.
+        assert found["chair_s"] == (replies.count(CHINESE) / 4 if present else 1)
+    else:
+        assert unmeasured == found.keys()
 
 
 def test_a_rare_one_counts_as_an_empty_reply():
-    assert chair([CHINESE, *["A dog by a sign that says 小心."] * 39])["chair_s"] == 1 / 40
+    assert chair([CHINESE, *["A dog by a sign that says 小心."] * 39])["official_chair_s"] == 1 / 40
 
 
 @pytest.mark.parametrize(("reference", "reply"), [("A cat by a bus.", CHINESE), (CHINESE, "A cat by a bus.")])

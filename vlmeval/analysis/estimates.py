@@ -97,7 +97,7 @@ def estimate(metric: Metric, *by_seed: Tally) -> Estimate:
 
 def _needs(metric: Metric, by_seed: Sequence[Tally]) -> str:
     is_foreign = any(math.isnan(one.value(lambda totals: totals[writing_systems.FOREIGN])) for one in by_seed)
-    return writing_systems.NEEDS if is_foreign else metric.needs or ""
+    return metric.needs_language if is_foreign else metric.needs or ""
 
 
 def difference(metric: Metric, before: Tally, after: Tally) -> Difference:

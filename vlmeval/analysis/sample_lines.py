@@ -10,7 +10,7 @@ from vlmeval.analysis.estimates import finite
 from vlmeval.analysis.scored import Scored
 from vlmeval.records import Response
 from vlmeval.scoring.metrics import Score, marks_of
-from vlmeval.store.results import Outcome, SampleLine
+from vlmeval.store.results import MadeUp, Outcome, SampleLine
 
 
 def status(response: Response, score: Score) -> Literal["ok", "unparsed", "error"]:
@@ -38,6 +38,7 @@ def sample_lines(scored: Scored) -> Iterator[SampleLine]:
             **asdict(_outcome(scored, index)),
             prompt=prompt,
             references=sample.answers,
+            present=scored.scores[index].present,
             question="" if question == prompt else question,
             choices=tuple(sample.choices),
             pictures=[picture.digest for picture in sample.pictures],
@@ -61,6 +62,7 @@ def _outcome(scored: Scored, index: int) -> Outcome:
         span=_in_text(response, extraction.span) if extraction and extraction.span else None,
         step=extraction.step if extraction and extraction.span else "",
         unread=unparsed_cause(scored, index),
+        made_up=[MadeUp(name=claim.name, span=_in_text(response, claim.span)) for claim in score.made_up],
         error=response.error,
         cut_off=response.cut_off,
         truncated=response.truncated,

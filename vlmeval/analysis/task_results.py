@@ -53,6 +53,7 @@ def task_result(scored: Scored) -> TaskResult:
         descriptions={metric.name: text for metric in scored.scorer.metrics if (text := description(metric))},
         replies=_estimates(scored.described(), scored.everything) if header.protocol.has_replies else {},
         unread=_unparsed(scored),
+        made_up=_made_up(scored),
         controls=controls.findings(scored, metrics) if metrics else {},
         categories=categories,
         confusion=_confusion(scored),
@@ -94,6 +95,12 @@ def _unparsed(scored: Scored) -> dict[str, int]:
     """The commonest cause comes first."""
     causes = (unparsed_cause(scored, index) for index in scored.everything)
     return dict(Counter(filter(None, causes)).most_common())
+
+
+def _made_up(scored: Scored) -> dict[str, int]:
+    """A reply counts once for each, however often it repeats itself."""
+    names = (name for score in scored.scores for name in dict.fromkeys(claim.name for claim in score.made_up))
+    return dict(Counter(names).most_common())
 
 
 def _estimates(scored: Scored, members: Sequence[int]) -> dict[str, Estimate]:

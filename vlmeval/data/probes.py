@@ -7,13 +7,15 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-from vlmeval.data.coco_names import CHINESE
 from vlmeval.data.decoding import decode
 from vlmeval.data.table_types import column_key
 from vlmeval.data.tables import read_bytes
 from vlmeval.errors import VlmevalError, refuse_all, some
 from vlmeval.scoring.extraction.text import is_chinese
+from vlmeval.scoring.objects.mentions import mentions
+from vlmeval.scoring.objects.names import chinese_names, lines_of, own_list
 
 _PER_PICTURE = 3
 
@@ -21,7 +23,8 @@ _PER_PICTURE = 3
 def probes(annotations: Path, images: Path, out: Path, seed: int, language: str | None = None) -> list[dict[str, str]]:
     """For each picture and setting, up to three present objects and as many absent ones.
 
-    With no `language`, each question is in the language of its object's name.
+    An object that a picture's captions name is not asked about as absent. With no `language`, each question is in
+    the language of its object's name.
     """
     if language not in (None, "en", "zh"):
         raise VlmevalError(f"Questions cannot be asked in {language}. Use --lang en or --lang zh.")
@@ -31,8 +34,10 @@ def probes(annotations: Path, images: Path, out: Path, seed: int, language: str 
         files = {image["id"]: images / image["file_name"] for image in coco["images"]}
         present: dict[Path, dict[str, None]] = defaultdict(dict)  # Each picture's objects, as a set that keeps order.
         for annotation in coco["annotations"]:
-            file = files[annotation["image_id"]]
-            present[file][names[annotation["category_id"]]] = None
+            if "category_id" in annotation or "caption" not in annotation:
+                file = files[annotation["image_id"]]
+                present[file][names[annotation["category_id"]]] = None
+        captioned = _captioned(coco, list(names.values()), annotations)
     except (ValueError, LookupError, TypeError) as error:
         raise VlmevalError(
             f"{annotations} is not a COCO instances file, with images, categories and annotations ({error!r})."
@@ -40,10 +45,35 @@ def probes(annotations: Path, images: Path, out: Path, seed: int, language: str 
     refuse_all([f"The picture {file} is missing. Check --images." for file in present if not file.is_file()])
     objects_by_file = {file: list(objects) for file, objects in present.items()}
     questions = _questions(annotations, list(names.values()), language)
-    rows = list(_rows(objects_by_file, questions, out, seed))
+    named = {file: captioned[image] for image, file in files.items()}
+    rows = list(_rows(objects_by_file, named, questions, out, seed))
     if not rows:
         raise VlmevalError(f"No picture in {annotations} has both a labelled object and an absent one to ask about.")
     return rows
+
+
+def captions_beside(annotations: Path) -> Path | None:
+    """COCO keeps captions_val2017.json beside instances_val2017.json."""
+    path = annotations.with_name(annotations.name.replace("instances", "captions"))
+    return path if path != annotations and path.is_file() else None
+
+
+def _captioned(coco: dict[str, Any], names: list[str], annotations: Path) -> dict[Any, set[str]]:
+    """By a picture's id, the objects that its captions may name. Labels miss some, which would be asked as absent."""
+    captions = [(one["image_id"], one["caption"]) for one in coco["annotations"] if "caption" in one]
+    if path := captions_beside(annotations):
+        try:
+            beside = json.loads(decode(str(path), read_bytes(path))[0])
+            captions += [(one["image_id"], one["caption"]) for one in beside["annotations"]]
+        except (ValueError, LookupError, TypeError) as error:
+            raise VlmevalError(f"{path} is not a COCO captions file ({error!r}). Mend it, or move it away.") from error
+    known = own_list("\n".join(names))
+    as_listed = {name: {line[0] for line in lines_of(name)} for name in names}
+    named: dict[Any, set[str]] = defaultdict(set)
+    for image, caption in captions:
+        objects = {one for mention in mentions(caption, known) for one in mention.objects}
+        named[image] |= {name for name in names if as_listed[name] & objects}
+    return named
 
 
 def _questions(annotations: Path, names: list[str], language: str | None) -> dict[str, str]:
@@ -52,7 +82,7 @@ def _questions(annotations: Path, names: list[str], language: str | None) -> dic
         raise VlmevalError(f"{annotations} has Chinese names: {some(chinese, 20)}. Rename them, or leave out --lang.")
     if language != "zh":
         return {name: _question(name) for name in names}
-    translated = {name: CHINESE.get(column_key(name.replace("_", " ")), name) for name in names}
+    translated = {name: chinese_names().get(column_key(name.replace("_", " ")), name) for name in names}
     if lacking := [name for name, chinese in translated.items() if not is_chinese(chinese)]:
         raise VlmevalError(
             f"No Chinese name is known for {some(lacking, 20)}. Only COCO's 80 categories have one. "
@@ -65,7 +95,9 @@ def _questions(annotations: Path, names: list[str], language: str | None) -> dic
     return {name: _question(chinese) for name, chinese in translated.items()}
 
 
-def _rows(present: dict[Path, list[str]], questions: dict[str, str], out: Path, seed: int) -> Iterator[dict[str, str]]:
+def _rows(
+    present: dict[Path, list[str]], named: dict[Path, set[str]], questions: dict[str, str], out: Path, seed: int
+) -> Iterator[dict[str, str]]:
     """The settings differ in which absent objects they ask about.
 
     `popular` takes those that most pictures have, and `adversarial` those most often seen with this picture's objects.
@@ -74,7 +106,7 @@ def _rows(present: dict[Path, list[str]], questions: dict[str, str], out: Path, 
     frequency = Counter(name for objects in present.values() for name in objects)
     together = Counter((a, b) for objects in present.values() for a in objects for b in objects)
     for number, (file, objects) in enumerate(present.items()):
-        absent = [name for name in questions if name not in objects]
+        absent = [name for name in questions if name not in objects and name not in named[file]]
         count = min(_PER_PICTURE, len(objects), len(absent))
         shown = generator.sample(objects, count)
         company = {name: sum(together[there, name] for there in objects) for name in absent}

@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterable, Sequence
 
 from vlmeval.languages import listed, tr
+from vlmeval.scoring.objects.names import chinese_names
 from vlmeval.store.results import Clusters, Estimate, Interval
 
 _FOLDERS = re.compile(r"""(?<![^\s("'=：（，])(?:[A-Za-z]:\\|~?/|\.\./)(?:[^/\\\n:,;"']*[^/\\\s:,;"'][/\\])+""")
@@ -138,3 +139,8 @@ def markdown(text: object) -> str:
 def markdown_table(lines: Iterable[Iterable[str]]) -> str:
     """From its header, rule and rows, whose cells are Markdown already."""
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def object_name(name: str, language: str) -> str:
+    """COCO's objects are stored under their English names."""
+    return chinese_names().get(name, name) if language == "zh" else name

@@ -1,13 +1,14 @@
 """The items of a run or a comparison, as the pages' browser (`templates/browser.js`) takes them."""
 
 import base64
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from vlmeval.controls import CONTROLS
-from vlmeval.languages import tr
+from vlmeval.languages import LANGUAGES, tr
 from vlmeval.records import Response, dumps
-from vlmeval.reports.formatting import without_folders
+from vlmeval.reports.formatting import object_name, without_folders
 from vlmeval.scoring.likelihood import probabilities
 from vlmeval.store.folder import RunFolder
 from vlmeval.store.outputs import Flip
@@ -25,6 +26,7 @@ WORDS = (
     *("right", "wrong", "partly right", "unparsed", "error", "scored", "fixed", "broken"),
     *("labelled", "declared", "opening", "concluded", "approved", "restated", "counted", "stated", "mentioned"),
     *("empty", "a loop", "several answers", "only a denial", "unsure", "another language", "a caption", "no answer"),
+    *("In the picture", "made up"),
     "Scroll sideways for more →",
 )
 """What the script says."""
@@ -80,10 +82,12 @@ def of_line(line: SampleLine) -> Item:
         "question": _shortened(line.question or line.prompt),
         "reply": None if line.response is None else _shortened(line.response),
         "marked": _marked(line),
+        "made_up": bool(line.made_up) or None,
         "read": line.answer if read_differs else None,
         "step": line.step or None,
         "unread": line.unread or None,
         "references": [_shortened(text) for text in dict.fromkeys(line.references)],
+        "present": _in_each_language(line.present),
         "choices": _choices(line),
         "categories": _categories(line.categories),
         "controls": controls or None,
@@ -97,11 +101,24 @@ def of_line(line: SampleLine) -> Item:
 
 
 def _marked(line: SampleLine) -> list[str] | None:
-    """The reply before, in and after the span that was read. JavaScript counts characters in another way."""
-    if line.span is None or line.response is None or line.response[slice(*line.span)] == line.response.strip():
+    """The reply in pieces, of which every second is marked: what it made up, or else the span that was read.
+
+    It is cut here, as JavaScript counts characters in another way.
+    """
+    reply = line.response or ""
+    spans = [one.span for one in line.made_up]
+    if not spans and line.span and reply and reply[slice(*line.span)] != reply.strip():
+        spans = [line.span]
+    if not spans:
         return None
-    start, end = line.span
-    return [_shortened(text) for text in (line.response[:start], line.response[start:end], line.response[end:])]
+    cuts = [0, *itertools.chain.from_iterable(spans), len(reply)]
+    return [_shortened(reply[start:end]) for start, end in itertools.pairwise(cuts)]
+
+
+def _in_each_language(objects: Sequence[str]) -> dict[str, str] | None:
+    if not objects:
+        return None
+    return {language: " · ".join(object_name(name, language) for name in objects) for language in LANGUAGES}
 
 
 def _verdict(line: SampleLine) -> str:

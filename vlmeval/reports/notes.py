@@ -1,19 +1,29 @@
 """The sentences that the terminal, Markdown and HTML reports all say about a run."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable
 
-from vlmeval.languages import listed, tr
+from vlmeval.languages import current, listed, tr
 from vlmeval.notices import BASELINE_RULES
 from vlmeval.reports import formatting
 from vlmeval.reports.tables import answers_given
 from vlmeval.store.format import ModelRecord
 from vlmeval.store.results import Estimate, TaskResult
 
+_MOST_MADE_UP = 8
+
 
 def on_the_task(task: TaskResult, with_spread: bool = True) -> list[str]:
-    sentences = [_baseline(task), _spread(task) if with_spread else "", _replies(task), _unparsed(task), _columns(task)]
+    spread = _spread(task) if with_spread else ""
+    sentences = [_made_up(task), _baseline(task), spread, _replies(task), _unparsed(task), _columns(task)]
     return list(filter(None, sentences))
+
+
+def _made_up(task: TaskResult) -> str:
+    commonest = itertools.islice(task.made_up.items(), _MOST_MADE_UP)
+    counted = listed(f"{formatting.object_name(name, current())} {count:,}" for name, count in commonest)
+    return tr("Made up most often, in so many replies: {objects}.", objects=counted) if counted else ""
 
 
 def _baseline(task: TaskResult) -> str:

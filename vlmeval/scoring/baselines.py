@@ -6,6 +6,7 @@ A rule gives a response to each item, as a model does. So the task's own scorer 
 import functools
 import itertools
 import math
+import random
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -134,6 +135,18 @@ def commonest_reply(responses: Sequence[Response]) -> Iterator[Rule]:
     [(text, count)] = Counter(response.text for response in responses).most_common(1)
     if count > 1:
         yield Rule("commonest-reply", [Response(text=text)] * len(responses))
+
+
+def other_replies(responses: Sequence[Response]) -> Iterator[Rule]:
+    """Each item gets the model's reply to another. That says as much as the model does, and has not seen the item.
+
+    The order is drawn, since a file's neighbours may be alike.
+    """
+    order = [index for index, response in enumerate(responses) if not response.error]
+    if len(order) > 1:
+        random.Random(0).shuffle(order)
+        other = dict(zip(order, [*order[1:], order[0]], strict=True))
+        yield Rule("other-reply", [responses[other.get(index, index)] for index in range(len(responses))])
 
 
 def uniform_model(samples: Sequence[Sample], responses: Sequence[Response], vocabulary: int | None) -> Iterator[Rule]:

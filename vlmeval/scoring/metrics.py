@@ -11,13 +11,22 @@ from typing import Any, Literal
 
 from vlmeval.records import OFFICIAL, Response, Sample
 from vlmeval.scoring.extraction.result import Extraction
-from vlmeval.scoring.writing_systems import FOREIGN, is_foreign
+from vlmeval.scoring.writing_systems import FOREIGN, NEEDS, is_foreign
 
 Totals = Mapping[str, Any]
 """Summed counts by name, with `n` for the number of items. They may be arrays, so use plain arithmetic."""
 Kind = Literal["rate", "fraction", "number", "log"]
 _MOST_SHARED = 1000
-_MOST_FOREIGN = 0.05  # As a share of the replies.
+MOST_FOREIGN = 0.05  # As a share of the replies.
+
+
+@dataclass(frozen=True)
+class Claim:
+    """Something that a reply says is there."""
+
+    name: str
+    span: tuple[int, int]
+    """Where it says so in `Response.reply`, in characters."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +38,10 @@ class Score:
     """What was read from the reply. None means that it could not be read."""
     extraction: Extraction | None = None
     """Set by our own scorers: where in the reply they found the answer and by which step, or why they found none."""
+    made_up: tuple[Claim, ...] = ()
+    """What the reply names and is not there. Pages mark each, and reports count the commonest."""
+    present: tuple[str, ...] = ()
+    """What is there, which pages show beside them."""
 
     def adding(self, counts: Mapping[str, float]) -> "Score":
         return replace(self, counts={**self.counts, **counts})
@@ -48,7 +61,7 @@ def _sharing_counts(scores: Iterable[Score]) -> list[Score]:
     shared = []
     for score in scores:
         counts = known.setdefault(repr(score.counts), score.counts) if len(known) < _MOST_SHARED else score.counts
-        shared.append(Score(counts, score.answer, score.extraction) if type(score) is Score else score)
+        shared.append(replace(score, counts=counts) if type(score) is Score else score)
     return shared
 
 
@@ -67,6 +80,8 @@ class Metric:
     """A rate's greatest value."""
     needs: str = ""
     """What it takes to be measured; shown when it was not."""
+    needs_language: str = NEEDS
+    """Shown instead, when the replies were in a language that it cannot read."""
     bounds: tuple[float, float] | None = None
     """A number's least and greatest values, where its interval ends. By default a positive one stops at 0."""
     only: str = ""
@@ -121,6 +136,8 @@ class Scorer:
     per_token: bool = False
     """It ranks choices by their likelihood for each token, and a tie is wrong."""
     reads_tool_calls: bool = False
+    describes: bool = False
+    """Its figures move with how much a reply says. So its baseline is the model's own replies, to other items."""
     _as_named: bool = field(default=False, init=False, repr=False, compare=False)
     """`dataclasses.replace` copies the name, but not this."""
 
@@ -147,7 +164,7 @@ class Scorer:
             return [ours.adding(_official(other.counts)) for ours, other in zip(scores, theirs, strict=True)]
 
         metrics = (*self.metrics, *map(_official_metric, rule.metrics))
-        return Scorer(score, metrics, finish, marked_by=self.marked_by)
+        return Scorer(score, metrics, finish, marked_by=self.marked_by, describes=self.describes)
 
     def with_groups(
         self,
@@ -172,14 +189,14 @@ class Scorer:
             return scores
 
         metric = share(name, description, per=f"{name}_groups", chance=f"{name}_chance")
-        return Scorer(self.score, (*self.metrics, metric), finish, marked_by=self.marked_by)
+        return Scorer(self.score, (*self.metrics, metric), finish, marked_by=self.marked_by, describes=self.describes)
 
     def in_one_language(self) -> "Scorer":
         """For metrics that compare a reply's words with the references', and see nothing in another language.
 
         Such a reply is scored as an empty one. If more than a few are, nothing is measured.
         """
-        return unless_foreign(self, is_foreign, _MOST_FOREIGN)
+        return unless_foreign(self, is_foreign, MOST_FOREIGN)
 
 
 def unless_foreign(scorer: Scorer, is_foreign: Callable[[str, Sample], bool], most: float) -> Scorer:
@@ -192,14 +209,14 @@ def unless_foreign(scorer: Scorer, is_foreign: Callable[[str, Sample], bool], mo
 
     def finish(samples: Sequence[Sample], scores: list[Score]) -> list[Score]:
         foreign = sum(FOREIGN in score.counts for score in scores)
-        replies = foreign + sum(score.answer is not None for score in scores)
+        replies = sum(FOREIGN in score.counts or score.answer is not None for score in scores)
         scores = scorer._finished(samples, scores)
         if foreign <= most * replies:
             return scores
         ours = {name: math.nan for score in scores for name in score.counts if not name.startswith(OFFICIAL)}
-        return [score.adding(ours) for score in scores]
+        return [replace(score.adding(ours), made_up=()) for score in scores]
 
-    return Scorer(score, scorer.metrics, finish, marked_by=scorer.marked_by)
+    return Scorer(score, scorer.metrics, finish, marked_by=scorer.marked_by, describes=scorer.describes)
 
 
 def is_right(scorer: Scorer, score: Score) -> bool | None:

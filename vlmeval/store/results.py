@@ -122,6 +122,8 @@ class TaskResult(Record, frozen=True, kw_only=True):
     """What its replies are like: `reply_length`, `ended` and `loops`."""
     unread: dict[str, int] = {}
     """How many could not be read, by cause."""
+    made_up: dict[str, int] = {}
+    """For each thing that replies name where it is absent, how many do. The commonest comes first."""
     controls: dict[str, ControlFinding] = {}
     categories: dict[str, dict[str, CategoryResult]]
     """By axis, and then by category."""
@@ -172,6 +174,14 @@ class RunResults(Record, frozen=True, kw_only=True):
 # samples/NAME.jsonl
 
 
+class MadeUp(Record, frozen=True, kw_only=True):
+    """Something absent that a reply names."""
+
+    name: str
+    span: tuple[int, int]
+    """Where it does so in `response`, in characters."""
+
+
 class Outcome(Record, frozen=True, kw_only=True):
     """What came of asking an item once."""
 
@@ -186,6 +196,7 @@ class Outcome(Record, frozen=True, kw_only=True):
     """The step of extraction that decided."""
     unread: str = ""
     """Why nothing could be read."""
+    made_up: list[MadeUp] = []
     error: str = ""
     cut_off: bool = False
     truncated: bool = False
@@ -202,6 +213,8 @@ class SampleLine(_ItemOutcome, frozen=True, kw_only=True):
     prompt: str
     """As rendered for the model."""
     references: tuple[str, ...]
+    present: tuple[str, ...] = ()
+    """What is known to be there, where a scorer looks for what is made up."""
     question: str = ""
     """As the task gives it, if that differs."""
     choices: tuple[str, ...] = ()

@@ -10,7 +10,7 @@ from vlmeval.data.first_rows import read_first_rows
 from vlmeval.data.in_memory import UNNAMED, Rows
 from vlmeval.data.table_types import Table
 from vlmeval.data.tables import read_file
-from vlmeval.data.user_files import layouts, training, unused_columns
+from vlmeval.data.user_files import layouts, objects, training, unused_columns
 from vlmeval.data.user_files.questions import questions
 from vlmeval.data.user_files.roles import UNUSED, Columns, expected_names
 from vlmeval.data.user_files.rows import UnfitMetric, UserFile
@@ -89,6 +89,7 @@ def _compile(path: Path, table: Table, options: FileOptions, asks_model: bool) -
         raise UnfitMetric("It is not plain text, so it has no perplexity.")
     else:
         task = questions(file)
+    task = objects.with_object_list(file, task)
     unused_columns.refuse_meaningful(file)
     return replace(task, columns=file.columns.uses(), notes=tuple(unused_columns.notes(file)))
 

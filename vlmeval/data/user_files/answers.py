@@ -128,7 +128,7 @@ def references(file: UserFile, row: TableRow, metric: FileMetric, reply: Message
 
 def in_own_column(file: UserFile, row: TableRow, metric: FileMetric) -> dict[str, list[str]]:
     """For `Sample.extra`. The cell is a list, or is written as keywords are."""
-    if not file.columns.has(metric.role):
+    if file.columns.cell(row, metric.role) in (None, ""):  # An empty cell says nothing, unlike an empty list.
         return {}
     return {metric.role: list(filter(None, map(text, _keywords(file.columns.cell(row, metric.role)))))}
 

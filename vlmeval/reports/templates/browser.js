@@ -25,8 +25,9 @@ function line(label, ...content) {
 
 function reply(item) {
   if (!item.marked) return line("Reply", item.reply);
-  const [before, read, after] = item.marked;
-  return line("Reply", before, Object.assign(element("mark", "", read), { title: say(item.step) }), after);
+  const title = item.made_up ? say("made up") : say(item.step);
+  const mark = (text) => Object.assign(element("mark", item.made_up ? "made-up" : "", text), { title });
+  return line("Reply", ...item.marked.map((text, index) => (index % 2 ? mark(text) : text)));
 }
 
 function choice(item, [text, probability], index) {
@@ -47,6 +48,7 @@ function card(item) {
   const answers = item.choices?.map((pair, index) => choice(item, pair, index)) ?? [
     reply(item), line("Before", item.before), line("After", item.after), line("Read as", read),
     line("Not read", item.unread && say(item.unread)), line("Reference", item.references.join(" | ") || undefined),
+    line("In the picture", item.present?.[root.lang]),
   ];
   const about = [item.id, ...item.categories, item.score && say(item.score), item.cut_off && say("cut off")];
   const tag = element("span", `tag ${item.verdict.split(" ")[0]}`, say(item.verdict));

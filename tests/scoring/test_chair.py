@@ -1,0 +1,100 @@
+"""`--metric chair` on a user's file."""
+
+from pathlib import Path
+
+import pytest
+
+from vlmeval import VlmevalError
+
+import making
+from harness import scored, values
+
+
+def run(rows, replies, out="run", **options):
+    Path("a.png").write_bytes(making.png())
+    file = making.jsonl(Path("photos.jsonl"), [{"image": "a.png", **row} for row in rows])
+    return scored(file, dict(enumerate(replies)), Path(out), metric="chair", **options)
+
+
+def test_a_worked_example():
+    rows = [
+        {"objects": ["dog", "Dining_Table"], "answers": ["A dog by a man."]},
+        {"objects": ["猫", "沙发"]},
+        {"objects": []},
+        {"answers": ["一只鸟和一匹马"]},  # Not labelled, so its cat may be there.
+        {"objects": ["dog"]},
+    ]
+    replies = ["<think>猫</think>男人、狗、猫和猫", "A kitten, no dog.", "A cat on a bus.", "鸟和猫", ""]
+    entry = run(rows, replies)
+    assert values(entry) == {"chair_s": 3 / 4, "chair_i": 4 / 7, "recall": 4 / 8, "length": (6 + 4 + 5 + 3) / 5}
+    assert entry["metrics"]["chair_s"]["covers"]["n"] == 4
+    assert list(entry["made_up"].items()) == [("cat", 2), ("bus", 1)]
+    line = making.read_jsonl("run/samples/photos.jsonl")[0]
+    assert [one["span"] for one in line["made_up"]] == [[21, 22], [23, 24]]
+    assert line["present"] == ["dog", "dining table", "person"]
+
+
+def test_a_vague_name_is_right_if_it_can_be():
+    rows = [{"objects": ["snowboard", "dining table"]}, {"objects": ["dog"]}, {"objects": ["dog"]}]
+    found = values(run(rows, ["桌子上的滑雪板", "桌子上的狗", "滑雪板"]))
+    assert (found["chair_s"], found["chair_i"], found["recall"]) == (1 / 3, 1 / 4, 3 / 4)
+
+
+def test_in_a_table_an_empty_cell_is_not_labelled():
+    Path("a.png").write_bytes(making.png())
+    Path("photos.csv").write_text("图片,物体\na.png,狗、人\na.png,\na.png,无\n", encoding="gbk")
+    entry = scored(Path("photos.csv"), {0: "狗", 1: "猫", 2: "猫"}, Path("run"), metric="chair")
+    assert values(entry)["chair_s"] == 1 / 2
+
+
+def test_references_alone_give_recall():
+    entry = run([{"answers": ["一只狗和一个人"]}, {"answers": ["一只猫"]}], ["A dog on a bed.", "A cat."])
+    assert next(iter(values(entry).items())) == ("recall", 2 / 3)
+    assert values(entry)["chair_s"] is None and values(entry)["chair_i"] is None and not entry.get("made_up")
+    assert "labelled objects" in entry["metrics"]["chair_i"]["needs"]
+
+
+@pytest.mark.parametrize(
+    ("reply", "beats"), [("一只{}", True), ("第{n}张图很美", False), ("猫、狗、鸟、马、羊，{n}", False), ("", False)]
+)
+def test_neither_silence_nor_a_list_of_everything_beats_the_baseline(reply, beats):
+    animals = [animal for animal in "猫狗鸟马羊" for _ in range(6)]
+    rows = [{"objects": [animal], "image": f"{n}.png"} for n, animal in enumerate(animals)]
+    for n in range(len(rows)):
+        Path(f"{n}.png").write_bytes(making.png(size=(9 + n, 9)))
+    metrics = run(rows, [reply.format(animal, n=n) for n, animal in enumerate(animals)])["metrics"]
+    assert [metrics[name]["beats_baseline"] for name in ("chair_s", "recall")] == [beats, beats]
+
+
+def test_a_list_of_ones_own_is_kept_with_the_run(cli):
+    rows = [{"objects": ["叉车"]}, {"objects": ["pallet"]}]
+    for out, more in (("a", ""), ("b", "# The same.\n"), ("c", "dog\n")):
+        Path("list.txt").write_text(f"forklift，叉车\n托盘 pallet\n{more}", encoding="gbk")
+        entry = run(rows, ["A forklift, pallets.", "托盘上的狗"], out, objects="list.txt")
+        assert entry["made_up"] == {"托盘": 1} | ({"dog": 1} if out == "c" else {})
+    Path("list.txt").unlink()
+    assert "最常编造的物体（回答条数）：托盘 1，狗 1" in cli("report", "c", "--lang", "zh").out
+    assert cli("compare", "a", "b", "--out", "same").status == 0
+    assert cli("compare", "a", "c", "--out", "other").status == 2
+
+
+def test_replies_in_a_language_that_the_list_lacks_are_not_measured():
+    Path("list.txt").write_text("forklift\ndog", encoding="utf-8")
+    entry = run([{"objects": ["dog"]}] * 2, ["一辆叉车", "一只猫"], objects="list.txt")
+    assert set(values(entry).values()) == {None} and "every listed object" in entry["metrics"]["chair_s"]["needs"]
+
+
+@pytest.mark.parametrize(
+    ("row", "listed", "said"),
+    [
+        ({"objects": ["dog", "forklift"]}, None, "80 objects: forklift. Pass --objects"),
+        ({"objects": ["dog", "cat"]}, "dog\nhorse", "not in list.txt: cat"),
+        ({"objects": ["dog", "cat"]}, "dog, cat", "one line"),
+        ({"objects": ["dog"]}, "# Nothing.", "lists no object"),
+        ({"answers": ["一辆叉车"]}, "forklift", "no Chinese name for forklift"),
+    ],
+)
+def test_what_would_give_a_wrong_number_is_refused(row, listed, said):
+    Path("list.txt").write_text(listed or "", encoding="utf-8")
+    with pytest.raises(VlmevalError, match=said):
+        run([row], ["A dog."], objects=listed and "list.txt")
