@@ -1,4 +1,4 @@
-"""COCO captions, on the 2017 validation pictures. Papers often use the Karpathy split, and multiply by 100."""
+"""COCO captions, on the 2017 validation pictures. Papers often use the Karpathy split, and give 100 times `cider`."""
 
 from collections.abc import Iterator
 

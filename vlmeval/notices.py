@@ -101,6 +101,11 @@ OWN_METRIC = Kind("own-metric", "--metric {metric} cannot apply to this file, so
 METRIC_UNUSED = Kind("metric-unused", "--metric {metric} is for your own data files, so this task keeps its own.")
 NAMESAKE = Kind("namesake", "This {task} is from the task pack {pack}, and is not the one that vlmeval has.")
 KEEPS_METRIC = Kind("keeps-metric", "--metric {metric} cannot apply to {task}, which keeps its own. {reason}")
+ERASED_IN_RUNS = Kind(
+    "erased-in-runs",
+    "{task} is compared by {headline}, and not by {metric}, whose length penalty takes most of it in {runs}.",
+    serious=True,
+)
 SAME_PROMPT = Kind(
     "same-prompt",
     "Every item has the same prompt and no picture, yet their answers differ. A column may be missing.",
@@ -225,6 +230,11 @@ FEW_OBJECTS = Kind(
     "few-objects",
     "The labels use only {count} of COCO's 80 objects, and any other that a reply names counts as made up. "
     "If the others were not labelled, list those that were with --objects FILE.",
+)
+ERASED = Kind(
+    "erased",
+    "The replies' lengths are so far from the references' that the length penalty of {metric} takes most of it. "
+    "It says little of what they describe, so go by {headline}.",
 )
 NOT_MEASURED = Kind("not-measured", "Not measured: {metrics}. It needs {needs!t}.")
 

@@ -11,7 +11,7 @@ from vlmeval import notices
 from vlmeval.analysis import alignment, rescoring
 from vlmeval.analysis.alignment import Run, paired
 from vlmeval.analysis.average import average, can_average
-from vlmeval.analysis.estimates import by_category, clusters, compared_row, covered, tallies
+from vlmeval.analysis.estimates import by_category, clusters, compared_row, covered, is_erased, tallies
 from vlmeval.analysis.leaderboard import Lineup, leaderboards
 from vlmeval.analysis.recipes import Recipe, grouped
 from vlmeval.analysis.scored import Scored
@@ -61,7 +61,14 @@ def compare(
     tasks = {}
     averaged = {}
     for name, having in alignment.by_task(runs).items():
-        tasks[name], lineup = _task(name, recipes, _metrics(name, having, metric))
+        metrics = _metrics(name, having, metric)
+        if erased := [run.label for run in having if is_erased(run.tasks[name], metrics[0])]:
+            wanted = metrics[0].name
+            metrics = _metrics(name, having, None)
+            found.append(
+                notices.ERASED_IN_RUNS(task=name, metric=wanted, headline=metrics[0].name, runs=", ".join(erased))
+            )
+        tasks[name], lineup = _task(name, recipes, metrics)
         found += [*lineup.notices, *_warnings(name, having)]
         if can_average(name, tasks[name], recipes):
             averaged[name] = lineup
@@ -132,6 +139,7 @@ def _task(name: str, recipes: Sequence[Recipe], metrics: Sequence[Metric]) -> tu
     task = ComparedTask(
         metric=metrics[0].name,
         description=description(metrics[0]),
+        in_papers=metrics[0].in_papers,
         beside=[metric.name for metric in metrics[1:]],
         model_judged=any(seed.header.protocol.judge for recipe in having for seed in recipe.scored(name)),
         scores=whole.scores,

@@ -78,6 +78,10 @@ def tally(run: Scored, members: Sequence[int]) -> Tally:
     return tallies([run], members)[0]
 
 
+def is_erased(run: Scored, metric: Metric) -> bool:
+    return metric.is_erased is not None and tally(run, run.everything).value(metric.is_erased) > 0
+
+
 def estimate(metric: Metric, *by_seed: Tally) -> Estimate:
     """Of one run, or of a recipe's seeds."""
     interval = seeds.estimate(metric, by_seed)

@@ -121,6 +121,11 @@ def _line(place: str, cells: dict[str, str], comparison: Comparison) -> _Line:
         raise VlmevalError(
             f"the score is {metric}, but {name} is compared by {task.metric}. Quote that, or use --metric."
         )
+    if not metric and not task.in_papers:
+        raise VlmevalError(
+            f"{name} is compared by {task.metric}, which papers do not report. Pass --metric with the one that the "
+            "source reports, or add a column metric."
+        )
     if not metric and "acc_norm" in task.beside:  # The two can be ten points apart.
         raise VlmevalError(
             f"the score may be {task.metric} or acc_norm. Pass --metric with the one that its source reports, or add "

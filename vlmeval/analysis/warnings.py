@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from vlmeval import notices
+from vlmeval.analysis.estimates import is_erased
 from vlmeval.analysis.sample_lines import status
 from vlmeval.analysis.scored import Scored
 from vlmeval.controls import CONTROLS
@@ -33,6 +34,9 @@ def about_items(scored: Scored) -> Iterator[Notice]:
             count=scored.failures, total=total, id=scored.samples[first].id, error=responses[first].error
         )
     yield from about_long_answers(scored)
+    for metric in scored.scorer.metrics:
+        if is_erased(scored, metric):
+            yield notices.ERASED(metric=metric.name, headline=scored.scorer.metrics[0].name)
     is_measured = not math.isnan(scored.scores[0].counts.get(FOREIGN, 0))  # Otherwise nothing counts as wrong.
     if is_measured and (unparsed := statuses.count("unparsed")) >= _MANY * total:
         can_rank = scored.header.protocol.method == "generate" and all(sample.choices for sample in scored.samples)

@@ -136,7 +136,7 @@ def _score(line: SampleLine) -> str:
         return f"{line.mark:.2f}"
     if "right_tokens" in line.scores and (tokens := line.scores["tokens"]):
         return f"loss {-(line.scores['loglikelihood'] or 0) / tokens:.3g}, {tokens:,.0f} tokens"
-    shown = {name: line.scores.get(name) for name in ("cider", "grade", "loglikelihood", "rouge_l")}
+    shown = {name: line.scores.get(name) for name in ("net_recall", "grade", "loglikelihood", "rouge_l")}
     return ", ".join(f"{name} {count:.3g}" for name, count in shown.items() if count is not None)
 
 

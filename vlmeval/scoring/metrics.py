@@ -92,6 +92,10 @@ class Metric:
     """It is held against a baseline even where it is not the headline."""
     compared: bool = False
     """`compare` tests it beside the headline. That is for one which moves sooner on a small model."""
+    is_erased: Callable[[Totals], Any] | None = None
+    """Whether a length penalty has taken most of it. Its value is still given, but no runs are compared by it."""
+    in_papers: bool = True
+    """False for a headline of our own making, beside which a paper's figure must not be set by default."""
 
     def covers(self, score: Score) -> bool:
         return not self.only or self.only in score.counts

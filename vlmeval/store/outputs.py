@@ -107,6 +107,8 @@ class ComparedPair(Record, frozen=True, kw_only=True):
 class ComparedTask(Record, frozen=True, kw_only=True):
     metric: str
     description: str = ""
+    in_papers: bool = True
+    """False if the metric is of our own making."""
     beside: list[str] = []
     """The other metrics that are compared."""
     model_judged: bool
