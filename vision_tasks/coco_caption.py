@@ -20,6 +20,7 @@ TASK = Task(
     samples,
     scorer("caption"),
     size=5000,
+    captions=True,
     max_new_tokens=64,
     citation="Chen et al. 2015, arXiv:1504.00325",
 )

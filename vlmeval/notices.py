@@ -124,6 +124,16 @@ UNPLACED_PICTURES = Kind(
     "unplaced-pictures", "{count} rows have no <image> in their text, so their picture is not shown, as in training."
 )
 UNSCORED_ROWS = Kind("unscored-rows", "{count} rows are left out, as the file marks their replies unwanted or masked.")
+NOT_CAPTIONS = Kind(
+    "not-captions", "{count:,} of {total:,} rows are left out, as they are not one picture with its caption."
+)
+PICTURES_REPEATED = Kind(
+    "pictures-repeated", "{count:,} of {total:,} rows are left out, as a picture is ranked by its first caption only."
+)
+LEFT_OVER = Kind(
+    "left-over",
+    "{count:,} of {total:,} pictures are left out, as they fill no block of {size} with different captions.",
+)
 TEXT_IN_PARTS = Kind(
     "text-in-parts",
     "A text of over {longest:,} characters is scored in parts of up to {size:,}, each an item with no earlier context.",
@@ -207,6 +217,12 @@ TRUNCATED = Kind(
 TIED = Kind("tied", "In {count} of {total} items the best choices are tied, and the first was taken.")
 TIES_SHARED = Kind("ties-shared", "In {count} of {total} items the best choices are tied. A tie earns its share.")
 TIES_WRONG = Kind("ties-wrong", "In {count} of {total} items the best choices are tied, which counts as wrong.")
+PICTURES_TIED = Kind(
+    "pictures-tied",
+    "{count} of {total} captions are equally likely under several pictures. The model does not tell them apart by more "
+    "than rounding in {dtype}. A tie earns its share.",
+    serious=True,
+)
 CONSTANT_ANSWER = Kind(
     "constant-answer",
     "The answer is nearly constant: {count} of {total} are {answer!r}. The score reflects that habit.",

@@ -210,6 +210,8 @@ class Response:
     """Of a text of several windows, for each run of them: its log-likelihood, tokens, first choices and bytes."""
     end_loglikelihood: float | None = None
     """Of a document's loss, the part that its closing EOS has. A perplexity leaves that out."""
+    block: tuple[tuple[float, ...], ...] = ()
+    """Under `--method retrieve`, the log-likelihoods of the item's block: a row for each caption, by picture."""
 
     @property
     def reply(self) -> str:

@@ -54,8 +54,8 @@ class Task:
     samples: Callable[..., Iterable[Sample]]
     """Called with the rows of each source, in order."""
     scorer: Scorer
-    method: Literal["generate", "rank", "perplexity", "loss", "text_loss", "preference"] = "generate"
-    """The last three are for users' training files."""
+    method: Literal["generate", "rank", "perplexity", "loss", "text_loss", "preference", "retrieve"] = "generate"
+    """The last four are set by vlmeval: for users' training files, and by `--method retrieve`."""
     size: int | None = None
     """How many items the whole benchmark has. A run on fewer is marked partial."""
     version: int = 1
@@ -83,6 +83,8 @@ class Task:
     """Makes a Python program of a reply. It is run in the sandbox, and passes if it reaches its end."""
     judged: bool = False
     """Replies are graded by `--judge`."""
+    captions: bool = False
+    """An item's references describe its picture, so `--method retrieve` applies."""
     part_of: str = ""
     """The task of which this is one subject. It is left out of the task list."""
     citation: str = ""

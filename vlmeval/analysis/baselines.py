@@ -71,6 +71,8 @@ def _rules(scored: Scored) -> Iterator[baselines.Rule]:
     is_closed = all(len(sample.choices) > 1 for sample in scored.samples)
     if scored.header.judged or not scored.scorer.metrics:  # Only a judge could score a rule's replies.
         return
+    if protocol.block:  # Whatever ignores the pictures gets exactly chance.
+        return
     if is_closed and protocol.method != "preference":  # A pair's first is the chosen one, and no model sees that.
         yield from baselines.for_choices(scored.samples, ranked=not protocol.has_replies)
     if not protocol.has_replies:

@@ -10,6 +10,7 @@ from vlmeval.analysis.estimates import finite
 from vlmeval.analysis.scored import Scored
 from vlmeval.records import Response
 from vlmeval.scoring.metrics import Score, marks_of
+from vlmeval.scoring.retrieval import taken_instead
 from vlmeval.store.results import MadeUp, Outcome, SampleLine
 
 
@@ -30,7 +31,9 @@ def unparsed_cause(scored: Scored, index: int) -> str:
 
 def sample_lines(scored: Scored) -> Iterator[SampleLine]:
     marks = marks_of(scored.scorer, scored.scores)
+    by_id = {sample.id: sample for sample in scored.samples}
     for index, sample in enumerate(scored.samples):
+        picture_taken, caption_taken = taken_instead(scored.scores[index], by_id)
         prompt = scored.responses[index].prompt or sample.prompt
         question = sample.prompt + sample.lead_in
         yield SampleLine(
@@ -46,6 +49,8 @@ def sample_lines(scored: Scored) -> Iterator[SampleLine]:
             cluster="" if sample.cluster == sample.id else str(sample.cluster),
             mark=marks[index],
             gold=int(sample.gold or 0) if sample.choices else None,
+            picture_taken=picture_taken,
+            caption_taken=caption_taken,
             controls={name: _outcome(control, index) for name, control in scored.controls.items()},
         )
 
@@ -58,7 +63,7 @@ def _outcome(scored: Scored, index: int) -> Outcome:
         status=status(response, score),
         loglikelihoods=response.loglikelihoods if by_likelihood else None,
         response=None if by_likelihood else response.text,
-        answer=score.answer or "",
+        answer="" if response.block else score.answer or "",  # Retrieval has `picture_taken`.
         span=_in_text(response, extraction.span) if extraction and extraction.span else None,
         step=extraction.step if extraction and extraction.span else "",
         unread=unparsed_cause(scored, index),

@@ -15,6 +15,7 @@ from vlmeval.records import Response, Sample
 from vlmeval.scoring.likelihood import likeliest, ranked
 from vlmeval.scoring.metrics import Metric, Score, Scorer
 from vlmeval.scoring.replies import REPLIES, REPLIES_FROM_ELSEWHERE
+from vlmeval.scoring.retrieval import BLOCK, block_responses
 from vlmeval.scoring.sampling import with_samples
 from vlmeval.store.folder import Item, RunFolder
 from vlmeval.store.format import TaskHeader
@@ -115,6 +116,8 @@ def score_task(
     if known is not None:
         known[name, header.protocol.data] = samples
     responses = [_with_sampled(item, journal) for item in items]
+    if header.protocol.block:
+        responses = _by_block(items, journal, str(header.settings.get("dtype")))
 
     if metric := metric or header.rescored_by:
         header, samples, scorer = rescoring.rescored(header, samples, metric)
@@ -161,6 +164,16 @@ def _require_answers(header: TaskHeader, items: Sequence[Item], journal: Mapping
     if missing := len(keys - journal.keys()):
         cause = header.failure or "The run did not finish."
         raise Unscorable(notices.ANSWERS_MISSING(cause=cause, count=missing, total=len(keys)))
+
+
+def _by_block(items: Sequence[Item], journal: Mapping[str, Response], dtype: str) -> list[Response]:
+    """Each item's response, with what its whole block gave."""
+    by_picture = {item.sample.id: [journal[key] for key in item.keys.block] for item in items}
+    responses: dict[str, Response] = {}
+    for ids in {tuple(item.sample.extra[BLOCK]) for item in items}:
+        by_caption = list(zip(*(by_picture[name] for name in ids), strict=True))
+        responses.update(zip(ids, block_responses(ids, by_caption, dtype), strict=True))
+    return [responses[item.sample.id] for item in items]
 
 
 def _with_sampled(item: Item, journal: Mapping[str, Response]) -> Response:

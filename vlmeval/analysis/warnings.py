@@ -14,6 +14,7 @@ from vlmeval.scoring.extraction.text import bare
 from vlmeval.scoring.likelihood import best, likeliest
 from vlmeval.scoring.questions import LONG
 from vlmeval.scoring.registry import EXACT
+from vlmeval.scoring.retrieval import TIED
 from vlmeval.scoring.structured import TOOL_CALL
 from vlmeval.scoring.writing_systems import FOREIGN
 from vlmeval.store.results import Estimate, headline
@@ -65,6 +66,8 @@ def about_items(scored: Scored) -> Iterator[Notice]:
             yield notices.TIES_WRONG(count=tied, total=total)
         else:
             yield notices.TIED(count=tied, total=total)
+    if (tied := sum(score.counts.get(TIED) == 1 for score in scored.scores)) > _SOME * total:
+        yield notices.PICTURES_TIED(count=tied, total=total, dtype=str(scored.header.settings.get("dtype")))
     if decided := [index for index in scored.everything if not scored.is_shared_tie(index)]:
         yield from _constant_answer(scored.only(decided))
 

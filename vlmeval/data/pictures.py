@@ -1,9 +1,11 @@
 """The one place where pictures are decoded."""
 
+import contextlib
 import functools
 import io
 import math
 import warnings
+from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image, ImageChops, ImageOps
@@ -14,6 +16,7 @@ from vlmeval.records import Picture, hashed_content
 MAX_PIXELS = 170_000_000  # Above a 150-megapixel medium-format photograph, and below Pillow's own refusal.
 _SAME_SHADE = 12  # Of 255. Saving a picture again moves a patch's mean by less.
 _OTHER_INK = 128  # Nor does it move one pixel by this much.
+_MINIATURES = 8192  # How many are kept, at 6 KB each.
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "AVIF")
 SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".ppm", ".avif")
 
@@ -65,13 +68,20 @@ def are_alike(one: Picture, other: Picture) -> bool:
     return bool(np.abs(first - second).max() <= _SAME_SHADE) and not _differ_in_detail(one, other)
 
 
+def prepare_to_compare(pictures: Sequence[Picture]) -> None:
+    """Read them for `are_alike` in the data's order. In any other, each may cost a Parquet file's whole row group."""
+    for picture in pictures[:_MINIATURES]:
+        with contextlib.suppress(ItemError):
+            _miniature(picture)
+
+
 def _differ_in_detail(one: Picture, other: Picture) -> bool:
     """Two invoices differ only in a few digits. A resized copy cannot be held against its original so closely."""
     first, second = (open_picture(picture).convert("L") for picture in (one, other))
     return first.size == second.size and _extremes(ImageChops.difference(first, second))[1] > _OTHER_INK
 
 
-@functools.lru_cache(maxsize=4096)
+@functools.lru_cache(maxsize=_MINIATURES)
 def _miniature(picture: Picture) -> np.ndarray:
     return np.asarray(open_picture(picture, at_least=128).resize((32, 32), Image.Resampling.BOX), dtype=np.int16)
 

@@ -84,8 +84,9 @@ class ItemOptions:
     shots: int | None = option(
         ASKING, "N", "Worked examples before each item.", also=("tasks",), least=0, for_tasks=scopes.WITH_EXAMPLES)
     method: str | None = option(
-        ASKING, "generate|rank", "Read a reply, or rank a closed set of answers by likelihood.",
-        allowed=("generate", "rank"), for_tasks={"generate": scopes.GENERATING, "rank": scopes.RANKED})
+        ASKING, "generate|rank|retrieve", "Read a reply, rank a closed set of answers, or pair captions with pictures.",
+        allowed=("generate", "rank", "retrieve"),
+        for_tasks={"generate": scopes.GENERATING, "rank": scopes.RANKED, "retrieve": scopes.RETRIEVED})
 
 
 @dataclass(frozen=True, kw_only=True)

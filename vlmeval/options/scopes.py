@@ -16,12 +16,18 @@ class Tasks(NamedTuple):
 
 GENERATING = Tasks("tasks that generate", lambda one: one.method == "generate")
 RANKED = Tasks("tasks whose answers are a closed set (choices, or yes and no)", lambda one: one.method == "rank")
+RETRIEVED = Tasks("tasks of pictures with their captions", lambda one: one.method == "retrieve")
 DOCUMENTS = Tasks("perplexity tasks", lambda one: one.method in ("perplexity", "text_loss"))
 CHAT = Tasks("tasks that can take a chat template", lambda one: one.task.use_chat)
 CHAT_REPLIES = Tasks("tasks that generate", lambda one: one.method == "generate" and one.task.use_chat)
 WITH_EXAMPLES = Tasks("tasks that have examples to draw", lambda one: one.task.shots)
+CONTROLLED = Tasks(
+    # A document has nothing to take away, and retrieval shows every caption the wrong pictures already.
+    "tasks other than perplexity and --method retrieve",
+    lambda one: not DOCUMENTS.include(one) and not RETRIEVED.include(one),
+)
 WITH_PICTURES = Tasks(
-    "tasks with pictures", lambda one: not DOCUMENTS.include(one) and any(sample.pictures for sample in one.samples)
+    "tasks with pictures", lambda one: CONTROLLED.include(one) and any(sample.pictures for sample in one.samples)
 )
 WITH_REFERENCES = Tasks("tasks with a reference answer", lambda one: not one.task.judged and not one.task.program)
 BUILT_IN = Tasks("the built-in tasks", lambda one: one.task.draw)

@@ -26,7 +26,7 @@ WORDS = (
     *("right", "wrong", "partly right", "unparsed", "error", "scored", "fixed", "broken"),
     *("labelled", "declared", "opening", "concluded", "approved", "restated", "counted", "stated", "mentioned"),
     *("empty", "a loop", "several answers", "only a denial", "unsure", "another language", "a caption", "no answer"),
-    *("In the picture", "made up"),
+    *("In the picture", "made up", "Picture taken instead", "Caption taken instead"),
     "Scroll sideways for more →",
 )
 """What the script says."""
@@ -92,6 +92,8 @@ def of_line(line: SampleLine) -> Item:
         "categories": _categories(line.categories),
         "controls": controls or None,
         "pictures": line.pictures or None,
+        "picture_taken": line.picture_taken or None,
+        "caption_taken": _shortened(line.caption_taken) or None,
         "gold": line.gold,
         "error": without_folders(line.error) or None,
         "cut_off": line.cut_off or None,

@@ -5,14 +5,19 @@ Each option's record says where it applies. One that would do nothing for the mo
 
 from collections.abc import Sequence
 
-from vlmeval.controls import CONTROLS
-from vlmeval.errors import refuse_all
+from vlmeval.controls import CONTROLS, chosen_controls
+from vlmeval.errors import VlmevalError, refuse_all
 from vlmeval.options import OPTIONS, AskOptions, changed
-from vlmeval.options.scopes import DOCUMENTS, Tasks
+from vlmeval.options.scopes import CONTROLLED, RETRIEVED, Tasks
 from vlmeval.runs.selection import Selection
 
 
 def check_options(selections: Sequence[Selection], options: AskOptions) -> None:
+    if chosen_controls(options) and all(map(RETRIEVED.include, selections)):
+        raise VlmevalError(
+            "--method retrieve needs no control: a model that does not look at the picture gets exactly chance. "
+            "Leave out --blind and --control."
+        )
     wanted = {OPTIONS[name].flag: OPTIONS[name].tasks_for(value) for name, value in changed(options).items() if value}
     wanted |= {f"--control {name}": _tasks_of_control(name) for name in options.controls}
     refuse_all(
@@ -26,4 +31,4 @@ def check_options(selections: Sequence[Selection], options: AskOptions) -> None:
 
 def _tasks_of_control(name: str) -> Tasks:
     control = CONTROLS[name]
-    return Tasks(control.needs, lambda one: not DOCUMENTS.include(one) and any(map(control.applies, one.samples)))
+    return Tasks(control.needs, lambda one: CONTROLLED.include(one) and any(map(control.applies, one.samples)))

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 from vlmeval.controls import chosen_controls
 from vlmeval.models.backend import ModelInfo
 from vlmeval.options import SAMPLING_TEMPERATURE, AskOptions
-from vlmeval.options.scopes import DOCUMENTS
+from vlmeval.options.scopes import CONTROLLED, RETRIEVED
 from vlmeval.records import Message, Request, Response, Sample, content_hash
 from vlmeval.runs import prompting
 from vlmeval.runs.selection import Selection
 from vlmeval.scoring import judging
+from vlmeval.scoring.retrieval import BLOCK
 from vlmeval.store.folder import Item
 from vlmeval.store.format import ItemKeys
 
@@ -45,11 +46,12 @@ class JobBuilder:
         self._task = selection.task
         self._options = options
         self._reviewers = reviewers
-        controls = [] if DOCUMENTS.include(selection) else chosen_controls(options)  # They have nothing to take away.
+        controls = chosen_controls(options) if CONTROLLED.include(selection) else []
         everything = selection.everything() if any(control.draws_on_all for control in controls) else ()
         self._controls = [(control, control.alter(everything, options.seed)) for control in controls]
         self._conversations: dict[tuple[str, str], tuple[_Turn, ...]] = {}
         """For an item's id and a control's name, or "" for none: the turns up to and including that item."""
+        self._by_id = {sample.id: sample for sample in selection.samples} if RETRIEVED.include(selection) else {}
         self.jobs: dict[str, Job] = {}
         self.prompt_hashes: list[str] = []
 
@@ -75,7 +77,12 @@ class JobBuilder:
         if "verifier" in self._reviewers and not reviews:
             reviews = {reply: self._review("verifier", sample, reply, ()) for reply in sampled}
         keys = ItemKeys(
-            key=key, controls=controls, sampled=tuple(sampled), reviews=reviews, choice_indices=choice_indices
+            key=key,
+            controls=controls,
+            sampled=tuple(sampled),
+            reviews=reviews,
+            choice_indices=choice_indices,
+            block=self._ask_block(sample, common) if RETRIEVED.include(self._selection) else (),
         )
         return Item(sample, keys)
 
@@ -93,6 +100,14 @@ class JobBuilder:
         else:
             return {}
         return {reply: self._review(worker, sample, reply, earlier) for reply in replies}
+
+    def _ask_block(self, sample: Sample, common: Request) -> tuple[str, ...]:
+        """Each caption of the item's block, after that caption's own question, with this item's picture."""
+        keys = []
+        for name in sample.extra[BLOCK]:
+            request, _ = self._request(self._by_id[name], common)
+            keys.append(self._ask(sample, prompting.with_picture(request, sample.pictures[0]), ()))
+        return tuple(keys)
 
     def _earlier(self, sample: Sample, control: str) -> tuple[_Turn, ...]:
         return self._conversations[sample.follows, control] if sample.follows else ()

@@ -10,6 +10,7 @@ from vlmeval.errors import VlmevalError, some
 from vlmeval.models.backend import ModelInfo
 from vlmeval.notices import Notice
 from vlmeval.options import SAMPLING_TEMPERATURE, AskOptions, signed_options
+from vlmeval.options.scopes import RETRIEVED
 from vlmeval.records import Request, Response, Sample, as_read_back, content_hash
 from vlmeval.runs.jobs import Job, JobBuilder
 from vlmeval.runs.selection import Selection
@@ -17,12 +18,13 @@ from vlmeval.runs.training_loss import training_loss
 from vlmeval.scoring import judging
 from vlmeval.scoring.matching import label_sets
 from vlmeval.scoring.metrics import Scorer, is_as_named
+from vlmeval.scoring.retrieval import BLOCK
 from vlmeval.store.folder import Item
 from vlmeval.store.format import FORMAT, Decoding, ItemKeys, Sampling, Signature, TaskHeader, plain_version
 from vlmeval.task import FileTask, Task
 
 _ROOM_TO_THINK = 1024  # Tokens, beyond the task's limit on a reply.
-_OF_CONVERSATIONS = ("loss", "preference")
+_OF_CONVERSATIONS = ("loss", "preference", "retrieve")
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,7 @@ def plan(selection: Selection, model: ModelInfo, options: AskOptions, reviewers:
         chat=chat,
         thinking=None if common.thinking is None else bool(common.thinking),
         method=selection.method,
+        block=len(selection.samples[0].extra[BLOCK]) if RETRIEVED.include(selection) else None,
         window=common.window or None,
         stride=common.stride or None,
         decoding=_decoding(common, options, model),

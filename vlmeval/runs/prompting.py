@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from vlmeval.records import Message, Request, Sample
+from vlmeval.records import Message, Picture, Request, Sample
 from vlmeval.task import Task
 
 
@@ -57,6 +57,12 @@ def with_system(messages: tuple[Message, ...], system: str, chat: bool) -> tuple
         return (Message("system", system if chat else f"{system}\n\n"), *messages)
     own, *rest = messages
     return (replace(own, text=f"{system}\n\n{own.text}" if own.text else system), *rest)
+
+
+def with_picture(request: Request, picture: Picture) -> Request:
+    """The same text, about this picture."""
+    messages = (replace(message, pictures=(picture,) * len(message.pictures)) for message in request.messages)
+    return replace(request, messages=tuple(messages))
 
 
 def exchange(request: Request, reply: str) -> list[Message]:

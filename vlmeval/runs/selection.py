@@ -14,7 +14,9 @@ from vlmeval.errors import VlmevalError, first_line, refuse_all, some
 from vlmeval.notices import Notice
 from vlmeval.options import ItemOptions
 from vlmeval.records import PICTURE_MARK, Sample, content_hash
+from vlmeval.runs.blocks import in_blocks
 from vlmeval.runs.few_shot import draw_examples
+from vlmeval.scoring.registry import scorer
 from vlmeval.task import FileTask, Source, Task
 
 _MOST_FIRST_ITEMS = 2000  # For a larger limit, one download is quicker than many small ones.
@@ -53,7 +55,7 @@ def select_all(tasks: Sequence[Task], options: ItemOptions, asks_model: bool = T
 
 
 def select(task: Task, options: ItemOptions, asks_model: bool = True) -> Selection:
-    first = _first_items(task, options, asks_model)
+    first = [] if _retrieves(task, options) else _first_items(task, options, asks_model)
     if options.fresh and task.draw:
         everything = list(task.draw(options.fresh, options.seed))
         size = None
@@ -61,20 +63,27 @@ def select(task: Task, options: ItemOptions, asks_model: bool = True) -> Selecti
         everything = first or _load(task, task.sources, options, asks_model)
         size = task.size
     refuse_all(list(_problems(task, everything)))
-    chosen = _limit(everything, task, options.limit) if options.limit else everything
+    notes = [notices.TEXT(text=note) if isinstance(note, str) else note for note in task.notes]
     total = (rows_in_copy(task.sources[0], _root(options)) or size or len(first)) if first else len(everything)
-    is_limited = len(chosen) < len(everything)
     partial = []
     if size and total < size:
         partial.append(notices.SHORT_COPY(count=total, total=size))
-    if is_limited and isinstance(task, FileTask) and task.first_rows_only:
+    first_rows_only = isinstance(task, FileTask) and task.first_rows_only
+    if _retrieves(task, options):
+        task = replace(task, method="retrieve", scorer=scorer("retrieval"), shots=None)
+        blocks = in_blocks(everything, options.limit)
+        chosen, total, is_limited = blocks.samples, blocks.pictures, blocks.is_limited or first_rows_only
+        notes += blocks.notes
+    else:
+        chosen = _limit(everything, task, options.limit) if options.limit else everything
+        is_limited = len(chosen) < len(everything)
+    if is_limited and first_rows_only:
         partial.append(notices.FIRST_ROWS(count=len(chosen)))
     elif is_limited:
         partial.append(notices.LIMITED(count=len(chosen), total=total))
     shots = 0
     if task.shots:
         shots = task.shots.default if options.shots is None else options.shots
-    notes = [notices.TEXT(text=note) if isinstance(note, str) else note for note in task.notes]
     if options.shots and not task.shots:
         notes.append(notices.NO_EXAMPLES())
     examples: dict[str, list[Sample]] = {}
@@ -97,6 +106,10 @@ def select(task: Task, options: ItemOptions, asks_model: bool = True) -> Selecti
         everything=(lambda: _load(task, task.sources, options, asks_model)) if first else lambda: everything,
         prompt_options=_prompt_options(task, shots, options),
     )
+
+
+def _retrieves(task: Task, options: ItemOptions) -> bool:
+    return task.captions and options.method == "retrieve"
 
 
 def _prompt_options(task: Task, shots: int, options: ItemOptions) -> dict[str, str | int]:

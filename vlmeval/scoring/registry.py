@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from vlmeval.errors import VlmevalError, suggestion
-from vlmeval.scoring import closed, filters, likelihood, losses, open_ended, vqa
+from vlmeval.scoring import closed, filters, likelihood, losses, open_ended, retrieval, vqa
 from vlmeval.scoring.file_metrics import file_metrics
 from vlmeval.scoring.metrics import SHARE_RIGHT, Metric, Scorer, named
 
@@ -15,6 +15,7 @@ NAMED = {
     "last_word": likelihood.LAST_WORD,
     "text_loss": losses.TEXT_LOSS,
     "preference": losses.PREFERENCE,
+    "retrieval": retrieval.RETRIEVAL,
     "choice": closed.choice(),
     "circular": closed.CIRCULAR,
     "one_of": closed.ONE_OF,

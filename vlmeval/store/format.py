@@ -126,8 +126,8 @@ class Sampling(Record, frozen=True, kw_only=True):
 
 
 _SIGNATURE_ORDER = (
-    "version data split prompt shots chat system thinking method window stride bos decoding request samples judge "
-    "verifier limit"
+    "version data split prompt shots chat system thinking method block window stride bos decoding request samples "
+    "judge verifier limit"
 )
 """Releases have printed it in this order, with two of the `options` among the fields. Any other option follows."""
 
@@ -145,6 +145,8 @@ class Signature(Record, frozen=True, kw_only=True, forbid_unknown_fields=True):
     chat: bool | None = None
     thinking: bool | None = None
     method: str
+    block: int | None = None
+    """Under `--method retrieve`, among how many pictures each caption is ranked."""
     window: int | None = None
     stride: int | None = None
     decoding: Decoding | None = None
@@ -253,6 +255,8 @@ class ItemKeys(Record, frozen=True, kw_only=True):
     """For the key of a reply, the key of its review."""
     choice_indices: tuple[int, ...] = ()
     """Where a choice is scored in several spellings: for each continuation, the choice that it stands for."""
+    block: tuple[str, ...] = ()
+    """Under `--method retrieve`: each caption of its block, under its picture."""
 
     def all(self) -> set[str]:
-        return {self.key, *self.controls.values(), *self.sampled, *self.reviews.values()}
+        return {self.key, *self.controls.values(), *self.sampled, *self.reviews.values(), *self.block}

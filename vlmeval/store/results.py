@@ -225,6 +225,10 @@ class SampleLine(_ItemOutcome, frozen=True, kw_only=True):
     mark: bool | float | None = None
     """How right it is, from 0 to 1."""
     gold: int | None = None
+    picture_taken: str = ""
+    """Under `--method retrieve`, the digest of the wrong picture that was taken for its caption."""
+    caption_taken: str = ""
+    """The wrong caption that was taken for its picture."""
     controls: dict[str, Outcome] = {}
 
 

@@ -22,6 +22,7 @@ from vlmeval.task import FileTask
 
 LARGE = 32 << 20
 """Bytes. Under `--limit`, a training file beyond this is read no further than the limit."""
+_ROWS_A_PICTURE = 16  # Retrieval takes one row of each picture. MiniMind-V's file has about five, and rows of text.
 
 
 def file_task(path: Path, options: FileOptions, asks_model: bool = True) -> FileTask:
@@ -59,7 +60,7 @@ def _first_rows(path: Path, options: FileOptions) -> Table | None:
     """The first rows of a large training file, if they are all that `--limit` needs."""
     if not options.limit or path.stat().st_size <= LARGE:
         return None
-    first = read_first_rows(path, options.limit)
+    first = read_first_rows(path, options.limit * (_ROWS_A_PICTURE if options.method == "retrieve" else 1))
     if first is None:
         return None
     columns = Columns(first.rows, options.columns, str(path))

@@ -154,7 +154,10 @@ def _open_task(file: UserFile, samples: list[Sample], metric: FileMetric, new_to
         closed = [labels.as_choice(sample, choices) for sample in samples]
         return file.task(closed, scorer("acc_norm"), method="rank", as_reply=True)
     scoring = labels.scorer_for(metric, samples)
-    return file.task(samples, scoring, max_new_tokens=new_tokens, as_reply=True, judged=metric.judged)
+    captioned = metric.describes and not metric.columns  # Retrieval would leave a metric's own column unused.
+    return file.task(
+        samples, scoring, max_new_tokens=new_tokens, as_reply=True, judged=metric.judged, captions=captioned
+    )
 
 
 def _require_yes_or_no(file: UserFile, samples: list[Sample]) -> None:

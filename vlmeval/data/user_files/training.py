@@ -100,10 +100,15 @@ def losses(file: UserFile) -> FileTask:
     replies = [turn for turn in said if turn.role == "assistant"]
     version = _version(reply.text + reply.reasoning for reply in replies)
     answers = [sample.references[0] for sample in samples]
+    captions = not file.options.metric and any(sample.pictures for sample in samples)
     if file.options.metric or any(reply.reasoning for reply in replies) or not labels.are_short_answers(answers):
-        return file.task(samples, scorer(file.options.metric or "loss"), method="loss", version=version)
+        return file.task(
+            samples, scorer(file.options.metric or "loss"), method="loss", version=version, captions=captions
+        )
     room = max([_ROOM_FOR_LABEL, *(len(answer.encode()) for answer in answers)])
-    return file.task(samples, scorer("label_loss"), method="loss", version=version, max_new_tokens=room)
+    return file.task(
+        samples, scorer("label_loss"), method="loss", version=version, max_new_tokens=room, captions=captions
+    )
 
 
 def _question(file: UserFile, row: TableRow) -> str:

@@ -18,6 +18,7 @@ from vlmeval.models.local import onednn
 from vlmeval.models.local.batch_sizing import BatchSizer, Sizes, is_out_of_memory
 from vlmeval.models.local.custom_forward import CustomForwardPath
 from vlmeval.models.local.eligibility import Sharing, choose_path, has_custom_code
+from vlmeval.models.local.encoder_memo import EncoderMemo
 from vlmeval.models.local.kv_reuse import KvReusePath
 from vlmeval.models.local.prefix_tree import PrefixTreePath
 from vlmeval.models.local.preparing import Preparer, StockVisionTower
@@ -230,7 +231,8 @@ class LocalBackend:
     def path(self) -> ReferencePath | KvReusePath | PrefixTreePath | CustomForwardPath:
         network = self.model.network
         if isinstance(network, CustomForward):
-            return CustomForwardPath(network)
+            shares_pictures = network.sees and not self._options.plain
+            return CustomForwardPath(network, EncoderMemo(network.network) if shares_pictures else None)
         if self._sharing:
             return self._sharing(self.model, self._sizer.sizes.pack)
         if has_custom_code(network) and not self.info.sees:

@@ -1,11 +1,13 @@
 """One sequence at a time through a user's own forward pass. We decode, since its `generate` may ignore our choices."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 
 from vlmeval.models.custom_code.forward import CustomForward
+from vlmeval.models.local.encoder_memo import EncoderMemo
 from vlmeval.models.local.next_token import Choose, choose_tokens
 from vlmeval.models.local.reference import predict
 from vlmeval.models.local.work import Prediction, Reply, Span, Work
@@ -14,9 +16,11 @@ from vlmeval.models.local.work import Prediction, Reply, Span, Work
 @dataclass(frozen=True)
 class CustomForwardPath:
     forward: CustomForward
+    memo: EncoderMemo | None = None
 
     def score(self, batch: Sequence[Work]) -> list[list[Prediction]]:
-        return [predict(work.spans, self._logits) for work in batch]
+        with self.memo.in_use() if self.memo else contextlib.nullcontext():
+            return [predict(work.spans, self._logits) for work in batch]
 
     def generate(self, replies: Sequence[Reply], choose: Choose = choose_tokens) -> None:
         for reply in replies:

@@ -56,6 +56,8 @@ function card(item) {
     element("p", "muted", tag, " ", about.filter(Boolean).join(" · ")),
     element("p", "question text", item.question),
     ...answers, ...(item.controls ?? []).map(([label, text]) => line(label, text)),
+    line("Caption taken instead", item.caption_taken),
+    item.picture_taken ? line("Picture taken instead", element("span", "pictures", picture(item.picture_taken))) : "",
     line("Review", item.review), line("Error", item.error));
   const pictures = item.pictures?.length ? element("div", "pictures", ...item.pictures.map(picture)) : "";
   return element("article", "item", pictures, body);

@@ -52,6 +52,11 @@ class FileMetric:
         return self.columns[0] if self.columns else ""
 
     @property
+    def describes(self) -> bool:
+        """It scores a description of a picture, so the rows of one picture are one item."""
+        return self.answers == "prose" and self.prompts is not None
+
+    @property
     def takes_stored_replies(self) -> bool:
         """It needs only a reply and plain references, which any run of a file stores."""
         is_plain = self.answers in ("short", "yes_no", "prose") and not self.columns
