@@ -1,4 +1,4 @@
-"""Turn what the user names (a task, a suite, a data file or its rows, a YAML file, a publisher's folder) into tasks."""
+"""Turn what the user names (a task, a suite, a data file or its rows, a YAML file, a folder) into tasks."""
 
 import functools
 import os
@@ -167,7 +167,9 @@ def _resolve(name: TaskName, options: FileOptions, asks_model: bool) -> list[Tas
         return [task for member in entry.tasks for task in _resolve(member, options, asks_model)]
     path = Path(str(name)).expanduser()
     if os.path.isdir(path):  # Unlike Path's, these do not fail on a text that is too long for a name.
-        return [_published_folder(path)]
+        from vlmeval.data.user_files import folder_task
+
+        return [_published_folder(path) or folder_task(path, options, asks_model)]
     if os.path.isfile(path) and path.suffix.lower() in (".yaml", ".yml"):
         from vlmeval.data.lm_eval.compiling import yaml_tasks
 
@@ -186,7 +188,7 @@ def _resolve(name: TaskName, options: FileOptions, asks_model: bool) -> list[Tas
     raise VlmevalError(" ".join([f"There is no task {name}.{hint} `vlmeval tasks` lists them.", *pack_faults()]))
 
 
-def _published_folder(folder: Path) -> Task:
+def _published_folder(folder: Path) -> Task | None:
     """The benchmark whose files, as its publisher ships them, are in this folder."""
     from vlmeval.data.sources import LOCAL
 
@@ -199,7 +201,7 @@ def _published_folder(folder: Path) -> Task:
     tasks = [entry for entry in registered().values() if isinstance(entry, Task)]
     task = max(tasks, key=files_present)
     if not files_present(task):
-        raise VlmevalError(f"{folder} is a folder, with no benchmark's files. Name a data file in it instead.")
+        return None
     task = replace(task, sources=in_folder(task.sources))
     if task.shots:
         task = replace(task, shots=replace(task.shots, sources=in_folder(task.shots.sources)))

@@ -134,6 +134,13 @@ LEFT_OVER = Kind(
     "left-over",
     "{count:,} of {total:,} pictures are left out, as they fill no block of {size} with different captions.",
 )
+ROWS_MERGED = Kind("rows-merged", "Rows with the same picture and question are one item: {rows:,} rows give {count:,}.")
+NO_CAPTION = Kind("no-caption", "{count:,} of {total:,} pictures have no caption, and are left out.")
+NO_PICTURE = Kind("no-picture", "{count:,} of {total:,} rows show no picture, and are left out.")
+ONE_SPLIT = Kind(
+    "one-split",
+    "Only the {split} split is used: {count:,} of {total:,} rows. --category split takes all, and reports each.",
+)
 TEXT_IN_PARTS = Kind(
     "text-in-parts",
     "A text of over {longest:,} characters is scored in parts of up to {size:,}, each an item with no earlier context.",

@@ -131,3 +131,17 @@ def test_control_tokens_are_no_bytes(enter, run):
 def test_keywords_inside_the_answer(enter, run):
     enter("keywords-inside-gold")
     assert run(LLM, "input.jsonl").status == 0 and entry()["headline"] == "keywords"
+
+
+@pytest.mark.parametrize(
+    ("case", "file", "references"),
+    [
+        ("caption-json", "captions.json", ["A red shape."]),
+        ("caption-list", "Flickr8k.token.txt", ["A red shape .", "One small red shape ."]),
+    ],
+)
+def test_caption_files(enter, run, monkeypatch, case, file, references):
+    monkeypatch.setenv("PATH", "")  # METEOR's Java is slow to start.
+    enter(case)
+    assert run(VLM, file).status == 0 and entry()["n"] == 3 and "cider" in entry()["metrics"]
+    assert read_jsonl(f"run/samples/{Path(file).stem}.jsonl")[1]["references"] == references

@@ -66,8 +66,11 @@ def _finish(results: "Results") -> None:
 def run(model: Model, tasks: Tasks = None, out: OptionalOut = None, *, settings: Settings) -> None:
     """Evaluate a model. With no task, run the built-in suite."""
     from vlmeval import api
+    from vlmeval.data.tables import is_data_file
     from vlmeval.runs import distributed
 
+    if is_data_file(model):
+        raise VlmevalError(f"{model} is a data file. Name the model first, as in: vlmeval run MODEL {model}")
     with distributed.process_group(settings.device) as device:
         own = replace(settings, device=device)
         if distributed.rank():

@@ -13,7 +13,15 @@ from vlmeval import notices
 from vlmeval.data.columns import CellError, item_id, text
 from vlmeval.data.in_memory import Rows
 from vlmeval.data.pictures import SUFFIXES as PICTURE_SUFFIXES
-from vlmeval.data.predictions import IDS, Predictions, read_replies, replies_in, reply_column, require_as_many
+from vlmeval.data.predictions import (
+    IDS,
+    PICTURE_ID,
+    Predictions,
+    read_replies,
+    replies_in,
+    reply_column,
+    require_as_many,
+)
 from vlmeval.data.table_types import TableRow, column_key
 from vlmeval.data.user_files.roles import UNUSED, Columns
 from vlmeval.errors import VlmevalError, refuse_all, some
@@ -50,9 +58,11 @@ def join_predictions(path: Path | Rows, task: Task, items: Sequence[Sample], opt
     """`items` include those that `--limit` leaves out, since they too show how the task is numbered."""
     uses = {column_key(name): use for name, use in task.columns.items()} if isinstance(task, FileTask) else {}
     columns = Columns(read_replies(path, options).rows, {}, str(path))
-    reply = reply_column(columns, options, [key for key, use in uses.items() if use == "answer"])
+    reply = reply_column(columns, options, [key for key, use in uses.items() if use in ("answer", "caption")])
     rows = _rows(columns, [key for key, use in uses.items() if use == "question"], reply)
     id_columns = _id_columns(columns, uses, options)
+    if PICTURE_ID in columns.names and "id" in uses.values() and {"caption", "objects"} & set(uses.values()):
+        id_columns = [PICTURE_ID]  # An `id` beside it numbers the captions.
     numbering = Numbering(repeats=task.program is not None, by_position="id" not in uses.values())
     join, column = _best_join(str(path), rows, items, id_columns, numbering)
 
@@ -81,7 +91,8 @@ def _rows(columns: Columns, asked_in: Sequence[str], reply: str) -> list[Row]:
 
     def described(row: TableRow) -> Row:
         question = _words(" ".join(row.cells.get(key) or "" for key in asking))
-        return Row(row.place, row.cells, question, _file_name(columns.peek(row, "image")))
+        named = (columns.peek(row, "image"), row.cells.get("file_name"), row.cells.get(PICTURE_ID))
+        return Row(row.place, row.cells, question, next(filter(None, map(_file_name, named)), ""))
 
     return list(map(described, columns.rows))
 

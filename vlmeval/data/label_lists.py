@@ -36,7 +36,7 @@ def label_table(name: str, text: str, encoding: str) -> Table:
         if not line.strip():
             continue
         place = f"{name}, line {number}"
-        cells = {"image": "", "answer": ""} | dict(zip(("image", "answer", "category"), _cells(line), strict=False))
+        cells = {"image": "", "answer": ""} | dict(zip(("image", "answer", "category"), tab_cells(line), strict=False))
         if _BOXES.match(cells["answer"]):
             cells["answer"] = _transcription(place, cells["answer"])
             if not cells["answer"]:
@@ -48,7 +48,7 @@ def label_table(name: str, text: str, encoding: str) -> Table:
     return Table(rows, encoding, labels=True, illegible=illegible)
 
 
-def _cells(line: str) -> list[str]:
+def tab_cells(line: str) -> list[str]:
     """A quotation mark is part of the text, unless it is plainly a spreadsheet's."""
     if line.startswith('"') or _QUOTED.search(line):
         return next(csv.reader([line], delimiter="\t"))

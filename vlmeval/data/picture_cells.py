@@ -4,6 +4,7 @@ import base64
 import binascii
 import os
 import unicodedata
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +18,14 @@ _FOLDERS_ABOVE = 3
 class PictureCells:
     """One file's. Its paths all start from one folder, so that no namesake elsewhere stands in for a lost picture."""
 
-    def __init__(self, folder: Path, required: bool, root: Path | None = None) -> None:
+    def __init__(self, folder: Path, required: bool, root: Path | None = None, usual: Sequence[Path] = ()) -> None:
         self._folder = folder
         self._required = required
         self._root = root
         """Where paths start. Unless it is given, it is where the first picture was found."""
+        self._usual = [folder for folder in usual if os.path.isdir(folder)]
+        """Further folders in which this kind of file has its pictures."""
+        self.missing: list[str] = []
 
     def open(self, cell: Any, place: str) -> Picture:
         """A path, base64, bytes, or an image as `datasets` stores it."""
@@ -56,6 +60,7 @@ class PictureCells:
         roots = [self._root] if self._root else self._other_roots()
         found = [(root, path) for root in roots if (path := _within(root, name))]
         if not found:
+            self.missing.append(name)
             raise CellError(f"the picture {name} is missing (looked in {self._root or self._folder})")
         root, path = found[0]
         for rival in (beside, *(other for _, other in found)):
@@ -67,7 +72,7 @@ class PictureCells:
     def _other_roots(self) -> list[Path]:
         """A trainer's paths start where it is run, which is mostly above its data, or in a folder of pictures."""
         above = Path(os.path.abspath(self._folder)).parents[:_FOLDERS_ABOVE]
-        return [*above, Path.cwd(), self._folder / "images"]
+        return [*above, Path.cwd(), self._folder / "images", *self._usual]
 
 
 def picture_in(folder: Path, cell: Any, place: str) -> Picture:

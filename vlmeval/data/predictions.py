@@ -23,6 +23,8 @@ from vlmeval.task import Task
 PREDICTION = "prediction"
 """The role, for `--column`."""
 IDS = (*ROLES["id"].names, "task_id", "questionid", "qid", "uid", "idx", "doc_id", "sample_id", "题号")
+PICTURE_ID = "image_id"
+"""In COCO's results it names an item. Among questions it names only a picture, which several items may share."""
 SURE_REPLIES = (
     *("prediction", "predictions", "predict", "predicted", "pred", "predicted_answer", "pred_answer", "generated_text"),
     *("model_answer", "model_output", "model_response", "model_reply", "model answer", "model output"),
@@ -96,6 +98,8 @@ def reply_column(columns: Columns, options: FileOptions, answers: Collection[str
     others = possible_replies(columns)
     sure = [key for key in others if key in SURE_REPLIES]
     found = sure or [key for key in others if key in _USUAL_REPLIES and (key not in answers or others == [key])]
+    if not found and others == ["caption"]:  # COCO's results.
+        return "caption"
     if len(found) == 1:
         return found[0]
     right = _right_answers(columns, answers)
@@ -122,7 +126,12 @@ def keeping_reply_column(options: FileOptions) -> Iterator[None]:
 
 
 def possible_replies(columns: Columns) -> list[str]:
-    about_items = {*IDS, *map(columns.column, ("id", "question", "input", "image", "category", "conversations"))}
+    about_items = {
+        *IDS,
+        PICTURE_ID,
+        "file_name",
+        *map(columns.column, ("id", "question", "input", "image", "category", "conversations")),
+    }
     return [key for key in columns.names if key not in about_items]
 
 
@@ -133,7 +142,7 @@ def _right_answers(columns: Columns, answers: Collection[str]) -> set[str]:
         return right
     if not right:  # Beside `gold`, `answer` is what a model said.
         right = {*ROLES["answer"].names, *LABELS}
-    return {*right, *answers, "answers", "labels", *filter(OTHER_ANSWER.fullmatch, columns.names)}
+    return {*right, *answers, "answers", "labels", "captions", *filter(OTHER_ANSWER.fullmatch, columns.names)}
 
 
 def replies_in(cell: Any) -> list[str]:

@@ -25,6 +25,8 @@ class Table:
     """It is a list of picture paths and their texts, with no header, as OCR data sets use."""
     illegible: int = 0
     """How many of that list's pictures were left out, as none of their boxes has a text."""
+    metric: str = ""
+    """What its layout says that it is scored by, whatever its columns are."""
     sheet: str = ""
     """The workbook's sheet that was read."""
     other_sheets: tuple[str, ...] = ()

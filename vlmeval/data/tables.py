@@ -1,6 +1,7 @@
 """Read a table in any format that users bring. A cell of a text file stays text: `None`, `NA` and `007` too."""
 
 import io
+import os
 import re
 from collections.abc import Collection
 from pathlib import Path
@@ -15,6 +16,11 @@ from vlmeval.errors import VlmevalError
 
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 SUFFIXES = (*JSON_SUFFIXES, ".csv", ".tsv", ".xlsx", ".parquet", ".txt")
+
+
+def is_data_file(name: str) -> bool:
+    """By its name. A model's folder has JSON files too, which its loaders know."""
+    return name.lower().endswith(SUFFIXES) and not name.endswith(("config.json", "index.json")) and os.path.isfile(name)
 
 
 def read_file(path: Path, expected: Collection[str], sheet: str | None = None) -> Table:

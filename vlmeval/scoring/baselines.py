@@ -220,6 +220,8 @@ def _ways_to_divide(
     """Each item's category, on each axis. Any model answers 是 where another question's answer is yes."""
     languages = [kinds_differ and is_chinese(sample.prompt) for sample in samples]
     for axis in dict.fromkeys(["", *(axis for sample in samples for axis in sample.categories)]):
+        if axis and all(sample.categories_on(axis) == sample.answers for sample in samples):
+            continue  # It is the answer, as a picture's class is, and no question shows it.
         yield [(sample.categories_on(axis), language) for sample, language in zip(samples, languages, strict=True)]
     if kinds_differ:
         by_answer = _kinds_of_answer(samples)

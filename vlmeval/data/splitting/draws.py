@@ -15,9 +15,10 @@ from vlmeval.data.picture_cells import PictureCells
 from vlmeval.data.pictures import open_picture
 from vlmeval.data.table_types import TableRow, column_key
 from vlmeval.data.user_files import turns
+from vlmeval.data.user_files.caption_columns import column_of_file_names
 from vlmeval.data.user_files.parts import Content, read_content
 from vlmeval.data.user_files.roles import Columns, is_empty
-from vlmeval.errors import ItemError
+from vlmeval.errors import ItemError, VlmevalError
 from vlmeval.records import CONTROL_MARK, PICTURE_MARK, Picture
 
 _GREETING = 10  # Bytes. A shorter opening, such as 你好 or hello, does not tell conversations apart.
@@ -42,6 +43,8 @@ def draws(row: TableRow, folder: PictureCells, rule: Rule) -> tuple[list[float],
     said = _questions(columns, row)
     listed = [columns.peek(row, "image"), *columns.cells(row, "more images", "image")]
     named = [one for cell in listed for one in items(cell)] + [one for turn in said for one in turn.pictures]
+    if not named and "image" not in rule.columns and (key := column_of_file_names(filled)):
+        raise VlmevalError(f"{row.place}: {key} names a picture. Pass --column image={key} to keep its rows together.")
     contents = [_picture(cell, folder, row.place) for cell in named if not is_empty(cell)]
     keys = [content for content in contents if not _is_placeholder(content)]
     if rule.whole_rows:

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 import msgspec
 
+from vlmeval.data.caption_files import is_annotation_file, is_numbered_list
 from vlmeval.data.decoding import GBK, decode, encoding_of
 from vlmeval.data.parquet_tables import batches, open_parquet, refusing_damage
 from vlmeval.data.table_types import TableRow
@@ -19,6 +20,7 @@ from vlmeval.remedies import shell_line
 
 _HEAD = 1 << 16  # Bytes, which show a file's encoding and layout.
 _ROW_GROUP = 16 << 20  # Bytes. A writer holds a whole row group.
+_AS_JSONL = 'Save it as JSONL, with a row such as {"text": "..."} or {"image": "a.jpg", "caption": "..."} on each line.'
 
 
 class Format(Protocol):
@@ -30,6 +32,8 @@ class Format(Protocol):
 
 
 def open_format(path: Path) -> Format:
+    if path.is_dir():
+        raise VlmevalError(f"{path} is a folder. Name a JSONL, JSON or Parquet file, such as its metadata.jsonl.")
     try:
         with path.open("rb") as file:
             head = file.read(_HEAD)
@@ -37,6 +41,8 @@ def open_format(path: Path) -> Format:
         raise unreadable(path, error) from error
     if path.suffix.lower() == ".parquet":
         return Parquet(path)
+    if is_annotation_file(path) or is_numbered_list(path):
+        raise VlmevalError(f"{path} is in COCO's, Karpathy's or Flickr's layout, which cannot be split. {_AS_JSONL}")
     encoding = encoding_of(head.rpartition(b"\n")[0] or head)
     if path.suffix.lower() not in JSON_SUFFIXES:
         raise VlmevalError(f"{path} is not a JSONL, JSON or Parquet file. {_how_to_convert(path, encoding)}")
@@ -54,7 +60,7 @@ def _how_to_convert(path: Path, encoding: str) -> str:
         ".xlsx": "read_excel(sys.argv[1]",
     }
     if path.suffix.lower() not in readers:
-        return 'Save it as JSONL, with a row such as {"text": "..."} on each line.'
+        return _AS_JSONL
     code = (
         f"import sys, pandas; pandas.{readers[path.suffix.lower()]}, dtype=str, keep_default_na=False)"
         '.to_json(open(sys.argv[2], "x", encoding="utf-8"), orient="records", lines=True, force_ascii=False)'

@@ -6,11 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from vlmeval import notices
+from vlmeval.data.caption_files import read_caption_file
 from vlmeval.data.first_rows import read_first_rows
 from vlmeval.data.in_memory import UNNAMED, Rows
+from vlmeval.data.picture_folders import METADATA, metadata_file
 from vlmeval.data.table_types import Table
 from vlmeval.data.tables import read_file
 from vlmeval.data.user_files import layouts, objects, training, unused_columns
+from vlmeval.data.user_files.caption_columns import infer_captions, own_metric
+from vlmeval.data.user_files.classes import class_task
 from vlmeval.data.user_files.questions import questions
 from vlmeval.data.user_files.roles import UNUSED, Columns, expected_names
 from vlmeval.data.user_files.rows import UnfitMetric, UserFile
@@ -26,11 +30,21 @@ _ROWS_A_PICTURE = 16  # Retrieval takes one row of each picture. MiniMind-V's fi
 
 
 def file_task(path: Path, options: FileOptions, asks_model: bool = True) -> FileTask:
-    first = _first_rows(path, options)
-    task = compile_table(path, first or _read(path, options), options, asks_model)
-    if first and len(list(task.samples())) < len(first.rows):  # Some rows give no item, so the limit needs more.
-        return file_task(path, replace(options, limit=None), asks_model)
-    return replace(task, first_rows_only=first is not None)
+    limit = options.limit or 0
+    rows = limit * _ROWS_A_PICTURE if options.method == "retrieve" else limit
+    while first := _first_rows(path, rows, options):
+        task = compile_table(path, first, options, asks_model)
+        if len(list(task.samples())) > limit:
+            return replace(task, first_rows_only=True)
+        rows *= 4  # Some rows give no item, or share one.
+    task = compile_table(path, _read(path, options), options, asks_model)
+    is_of_folder = path.name in METADATA and task.columns.get("file_name") == "image"
+    return replace(task, name=path.resolve().parent.name) if is_of_folder else task
+
+
+def folder_task(folder: Path, options: FileOptions, asks_model: bool = True) -> FileTask:
+    metadata = metadata_file(folder)
+    return file_task(metadata, options, asks_model) if metadata else class_task(folder, options, asks_model)
 
 
 def rows_task(rows: Rows, options: FileOptions, asks_model: bool = True) -> FileTask:
@@ -56,11 +70,11 @@ def compile_table(path: Path, table: Table, options: FileOptions, asks_model: bo
     return replace(task, prompt=options.prompt or "")
 
 
-def _first_rows(path: Path, options: FileOptions) -> Table | None:
+def _first_rows(path: Path, count: int, options: FileOptions) -> Table | None:
     """The first rows of a large training file, if they are all that `--limit` needs."""
-    if not options.limit or path.stat().st_size <= LARGE:
+    if not count or path.stat().st_size <= LARGE:
         return None
-    first = read_first_rows(path, options.limit * (_ROWS_A_PICTURE if options.method == "retrieve" else 1))
+    first = read_first_rows(path, count)
     if first is None:
         return None
     columns = Columns(first.rows, options.columns, str(path))
@@ -70,16 +84,16 @@ def _first_rows(path: Path, options: FileOptions) -> Table | None:
 
 
 def _read(path: Path, options: FileOptions) -> Table:
+    if table := read_caption_file(path):
+        return table
     if path.suffix.lower() == ".txt":
         return read_text_file(path, options)
     return read_file(path, expected_names(options.columns), options.sheet)
 
 
 def _compile(path: Path, table: Table, options: FileOptions, asks_model: bool) -> FileTask:
-    if table.labels:
-        options = replace(options, metric=options.metric or "cer")
-
     file = _open(path, table, options, asks_model)
+    options = file.options
     if layouts.is_preference(file.columns):
         task = training.preferences(file)
     elif layouts.is_text(file.columns, options):
@@ -99,6 +113,8 @@ def _open(path: Path, table: Table, options: FileOptions, asks_model: bool) -> U
     columns = Columns(table.rows, options.columns, str(path))
     columns.require(options.categories)
     layouts.infer_roles(columns, options)
+    infer_captions(columns, table, path, options, asks_model)
+    options = replace(options, metric=options.metric or own_metric(columns, table))
     return UserFile(path, table, columns, options, asks_model)
 
 

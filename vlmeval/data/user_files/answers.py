@@ -29,7 +29,7 @@ _CHECK_KEY = re.compile(r"(?i)(expected|must|required|forbidden)_")
 
 def choose_metric(file: UserFile, replies: list[Message]) -> FileMetric:
     """`replies` are those that the file's conversations end in."""
-    has_answers = file.columns.has("answer", "answers") or bool(replies)
+    has_answers = file.columns.has("answer", "answers", "caption") or bool(replies)
     if file.metric is None:
         return file_metrics()[_suited_to(file, has_answers, replies)]
     if file.metric.without_answers and not has_answers:
@@ -121,7 +121,7 @@ def references(file: UserFile, row: TableRow, metric: FileMetric, reply: Message
     answers = tuple(filter(None, map(_json_text if kind == "json" else text, found)))
     if not answers and kind == "all_keywords":
         raise CellError("gt is empty, so any reply would be right. Take the row out, or pass --column answer=")
-    if not answers and metric.needs_answers and not file.columns.has(metric.role):
+    if not answers and metric.needs_answers and not (file.columns.has(metric.role) or file.describes):
         raise CellError("the keywords are empty" if kind == "keywords" else "the answer is empty")
     return answers
 

@@ -6,14 +6,14 @@ from dataclasses import replace
 from vlmeval import notices
 from vlmeval.data.columns import CellError, text
 from vlmeval.data.table_types import TableRow
-from vlmeval.data.user_files import answers, labels, layouts, turns
+from vlmeval.data.user_files import answers, captions, labels, layouts, turns
 from vlmeval.data.user_files.choices import among_open_questions, choice_task, is_mixed, read_choices
 from vlmeval.data.user_files.roles import LABELS
 from vlmeval.data.user_files.rows import UnfitMetric, UserFile
 from vlmeval.errors import VlmevalError
 from vlmeval.records import Conversation, Message, Sample
 from vlmeval.scoring.extraction.text import is_chinese
-from vlmeval.scoring.file_metrics import DEFAULT, LONG_REPLY, FileMetric, file_metrics
+from vlmeval.scoring.file_metrics import DEFAULT, DESCRIBE, LONG_REPLY, FileMetric, file_metrics
 from vlmeval.scoring.registry import scorer
 from vlmeval.scoring.structured import TOOL_CALL
 from vlmeval.task import FileTask
@@ -24,17 +24,20 @@ _LONG_ANSWER = 48  # Characters. In Chinese, each may be a token.
 
 def questions(file: UserFile) -> FileTask:
     in_turns = layouts.is_in_turns(file.columns)
-    if not in_turns:
+    has_captions = file.columns.has("caption")
+    if file.describes:
+        captions.keep_one_split(file)
+    if not (in_turns or has_captions):
         _require_question(file)
     metric = answers.choose_metric(file, _final_replies(file) if in_turns else [])
 
     def item(item_id: str, row: TableRow) -> Sample:
-        extra = answers.in_own_column(file, row, metric)
+        extra = (captions.labelled if file.describes else answers.in_own_column)(file, row, metric)
         if in_turns:
             asked, reply = _before_reply(turns.conversation(file, row), at_call=metric.answers == "tool_calls")
             references = answers.references(file, row, metric, reply)
         else:
-            references = answers.references(file, row, metric, None)
+            references = captions.in_row(file, row) if has_captions else answers.references(file, row, metric, None)
             wanted = [*references, *extra.get(metric.role, ())]
             asked = turns.flat_conversation(file, row, _question(file, row, metric, wanted))
         is_one_question = len(asked.turns) == 1 and asked.turns[0].role == "user" and not asked.tools
@@ -49,6 +52,8 @@ def questions(file: UserFile) -> FileTask:
         )
 
     samples = file.samples(item)
+    if file.describes:
+        samples = captions.by_picture(file, samples, metric)
     if any(sample.choices for sample in samples):
         if not metric.scorer.metrics:
             raise VlmevalError(_missing(file, "answer"))
@@ -92,8 +97,8 @@ def _missing(file: UserFile, role: str) -> str:
 def _question(file: UserFile, row: TableRow, metric: FileMetric, wanted: list[str]) -> str:
     """Where the file has none, the metric asks in the language of what is `wanted`."""
     question = file.question(row)
-    if not question and not file.columns.has("question") and metric.prompts:
-        english, chinese = metric.prompts
+    if not question and not file.columns.has("question") and (metric.prompts or file.describes):
+        english, chinese = metric.prompts or DESCRIBE
         question = chinese if wanted and is_chinese(wanted[0]) else english
     if not question:
         raise CellError("the question is empty")

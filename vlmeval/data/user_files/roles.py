@@ -56,6 +56,9 @@ ROLES = {
     "choices": Role(("choices", "options", "选项")),
     "category": Role(("category", "类别", "分类"), ("题型", "question_type", "类型")),
     "hint": Role(("hint",)),
+    "caption": Role(
+        (), ("captions", "caption", "sentences", "description", "描述", "图片描述", "图像描述", "图片说明")
+    ),
     "text": Role(("text",), ("文本",)),
     "conversations": Role((), ("conversations", "messages", "conversation")),
     "system": Role(("system_prompt", "系统提示词"), ("system",)),
@@ -68,7 +71,7 @@ ROLES = {
     "extras": Role(()),  # No column has it. `--column extras=` waives what `unsupported.py` refuses.
     **{metric.role: Role((), metric.columns) for metric in file_metrics().values() if metric.role},
 }
-_IN_SEVERAL = ("alternatives", "keywords")
+_IN_SEVERAL = ("alternatives", "keywords", "caption")
 """All their columns are read, so `--column` may list several."""
 OTHER_ANSWER = re.compile(
     r"(answer|(标准|参考|正确)?答案)[_ ]?[\d一二三四五]+|[备候]选答案|别名|alternatives|"
@@ -173,8 +176,8 @@ class Columns:
         """The first that has the role, or ""."""
         return next(iter(self._sources.get(role, ())), "")
 
-    def assign(self, role: str, column: str) -> None:
-        self._sources[role] = [column] if column else []
+    def assign(self, role: str, *columns: str) -> None:
+        self._sources[role] = list(filter(None, columns))
 
     def move(self, role: str, to: str) -> None:
         self._sources[to], self._sources[role] = self._sources[role], []

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from vlmeval.data import columns as cells
+from vlmeval.data.caption_files import picture_folders
 from vlmeval.data.columns import LETTERS, CellError, item_id, items, text
 from vlmeval.data.picture_cells import PictureCells
 from vlmeval.data.table_types import Table, TableRow, column_key
 from vlmeval.data.user_files.roles import ROLES, Columns, is_empty
-from vlmeval.errors import refuse_all
+from vlmeval.errors import VlmevalError, refuse_all
 from vlmeval.notices import Notice
 from vlmeval.options import FileOptions
 from vlmeval.records import Picture, Sample
@@ -55,11 +56,22 @@ class UserFile:
         return asked_metric(self.options.metric)
 
     @property
+    def describes(self) -> bool:
+        """Its rows describe pictures, and several may be about one."""
+        has_pictures = self.columns.has("image", "more images")
+        return self.columns.has("caption") or bool(has_pictures and self.metric and self.metric.describes)
+
+    @property
     def is_vlmevalkit(self) -> bool:
         """It is in VLMEvalKit's format."""
         return self.path.suffix.lower() == ".tsv" and "index" in self.columns.names
 
     def task(self, samples: list[Sample], scorer: Scorer, **fields: Any) -> FileTask:
+        if self.describes and not samples and self._picture_cells.missing:
+            raise VlmevalError(
+                f"None of the pictures of {self.path} is found, such as {self._picture_cells.missing[0]}. Put them in "
+                f"{self.path.parent / 'images'}, or make that a link to their folder, or run the command from there."
+            )
         refuse_all(self.problems)
         summary = f"Your file {self.path.name}"
         return FileTask(
@@ -83,7 +95,7 @@ class UserFile:
 
     def _id(self, row: TableRow) -> str:
         name = item_id(self.columns.cell(row, "id"))
-        if name in self.places:
+        if name in self.places and not self.describes:
             first = self.places[name]
             raise CellError(f"the id {name} is a duplicate of the one at {first} (--column id= numbers rows instead)")
         return name
@@ -114,7 +126,10 @@ class UserFile:
 
     @functools.cached_property
     def _picture_cells(self) -> PictureCells:
-        return PictureCells(self.path.parent, self.asks_model)
+        if self.path.is_dir():
+            return PictureCells(self.path, self.asks_model, root=self.path)
+        usual = picture_folders(self.path) if self.describes else []
+        return PictureCells(self.path.parent, self.asks_model, usual=usual)
 
     @functools.cached_property
     def _pictures_by_id(self) -> dict[str, str]:

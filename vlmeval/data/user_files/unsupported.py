@@ -31,13 +31,14 @@ def check_row(file: UserFile, row: TableRow, turns: Sequence[Message]) -> None:
     columns = file.columns
     has_pictures = any(turn.pictures for turn in turns)  # Then a clip's name may only say where they are from.
     for key, cell in row.cells.items():
-        if is_empty(cell) or columns.has_role(key):
+        has_boxes = key == "objects" and any("<bbox>" in turn.text for turn in turns)  # ms-swift's.
+        if is_empty(cell) or (columns.has_role(key) and not has_boxes):
             continue
         name = columns.names[key]
         if _CLIP_COLUMN.fullmatch(key) or (_is_clip(cell) and not has_pictures and not NOTE.fullmatch(key)):
             refuse(file, f"{name} holds video or audio, which cannot be given to a model")
             columns.mark_unused(key)  # Or a video's frames would be refused again, as unused pictures.
-        elif key in _SETTINGS or (key == "objects" and any("<bbox>" in turn.text for turn in turns)):
+        elif key in _SETTINGS or has_boxes:
             refuse(file, f"{name} changes how a trainer takes the row, and cannot be followed")
         elif key in _OF_BOTH_SIDES and columns.named(row, key, "rejected") != columns.peek(row, _OF_BOTH_SIDES[key]):
             refuse(file, f"{name} gives the rejected reply another prompt, which cannot be followed")

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from vlmeval import notices
 from vlmeval.data.columns import item_id
 from vlmeval.data.in_memory import Rows
 from vlmeval.data.predictions import (
@@ -18,7 +19,7 @@ from vlmeval.data.predictions import (
     reply_column,
     require_as_many,
 )
-from vlmeval.data.table_types import TableRow
+from vlmeval.data.table_types import TableRow, column_key
 from vlmeval.data.user_files import compile_table
 from vlmeval.data.user_files.roles import LABELS, Columns
 from vlmeval.errors import VlmevalError
@@ -57,13 +58,24 @@ def answered_task(source: Path | Rows, options: FileOptions) -> tuple[FileTask, 
         task = compile_table(path, replace(table, rows=rows), replace(options, columns=roles), asks_model=False)
     if task.method != "generate":
         raise VlmevalError(f"{path} has no questions with answers. Name a task, and this file as --predictions.")
-    has_ids = "id" in task.columns.values()
-    ids = [item_id(rest.peek(row, "id")) if has_ids else str(at) for at, row in enumerate(rest.rows)]
+    if any(getattr(note, "code", "") == notices.ROWS_MERGED.code for note in task.notes):
+        _require_one_reply_each(rest, replies)
+    id_column = next((column_key(name) for name, use in task.columns.items() if use == "id"), "")
+    ids = [item_id(row.cells.get(id_column)) if id_column else str(at) for at, row in enumerate(rest.rows)]
     by_id = {name: listed for name, listed in zip(ids, replies, strict=True) if listed}
     require_as_many(str(path), by_id)
     uses = {**task.columns, whole.names[reply]: PREDICTION}
     columns = {name: uses[name] for name in whole.names.values() if name in uses}
     return replace(task, name=NAME, columns=columns), Predictions(by_id, [])
+
+
+def _require_one_reply_each(columns: Columns, replies: list[list[str]]) -> None:
+    """Rows of one picture are one item, which has one reply."""
+    first: dict[str, list[str]] = {}
+    for row, reply in zip(columns.rows, replies, strict=True):
+        picture = columns.peek(row, "image") or [row.cells.get(key) for key in ("file_name", "image_id", "id")]
+        if first.setdefault(str([picture, columns.peek(row, "question")]), reply) != reply:
+            raise VlmevalError(f"{row.place}: an earlier row has another reply for this picture. Keep one of them.")
 
 
 def _reply_column(columns: Columns, options: FileOptions) -> str:
@@ -82,7 +94,7 @@ def _answer_column(columns: Columns, reply: str, options: FileOptions) -> str:
     answer = columns.column("answer")
     # Beside a `response`, a conversation's last turn may be that response again.
     in_turns = columns.has("conversations") and (reply in SURE_REPLIES or PREDICTION in options.columns)
-    elsewhere = columns.has("answers", "keywords", "tool_calls") or any(map(_GOLD.match, columns.names))
+    elsewhere = columns.has("answers", "keywords", "tool_calls", "caption") or any(map(_GOLD.match, columns.names))
     if not (answer or in_turns or elsewhere or options.metric):
         raise VlmevalError(
             f"{columns.file} must hold both replies and right answers, but has only {columns.listing()}, {reply}. "

@@ -96,21 +96,21 @@ def _read(passage: Passage, answer: str, known: Sequence[str]) -> Extraction:
     sought = as_sought(answer)
     parts = parts_of(sought)
     offered = _offered_beside(sought, passage.question)
-    own = [Candidate(answer, *span) for span in _places(text, sought)]
+    own = [Candidate(answer, *span) for span in places_of(text, sought)]
     if len(parts) > 1:
         own += [Candidate(answer, *span) for span in _places_of_parts(passage, parts)]
     put_forward = list(_own_answers(passage))
     # "It is a fruit, an apple" goes on to name it, and "It is a pear that looks like an apple" does not.
     if own and not any(_is_given(text, one) for one in own):
         put_forward += _first_claim(passage)
-    put_forward = [one for one in put_forward if not any(_places(one, sought))]
+    put_forward = [one for one in put_forward if not any(places_of(one, sought))]
     rivals = [*known, *offered, *_other_colours(parts, passage.question), *put_forward]
     rivals += [thing for thing in OTHER_THINGS if thing.endswith(f" {sought.casefold()}")]
     lowered = text.casefold()
     rivals = [rival for rival in rivals if any(trace in lowered for trace in traces(as_sought(rival)))]
     # What is the answer, or a part of it, in other words is no rival.
     rivals = [rival for rival in dict.fromkeys(rivals) if not any(_is_spelling(rival, one) for one in (sought, *parts))]
-    others = [Candidate(rival, *span) for rival in rivals for span in _places(text, as_sought(rival))]
+    others = [Candidate(rival, *span) for rival in rivals for span in places_of(text, as_sought(rival))]
     own_spans = {(one.start, one.end) for one in own}
     candidates = outermost([*own, *(one for one in others if (one.start, one.end) not in own_spans)])
 
@@ -128,7 +128,8 @@ def _read(passage: Passage, answer: str, known: Sequence[str]) -> Extraction:
     return extraction
 
 
-def _places(text: str, answer: str) -> Iterator[tuple[int, int]]:
+def places_of(text: str, answer: str) -> Iterator[tuple[int, int]]:
+    """Where it stands as a word of its own, in any of its spellings."""
     for at, spelling in enumerate(spellings(answer)):
         for start, end in whole_word_spans(text, spelling, loosely(spelling)) if spelling else ():
             if at and re.match(f"[{CJK}]", text[start]) and not as_colour(spelling):
@@ -148,7 +149,7 @@ def _places_of_parts(passage: Passage, parts: Sequence[str]) -> Iterator[tuple[i
     """Where all of them stand together, with no other item between two. Only the question can set their order."""
     text = passage.text
     order = _order_of(parts, passage)
-    found = outermost([Candidate(part, *span) for part in parts for span in _places(text, part)])
+    found = outermost([Candidate(part, *span) for part in parts for span in places_of(text, part)])
     kept = affirmed(passage, found)[0]
     for at in range(len(kept)):
         run = kept[at : at + len(parts)]
@@ -244,7 +245,7 @@ def _offered_beside(answer: str, question: str) -> list[str]:
         return []
     spans = [span for span in word_spans(question) if topic_words(question[slice(*span)])]
     offered = []
-    for start, end in _places(question, answer):
+    for start, end in places_of(question, answer):
         # Outwards, word by word, for as long as the list goes on.
         for following in (span for span in spans if span[0] >= end):
             if re.fullmatch(_OFFERS, question[end : following[0]]):

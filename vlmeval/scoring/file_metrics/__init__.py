@@ -12,8 +12,10 @@ from vlmeval.records import Sample
 from vlmeval.scoring.metrics import Scorer
 
 LONG_REPLY = 256  # Tokens.
-DESCRIBE = ("Describe the main objects and the scene in this picture.", "请描述这张图中的主要物体和场景。")
+DESCRIBE = ("Please illustrate the image through your words.", "请描述这张图中的主要物体和场景。")
+"""The two prompts of MiniMind-V's own script, since that model follows few others."""
 DESCRIPTION_TOKENS = 512
+"""MiniMind-V writes 150 to 300 characters, and a small vocabulary takes more than a token for some."""
 DEFAULT = "exact_match_and_match"
 """For open answers, where no metric is asked for."""
 
@@ -54,7 +56,7 @@ class FileMetric:
     @property
     def describes(self) -> bool:
         """It scores a description of a picture, so the rows of one picture are one item."""
-        return self.answers == "prose" and self.prompts is not None
+        return self.prompts == DESCRIBE
 
     @property
     def takes_stored_replies(self) -> bool:
