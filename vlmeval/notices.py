@@ -249,11 +249,6 @@ NO_BASELINE = Kind(
     "no-baseline", "The baseline of {task} is not measured: its scorer failed on a guessed answer ({error})."
 )
 ONE_CLUSTER = Kind("one-cluster", "There is one document or picture only, which is too few for an interval.")
-FEW_OBJECTS = Kind(
-    "few-objects",
-    "The labels use only {count} of COCO's 80 objects, and any other that a reply names counts as made up. "
-    "If the others were not labelled, list those that were with --objects FILE.",
-)
 ERASED = Kind(
     "erased",
     "The replies' lengths are so far from the references' that the length penalty of {metric} takes most of it. "

@@ -39,9 +39,15 @@ def test_an_object_that_the_captions_name_is_not_asked_about_as_absent(caption):
         return {row["question"].split()[3] for row in rows if row["answer"] == "no"}
 
     assert "Cat" in absent()
-    captions = {"annotations": [{"image_id": 1, "caption": caption}, {"image_id": 2, "caption": "A horse."}]}
+    captions = {
+        "images": [{"id": n, "file_name": f"{n}.png"} for n in (1, 2)],
+        "annotations": [{"image_id": 1, "caption": caption}, {"image_id": 2, "caption": "A horse."}],
+    }
     Path("captions_val.json").write_text(json.dumps(captions), encoding="utf-8")
     assert absent() == {"horse"}
+    Path("captions_val.json").write_text(json.dumps(captions)[:-9], encoding="utf-8")
+    with pytest.raises(VlmevalError, match="belongs with instances_val"):
+        absent()
 
 
 def test_with_no_language_each_name_keeps_its_own():

@@ -241,7 +241,7 @@ def test_numbered_categories_are_in_their_order():
 def test_each_false_mention_is_marked(opened, tmp_path):
     file = making.jsonl(tmp_path / "q.jsonl", [{"question": "?", "objects": ["dog"]}])
     reply = f"🙂一只猫，{HOSTILE}一只狗和 a Bus"
-    scored(file, {0: reply}, tmp_path / "run", metric="chair")
+    scored(file, {0: reply}, tmp_path / "run", metric="chair", objects="coco")
     page = opened(tmp_path / "run/report.html")
     assert page.locator("mark.made-up").all_inner_texts() == ["猫", "Bus"]
     assert page.locator(".item .line .text").first.text_content() == reply

@@ -1,5 +1,6 @@
 """`--metric chair` on a user's file."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -10,10 +11,15 @@ import making
 from harness import scored, values
 
 
-def run(rows, replies, out="run", **options):
-    Path("a.png").write_bytes(making.png())
-    file = making.jsonl(Path("photos.jsonl"), [{"image": "a.png", **row} for row in rows])
-    return scored(file, dict(enumerate(replies)), Path(out), metric="chair", **options)
+def pictures(count):
+    for n in range(count):
+        Path(f"{n}.png").write_bytes(making.png(size=(9 + n, 9)))
+
+
+def run(rows, replies, out="run", objects="coco"):
+    pictures(len(rows))
+    file = making.jsonl(Path("photos.jsonl"), [{"image": f"{n}.png", **row} for n, row in enumerate(rows)])
+    return scored(file, dict(enumerate(replies)), Path(out), metric="chair", objects=objects)
 
 
 def test_a_worked_example():
@@ -41,9 +47,9 @@ def test_a_vague_name_is_right_if_it_can_be():
 
 
 def test_in_a_table_an_empty_cell_is_not_labelled():
-    Path("a.png").write_bytes(making.png())
-    Path("photos.csv").write_text("图片,物体\na.png,狗、人\na.png,\na.png,无\n", encoding="gbk")
-    entry = scored(Path("photos.csv"), {0: "狗", 1: "猫", 2: "猫"}, Path("run"), metric="chair")
+    pictures(3)
+    Path("photos.csv").write_text("图片,物体\n0.png,狗、人\n1.png,\n2.png,无\n", encoding="gbk")
+    entry = scored(Path("photos.csv"), {0: "狗", 1: "猫", 2: "猫"}, Path("run"), metric="chair", objects="coco")
     assert values(entry)["chair_s"] == 1 / 2
 
 
@@ -59,11 +65,27 @@ def test_references_alone_give_recall():
 )
 def test_neither_silence_nor_a_list_of_everything_beats_the_baseline(reply, beats):
     animals = [animal for animal in "猫狗鸟马羊" for _ in range(6)]
-    rows = [{"objects": [animal], "image": f"{n}.png"} for n, animal in enumerate(animals)]
-    for n in range(len(rows)):
-        Path(f"{n}.png").write_bytes(making.png(size=(9 + n, 9)))
+    rows = [{"objects": [animal]} for animal in animals]
     metrics = run(rows, [reply.format(animal, n=n) for n, animal in enumerate(animals)])["metrics"]
     assert [metrics[name]["beats_baseline"] for name in ("chair_s", "recall")] == [beats, beats]
+
+
+def test_what_was_never_labelled_is_not_made_up():
+    rows = [{"objects": ["狗"]}, {"objects": ["dog"]}, {"objects": ["猫"]}]
+    replies = ["A man with a dog.", "沙发上的狗", "一只狗"]
+    assert run(rows, replies, "a", objects="labels")["made_up"] == {"dog": 1}
+    assert run(rows, replies, "b", objects="coco")["made_up"] == {"person": 1, "couch": 1, "dog": 1}
+
+
+def test_cocos_json_says_what_was_labelled():
+    pictures(2)
+    coco = {
+        "images": [{"id": n, "file_name": f"{n}.png"} for n in range(2)],
+        "annotations": [{"image_id": n, "category_id": 1} for n in range(2)],
+        "categories": [{"id": 1, "name": "dog"}, {"id": 2, "name": "cat"}],
+    }
+    Path("pets.json").write_text(json.dumps(coco), encoding="utf-8")
+    assert scored(Path("pets.json"), {0: "一个人和一只狗", 1: "一只猫"}, Path("run"))["made_up"] == {"cat": 1}
 
 
 def test_a_list_of_ones_own_is_kept_with_the_run(cli):
@@ -87,8 +109,9 @@ def test_replies_in_a_language_that_the_list_lacks_are_not_measured():
 @pytest.mark.parametrize(
     ("row", "listed", "said"),
     [
-        ({"objects": ["dog", "forklift"]}, None, "80 objects: forklift. Pass --objects"),
-        ({"objects": ["dog", "cat"]}, "dog\nhorse", "not in list.txt: cat"),
+        ({"objects": ["dog", "forklift"]}, None, "80 objects: forklift. --objects FILE"),
+        ({"objects": ["dog", "cat"]}, None, "only 2 of COCO"),
+        ({"objects": ["dog", "cat"]}, "dog\nhorse", "objects lacks: cat"),
         ({"objects": ["dog", "cat"]}, "dog, cat", "one line"),
         ({"objects": ["dog"]}, "# Nothing.", "lists no object"),
         ({"answers": ["一辆叉车"]}, "forklift", "no Chinese name for forklift"),

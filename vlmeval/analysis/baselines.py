@@ -78,7 +78,9 @@ def _rules(scored: Scored) -> Iterator[baselines.Rule]:
     if not protocol.has_replies:
         yield from baselines.uniform_model(scored.samples, scored.responses, scored.vocabulary)
         return
-    if scored.scorer.describes:  # One fixed reply that names nothing would make no error, and could not be beaten.
+    if (
+        scored.scorer.rewards_silence
+    ):  # One fixed reply that names nothing would make no error, and could not be beaten.
         yield from baselines.other_replies(scored.responses)
         return
     if not is_closed:

@@ -350,7 +350,6 @@ def probes(
     lang: Annotated[str | None, typer.Option(metavar="zh", help="Ask in Chinese. Default: as the names are.")] = None,
 ) -> None:
     """Make POPE-style questions from your own annotations."""
-    from vlmeval.data.probes import captions_beside
     from vlmeval.data.probes import probes as make
     from vlmeval.store.files import write_file
 
@@ -358,6 +357,4 @@ def probes(
         raise VlmevalError(f"--out must name a .jsonl file that does not exist yet, and {out} does not.")
     rows = make(annotations, images, out, seed, lang)
     write_file(out, (dumps(row) + "\n" for row in rows))
-    if captions := captions_beside(annotations):
-        print(f"No object that {captions.name} names is asked about as absent.")
     print(f"{len(rows):,} questions. Run them with: vlmeval run MODEL {out} --metric yes_no")

@@ -98,7 +98,7 @@ def _head(path: Path) -> str:
 def read_caption_file(path: Path) -> Table | None:
     """None if it is of another kind."""
     if is_annotation_file(path):
-        return _annotation_table(path)
+        return annotation_table(path)
     return _numbered_table(path) if is_numbered_list(path) else None
 
 
@@ -125,7 +125,8 @@ def _numbered_table(path: Path) -> Table:
     return Table(rows, encoding)
 
 
-def _annotation_table(path: Path) -> Table | None:
+def annotation_table(path: Path) -> Table | None:
+    """With the captions or the objects that it lacks, from the file beside it."""
     own, encoding = _annotated(path)
     if own is None:
         return None
@@ -133,12 +134,17 @@ def _annotation_table(path: Path) -> Table | None:
     if not captions and not objects:
         raise VlmevalError(f"{path} lists pictures, but neither captions nor objects. Name a file that has them.")
     metric = "" if captions else "chair"
-    twin = _twin(path)
-    if twin and (other := _annotated(twin)[0]):
+    kinds = own.categories
+    if twin := _twin(path):
+        other = _annotated(twin)[0]
+        if other is None:
+            raise VlmevalError(f"{twin} belongs with {path.name}, but is not COCO's JSON. Mend it, or move it away.")
         paths = {image.name: Path(image.path).name for image in other.images}
         if any(paths.get(image.name) not in (None, Path(image.path).name) for image in own.images):
             raise VlmevalError(f"{path} and {twin.name} give one id to different pictures. Rename one of the files.")
-        captions, objects = captions or _captions(other), objects or _objects(twin, other)
+        captions = captions or _captions(other)
+        if not objects:
+            objects, kinds = _objects(twin, other), other.categories
     rows = []
     for number, image in enumerate(own.images, 1):
         cells: dict[str, Any] = {"id": image.name, "image": image.path}
@@ -149,7 +155,7 @@ def _annotation_table(path: Path) -> Table | None:
         if image.split:
             cells["split"] = image.split
         rows.append(TableRow(f"{path}, image {number}", cells))
-    return Table(rows, encoding, metric=metric)
+    return Table(rows, encoding, metric=metric, objects=tuple(kind.name for kind in kinds))
 
 
 def _annotated(path: Path) -> tuple[_Annotated | None, str]:

@@ -7,8 +7,8 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
+from vlmeval.data.caption_files import annotation_table
 from vlmeval.data.decoding import decode
 from vlmeval.data.table_types import column_key
 from vlmeval.data.tables import read_bytes
@@ -37,7 +37,6 @@ def probes(annotations: Path, images: Path, out: Path, seed: int, language: str 
             if "category_id" in annotation or "caption" not in annotation:
                 file = files[annotation["image_id"]]
                 present[file][names[annotation["category_id"]]] = None
-        captioned = _captioned(coco, list(names.values()), annotations)
     except (ValueError, LookupError, TypeError) as error:
         raise VlmevalError(
             f"{annotations} is not a COCO instances file, with images, categories and annotations ({error!r})."
@@ -45,34 +44,23 @@ def probes(annotations: Path, images: Path, out: Path, seed: int, language: str 
     refuse_all([f"The picture {file} is missing. Check --images." for file in present if not file.is_file()])
     objects_by_file = {file: list(objects) for file, objects in present.items()}
     questions = _questions(annotations, list(names.values()), language)
-    named = {file: captioned[image] for image, file in files.items()}
+    named = _named_in_captions(annotations, images, list(names.values())) if present else {}
     rows = list(_rows(objects_by_file, named, questions, out, seed))
     if not rows:
         raise VlmevalError(f"No picture in {annotations} has both a labelled object and an absent one to ask about.")
     return rows
 
 
-def captions_beside(annotations: Path) -> Path | None:
-    """COCO keeps captions_val2017.json beside instances_val2017.json."""
-    path = annotations.with_name(annotations.name.replace("instances", "captions"))
-    return path if path != annotations and path.is_file() else None
-
-
-def _captioned(coco: dict[str, Any], names: list[str], annotations: Path) -> dict[Any, set[str]]:
-    """By a picture's id, the objects that its captions may name. Labels miss some, which would be asked as absent."""
-    captions = [(one["image_id"], one["caption"]) for one in coco["annotations"] if "caption" in one]
-    if path := captions_beside(annotations):
-        try:
-            beside = json.loads(decode(str(path), read_bytes(path))[0])
-            captions += [(one["image_id"], one["caption"]) for one in beside["annotations"]]
-        except (ValueError, LookupError, TypeError) as error:
-            raise VlmevalError(f"{path} is not a COCO captions file ({error!r}). Mend it, or move it away.") from error
+def _named_in_captions(annotations: Path, images: Path, names: list[str]) -> dict[Path, set[str]]:
+    """The objects that each picture's captions may name. Labels miss some, which would be asked about as absent."""
     known = own_list("\n".join(names))
     as_listed = {name: {line[0] for line in lines_of(name)} for name in names}
-    named: dict[Any, set[str]] = defaultdict(set)
-    for image, caption in captions:
-        objects = {one for mention in mentions(caption, known) for one in mention.objects}
-        named[image] |= {name for name in names if as_listed[name] & objects}
+    named: dict[Path, set[str]] = defaultdict(set)
+    table = annotation_table(annotations)
+    for row in table.rows if table else ():
+        for caption in row.cells.get("captions") or ():
+            objects = {one for mention in mentions(caption, known) for one in mention.objects}
+            named[images / row.cells["image"]] |= {name for name in names if as_listed[name] & objects}
     return named
 
 

@@ -27,6 +27,8 @@ class Table:
     """How many of that list's pictures were left out, as none of their boxes has a text."""
     metric: str = ""
     """What its layout says that it is scored by, whatever its columns are."""
+    objects: tuple[str, ...] = ()
+    """All the kinds of object that its pictures were labelled for, if it says."""
     sheet: str = ""
     """The workbook's sheet that was read."""
     other_sheets: tuple[str, ...] = ()

@@ -56,7 +56,8 @@ class FileOptions:
     prompt: str | None = _for_files(
         "TEXT", "Added after the question, or a template with {question}.", parse=with_newlines)
     objects: str | Path | None = _for_files(
-        "FILE", "For --metric chair: your own objects, one on each line with its other names.", path=True)
+        "FILE|labels|coco", "For --metric chair, what was labelled: your list, the objects that occur, or all 80.",
+        path=True)
     sheet: str | None = _for_files("NAME", "The workbook's sheet to read.", idle=(Case.NO_WORKBOOK,))
     gold: str | None = _for_files(
         "KIND", "What an answer to choices is: text, letter, index0 or index1.",

@@ -140,7 +140,7 @@ class Scorer:
     per_token: bool = False
     """It ranks choices by their likelihood for each token, and a tie is wrong."""
     reads_tool_calls: bool = False
-    describes: bool = False
+    rewards_silence: bool = False
     """Its figures move with how much a reply says. So its baseline is the model's own replies, to other items."""
     _as_named: bool = field(default=False, init=False, repr=False, compare=False)
     """`dataclasses.replace` copies the name, but not this."""
@@ -168,7 +168,7 @@ class Scorer:
             return [ours.adding(_official(other.counts)) for ours, other in zip(scores, theirs, strict=True)]
 
         metrics = (*self.metrics, *map(_official_metric, rule.metrics))
-        return Scorer(score, metrics, finish, marked_by=self.marked_by, describes=self.describes)
+        return Scorer(score, metrics, finish, marked_by=self.marked_by, rewards_silence=self.rewards_silence)
 
     def with_groups(
         self,
@@ -193,7 +193,9 @@ class Scorer:
             return scores
 
         metric = share(name, description, per=f"{name}_groups", chance=f"{name}_chance")
-        return Scorer(self.score, (*self.metrics, metric), finish, marked_by=self.marked_by, describes=self.describes)
+        return Scorer(
+            self.score, (*self.metrics, metric), finish, marked_by=self.marked_by, rewards_silence=self.rewards_silence
+        )
 
     def in_one_language(self) -> "Scorer":
         """For metrics that compare a reply's words with the references', and see nothing in another language.
@@ -220,7 +222,7 @@ def unless_foreign(scorer: Scorer, is_foreign: Callable[[str, Sample], bool], mo
         ours = {name: math.nan for score in scores for name in score.counts if not name.startswith(OFFICIAL)}
         return [replace(score.adding(ours), made_up=()) for score in scores]
 
-    return Scorer(score, scorer.metrics, finish, marked_by=scorer.marked_by, describes=scorer.describes)
+    return Scorer(score, scorer.metrics, finish, marked_by=scorer.marked_by, rewards_silence=scorer.rewards_silence)
 
 
 def is_right(scorer: Scorer, score: Score) -> bool | None:

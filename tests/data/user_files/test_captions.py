@@ -162,9 +162,9 @@ def test_objects_stand_in_for_captions():
         {"image": "blue.png", "objects": ["cat"]},
         {"image": "green.png", "objects": None},
     ]
-    found = [(one.prompt, one.extra.get("objects")) for one in compiled(rows, metric="chair").samples()]
+    found = [(one.prompt, one.extra.get("objects")) for one in compiled(rows, metric="chair", objects="coco").samples()]
     assert found == [(CHINESE, None), (CHINESE, ["cat"])]
-    assert compiled(rows[1:]).scorer.name == "chair"
+    assert compiled(rows[1:], objects="coco").scorer.name == "chair"
 
 
 @pytest.mark.parametrize(

@@ -1,21 +1,24 @@
 """Check a file's labelled objects against the list that its replies will be read by, which `--objects` may give."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from vlmeval import notices
 from vlmeval.data.decoding import decode
 from vlmeval.data.tables import read_bytes
 from vlmeval.data.user_files.rows import UserFile
 from vlmeval.errors import VlmevalError, some
 from vlmeval.records import Sample
-from vlmeval.scoring.file_metrics.chair import LABELS, OWN_LIST, object_list
-from vlmeval.scoring.objects.names import lines_of, own_list
+from vlmeval.remedies import NeedsOptions, Remedy
+from vlmeval.scoring.file_metrics.chair import LABELS, OWN_LIST
+from vlmeval.scoring.objects.names import ObjectList, coco, lines_of, own_list
 from vlmeval.scoring.writing_systems import script_of
 from vlmeval.task import FileTask
 
+COCO, AS_LABELLED = "coco", "labels"
+"""What `--objects` takes besides a file."""
 _NOTHING = ("无", "没有", "none", "-")
-_FEW = 0.25  # As a share of the list.
+_FEW = 0.25  # As a share of COCO's objects.
 _HOW = "one on each line with its other names, as in: forklift, 叉车"
 
 
@@ -25,11 +28,13 @@ def with_object_list(file: UserFile, task: FileTask) -> FileTask:
         if file.options.objects:
             raise VlmevalError("--objects is for --metric chair. Add that, or leave it out.")
         return task
-    own = {OWN_LIST: _read_list(Path(file.options.objects))} if file.options.objects else {}
-    samples = [replace(sample, extra={**sample.extra, **_labels(sample), **own}) for sample in task.samples()]
-    if samples:
-        _check_labels(file, samples)
-        _check_references(file, samples)
+    samples = [replace(sample, extra={**sample.extra, **_labels(sample)}) for sample in task.samples()]
+    labels = list(dict.fromkeys(label for sample in samples for label in sample.extra.get(LABELS, ())))
+    if text := _own_list(file, labels):
+        samples = [replace(sample, extra={**sample.extra, OWN_LIST: text}) for sample in samples]
+    known = own_list(text) if text else coco()
+    _check_labels(file, labels, known)
+    _check_references(file, samples, known)
     return replace(task, samples=lambda: samples)
 
 
@@ -38,6 +43,39 @@ def _labels(sample: Sample) -> dict[str, list[str]]:
     if LABELS not in sample.extra:
         return {}
     return {LABELS: [label for label in sample.extra[LABELS] if label.lower() not in _NOTHING]}
+
+
+def _own_list(file: UserFile, labels: list[str]) -> str:
+    """Its text, or "" for COCO's. It must hold only what was labelled, since all else in it would count as made up."""
+    chosen = file.options.objects
+    if chosen == COCO:
+        return ""
+    if chosen == AS_LABELLED and not labels:
+        raise VlmevalError(f"{file.path} has no labelled objects. Leave out --objects {AS_LABELLED}.")
+    if chosen == AS_LABELLED or (not chosen and file.table.objects):
+        names = _usual_names(labels if chosen else file.table.objects)
+        return "" if names == sorted(coco().names) else "\n".join(names)
+    if chosen:
+        return _read_list(Path(chosen))
+    only_these = Remedy("If only the kinds that occur in it were labelled", {"objects": AS_LABELLED})
+    if unknown := [label for label in labels if not coco().labelled(label)]:
+        raise NeedsOptions(
+            f"{file.path} has labels that are not among COCO's 80 objects: {some(unknown, 20)}. "
+            f"--objects FILE takes your own list, {_HOW}.",
+            [only_these],
+        )
+    if 0 < (used := len(_usual_names(labels))) < _FEW * len(coco().names):
+        raise NeedsOptions(
+            f"{file.path} has labels for only {used} of COCO's 80 objects, so the others may be there unlabelled.",
+            [only_these, Remedy("If all 80 were labelled", {"objects": COCO})],
+        )
+    return ""
+
+
+def _usual_names(labels: Sequence[str]) -> list[str]:
+    """狗 and "dog" are one object."""
+    meant = {label: coco().labelled(label) for label in labels}
+    return sorted({objects[0] if len(objects) == 1 else label for label, objects in meant.items()})
 
 
 def _read_list(path: Path) -> str:
@@ -50,34 +88,24 @@ def _read_list(path: Path) -> str:
     return text
 
 
-def _check_labels(file: UserFile, samples: list[Sample]) -> None:
-    known = object_list(samples[0])
-    labels = dict.fromkeys(label for sample in samples for label in sample.extra.get(LABELS, ()))
-    meanings = {label: known.labelled(label) for label in labels}
-    if unknown := [label for label, objects in meanings.items() if not objects]:
-        problem = f"{file.path} has labels that are not"
-        if file.options.objects:
-            raise VlmevalError(f"{problem} in {file.options.objects}: {some(unknown, 20)}. Add them to it.")
+def _check_labels(file: UserFile, labels: list[str], known: ObjectList) -> None:
+    listed = file.options.objects
+    if unknown := [label for label in labels if not known.labelled(label)]:
         raise VlmevalError(
-            f"{problem} among COCO's 80 objects: {some(unknown, 20)}. "
-            f"Pass --objects FILE, a list of all the objects that were labelled, {_HOW}"
+            f"{file.path} has labels that the list of objects lacks: {some(unknown, 20)}. "
+            f"Give --objects a file with all of them, {_HOW}"
         )
-    used = len(set(meanings.values()))
-    if not file.options.objects:
-        if 0 < used < _FEW * len(known.names):
-            file.notes.append(notices.FEW_OBJECTS(count=used))
-        return
     # A list typed on one line would be one object, and a cat then as good as a dog.
-    if len(known.names) == 1 and len(labels) > 1:
-        raise VlmevalError(f"{file.options.objects} has one line, so {some(labels)} are one object. Give {_HOW}")
+    if listed != AS_LABELLED and len(known.names) == 1 and len(labels) > 1:
+        raise VlmevalError(f"{listed} has one line, so {some(labels)} are one object. Give {_HOW}")
 
 
-def _check_references(file: UserFile, samples: list[Sample]) -> None:
+def _check_references(file: UserFile, samples: list[Sample], known: ObjectList) -> None:
     """Otherwise an object that they name would count as absent."""
     for script in sorted({script_of(text) for sample in samples for text in sample.references} & {"chinese", "latin"}):
-        if unnamed := object_list(samples[0]).unnamed_in(script):
+        if unnamed := known.unnamed_in(script):
             language = "Chinese" if script == "chinese" else "English"
             raise VlmevalError(
-                f"{file.path} has captions in {language}, and {file.options.objects} has no {language} name for "
-                f"{some(unnamed, 20)}. Add one to each of their lines."
+                f"{file.path} has captions in {language}, and there is no {language} name for {some(unnamed, 20)}. "
+                f"Pass --objects FILE, with all the objects, {_HOW}"
             )

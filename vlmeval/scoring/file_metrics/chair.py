@@ -123,7 +123,7 @@ def _fitted(samples: Sequence[Sample], scorer: Scorer) -> Scorer:
     return replace(scorer, metrics=(_RECALL, _CHAIR_S, replace(_CHAIR_I, needs=_CHAIR_S.needs), _LENGTH))
 
 
-_SCORER = Scorer(_score, (_CHAIR_S, _CHAIR_I, _RECALL, _LENGTH), marked_by="chair_s", describes=True)
+_SCORER = Scorer(_score, (_CHAIR_S, _CHAIR_I, _RECALL, _LENGTH), marked_by="chair_s", rewards_silence=True)
 METRICS = [
     FileMetric(
         "chair",
