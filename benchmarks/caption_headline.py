@@ -23,7 +23,7 @@ from pycocoevalcap.cider.cider_scorer import CiderScorer
 from scipy import sparse
 
 from vlmeval.scoring.captions import rouge_l, tokenise
-from vlmeval.scoring.captions.net_recall import Captioned, net_recalls
+from vlmeval.scoring.captions.net_recall import net_recalls
 
 Texts = Sequence[str]
 Candidate = Callable[[Texts, Sequence[Texts]], float]
@@ -103,7 +103,8 @@ def net_recall(replies: Texts, references: Sequence[Texts], longest: int, idf: b
 
 def chosen(replies: Texts, references: Sequence[Texts]) -> float:
     """The product's own code for `net_recall(longest=2)`."""
-    return float(np.mean(net_recalls(list(map(Captioned, map(str, range(len(replies))), replies, references)))))
+    counts = net_recalls(list(map(str, range(len(replies)))), [""] * len(replies), replies, references)
+    return float(np.mean([one["net_recall"] for one in counts]))
 
 
 CANDIDATES: dict[str, Candidate] = {

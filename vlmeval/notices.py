@@ -128,14 +128,14 @@ NOT_CAPTIONS = Kind(
     "not-captions", "{count:,} of {total:,} rows are left out, as they are not one picture with its caption."
 )
 PICTURES_REPEATED = Kind(
-    "pictures-repeated", "{count:,} of {total:,} rows are left out, as a picture is ranked by its first caption only."
+    "pictures-repeated", "{count:,} of {total:,} rows are left out, as a picture is ranked by one caption only."
 )
 LEFT_OVER = Kind(
     "left-over",
     "{count:,} of {total:,} pictures are left out, as they fill no block of {size} with different captions.",
 )
 ROWS_MERGED = Kind("rows-merged", "Rows with the same picture and question are one item: {rows:,} rows give {count:,}.")
-NO_CAPTION = Kind("no-caption", "{count:,} of {total:,} pictures have no caption, and are left out.")
+NO_CAPTION = Kind("no-caption", "{count:,} of {total:,} pictures have nothing to be scored against, and are left out.")
 NO_PICTURE = Kind("no-picture", "{count:,} of {total:,} rows show no picture, and are left out.")
 ONE_SPLIT = Kind(
     "one-split",

@@ -4,15 +4,12 @@ from pathlib import Path
 
 import pytest
 
-from vlmeval.analysis import baselines
-
 import making
 from harness import scored, values
 
 
 @pytest.mark.parametrize("system", ["flickr8k-cn", "aic-icc", "coco-mt", "coco-cn", "seqlearn"])
-def test_published_scores(shared, tmp_path, monkeypatch, system):
-    monkeypatch.setattr(baselines, "_rules", lambda scored: ())  # Each would compute CIDEr again.
+def test_published_scores(shared, tmp_path, system):
     data = Path(shared, "data/original/coco-cn")
     rows = making.read_jsonl(data / "test.jsonl")
     items = [{"id": row["coco_id"], "question": "描述图片。", "answers": row["references"]} for row in rows]

@@ -149,16 +149,22 @@ def test_a_users_class_encodes_each_picture_once_though_it_changes_the_features_
     assert "forward" not in vars(network.vision_encoder)
 
 
-def test_only_a_pictures_first_caption_is_ranked(vlm, model_calls):
+def test_a_picture_is_ranked_once_by_its_longest_row(vlm, model_calls):
     more = [
         row(making.png("black"), "No picture here.", "None seen."),
-        row(photo(0), "<image>Again?", "A second caption."),
+        row(photo(0), "<image>Again?", "A second and longer caption."),
+        row(photo(1), "<image>Any cat?", "No."),
         row(photo(7), "<image>First?", "the first reply", "Then?", "A later reply."),
     ]
     entry = retrieve(vlm, held_out(3, more))
-    assert {request.messages[-1].text for request in model_calls} == {*map(caption, range(3)), "the first reply"}
+    assert {request.messages[-1].text for request in model_calls} == {
+        "A second and longer caption.",
+        caption(1),
+        caption(2),
+        "the first reply",
+    }
     assert entry["protocol"]["block"] == 4 and entry["metrics"][METRICS[0]]["chance"] == 1 / 4
-    assert codes(entry)["not-captions"] == codes(entry)["pictures-repeated"] == {"count": 1, "total": 6}
+    assert (codes(entry)["not-captions"]["count"], codes(entry)["pictures-repeated"]["count"]) == (1, 2)
 
 
 def test_a_benchmark_and_a_file_of_captions_are_one_task(vlm, tmp_path):

@@ -15,7 +15,7 @@ from vlmeval.analysis.quoted import with_quoted
 from vlmeval.errors import VlmevalError
 from vlmeval.records import Response
 from vlmeval.scoring.captions import fitted_to, rouge_l
-from vlmeval.scoring.captions.net_recall import Captioned, net_recalls
+from vlmeval.scoring.captions.net_recall import net_recalls
 from vlmeval.scoring.captions.words import are_split
 
 import making
@@ -38,7 +38,7 @@ def items(*references):
 
 
 def run(name, references, replies):
-    rows = [{"question": f"{at}?", "answer": text, "category": "ab"[at % 2]} for at, text in enumerate(references)]
+    rows = [{"question": "?", "answer": text, "category": "ab"[at % 2]} for at, text in enumerate(references)]
     return scored(making.jsonl(Path("q.jsonl"), rows), dict(enumerate(replies)), Path(name), metric="caption")
 
 
@@ -62,13 +62,15 @@ def test_net_recall_equals_scoring_every_pair(seed):
         return fmean(len(terms(caption) & terms(text)) / len(terms(text)) for text in references)
 
     draw = random.Random(seed)
-    made = [Captioned(str(at % 5), random_text(draw), [random_text(draw), random_text(draw)]) for at in range(8)]
-    expected = [
-        recall(one.caption, one.references)
-        - fmean(recall(other.caption, one.references) for other in made if other.picture != one.picture)
-        for one in made
+    made = [
+        (str(at % 5), "?" * (at % 2), random_text(draw), [random_text(draw), random_text(draw)]) for at in range(12)
     ]
-    assert net_recalls(made) == pytest.approx(expected)
+    expected = [
+        recall(caption, references)
+        - fmean(recall(other[2], references) for other in made if other[0] != picture and other[1] == question)
+        for picture, question, caption, references in made
+    ]
+    assert [one["net_recall"] for one in net_recalls(*zip(*made, strict=True))] == pytest.approx(expected)
 
 
 def test_rouge_l_equals_pycocoevalcaps():
@@ -146,3 +148,14 @@ def test_no_verdict_rests_on_an_erased_cider(cli):
     Path("papers.csv").write_text("model,task,score,source\nBLIP,q,85.0,a paper\n", encoding="utf-8")
     with pytest.raises(VlmevalError, match="papers do not report"):
         with_quoted(compare([Path("wrong"), Path("wordy")]), Path("papers.csv"))
+
+
+def test_repeating_the_question_earns_nothing():
+    def net_recall(name, questions):
+        rows = [{"question": asked, "answer": f"{asked}在{place}"} for asked in questions for place in ("床上", "门外")]
+        file = making.jsonl(Path("q.jsonl"), rows[:: 2 if name == "alone" else 1])
+        replies = {at: f"不知道{row['question']}在哪" for at, row in enumerate(making.read_jsonl(file))}
+        return values(scored(file, replies, Path(name), metric="caption"))["net_recall"]
+
+    assert net_recall("in pairs", ["小狗", "花猫", "鹦鹉"]) == 0
+    assert net_recall("alone", ["小狗", "花猫", "鹦鹉"]) is None

@@ -1,11 +1,17 @@
 """`--metric chair` on a user's file."""
 
 import json
+import math
 from pathlib import Path
 
 import pytest
 
-from vlmeval import VlmevalError
+from vlmeval import Response, Sample, VlmevalError, scorer
+from vlmeval.analysis import controls
+from vlmeval.analysis.comparison import compare
+from vlmeval.analysis.estimates import estimate, tally
+from vlmeval.analysis.scored import Scored
+from vlmeval.scoring.sampling import with_samples
 
 import making
 from harness import scored, values
@@ -30,9 +36,11 @@ def test_a_worked_example():
         {"answers": ["一只鸟和一匹马"]},  # Not labelled, so its cat may be there.
         {"objects": ["dog"]},
     ]
-    replies = ["<think>猫</think>男人、狗、猫和猫", "A kitten, no dog.", "A cat on a bus.", "鸟和猫", ""]
+    replies = ["<think>猫</think>男人、狗、猫和猫", "A kitten, no dog.", "A cat on a bus.", "鸟和猫", "。。。"]
     entry = run(rows, replies)
-    assert values(entry) == {"chair_s": 3 / 4, "chair_i": 4 / 7, "recall": 4 / 8, "length": (6 + 4 + 5 + 3) / 5}
+    found = values(entry)
+    del found["net_object_recall"]
+    assert found == {"chair_s": 3 / 4, "chair_i": 4 / 7, "recall": 4 / 8, "length": (6 + 4 + 5 + 3) / 5}
     assert entry["metrics"]["chair_s"]["covers"]["n"] == 4
     assert list(entry["made_up"].items()) == [("cat", 2), ("bus", 1)]
     line = making.read_jsonl("run/samples/photos.jsonl")[0]
@@ -55,7 +63,7 @@ def test_in_a_table_an_empty_cell_is_not_labelled():
 
 def test_references_alone_give_recall():
     entry = run([{"answers": ["一只狗和一个人"]}, {"answers": ["一只猫"]}], ["A dog on a bed.", "A cat."])
-    assert next(iter(values(entry).items())) == ("recall", 2 / 3)
+    assert list(values(entry).items())[:2] == [("net_object_recall", (1 / 2 + 1) / 2), ("recall", 2 / 3)]
     assert values(entry)["chair_s"] is None and values(entry)["chair_i"] is None and not entry.get("made_up")
     assert "labelled objects" in entry["metrics"]["chair_i"]["needs"]
 
@@ -68,6 +76,32 @@ def test_neither_silence_nor_a_list_of_everything_beats_the_baseline(reply, beat
     rows = [{"objects": [animal]} for animal in animals]
     metrics = run(rows, [reply.format(animal, n=n) for n, animal in enumerate(animals)])["metrics"]
     assert [metrics[name]["beats_baseline"] for name in ("chair_s", "recall")] == [beats, beats]
+
+
+def test_with_no_labels_naming_everything_is_not_better(cli):
+    animals = "猫狗鸟马羊" * 6
+    rows = [{"answers": [f"一只{animal}和一个人"]} for animal in animals]
+    run(rows, [f"一只{animal}" for animal in animals], "looks")
+    assert values(run(rows, ["猫、狗、鸟、马、羊和人"] * len(rows), "lists"))["net_object_recall"] == 0
+    [pair] = compare([Path("looks"), Path("lists")]).tasks["photos"].pairs
+    assert pair.rows[0].verdict == "worse"
+
+
+def test_a_control_and_samples_do_not_reward_silence():
+    samples = [Sample(str(n), "?", extra={"objects": ["dog"]}, cluster=str(n)) for n in range(20)]
+    chair = scorer("chair")
+
+    def answered(reply, **fields):
+        responses = [Response(text=reply)] * len(samples)
+        return Scored(None, chair, samples, responses, chair.score_all(samples, responses), **fields)
+
+    both = answered("一只狗和一只猫", controls={"blank": answered("一片空白")})
+    metrics = {name: estimate(metric, tally(both, both.everything)) for name, metric in both.metrics.items()}
+    found = controls.results(both, metrics, both.everything)["blank"]
+    assert (found.metric, found.gain.value) == ("recall", 1)
+
+    silent = Response(text="真美", sampled=(Response(text="真美"),) * 2)
+    assert math.isnan(with_samples(chair, 2, verified=False).score(samples[0], silent).counts["pass@2"])
 
 
 def test_what_was_never_labelled_is_not_made_up():

@@ -33,21 +33,31 @@ class Baselines:
         self._failed = unanswered(scored)
         self.notices: list[Notice] = []
         try:
-            rivals = list(_scored_rules(scored))
+            rivals = [] if all(metric.only_chance for metric in metrics) else list(_scored_rules(scored))
         except Exception as error:  # A program's own scorer may raise anything at a response that no model gave.
             cause = f"{type(error).__name__}: {first_line(error)}"
             self.notices.append(notices.NO_BASELINE(task=scored.header.name, error=cause))
             rivals, metrics = [], ()
-        self._strongest = {metric: _strongest(metric, rivals) for metric in metrics}
+        self._strongest = {metric: None if metric.only_chance else _strongest(metric, rivals) for metric in metrics}
 
     def added_to(self, estimates: dict[str, Estimate], members: Sequence[int]) -> dict[str, Estimate]:
         """A category is held against the whole task's rule. Its own best would be whichever was lucky there."""
         scored = self.scored
+        if self._is_one_class(members):
+            return {name: msgspec.structs.replace(found, chance=None) for name, found in estimates.items()}
         answered = [index for index in members if scored.samples[index].id not in self._failed]
         return estimates | {
             metric.name: _held_against(estimates[metric.name], metric, scored, strongest, members, answered)
             for metric, strongest in self._strongest.items()
         }
+
+    def _is_one_class(self, members: Sequence[int]) -> bool:
+        """A category that is its items' answer has no baseline: a constant reply would get all of it, or none."""
+        own = [self.scored.samples[index] for index in members]
+        is_part = len(own) < len(self.scored.samples)
+        return is_part and all(
+            one.answers == own[0].answers and one.answers in map(one.categories_on, one.categories) for one in own
+        )
 
     def rule_above_chance(self, metric: Metric) -> Scored | None:
         """The strongest rule's results, if it is the whole task's baseline."""
@@ -71,17 +81,14 @@ def _rules(scored: Scored) -> Iterator[baselines.Rule]:
     is_closed = all(len(sample.choices) > 1 for sample in scored.samples)
     if scored.header.judged or not scored.scorer.metrics:  # Only a judge could score a rule's replies.
         return
-    if protocol.block:  # Whatever ignores the pictures gets exactly chance.
-        return
     if is_closed and protocol.method != "preference":  # A pair's first is the chosen one, and no model sees that.
         yield from baselines.for_choices(scored.samples, ranked=not protocol.has_replies)
     if not protocol.has_replies:
         yield from baselines.uniform_model(scored.samples, scored.responses, scored.vocabulary)
         return
-    if (
-        scored.scorer.rewards_silence
-    ):  # One fixed reply that names nothing would make no error, and could not be beaten.
-        yield from baselines.other_replies(scored.responses)
+    # One fixed reply that names nothing would make no error, and could not be beaten.
+    if any(metric.rewards_silence for metric in scored.scorer.metrics):
+        yield from baselines.other_replies(scored.samples, scored.responses)
         return
     if not is_closed:
         right = [bool(is_right(scored.scorer, score)) for score in scored.scores]
@@ -115,9 +122,10 @@ def _held_against(
         return estimate
     baseline = _value(metric, strongest.scored, members) if strongest else math.nan
     # Chance has no items to pair with, and needs none: it does not vary.
-    beats_chance = not estimate.chance or statistics.is_better_than(estimate.chance, metric, tally(scored, answered))
-    if estimate.chance and not _toward_better(metric, baseline - estimate.chance) > 1e-12:
-        return _with_baseline(estimate, estimate.chance, baselines.CHANCE, beats_chance)
+    chance = estimate.chance
+    beats_chance = chance is None or statistics.is_better_than(chance, metric, tally(scored, answered))
+    if chance is not None and not _toward_better(metric, baseline - chance) > 1e-12:
+        return _with_baseline(estimate, chance, baselines.CHANCE, beats_chance)
     if strongest is None or not math.isfinite(baseline):
         return estimate
     by_rule, by_model = tallies([strongest.scored, scored], answered)

@@ -20,8 +20,9 @@ _FOLLOWING = (
 )
 
 
-def results(scored: Scored, metric_name: str, members: Sequence[int]) -> dict[str, ControlResult]:
-    """Each control's result on these items."""
+def results(scored: Scored, metrics: dict[str, Estimate], members: Sequence[int]) -> dict[str, ControlResult]:
+    """Each control's result on these items, by the first metric that a model loses by saying nothing."""
+    metric_name = next((name for name in metrics if not scored.metrics[name].rewards_silence), headline(metrics))
     metric = scored.metrics[metric_name]
     found = {}
     for name, control in scored.controls.items():
@@ -61,7 +62,7 @@ def _picked(scored: Scored, index: int) -> int | None:
 def findings(scored: Scored, metrics: dict[str, Estimate]) -> dict[str, ControlFinding]:
     """Each control's result on the whole task, with its verdict."""
     found = {}
-    for name, result in results(scored, headline(metrics), scored.everything).items():
+    for name, result in results(scored, metrics, scored.everything).items():
         own = metrics[result.metric]
         answered = _answered(scored, scored.controls[name], scored.everything)
         altered = [index for index in answered if CONTROLS[name].applies(scored.samples[index])]

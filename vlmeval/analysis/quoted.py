@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from vlmeval import notices
 from vlmeval.data.table_types import TableRow, column_key
 from vlmeval.data.tables import read_file
 from vlmeval.errors import VlmevalError, refuse_all, some, suggestion
@@ -116,6 +117,8 @@ def _line(place: str, cells: dict[str, str], comparison: Comparison) -> _Line:
         raise VlmevalError(f'{model} is also the label of a run. Give it another name, such as "{model} (paper)".')
     name = _task_name(cells["task"], list(comparison.tasks))
     task = comparison.tasks[name]
+    for erased in (one for one in comparison.notices if one.code == notices.ERASED_IN_RUNS.code and one.task == name):
+        raise VlmevalError(f"{erased} So a paper's score cannot stand beside them. Take this row out.")
     metric = cells.get("metric")
     if metric and _plain(metric) != _plain(task.metric):
         raise VlmevalError(

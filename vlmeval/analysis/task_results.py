@@ -121,7 +121,7 @@ def _of_the_answered(scored: Scored) -> dict[str, Estimate]:
 def _category(scored: Scored, baselines: Baselines, members: Sequence[int]) -> CategoryResult:
     estimates = baselines.added_to(_estimates(scored, members), members)
     measured = {name: found for name, found in estimates.items() if found.value is not None}
-    under_controls = controls.results(scored, headline(measured), members) if measured else {}
+    under_controls = controls.results(scored, measured, members) if measured else {}
     return CategoryResult(n=len(members), clusters=clusters(scored, members), metrics=measured, controls=under_controls)
 
 

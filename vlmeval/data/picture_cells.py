@@ -2,6 +2,7 @@
 
 import base64
 import binascii
+import filecmp
 import os
 import unicodedata
 from collections.abc import Sequence
@@ -64,7 +65,7 @@ class PictureCells:
             raise CellError(f"the picture {name} is missing (looked in {self._root or self._folder})")
         root, path = found[0]
         for rival in (beside, *(other for _, other in found)):
-            if rival and not rival.samefile(path):
+            if rival and not (rival.samefile(path) or filecmp.cmp(rival, path, shallow=False)):
                 raise CellError(f"the picture {name} may be {path} or {rival}. Give its path from {self._folder}")
         self._root = root
         return path

@@ -30,7 +30,7 @@ class Blocks:
 
 @dataclass(frozen=True)
 class _Pair:
-    """A picture with its first caption."""
+    """A picture with one of its captions."""
 
     sample: Sample
     caption: str
@@ -103,11 +103,15 @@ def _captioned(sample: Sample) -> Sample | None:
 
 
 def _one_for_each_picture(samples: Sequence[Sample]) -> list[_Pair]:
+    """The row with the longest reply, since another may only answer 没有 to a question."""
     pairs: dict[str, _Pair] = {}
     for sample in samples:
         captions = [bare(caption) for caption in sample.references]
-        pair = pairs.setdefault(sample.pictures[0].digest, _Pair(sample, captions[0], set()))
+        digest = sample.pictures[0].digest
+        pair = pairs.setdefault(digest, _Pair(sample, captions[0], set()))
         pair.fitting.update(captions)
+        if len(captions[0].encode()) > len(pair.caption.encode()):
+            pairs[digest] = _Pair(sample, captions[0], pair.fitting)
     return list(pairs.values())
 
 

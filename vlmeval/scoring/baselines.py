@@ -137,15 +137,20 @@ def commonest_reply(responses: Sequence[Response]) -> Iterator[Rule]:
         yield Rule("commonest-reply", [Response(text=text)] * len(responses))
 
 
-def other_replies(responses: Sequence[Response]) -> Iterator[Rule]:
-    """Each item gets the model's reply to another. That says as much as the model does, and has not seen the item.
+def other_replies(samples: Sequence[Sample], responses: Sequence[Response]) -> Iterator[Rule]:
+    """Each item gets the model's reply to the same question on another picture, or else its own.
 
-    The order is drawn, since a file's neighbours may be alike.
+    That says as much as the model does, and has not seen the item. The order is drawn, as neighbours may be alike.
     """
-    order = [index for index, response in enumerate(responses) if not response.error]
-    if len(order) > 1:
+    by_question = defaultdict(list)
+    for index, response in enumerate(responses):
+        if not response.error:
+            by_question[samples[index].prompt].append(index)
+    other: dict[int, int] = {}
+    for order in by_question.values():
         random.Random(0).shuffle(order)
-        other = dict(zip(order, [*order[1:], order[0]], strict=True))
+        other.update(zip(order, [*order[1:], order[0]], strict=True))
+    if any(index != theirs for index, theirs in other.items()):
         yield Rule("other-reply", [responses[other.get(index, index)] for index in range(len(responses))])
 
 

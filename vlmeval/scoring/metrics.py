@@ -94,6 +94,10 @@ class Metric:
     """`compare` tests it beside the headline. That is for one which moves sooner on a small model."""
     is_erased: Callable[[Totals], Any] | None = None
     """Whether a length penalty has taken most of it. Its value is still given, but no runs are compared by it."""
+    only_chance: bool = False
+    """No rule that knows nothing can do better than its `chance`, so none is tried."""
+    rewards_silence: bool = False
+    """A reply that says nothing is perfect by it. So it shows no use of evidence, and marks no reply as right."""
     in_papers: bool = True
     """False for a headline of our own making, beside which a paper's figure must not be set by default."""
 
@@ -140,8 +144,6 @@ class Scorer:
     per_token: bool = False
     """It ranks choices by their likelihood for each token, and a tie is wrong."""
     reads_tool_calls: bool = False
-    rewards_silence: bool = False
-    """Its figures move with how much a reply says. So its baseline is the model's own replies, to other items."""
     _as_named: bool = field(default=False, init=False, repr=False, compare=False)
     """`dataclasses.replace` copies the name, but not this."""
 
@@ -168,7 +170,7 @@ class Scorer:
             return [ours.adding(_official(other.counts)) for ours, other in zip(scores, theirs, strict=True)]
 
         metrics = (*self.metrics, *map(_official_metric, rule.metrics))
-        return Scorer(score, metrics, finish, marked_by=self.marked_by, rewards_silence=self.rewards_silence)
+        return Scorer(score, metrics, finish, marked_by=self.marked_by)
 
     def with_groups(
         self,
@@ -193,9 +195,7 @@ class Scorer:
             return scores
 
         metric = share(name, description, per=f"{name}_groups", chance=f"{name}_chance")
-        return Scorer(
-            self.score, (*self.metrics, metric), finish, marked_by=self.marked_by, rewards_silence=self.rewards_silence
-        )
+        return Scorer(self.score, (*self.metrics, metric), finish, marked_by=self.marked_by)
 
     def in_one_language(self) -> "Scorer":
         """For metrics that compare a reply's words with the references', and see nothing in another language.
@@ -222,7 +222,7 @@ def unless_foreign(scorer: Scorer, is_foreign: Callable[[str, Sample], bool], mo
         ours = {name: math.nan for score in scores for name in score.counts if not name.startswith(OFFICIAL)}
         return [replace(score.adding(ours), made_up=()) for score in scores]
 
-    return Scorer(score, scorer.metrics, finish, marked_by=scorer.marked_by, rewards_silence=scorer.rewards_silence)
+    return Scorer(score, scorer.metrics, finish, marked_by=scorer.marked_by)
 
 
 def is_right(scorer: Scorer, score: Score) -> bool | None:

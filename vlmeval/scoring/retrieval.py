@@ -102,8 +102,8 @@ _CAPTION = "The share of pictures that raise their own caption's likelihood more
 RETRIEVAL = Scorer(
     _score,
     (
-        share("picture_for_caption", _PICTURE, chance="chance"),
-        share("caption_for_picture", _CAPTION, chance="chance", has_baseline=True, compared=True),
+        share("picture_for_caption", _PICTURE, chance="chance", only_chance=True),
+        share("caption_for_picture", _CAPTION, chance="chance", only_chance=True, has_baseline=True, compared=True),
     ),
     _with_answers,
 )

@@ -41,7 +41,7 @@ def with_samples(scorer: Scorer, drawn: int, verified: bool) -> Scorer:
             if verified:
                 counts["best_of_n"] = int(any(right) and right[best([_trust(one) for one in response.sampled])])
         # A caption or a grade is neither right nor wrong, and 0 would pass for a score.
-        if mark is None:
+        if mark is None or mark.rewards_silence:
             counts = dict.fromkeys(counts, math.nan)
         return greedy.adding(counts)
 

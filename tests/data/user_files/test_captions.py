@@ -15,7 +15,7 @@ from vlmeval.remedies import NeedsOptions
 from vlmeval.settings import Settings
 
 import making
-from harness import figures, values
+from harness import figures, scored, values
 
 ENGLISH, CHINESE = "Please illustrate the image through your words.", "请描述这张图中的主要物体和场景。"
 CAPTIONS = {
@@ -131,7 +131,7 @@ def test_both_languages_in_one_row():
 def test_pictures_with_no_caption_are_counted_and_one_id_is_one_picture():
     pictures()
     rows = [{"id": 1, "image": "red.png", "captions": ["A wall."]}, {"id": 2, "image": "blue.png", "captions": []}]
-    assert "1 of 2 pictures have no caption" in notes(compiled(rows)) and len(read(rows)) == 1
+    assert "1 of 2 pictures have nothing" in notes(compiled(rows)) and len(read(rows)) == 1
     assert "has no captions" in str(refusal(rows[1:]))
     assert "given to two pictures" in str(refusal([rows[0], rows[0] | {"image": "blue.png"}]))
 
@@ -364,3 +364,43 @@ def test_a_split_keeps_a_pictures_captions_together_or_is_refused(cli):
 def test_a_caption_file_is_no_model(cli, file):
     write(file, coco() if file.endswith("json") else "0.png#0\tA shape.")
     assert "Name the model first" in cli("run", file, "model.pth").said
+
+
+def test_a_description_beside_a_question_is_a_note():
+    pictures()
+    task = compiled([{"image": "red.png", "question": "请描述图中的缺陷", "描述": "第3批样品"}])
+    assert [sample.references for sample in task.samples()] == [()]
+
+
+def test_of_a_conversation_the_first_reply_is_the_caption():
+    pictures()
+    said = zip(("user", "assistant") * 2, ("<image>描述", "一面红墙", "还有呢", "没有了"), strict=True)
+    row = {"image": "red.png", "conversations": [{"role": role, "content": text} for role, text in said]}
+    [sample] = compiled([row], metric="caption").samples()
+    assert (sample.prompt, sample.references) == ("<image>描述", ("一面红墙",))
+
+
+@pytest.mark.parametrize("options", [{"metric": "caption"}, {"method": "retrieve"}])
+def test_a_limit_reads_past_the_rows_of_text(monkeypatch, options):
+    monkeypatch.setattr(user_files, "LARGE", 0)
+    pictures()
+
+    def row(question, **more):
+        return {
+            "conversations": [{"role": "user", "content": question}, {"role": "assistant", "content": "一面墙"}],
+            **more,
+        }
+
+    rows = [*(row(f"{n}?") for n in range(40)), *(row("<image>", image=name) for name in CAPTIONS)]
+    assert sum(bool(sample.pictures) for sample in compiled(rows, limit=2, **options).samples()) == 2
+
+
+def test_a_class_has_no_baseline_of_its_own():
+    replies = {}
+    for name, colour in (("cat", "red"), ("dog", "blue")):
+        for n in range(3):
+            write(f"pets/{name}/{n}.png", making.png(colour, size=(9 + n, 9)))
+            replies[f"{name}/{n}.png"] = f"A {name}."
+    entry = scored("pets", replies, Path("run"))
+    assert entry["metrics"]["class_accuracy"]["baseline"] == 1 / 2
+    assert not any("baseline" in one["metrics"]["class_accuracy"] for one in entry["categories"]["category"].values())

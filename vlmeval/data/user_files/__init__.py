@@ -21,24 +21,25 @@ from vlmeval.data.user_files.rows import UnfitMetric, UserFile
 from vlmeval.data.user_files.texts import read_text_file
 from vlmeval.errors import VlmevalError
 from vlmeval.options import FileOptions
-from vlmeval.scoring.file_metrics import asked_method
+from vlmeval.scoring.file_metrics import asked_method, asked_metric
 from vlmeval.task import FileTask
 
 LARGE = 32 << 20
 """Bytes. Under `--limit`, a training file beyond this is read no further than the limit."""
-_ROWS_A_PICTURE = 16  # Retrieval takes one row of each picture. MiniMind-V's file has about five, and rows of text.
+_ROWS_A_PICTURE = 8  # Retrieval takes one row of each picture, and MiniMind-V's file has about five.
 
 
 def file_task(path: Path, options: FileOptions, asks_model: bool = True) -> FileTask:
-    limit = options.limit or 0
-    rows = limit * _ROWS_A_PICTURE if options.method == "retrieve" else limit
+    metric = asked_metric(options.metric)
+    needs_pictures = options.method == "retrieve" or bool(metric and metric.describes)
+    rows = wanted = (options.limit or 0) * (_ROWS_A_PICTURE if options.method == "retrieve" else 1)
     while first := _first_rows(path, rows, options):
         task = compile_table(path, first, options, asks_model)
-        if len(list(task.samples())) > limit:
+        if sum(bool(sample.pictures or not needs_pictures) for sample in task.samples()) > wanted:
             return replace(task, first_rows_only=True)
         rows *= 4  # Some rows give no item, or share one.
     task = compile_table(path, _read(path, options), options, asks_model)
-    is_of_folder = path.name in METADATA and task.columns.get("file_name") == "image"
+    is_of_folder = path.name in METADATA and task.columns.get("file_name") == "image" and "image" not in options.columns
     return replace(task, name=path.resolve().parent.name) if is_of_folder else task
 
 

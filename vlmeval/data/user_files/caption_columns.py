@@ -13,21 +13,21 @@ from vlmeval.scoring.extraction.words import ANY, pattern
 from vlmeval.scoring.file_metrics import asked_method, asked_metric, file_metrics
 
 _FILE_NAMES = ("file_name", "filename", "image_name", "image_id", "文件名", "图片名", "图片名称")
-_ONE_OF_SEVERAL = re.compile(r"(captions?|(图[片像])?描述)[_ ]?(\d+|zh|cn|en)|(zh|cn|en)_captions?|[中英]文描述")
+ONE_OF_SEVERAL = re.compile(r"(captions?|(图[片像])?描述)[_ ]?(\d+|zh|cn|en)|(zh|cn|en)_captions?|[中英]文描述")
 _ASKS_FOR_PROSE = pattern(ANY.asks_for_prose)
 _WORD = re.compile(r"[A-Za-z]+|[一-鿿]{1,2}")
 _OPENS_AS_CAPTION = re.compile(
     r"(?i)(an?|two|three|some|several|there (is|are)|(in )?(the|this) (image|picture|photo))\s(?-i:[a-z])"
     r"|[一两三几] ?[个只名位群辆张条架匹头盘]|这[是张幅]|图[中片]|画面|照片"
 )
-_NAMED_AS_CAPTIONS = re.compile("(?i)caption|描述")
+_NAMED_AS_CAPTIONS = re.compile("(?i)caption|flickr|描述")
 
 
 def infer_captions(columns: Columns, table: Table, path: Path, options: FileOptions, asks_model: bool) -> None:
     """Afterwards a column has the role `caption` only if its cells are the references."""
     metric = asked_metric(options.metric)
     if not columns.is_chosen("caption"):
-        several = [key for key in columns.names if _ONE_OF_SEVERAL.fullmatch(key) and not columns.has_role(key)]
+        several = [key for key in columns.names if ONE_OF_SEVERAL.fullmatch(key) and not columns.has_role(key)]
         columns.assign("caption", columns.column("caption"), *several)
     is_unnamed = not columns.has("image") and not columns.is_chosen("image")
     is_corpus = columns.is_chosen("text") or asked_method(options.metric) in ("loss", "perplexity")
@@ -72,30 +72,43 @@ def _infer_from_text(columns: Columns, table: Table, path: Path, options: FileOp
     metric = asked_metric(options.metric)
     if table.labels and metric and not metric.describes:
         return
-    if metric or options.method == "retrieve" or _read_as_captions(columns, role, path):
+    is_list = table.labels
+    seem_captions = _seem_captions(columns, role, path)
+    if (
+        metric
+        or options.method == "retrieve"
+        or (seem_captions and (_NAMED_AS_CAPTIONS.search(path.stem) or not is_list))
+    ):
         columns.move(role, to="caption")
-    elif not table.labels:
+        return
+    remedies = [
+        Remedy("If they describe the pictures", {"metric": "caption"}),
+        Remedy("If they are what is written in the pictures", {"metric": "cer"}),
+    ]
+    if not is_list:
         name = columns.names[columns.column("text")]
-        remedies = [
-            Remedy("If they describe the pictures", {"metric": "caption"}),
-            Remedy("If they are what is written in the pictures", {"metric": "cer"}),
-            with_columns("If they are questions", options, question=name),
-        ]
+        remedies.append(with_columns("If they are questions", options, question=name))
         raise NeedsOptions(f"{path}: nothing shows what the texts in the column {name} are.", remedies)
+    if not options.prompt and (seem_captions or _share_pictures(columns, role)):  # Otherwise it is a list for OCR.
+        raise NeedsOptions(f"{path}: its texts may be captions, or what an OCR model should read.", remedies)
 
 
-def _read_as_captions(columns: Columns, role: str, path: Path) -> bool:
-    """They are sentences that ask nothing. And they open as captions do, or share pictures, or are called captions."""
+def _sentences(columns: Columns, role: str) -> list[str]:
+    """The texts, if most are sentences that ask nothing. Otherwise none."""
     cells = [columns.peek(row, role) for row in columns.rows]
     texts = [str(cell[0] if isinstance(cell, list) else cell).strip() for cell in cells if not is_empty(cell)]
-    if not _mostly(len(_WORD.findall(one)) > 2 and not one.endswith(("?", "？")) for one in texts):
-        return False
-    if _NAMED_AS_CAPTIONS.search(path.stem) or _mostly(bool(_OPENS_AS_CAPTION.match(one)) for one in texts):
-        return True
-    paths = [cell for row in columns.rows if isinstance(cell := columns.peek(row, "image"), str)]
-    return 0 < 2 * len(set(paths)) <= len(set(texts)) and not _mostly(
-        bool(_ASKS_FOR_PROSE.search(one)) for one in texts
-    )
+    return texts if _mostly(len(_WORD.findall(one)) > 2 and not one.endswith(("?", "？")) for one in texts) else []
+
+
+def _seem_captions(columns: Columns, role: str, path: Path) -> bool:
+    """They open as captions do, or their file is called so."""
+    is_named = _NAMED_AS_CAPTIONS.search(path.stem)
+    return _mostly(bool(is_named or _OPENS_AS_CAPTION.match(one)) for one in _sentences(columns, role))
+
+
+def _share_pictures(columns: Columns, role: str) -> bool:
+    paths = {str(columns.peek(row, "image")) for row in columns.rows}
+    return 2 * len(paths) <= len(set(_sentences(columns, role)))
 
 
 def _are_references(columns: Columns, options: FileOptions, asks_model: bool) -> bool:
@@ -122,8 +135,11 @@ def _are_references(columns: Columns, options: FileOptions, asks_model: bool) ->
         raise NeedsOptions(f"{columns.file}: either {name} or {label} may hold the right answer.", remedies)
     if has_label or columns.has("keywords"):
         return False
+    if not (asks_model and columns.has("question")):
+        return True
     asked = (str(columns.peek(row, "question")) for row in columns.rows)
-    return not (asks_model and columns.has("question")) or all(map(_ASKS_FOR_PROSE.search, asked))
+    is_named = columns.column("caption").startswith("caption")  # A `description` may be a note on the question.
+    return is_named and all(map(_ASKS_FOR_PROSE.search, asked))
 
 
 def _is_placed(columns: Columns, role: str, options: FileOptions) -> bool:

@@ -18,7 +18,7 @@ from vlmeval.task import FileTask
 COCO, AS_LABELLED = "coco", "labels"
 """What `--objects` takes besides a file."""
 _NOTHING = ("无", "没有", "none", "-")
-_FEW = 0.25  # As a share of COCO's objects.
+_FEW = 0.9  # As a share of COCO's objects. With half of them labelled, people's captions get a chair_s of 26%, not 5%.
 _HOW = "one on each line with its other names, as in: forklift, 叉车"
 
 
@@ -62,7 +62,7 @@ def _own_list(file: UserFile, labels: list[str]) -> str:
         raise NeedsOptions(
             f"{file.path} has labels that are not among COCO's 80 objects: {some(unknown, 20)}. "
             f"--objects FILE takes your own list, {_HOW}.",
-            [only_these],
+            [only_these] if all(map(own_list("\n".join(_usual_names(labels))).labelled, labels)) else [],
         )
     if 0 < (used := len(_usual_names(labels))) < _FEW * len(coco().names):
         raise NeedsOptions(

@@ -34,7 +34,10 @@ def questions(file: UserFile) -> FileTask:
     def item(item_id: str, row: TableRow) -> Sample:
         extra = (captions.labelled if file.describes else answers.in_own_column)(file, row, metric)
         if in_turns:
-            asked, reply = _before_reply(turns.conversation(file, row), at_call=metric.answers == "tool_calls")
+            whole = turns.conversation(file, row)
+            if file.describes and not file.columns.has("answer", "answers"):
+                whole = _first_exchange(whole)
+            asked, reply = _before_reply(whole, at_call=metric.answers == "tool_calls")
             references = answers.references(file, row, metric, reply)
         else:
             references = captions.in_row(file, row) if has_captions else answers.references(file, row, metric, None)
@@ -116,6 +119,12 @@ def _final_replies(file: UserFile) -> list[Message]:
             if last.role == "assistant" and not turns.is_placeholder(last):
                 replies.append(last)
     return replies
+
+
+def _first_exchange(whole: Conversation) -> Conversation:
+    """A later reply follows others that have described the picture."""
+    end = next((at + 1 for at, turn in enumerate(whole.turns) if turn.role == "assistant"), len(whole.turns))
+    return replace(whole, turns=whole.turns[:end])
 
 
 def _before_reply(whole: Conversation, at_call: bool) -> tuple[Conversation, Message | None]:

@@ -21,6 +21,7 @@ from vlmeval.data.predictions import (
 )
 from vlmeval.data.table_types import TableRow, column_key
 from vlmeval.data.user_files import compile_table
+from vlmeval.data.user_files.caption_columns import ONE_OF_SEVERAL
 from vlmeval.data.user_files.roles import LABELS, Columns
 from vlmeval.errors import VlmevalError
 from vlmeval.options import FileOptions
@@ -94,7 +95,8 @@ def _answer_column(columns: Columns, reply: str, options: FileOptions) -> str:
     answer = columns.column("answer")
     # Beside a `response`, a conversation's last turn may be that response again.
     in_turns = columns.has("conversations") and (reply in SURE_REPLIES or PREDICTION in options.columns)
-    elsewhere = columns.has("answers", "keywords", "tool_calls", "caption") or any(map(_GOLD.match, columns.names))
+    elsewhere = columns.has("answers", "keywords", "tool_calls", "caption")
+    elsewhere = elsewhere or any(_GOLD.match(key) or ONE_OF_SEVERAL.fullmatch(key) for key in columns.names)
     if not (answer or in_turns or elsewhere or options.metric):
         raise VlmevalError(
             f"{columns.file} must hold both replies and right answers, but has only {columns.listing()}, {reply}. "

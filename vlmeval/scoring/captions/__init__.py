@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from vlmeval.records import Response, Sample
 from vlmeval.scoring.captions.meteor import METEOR, meteor_counts
-from vlmeval.scoring.captions.net_recall import NET_RECALL, Captioned, net_recalls
+from vlmeval.scoring.captions.net_recall import NET_RECALL, net_recalls
 from vlmeval.scoring.captions.overlap import bleu_metric, cider_metric, ciders, overlap_counts, rouge_l
 from vlmeval.scoring.captions.words import are_split, given_words, tokenise
 from vlmeval.scoring.metrics import Metric, Score, Scorer
@@ -45,11 +45,11 @@ def _score(sample: Sample, response: Response) -> Score:
 def _finish(samples: Sequence[Sample], scores: list[Score]) -> list[Score]:
     captions, references = _texts(samples, scores, tokenise)
     pictures = [sample.cluster or sample.id for sample in samples]
-    net = net_recalls(list(map(Captioned, pictures, captions, references)))
+    net = net_recalls(pictures, [sample.prompt for sample in samples], captions, references)
     # Several rows of one picture are no corpus either.
     cider = ciders(captions, references) if len(set(pictures)) > 1 else [math.nan] * len(scores)
     return [
-        score.adding({"net_recall": ours, "cider": theirs, **counts})
+        score.adding({**ours, "cider": theirs, **counts})
         for score, ours, theirs, counts in zip(scores, net, cider, meteor_counts(captions, references), strict=True)
     ]
 
@@ -58,7 +58,7 @@ _BLEU = "The overlap of runs of words with the references. A Chinese character i
 _METRICS = (
     NET_RECALL,
     cider_metric(
-        needs=NET_RECALL.needs,
+        needs="more than one picture",
         description="Agreement with the references, giving rare words more weight. A Chinese character is a word.",
     ),
     *(bleu_metric(order, description=_BLEU) for order in (4, 3, 2, 1)),
