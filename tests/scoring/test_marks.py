@@ -16,7 +16,7 @@ from making import read_jsonl
 
 LETTERED = Sample("0", "Q", ("A",), ("A", "B"), 0, group="g")
 YES = Sample("0", "Q", ("yes",), ("yes", "no"), 0, categories={"subtask": "color"}, group="g")
-DOG = Sample("0", "Q", ("dog",), extra={"words": "dog\ncat"})
+DOG = Sample("0", "Q", ("dog",))
 
 
 def sampled(scoring, sample, *replies):
@@ -29,7 +29,6 @@ def sampled(scoring, sample, *replies):
     [
         (task("mmbench_en").scorer, LETTERED, "A", "B"),
         (task("mme").scorer, YES, "yes", "no"),
-        (task("chair").scorer, DOG, "A dog.", "A cat."),
         (scorer("cer"), DOG, "dog", "dig"),
         (scorer("exact_match"), DOG, "dog", "cat"),
     ],

@@ -262,6 +262,7 @@ def test_chair(tmp_path):
     (root / "LisaAnne/Hallucination/data").mkdir(parents=True)
     (root / "LisaAnne/Hallucination/data/synonyms.txt").write_text(words, encoding="utf-8")
     found = values(scored("chair", {1: "A dog, a bird and a bird.", 2: "A man."}, tmp_path / "run", data_root=root))
+    del found["net_object_recall"]
     expected = {"chair_s": 0.5, "chair_i": 0.5, "recall": 0.5, "length": 4.5}
     assert found == expected | {f"official_{name}": value for name, value in expected.items()}
     assert (

@@ -89,8 +89,9 @@ def test_a_path_may_start_elsewhere(stored, written):
 
 
 def test_no_namesake_stands_in_for_a_picture():
-    draw("val/img/a.png")
-    draw("img/a.png", "img/b.png", "val/images/c.png", "c.png", colour="blue")
+    draw("val/img/a.png", "val/images/c.png", "val/images/copy.png", "copy.png")
+    draw("img/a.png", "img/b.png", "c.png", colour="blue")
+    assert len(list(compiled("val/q.csv", about("copy.png")).samples())) == 1
     assert next(iter(compiled("val/q.csv", about("img/a.png")).samples())).pictures[0].read() == making.png("red")
     for pictures, cause in (
         ("img/a.png img/b.png", "is missing"),
