@@ -23,7 +23,7 @@ from vlmeval.errors import VlmevalError
 from vlmeval.invocation import describe_command
 from vlmeval.models.backend import Backend, ModelInfo
 from vlmeval.models.opening import JUDGE_KEY, open_model
-from vlmeval.remedies import NeedsOptions
+from vlmeval.remedies import DeviceFault, NeedsOptions
 from vlmeval.reports import comparison as comparison_report
 from vlmeval.reports.files import write_reports
 from vlmeval.reports.progress import announce, showing_progress
@@ -94,8 +94,9 @@ def run(
 ) -> Results:
     """With no `out`, the folder is named after the model, `within` another. `distribute` adds torchrun's workers."""
     settings = workload.settings
+    say = announce if progress else None
     with contextlib.ExitStack() as stack:
-        backend = distribute(stack.enter_context(open_model(model, settings.for_model())))
+        backend = distribute(stack.enter_context(open_model(model, settings.for_model(), say=say)))
         if backend.info.remote and not workload.names:
             raise VlmevalError("A server cannot take the whole built-in suite. Name builtin-vision, or another task.")
         selections = workload.selections(backend.info.sees)
@@ -104,6 +105,8 @@ def run(
             try:
                 if source:
                     reviewers[role] = stack.enter_context(open_model(source, settings.for_reviewer(), JUDGE_KEY))
+            except DeviceFault:  # --device reaches a reviewer too.
+                raise
             except NeedsOptions as error:  # Those options would go to the model.
                 raise VlmevalError(f"{error.cause} A {role} takes no options. Serve it, and name its URL.") from error
 

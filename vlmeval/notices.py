@@ -168,6 +168,12 @@ OVERWRITE_RESUMED = Kind(
     "This resumes an unfinished --overwrite, and its answers since then are kept. To start afresh, delete {folder}.",
 )
 
+# How a local model is run. The last three are among the reasons that the first gives.
+SLOWER_PATH = Kind("slower-path", "This model takes a slower path, as {reason!t}.")
+NO_TREE = Kind("no-tree", "a prefix tree is not known to be exact for {family}")
+UNCHECKED_IN_HALF = Kind("unchecked-in-half", "{family} is checked for KV reuse only with --dtype float32")
+SELF_CHECK_FAILED = Kind("self-check-failed", "the self-check failed ({error})")
+
 # A run on part of a benchmark. The first three are the reasons that the last gives.
 SHORT_COPY = Kind("short-copy", "this copy of the data has {count:,} of the benchmark's {total:,} items")
 LIMITED = Kind("limited", "--limit kept {count:,} of {total:,} items")

@@ -59,6 +59,10 @@ class NeedsOptions(VlmevalError):
         return "\n".join(lines)
 
 
+class DeviceFault(NeedsOptions):
+    """The device cannot run the model. It is no item's failure."""
+
+
 def _flag_of(name: str) -> str:
     """A remedy may also set a command's own parameter, such as `out`."""
     return OPTIONS[name].flag if name in OPTIONS else "--" + name.replace("_", "-")

@@ -20,7 +20,7 @@ from vlmeval.models.files import version_of
 from vlmeval.models.minimind.encoders import keeping_encoder
 from vlmeval.models.opening import path_of
 from vlmeval.notices import Notice
-from vlmeval.remedies import NeedsOptions
+from vlmeval.remedies import DeviceFault, NeedsOptions
 from vlmeval.reports import comparison as report
 from vlmeval.reports.terminal import say, show_warnings
 from vlmeval.runs.resume import end_overwrite
@@ -54,7 +54,8 @@ def sweep(models: Sequence[str], tasks: Sequence[str], settings: Settings, out: 
         try:
             runs[model] = api.run(model, workload, None, True, out, ends_command=False, label=label_of.get(model))
         except VlmevalError as error:
-            if isinstance(error, NeedsOptions) and not runs:  # The others most likely need the same.
+            # The others most likely need the same.
+            if isinstance(error, DeviceFault) or (isinstance(error, NeedsOptions) and not runs):
                 raise
             left_out.append(notices.MODEL_LEFT_OUT(model=model, error=str(error)))
             show_warnings(left_out[-1:])

@@ -28,7 +28,7 @@ class Norm(nn.Module):
 
 def rotate(x, positions, base):
     half = x.shape[-1] // 2
-    angles = positions[:, None] * base ** (-torch.arange(half) / half)
+    angles = positions[:, None] * base ** (-torch.arange(half, device=x.device) / half)
     first, second = x[..., :half], x[..., half:]
     return torch.cat([first * angles.cos() - second * angles.sin(), second * angles.cos() + first * angles.sin()], -1)
 
@@ -46,11 +46,11 @@ class Attention(nn.Module):
     def forward(self, x, past):
         q, k, v = (p(x).unflatten(-1, (-1, self.size)).transpose(1, 2) for p in (self.q_proj, self.k_proj, self.v_proj))
         start = past[0].shape[2] if past else 0
-        positions = torch.arange(start, start + x.shape[1])
+        positions = torch.arange(start, start + x.shape[1], device=x.device)
         q, k = (rotate(part, positions, self.base) for part in (self.q_norm(q), self.k_norm(k)))
         if past:
             k, v = torch.cat([past[0], k], 2), torch.cat([past[1], v], 2)
-        distance = positions[:, None] - torch.arange(k.shape[2])
+        distance = positions[:, None] - torch.arange(k.shape[2], device=x.device)
         seen = distance >= 0
         mixed = nn.functional.scaled_dot_product_attention(q, k, v, seen, enable_gqa=True)
         return self.o_proj(mixed.transpose(1, 2).flatten(2)), (k, v)

@@ -9,14 +9,11 @@ from typing import Any, Protocol
 import torch
 from PIL import Image
 
-from vlmeval.errors import VlmevalError, first_line
+from vlmeval.errors import VlmevalError
 from vlmeval.models.backend import ModelInfo
 from vlmeval.models.failures import explain
 from vlmeval.options import LoadOptions
 from vlmeval.records import content_hash
-
-SPLIT = "split"
-"""As a device: spread the layers over all GPUs, with transformers' device map."""
 
 
 class VisionTower(Protocol):
@@ -69,29 +66,6 @@ class LoadedModel:
         if None in frame:
             return self.marker
         return self.marker.join(self.tokenizer.convert_ids_to_tokens(frame))
-
-
-def choose_device(device: str | None) -> str:
-    """The best device there is, or the one asked for once it has been seen to work."""
-    if device is None:
-        if torch.cuda.is_available():
-            return "cuda"
-        if torch.backends.mps.is_available():
-            return "mps"
-        return "cpu"
-    if device != SPLIT:
-        try:
-            torch.zeros(1, device=device).item()
-        except (RuntimeError, AssertionError, ImportError) as error:
-            raise VlmevalError(
-                f"--device {device} cannot be used: {first_line(error)[:80]}. Try cpu, cuda, cuda:1 or mps."
-            ) from error
-    return device
-
-
-def one_device(device: str | None) -> str:
-    """For a model that is never split, being small or of custom code."""
-    return choose_device(None if device == SPLIT else device)
 
 
 def empty_causal_lm(family: str, **settings: Any) -> Any:

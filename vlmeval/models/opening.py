@@ -3,12 +3,13 @@
 import contextlib
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from vlmeval.models.backend import Backend
 from vlmeval.models.files import locate
+from vlmeval.notices import Notice
 from vlmeval.options import ModelOptions, refuse_idle
 from vlmeval.options.scopes import Case
 
@@ -18,8 +19,16 @@ JUDGE_KEY = "VLMEVAL_JUDGE_API_KEY"
 
 
 @contextlib.contextmanager
-def open_model(model: Any, options: ModelOptions, key_variable: str = MODEL_KEY) -> Iterator[Backend]:
-    """`model` is a URL, a path, a hub id or a live model. A live one is as it was when the block ends."""
+def open_model(
+    model: Any,
+    options: ModelOptions,
+    key_variable: str = MODEL_KEY,
+    say: Callable[[Sequence[Notice]], None] | None = None,
+) -> Iterator[Backend]:
+    """`model` is a URL, a path, a hub id or a live model. A live one is as it was when the block ends.
+
+    `say` is told if the model turns out to need a slower path.
+    """
     if _is_address(model):
         from vlmeval.models.server.backend import open_server
 
@@ -30,12 +39,16 @@ def open_model(model: Any, options: ModelOptions, key_variable: str = MODEL_KEY)
     # A wrong path is reported before the seconds that it takes to import torch.
     path = path_of(model, options)
 
-    from vlmeval.models import loaders
+    from vlmeval.models import devices, loaders
     from vlmeval.models.local.backend import LocalBackend, preserving_state
 
     with _quiet(), preserving_state(None if path else model), contextlib.ExitStack() as lifetime:
-        loaded = loaders.load_path(path, str(model), options, lifetime) if path else loaders.load_live(model, options)
-        yield LocalBackend(loaded, options)
+        with devices.explaining_faults(options.dtype):
+            if path:
+                loaded = loaders.load_path(path, str(model), options, lifetime)
+            else:
+                loaded = loaders.load_live(model, options)
+        yield LocalBackend(loaded, options, say)
 
 
 def path_of(model: Any, options: ModelOptions) -> Path | None:

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from vlmeval.errors import VlmevalError, some
-from vlmeval.models import adapters, code, loaded
+from vlmeval.models import adapters, code, devices, loaded
 from vlmeval.models.backend import ModelInfo
 from vlmeval.models.checkpoints import hash_tensors
 from vlmeval.models.custom_code.forward import CustomForward
@@ -141,7 +141,7 @@ def _sees(config: Any) -> bool:
 def _network(folder: Path, config: Any, sees: bool, weight_bytes: int, options: LoadOptions) -> Any:
     from transformers import AutoModelForCausalLM, AutoModelForImageTextToText
 
-    device = loaded.choose_device(options.device)
+    device = devices.choose_device(options.device)
     default_dtype = "float32" if device == "cpu" or weight_bytes <= _FLOAT32_UP_TO else "auto"
     dtype = options.dtype or default_dtype
     auto_class = AutoModelForImageTextToText if sees else AutoModelForCausalLM
@@ -150,7 +150,7 @@ def _network(folder: Path, config: Any, sees: bool, weight_bytes: int, options: 
             folder,
             config=config,
             dtype=getattr(torch, dtype, dtype),
-            device_map="auto" if device == loaded.SPLIT else None,
+            device_map="auto" if device == devices.SPLIT else None,
             output_loading_info=True,
             trust_remote_code=options.trust_remote_code,
             weights_only=True,
@@ -158,7 +158,7 @@ def _network(folder: Path, config: Any, sees: bool, weight_bytes: int, options: 
     except Exception as error:
         raise VlmevalError(f"The model in {folder} cannot be loaded: {explain(error)}") from error
     _refuse_if_not_as_saved(folder, config, report)
-    if device != loaded.SPLIT:
+    if device != devices.SPLIT:
         network = network.to(device)
     for tensor in (*network.parameters(), *network.buffers()):
         if tensor.device.type == "cpu":  # It may be a view of the file, and would change with it.

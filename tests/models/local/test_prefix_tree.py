@@ -10,9 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.overrides import TorchFunctionMode
 
+from vlmeval.models.devices import is_out_of_memory
 from vlmeval.models.local import eligibility, logits, onednn
 from vlmeval.models.local.backend import LocalBackend
-from vlmeval.models.local.batch_sizing import BatchSizer, Sizes, is_out_of_memory
+from vlmeval.models.local.batch_sizing import BatchSizer, Sizes
 from vlmeval.models.local.kv_reuse import KvReusePath
 from vlmeval.models.local.prefix_tree import PrefixTreePath
 from vlmeval.models.local.preparing import decoder_of

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from vlmeval.errors import ItemError, VlmevalError, first_line
-from vlmeval.models import adapters, code, loaded
+from vlmeval.models import adapters, code, devices, loaded
 from vlmeval.models.backend import ModelInfo
 from vlmeval.models.checkpoints import Weights, hash_tensors, unwrap
 from vlmeval.models.clone.config_calls import ConfigCall
@@ -95,7 +95,7 @@ def must_change(network: Any, options: LoadOptions) -> bool:
     precisions = _precisions(network)
     is_cast = len(precisions) > 1 or options.dtype not in (None, *precisions)
     here = next(network.parameters()).device
-    is_moved = options.device not in (None, loaded.SPLIT, here.type, str(here))
+    is_moved = options.device not in (None, devices.SPLIT, here.type, str(here))
     return bool(options.lora) or is_cast or is_moved
 
 
@@ -129,13 +129,13 @@ def _adjusted(built: Built, options: LoadOptions) -> Built:
     """With its adapter merged, on its device and in its precision."""
     if built.adapter:
         built.adapter.apply(built.network)
-    device = loaded.one_device(options.device)
+    device = devices.one_device(options.device)
     # Not `to(dtype)`, which would also strip the imaginary part from a table of rotations.
     casts = {"float32": "float", "float16": "half", "bfloat16": "bfloat16"}
     for module in building.parts_of(built.network):
-        module.to(device)
-        if options.dtype:
+        if options.dtype:  # First, as it may fit on the device only then.
             getattr(module, casts[options.dtype])()
+        module.to(device)
     return built
 
 

@@ -15,6 +15,10 @@ import torch
 
 _NAME = "vlmeval_tree"
 _TILE_ROWS = 64
+_COMMON_ABOVE = 1 / 8
+"""In decoding, a slot that more than this share of the rows see is read once for them all."""
+_MOST_COPIED = 3
+"""In decoding, the rows' copies of one layer's slots take at most this many times the room of those slots."""
 
 
 class KvCache:
@@ -68,6 +72,24 @@ class Tile:
     """To add to attention scores. It is stacked once for each query head of a group."""
 
 
+@dataclass(frozen=True)
+class Split:
+    """A decoding step's slots in two parts: those that all rows read together, and a list for each row.
+
+    Say that `a b` is a few-shot prefix, and the rows are `a b c d` and `a b e`. The dot is padding, which is masked:
+
+        common   own
+        a b      d c
+        a b      e .
+    """
+
+    common: slice | torch.Tensor
+    own: torch.Tensor
+    """The rows' lists, one after another."""
+    mask: torch.Tensor
+    """To add to attention scores, as [rows, 1, common and own slots]."""
+
+
 @dataclass
 class Step:
     """One forward pass: where its tokens go in the cache, and what each may look at."""
@@ -81,29 +103,65 @@ class Step:
     """The slots that are read; by default all of them."""
     wanted: np.ndarray | None = None
     """The new tokens whose output is needed; by default all of them."""
-    tiled: dict[torch.device, list[Tile]] = field(default_factory=dict)
+    decoding: bool = False
+    """Each new token is the latest of another reply."""
+    plans: dict[torch.device, Split | list[Tile]] = field(default_factory=dict)
     """Made by the first layer on each device, and used again by the rest."""
 
-    def tiles(self, like: torch.Tensor, repeats: int) -> list[Tile]:
+    def plan(self, like: torch.Tensor, repeats: int) -> Split | list[Tile]:
+        """In one tile, each reply of a GPU's batch would read the slots of all the others."""
+        if like.device not in self.plans:
+            splits = self.decoding and len(self.visible) > 1 and not like.is_cpu
+            self.plans[like.device] = _split(self.visible, like.device) if splits else self._tiles(like, repeats)
+        return self.plans[like.device]
+
+    def _tiles(self, like: torch.Tensor, repeats: int) -> list[Tile]:
         """Neighbours in a tree see much the same few slots, so a CPU saves most of the work by taking them in tiles.
 
         A GPU would spend more on starting each tile than it saves, and takes the whole pass as one.
         """
-        if like.device not in self.tiled:
-            count = len(self.visible)
-            height = math.ceil(count / math.ceil(count / _TILE_ROWS)) if like.is_cpu else count
-            runs = [slice(at, at + height) for at in range(0, count, height)]
-            self.tiled[like.device] = [self._tile(rows, like, repeats) for rows in runs]
-        return self.tiled[like.device]
+        count = len(self.visible)
+        height = math.ceil(count / math.ceil(count / _TILE_ROWS)) if like.is_cpu else count
+        return [self._tile(slice(at, at + height), like, repeats) for at in range(0, count, height)]
 
     def _tile(self, rows: slice, like: torch.Tensor, repeats: int) -> Tile:
         columns = np.flatnonzero(self.visible[rows].any(0))
-        hidden = torch.from_numpy(~self.visible[rows][:, columns]).to(like.device)
-        mask = torch.zeros_like(hidden, dtype=like.dtype).masked_fill_(hidden, -torch.inf).repeat(repeats, 1)
-        slots = columns if self.slots is None else self.slots[columns]
-        if slots[-1] - slots[0] + 1 == len(slots):  # As in one long text. They need not be copied.
-            return Tile(rows, slice(int(slots[0]), int(slots[-1]) + 1), mask)
-        return Tile(rows, torch.from_numpy(slots).to(like.device), mask)
+        mask = _mask(self.visible[rows][:, columns], like.device, like.dtype).repeat(repeats, 1)
+        return Tile(rows, _index(columns if self.slots is None else self.slots[columns], like.device), mask)
+
+
+def _split(visible: np.ndarray, device: torch.device) -> Split:
+    count, slots = visible.shape
+    rows, columns = np.divmod(np.flatnonzero(visible), slots)
+    is_rare = np.bincount(columns)[columns] <= max(count * _COMMON_ABOVE, 1)
+    rows, columns = rows[is_rare], columns[is_rare]
+    # Lists are padded to the longest, so a very long row keeps its latest slots, and leaves the rest in common.
+    places = np.cumsum(np.bincount(rows))[rows] - np.arange(len(rows)) - 1
+    fits = places < _MOST_COPIED * slots / count
+    rows, columns, places = rows[fits], columns[fits], places[fits]
+    own = np.full((count, places.max() + 1), -1)
+    own[rows, places] = columns
+
+    rest = visible.copy()
+    rest[rows, columns] = False
+    common = np.union1d(np.flatnonzero(rest.any(0)), [0])  # Never empty, as not every device takes empty tensors.
+    mask = _mask(np.hstack([rest[:, common], own >= 0]), device, torch.float32)
+    return Split(_index(common, device), torch.from_numpy(own.clip(min=0).ravel()).to(device), mask[:, None])
+
+
+def _mask(visible: np.ndarray, device: torch.device, dtype: torch.dtype) -> torch.Tensor:
+    hidden = torch.from_numpy(~visible).to(device)
+    return torch.zeros_like(hidden, dtype=dtype).masked_fill_(hidden, -torch.inf)
+
+
+def _index(slots: np.ndarray, device: torch.device) -> slice | torch.Tensor:
+    if slots[-1] - slots[0] + 1 == len(slots):  # As in one long text. They need not be copied.
+        return slice(int(slots[0]), int(slots[-1]) + 1)
+    return torch.from_numpy(slots).to(device)
+
+
+def _read(held: torch.Tensor, slots: slice | torch.Tensor) -> torch.Tensor:
+    return held[:, :, slots] if isinstance(slots, slice) else held.index_select(2, slots)
 
 
 _STEP: ContextVar[Step] = ContextVar("step")
@@ -116,21 +174,44 @@ def _attend(
     """What each layer calls in place of its own attention. The step's mask replaces the one that the model made."""
     step = _STEP.get()
     held = step.cache.write(module.layer_idx, step.start, key[0], value[0])
+    plan = step.plan(query, repeats=query.shape[1] // key.shape[1])
+    if isinstance(plan, Split):
+        return _attend_split(query, held, plan, options.get("scaling")), None
+    return _attend_tiles(query, held, plan, options.get("scaling")), None
+
+
+def _attend_tiles(query: torch.Tensor, held: torch.Tensor, tiles: list[Tile], scale: float | None) -> torch.Tensor:
     _, heads, count, size = query.shape
-    groups = heads // key.shape[1]
     output = query.new_empty(1, count, heads, size)
-    for tile in step.tiles(query, groups):
-        seen = held[:, :, tile.slots] if isinstance(tile.slots, slice) else held.index_select(2, tile.slots)
+    for tile in tiles:
+        seen = _read(held, tile.slots)
         # Query heads that share a key head become more rows of it, so keys and values are not copied.
-        queries = query[:, :, tile.rows].reshape(1, key.shape[1], -1, size)
+        queries = query[:, :, tile.rows].reshape(1, held.shape[1], -1, size)
         keys, values = seen[None, 0], seen[None, 1]
         if query.is_mps:  # Its attention has given wrong results on views.
             queries, keys, values = queries.contiguous(), keys.contiguous(), values.contiguous()
         attended = torch.nn.functional.scaled_dot_product_attention(
-            queries, keys, values, attn_mask=tile.mask, scale=options.get("scaling")
+            queries, keys, values, attn_mask=tile.mask, scale=scale
         )
         output[0, tile.rows] = attended.reshape(heads, -1, size).transpose(0, 1)
-    return output, None
+    return output
+
+
+def _attend_split(query: torch.Tensor, held: torch.Tensor, split: Split, scale: float | None) -> torch.Tensor:
+    """One softmax over both parts. It is in float32, as within torch's own attention: half would overflow."""
+    _, heads, count, size = query.shape
+    key_heads = held.shape[1]
+    # As [key heads, rows, query heads of each, head size].
+    queries = query.reshape(key_heads, -1, count, size).transpose(1, 2).contiguous().float() * (scale or size**-0.5)
+    common_keys, common_values = _read(held, split.common).float()
+    own_keys, own_values = _read(held, split.own).float().unflatten(2, (count, -1))
+
+    common_scores = (queries.flatten(1, 2) @ common_keys.mT).unflatten(1, (count, -1))
+    weights = torch.cat([common_scores, queries @ own_keys.mT], 3).add_(split.mask).softmax(3)
+    common_weights, own_weights = weights.split([common_keys.shape[1], own_keys.shape[2]], 3)
+    attended = own_weights @ own_values
+    attended += (common_weights.flatten(1, 2) @ common_values).view_as(attended)
+    return attended.transpose(0, 1).reshape(1, count, heads, size).to(query.dtype)
 
 
 @contextlib.contextmanager
@@ -144,7 +225,7 @@ def tree_attention(decoder: Any, step: Step) -> Iterator[None]:
     decoder.config._attn_implementation = _NAME
     try:
         yield
-        if not step.tiled:  # No layer called `_attend`, so the branches saw one another.
+        if not step.plans:  # No layer called `_attend`, so the branches saw one another.
             raise NotImplementedError("this model does not use transformers' attention interface")
     finally:
         decoder.config._attn_implementation = own

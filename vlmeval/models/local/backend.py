@@ -3,19 +3,21 @@
 import contextlib
 import functools
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
 
+from vlmeval import notices
 from vlmeval.errors import ItemError, first_line
 from vlmeval.models.backend import ModelInfo
 from vlmeval.models.custom_code.equivalent_stock import checked_length
 from vlmeval.models.custom_code.forward import CustomForward
+from vlmeval.models.devices import is_gpu_full, is_out_of_memory, stop_if_faulty
 from vlmeval.models.loaded import LoadedModel
 from vlmeval.models.local import onednn
-from vlmeval.models.local.batch_sizing import BatchSizer, Sizes, is_out_of_memory
+from vlmeval.models.local.batch_sizing import BatchSizer, Sizes
 from vlmeval.models.local.custom_forward import CustomForwardPath
 from vlmeval.models.local.eligibility import Sharing, choose_path, has_custom_code
 from vlmeval.models.local.encoder_memo import EncoderMemo
@@ -25,7 +27,9 @@ from vlmeval.models.local.preparing import Preparer, StockVisionTower
 from vlmeval.models.local.prompts import Prompter
 from vlmeval.models.local.reference import ReferencePath
 from vlmeval.models.local.token_tree import common_length
+from vlmeval.models.local.vocabulary import check_ids
 from vlmeval.models.local.work import Reply, Work
+from vlmeval.notices import Notice
 from vlmeval.options import BackendOptions
 from vlmeval.records import Request, Response
 
@@ -52,14 +56,17 @@ class _Batch:
 class LocalBackend:
     """Answers with a model in this process, by the fastest path that is known to be exact for it."""
 
-    def __init__(self, model: LoadedModel, options: BackendOptions) -> None:
+    def __init__(
+        self, model: LoadedModel, options: BackendOptions, say: Callable[[Sequence[Notice]], None] | None = None
+    ) -> None:
         equivalent = model.find_equivalent() if model.find_equivalent and not options.plain else None
-        self._custom_backend = LocalBackend(replace(model, find_equivalent=None), options) if equivalent else None
+        self._custom_backend = LocalBackend(replace(model, find_equivalent=None), options, say) if equivalent else None
         """For requests that are longer than the self-check that the equivalent stock model passed."""
         model = equivalent or model
         self.model = model
         self.prompter = Prompter(model, options.bos)
         self._options = options
+        self._say = say
         rows = options.batch_size or 256
         if model.network.device.type == "cpu":
             self._sizer = BatchSizer(Sizes(pack=384, nodes=4096, rows=rows))
@@ -121,7 +128,9 @@ class LocalBackend:
                 batch = _Batch()
             try:
                 work = self._work(request)
+                check_ids(self.model, work)
             except Exception as error:
+                stop_if_faulty(error, self.model.network, self.model.borrowed)
                 yield request, _failure(error)
                 continue
             if self._custom_backend and _longest(work) > checked_length(self.model):
@@ -166,6 +175,7 @@ class LocalBackend:
             with torch.inference_mode():
                 responses = self._respond(batch, sizes.pack)
         except Exception as error:
+            stop_if_faulty(error, self.model.network, self.model.borrowed)
             responses = [_failure(error, work.prompt) for work in batch]
             out_of_memory = is_out_of_memory(error)
         if not retry:
@@ -210,7 +220,7 @@ class LocalBackend:
         return [reply.response() for reply in replies]
 
     @functools.cached_property
-    def _choice(self) -> tuple[Sharing | None, str]:
+    def _choice(self) -> tuple[Sharing | None, str | Notice]:
         """Finding out runs the model, so it waits until it is needed.
 
         A model that may share is also switched to oneDNN if that helps, unless it is the caller's.
@@ -221,6 +231,8 @@ class LocalBackend:
             sharing, reason = choose_path(self.prompter)
             if sharing and not self.model.borrowed:
                 self._onednn = onednn.accelerate(self.model.network, *self.model.encoders)
+        if reason and self._say:
+            self._say([notices.SLOWER_PATH(reason=reason)])
         return sharing, reason
 
     @property
@@ -281,6 +293,8 @@ def _new_nodes(work: Work, previous: Work | None) -> int:
 def _failure(error: Exception, prompt: str = "") -> Response:
     if isinstance(error, ItemError):
         return Response(prompt, error=str(error))
+    if is_gpu_full(error):
+        return Response(prompt, error="The GPU has no room for this item, even alone. Try --device cpu.")
     return Response(prompt, error=f"{type(error).__name__}: {first_line(error)}.")
 
 

@@ -2,16 +2,7 @@
 
 from dataclasses import dataclass
 
-import torch
-
 _BATCHES_BEFORE_GROWING = 8
-_OUT_OF_MEMORY = (
-    "out of memory",  # CUDA and MPS
-    "allocate mem",  # The CPU, on Linux and macOS
-    "not enough memory",  # The CPU, on Windows
-    "status_alloc_failed",  # cuBLAS and cuDNN
-    "bad_alloc",
-)
 
 
 @dataclass(frozen=True)
@@ -48,9 +39,3 @@ class BatchSizer:
         elif self._fitted >= _BATCHES_BEFORE_GROWING and len(self._steps) > 1:
             self._steps.pop()
             self._fitted = 0
-
-
-def is_out_of_memory(error: Exception) -> bool:
-    """Mostly it is a plain RuntimeError, known only by its words."""
-    text = str(error).lower()
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(words in text for words in _OUT_OF_MEMORY)

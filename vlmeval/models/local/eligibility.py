@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from vlmeval import notices
 from vlmeval.models.loaded import LoadedModel
 from vlmeval.models.local import self_check
 from vlmeval.models.local.kv_reuse import KvReusePath
@@ -9,6 +10,7 @@ from vlmeval.models.local.prefix_tree import PrefixTreePath
 from vlmeval.models.local.preparing import decoder_of
 from vlmeval.models.local.prompts import Prompter
 from vlmeval.models.local.reference import is_prefix_lm
+from vlmeval.notices import Notice
 
 # Each is tested against the reference path. All have full causal attention, one position axis and a linear head.
 TEXT_FAMILIES = ("gpt2", "gpt_neox", "llama", "mistral", "mixtral", "olmo2", "qwen2", "qwen2_moe", "qwen3", "qwen3_moe")
@@ -30,7 +32,7 @@ def has_custom_code(network: Any) -> bool:
     return not type(network).__module__.startswith("transformers.models.")
 
 
-def choose_path(prompter: Prompter) -> tuple[Sharing | None, str]:
+def choose_path(prompter: Prompter) -> tuple[Sharing | None, str | Notice]:
     """None for the reference path. The text says why it is not a faster one."""
     model = prompter.model
     if reason := _why_nothing_is_shared(model):
@@ -61,13 +63,13 @@ def _why_nothing_is_shared(model: LoadedModel) -> str:
     return ""
 
 
-def _why_not_a_tree(model: LoadedModel) -> str:
+def _why_not_a_tree(model: LoadedModel) -> str | Notice:
     family = model.network.config.model_type
     if family not in (VISION_FAMILIES if model.processor else TEXT_FAMILIES):
-        return f"a prefix tree is not known to be exact for {family}"
+        return notices.NO_TREE(family=family)
     config = decoder_of(model.network).config
     if config.model_type not in TEXT_FAMILIES:
-        return f"a prefix tree is not known to be exact for {config.model_type}"
+        return notices.NO_TREE(family=config.model_type)
     layer_types = getattr(config, "layer_types", None) or ()
     sliding = getattr(config, "sliding_window", None) and getattr(config, "use_sliding_window", True)
     if sliding or any(kind != "full_attention" for kind in layer_types):
@@ -75,9 +77,9 @@ def _why_not_a_tree(model: LoadedModel) -> str:
     return ""
 
 
-def _why_no_check_can_tell(model: LoadedModel) -> str:
+def _why_no_check_can_tell(model: LoadedModel) -> str | Notice:
     config = model.network.config
     untested = {config.model_type, config.get_text_config().model_type} - _KV_REUSE_FAMILIES
     if untested and model.network.dtype.itemsize < 4:
-        return f"{min(untested)} is checked for KV reuse only with --dtype float32"
+        return notices.UNCHECKED_IN_HALF(family=min(untested))
     return ""

@@ -55,5 +55,6 @@ def look_up(parts: Iterable[torch.Tensor], places: np.ndarray, spans: Sequence[S
         is_likeliest = table.argmax(1)[rows] == tokens
         found[:, asked] = torch.stack([table[rows, tokens], is_likeliest.float()]).cpu().numpy()
         start += len(logits)
+        del table  # Or it would still be held while the next part and its table are made.
     each_span = np.split(found, np.cumsum([span.scored for span in spans])[:-1], axis=1)
     return [(logprobs.tolist(), int(greedy.sum())) for logprobs, greedy in each_span]

@@ -14,7 +14,7 @@ import torch
 
 from vlmeval.models.loaded import LoadedModel
 from vlmeval.models.local.attention import KvCache, Step, tree_attention
-from vlmeval.models.local.logits import look_up
+from vlmeval.models.local.logits import look_up, rows_per_part
 from vlmeval.models.local.next_token import Choose, choose_tokens
 from vlmeval.models.local.preparing import decoder_of
 from vlmeval.models.local.token_tree import Tree, common_length, grow
@@ -99,8 +99,9 @@ class PrefixTreePath:
             visible = np.hstack([visible, np.eye(len(live), dtype=bool)])
             kept = np.pad(kept, (0, len(live)))
             latest = [reply.ids[-1] for reply in live]
-            logits = self._forward(latest, positions, {}, Step(self._cache, first_free_slot, visible))
-            choose(live, logits)
+            hidden = self._forward(latest, positions, {}, Step(self._cache, first_free_slot, visible, decoding=True))
+            for part in self._parts(len(live)):
+                choose(live[part], self._logits(hidden[part]))
         self._cache.keep(np.flatnonzero(kept))
         self._cached_tokens = last_prompt
 
@@ -116,7 +117,7 @@ class PrefixTreePath:
     def _walk(
         self, tree: Tree, wanted: np.ndarray, features: Features, keep_all: bool
     ) -> Iterator[tuple[np.ndarray, torch.Tensor]]:
-        """Run the tree a pack at a time, and yield the wanted nodes of each pack with their logits.
+        """Run the tree a pack at a time, and yield the wanted nodes with their logits, a part at a time.
 
         A pack is a run of consecutive nodes, and `wanted` ascends. As the order is depth first, any ancestor that a
         pack's nodes have outside it is on the path to its first node. A pass reads that path and the pack, no more.
@@ -152,9 +153,9 @@ class PrefixTreePath:
                 self._cache.keep(np.searchsorted(held, path))
                 held = read
                 step = Step(self._cache, len(path), visible, wanted=chosen - first)
-            logits = self._forward(tree.tokens[first : last + 1], tree.depths[nodes], features, step)
-            if len(chosen):
-                yield chosen, logits
+            hidden = self._forward(tree.tokens[first : last + 1], tree.depths[nodes], features, step)
+            for part in self._parts(len(chosen)):
+                yield chosen[part], self._logits(hidden[part])
         if not keep_all:
             self._keep_last_sequence(tree, held)
 
@@ -166,15 +167,21 @@ class PrefixTreePath:
         self._cached_tokens = tuple(tree.tokens[node] for node in path)
 
     def _forward(self, tokens: list[int], positions: np.ndarray, features: Features, step: Step) -> torch.Tensor:
-        """One pass of the model. It gives a row of logits for each token that the step wants."""
+        """One pass of the model. It gives the last hidden state of each token that the step wants."""
         embeddings = embed(self._model, tokens, features)
         position_ids = torch.from_numpy(positions).to(embeddings.device, torch.long)[None]
         wanted = None if step.wanted is None else torch.from_numpy(step.wanted)
         with tree_attention(self._decoder, step), _last_layer_only_for(self._decoder, wanted):
             output = self._decoder(inputs_embeds=embeddings, position_ids=position_ids, use_cache=False)
-        hidden = output.last_hidden_state[0]
-        if wanted is not None:
-            hidden = hidden[wanted]
+        hidden: torch.Tensor = output.last_hidden_state[0]
+        return hidden if wanted is None else hidden[wanted]
+
+    def _parts(self, rows: int) -> list[slice]:
+        """Runs of rows that are short enough for their logits to be held."""
+        most = rows_per_part(self._model.network)
+        return [slice(at, at + most) for at in range(0, rows, most)]
+
+    def _logits(self, hidden: torch.Tensor) -> torch.Tensor:
         logits: torch.Tensor = self._head(hidden)
         return logits.float()
 
@@ -211,8 +218,9 @@ def _only_for(block: Any, wanted: torch.Tensor) -> Iterator[None]:
 
     def widen(module: Any, args: Any, output: torch.Tensor) -> torch.Tensor:
         rows, positions = whole.pop().shape[:2]
-        zeros = output.new_zeros(rows, positions, output.shape[2])
-        return zeros.index_copy_(1, wanted.to(output.device), output)
+        widened = output.new_zeros(rows, positions, output.shape[2])
+        widened[:, wanted] = output  # Not `index_copy_`, which MPS lacks in torch 2.6 and 2.7.
+        return widened
 
     with block.register_forward_pre_hook(narrow), block.register_forward_hook(widen):
         yield

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from PIL import Image
 
+from vlmeval import notices
 from vlmeval.data.pictures import encode
 from vlmeval.errors import first_line
 from vlmeval.models.loaded import LoadedModel
@@ -16,6 +17,7 @@ from vlmeval.models.local.preparing import Preparer
 from vlmeval.models.local.prompts import Prompter
 from vlmeval.models.local.reference import ReferencePath
 from vlmeval.models.local.work import Reply, Span, Work
+from vlmeval.notices import Notice
 from vlmeval.records import Message, Picture, Request
 
 _WORDS = "A small dog ran over the old bridge, and two boys in red coats came after it at last."
@@ -23,14 +25,14 @@ _PACK = 12  # The prefix tree takes two packs, and KV reuse one.
 _PICTURE = Picture("self-check", lambda: encode(Image.radial_gradient("L").resize((168, 112))))
 
 
-def fault(kind: type[PrefixTreePath] | type[KvReusePath], prompter: Prompter, with_picture: bool) -> str:
+def fault(kind: type[PrefixTreePath] | type[KvReusePath], prompter: Prompter, with_picture: bool) -> str | Notice:
     """What went wrong in scoring or in decoding, or an empty string."""
     model = prompter.model
     try:
         path = kind(model, _PACK)
         agree = all(_agrees(path, model, work) for work in _works(prompter, with_picture))
     except Exception as error:
-        return f"the self-check failed ({first_line(error)})"
+        return notices.SELF_CHECK_FAILED(error=first_line(error))
     return "" if agree else "the self-check disagreed with the reference path"
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from vlmeval.errors import VlmevalError
-from vlmeval.models import adapters, loaded
+from vlmeval.models import adapters, devices, loaded
 from vlmeval.models.backend import ModelInfo
 from vlmeval.models.checkpoints import (
     Saved,
@@ -182,7 +182,7 @@ def _load(checkpoint: Checkpoint, options: LoadOptions) -> LoadedModel:
     hashes["tokenizer"] = loaded.hash_tokenizer(tokenizer)  # Before our picture marker is added to it.
     detected["tokenizer"] = f"{tokenizers.kind_of(tokenizer)} from {origin}"
 
-    device = loaded.one_device(options.device or checkpoint.device or None)
+    device = devices.one_device(options.device or checkpoint.device or None)
     dtype = getattr(torch, options.dtype or "float32")
     network = language.build(layout, weights, dtype).to(device)
     if parts.adapter and parts.adapter.peft_folder:

@@ -9,7 +9,7 @@ import msgspec
 import torch
 
 from vlmeval.errors import VlmevalError, some
-from vlmeval.models import checkpoints, loaded
+from vlmeval.models import checkpoints, devices, loaded
 from vlmeval.models.backend import ModelInfo
 from vlmeval.models.files import weight_files
 from vlmeval.models.loaded import LoadedModel
@@ -36,7 +36,7 @@ def load_folder(folder: Path, stored: Mapping[str, Any], name: str, source: str,
         "tokenizer": loaded.hash_tokenizer(tokenizer),
     }
     networks = build(config, weights, source, getattr(torch, options.dtype or "float32"))
-    device = loaded.one_device(options.device)
+    device = devices.one_device(options.device)
     encoders = (networks.encoder, networks.projector)
     for module in (networks.language, *encoders):
         module.to(device)
