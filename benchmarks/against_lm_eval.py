@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import json
 import re
 import shutil
 import subprocess
@@ -9,6 +10,7 @@ from datetime import datetime
 from pathlib import Path
 
 import pyarrow.parquet as pq
+from changed_class import CLASS, changed_minimind, difference_from_plain
 
 from vlmeval import catalog
 from vlmeval.settings import Settings
@@ -83,6 +85,16 @@ def largest_difference(theirs: Path, run: Path) -> tuple[int, float]:
     return len(lines), max(abs(a - b) for key in found for a, b in zip(found[key], expected[key], strict=True))
 
 
+def check_against_plain(arguments: list, work: Path) -> None:
+    """lm-eval cannot check a changed class's answers, so some of them are made again one at a time."""
+    tasks = json.loads((work / "ours/results.json").read_bytes())["tasks"].values()
+    assert all(task["execution"]["path"].startswith("batched") for task in tasks if task["execution"])
+    ours(*arguments, "--plain", "--limit", 5, out=work / "plain")
+    documents, gap = difference_from_plain(work / "ours", work / "plain")
+    print(f"{documents} documents agree with --plain within {gap:.1e}")
+    assert gap < 1e-3
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer", type=Path, required=True, help="The Python of an environment with lm-eval[hf].")
@@ -93,7 +105,10 @@ def main() -> None:
     parser.add_argument("--documents", type=int, default=100)
     parser.add_argument("--shots", type=int, default=0)
     parser.add_argument("--batch-sizes", type=int, nargs="+", default=[1, 4, 16], help="lm-eval's best one counts.")
+    parser.add_argument("--changed", action="store_true", help="We run a changed class, and lm-eval the stock one.")
     given = parser.parse_args()
+    if given.changed and not given.minimind_tokenizer:
+        parser.error("--changed needs --minimind-tokenizer")
     work = given.work.resolve()
     model = random_minimind(work / "model", given.minimind_tokenizer) if given.minimind_tokenizer else SMOL_LM
     copy_data(given.tasks, given.documents, given.data_root, work / "data")
@@ -103,9 +118,13 @@ def main() -> None:
     fill += "M(include_path=sys.argv[1], include_defaults=False).load(sys.argv[2:])"
     timed([given.peer, "-c", fill, work / "yaml", *given.tasks], work / "fill.log")
 
+    arguments = [model, *given.tasks, "--data-root", work / "data", "--chat", "--shots", given.shots]
+    if given.changed:
+        arguments[0] = changed_minimind(work / "clone", given.minimind_tokenizer, model)
+        arguments += ["--model-class", CLASS]
+
     def own() -> Figures:
-        options = ["--data-root", work / "data", "--chat", "--shots", given.shots]
-        return {"seconds": ours(model, *given.tasks, *options, out=work / "ours").seconds}
+        return {"seconds": ours(*arguments, out=work / "ours").seconds}
 
     def theirs(batch: int) -> Figures:
         options = ["--num_fewshot", str(given.shots)]
@@ -116,8 +135,13 @@ def main() -> None:
     in_turns(f"{model}, {CORES} cores", {"vlmeval": own} | peers)
     for batch in given.batch_sizes:
         documents, gap = largest_difference(work / f"theirs-{batch}", work / "ours")
-        print(f"At batch {batch}, {documents} documents agree within {gap:.1e}")
-        assert gap < 1e-3
+        if given.changed:
+            print(f"At batch {batch}, {documents} documents have the same prompts; the change moves them {gap:.1e}")
+        else:
+            print(f"At batch {batch}, {documents} documents agree within {gap:.1e}")
+        assert (gap > 1e-3) == given.changed
+    if given.changed:
+        check_against_plain(arguments, work)
 
 
 if __name__ == "__main__":

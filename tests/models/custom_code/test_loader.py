@@ -57,7 +57,7 @@ def test_a_change_that_no_tensor_shows(tmp_path, change):
     checkpoint = fork(tmp_path, CHANGES[change])
     expected = by_forward(live(checkpoint))
     assert by_us(checkpoint, model_class=TEXT_CLASS) == expected
-    assert path_of(checkpoint, model_class=TEXT_CLASS).startswith("plain:")
+    assert path_of(checkpoint, model_class=TEXT_CLASS).startswith("batched:")
     assert remedies(checkpoint) == [{"model_class": "auto"}, {"model_class": "stock"}]
     assert by_us(checkpoint, model_class="auto") == expected
     assert by_us(checkpoint, model_class="stock") == by_forward(live(fork(tmp_path / "baseline"))) != expected
@@ -72,7 +72,7 @@ def test_unchanged_code_takes_the_fast_path(tmp_path):
         assert by_us(checkpoint, model_class=TEXT_CLASS, plain=plain) == expected
 
 
-@pytest.mark.parametrize(("window", "path"), [(1500, "plain"), (2100, "shared")])
+@pytest.mark.parametrize(("window", "path"), [(1500, "batched"), (2100, "shared")])
 def test_a_window_counts_however_wide_it_is(tmp_path, window, path):
     checkpoint = fork(tmp_path, ("distance >= 0", f"(distance >= 0) & (distance < {window})"))
     prompt = "a" * 600 + "bcd" * 700
@@ -99,7 +99,7 @@ def test_pictures(tmp_path, changes, cli):
         expected = by_forward(network, before=places, pixel_values={"pixel_values": torch.cat(each)})
         assert by_us(checkpoint, pictures=shown, model_class=VISION_CLASS) == expected
         assert by_us(network, pictures=shown, tokenizer=making.tokenizer()) == expected
-    assert path_of(checkpoint, model_class=VISION_CLASS).startswith("plain" if changes else "shared")
+    assert path_of(checkpoint, model_class=VISION_CLASS).startswith("batched" if changes else "shared")
     if changes:
         assert "TinyVLM in" in refusal(checkpoint).cause
     assert by_us(checkpoint, pictures=shown, model_class="auto" if changes else None) == expected
@@ -297,7 +297,7 @@ def test_changed_code_is_found_under_any_name_and_from_deep_in_the_clone(tmp_pat
 
 def test_a_change_that_only_large_pictures_show(tmp_path):
     shrunk = "    resized = ", "    images.thumbnail((64, 64))\n    resized = "
-    assert path_of(fork(tmp_path, shrunk, sees=True), model_class=VISION_CLASS).startswith("plain")
+    assert path_of(fork(tmp_path, shrunk, sees=True), model_class=VISION_CLASS).startswith("batched")
 
 
 def test_a_hook_makes_a_live_model_another(tmp_path):

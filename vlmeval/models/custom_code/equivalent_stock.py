@@ -5,6 +5,7 @@ from dataclasses import replace
 import torch
 
 from vlmeval.models.custom_code.forward import CustomForward, logits_agree, random_picture
+from vlmeval.models.custom_code.state import state_restored
 from vlmeval.models.loaded import LoadedModel, VisionTower
 from vlmeval.models.minimind import loader as minimind
 from vlmeval.options import LoadOptions
@@ -24,7 +25,7 @@ def equivalent_of(custom: LoadedModel, checkpoint: minimind.Checkpoint, options:
         return None
     try:
         equivalent = minimind.load(checkpoint, options)
-        with torch.inference_mode():
+        with torch.inference_mode(), state_restored(custom.network.network):
             sees_too = equivalent.info.sees == custom.info.sees
             agrees = sees_too and _agrees(custom.network, equivalent, checked_length(custom))
     except Exception:  # Its tensors are no stock model's.

@@ -11,6 +11,7 @@ import torch
 from PIL import Image
 
 from vlmeval.errors import ItemError, first_line
+from vlmeval.models.custom_code.state import state_restored
 from vlmeval.records import content_hash
 
 Inputs = dict[str, Any]
@@ -47,37 +48,53 @@ class CustomForward:
 
     def logits(self, ids: Sequence[int], inputs: Inputs) -> torch.Tensor:
         """A row for each token."""
-        logits = _logits_in(self._call(ids, inputs))
+        logits = _logits_in(self._call([ids], inputs))
         if inputs:  # Any further rows are those of the pictures in front. `_find_stacking` has checked that.
             logits = logits[:, -len(ids) :]
-        if logits.shape[:2] != (1, len(ids)):
-            raise ItemError(
-                f"For {len(ids)} tokens the model gives logits of shape {tuple(logits.shape)}, "
-                "and not a row for each. It must return them for every position."
-            )
-        return logits[0]
+        return _for_each_token(logits, 1, len(ids))[0]
+
+    def padded_logits(self, rows: Sequence[Sequence[int]]) -> torch.Tensor:
+        """As [rows, tokens, vocabulary]. Short rows are padded on the right, with no mask."""
+        width = max(map(len, rows))
+        padded = [[*row, *[self.padding] * (width - len(row))] for row in rows]
+        return _for_each_token(_logits_in(self._call(padded, {})), len(rows), width)
 
     def step(self, ids: Sequence[int], inputs: Inputs, cache: Any) -> tuple[torch.Tensor, Any]:
         """The next token's logits after `ids`, which follow what the cache holds, and the cache with them added."""
-        output = self._call(ids, {**inputs, "past_key_values": cache, "use_cache": True})
+        output = self._call([ids], {**inputs, "past_key_values": cache, "use_cache": True})
         return _logits_in(output)[0, -1], _part(output, "past_key_values")
+
+    def step_rows(self, tokens: Sequence[int], cache: Any) -> tuple[torch.Tensor, Any]:
+        """As `step`, with one token for each row of the cache."""
+        output = self._call([[token] for token in tokens], {"past_key_values": cache, "use_cache": True})
+        return _for_each_token(_logits_in(output), len(tokens), 1)[:, 0], _part(output, "past_key_values")
+
+    def checked_length(self, length: int) -> int:
+        """The length of the self-check that stands for this one. They double, so that a run needs few."""
+        checked = _SHORTEST_CHECK
+        while checked < length:
+            checked *= 2
+        return min(checked, self._context)
 
     def cache_holds(self, length: int) -> bool:
         """Whether its cache gives what a whole pass gives, in a self-check at least this long.
 
         Changed code often forgets its cache: a window is then applied to the prompt alone, or positions start again.
         """
-        checked = _SHORTEST_CHECK
-        while checked < length:
-            checked *= 2
-        checked = min(checked, self._context)
+        checked = self.checked_length(length)
         if checked not in self._cache_checks:
-            self._cache_checks[checked] = self._cache_agrees(checked)
+            with state_restored(self.network):
+                self._cache_checks[checked] = self._cache_agrees(checked)
         return self._cache_checks[checked]
 
     @functools.cached_property
     def vocabulary(self) -> int:
         return int(self.logits([1, 2, 3], {}).shape[1])
+
+    @functools.cached_property
+    def padding(self) -> int:
+        """An ordinary token, since a class may treat its special ones apart."""
+        return next(token for token in range(self.vocabulary // 2, self.vocabulary) if token not in self.placeholders)
 
     def output_hash(self) -> str:
         """A live model's hooks and switches, such as a disabled adapter, show in neither its weights nor its code."""
@@ -105,10 +122,10 @@ class CustomForward:
         moved = (one - other).abs().amax(1)
         return bool(moved[0] > moved[-1] / 10)
 
-    def _call(self, ids: Sequence[int], arguments: Inputs) -> Any:
+    def _call(self, rows: Sequence[Sequence[int]], arguments: Inputs) -> Any:
         # Not in inference mode: a table that a live model builds on first use could then not be trained with.
         with torch.inference_mode(False), torch.no_grad():
-            return self.network(torch.tensor([list(ids)], device=self.device), **arguments)
+            return self.network(torch.tensor([list(row) for row in rows], device=self.device), **arguments)
 
     def _cache_agrees(self, length: int) -> bool:
         tokens = self.random_tokens(length)
@@ -192,6 +209,15 @@ def processor_of(network: Any) -> Any:
 def random_picture(seed: int, size: tuple[int, int] = (48, 32)) -> Image.Image:
     """Noise, and not square, so that a changed crop or order of patches shows."""
     return Image.frombytes("RGB", size, random.Random(seed).randbytes(size[0] * size[1] * 3))
+
+
+def _for_each_token(logits: torch.Tensor, rows: int, tokens: int) -> torch.Tensor:
+    if logits.shape[:2] != (rows, tokens):
+        raise ItemError(
+            f"For {rows * tokens} tokens the model gives logits of shape {tuple(logits.shape)}, "
+            "and not a row for each. It must return them for every position."
+        )
+    return logits
 
 
 def _part(output: Any, name: str) -> Any:

@@ -18,9 +18,9 @@ from vlmeval.models.devices import is_gpu_full, is_out_of_memory, stop_if_faulty
 from vlmeval.models.loaded import LoadedModel
 from vlmeval.models.local import onednn
 from vlmeval.models.local.batch_sizing import BatchSizer, Sizes
+from vlmeval.models.local.custom_batches import CustomBatchPath
 from vlmeval.models.local.custom_forward import CustomForwardPath
 from vlmeval.models.local.eligibility import Sharing, choose_path, has_custom_code
-from vlmeval.models.local.encoder_memo import EncoderMemo
 from vlmeval.models.local.kv_reuse import KvReusePath
 from vlmeval.models.local.prefix_tree import PrefixTreePath
 from vlmeval.models.local.preparing import Preparer, StockVisionTower
@@ -67,6 +67,7 @@ class LocalBackend:
         self.prompter = Prompter(model, options.bos)
         self._options = options
         self._say = say
+        self._said_fault = False
         rows = options.batch_size or 256
         if model.network.device.type == "cpu":
             self._sizer = BatchSizer(Sizes(pack=384, nodes=4096, rows=rows))
@@ -96,11 +97,12 @@ class LocalBackend:
         return ""
 
     def execution(self) -> dict[str, Any]:
-        batch = f"up to {self._most_requests} requests, {self._sizer.sizes.pack} tokens a pass"
+        tokens = self._custom_batches.tokens_per_pass if self._custom_batches else self._sizer.sizes.pack
+        batch = f"up to {self._most_requests} requests, {tokens} tokens a pass"
         return {
             "device": str(self.model.network.device),
             "path": self._describe_path(),
-            "batch": batch if self._sharing else "1 request",
+            "batch": batch if self._sharing or self._custom_batches else "1 request",
             "onednn": self._onednn,
         }
 
@@ -110,6 +112,8 @@ class LocalBackend:
             path = "shared"
         elif sharing is KvReusePath:
             path = f"branched: {reason}"
+        elif isinstance(self.path, CustomBatchPath):
+            path = self.path.describe(reason)
         else:
             path = f"plain: {reason}"
         if self._custom_backend:
@@ -119,7 +123,7 @@ class LocalBackend:
 
     def answer(self, requests: Sequence[Request]) -> Iterator[tuple[Request, Response]]:
         batch = _Batch()
-        waiting = deque(_sorted_for_sharing(requests))
+        waiting = deque(_sorted_for_sharing(requests, has_custom_code(self.model.network)))
         while waiting:
             self._look_ahead(waiting)
             request = waiting.popleft()
@@ -148,7 +152,7 @@ class LocalBackend:
 
     @property
     def _most_requests(self) -> int:
-        if self._sharing is PrefixTreePath:
+        if self._sharing is PrefixTreePath or self._custom_batches:
             return self._sizer.sizes.rows
         if self._sharing is KvReusePath:
             return min(self._sizer.sizes.rows, _BRANCHES_PER_BATCH)
@@ -157,7 +161,9 @@ class LocalBackend:
     def _has_room(self, batch: _Batch, request: Request) -> bool:
         if not batch.works:
             return True
-        if len(batch.works) >= self._most_requests or batch.nodes >= self._sizer.sizes.nodes:
+        custom = self._custom_batches
+        is_full = custom.is_full(batch.works) if custom else batch.nodes >= self._sizer.sizes.nodes
+        if len(batch.works) >= self._most_requests or is_full:
             return False
         if self._sharing is KvReusePath and batch.pictures != _digests(request):
             return False
@@ -178,12 +184,13 @@ class LocalBackend:
             stop_if_faulty(error, self.model.network, self.model.borrowed)
             responses = [_failure(error, work.prompt) for work in batch]
             out_of_memory = is_out_of_memory(error)
+        self._say_fault()
         if not retry:
             self._sizer.note(out_of_memory)
         # Retries wait until here: within `except`, the traceback keeps the failed pass's tensors alive.
         if any(response.error for response in responses):
             self._release()
-        if out_of_memory and self._sharing and sizes.pack > 1:
+        if out_of_memory and (self._sharing or self._custom_batches) and sizes.pack > 1:
             middle = len(batch) // 2
             for half in filter(None, (batch[:middle], batch[middle:])):
                 yield from self._run(half, sizes.halved())
@@ -193,6 +200,13 @@ class LocalBackend:
                 yield from self._run([work], sizes)
             else:
                 yield work.request, response
+
+    def _say_fault(self) -> None:
+        """A user's class is checked as its batches come, so it may drop to one at a time in the course of a run."""
+        fault = isinstance(self.path, CustomBatchPath) and (self.path.fault or self.path.decoding_fault)
+        if fault and self._say and not self._said_fault:
+            self._say([notices.SLOWER_PATH(reason=fault)])
+            self._said_fault = True
 
     @torch.inference_mode()
     def _work(self, request: Request) -> Work:
@@ -210,7 +224,7 @@ class LocalBackend:
             self.path.forget()
 
     def _respond(self, batch: list[Work], pack: int) -> list[Response]:
-        if isinstance(self.path, PrefixTreePath | KvReusePath):
+        if isinstance(self.path, PrefixTreePath | KvReusePath | CustomBatchPath):
             self.path.pack = pack
         if batch[0].request.kind != "generate":
             predictions = self.path.score(batch)
@@ -239,17 +253,21 @@ class LocalBackend:
     def _sharing(self) -> Sharing | None:
         return self._choice[0]
 
+    @property
+    def _custom_batches(self) -> CustomBatchPath | None:
+        """The path, while it is a user's class in batches."""
+        return self.path if isinstance(self.path, CustomBatchPath) and not self.path.fault else None
+
     @functools.cached_property
-    def path(self) -> ReferencePath | KvReusePath | PrefixTreePath | CustomForwardPath:
+    def path(self) -> ReferencePath | KvReusePath | PrefixTreePath | CustomForwardPath | CustomBatchPath:
         network = self.model.network
-        if isinstance(network, CustomForward):
-            shares_pictures = network.sees and not self._options.plain
-            return CustomForwardPath(network, EncoderMemo(network.network) if shares_pictures else None)
         if self._sharing:
             return self._sharing(self.model, self._sizer.sizes.pack)
-        if has_custom_code(network) and not self.info.sees:
-            return CustomForwardPath(CustomForward(network, self.info.context))
-        return ReferencePath(self.model)
+        if not isinstance(network, CustomForward):
+            if self.info.sees or not has_custom_code(network):
+                return ReferencePath(self.model)
+            network = CustomForward(network, self.info.context)
+        return CustomForwardPath(network) if self._options.plain else CustomBatchPath(network, self._sizer.sizes.pack)
 
     @functools.cached_property
     def _prepare(self) -> Preparer:
@@ -259,13 +277,17 @@ class LocalBackend:
         return Preparer(self.prompter, vision_tower, sharing=bool(self._sharing))
 
 
-def _sorted_for_sharing(requests: Sequence[Request]) -> list[Request]:
-    """By picture, and then by text. Pictures keep the data's order, which is the quick one to read them in."""
+def _sorted_for_sharing(requests: Sequence[Request], by_length: bool) -> list[Request]:
+    """By picture, and then by text. Pictures keep the data's order, which is the quick one to read them in.
+
+    Custom code shares no beginnings, but batches prompts of like length, so its go `by_length`.
+    """
     first_seen: dict[str, int] = {}
 
     def key(request: Request) -> Any:
         pictures = [first_seen.setdefault(picture.digest, len(first_seen)) for picture in request.pictures]
-        return request.kind, pictures, [message.text for message in request.messages]
+        texts = [message.text for message in request.messages]
+        return request.kind, pictures, len("".join(texts).encode(errors="replace")) if by_length else 0, texts
 
     return sorted(requests, key=key)
 
