@@ -12,6 +12,7 @@ from forking import VISION_CLASS, fork
 from forks.model_minimind import TinyConfig, TinyForCausalLM
 from torch import nn
 
+from vlmeval.models.custom_code.state import state_restored
 from vlmeval.models.local import custom_batches
 from vlmeval.models.opening import open_model
 from vlmeval.settings import Settings
@@ -82,6 +83,13 @@ def token_shift(model, x):
     return torch.cat([before, x[:, :-1]], 1)
 
 
+def scaled_by_the_prompt(model, x):
+    """As Qwen's first dynamic RoPE: what was set when a prompt was read serves for all its steps."""
+    if not model.is_step:
+        model.longest = x.shape[1]
+    return x.roll(1, -1) * (model.longest > 10)
+
+
 def pooled_blocks(model, x):
     blocks = [block.mean(1, keepdim=True).expand_as(block) for block in x.split(4, 1)]
     return torch.cat(blocks, 1)
@@ -143,7 +151,7 @@ def test_batches_give_the_same_answers_in_fewer_passes(cache):
     model = Changed(experts(lambda tokens: tokens), cache)
     sampled = [harness.generate("abc de", 5, temperature=1.0, seed=each) for each in range(3)]
     found, plain = against_plain(model, requests(1, 14) + sampled)
-    assert found.path == "batched: the model has custom code"
+    assert found.path.startswith("batched: the model has " + ("custom code" if cache else "no cache"))
     assert len(found.shapes) < len(plain.shapes) * 2 / 3
 
 
@@ -262,3 +270,21 @@ def test_a_live_model_can_train_after_a_check_put_its_state_back():
     run(model, requests(count=2))
     assert not model.mean.is_inference()
     (model.mean * model.lm_head.weight).sum().backward()
+
+
+def test_what_a_class_keeps_of_the_last_prompt_reaches_no_other_reply():
+    asked = [harness.generate("abc de"[:2] * count, 8) for count in (1, 2, 3, 12, 13)]
+    found, _ = against_plain(Changed(scaled_by_the_prompt), asked)
+    assert found.path.startswith("batched, except in decoding")
+
+
+def test_a_batch_size_of_one_batches_nothing():
+    assert {rows for rows, _ in run(Changed(), requests(), batch_size=1).shapes} == {1}
+
+
+def test_a_check_copies_no_large_table():
+    model = Changed()
+    model.register_buffer("mask", torch.zeros(1 << 20), persistent=False)
+    with torch.profiler.profile(profile_memory=True) as profile, state_restored(model):
+        pass
+    assert 0 < max(event.cpu_memory_usage for event in profile.events()) < model.mask.nbytes

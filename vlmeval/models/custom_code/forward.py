@@ -12,6 +12,7 @@ from PIL import Image
 
 from vlmeval.errors import ItemError, first_line
 from vlmeval.models.custom_code.state import state_restored
+from vlmeval.models.devices import is_out_of_memory
 from vlmeval.records import content_hash
 
 Inputs = dict[str, Any]
@@ -87,6 +88,11 @@ class CustomForward:
                 self._cache_checks[checked] = self._cache_agrees(checked)
         return self._cache_checks[checked]
 
+    @property
+    def lacks_cache(self) -> bool:
+        """Whether a check has found that, at some length."""
+        return not all(self._cache_checks.values())
+
     @functools.cached_property
     def vocabulary(self) -> int:
         return int(self.logits([1, 2, 3], {}).shape[1])
@@ -144,7 +150,9 @@ class CustomForward:
                     return False
                 logits, cache = self.step([token], {}, cache)
                 found.append(logits)
-        except Exception:  # It has no cache, or another way to pass one.
+        except Exception as error:  # It has no cache, or another way to pass one.
+            if is_out_of_memory(error):
+                raise
             return False
         return logits_agree(torch.stack(found), expected, tolerance)
 

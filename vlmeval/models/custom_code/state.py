@@ -9,6 +9,8 @@ import torch
 
 _HOLDERS = (list, dict, OrderedDict, defaultdict)
 """And not their subclasses: MiniMind2 keeps one of transformers' outputs, a dict that refuses to be updated."""
+_MOST_COPIED = 1 << 20
+"""Bytes of a tensor. A larger one is a table, such as MiniMind2's mask of 256 MB in each layer, and no statistic."""
 
 
 @contextlib.contextmanager
@@ -18,7 +20,7 @@ def state_restored(network: torch.nn.Module) -> Iterator[None]:
     values = [value for each in attributes for value in each.values()]
     holders = [(each, copy.copy(each)) for each in (*attributes, *values) if type(each) in _HOLDERS]
     with torch.inference_mode(False):  # A live model could not train with a tensor that was made in that mode.
-        tensors = [(each, each.detach().clone()) for each in (*values, *network.buffers()) if _is_dense(each)]
+        tensors = [(each, each.detach().clone()) for each in (*values, *network.buffers()) if _is_small(each)]
     try:
         yield
     finally:
@@ -33,5 +35,7 @@ def state_restored(network: torch.nn.Module) -> Iterator[None]:
                 tensor.data = before
 
 
-def _is_dense(value: object) -> bool:
-    return isinstance(value, torch.Tensor) and value.layout == torch.strided and not value.is_meta
+def _is_small(value: object) -> bool:
+    if not isinstance(value, torch.Tensor) or value.layout != torch.strided or value.is_meta:
+        return False
+    return value.nbytes <= _MOST_COPIED

@@ -245,13 +245,18 @@ class LocalBackend:
             sharing, reason = choose_path(self.prompter)
             if sharing and not self.model.borrowed:
                 self._onednn = onednn.accelerate(self.model.network, *self.model.encoders)
-        if reason and self._say:
+        if reason and self._say and not self._is_run_by_its_forward:  # That has a check, and a cause, of its own.
             self._say([notices.SLOWER_PATH(reason=reason)])
         return sharing, reason
 
     @property
     def _sharing(self) -> Sharing | None:
         return self._choice[0]
+
+    @property
+    def _is_run_by_its_forward(self) -> bool:
+        network = self.model.network
+        return isinstance(network, CustomForward) or (has_custom_code(network) and not self.info.sees)
 
     @property
     def _custom_batches(self) -> CustomBatchPath | None:
@@ -263,11 +268,12 @@ class LocalBackend:
         network = self.model.network
         if self._sharing:
             return self._sharing(self.model, self._sizer.sizes.pack)
+        if not self._is_run_by_its_forward:
+            return ReferencePath(self.model)
         if not isinstance(network, CustomForward):
-            if self.info.sees or not has_custom_code(network):
-                return ReferencePath(self.model)
             network = CustomForward(network, self.info.context)
-        return CustomForwardPath(network) if self._options.plain else CustomBatchPath(network, self._sizer.sizes.pack)
+        sizes = self._sizer.sizes
+        return CustomForwardPath(network) if self._options.plain else CustomBatchPath(network, sizes.pack, sizes.rows)
 
     @functools.cached_property
     def _prepare(self) -> Preparer:

@@ -19,7 +19,7 @@ from vlmeval.models.custom_code.state import state_restored
 from vlmeval.models.devices import is_out_of_memory
 from vlmeval.notices import Notice
 
-_MIXES = "the model's answers depend on the rest of their batch"
+_MIXES = "the model's answers depend on the rest of their batch, by its design or by rounding in half precision"
 _BY_LENGTH = "the model's arithmetic depends on the length of its input"
 _ROUNDINGS = 4
 """In half precision another shape may move the logits by so many times their precision, on average."""
@@ -88,7 +88,6 @@ def _cache_fault(forward: CustomForward, rows: int, length: int) -> str:
     text = forward.random_tokens(length)
     _, early = forward.step(*_prompt(forward, text[:-3], 1), None)
     _, early = forward.step(text[-3:-2], {}, early)
-    _, late = forward.step(*_prompt(forward, text[:1:-1], 2), None)
     one, other = text[-2:], [forward.padding] * 2
 
     def alone(cache: Any, tokens: list[int]) -> torch.Tensor:
@@ -103,7 +102,11 @@ def _cache_fault(forward: CustomForward, rows: int, length: int) -> str:
         kept = [0, rows - 1]
         return torch.stack([logits[kept], forward.step_rows([tokens[1], one[1]], caches.rows_of(cache, kept))[0]], 1)
 
-    expected = torch.cat([alone(late, other), alone(early, one)])
+    # Each goes on straight after its own prompt, and the batch after a third. A class may keep something of the last.
+    of_early = alone(early, one)
+    _, late = forward.step(*_prompt(forward, text[:1:-1], 2), None)
+    expected = torch.cat([alone(late, other), of_early])
+    forward.step(text[:3], {}, None)
     found = together(late, other)
     agrees = _within_rounding(expected, found.flatten(0, 1), forward)
     return "" if agrees and logits_agree(together(early, one)[1], found[1]) else _MIXES

@@ -25,6 +25,7 @@ _PACKS_PER_BATCH = 48
 """A batch's replies share one cache, and its answers reach the journal together."""
 _LEAST_FILLED = 0.75
 """No row of a pass is shorter than this share of the longest."""
+_NO_CACHE = "the model has no cache that agrees with a whole pass, so each token of a reply takes one"
 
 Row = tuple[int, ...]
 
@@ -32,8 +33,9 @@ Row = tuple[int, ...]
 class CustomBatchPath:
     """A span with a picture still goes alone, as does a very long one, and everything after a failed check."""
 
-    def __init__(self, forward: CustomForward, pack: int) -> None:
+    def __init__(self, forward: CustomForward, pack: int, most_rows: int) -> None:
         self.pack = pack
+        self._most_rows = most_rows
         self._forward = forward
         self._alone = CustomForwardPath(forward, EncoderMemo(forward.network) if forward.sees else None)
         self._padding = BatchCheck(forward, cached=False)
@@ -46,15 +48,16 @@ class CustomBatchPath:
 
     @property
     def decoding_fault(self) -> str | Notice:
-        """Why replies are written one at a time, though scoring may be batched."""
-        return self._caching.fault
+        """Why replies are written slowly, though scoring may be batched."""
+        return self._caching.fault or (_NO_CACHE if self._forward.lacks_cache else "")
 
     def describe(self, reason: str | Notice) -> str:
         """For `execution`. `reason` is why the path is no faster one."""
         if self.fault:
             return f"plain: {self.fault}"
-        if self.decoding_fault:
-            return f"batched, except in decoding: {self.decoding_fault}"
+        if self._caching.fault:
+            return f"batched, except in decoding: {self._caching.fault}"
+        reason = self.decoding_fault or reason
         return f"batched, except in scoring with pictures: {reason}" if self._forward.sees else f"batched: {reason}"
 
     @property
@@ -96,11 +99,12 @@ class CustomBatchPath:
         self._alone.generate([reply for reply in replies if not reply.done], choose)
 
     def _fits(self, length: int) -> bool:
-        return 0 < 2 * length <= self.tokens_per_pass
+        return self._most_rows > 1 and 0 < 2 * length <= self.tokens_per_pass
 
     def _may_pad(self, rows: int, length: int) -> bool:
         length = self._forward.checked_length(length)
-        return self._padding.holds(min(_power_of_two(rows), math.ceil(self.tokens_per_pass / length)), length)
+        rows = min(_power_of_two(rows), math.ceil(self.tokens_per_pass / length), self._most_rows)
+        return self._padding.holds(rows, length)
 
     def _may_join(self, rows: int, length: int) -> bool:
         """Many short rows and two long ones are checked, which takes little memory."""
@@ -113,7 +117,8 @@ class CustomBatchPath:
         while waiting:
             taken = [waiting.popleft()]
             width = len(taken[0])
-            while waiting and len(taken) < self.tokens_per_pass // width and len(waiting[0]) >= _LEAST_FILLED * width:
+            most = min(self.tokens_per_pass // width, self._most_rows)
+            while waiting and len(taken) < most and len(waiting[0]) >= _LEAST_FILLED * width:
                 taken.append(waiting.popleft())
             yield taken
 
