@@ -16,7 +16,18 @@ from against_lm_eval import copy_data
 
 from vlmeval import catalog
 
-from common import SMOL_LM, VLMEVAL, Figures, Timing, in_turns, random_minimind, read_jsonl, timed
+from common import (
+    CORES,
+    SMOL_LM,
+    VLMEVAL,
+    Figures,
+    Timing,
+    compile_checkout,
+    in_turns,
+    random_minimind,
+    read_jsonl,
+    timed,
+)
 
 HERE = Path(__file__).resolve().parents[1]
 
@@ -27,10 +38,10 @@ def both(given: argparse.Namespace, run: Callable[[Path, Path], Figures]) -> dic
     return {side: functools.partial(run, checkout, given.work / side) for side, checkout in checkouts.items()}
 
 
-def command(checkout: Path, *arguments: object, out: Path) -> Timing:
+def command(checkout: Path, *arguments: object, out: Path, threads: int = CORES) -> Timing:
     shutil.rmtree(out, ignore_errors=True)
     os.environ["PYTHONPATH"] = str(checkout)
-    return timed([*VLMEVAL, *arguments, "--out", out], out.with_suffix(".log"))
+    return timed([*VLMEVAL, *arguments, "--out", out], out.with_suffix(".log"), threads)
 
 
 def answering_seconds(run: Path) -> float:
@@ -53,17 +64,34 @@ def text(given: argparse.Namespace) -> None:
             return {"seconds": answering_seconds(folder / "text")}
 
         in_turns(name, both(given, run))
-        before, now = (
-            [
-                line["loglikelihoods"]
-                for task in tasks
-                for line in read_jsonl(given.work / side / f"text/samples/{task}.jsonl")
-            ]
-            for side in ("release", "now")
-        )
-        gaps = [abs(one - other) for pair in zip(before, now, strict=True) for one, other in zip(*pair, strict=True)]
-        same = sum(old.index(max(old)) == new.index(max(new)) for old, new in zip(before, now, strict=True))
-        print(f"{name}: {same} of {len(now)} answers are the same, and log-likelihoods within {max(gaps):.0e}")
+        check_answers(name, given.work, "text", tasks)
+
+
+def check_answers(title: str, work: Path, run: str, tasks: list[str]) -> None:
+    before, now = (
+        [line["loglikelihoods"] for task in tasks for line in read_jsonl(work / side / run / f"samples/{task}.jsonl")]
+        for side in ("release", "now")
+    )
+    gap = max(abs(one - other) for pair in zip(before, now, strict=True) for one, other in zip(*pair, strict=True))
+    same = sum(old.index(max(old)) == new.index(max(new)) for old, new in zip(before, now, strict=True))
+    print(f"{title}: {same} of {len(now)} answers are the same, and log-likelihoods within {gap:.0e}")
+    assert same == len(now)
+    assert gap < 1e-3
+
+
+def host(given: argparse.Namespace) -> None:
+    """Four whole tasks on --tiny-model, which leaves mostly the host's work. Idle threads spin, so it gets one."""
+    tasks = ["ceval-valid", "arc_easy", "piqa", "social_iqa"]
+    for checkout in (given.release, HERE):
+        compile_checkout(checkout)
+
+    def run(checkout: Path, folder: Path) -> Figures:
+        arguments = ["run", given.tiny_model, *tasks, "--data-root", given.data_root]
+        cost = command(checkout, *arguments, out=folder / "host", threads=1)
+        return {"CPU seconds": cost.cpu_seconds, "MB": cost.peak_mb}
+
+    in_turns("four tasks", both(given, run))
+    check_answers("four tasks", given.work, "host", tasks)
 
 
 def sweep(given: argparse.Namespace) -> None:
@@ -155,12 +183,15 @@ def long_text(given: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (text, sweep, reads, limit, large, long_text)}
+    parts = {part.__name__: part for part in (text, host, sweep, reads, limit, large, long_text)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     for option in ("--release", "--work", "--data-root", "--minimind-tokenizer"):
         parser.add_argument(option, type=lambda path: Path(path).resolve(), required=True)
+    parser.add_argument("--tiny-model", type=lambda path: Path(path).resolve(), help="One of almost no size.")
     arguments = parser.parse_args()
+    if "host" in arguments.parts and not arguments.tiny_model:
+        parser.error("host needs --tiny-model")
     arguments.work.mkdir(parents=True, exist_ok=True)
     os.chdir(arguments.work)  # Within a checkout, Python would import that one for both sides.
     for name in arguments.parts:

@@ -1,5 +1,6 @@
 """Timing whole commands, and the random-weight models that the benchmarks use."""
 
+import compileall
 import json
 import os
 import statistics
@@ -39,14 +40,20 @@ def timed(command: list, log: Path, threads: int = CORES) -> Timing:
     return Timing(time.perf_counter() - started, usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime)
 
 
-def in_turns(title: str, sides: dict[str, Callable[[], Figures]]) -> None:
+def in_turns(title: str, sides: dict[str, Callable[[], Figures]], count: int = ROUNDS) -> None:
     """Print each figure's median and range. The sides take turns, so that a slow spell falls on both."""
-    rounds = [{side: run() for side, run in sides.items()} for _ in range(ROUNDS)]
+    rounds = [{side: run() for side, run in sides.items()} for _ in range(count)]
     for side in sides:
         for name in rounds[0][side]:
             values = [one[side][name] for one in rounds]
             spread = f"{min(values):.1f} to {max(values):.1f}"
             print(f"{title}, {side}, {name}: {statistics.median(values):.1f} ({spread})", flush=True)
+
+
+def compile_checkout(checkout: Path) -> None:
+    """As pip does on installing. Where Python may write no bytecode, each command would compile the source again."""
+    for package in ("vlmeval", "text_tasks", "vision_tasks"):
+        compileall.compile_dir(checkout / package, quiet=1)
 
 
 def ours(model: object, *arguments: object, out: Path) -> Timing:

@@ -15,6 +15,8 @@ import torch
 
 _NAME = "vlmeval_tree"
 _TILE_ROWS = 64
+_VECTOR = 16
+"""A CPU attends to so many slots at once, and to a remainder one by one."""
 _COMMON_ABOVE = 1 / 8
 """In decoding, a slot that more than this share of the rows see is read once for them all."""
 _MOST_COPIED = 3
@@ -126,8 +128,16 @@ class Step:
 
     def _tile(self, rows: slice, like: torch.Tensor, repeats: int) -> Tile:
         columns = np.flatnonzero(self.visible[rows].any(0))
-        mask = _mask(self.visible[rows][:, columns], like.device, like.dtype).repeat(repeats, 1)
-        return Tile(rows, _index(columns if self.slots is None else self.slots[columns], like.device), mask)
+        visible = self.visible[rows].take(columns, 1)
+        slots = columns if self.slots is None else self.slots[columns]
+        if like.is_cpu and slots[-1] - slots[0] >= len(slots):  # They are copied anyway, so pad them with masked ones.
+            spare = -len(slots) % _VECTOR
+            slots = np.concatenate([slots[:1].repeat(spare), slots])
+            visible = np.hstack([np.zeros((len(visible), spare), bool), visible])
+            index: slice | torch.Tensor = torch.from_numpy(slots)
+        else:
+            index = _index(slots, like.device)
+        return Tile(rows, index, torch.cat([_mask(visible, like.device, like.dtype)] * repeats))
 
 
 def _split(visible: np.ndarray, device: torch.device) -> Split:

@@ -1,10 +1,9 @@
-"""Order requests so that like ones meet, batch them, and keep one item's failure from spoiling the rest."""
+"""Answer requests in batches by the path that suits the model, and keep one item's failure from spoiling the rest."""
 
 import contextlib
 import functools
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -18,15 +17,16 @@ from vlmeval.models.devices import is_gpu_full, is_out_of_memory, stop_if_faulty
 from vlmeval.models.loaded import LoadedModel
 from vlmeval.models.local import onednn
 from vlmeval.models.local.batch_sizing import BatchSizer, Sizes
+from vlmeval.models.local.batches import Batch, digests, sorted_for_sharing
 from vlmeval.models.local.custom_batches import CustomBatchPath
 from vlmeval.models.local.custom_forward import CustomForwardPath
 from vlmeval.models.local.eligibility import Sharing, choose_path, has_custom_code
 from vlmeval.models.local.kv_reuse import KvReusePath
 from vlmeval.models.local.prefix_tree import PrefixTreePath
 from vlmeval.models.local.preparing import Preparer, StockVisionTower
-from vlmeval.models.local.prompts import Prompter
+from vlmeval.models.local.prompts import Prompter, Tokenised
 from vlmeval.models.local.reference import ReferencePath
-from vlmeval.models.local.token_tree import common_length
+from vlmeval.models.local.request_queue import RequestQueue
 from vlmeval.models.local.vocabulary import check_ids
 from vlmeval.models.local.work import Reply, Work
 from vlmeval.notices import Notice
@@ -35,22 +35,6 @@ from vlmeval.records import Request, Response
 
 _PICTURES_PER_BATCH = 8  # Answers reach the journal a batch at a time, and pictures are slow.
 _BRANCHES_PER_BATCH = 32  # So are replies that are written one after another.
-
-
-@dataclass
-class _Batch:
-    """Works that will run together, and what they take up."""
-
-    works: list[Work] = field(default_factory=list)
-    nodes: int = 0
-    """An estimate of the size of their token tree."""
-    pictures: set[str] = field(default_factory=set)
-
-    def add(self, work: Work) -> None:
-        previous = self.works[-1] if self.works else None
-        self.nodes += _new_nodes(work, previous)
-        self.pictures |= _digests(work.request)
-        self.works.append(work)
 
 
 class LocalBackend:
@@ -70,7 +54,7 @@ class LocalBackend:
         self._said_fault = False
         rows = options.batch_size or 256
         if model.network.device.type == "cpu":
-            self._sizer = BatchSizer(Sizes(pack=384, nodes=4096, rows=rows))
+            self._sizer = BatchSizer(Sizes(pack=_cpu_pack(model.network), nodes=4096, rows=rows))
         else:
             self._sizer = BatchSizer(Sizes(pack=2048, nodes=16384, rows=rows))
         self._onednn = False
@@ -122,16 +106,16 @@ class LocalBackend:
         return path
 
     def answer(self, requests: Sequence[Request]) -> Iterator[tuple[Request, Response]]:
-        batch = _Batch()
-        waiting = deque(_sorted_for_sharing(requests, has_custom_code(self.model.network)))
+        batch = Batch()
+        waiting = RequestQueue(self.prompter, sorted_for_sharing(requests, has_custom_code(self.model.network)))
         while waiting:
             self._look_ahead(waiting)
-            request = waiting.popleft()
+            request, tokenised = waiting.pop()
             if not self._has_room(batch, request):
-                yield from self._run(batch.works)
-                batch = _Batch()
+                yield from self._run(batch.works, waiting=waiting)
+                batch = Batch()
             try:
-                work = self._work(request)
+                work = self._work(request, tokenised)
                 check_ids(self.model, work)
             except Exception as error:
                 stop_if_faulty(error, self.model.network, self.model.borrowed)
@@ -158,28 +142,30 @@ class LocalBackend:
             return min(self._sizer.sizes.rows, _BRANCHES_PER_BATCH)
         return 1
 
-    def _has_room(self, batch: _Batch, request: Request) -> bool:
+    def _has_room(self, batch: Batch, request: Request) -> bool:
         if not batch.works:
             return True
         custom = self._custom_batches
         is_full = custom.is_full(batch.works) if custom else batch.nodes >= self._sizer.sizes.nodes
         if len(batch.works) >= self._most_requests or is_full:
             return False
-        if self._sharing is KvReusePath and batch.pictures != _digests(request):
+        if self._sharing is KvReusePath and batch.pictures != digests(request):
             return False
-        if len(batch.pictures | _digests(request)) > _PICTURES_PER_BATCH:
+        if len(batch.pictures | digests(request)) > _PICTURES_PER_BATCH:
             return False
         # A batch either generates or scores.
         batch_generates = batch.works[0].request.kind == "generate"
         return batch_generates == (request.kind == "generate")
 
-    def _run(self, batch: list[Work], retry: Sizes | None = None) -> Iterator[tuple[Request, Response]]:
+    def _run(
+        self, batch: list[Work], retry: Sizes | None = None, waiting: RequestQueue | None = None
+    ) -> Iterator[tuple[Request, Response]]:
         """Answer a batch. If memory runs out it is tried in halves, and an item that fails is tried alone."""
         sizes = retry or self._sizer.sizes
         out_of_memory = False
         try:
             with torch.inference_mode():
-                responses = self._respond(batch, sizes.pack)
+                responses = self._respond(batch, sizes.pack, waiting)
         except Exception as error:
             stop_if_faulty(error, self.model.network, self.model.borrowed)
             responses = [_failure(error, work.prompt) for work in batch]
@@ -209,25 +195,33 @@ class LocalBackend:
             self._said_fault = True
 
     @torch.inference_mode()
-    def _work(self, request: Request) -> Work:
+    def _work(self, request: Request, tokenised: Tokenised | None) -> Work:
         """Prepare a request, with a second try if memory runs out."""
         try:
-            return self._prepare(request)
+            return self._prepare(request, tokenised)
         except Exception as error:
             if not is_out_of_memory(error):
                 raise
         self._release()  # The vision encoder may fit without the last batch's keys and values.
-        return self._prepare(request)
+        return self._prepare(request, tokenised)
+
+    @property
+    def _overlaps(self) -> bool:
+        """Whether to tokenise while scoring. A CPU has no time to spare, and a live class may use the tokenizer."""
+        network = self.model.network
+        return network.device.type != "cpu" and not (self.model.borrowed and has_custom_code(network))
 
     def _release(self) -> None:
         if isinstance(self.path, PrefixTreePath | KvReusePath):
             self.path.forget()
 
-    def _respond(self, batch: list[Work], pack: int) -> list[Response]:
+    def _respond(self, batch: list[Work], pack: int, waiting: RequestQueue | None) -> list[Response]:
         if isinstance(self.path, PrefixTreePath | KvReusePath | CustomBatchPath):
             self.path.pack = pack
         if batch[0].request.kind != "generate":
-            predictions = self.path.score(batch)
+            path = self.path  # Choosing it may use the tokenizer.
+            with waiting.tokenising_meanwhile() if waiting and self._overlaps else contextlib.nullcontext():
+                predictions = path.score(batch)
             return [work.response(results) for work, results in zip(batch, predictions, strict=True)]
         replies = [Reply(work, self.model, self.prompter.lead(work.request)) for work in batch]
         self.path.generate(replies)
@@ -283,39 +277,16 @@ class LocalBackend:
         return Preparer(self.prompter, vision_tower, sharing=bool(self._sharing))
 
 
-def _sorted_for_sharing(requests: Sequence[Request], by_length: bool) -> list[Request]:
-    """By picture, and then by text. Pictures keep the data's order, which is the quick one to read them in.
-
-    Custom code shares no beginnings, but batches prompts of like length, so its go `by_length`.
-    """
-    first_seen: dict[str, int] = {}
-
-    def key(request: Request) -> Any:
-        pictures = [first_seen.setdefault(picture.digest, len(first_seen)) for picture in request.pictures]
-        texts = [message.text for message in request.messages]
-        return request.kind, pictures, len("".join(texts).encode(errors="replace")) if by_length else 0, texts
-
-    return sorted(requests, key=key)
+def _cpu_pack(network: Any) -> int:
+    """A pass stays within the processor's cache. In a very narrow model, a short one would be mostly Python."""
+    is_narrow = not has_custom_code(network) and network.get_input_embeddings().weight.shape[1] <= 128
+    return 1536 if is_narrow else 384
 
 
 def _longest(work: Work) -> int:
     """The most tokens that the network will read at once. The last of a span or a reply is never read."""
     room_for_reply = work.request.max_new_tokens if work.request.kind == "generate" else 0
     return max((len(span.ids) for span in work.spans), default=0) + room_for_reply - 1
-
-
-def _digests(request: Request) -> set[str]:
-    return {picture.digest for picture in request.pictures}
-
-
-def _new_nodes(work: Work, previous: Work | None) -> int:
-    """About how many nodes a work adds to its batch's tree. Requests are sorted, so neighbours share the most."""
-    nodes = work.request.max_new_tokens // 4  # A guess: a reply may end well before its limit.
-    neighbour = previous.spans[-1].ids if previous and previous.spans else ()
-    for span in work.spans:
-        nodes += len(span.ids) - common_length(neighbour, span.ids)
-        neighbour = span.ids
-    return nodes
 
 
 def _failure(error: Exception, prompt: str = "") -> Response:

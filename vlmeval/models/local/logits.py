@@ -43,18 +43,29 @@ def logits_at(network: Any, inputs: Mapping[str, Any], rows: list[int], columns:
         yield run(input_ids=torch.ones(1, 1, dtype=torch.long, device=network.device), use_cache=False)[0]
 
 
-def look_up(parts: Iterable[torch.Tensor], places: np.ndarray, spans: Sequence[Span]) -> list[Prediction]:
-    """A prediction for each span. `places` has, for each of their scored tokens, its row among all the parts."""
+def look_up(
+    parts: Iterable[torch.Tensor], places: np.ndarray, spans: Sequence[Span], overwrite: bool = False
+) -> list[Prediction]:
+    """A prediction for each span. `places` has, for each of their scored tokens, its row among all the parts.
+
+    With `overwrite`, the parts are ours to spoil. On a CPU, fresh memory costs more than the arithmetic.
+    """
     targets = np.array([token for span in spans for token in span.ids[-span.scored :]])
     found = np.zeros((2, len(targets)))  # Each target's log-probability, and whether it was the likeliest token.
     start = 0
     for logits in parts:
         asked = np.flatnonzero((places >= start) & (places < start + len(logits)))
         rows, tokens = torch.from_numpy(np.stack([places[asked] - start, targets[asked]])).to(logits.device)
-        table = logits.float().log_softmax(1)
-        is_likeliest = table.argmax(1)[rows] == tokens
+        table = logits.detach().float()
+        table = torch.log_softmax(table, 1, out=table) if overwrite and table.is_cpu else table.log_softmax(1)
+        is_likeliest = _argmax(table)[rows] == tokens
         found[:, asked] = torch.stack([table[rows, tokens], is_likeliest.float()]).cpu().numpy()
         start += len(logits)
         del table  # Or it would still be held while the next part and its table are made.
     each_span = np.split(found, np.cumsum([span.scored for span in spans])[:-1], axis=1)
     return [(logprobs.tolist(), int(greedy.sum())) for logprobs, greedy in each_span]
+
+
+def _argmax(table: torch.Tensor) -> torch.Tensor:
+    """On a CPU, numpy's is eight times as fast as torch's. Both give the first of equals."""
+    return torch.from_numpy(table.numpy().argmax(1)) if table.is_cpu else table.argmax(1)

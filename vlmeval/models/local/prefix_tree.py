@@ -57,7 +57,7 @@ class PrefixTreePath:
         tree = grow([span.ids[:-1] for span in spans], [span.scored for span in spans])
         wanted, places = np.unique([node for tail in tree.tails for node in tail], return_inverse=True)
         parts = (logits for _, logits in self._walk(tree, wanted, _features(batch), keep_all=False))
-        return by_work(batch, look_up(parts, places, spans))
+        return by_work(batch, look_up(parts, places, spans, overwrite=True))
 
     def generate(self, replies: Sequence[Reply], choose: Choose = choose_tokens) -> None:
         """Write all the replies to their ends, side by side.
@@ -179,6 +179,8 @@ class PrefixTreePath:
     def _parts(self, rows: int) -> list[slice]:
         """Runs of rows that are short enough for their logits to be held."""
         most = rows_per_part(self._model.network)
+        if self._head.weight.is_cpu:  # Logits that are much larger than the head only push it out of the cache.
+            most = min(most, max(2 * self._head.weight.shape[1], 128))
         return [slice(at, at + most) for at in range(0, rows, most)]
 
     def _logits(self, hidden: torch.Tensor) -> torch.Tensor:

@@ -15,7 +15,7 @@ from vlmeval.errors import ItemError
 from vlmeval.models.custom_code.forward import CustomForward
 from vlmeval.models.loaded import LoadedModel, VisionTower
 from vlmeval.models.local.processing import PicturesProcessor, process
-from vlmeval.models.local.prompts import Prompter, left_out
+from vlmeval.models.local.prompts import Prompter, Tokenised, left_out
 from vlmeval.models.local.reference import is_prefix_lm
 from vlmeval.models.local.transcripts import ScoredTurn, Transcriber
 from vlmeval.models.local.work import Features, Inputs, LossWork, Span, Work, closed_windows, fit, windows
@@ -98,22 +98,22 @@ class Preparer:
         """By digest, the features that `look_ahead` has made and no request has used yet."""
         self._unused_ids = itertools.count(-1, -1)
 
-    def __call__(self, request: Request) -> Work:
+    def __call__(self, request: Request, tokenised: Tokenised | None = None) -> Work:
         if request.kind == "loss":
             return self._conversations(request)
-        prompt = self._prompter.render(request)
         if request.kind == "rolling":
-            return self._rolling(request, prompt)
+            return self._rolling(request, self._prompter.render(request))
 
+        tokenised = tokenised or self._prompter.tokenise([request])[0]
         features: Features = {}
         spans: tuple[Span, ...] = ()
         truncated = False
-        for part in request.by_prompt():
-            text, ids, tails = self._tokenise(part, prompt if part is request else self._prompter.render(part))
-            ids, inputs = self._with_pictures(text, ids, request.pictures, features)
-            fitted, was_cut = self._fit(part, ids, tails, inputs)
+        for context in tokenised.contexts:
+            ids, inputs = self._with_pictures(context.text, context.ids, request.pictures, features)
+            fitted, was_cut = self._fit(request, ids, context.tails, inputs)
             spans += fitted
             truncated |= was_cut
+        prompt = tokenised.prompt
         return Work(request, prompt, spans, truncated, features, left_out(request, prompt, self._prompter.render))
 
     def look_ahead(self, requests: Iterable[Request], most: int) -> None:
@@ -135,13 +135,12 @@ class Preparer:
             self._ahead |= zip(images, self._vision_tower.together(list(images.values())), strict=True)
 
     def _rolling(self, request: Request, document: str) -> Work:
-        if request.with_end:
-            ids = self._prompter.encode_to_end(document)
-        else:
-            ids = self._prompter.encode([document], bos=False)[0]  # The first window opens with the prefix anyway.
+        prompter = self._prompter
+        # With no BOS, as the first window opens with the prefix anyway.
+        ids = prompter.encode_to_end(document) if request.with_end else prompter.encode(document, bos=False)
         ends_in_eos = request.with_end and ids[-1] == self._model.tokenizer.eos_token_id
         cut = closed_windows if ends_in_eos else windows
-        spans = tuple(cut(ids, self._prompter.prefix_id, request.window, request.stride))
+        spans = tuple(cut(ids, prompter.prefix_id, request.window, request.stride))
         of_text = spans[:-1] if ends_in_eos and spans[-1].scored == 1 else spans
         scored = (span.ids[-span.scored :] for span in of_text) if len(of_text) > 1 else ()
         sizes = tuple(_bytes(self._model.tokenizer.decode(list(each))) for each in scored)
@@ -202,7 +201,7 @@ class Preparer:
     def _turn_span(self, whole: str, turn: ScoredTurn, request: Request, features: Features) -> Span:
         def tokens(text: str) -> tuple[list[int], Inputs]:
             shown = request.pictures[: text.count(self._model.marker)] if request.pictures else ()
-            return self._with_pictures(text, self._prompter.encode([text])[0], shown, features)
+            return self._with_pictures(text, self._prompter.encode(text), shown, features)
 
         if request.pictures and is_prefix_lm(self._model):  # Its processor ends any text as a prompt, with a newline.
             prompt, inputs = tokens(whole[: turn.start].removesuffix("\n"))
@@ -246,13 +245,6 @@ class Preparer:
         if not self._latest or self._latest.digests != [picture.digest for picture in pictures]:
             self._latest = PicturesProcessor(self._model, pictures)
         return self._latest(text, special)
-
-    def _tokenise(self, request: Request, prompt: str) -> tuple[str, list[int], list[list[int]]]:
-        """The context, its tokens, and the tails to score after it. A prompt to generate from has one empty tail."""
-        if request.kind != "generate":
-            return self._prompter.split(prompt, request)
-        ids = self._prompter.encode([prompt])[0] or [self._prompter.prefix_id]
-        return prompt, ids, [[]]
 
     def _fit(
         self, request: Request, ids: list[int], tails: list[list[int]], inputs: Inputs

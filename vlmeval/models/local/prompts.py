@@ -1,14 +1,34 @@
 """From messages to text, and from text to tokens, by lm-eval's rules."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from vlmeval.errors import ItemError
 from vlmeval.models.loaded import LoadedModel
+from vlmeval.models.local.seams import Seams
 from vlmeval.models.local.templates import QUESTION, ChatTemplate
 from vlmeval.records import Message, Request
+
+
+@dataclass(frozen=True)
+class Context:
+    """A text that the model reads, and its tokens."""
+
+    text: str
+    ids: list[int]
+    tails: list[list[int]]
+    """The tokens of each continuation. A prompt to generate from has one empty tail."""
+
+
+@dataclass(frozen=True)
+class Tokenised:
+    """A request to rank or to generate, before its pictures are placed."""
+
+    prompt: str
+    contexts: list[Context]
+    """One for each request of `Request.by_prompt`."""
 
 
 @dataclass(frozen=True)
@@ -55,12 +75,12 @@ class Prompter:
         """Not if a template has written the opening token already, or the tokenizer could add a second."""
         return not text.startswith(self.model.tokenizer.bos_token or self.model.tokenizer.eos_token)
 
-    def encode(self, texts: list[str], bos: bool = True) -> list[list[int]]:
-        """Each text's tokens. The texts must begin alike, as the first decides on special tokens for all."""
-        rows = self._tokenize(texts, self.wants_special_tokens(texts[0]))
-        if bos and self.bos:
-            return [row if row[:1] == [self.prefix_id] else [self.prefix_id, *row] for row in rows]
-        return rows
+    def encode(self, text: str, bos: bool = True) -> list[int]:
+        [ids] = self._tokenize([text], self.wants_special_tokens(text))
+        return self._opened(ids) if bos else ids
+
+    def _opened(self, ids: list[int]) -> list[int]:
+        return [self.prefix_id, *ids] if self.bos and ids[:1] != [self.prefix_id] else ids
 
     def encode_to_end(self, document: str) -> list[int]:
         """As a trainer takes a document: its own tokens, and EOS. Some files have written both ends already."""
@@ -71,28 +91,80 @@ class Prompter:
         ids = self._tokenize([document.removeprefix(tokenizer.bos_token or "")], False)[0]
         return ids if ids and document.rstrip().endswith(tokenizer.eos_token) else [*ids, end]
 
-    def split(self, prompt: str, request: Request) -> tuple[str, list[int], list[list[int]]]:
-        """The context, its tokens, and each continuation's tokens.
+    def tokenise(self, requests: Sequence[Request]) -> list[Tokenised]:
+        """Requests to rank or to generate. The tokenizer is quickest when it is given many texts at once."""
+        prompts = [self.render(request) for request in requests]
+        parts = [
+            [self._divide(part, prompt if part is request else self.render(part)) for part in request.by_prompt()]
+            for request, prompt in zip(requests, prompts, strict=True)
+        ]
+        contexts = iter(self._contexts([part for each in parts for part in each]))
+        return [Tokenised(prompt, [next(contexts) for _ in each]) for prompt, each in zip(prompts, parts, strict=True)]
 
-        A word may be tokenised differently alone than after other text. So context and continuation are encoded
-        together, and the continuation's tokens are those beyond the count of the context's own.
-        """
+    def _divide(self, request: Request, prompt: str) -> tuple[str, list[str] | None]:
+        """The context, and the endings to score after it. A request to generate has none."""
+        if request.kind == "generate":
+            return prompt, None
         lead = self.lead(request) if request.as_reply else ""
         context = prompt.rstrip()  # A trailing space belongs to the word that follows it.
         trailing_space = prompt[len(context) :]
         endings = [trailing_space + lead + continuation for continuation in request.continuations]
         if not all(endings):
             raise ItemError("A choice is empty, so it has no likelihood.")
-        if not context:
-            return context, [self.prefix_id], self._tokenize(endings, False)
-        ids, *wholes = self.encode([context, *(context + ending for ending in endings)])
-        tails = []
-        for whole, ending in zip(wholes, endings, strict=True):
-            tail = whole[len(ids) :]
-            if not tail:  # The ending merged wholly into the context's last token. lm-eval stops; we encode it alone.
-                tail = self._tokenize([ending], False)[0]
-            tails.append(tail)
-        return context, ids, tails
+        return context, endings
+
+    def _contexts(self, parts: list[tuple[str, list[str] | None]]) -> list[Context]:
+        """Encode each context, and the endings after it.
+
+        A word may be tokenised differently alone than after other text. So context and ending are encoded together,
+        and the ending's tokens are those beyond the count of the context's own. For that count, the context's last
+        stretch is as good as all of it (`seams.py`).
+        """
+        specials = [self.wants_special_tokens(text) for text, _ in parts]
+        tokens = self._tokenize_all((text, special) for (text, _), special in zip(parts, specials, strict=True))
+        stretches = []
+        wanted = []
+        for (text, endings), special in zip(parts, specials, strict=True):
+            stretch = text[self._seams.last(text, tokens[text, special]) :]
+            stretches.append(stretch)
+            if endings and text:
+                wanted += [(stretch + ending, special) for ending in ("", *endings)]
+        tokens |= self._tokenize_all(each for each in wanted if each not in tokens)
+
+        contexts = []
+        for (text, endings), special, stretch in zip(parts, specials, stretches, strict=True):
+            ids = self._opened(tokens[text, special])
+            if endings is None:
+                contexts.append(Context(text, ids or [self.prefix_id], [[]]))
+            elif not text:
+                contexts.append(Context(text, [self.prefix_id], self._tokenize(endings, False)))
+            else:
+                wholes = [self._opened(tokens[stretch + ending, special]) for ending in endings]
+                contexts.append(
+                    Context(text, ids, self._tails(self._opened(tokens[stretch, special]), wholes, endings))
+                )
+        return contexts
+
+    def _tails(self, context: list[int], wholes: list[list[int]], endings: list[str]) -> list[list[int]]:
+        # An ending may merge wholly into the context's last token. lm-eval then stops; we encode it alone.
+        return [
+            whole[len(context) :] or self._tokenize([ending], False)[0]
+            for whole, ending in zip(wholes, endings, strict=True)
+        ]
+
+    @functools.cached_property
+    def _seams(self) -> Seams:
+        return Seams(self.model.tokenizer)
+
+    def _tokenize_all(self, texts: Iterable[tuple[str, bool]]) -> dict[tuple[str, bool], list[int]]:
+        """Each text comes with whether it wants special tokens. One that recurs is encoded once."""
+        distinct = dict.fromkeys(texts)
+        found: dict[tuple[str, bool], list[int]] = {}
+        for special in (False, True):
+            if group := [text for text, wants in distinct if wants == special]:
+                rows = self._tokenize(group, special)
+                found |= {(text, special): row for text, row in zip(group, rows, strict=True)}
+        return found
 
     def _tokenize(self, texts: list[str], special: bool) -> list[list[int]]:
         rows: list[list[int]] = self.model.tokenizer(texts, add_special_tokens=special, verbose=False)["input_ids"]

@@ -38,7 +38,10 @@ class Tree:
 
     def sees(self, nodes: np.ndarray, others: np.ndarray) -> np.ndarray:
         """A row for each of `nodes`: which of `others` it may attend to."""
-        visible: np.ndarray = (others <= nodes[:, None]) & (nodes[:, None] < self.ends[others])
+        narrow = np.min_scalar_type(len(self.tokens))  # There are millions of pairs, and 16 bits are far quicker.
+        rows = nodes.astype(narrow)[:, None]
+        visible: np.ndarray = others.astype(narrow) <= rows
+        visible &= rows < self.ends[others].astype(narrow)
         return visible
 
 
