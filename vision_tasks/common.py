@@ -19,9 +19,14 @@ def lmms(name: str, split: str, *columns: str, config: str = "default", pictures
     return replace(source, alternative=replace(source, repo=f"lmms-lab/{name}"))
 
 
+_CATEGORIES: dict[str, dict[str, Any]] = {}
+"""One mapping for all the items that have it."""
+
+
 def question(id: object, prompt: str, row: dict[str, Any], answers: Sequence[str], **categories: Any) -> Sample:
     """A sample about the row's picture. Each keyword is an axis of categories, and an empty one is left out."""
     known = {axis: category for axis, category in categories.items() if category}
+    known = _CATEGORIES.setdefault(repr(known), known)
     references = tuple(map(sys.intern, answers))  # VQAv2 has two million, and few of them differ.
     return Sample(str(id), prompt, references, pictures=(row["image"],), categories=known)
 

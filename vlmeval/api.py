@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from vlmeval import catalog, config
+from vlmeval import catalog, collector, config
 from vlmeval.analysis import comparison
 from vlmeval.analysis.quoted import with_quoted
 from vlmeval.analysis.run_results import choose_metric, score_missing, update_results
@@ -138,6 +138,7 @@ def run(
     return results
 
 
+@collector.paused()
 def score(
     name: TaskName, predictions: Path | Rows | None, settings: Settings, out: Path | None, progress: bool = True
 ) -> Results:
@@ -167,7 +168,9 @@ def _read_predictions(name: TaskName, file: Path | Rows, settings: Settings) -> 
     if len(selections) != 1 or selections[0].method != "generate":
         raise VlmevalError(f"Predictions are replies, so they need one task that generates, which {name} is not.")
     check_options(selections, for_task)
-    [selection] = selections
+    selection = selections.pop()
+    if not selection.limit:  # Its samples are all that there are, so those that they were made of can go.
+        selection = replace(selection, everything=selection.samples.copy)
     if isinstance(file, InOrder):
         return selection, file.for_items_of(selection.task)
     items = selection.samples if selection.task.streamed_categories else selection.everything()  # No more downloads.
@@ -200,9 +203,7 @@ def _journal_predictions(
     [plan], about_folder = resume.prepare(folder, model, [planned], _command([name, file], settings, folder.path))
     announce(about_folder)
     with Journal(folder.journal_path(plan.name)) as journal:
-        for key, response in responses.items():
-            if key not in journal.responses:
-                journal.add(key, response)
+        journal.add_all({key: response for key, response in responses.items() if key not in journal.responses})
     del journal, responses, replies
     # Only generated code leaves work to show.
     with showing_progress({plan.name: len(plan.jobs)}, progress and bool(plan.jobs)) as advance:
@@ -210,6 +211,7 @@ def _journal_predictions(
     return folder, {plan.name: plan.scorer}
 
 
+@collector.paused()
 def compare(
     runs: Sequence[Path],
     out: Path | None,

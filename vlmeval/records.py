@@ -240,7 +240,7 @@ def _defaults(kind: Any) -> list[tuple[str, Any]]:
 
 def with_tuples(stored: Mapping[str, Any]) -> dict[str, Any]:
     """A record's fields back from JSON, which has made lists of its tuples."""
-    return {name: _as_tuples(value) for name, value in stored.items()}
+    return {name: _as_tuples(value) if isinstance(value, list) else value for name, value in stored.items()}
 
 
 def _as_tuples(value: Any) -> Any:
@@ -253,7 +253,7 @@ _UNSAFE = re.compile("[\ud800-\udfff\x85\u2028\u2029]")
 
 @cache
 def _encoder(indent: int | None) -> json.JSONEncoder:
-    return json.JSONEncoder(ensure_ascii=False, default=to_json, indent=indent)
+    return json.JSONEncoder(ensure_ascii=False, default=to_json, indent=indent, check_circular=False)
 
 
 def dumps(value: Any, indent: int | None = None) -> str:
@@ -267,4 +267,8 @@ def as_read_back(value: Any) -> Any:
 
 
 def content_hash(value: Any, length: int = 12) -> str:
-    return hashlib.sha256(dumps(value).encode()).hexdigest()[:length]
+    return text_hash(dumps(value), length)
+
+
+def text_hash(text: str, length: int = 12) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:length]

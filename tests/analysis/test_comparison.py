@@ -162,3 +162,13 @@ def test_clusters_that_cannot_change_do_not_make_up_for_too_few(cli, tmp_path):
     for name in ("yes", "no"):
         scored(file, dict.fromkeys(range(200), name), tmp_path / name, metric="yes_no")
     assert "recall too few items to tell" in cli("compare", "no", "yes", "--metric", "recall").said
+
+
+def test_runs_side_by_side_keep_their_own_baselines(cli, tmp_path):
+    """They share the rules that depend on no model. A commonest reply is each model's own."""
+    rows = [{"question": f"{n}?", "answer": ["red", "red", "blue", "green"][n % 4]} for n in range(40)]
+    file = making.jsonl(tmp_path / "q.jsonl", rows)
+    for name, reply in (("a", "red blue"), ("b", "green"), ("c", "red blue green")):
+        scored(file, dict.fromkeys(range(40), reply), tmp_path / name, metric="contains")
+    cli("compare", "a", "b", "c", "--out", "all")
+    assert [score["baseline"] for score in read_json("all/comparison.json")["tasks"]["q"]["scores"]] == [0.75, 0.5, 1]

@@ -1,10 +1,12 @@
 import io
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
-from vlmeval import Picture
-from vlmeval.data import pictures
+from vlmeval import Picture, Source
+from vlmeval.data import arrow, pictures
 from vlmeval.errors import ItemError
 
 import making
@@ -67,3 +69,14 @@ def test_too_many_pixels_are_refused(monkeypatch):
     monkeypatch.setattr(pictures, "MAX_PIXELS", 1000)
     with pytest.raises(ItemError, match="40 x 30 pixels"):
         pictures.open_picture(Picture("large", making.png))
+
+
+@pytest.mark.parametrize("odd", [{"bytes": b"one", "path": None}, {"bytes": None, "path": "beside.png"}, None])
+def test_each_row_of_a_parquet_file_has_its_own_picture(tmp_path, odd):
+    (tmp_path / "beside.png").write_bytes(b"one")
+    contents = [b"two", b"one", b"two", b"three", b"one", b"three", b"two"]
+    cells = [{"bytes": content, "path": None} for content in contents]
+    cells[4], contents[4] = odd, odd and b"one"
+    pq.write_table(pa.table({"id": range(7), "image": cells}), tmp_path / "rows.parquet", row_group_size=3)
+    parts = arrow.parts(tmp_path / "rows.parquet", Source("a/b", pictures=("image",)))
+    assert [row["image"] and row["image"].read() for rows in parts for row in rows] == contents

@@ -229,7 +229,7 @@ def aligned(*runs: Scored) -> list[Scored]:
     failed = unanswered(*runs)
     first, *others = rest = [run.without(failed) for run in runs]
     if all(first.samples == other.samples for other in others):
-        return [replace(run, controls={}) for run in rest]
+        return [replace(run, controls={}) if run.controls else run for run in rest]
     indices = [{(sample.id, sample.answers): index for index, sample in enumerate(run.samples)} for run in rest]
     shared = [item for item in indices[0] if all(item in of_run for of_run in indices)]
     return [run.only([of_run[item] for item in shared]) for run, of_run in zip(rest, indices, strict=True)]

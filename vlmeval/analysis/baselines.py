@@ -1,7 +1,8 @@
 """Hold a score against the best rule that knows nothing, by a paired test. No model is needed."""
 
+import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import msgspec
@@ -11,8 +12,9 @@ from vlmeval.analysis.estimates import tallies, tally
 from vlmeval.analysis.scored import Scored, unanswered
 from vlmeval.errors import first_line
 from vlmeval.notices import Notice
+from vlmeval.records import Sample
 from vlmeval.scoring import baselines, statistics
-from vlmeval.scoring.metrics import Metric, is_right
+from vlmeval.scoring.metrics import Metric, Score, Scorer
 from vlmeval.store.results import Estimate
 
 
@@ -28,12 +30,14 @@ class Baselines:
     If one rule cannot be scored, it has none and `notices` says why: the best of the others might be too easy to beat.
     """
 
-    def __init__(self, scored: Scored, metrics: Sequence[Metric]) -> None:
+    def __init__(self, scored: Scored, metrics: Sequence[Metric], rules: "Rules | None" = None) -> None:
+        """Runs that are set side by side pass the same `rules`."""
         self.scored = scored
         self._failed = unanswered(scored)
         self.notices: list[Notice] = []
         try:
-            rivals = [] if all(metric.only_chance for metric in metrics) else list(_scored_rules(scored))
+            needs_rules = not all(metric.only_chance for metric in metrics)
+            rivals = list((rules or Rules()).scored_for(scored)) if needs_rules else []
         except Exception as error:  # A program's own scorer may raise anything at a response that no model gave.
             cause = f"{type(error).__name__}: {first_line(error)}"
             self.notices.append(notices.NO_BASELINE(task=scored.header.name, error=cause))
@@ -45,7 +49,9 @@ class Baselines:
         scored = self.scored
         if self._is_one_class(members):
             return {name: msgspec.structs.replace(found, chance=None) for name, found in estimates.items()}
-        answered = [index for index in members if scored.samples[index].id not in self._failed]
+        answered = members
+        if self._failed:
+            answered = [index for index in members if scored.samples[index].id not in self._failed]
         return estimates | {
             metric.name: _held_against(estimates[metric.name], metric, scored, strongest, members, answered)
             for metric, strongest in self._strongest.items()
@@ -53,10 +59,10 @@ class Baselines:
 
     def _is_one_class(self, members: Sequence[int]) -> bool:
         """A category that is its items' answer has no baseline: a constant reply would get all of it, or none."""
-        own = [self.scored.samples[index] for index in members]
-        is_part = len(own) < len(self.scored.samples)
-        return is_part and all(
-            one.answers == own[0].answers and one.answers in map(one.categories_on, one.categories) for one in own
+        samples = self.scored.samples
+        return len(members) < len(samples) and all(
+            one.answers == samples[members[0]].answers and one.answers in map(one.categories_on, one.categories)
+            for one in map(samples.__getitem__, members)
         )
 
     def rule_above_chance(self, metric: Metric) -> Scored | None:
@@ -69,13 +75,26 @@ class Baselines:
         return None if is_chance else strongest.scored
 
 
-def _scored_rules(scored: Scored) -> Iterator[ScoredRule]:
-    for rule in _rules(scored):
-        scores = rule.scores(scored.scorer, scored.samples)
-        yield ScoredRule(rule.name, replace(scored, responses=rule.responses, scores=scores, controls={}))
+class Rules:
+    """Scores the rules for one run after another. What it found for one serves the next, if the items are the same."""
+
+    def __init__(self) -> None:
+        self._task: tuple[Scorer, list[Sample]] | None = None
+
+    def scored_for(self, run: Scored) -> Iterator[ScoredRule]:
+        if self._task != (run.scorer, run.samples):
+            self._task = run.scorer, run.samples
+            self._guesses = functools.cache(lambda: baselines.guesses_for(run.samples, run.scorer))
+            self._known: dict[str, tuple[baselines.Rule, list[Score]]] = {}
+        for rule in _rules(run, self._guesses):
+            known, scores = self._known.get(rule.name, (None, []))
+            if rule != known:
+                scores = rule.scores(run.scorer, run.samples)
+                self._known[rule.name] = rule, scores
+            yield ScoredRule(rule.name, replace(run, responses=rule.responses, scores=scores, controls={}))
 
 
-def _rules(scored: Scored) -> Iterator[baselines.Rule]:
+def _rules(scored: Scored, guesses: Callable[[], baselines.Guesses | None]) -> Iterator[baselines.Rule]:
     """Those that fit the task, and that its journal allows."""
     protocol = scored.header.protocol
     is_closed = all(len(sample.choices) > 1 for sample in scored.samples)
@@ -91,8 +110,7 @@ def _rules(scored: Scored) -> Iterator[baselines.Rule]:
         yield from baselines.other_replies(scored.samples, scored.responses)
         return
     if not is_closed:
-        right = [bool(is_right(scored.scorer, score)) for score in scored.scores]
-        yield from baselines.for_open_answers(scored.samples, scored.scorer, scored.responses, right)
+        yield from baselines.for_open_answers(scored.samples, scored.scorer, guesses(), scored.responses, scored.scores)
     yield from baselines.commonest_reply(scored.responses)
 
 
@@ -112,7 +130,7 @@ def _held_against(
     scored: Scored,
     strongest: ScoredRule | None,
     members: Sequence[int],
-    answered: list[int],
+    answered: Sequence[int],
 ) -> Estimate:
     """The estimate for `members` with its baseline: the rule's score on them, or chance if that is no worse.
 

@@ -273,7 +273,7 @@ def _flips(old_seeds: Sequence[Scored], new_seeds: Sequence[Scored]) -> Iterator
     old_marks = zip(*(marks_of(seed.scorer, seed.scores) for seed in old_seeds), strict=True)
     new_marks = zip(*(marks_of(seed.scorer, seed.scores) for seed in new_seeds), strict=True)
     for index, (sample, old, new) in enumerate(zip(before.samples, old_marks, new_marks, strict=True)):
-        if None in old + new or not (_all_above(new, old) or _all_above(old, new)):
+        if old == new or None in old + new or not (_all_above(new, old) or _all_above(old, new)):
             continue
         flip = Flip(
             id=sample.id,

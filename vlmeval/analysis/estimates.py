@@ -10,6 +10,7 @@ from vlmeval.analysis.scored import Scored
 from vlmeval.ordering import are_numbered, number_in
 from vlmeval.records import Sample
 from vlmeval.scoring import seeds, statistics, writing_systems
+from vlmeval.scoring.count_table import renumbered
 from vlmeval.scoring.metrics import Metric
 from vlmeval.scoring.statistics import Tally
 from vlmeval.store.outputs import ComparedRow
@@ -32,12 +33,18 @@ def by_category(samples: Sequence[Sample]) -> dict[str, dict[str, list[int]]]:
 
 
 def clusters(run: Scored, members: Sequence[int]) -> Clusters:
-    samples = [run.samples[index] for index in members]
-    count = _stretch_count([run], members) or len({sample.cluster for sample in samples})
-    shown = {tuple(picture.digest for picture in sample.pictures) for sample in samples}
-    if len(shown) == count and all(len(pictures) == 1 for pictures in shown):
+    at = _indices(members)
+    count = _stretch_count([run], members) or len(np.unique(run.cluster_numbers[at]))
+    shown = np.unique(run.picture_numbers[at])
+    if len(shown) == count and (shown >= 0).all():
         return Clusters(count=count, kind="pictures")
-    return Clusters(count=count, kind="items" if count == len(samples) else "groups")
+    return Clusters(count=count, kind="items" if count == len(members) else "groups")
+
+
+def _indices(members: Sequence[int]) -> np.ndarray:
+    if isinstance(members, range):
+        return np.arange(members.start, members.stop, members.step)
+    return np.array(members, dtype=int)
 
 
 def covered(run: Scored, metric: Metric, members: Sequence[int]) -> Sequence[int]:
@@ -47,12 +54,12 @@ def covered(run: Scored, metric: Metric, members: Sequence[int]) -> Sequence[int
 
 def tallies(runs: Sequence[Scored], members: Sequence[int]) -> list[Tally]:
     """The same items of each run, tallied alike so that they can be paired."""
-    chosen = [[run.scores[index] for index in members] for run in runs]
-    names = statistics.count_names([score for scores in chosen for score in scores])
+    at = _indices(members)
+    names = tuple(dict.fromkeys(["n", *(name for run in runs for name in run.counts.names(at))]))
     if count := _stretch_count(runs, members):
         return [_by_stretches(run, members[0], count, names) for run in runs]
-    cluster_ids = [runs[0].samples[index].cluster for index in members]
-    return [Tally.of(scores, cluster_ids, names) for scores in chosen]
+    places = renumbered(runs[0].cluster_numbers[at])
+    return [Tally(names, run.counts.summed(at, places, names)) for run in runs]
 
 
 def _stretch_count(runs: Sequence[Scored], members: Sequence[int]) -> int:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from msgspec.structs import asdict, replace
 
 from vlmeval.analysis.alignment import aligned, paired
-from vlmeval.analysis.baselines import Baselines
+from vlmeval.analysis.baselines import Baselines, Rules
 from vlmeval.analysis.estimates import by_category, clusters, covered, estimate, tallies
 from vlmeval.analysis.scored import Scored, unanswered
 from vlmeval.notices import Notice
@@ -54,7 +54,8 @@ class Lineup:
         have_items = all(row[0].samples for row in rows if row)
         if not have_items:
             rows = [aligned(*row) if row else [] for row in given]
-        baselines = [[Baselines(seed, [metric]) for seed in row] for row in rows]
+        rules = Rules()
+        baselines = [[Baselines(seed, [metric], rules) for seed in row] for row in rows]
         partial = [
             any(failed or seed.header.partial_reasons or len(seed.samples) > len(kept[0].samples) for seed in row)
             for row, kept in zip(given, rows, strict=True)

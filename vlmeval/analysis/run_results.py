@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from vlmeval import notices
+from vlmeval import collector, notices
 from vlmeval.analysis import rescoring
 from vlmeval.analysis.sample_lines import sample_lines
 from vlmeval.analysis.scored import ScorerMissing, Unscorable, score_task
@@ -18,6 +18,7 @@ from vlmeval.store.folder import RunFolder
 from vlmeval.store.results import RunResults
 
 
+@collector.paused()
 def update_results(folder: RunFolder, scorers: Mapping[str, Scorer | None]) -> RunResults:
     """Score these tasks, each by its scorer or else by the one that the folder names. Other tasks' results stay."""
     tasks = folder.task_results()

@@ -23,15 +23,15 @@ def status(response: Response, score: Score) -> Literal["ok", "unparsed", "error
 def unparsed_cause(scored: Scored, index: int) -> str:
     """Empty if the reply was read. Where a judge's verdict was not, the reply is not to blame."""
     response, score = scored.responses[index], scored.scores[index]
+    if status(response, score) != "unparsed":
+        return ""
     is_reply = scored.header.protocol.has_replies and not (response.review and scored.header.judged)
-    if is_reply and status(response, score) == "unparsed":
-        return unparsed.cause(scored.samples[index], response, score)
-    return ""
+    return unparsed.cause(scored.samples[index], response, score) if is_reply else ""
 
 
 def sample_lines(scored: Scored) -> Iterator[SampleLine]:
     marks = marks_of(scored.scorer, scored.scores)
-    by_id = {sample.id: sample for sample in scored.samples}
+    by_id = {sample.id: sample for sample in scored.samples} if scored.header.protocol.block else {}
     for index, sample in enumerate(scored.samples):
         picture_taken, caption_taken = taken_instead(scored.scores[index], by_id)
         prompt = scored.responses[index].prompt or sample.prompt

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import msgspec
 import numpy as np
@@ -12,6 +13,7 @@ from vlmeval.analysis.scorers import find_scorer, gives_stored_scores, is_in_dou
 from vlmeval.controls import CONTROLS
 from vlmeval.notices import Notice
 from vlmeval.records import Response, Sample
+from vlmeval.scoring.count_table import CountTable, numbered
 from vlmeval.scoring.likelihood import likeliest, ranked
 from vlmeval.scoring.metrics import Metric, Score, Scorer
 from vlmeval.scoring.replies import REPLIES, REPLIES_FROM_ELSEWHERE
@@ -56,7 +58,21 @@ class Scored:
     def metrics(self) -> dict[str, Metric]:
         return {metric.name: metric for metric in self.scorer.metrics}
 
-    @property
+    @cached_property
+    def counts(self) -> CountTable:
+        return CountTable(self.scores)
+
+    @cached_property
+    def cluster_numbers(self) -> np.ndarray:
+        return numbered(sample.cluster for sample in self.samples)
+
+    @cached_property
+    def picture_numbers(self) -> np.ndarray:
+        """Which picture each item shows, or -1 if it does not show just one."""
+        digests = [sample.pictures[0].digest if len(sample.pictures) == 1 else None for sample in self.samples]
+        return numbered([None, *digests])[1:] - 1
+
+    @cached_property
     def failures(self) -> int:
         return sum(bool(response.error) for response in self.responses)
 
@@ -153,17 +169,18 @@ def unanswered(*runs: Scored) -> set[str]:
     """
     ids = set()
     for run in runs:
-        if failed := [sample for sample, response in zip(run.samples, run.responses, strict=True) if response.error]:
+        if run.failures:
+            failed = [sample for sample, response in zip(run.samples, run.responses, strict=True) if response.error]
             groups = {sample.group for sample in failed} - {""}
             ids |= {sample.id for sample in failed} | {sample.id for sample in run.samples if sample.group in groups}
     return ids
 
 
 def _require_answers(header: TaskHeader, items: Sequence[Item], journal: Mapping[str, Response]) -> None:
-    keys = {key for item in items for key in item.keys.all()}
-    if missing := len(keys - journal.keys()):
+    if missing := {key for item in items for key in item.keys.all() if key not in journal}:
         cause = header.failure or "The run did not finish."
-        raise Unscorable(notices.ANSWERS_MISSING(cause=cause, count=missing, total=len(keys)))
+        total = len({key for item in items for key in item.keys.all()})
+        raise Unscorable(notices.ANSWERS_MISSING(cause=cause, count=len(missing), total=total))
 
 
 def _by_block(items: Sequence[Item], journal: Mapping[str, Response], dtype: str) -> list[Response]:

@@ -93,13 +93,14 @@ def _counts(scored: Scored) -> Counts:
 
 def _unparsed(scored: Scored) -> dict[str, int]:
     """The commonest cause comes first."""
-    causes = (unparsed_cause(scored, index) for index in scored.everything)
+    causes = (unparsed_cause(scored, index) for index, score in enumerate(scored.scores) if score.answer is None)
     return dict(Counter(filter(None, causes)).most_common())
 
 
 def _made_up(scored: Scored) -> dict[str, int]:
     """A reply counts once for each, however often it repeats itself."""
-    names = (name for score in scored.scores for name in dict.fromkeys(claim.name for claim in score.made_up))
+    claims = (score.made_up for score in scored.scores if score.made_up)
+    names = (name for of_reply in claims for name in dict.fromkeys(claim.name for claim in of_reply))
     return dict(Counter(names).most_common())
 
 

@@ -1,5 +1,6 @@
 """Warn when a score means little."""
 
+import functools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -59,7 +60,8 @@ def about_items(scored: Scored) -> Iterator[Notice]:
         yield notices.CALLED_TOOLS(count=calling, total=total)
     if truncated := sum(response.truncated for response in responses):
         yield notices.TRUNCATED(count=truncated, total=total)
-    if (tied := sum(len(likeliest(response.loglikelihoods)) > 1 for response in responses)) > _SOME * total:
+    ranked = [response.loglikelihoods for response in responses if response.loglikelihoods]
+    if (tied := sum(len(likeliest(loglikelihoods)) > 1 for loglikelihoods in ranked)) > _SOME * total:
         if scored.shares_ties:
             yield notices.TIES_SHARED(count=tied, total=total)
         elif scored.scorer.per_token:
@@ -68,7 +70,9 @@ def about_items(scored: Scored) -> Iterator[Notice]:
             yield notices.TIED(count=tied, total=total)
     if (tied := sum(score.counts.get(TIED) == 1 for score in scored.scores)) > _SOME * total:
         yield notices.PICTURES_TIED(count=tied, total=total, dtype=str(scored.header.settings.get("dtype")))
-    if decided := [index for index in scored.everything if not scored.is_shared_tie(index)]:
+    if not ranked:
+        yield from _constant_answer(scored)
+    elif decided := [index for index in scored.everything if not scored.is_shared_tie(index)]:
         yield from _constant_answer(scored.only(decided))
 
 
@@ -80,8 +84,9 @@ def about_long_answers(scored: Scored) -> Iterator[Notice]:
 def _constant_answer(scored: Scored) -> Iterator[Notice]:
     """One answer, or one position, nearly every time. That is no fault where it is nearly always the right one."""
     total = len(scored.samples)
-    given = Counter(bare(score.answer) for score in scored.scores if score.answer)
-    wanted = Counter(bare(sample.answers[0]) for sample in scored.samples if sample.answers)
+    plain = functools.cache(bare)
+    given = Counter(plain(score.answer) for score in scored.scores if score.answer)
+    wanted = Counter(plain(sample.answers[0]) for sample in scored.samples if sample.answers)
     if given.total() < 4 or not wanted or max(wanted.values()) >= _CONSTANT * total:
         return
     answer, count = given.most_common(1)[0]

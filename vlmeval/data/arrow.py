@@ -45,13 +45,14 @@ def _parquet_parts(path: Path, source: Source, folder: Path) -> Iterator[list[Ro
         pictures = [name for name in source.pictures if name in file.schema_arrow.names]
         others = [name for name in file.schema_arrow.names if name not in pictures]
         leaves = _leaves(file.metadata)
+        read = functools.partial(file.read_row_group, use_threads=False)  # For small groups, threads only cost.
         for group in range(file.num_row_groups):
-            rows = file.read_row_group(group, others).to_pylist()
+            rows = read(group, others).to_pylist()
             for name in pictures:
                 column = functools.partial(_parquet_column, path, path.stat().st_mtime_ns, group, name)
                 # An image's `path`, if it has one, shows whether the cell is empty without reading its bytes.
                 has_path = f"{name}.path" in leaves
-                outline = file.read_row_group(group, [f"{name}.path"]).column(0) if has_path else column()
+                outline = read(group, [f"{name}.path"]).column(0) if has_path else column()
                 _add_pictures(rows, name, _Column(column, folder), outline, f"{path.name}, group {group}")
             yield rows
 
@@ -93,6 +94,8 @@ class _Cell:
 
     def __call__(self) -> bytes:
         stored = self.column.read()[self.index]
+        if isinstance(stored, bytes):
+            return stored
         if self.place_in_list is not None:
             stored = stored[self.place_in_list]
         try:
@@ -127,14 +130,32 @@ def _absent() -> bytes:
 
 @functools.lru_cache(maxsize=8)
 def _parquet_column(path: Path, version: int, group: int, name: str) -> Any:
-    """One row group's pictures. `version` only keys the cache, so that a rewritten file is read again."""
+    """One row group's cells of pictures. `version` only keys the cache, so that a rewritten file is read again."""
     import pyarrow.parquet as pq
 
     footer = _footer(path, version)
+    leaves = _leaves(footer)
     # As a dictionary, a picture that many rows repeat is held once.
-    repeated = [leaf for leaf in _leaves(footer) if leaf in (name, f"{name}.bytes")]
+    repeated = [leaf for leaf in leaves if leaf in (name, f"{name}.bytes")]
     with pq.ParquetFile(path, metadata=footer, read_dictionary=repeated) as file:
-        return file.read_row_group(group, [name], use_threads=False).column(0)
+        column = file.read_row_group(group, [name], use_threads=False).column(0)
+    return (f"{name}.bytes" in leaves and f"{name}.path" in leaves and _contents(column)) or column
+
+
+def _contents(images: Any) -> list[bytes] | None:
+    """Each image's bytes, if all of them are in the file. Arrow takes longer to give a cell than to read it."""
+    import pyarrow as pa
+
+    contents: list[bytes] = []
+    for chunk in images.chunks:
+        stored = chunk.field("bytes")
+        if chunk.null_count or stored.null_count or not isinstance(stored, pa.DictionaryArray):
+            return None
+        distinct = stored.dictionary.to_pylist()
+        if not all(content and isinstance(content, bytes) for content in distinct):
+            return None
+        contents += map(distinct.__getitem__, stored.indices.to_pylist())
+    return contents
 
 
 def _leaves(footer: Any) -> list[str]:

@@ -18,6 +18,8 @@ class CellError(Exception):
 
 def text(cell: Any) -> str:
     """A cell of any format as trimmed text: 3.0 is `3`, True is `true`, and a missing value is empty."""
+    if isinstance(cell, str) and cell.isascii():
+        return str(cell).replace("\0", "").strip()
     if isinstance(cell, list) and len(cell) == 1:
         return text(cell[0])
     if isinstance(cell, list | dict | bytes):

@@ -35,8 +35,7 @@ _MOST_COMPARED = 5000
 """So many reworded questions are each set against so many items."""
 
 
-@dataclass(frozen=True)
-class Row(TableRow):
+class Row(TableRow, frozen=True):
     question: str
     """As `_words` gives it. Like `picture`, it is empty if the row does not say."""
     picture: str
@@ -88,11 +87,15 @@ def _rows(columns: Columns, asked_in: Sequence[str], reply: str) -> list[Row]:
 
     shared = [key for key in asked_in if key in columns.names]
     asking = list(filter(varies, shared or filter(None, map(columns.column, ("question", "input")))))
+    names_pictures = bool(columns.column("image") or columns.names.keys() & {"file_name", PICTURE_ID})
+
+    def picture(row: TableRow) -> str:
+        named = (columns.peek(row, "image"), row.cells.get("file_name"), row.cells.get(PICTURE_ID))
+        return next(filter(None, map(_file_name, named)), "")
 
     def described(row: TableRow) -> Row:
-        question = _words(" ".join(row.cells.get(key) or "" for key in asking))
-        named = (columns.peek(row, "image"), row.cells.get("file_name"), row.cells.get(PICTURE_ID))
-        return Row(row.place, row.cells, question, next(filter(None, map(_file_name, named)), ""))
+        question = _words(" ".join(row.cells.get(key) or "" for key in asking)) if asking else ""
+        return Row(row.place, row.cells, question, picture(row) if names_pictures else "")
 
     return list(map(described, columns.rows))
 
@@ -120,7 +123,7 @@ def _best_join(
             joins[column] = _by_id(file, rows, items, column, numbering)
         except VlmevalError as fault:
             faults.append(fault)
-    if len({tuple(item and item.id for item in join) for join in joins.values()}) > 1:
+    if len(joins) > 1 and len({tuple(item and item.id for item in join) for join in joins.values()}) > 1:
         raise VlmevalError(f"In {file}, {' and '.join(joins)} each fit the task's ids. Take out the wrong column.")
     if joins:
         column = next(iter(joins))
@@ -183,7 +186,7 @@ def _ids(rows: list[Row], column: str, repeats: bool) -> list[str]:
 
 def _numbered_otherwise(ids: set[str], known: set[str]) -> bool:
     """Two numberings overlap by chance. Each then has numbers that the other lacks, unless the file is cut short."""
-    if not all(name.isdecimal() for name in ids | known):
+    if ids == known or not all(map(str.isdecimal, ids | known)):
         return False
     last = max(known, key=int)
     starts_at_one = "0" in known - ids and "1" in ids and last not in ids

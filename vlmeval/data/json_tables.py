@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -106,13 +107,13 @@ def _cause(value: Value) -> str:
 def _check_nesting(content: Any, depth: int = 0) -> None:
     if depth > MAX_NESTING:
         raise RecursionError
-    if isinstance(content, dict | list):
+    if isinstance(content, (dict, list)):
         for inner in content.values() if isinstance(content, dict) else content:
             _check_nesting(inner, depth + 1)
 
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    merged = dict(pairs)
+    merged = {sys.intern(key): content for key, content in pairs}  # Every row has the same keys.
     if len(merged) < len(pairs):
         for key, content in pairs:
             if merged[key] is not content and merged[key] != content:

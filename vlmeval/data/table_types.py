@@ -1,7 +1,10 @@
 """What every reader of a table gives."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any
+
+import msgspec
 
 
 class Number(str):
@@ -10,8 +13,7 @@ class Number(str):
     __slots__ = ()
 
 
-@dataclass(frozen=True)
-class TableRow:
+class TableRow(msgspec.Struct, frozen=True):
     place: str
     """The file and line, for messages."""
     cells: dict[str, Any]
@@ -37,6 +39,7 @@ class Table:
     """A program gave its rows, and nothing says what kind of file it read them from."""
 
 
+@functools.lru_cache(maxsize=1024)  # Every row has the same few, and so shares their text.
 def column_key(name: str) -> str:
     """A column's name as it is compared, whatever its case and spacing."""
     return " ".join(name.split()).casefold()

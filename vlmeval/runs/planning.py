@@ -1,5 +1,6 @@
 """Lay out a task's work for one model: its jobs, and the signature that says what its scores may be compared with."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -11,7 +12,7 @@ from vlmeval.models.backend import ModelInfo
 from vlmeval.notices import Notice
 from vlmeval.options import SAMPLING_TEMPERATURE, AskOptions, signed_options
 from vlmeval.options.scopes import RETRIEVED
-from vlmeval.records import Request, Response, Sample, as_read_back, content_hash
+from vlmeval.records import Request, Response, Sample, as_read_back, content_hash, dumps, text_hash
 from vlmeval.runs.jobs import Job, JobBuilder
 from vlmeval.runs.selection import Selection
 from vlmeval.runs.training_loss import training_loss
@@ -89,19 +90,21 @@ def plan_predictions(selection: Selection, predictions: Predictions) -> tuple[Pl
     drawn = len(next(iter(predictions.by_id.values())))
     items = []
     responses: dict[str, Response] = {}
+    saying = functools.cache(lambda text: Response(text=text))  # Of short replies, few differ.
     for sample in selection.samples:
         keys = tuple(content_hash([sample.id, draw], 24) for draw in range(drawn))
         if sample.id in predictions.by_id:
-            given = [Response(text=reply) for reply in predictions.by_id[sample.id]]
+            given = list(map(saying, predictions.by_id[sample.id]))
         else:
             given = [Response(error="It has no prediction.")] * drawn
         responses.update(zip(keys, given, strict=True))
         reviews = builder.add_reviews(sample, keys)
-        items.append(Item(sample, ItemKeys(key=keys[0], sampled=keys if drawn > 1 else (), reviews=reviews)))
+        item_keys = ItemKeys(key=keys[0], sampled=keys if drawn > 1 else (), reviews=reviews)
+        items.append(Item(sample, item_keys, dumps(sample)))
 
     signature = Signature(
         version=plain_version(selection.task.version),
-        data=data_hash(selection.samples),
+        data=content_hash([text_hash(item.sample_json) for item in items], 8),  # As `data_hash`.
         split=selection.split,
         method="predictions",
         limit=selection.limit,

@@ -49,7 +49,7 @@ def run_task(plan: Plan, workers: Mapping[str, Worker], folder: RunFolder, progr
     header = folder.header(plan.name)
     started = time.monotonic()
     with Journal(folder.journal_path(plan.name)) as journal:
-        had_work = not plan.jobs.keys() <= journal.responses.keys()
+        had_work = any(key not in journal.responses for key in plan.jobs)
         try:
             run_jobs(plan.jobs, workers, journal, lambda done: progress(plan.name, done, len(plan.jobs)))
         except (OSError, VlmevalError):

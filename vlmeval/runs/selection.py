@@ -185,7 +185,8 @@ def _problems(task: Task, samples: list[Sample]) -> Iterator[str]:
     if repeated := [name for name, count in Counter(sample.id for sample in samples).items() if count > 1]:
         yield f"These ids are not unique: {some(map(str, repeated))}."
     for sample in samples:
-        if not all(isinstance(text, str) for text in (sample.id, sample.prompt, *sample.choices, *sample.references)):
+        texts = (sample.id, sample.prompt, *sample.choices, *sample.references)
+        if not all(map(isinstance, texts, itertools.repeat(str))):
             yield f"Item {sample.id}: its id, prompt, choices and references must be strings."
         elif sample.choices and sample.gold not in range(len(sample.choices)):
             yield f"Item {sample.id}: its answer is none of its {len(sample.choices)} choices."

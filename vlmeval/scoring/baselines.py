@@ -12,9 +12,11 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
+import numpy as np
 from scipy.special import bdtrc
 
 from vlmeval.records import Response, Sample
+from vlmeval.scoring.count_table import numbered
 from vlmeval.scoring.extraction.numerals import as_number
 from vlmeval.scoring.extraction.text import bare, is_chinese
 from vlmeval.scoring.extraction.yes_no import as_yes_or_no
@@ -51,10 +53,14 @@ class Rule:
 def for_choices(samples: Sequence[Sample], ranked: bool) -> Iterator[Rule]:
     """Each rule picks one of an item's choices."""
 
+    @functools.cache
+    def preferring(pick: int, count: int) -> Response:
+        return Response(loglikelihoods=tuple(0.0 if at == pick else _NEVER for at in range(count)))
+
+    saying = functools.cache(lambda text: Response(text=text))
+
     def picking(sample: Sample, pick: int) -> Response:
-        if ranked:
-            return Response(loglikelihoods=tuple(0.0 if at == pick else _NEVER for at in range(len(sample.choices))))
-        return Response(text=sample.choices[pick])
+        return preferring(pick, len(sample.choices)) if ranked else saying(sample.choices[pick])
 
     def rule(name: str, picks: Iterable[Sequence[int]]) -> Rule:
         tied = [[picking(sample, at) for at in of_item] for sample, of_item in zip(samples, picks, strict=True)]
@@ -104,28 +110,49 @@ def _texts_of_choices(sample: Sample) -> Sequence[str]:
     return options if options and len(options) == len(sample.choices) else sample.choices
 
 
+@dataclass(frozen=True)
+class Guesses:
+    """The commonest answers to open questions. They depend on no model, so runs of the same items share them."""
+
+    name: str
+    of_items: list[str]
+    sole_answers: list[str | None]
+    """Each item's answer, if its references all agree."""
+
+
+def guesses_for(samples: Sequence[Sample], scorer: Scorer) -> Guesses | None:
+    if not all(sample.answers for sample in samples):
+        return None
+    spelt: dict[str, str] = {}
+    respelt = functools.cache(lambda answer: spelt.setdefault(bare(answer), answer))
+    answers = [tuple(map(respelt, sample.answers)) for sample in samples]
+    if len(spelt) == len(samples):  # No two are alike, so they may be worked solutions, each with its answer.
+        answers = [(scorer.score(one, Response(text=one.answers[0])).answer or "",) for one in samples]
+    suffix, guesses = _commonest(samples, answers, kinds_differ=True)
+    sole = [of_item[0] if of_item.count(of_item[0]) == len(of_item) else None for of_item in answers]
+    return Guesses(f"commonest-answer{suffix}", guesses, sole)
+
+
 def for_open_answers(
-    samples: Sequence[Sample], scorer: Scorer, responses: Sequence[Response], right: Sequence[bool]
+    samples: Sequence[Sample],
+    scorer: Scorer,
+    guesses: Guesses | None,
+    responses: Sequence[Response],
+    scores: Sequence[Score],
 ) -> Iterator[Rule]:
-    """`responses` are the model's, and `right` says which of them are."""
-    if all(sample.answers for sample in samples):
-        spelt: dict[str, str] = {}
-        respelt = functools.cache(lambda answer: spelt.setdefault(bare(answer), answer))
-        answers = [list(map(respelt, sample.answers)) for sample in samples]
-        if len(spelt) == len(samples):  # No two are alike, so they may be worked solutions, each with its answer.
-            answers = [[scorer.score(one, Response(text=one.answers[0])).answer or ""] for one in samples]
-        suffix, guesses = _commonest(samples, answers, kinds_differ=True)
+    """`responses` and `scores` are the model's."""
+    if guesses:
 
         @functools.cache
         def worded(guess: str) -> Response:
             """A task may take `The answer is yes` and not `yes`. The rule then borrows the model's words."""
             plain = Response(text=guess)
-            for sample, of_item, response, was_right in zip(samples, answers, responses, right, strict=True):
-                if was_right and set(of_item) == {guess}:
+            for sample, answer, response, score in zip(samples, guesses.sole_answers, responses, scores, strict=True):
+                if answer == guess and is_right(scorer, score):
                     return plain if is_right(scorer, scorer.score(sample, plain)) else Response(text=response.text)
             return plain
 
-        yield Rule(f"commonest-answer{suffix}", list(map(worded, guesses)))
+        yield Rule(guesses.name, list(map(worded, guesses.of_items)))
     if scorer.metrics[0].higher_is_better is False:  # Saying nothing makes few errors.
         yield Rule("empty-reply", [Response()] * len(samples))
 
@@ -200,13 +227,14 @@ def _commonest(samples: Sequence[Sample], answers: Sequence[Sequence[T]], kinds_
     So a category gets its own only where that is clearly better than the whole task's, or, if `kinds_differ`, where
     the whole task's is never right and the questions are plainly of another kind.
     """
-    overall = Counter(answer for of_item in answers for answer in of_item).most_common(1)[0][0]
+    overall = Counter(itertools.chain.from_iterable(answers)).most_common(1)[0][0]
+    distinct = [tuple(dict.fromkeys(of_item)) for of_item in answers]
     best, most_gained = [overall] * len(samples), 0
     for categories in _ways_to_divide(samples, answers, kinds_differ):
-        given: dict[Hashable, list[T]] = defaultdict(list)
-        for category, of_item in zip(categories, answers, strict=True):
-            given[category].extend(dict.fromkeys(of_item))
-        counted = {category: Counter(of_category) for category, of_category in given.items()}
+        given: dict[Hashable, list[tuple[T, ...]]] = defaultdict(list)
+        for category, of_item in zip(categories, distinct, strict=True):
+            given[category].append(of_item)
+        counted = {category: Counter(itertools.chain.from_iterable(items)) for category, items in given.items()}
         own: dict[Hashable, T] = {}
         for category, counts in counted.items():
             answer, hits = counts.most_common(1)[0]
@@ -221,10 +249,10 @@ def _commonest(samples: Sequence[Sample], answers: Sequence[Sequence[T]], kinds_
 
 def _ways_to_divide(
     samples: Sequence[Sample], answers: Sequence[Sequence[T]], kinds_differ: bool
-) -> Iterator[list[Hashable]]:
+) -> Iterator[Sequence[Hashable]]:
     """Each item's category, on each axis. Any model answers 是 where another question's answer is yes."""
     languages = [kinds_differ and is_chinese(sample.prompt) for sample in samples]
-    for axis in dict.fromkeys(["", *(axis for sample in samples for axis in sample.categories)]):
+    for axis in dict.fromkeys(["", *itertools.chain.from_iterable(sample.categories for sample in samples)]):
         if axis and all(sample.categories_on(axis) == sample.answers for sample in samples):
             continue  # It is the answer, as a picture's class is, and no question shows it.
         yield [(sample.categories_on(axis), language) for sample, language in zip(samples, languages, strict=True)]
@@ -236,12 +264,12 @@ def _ways_to_divide(
 
 def _kinds_by_wording(samples: Sequence[Sample], answers: Sequence[Sequence[T]]) -> list[int]:
     """A copy of a row is no more evidence of a kind."""
-    rows = [(sample.prompt, of_item[0], sample.cluster) for sample, of_item in zip(samples, answers, strict=True)]
-    distinct = list(dict.fromkeys(rows))
+    rows = ((sample.prompt, of_item[0], sample.cluster) for sample, of_item in zip(samples, answers, strict=True))
+    numbers = numbered(rows)
+    firsts = np.unique(numbers, return_index=True)[1].tolist()
     of_pictures = all(sample.pictures for sample in samples)
-    kinds = kinds_of_question([row[0] for row in distinct], [row[1] for row in distinct], of_pictures)
-    kind_of = dict(zip(distinct, kinds, strict=True))
-    return [kind_of[row] for row in rows]
+    kinds = kinds_of_question([samples[at].prompt for at in firsts], [answers[at][0] for at in firsts], of_pictures)
+    return [kinds[number] for number in numbers.tolist()]
 
 
 def _kinds_of_answer(samples: Sequence[Sample]) -> list[str]:

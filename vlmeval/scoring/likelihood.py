@@ -20,7 +20,7 @@ _GOLD_METRICS = (
 
 def best(values: Sequence[float]) -> int:
     """The index of the greatest; the first on a tie, as in lm-eval."""
-    return max(range(len(values)), key=values.__getitem__)
+    return values.index(max(values))
 
 
 def likeliest(values: Sequence[float]) -> list[int]:
@@ -31,8 +31,10 @@ def likeliest(values: Sequence[float]) -> list[int]:
 
 def probabilities(loglikelihoods: Sequence[float]) -> list[float]:
     """Each choice's share of the probability that the choices have together."""
-    weights = [math.exp(value - max(loglikelihoods)) for value in loglikelihoods]
-    return [weight / sum(weights) for weight in weights]
+    greatest = max(loglikelihoods, default=0)
+    weights = [math.exp(value - greatest) for value in loglikelihoods]
+    total = sum(weights)
+    return [weight / total for weight in weights]
 
 
 def _gold_counts(sample: Sample, response: Response) -> dict[str, float]:
@@ -51,8 +53,7 @@ def _score_choices(sample: Sample, response: Response, share_ties: bool = False)
     per_character = [s / len(c) if c else -math.inf for s, c in zip(scores, sample.choices, strict=True)]
 
     def earned(values: Sequence[float]) -> float:
-        tied = likeliest(values)
-        if share_ties and len(tied) > 1:
+        if share_ties and len(tied := likeliest(values)) > 1:
             return (sample.gold in tied) / len(tied)
         return int(best(values) == sample.gold)
 

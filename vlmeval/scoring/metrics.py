@@ -3,6 +3,7 @@
 That one shape gives intervals and paired tests for accuracy, F1 and bits per byte alike.
 """
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -44,7 +45,10 @@ class Score:
     """What is there, which pages show beside them."""
 
     def adding(self, counts: Mapping[str, float]) -> "Score":
-        return replace(self, counts={**self.counts, **counts})
+        counts = {**self.counts, **counts}
+        if type(self) is not Score:  # A program's subclass keeps its own fields.
+            return replace(self, counts=counts)
+        return Score(counts, self.answer, self.extraction, self.made_up, self.present)  # Twice as quick.
 
 
 def mean_of(tied: Sequence[Score]) -> Score:
@@ -58,10 +62,14 @@ def mean_of(tied: Sequence[Score]) -> Score:
 def _sharing_counts(scores: Iterable[Score]) -> list[Score]:
     """Most items have the same few counts, and 200,000 copies of them would take more memory than the items."""
     known: dict[str, Mapping[str, float]] = {}
+    are_known: set[int] = set()
     shared = []
     for score in scores:
-        counts = known.setdefault(repr(score.counts), score.counts) if len(known) < _MOST_SHARED else score.counts
-        shared.append(replace(score, counts=counts) if type(score) is Score else score)
+        if id(score.counts) not in are_known and len(known) < _MOST_SHARED:
+            counts = known.setdefault(repr(score.counts), score.counts)
+            are_known.add(id(counts))
+            object.__setattr__(score, "counts", counts)  # They are equal, so the score stays what it was.
+        shared.append(score)
     return shared
 
 
@@ -148,9 +156,7 @@ class Scorer:
     """`dataclasses.replace` copies the name, but not this."""
 
     def score_all(self, samples: Sequence[Sample], responses: Sequence[Response]) -> list[Score]:
-        scores = _sharing_counts(
-            self.score(sample, response) for sample, response in zip(samples, responses, strict=True)
-        )
+        scores = _sharing_counts(itertools.starmap(self.score, zip(samples, responses, strict=True)))
         return self._finished(samples, scores)
 
     def _finished(self, samples: Sequence[Sample], scores: list[Score]) -> list[Score]:
@@ -215,6 +221,8 @@ def unless_foreign(scorer: Scorer, is_foreign: Callable[[str, Sample], bool], mo
 
     def finish(samples: Sequence[Sample], scores: list[Score]) -> list[Score]:
         foreign = sum(FOREIGN in score.counts for score in scores)
+        if not foreign:
+            return scorer._finished(samples, scores)
         replies = sum(FOREIGN in score.counts or score.answer is not None for score in scores)
         scores = scorer._finished(samples, scores)
         if foreign <= most * replies:

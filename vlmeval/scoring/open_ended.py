@@ -18,9 +18,10 @@ def by_rule(metric: str, rule: Rule, description: str = "", published: bool = Fa
     """An empty reply is unparsed and scores 0, except under a published rule, which decides for itself."""
 
     def score(sample: Sample, response: Response) -> Score:
-        answer = response.reply.strip() or None
+        reply = response.reply
+        answer = reply.strip() or None
         judged = not response.error and (published or answer is not None)
-        return Score({metric: float(rule(sample, response.reply)) if judged else 0.0}, answer)
+        return Score({metric: float(rule(sample, reply)) if judged else 0.0}, answer)
 
     return Scorer(score, (share(metric, description),))
 

@@ -5,9 +5,11 @@ as it gives the answer itself away, and knowing that is what a model is tested f
 in a picture, it is not: a word that gives it away is then only a way to guess.
 """
 
+import array
+import itertools
 import re
-from collections import Counter
-from collections.abc import Hashable, Sequence, Set
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 from scipy import sparse
@@ -16,6 +18,7 @@ from scipy.special import gammaln
 from vlmeval.scoring.extraction.text import CJK
 
 _WORD = re.compile(rf"[{CJK}]|[^\W\d{CJK}]+")
+_ONLY_WORDS = bytes(code if _WORD.match(chr(code)) else ord(" ") for code in range(256))
 _MOST_ANSWERS = 200  # The rarer ones count as one, which bounds the work.
 _SMALLEST_KIND = 0.02
 """As a share of the questions. A rarer word is more likely what a question is about."""
@@ -25,11 +28,11 @@ _SHARE_OF_AN_ANSWER = 0.2
 
 def kinds_of_question(questions: Sequence[str], answers: Sequence[Hashable], of_pictures: bool) -> list[int]:
     """A number for each question's kind. The questions are split by the most telling word, and each part again."""
-    has_word = _table([set(_WORD.findall(question.casefold())) for question in questions])
-    common = dict(Counter(answers).most_common(_MOST_ANSWERS))
-    has_answer = _table([{answer if answer in common else None} for answer in answers])
     smallest = max(3, _SMALLEST_KIND * len(questions))
+    has_word = _table(sorted(set(_words(question))) for question in questions)
     has_word = has_word[:, has_word.sum(0) >= smallest]
+    common = dict(Counter(answers).most_common(_MOST_ANSWERS))
+    has_answer = _table([answer if answer in common else None] for answer in answers)
     kinds = np.zeros(len(questions), dtype=int)
     parts = [np.arange(len(questions))]
     while parts:
@@ -42,12 +45,21 @@ def kinds_of_question(questions: Sequence[str], answers: Sequence[Hashable], of_
     return list(kinds.tolist())
 
 
-def _table(rows: Sequence[Set[Hashable]]) -> sparse.csr_array:
-    """A row for each set and a column for each member, with 1 where it has it."""
-    column_of: dict[Hashable, int] = {}
-    columns = [column_of.setdefault(member, len(column_of)) for row in rows for member in sorted(row, key=str)]
-    starts = np.cumsum([0, *map(len, rows)])
-    return sparse.csr_array((np.ones(len(columns)), columns, starts), shape=(len(rows), len(column_of)))
+def _words(question: str) -> list[str]:
+    if question.isascii():  # The same, three times as quickly.
+        return question.lower().encode().translate(_ONLY_WORDS).decode().split()
+    return _WORD.findall(question.casefold())
+
+
+def _table(rows: Iterable[Sequence[Hashable]]) -> sparse.csr_array:
+    """A column for each member of the rows, with 1 where a row has it."""
+    column_of: dict[Hashable, int] = defaultdict(itertools.count().__next__)
+    columns = array.array("i")
+    starts = [0]
+    for row in rows:
+        columns.extend(map(column_of.__getitem__, row))
+        starts.append(len(columns))
+    return sparse.csr_array((np.ones(len(columns)), columns, starts), shape=(len(starts) - 1, len(column_of)))
 
 
 def _telling_word(

@@ -1,5 +1,7 @@
 """What replies are like, whatever they say: how long they are, and whether they end or go round in circles."""
 
+import functools
+
 from vlmeval.records import Response, Sample
 from vlmeval.scoring.extraction.cutting import loops
 from vlmeval.scoring.metrics import Metric, Score, Scorer, share
@@ -8,13 +10,12 @@ from vlmeval.scoring.metrics import Metric, Score, Scorer, share
 def _describe(sample: Sample, response: Response) -> Score:
     if response.error:
         return Score({"replies": 0}, None)
-    counts = {
-        "replies": 1,
-        "reply_length": len(response.text.strip()),
-        "ended": int(not response.cut_off),
-        "loops": int(loops(response.text)),
-    }
-    return Score(counts, "")
+    return _described(len(response.text.strip()), not response.cut_off, loops(response.text))
+
+
+@functools.lru_cache(maxsize=1024)
+def _described(length: int, has_ended: bool, is_loop: bool) -> Score:
+    return Score({"replies": 1, "reply_length": length, "ended": int(has_ended), "loops": int(is_loop)}, "")
 
 
 _LENGTH = Metric.mean(

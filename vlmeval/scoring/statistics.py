@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.special import betainc, gammaln, stdtrit
 
+from vlmeval.scoring.count_table import CountTable, numbered
 from vlmeval.scoring.metrics import Metric, Score, Totals
 
 Z_95 = 1.96
@@ -33,13 +34,7 @@ class Tally:
     def of(cls, scores: Sequence[Score], clusters: Sequence[str], names: Sequence[str] = ()) -> "Tally":
         """`clusters` names each score's cluster. Give `names` to make the columns of two tallies agree."""
         names = tuple(names or count_names(scores))
-        row_of = {cluster: at for at, cluster in enumerate(dict.fromkeys(clusters))}
-        places = np.array([row_of[cluster] for cluster in clusters], dtype=int)
-        rows = np.zeros((len(row_of), len(names)))
-        for column, name in enumerate(names):
-            counts = None if name == "n" else np.array([score.counts.get(name, 0) for score in scores], dtype=float)
-            rows[:, column] = np.bincount(places, counts, len(row_of))
-        return cls(names, rows)
+        return cls(names, CountTable(scores).summed(np.arange(len(scores)), numbered(clusters), names))
 
     def apply(self, function: Callable[[Totals], Any], sums: np.ndarray) -> np.ndarray:
         """The function's value for each row of sums. A count that no item gave is zero."""

@@ -2,19 +2,24 @@
 
 import functools
 import re
-from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
-from vlmeval.records import Sample
+from vlmeval.records import OFFICIAL, Response, Sample
 from vlmeval.scoring.extraction.numbers import read_number
 from vlmeval.scoring.extraction.numerals import as_number
 from vlmeval.scoring.extraction.text import short_answer, tidy
 from vlmeval.scoring.extraction.words import ASKS_HOW_MANY, ENGLISH_NUMBERS
 from vlmeval.scoring.extraction.yes_no import read_yes_no
-from vlmeval.scoring.open_ended import by_rule
+from vlmeval.scoring.metrics import Score, Scorer
+from vlmeval.scoring.open_ended import Rule, by_rule
+from vlmeval.scoring.writing_systems import is_foreign
 
+_METRIC = "vqa_accuracy"
 _PUNCTUATION = ';/[]"{}()=+\\_-><@`,?!'
 _DIGITS = {word: str(value) for word, value in ENGLISH_NUMBERS.items() if value <= 10} | {"none": "0"}
+_PLAIN = re.compile(r"([Yy]es|[Nn]o|0|[1-9][0-9]{0,2})\.?")
+"""Replies in which no reader would find anything else, whatever was asked."""
 _ARTICLES = ("a", "an", "the")
 _CONTRACTED = {
     "n't": "ai are ca could did does do had has have is might must need ought sha should was were wo would",
@@ -58,17 +63,25 @@ def normalise(answer: str) -> str:
     return " ".join(_RESTORED.get(word, word) for word in words if word not in _ARTICLES)
 
 
+_official_reference = functools.cache(normalise.__wrapped__)  # Unlike replies, the references have an end.
+
+
 @_remembered
 def _normalise_evalai(answer: str) -> str:
     return normalise(answer.lower().replace(",", "").replace("?", "").replace("'s", " 's"))
 
 
 def _agreement(answer: str, references: Sequence[str]) -> float:
+    return _credit(references.count(answer), len(references))
+
+
+@functools.cache
+def _credit(matches: int, count: int) -> float:
     """The mean, over leaving out each reference in turn, of min(1, matches / 3)."""
-    matches = references.count(answer)
-    count = len(references)
+    if not matches:
+        return 0.0
     if count < 4:  # Too few to leave one out and find three, so that a right answer could never score 1.
-        return float(matches > 0)
+        return 1.0
     without_a_match = min(1, (matches - 1) / 3)
     without_another = min(1, matches / 3)
     return (matches * without_a_match + (count - matches) * without_another) / count
@@ -76,7 +89,7 @@ def _agreement(answer: str, references: Sequence[str]) -> float:
 
 def official(sample: Sample, reply: str) -> float:
     """VQAv2's rule as lmms-eval applies it: both sides are always normalised."""
-    return _agreement(normalise(reply), list(map(normalise, sample.answers)))
+    return _agreement(normalise(reply), list(map(_official_reference, sample.answers)))
 
 
 def official_evalai(sample: Sample, reply: str) -> float:
@@ -88,8 +101,8 @@ def careful(sample: Sample, reply: str) -> float:
     """As the published rule, but it keeps a minus sign, and reads Chinese and a yes, no or count put in a sentence."""
     references = list(map(_careful_reference, sample.answers))
     answer = _careful_reply(reply)
-    if answer not in references:
-        usual = Counter(references).most_common(1)[0][0]
+    if answer not in references and not _PLAIN.fullmatch(reply):
+        usual = max(dict.fromkeys(references), key=references.count)
         if usual in ("yes", "no"):
             answer = read_yes_no(reply, sample.prompt).answer or answer
         elif usual.isdigit() and ASKS_HOW_MANY.search(sample.prompt):
@@ -97,7 +110,7 @@ def careful(sample: Sample, reply: str) -> float:
     return _agreement(answer, references)
 
 
-@_remembered
+@functools.cache
 def _careful_reference(answer: str) -> str:
     return _carefully(tidy(answer).replace("。", "."))
 
@@ -113,8 +126,24 @@ def _carefully(answer: str) -> str:
     return number or normalise(signed)
 
 
-_CAREFUL = by_rule(
-    "vqa_accuracy", careful, "Agreement with people's answers. Three who agree give full credit."
-).in_one_language()
-VQA_ACCURACY = _CAREFUL.with_official(by_rule("vqa_accuracy", official, published=True))
-VQA_ACCURACY_EVALAI = _CAREFUL.with_official(by_rule("vqa_accuracy", official_evalai, published=True))
+@_remembered
+def _score(ours: float, theirs: float, answer: str) -> Score:
+    return Score({_METRIC: ours, OFFICIAL + _METRIC: theirs}, answer)
+
+
+def _beside(published: Rule) -> Scorer:
+    ours = by_rule(_METRIC, careful, "Agreement with people's answers. Three who agree give full credit.")
+    both = ours.in_one_language().with_official(by_rule(_METRIC, published, published=True))
+
+    def score(sample: Sample, response: Response) -> Score:
+        """What `both` gives, in one step for the usual reply. VQAv2 and its baselines have 640,000 to score."""
+        reply = response.reply
+        if response.error or not reply.strip() or is_foreign(reply, sample):
+            return both.score(sample, response)
+        return _score(careful(sample, reply), published(sample, reply), reply.strip())
+
+    return replace(both, score=score)
+
+
+VQA_ACCURACY = _beside(official)
+VQA_ACCURACY_EVALAI = _beside(official_evalai)

@@ -25,7 +25,7 @@ def is_foreign(reply: str, sample: Sample) -> bool:
     Yes, no and numbers are read in either language.
     """
     references = sample.references or (sample.prompt,)  # COCO lists no object for some pictures.
-    if reply.isascii() and all(map(str.isascii, references)):
+    if reply.isascii() and "".join(references).isascii():
         return False
     if any(text.casefold() in reply.casefold() or as_yes_or_no(text) or as_number(text) for text in references):
         return False

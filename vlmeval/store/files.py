@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,13 +19,14 @@ T = TypeVar("T")
 R = TypeVar("R", bound=Record)
 MALFORMED = (ValueError, TypeError, LookupError, AttributeError, msgspec.ValidationError)
 """What reading a record raises if it is not of the format."""
+_SPLITS_LINES = re.compile("\x85|\u2028|\u2029".encode())
 
 
 class Damaged(VlmevalError):
     """A file of ours is not as we wrote it."""
 
 
-def write_file(path: Path, content: str | bytes | Iterable[str]) -> None:
+def write_file(path: Path, content: str | bytes | Iterable[str | bytes]) -> None:
     """A crash or a full disk leaves the old file."""
     parts = [content] if isinstance(content, str | bytes) else content
     with replacing(path) as partial, partial.open("wb") as file:
@@ -32,15 +34,12 @@ def write_file(path: Path, content: str | bytes | Iterable[str]) -> None:
             file.write(part.encode(errors="replace") if isinstance(part, str) else part)
 
 
-# The text goes through the standard library, since msgspec's own JSON refuses half a character, which replies can hold.
-
-
 def write_record(path: Path, record: Record) -> None:
     write_json(path, record.written())
 
 
 def write_json(path: Path, value: Any) -> None:
-    text = dumps(value)
+    text = dumps(value)  # msgspec's own JSON refuses half a character, which replies can hold.
     try:
         indented = msgspec.json.format(text, indent=1)  # Far quicker than the standard library's way.
     except msgspec.DecodeError:
@@ -49,7 +48,26 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def write_lines(path: Path, records: Iterable[Record]) -> None:
-    write_file(path, (dumps(record.written()) + "\n" for record in records))
+    write_file(path, map(as_line, records))
+
+
+def as_line(value: Record | dict[str, Any]) -> bytes:
+    """The values that `dumps` writes, in a third of its time. A float's exponent is spelt otherwise, so hash none."""
+    try:
+        line = msgspec.json.format(msgspec.json.encode(value), indent=0)
+        # It writes NaN as null, and leaves in the characters at which some readers split lines.
+        if b"null" not in line and (line.isascii() or not _SPLITS_LINES.search(line)):
+            return line + b"\n"
+    except (UnicodeEncodeError, TypeError):  # Half a character, or one of numpy's numbers.
+        pass
+    return dumps(value.written() if isinstance(value, Record) else value).encode() + b"\n"
+
+
+def parse_line(line: bytes) -> Any:
+    try:
+        return msgspec.json.decode(line)  # Several times as quick as the standard library.
+    except ValueError:  # It refuses NaN and half a character.
+        return json.loads(line)
 
 
 def read_json(path: Path) -> Any:

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import json
+import os
 import re
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -19,6 +20,8 @@ from vlmeval.store import upgrade
 from vlmeval.store.files import (
     MALFORMED,
     Damaged,
+    as_line,
+    parse_line,
     read_json,
     read_lines,
     read_record,
@@ -41,44 +44,48 @@ _RENDERED = ("report.html", "report.md", "scores.csv")
 REPORTS = ("results.json", *_RENDERED)
 
 
-@dataclass(frozen=True, slots=True)
-class Item:
+class Item(msgspec.Struct, frozen=True):
     sample: Sample
     keys: ItemKeys
+    sample_json: str = ""
+    """`dumps(sample)`, if that is at hand."""
 
 
-class _ItemLine(msgspec.Struct):
-    sample: msgspec.Raw
+_PARTS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
-def _parse_item(line: bytes) -> tuple[dict[str, Any], str]:
+def _item_line(item: Item) -> bytes:
+    """The sample comes first, as the very text that is hashed."""
+    sample = item.sample_json or dumps(item.sample)
+    return b'{"sample": %b, %b' % (sample.encode(errors="replace"), as_line(item.keys).removeprefix(b"{"))
+
+
+def _parse_item(line: bytes, with_sample: bool) -> tuple[dict[str, Any], str]:
     """Its fields, and its sample's `content_hash`. That is taken from the stored text, to spare writing it again."""
     try:
-        text = msgspec.json.decode(line, type=_ItemLine).sample
-        return msgspec.json.decode(line), hashlib.sha256(text).hexdigest()[:12]
+        parts = _PARTS.decode(line)
+        text = parts["sample"] if with_sample else parts.pop("sample")
+        return {name: msgspec.json.decode(part) for name, part in parts.items()}, hashlib.sha256(text).hexdigest()[:12]
     except msgspec.DecodeError:  # It refuses NaN and half a character.
         fields = json.loads(line)
         return fields, content_hash(fields["sample"])
 
 
-def _sample(stored: dict[str, Any], picture: Callable[[str], Picture]) -> Sample:
-    def messages(turns: list[dict[str, Any]]) -> tuple[Message, ...]:
-        return tuple(replace(Message(**one), pictures=tuple(map(picture, one.get("pictures", ())))) for one in turns)
+def _sample(stored: dict[str, Any], picture: Callable[[str], Picture], shared: dict[str, Any]) -> Sample:
+    """It changes `stored`. `shared` keeps one mapping of categories for all the items that have it."""
+    references = tuple(map(sys.intern, stored.pop("references", ())))  # Few of a large task's differ.
+    pictures = tuple(map(picture, stored.pop("pictures", ())))
+    categories = stored.pop("categories", {})
+    if (text := repr(categories)) not in shared:
+        shared[text] = with_tuples(categories)
+    if talk := stored.get("conversation"):
+        turns, *endings = (_messages(one, picture) for one in (talk["turns"], *talk.get("endings", ())))
+        stored["conversation"] = Conversation(turns, talk.get("tools", ""), tuple(endings))
+    return Sample(references=references, pictures=pictures, categories=shared[text], **with_tuples(stored))
 
-    fields = with_tuples(stored)
-    fields["references"] = tuple(map(sys.intern, fields.get("references", ())))  # Few of a large task's differ.
-    fields["categories"] = _categories(json.dumps(fields.get("categories", {})))
-    fields["pictures"] = tuple(map(picture, fields.get("pictures", ())))
-    if talk := fields.get("conversation"):
-        endings = tuple(map(messages, talk.get("endings", ())))
-        fields["conversation"] = Conversation(messages(talk["turns"]), talk.get("tools", ""), endings)
-    return Sample(**fields)
 
-
-@functools.lru_cache(maxsize=1024)
-def _categories(text: str) -> Mapping[str, Any]:
-    """One for all the items that have it."""
-    return with_tuples(json.loads(text))
+def _messages(turns: list[dict[str, Any]], picture: Callable[[str], Picture]) -> tuple[Message, ...]:
+    return tuple(replace(Message(**one), pictures=tuple(map(picture, one.get("pictures", ())))) for one in turns)
 
 
 def default_path(within: Path, name: str, identity: str) -> Path:
@@ -111,7 +118,7 @@ class RunFolder:
         return self.path / "samples" / f"{name}.jsonl"
 
     def picture_path(self, digest: str, kind: str = "jpg") -> Path:
-        return self.path / "journal" / "pictures" / f"{Path(digest).name}.{kind}"
+        return self.path.joinpath("journal", "pictures", f"{os.path.basename(digest)}.{kind}")
 
     def _task_file(self, name: str, kind: str) -> Path:
         return self.path / "journal" / "tasks" / f"{name}.{kind}"
@@ -145,11 +152,12 @@ class RunFolder:
         path = self._task_file(name, "items.jsonl")
         hashes: list[str] = []
         picture = functools.cache(self._picture)
+        categories: dict[str, Any] = {}
 
         def item(line: bytes) -> Item:
-            fields, sample_hash = _parse_item(line)
             is_known = len(hashes) < len(samples)
-            sample = samples[len(hashes)] if is_known else _sample(fields["sample"], picture)
+            fields, sample_hash = _parse_item(line, with_sample=not is_known)
+            sample = samples[len(hashes)] if is_known else _sample(fields["sample"], picture, categories)
             hashes.append(sample_hash)
             return Item(sample, msgspec.convert(upgrade.item(fields), ItemKeys))
 
@@ -159,8 +167,7 @@ class RunFolder:
         return items
 
     def write_items(self, name: str, items: Iterable[Item]) -> None:
-        lines = (dumps({"sample": item.sample, **item.keys.written()}) + "\n" for item in items)
-        write_file(self._task_file(name, "items.jsonl"), lines)
+        write_file(self._task_file(name, "items.jsonl"), map(_item_line, items))
 
     def _picture(self, digest: str) -> Picture:
         # The original is kept only for a judge, so it cannot be hashed again.
@@ -205,12 +212,13 @@ class RunFolder:
 
     def sample_lines(self, name: str) -> Iterator[SampleLine]:
         def sample_line(line: bytes) -> SampleLine:
-            return msgspec.convert(upgrade.sample_line(with_blind_joined(json.loads(line))), SampleLine)
+            return msgspec.convert(upgrade.sample_line(with_blind_joined(parse_line(line))), SampleLine)
 
         return read_lines(self.samples_path(name), sample_line)
 
     def write_sample_lines(self, name: str, lines: Iterable[SampleLine]) -> None:
-        write_file(self.samples_path(name), (dumps(with_blind_apart(line.written())) + "\n" for line in lines))
+        laid_out = (with_blind_apart(line.written()) if line.controls else line for line in lines)
+        write_file(self.samples_path(name), map(as_line, laid_out))
 
     def withdraw_results(self, names: Collection[str]) -> None:
         """No score may outlive the items and answers that it came from. The other tasks' scores stay."""

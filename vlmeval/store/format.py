@@ -4,6 +4,7 @@ So a new field has a default, and a field at its default is not written. Any oth
 step in `upgrade.py`.
 """
 
+from operator import methodcaller
 from typing import Any, Literal
 
 import msgspec
@@ -12,13 +13,14 @@ from vlmeval.notices import Notice
 from vlmeval.redacting import as_setting
 
 FORMAT = 2
+_PLAIN_NUMBER = methodcaller("item")  # A task's own scorer may count with numpy's scalars.
 
 
 class Record(msgspec.Struct, frozen=True, omit_defaults=True):
     def written(self) -> dict[str, Any]:
         """The keys and values that it has in JSON."""
-        # A task's own scorer may count with numpy's scalars.
-        return dict(msgspec.to_builtins(self, enc_hook=lambda scalar: scalar.item()))
+        fields: dict[str, Any] = msgspec.to_builtins(self, enc_hook=_PLAIN_NUMBER)
+        return fields
 
 
 # journal/run.json

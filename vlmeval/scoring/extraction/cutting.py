@@ -121,6 +121,7 @@ def _is_about(line: str, question: str) -> bool:
     return not question or 2 * len(shared) >= len(own) > 0
 
 
+@functools.lru_cache(maxsize=64)  # Each step of one reading wants it.
 def asked(question: str) -> str:
     """The sentence that asks, without the options and instructions around it."""
     first, mark, _ = question.partition("?")

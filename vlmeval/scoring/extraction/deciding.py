@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 
 from vlmeval.scoring.extraction.cutting import Passage, asked
-from vlmeval.scoring.extraction.result import Extraction
+from vlmeval.scoring.extraction.result import NOTHING, Extraction
 from vlmeval.scoring.extraction.text import content_words
 from vlmeval.scoring.extraction.words import ANY, DOUBTS, pattern
 
@@ -66,6 +66,8 @@ _ASKS_FOR_THE_WRONG_ONE = pattern(ANY.asks_for_the_wrong_one)
 
 def decide(passage: Passage, candidates: Sequence[Candidate]) -> Extraction:
     """`candidates` are in the order of the text."""
+    if not candidates:
+        return NOTHING
     kept, failure = affirmed(passage, candidates)
     if not kept:
         return Extraction(None, failure)

@@ -66,8 +66,11 @@ def read_amount(reply: str, question: str, finished: bool = True, unit: str = ""
 
 def _read(passage: Passage, finished: bool, unit: str) -> Extraction:
     text = passage.text
+    amounts = list(_amounts(passage))
+    if not amounts and not _NOTHING.search(text):
+        return NOTHING
     counting = _counting(asked(passage.question))
-    candidates = _weighed(text, list(_amounts(passage)), counting)
+    candidates = _weighed(text, amounts, counting)
     years = [one for one in candidates if _YEAR.fullmatch(one.value)]
     wants_year = bool(years and _ASKS_WHEN.search(asked(passage.question)))
     if wants_year:

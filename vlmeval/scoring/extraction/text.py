@@ -43,7 +43,7 @@ def tidy(text: str) -> str:
 
 
 def is_chinese(text: str) -> bool:
-    return _CHINESE.search(text) is not None
+    return not text.isascii() and _CHINESE.search(text) is not None
 
 
 def bare(text: str) -> str:

@@ -36,6 +36,8 @@ _VERB_OR_NOT = re.compile(rf"([{CJK}]{{1,2}})[不没](?=\1)")  # 有没有 and �
 
 def read_yes_no(reply: str, question: str = "") -> Extraction:
     """`yes` or `no`. A caption about something else is neither."""
+    if reply in ("yes", "no", "Yes", "No"):  # As most references and guesses are. No question changes their meaning.
+        return Extraction(reply.lower(), Priority.OPENING.name.lower(), (0, len(reply)))
     return read_answer(reply, question, _read)
 
 
