@@ -35,7 +35,7 @@ def backend(shared):
 @pytest.mark.downloads
 @pytest.mark.parametrize("name", FILES)
 def test_documents_and_figures(shared, backend, name, monkeypatch, cli):
-    monkeypatch.setattr(api, "open_model", lambda *_: contextlib.nullcontext(backend))
+    monkeypatch.setattr(api, "open_model", lambda *_, say: contextlib.nullcontext(backend))
     protocol = read_json(shared / "reference/lm-eval/summary.json")["files"][f"{name}.jsonl"]
     expected, task = read_jsonl(shared / f"reference/lm-eval/{name}.jsonl"), protocol["task"]
     options = {"limit": len(expected), "chat": protocol["apply_chat_template"], "shots": protocol["num_fewshot"]}
@@ -59,7 +59,7 @@ def test_documents_and_figures(shared, backend, name, monkeypatch, cli):
 
 @pytest.mark.downloads
 def test_a_group_is_weighted_by_size(shared, backend, monkeypatch, tmp_path, cli):
-    monkeypatch.setattr(api, "open_model", lambda *_: contextlib.nullcontext(backend))
+    monkeypatch.setattr(api, "open_model", lambda *_, say: contextlib.nullcontext(backend))
     copy = tmp_path / "data/ceval/ceval-exam"
     copy.mkdir(parents=True)
     for subject in ("computer_network", "college_economics"):

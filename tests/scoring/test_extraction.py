@@ -391,6 +391,7 @@ def test_no_reply_crashes_a_scorer(reply, question, options):
         "text_loss",
         "label_loss",
         "preference",
+        "retrieval",
         "json",
         "tool_calls",
     }:
