@@ -138,7 +138,7 @@ def run(
     return results
 
 
-@collector.paused()
+@collector.seldom()
 def score(
     name: TaskName, predictions: Path | Rows | None, settings: Settings, out: Path | None, progress: bool = True
 ) -> Results:
@@ -211,7 +211,7 @@ def _journal_predictions(
     return folder, {plan.name: plan.scorer}
 
 
-@collector.paused()
+@collector.seldom()
 def compare(
     runs: Sequence[Path],
     out: Path | None,

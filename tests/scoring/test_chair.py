@@ -6,11 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from vlmeval import Response, Sample, VlmevalError, scorer
+from vlmeval import Metric, Response, Sample, VlmevalError, scorer
 from vlmeval.analysis import controls
 from vlmeval.analysis.comparison import compare
 from vlmeval.analysis.estimates import estimate, tally
 from vlmeval.analysis.scored import Scored
+from vlmeval.scoring import registry
 from vlmeval.scoring.sampling import with_samples
 
 import making
@@ -155,3 +156,9 @@ def test_what_would_give_a_wrong_number_is_refused(row, listed, said):
     Path("list.txt").write_text(listed or "", encoding="utf-8")
     with pytest.raises(VlmevalError, match=said):
         run([row], ["A dog."], objects=listed and "list.txt")
+
+
+def test_another_recall_takes_nothing_from_this_one():
+    of_yes_or_no = next(metric for metric in scorer("yes_no").metrics if metric.name == "recall")
+    assert not registry.has_baseline(of_yes_or_no)
+    assert not registry.description(Metric.mean("length"))

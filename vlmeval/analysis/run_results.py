@@ -18,7 +18,7 @@ from vlmeval.store.folder import RunFolder
 from vlmeval.store.results import RunResults
 
 
-@collector.paused()
+@collector.seldom()
 def update_results(folder: RunFolder, scorers: Mapping[str, Scorer | None]) -> RunResults:
     """Score these tasks, each by its scorer or else by the one that the folder names. Other tasks' results stay."""
     tasks = folder.task_results()

@@ -65,7 +65,7 @@ def _sharing_counts(scores: Iterable[Score]) -> list[Score]:
     are_known: set[int] = set()
     shared = []
     for score in scores:
-        if id(score.counts) not in are_known and len(known) < _MOST_SHARED:
+        if type(score) is Score and id(score.counts) not in are_known and len(known) < _MOST_SHARED:
             counts = known.setdefault(repr(score.counts), score.counts)
             are_known.add(id(counts))
             object.__setattr__(score, "counts", counts)  # They are equal, so the score stays what it was.

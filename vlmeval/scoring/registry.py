@@ -64,7 +64,10 @@ def stored_scorer(name: str, options: Mapping[str, Any]) -> Scorer | None:
 
 def _namesake(metric: Metric) -> Metric:
     """Our metric of the same name, if there is one. It supplies what a pack or lm-eval's YAML leaves unsaid."""
-    return next((one for known in NAMED.values() for one in known.metrics if one.name == metric.name), metric)
+    # One that reads a column of its own means something of its own by a name such as `recall` or `length`.
+    apart = {name for name, known in file_metrics().items() if known.columns}
+    usual = (one for name, known in NAMED.items() if name not in apart for one in known.metrics)
+    return next((one for one in usual if one.name == metric.name), metric)
 
 
 def description(metric: Metric) -> str:

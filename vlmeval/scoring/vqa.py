@@ -126,11 +126,6 @@ def _carefully(answer: str) -> str:
     return number or normalise(signed)
 
 
-@_remembered
-def _score(ours: float, theirs: float, answer: str) -> Score:
-    return Score({_METRIC: ours, OFFICIAL + _METRIC: theirs}, answer)
-
-
 def _beside(published: Rule) -> Scorer:
     ours = by_rule(_METRIC, careful, "Agreement with people's answers. Three who agree give full credit.")
     both = ours.in_one_language().with_official(by_rule(_METRIC, published, published=True))
@@ -140,7 +135,7 @@ def _beside(published: Rule) -> Scorer:
         reply = response.reply
         if response.error or not reply.strip() or is_foreign(reply, sample):
             return both.score(sample, response)
-        return _score(careful(sample, reply), published(sample, reply), reply.strip())
+        return Score({_METRIC: careful(sample, reply), OFFICIAL + _METRIC: published(sample, reply)}, reply.strip())
 
     return replace(both, score=score)
 

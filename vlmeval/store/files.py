@@ -66,7 +66,7 @@ def as_line(value: Record | dict[str, Any]) -> bytes:
 def parse_line(line: bytes) -> Any:
     try:
         return msgspec.json.decode(line)  # Several times as quick as the standard library.
-    except ValueError:  # It refuses NaN and half a character.
+    except (ValueError, msgspec.DecodeError):  # It refuses NaN and half a character.
         return json.loads(line)
 
 
