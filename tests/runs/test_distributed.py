@@ -76,6 +76,24 @@ def test_two_nodes_need_no_common_folder_or_data(work):
     assert_same_run("node0", "single")
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads the names of threads from /proc")
+def test_no_thread_of_the_group_outlives_it():
+    """One that does may abort its process on the way out."""
+    program = """
+from pathlib import Path
+from vlmeval.runs import distributed
+distributed._size, distributed._dismiss = lambda: 2, lambda: None
+def threads():
+    return sum("gloo" in name.read_text() for name in Path("/proc/self/task").glob("*/comm"))
+with distributed.process_group("cpu"):
+    import torch.distributed.nn
+    assert threads()
+assert not threads()
+"""
+    alone = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port()), "RANK": "0", "WORLD_SIZE": "1"}
+    subprocess.run([sys.executable, "-c", program], env=os.environ | alone | {"GLOO_SOCKET_IFNAME": "lo"}, check=True)
+
+
 def test_a_killed_worker_ends_the_job_and_it_resumes_with_one(work, cli, model_calls):
     Path("dying.py").write_text(DYING, encoding="utf-8")
     port = free_port()

@@ -45,14 +45,14 @@ def _parquet_parts(path: Path, source: Source, folder: Path) -> Iterator[list[Ro
         pictures = [name for name in source.pictures if name in file.schema_arrow.names]
         others = [name for name in file.schema_arrow.names if name not in pictures]
         leaves = _leaves(file.metadata)
-        read = functools.partial(file.read_row_group, use_threads=False)  # For small groups, threads only cost.
+        # An image's `path`, if it has one, shows whether the cell is empty without reading its bytes.
+        paths = [f"{name}.path" for name in pictures if f"{name}.path" in leaves]
         for group in range(file.num_row_groups):
-            rows = read(group, others).to_pylist()
+            table = file.read_row_group(group, others + paths, use_threads=False)  # In small groups, threads only cost.
+            rows = table.select(others).to_pylist()
             for name in pictures:
                 column = functools.partial(_parquet_column, path, path.stat().st_mtime_ns, group, name)
-                # An image's `path`, if it has one, shows whether the cell is empty without reading its bytes.
-                has_path = f"{name}.path" in leaves
-                outline = read(group, [f"{name}.path"]).column(0) if has_path else column()
+                outline = table.column(name) if f"{name}.path" in paths else column()
                 _add_pictures(rows, name, _Column(column, folder), outline, f"{path.name}, group {group}")
             yield rows
 

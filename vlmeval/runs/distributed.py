@@ -43,6 +43,10 @@ def process_group(device: str | None) -> Iterator[str | None]:
     import torch
     import torch.distributed as dist
 
+    # transformers imports this, and its default arguments would then keep our group alive. The group's threads would
+    # outlast Python, and now and then abort a worker that had finished.
+    import torch.distributed.nn  # noqa: F401
+
     if torch.cuda.is_available() and device in (None, "cuda"):
         device = f"cuda:{int(os.environ['LOCAL_RANK']) % torch.cuda.device_count()}"
         torch.cuda.set_device(device)

@@ -61,13 +61,13 @@ def mean_of(tied: Sequence[Score]) -> Score:
 
 def _sharing_counts(scores: Iterable[Score]) -> list[Score]:
     """Most items have the same few counts, and 200,000 copies of them would take more memory than the items."""
-    known: dict[str, Mapping[str, float]] = {}
-    are_known: set[int] = set()
+    known: dict[tuple[object, ...], Mapping[str, float]] = {}
     shared = []
     for score in scores:
-        if type(score) is Score and id(score.counts) not in are_known and len(known) < _MOST_SHARED:
-            counts = known.setdefault(repr(score.counts), score.counts)
-            are_known.add(id(counts))
+        if type(score) is Score and len(known) < _MOST_SHARED:
+            values = score.counts.values()
+            key = (*score.counts, *map(float, values), *map(type, values))  # 1 is not written as 1.0 is.
+            counts = known.setdefault(key, score.counts)
             object.__setattr__(score, "counts", counts)  # They are equal, so the score stays what it was.
         shared.append(score)
     return shared
