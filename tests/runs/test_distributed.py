@@ -80,6 +80,7 @@ def test_two_nodes_need_no_common_folder_or_data(work):
 def test_no_thread_of_the_group_outlives_it():
     """One that does may abort its process on the way out."""
     program = """
+import time
 from pathlib import Path
 from vlmeval.runs import distributed
 distributed._size, distributed._dismiss = lambda: 2, lambda: None
@@ -87,7 +88,9 @@ def threads():
     return sum("gloo" in name.read_text() for name in Path("/proc/self/task").glob("*/comm"))
 with distributed.process_group("cpu"):
     import torch.distributed.nn
+    torch.distributed.barrier()  # A thread takes its name only once it runs.
     assert threads()
+time.sleep(0.5)  # Nor does /proc forget one at once.
 assert not threads()
 """
     alone = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port()), "RANK": "0", "WORLD_SIZE": "1"}
