@@ -6,6 +6,7 @@ import json
 import re
 import shutil
 import subprocess
+from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 
@@ -42,6 +43,14 @@ def copy_yaml(python: Path, data: Path, copy: Path) -> None:
     for file in copy.rglob("*yaml"):
         text = file.read_text(encoding="utf-8").replace("allenai/social_i_qa", "lighteval/siqa")
         file.write_text(re.sub(r"(?m)^dataset_path: ", f"dataset_path: {data}/", text), encoding="utf-8")
+
+
+def prepare_peer(python: Path, tasks: Sequence[str], data: Path, work: Path) -> None:
+    copy_yaml(python, data, work / "yaml")
+    # lm-eval converts each data set on first use. That is done here, off the clock.
+    fill = "import sys; from lm_eval.tasks import TaskManager as M; "
+    fill += "M(include_path=sys.argv[1], include_defaults=False).load(sys.argv[2:])"
+    timed([python, "-c", fill, work / "yaml", *tasks], work / "fill.log")
 
 
 def lm_eval(python: Path, model: object, names: list[str], batch: int, options: list[str], work: Path, out: Path):
@@ -112,11 +121,7 @@ def main() -> None:
     work = given.work.resolve()
     model = random_minimind(work / "model", given.minimind_tokenizer) if given.minimind_tokenizer else SMOL_LM
     copy_data(given.tasks, given.documents, given.data_root, work / "data")
-    copy_yaml(given.peer, work / "data", work / "yaml")
-    # lm-eval converts each data set on first use. That is done here, off the clock.
-    fill = "import sys; from lm_eval.tasks import TaskManager as M; "
-    fill += "M(include_path=sys.argv[1], include_defaults=False).load(sys.argv[2:])"
-    timed([given.peer, "-c", fill, work / "yaml", *given.tasks], work / "fill.log")
+    prepare_peer(given.peer, given.tasks, work / "data", work)
 
     arguments = [model, *given.tasks, "--data-root", work / "data", "--chat", "--shots", given.shots]
     if given.changed:

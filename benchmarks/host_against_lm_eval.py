@@ -8,7 +8,7 @@ import os
 import shutil
 from pathlib import Path
 
-from against_lm_eval import copy_yaml, largest_difference
+from against_lm_eval import largest_difference, prepare_peer
 
 from common import VLMEVAL, Figures, compile_checkout, in_turns, timed
 
@@ -27,11 +27,7 @@ def main() -> None:
     work, data = given.work.resolve(), given.data_root.resolve()
     os.environ["PYTHONPATH"] = str(HERE)
     compile_checkout(HERE)
-    copy_yaml(given.peer, data, work / "yaml")
-    # lm-eval converts each data set on first use. That is done here, off the clock.
-    fill = "import sys; from lm_eval.tasks import TaskManager as M; "
-    fill += "M(include_path=sys.argv[1], include_defaults=False).load(sys.argv[2:])"
-    timed([given.peer, "-c", fill, work / "yaml", *TASKS], work / "fill.log")
+    prepare_peer(given.peer, TASKS, data, work)
 
     def cpu_time(command: list, out: Path) -> Figures:
         shutil.rmtree(out, ignore_errors=True)

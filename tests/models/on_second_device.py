@@ -175,7 +175,7 @@ def test_a_row_attends_to_little_more_than_it_needs(llm, examples):
 
 def test_logits_are_held_a_part_at_a_time(tmp_path, monkeypatch):
     vocabulary = 20_000
-    monkeypatch.setattr(logits, "_MOST_VALUES", 20 * vocabulary)
+    monkeypatch.setattr(logits, "MOST_LOGITS", 20 * vocabulary)
     document = Request("rolling", (Message("user", "ab " * 40),), window=128, stride=128)
     with open_model(making.stock_model(tmp_path, vocabulary=vocabulary), Settings()) as backend:
         backend.execution()

@@ -1,7 +1,7 @@
 """Lay out a task's work for one model: its jobs, and the signature that says what its scores may be compared with."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -104,7 +104,7 @@ def plan_predictions(selection: Selection, predictions: Predictions) -> tuple[Pl
 
     signature = Signature(
         version=plain_version(selection.task.version),
-        data=content_hash([text_hash(item.sample_json) for item in items], 8),  # As `data_hash`.
+        data=_hash_of_written(item.sample_json for item in items),
         split=selection.split,
         method="predictions",
         limit=selection.limit,
@@ -160,7 +160,11 @@ def _scorer_from(task: Task) -> Literal["name", "pack", "program"]:
 
 
 def data_hash(samples: Sequence[Sample]) -> str:
-    return content_hash([content_hash(sample) for sample in samples], 8)
+    return _hash_of_written(map(dumps, samples))
+
+
+def _hash_of_written(samples: Iterable[str]) -> str:
+    return content_hash(list(map(text_hash, samples)), 8)
 
 
 def _uses_chat(selection: Selection, model: ModelInfo, options: AskOptions) -> bool:

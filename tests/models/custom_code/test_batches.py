@@ -217,7 +217,7 @@ def test_a_reply_joins_at_its_prompts_end_and_leaves_when_done():
 
 
 def test_a_pass_is_bounded_by_its_logits(monkeypatch):
-    monkeypatch.setattr(custom_batches, "_MOST_LOGITS", 512 * making.VOCABULARY)
+    monkeypatch.setattr(custom_batches, "MOST_LOGITS", 512 * making.VOCABULARY)
     found, _ = against_plain(Changed(), requests(count=12)[:12])
     tokens = [rows * width for rows, width in found.shapes]
     assert 400 < max(tokens) <= 512

@@ -128,7 +128,7 @@ def test_an_item_whose_cache_does_not_fit_is_scored_without_one(tmp_path, monkey
 def test_a_long_window_is_scored_in_parts_with_the_models_own_cap(tmp_path, monkeypatch):
     folder = making.stock_model(tmp_path, "gemma2", final_logit_softcapping=2.0)
     whole = ask(folder, *TEXT, plain=True)
-    monkeypatch.setattr(logits, "_MOST_VALUES", 3 * making.VOCABULARY)
+    monkeypatch.setattr(logits, "MOST_LOGITS", 3 * making.VOCABULARY)
     for plain in (True, False):
         with open_model(folder, Settings(plain=plain)) as backend:
             rows = []

@@ -72,12 +72,11 @@ def _infer_from_text(columns: Columns, table: Table, path: Path, options: FileOp
     metric = asked_metric(options.metric)
     if table.labels and metric and not metric.describes:
         return
-    is_list = table.labels
     seem_captions = _seem_captions(columns, role, path)
     if (
         metric
         or options.method == "retrieve"
-        or (seem_captions and (_NAMED_AS_CAPTIONS.search(path.stem) or not is_list))
+        or (seem_captions and (_NAMED_AS_CAPTIONS.search(path.stem) or not table.labels))
     ):
         columns.move(role, to="caption")
         return
@@ -85,7 +84,7 @@ def _infer_from_text(columns: Columns, table: Table, path: Path, options: FileOp
         Remedy("If they describe the pictures", {"metric": "caption"}),
         Remedy("If they are what is written in the pictures", {"metric": "cer"}),
     ]
-    if not is_list:
+    if not table.labels:
         name = columns.names[columns.column("text")]
         remedies.append(with_columns("If they are questions", options, question=name))
         raise NeedsOptions(f"{path}: nothing shows what the texts in the column {name} are.", remedies)

@@ -12,15 +12,13 @@ from vlmeval.models.custom_code.forward import CustomForward
 from vlmeval.models.local.batch_check import BatchCheck
 from vlmeval.models.local.custom_forward import CustomForwardPath, full_length
 from vlmeval.models.local.encoder_memo import EncoderMemo
-from vlmeval.models.local.logits import look_up
+from vlmeval.models.local.logits import MOST_LOGITS, look_up
 from vlmeval.models.local.next_token import Choose, choose_tokens
 from vlmeval.models.local.work import Prediction, Reply, Span, Work, by_work
 from vlmeval.notices import Notice
 
 _PACKS_PER_PASS = 4
 """A pack's size suits a tree, whose tokens may all attend to each other. Rows do not, so a pass takes more."""
-_MOST_LOGITS = 1 << 26
-"""In a pass, which is 256 MB. The class makes them for every token."""
 _PACKS_PER_BATCH = 48
 """A batch's replies share one cache, and its answers reach the journal together."""
 _LEAST_FILLED = 0.75
@@ -63,7 +61,7 @@ class CustomBatchPath:
     @property
     def tokens_per_pass(self) -> int:
         """A power of two, as the checks' lengths are, so that one check of a full pass stands for all."""
-        most = min(self.pack * _PACKS_PER_PASS, _MOST_LOGITS // self._forward.vocabulary)
+        most = min(self.pack * _PACKS_PER_PASS, MOST_LOGITS // self._forward.vocabulary)  # Each token gets logits.
         return _power_of_two(most + 1) // 2
 
     def is_full(self, batch: Sequence[Work]) -> bool:

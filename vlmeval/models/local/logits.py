@@ -8,12 +8,12 @@ import torch
 
 from vlmeval.models.local.work import Prediction, Span
 
-_MOST_VALUES = 1 << 26
+MOST_LOGITS = 1 << 26
 """In one part, which is 256 MB."""
 
 
 def rows_per_part(network: Any) -> int:
-    return max(_MOST_VALUES // int(network.get_input_embeddings().weight.shape[0]), 1)
+    return max(MOST_LOGITS // int(network.get_input_embeddings().weight.shape[0]), 1)
 
 
 def logits_at(network: Any, inputs: Mapping[str, Any], rows: list[int], columns: list[int]) -> Iterator[torch.Tensor]:
