@@ -1,6 +1,7 @@
 """Everything that a report says has its Chinese, with the same arguments, and no translation is left over."""
 
 import ast
+import collections
 import re
 import string
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import get_args
 
 import jinja2
 import jinja2.ext
+import msgspec
 import pytest
 
 import text_tasks
@@ -66,9 +68,43 @@ def fields(text):
     return {(name, conversion) for _, name, _, conversion in string.Formatter().parse(text) if name}
 
 
+def worded(source):
+    """The calls that take a text of ours first."""
+    names = {"tr", "Check", "Remedy", "with_columns", "TranslatedError"}
+    classes = [node for node in source if isinstance(node, ast.ClassDef)]
+    while derived := {node.name for node in classes if names & set(map(ast.unparse, node.bases))} - names:
+        names |= derived
+    calls = [node for node in source if isinstance(node, ast.Call) and node.args]
+    return [call for call in calls if ast.unparse(call.func).rpartition(".")[2] in names]
+
+
+def alternatives(node):
+    return [*alternatives(node.body), *alternatives(node.orelse)] if isinstance(node, ast.IfExp) else [node]
+
+
+def test_a_text_is_given_its_arguments_and_is_not_filled_in_before_it_is_looked_up(source):
+    """A refusal may arise only on a bad day, which no test has."""
+    faults = []
+    for call in worded(source):
+        given = {keyword.arg for keyword in call.keywords}
+        for text in alternatives(call.args[0]):
+            if isinstance(text, ast.JoinedStr):
+                fixed = " ".join(part.value for part in text.values if isinstance(part, ast.Constant))
+                faults += [ast.unparse(call)] if re.search(r"(?<![\w-])[a-z]{2,}", fixed) else []
+            elif isinstance(text, ast.Constant) and given and None not in given:
+                faults += [ast.unparse(call)] if {name for name, _ in fields(text.value)} - given else []
+    assert faults == []
+
+
+def test_no_text_is_translated_twice():
+    files = (PACKAGES[0] / "languages/zh").glob("*.toml")
+    texts = collections.Counter(text for file in files for text in msgspec.toml.decode(file.read_bytes()))
+    assert [text for text, count in texts.items() if count > 1] == []
+
+
 def test_every_text_has_its_chinese_with_the_same_arguments(source):
-    calls = [node for node in source if isinstance(node, ast.Call) and ast.unparse(node.func) in ("tr", "Check")]
-    constants = [argument.value for call in calls for argument in call.args if isinstance(argument, ast.Constant)]
+    given = [text for call in worded(source) for argument in call.args for text in alternatives(argument)]
+    constants = [text.value for text in given if isinstance(text, ast.Constant)]
     texts = {text for text in (*constants, *in_templates(), *in_records()) if text and isinstance(text, str)}
     assert texts - CHINESE.keys() == set()
     assert [text for text, chinese in CHINESE.items() if fields(text) != fields(chinese)] == []

@@ -108,7 +108,9 @@ def run(
             except DeviceFault:  # --device reaches a reviewer too.
                 raise
             except NeedsOptions as error:  # Those options would go to the model.
-                raise VlmevalError(f"{error.cause} A {role} takes no options. Serve it, and name its URL.") from error
+                raise VlmevalError(
+                    "{cause} A {role} takes no options. Serve it, and name its URL.", cause=error.cause, role=role
+                ) from error
 
         backends = {"model": backend, **reviewers}
         effective = workload.settings_for(backend.info.sees)
@@ -166,7 +168,9 @@ def _read_predictions(name: TaskName, file: Path | Rows, settings: Settings) -> 
     with keeping_reply_column(settings):
         selections = select_all(catalog.resolve([name], for_task, asks_model=False), for_task, asks_model=False)
     if len(selections) != 1 or selections[0].method != "generate":
-        raise VlmevalError(f"Predictions are replies, so they need one task that generates, which {name} is not.")
+        raise VlmevalError(
+            "Predictions are replies, so they need one task that generates, which {name} is not.", name=name
+        )
     check_options(selections, for_task)
     selection = selections.pop()
     if not selection.limit:  # Its samples are all that there are, so those that they were made of can go.
@@ -192,7 +196,7 @@ def _journal_predictions(
     if file is None:
         file = Path(str(name)).expanduser()
         if not file.suffix or file.suffix.lower() in (".yaml", ".yml"):
-            raise VlmevalError(f"{name} holds no replies. Name their file with --predictions.")
+            raise VlmevalError("{name} holds no replies. Name their file with --predictions.", name=name)
     selection, replies = _read_predictions(name, file, settings)
     workers = _sandbox([selection], settings)
     planned, responses = planning.plan_predictions(selection, replies)
@@ -273,6 +277,6 @@ def _sandbox(selections: Sequence[Selection], settings: Settings) -> dict[str, W
     coding = [selection.task.name for selection in selections if selection.task.program]
     if coding and not settings.run_code:
         raise VlmevalError(
-            f"{coding[0]} runs the code that the model writes. Pass --run-code to allow it, in a sandbox."
+            "{coding} runs the code that the model writes. Pass --run-code to allow it, in a sandbox.", coding=coding[0]
         )
     return {"sandbox": Sandbox(settings.unsafe_no_sandbox)} if coding else {}

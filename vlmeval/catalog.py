@@ -183,7 +183,7 @@ def _resolve(name: TaskName, options: FileOptions, asks_model: bool) -> list[Tas
     if path.suffix or len(path.parts) > 1:
         nearby = [entry.name for entry in path.parent.iterdir()] if os.path.isdir(path.parent) else []
         hint = suggestion(path.name, nearby) or " Check the path."
-        raise VlmevalError(f"The data file {name} does not exist.{hint}")
+        raise VlmevalError("The data file {name} does not exist.{hint}", name=name, hint=hint)
     hint = suggestion(str(name), registered())
     raise VlmevalError(" ".join([f"There is no task {name}.{hint} `vlmeval tasks` lists them.", *pack_faults()]))
 

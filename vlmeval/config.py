@@ -55,17 +55,31 @@ def read(path: Path, given: Mapping[str, Any]) -> tuple[list[str], dict[str, Any
     for key, value in _table(path).items():
         name = key.replace("-", "_")
         if name in OPTIONS and OPTIONS[name].toml == "refused":
-            raise VlmevalError(f"{path} sets {key}, which a file cannot. Take it out, and pass {OPTIONS[name].flag}.")
+            raise VlmevalError(
+                "{path} sets {key}, which a file cannot. Take it out, and pass {flag}.",
+                path=path,
+                key=key,
+                flag=OPTIONS[name].flag,
+            )
         if name not in types:
-            raise VlmevalError(f"{path}: there is no option {key}.{suggestion(name, types)}")
+            raise VlmevalError(
+                "{path}: there is no option {key}.{hint}", path=path, key=key, hint=suggestion(name, types)
+            )
         try:
             options[name] = msgspec.convert(value, types[name])
         except msgspec.ValidationError as error:
-            raise VlmevalError(f"{path}: {key} cannot be {value!r} ({error}).") from error
+            raise VlmevalError(
+                "{path}: {key} cannot be {value!r} ({error}).", path=path, key=key, value=value, error=error
+            ) from error
     tasks = [_located(name, path.parent) for name in options.pop("tasks", [])]
     for name in options.keys() & {"judge", "verifier"} - given.keys():
         if "://" in options[name]:  # It would be sent the user's key, and the replies.
-            raise VlmevalError(f"{path} names a server, which a file cannot. Pass {OPTIONS[name].flag} {options[name]}")
+            raise VlmevalError(
+                "{path} names a server, which a file cannot. Pass {flag} {options}",
+                path=path,
+                flag=OPTIONS[name].flag,
+                options=options[name],
+            )
     found = {name: _located(value, path.parent) if name in paths else value for name, value in options.items()}
     merged = {name: found[name] | value for name, value in given.items() if isinstance(found.get(name), dict)}
     return tasks, {**found, **given, **merged}
@@ -75,9 +89,11 @@ def _table(path: Path) -> dict[str, Any]:
     try:
         return dict(msgspec.toml.decode(path.read_bytes().removeprefix(b"\xef\xbb\xbf")))
     except OSError as error:
-        raise VlmevalError(f"{path} cannot be read: {error.strerror}. Check --config.") from error
+        raise VlmevalError(
+            "{path} cannot be read: {strerror}. Check --config.", path=path, strerror=error.strerror
+        ) from error
     except (msgspec.DecodeError, ValueError) as error:
-        raise VlmevalError(f"{path} is not valid TOML: {first_line(error)}.") from error
+        raise VlmevalError("{path} is not valid TOML: {error}.", path=path, error=first_line(error)) from error
 
 
 def _absolute(value: Any) -> Any:

@@ -3,10 +3,19 @@
 import difflib
 from collections.abc import Iterable, Mapping, Sequence
 
+from vlmeval.languages import enumerated, tr
+
 NOT_FINITE = "The model's output is not finite (NaN or infinity). Check the weights, or try --dtype float32."
 
 
-class VlmevalError(Exception):
+class TranslatedError(Exception):
+    """It takes its message as `tr` does, and says it in the reader's language."""
+
+    def __init__(self, message: str = "", /, **arguments: object) -> None:
+        super().__init__(tr(message, **arguments))
+
+
+class VlmevalError(TranslatedError):
     """The work was refused, for a reason that the user can mend."""
 
 
@@ -14,7 +23,7 @@ class Unreadable(VlmevalError):
     """A model's file is cut short or changing, as it is while a trainer writes it."""
 
 
-class ItemError(Exception):
+class ItemError(TranslatedError):
     """One item cannot be answered. The run records why and goes on."""
 
 
@@ -25,21 +34,25 @@ def refuse_all(problems: Sequence[str], shown: int = 20) -> None:
     if problems:
         lines = [f"  {problem}" for problem in problems[:shown]]
         if len(problems) > shown:
-            lines.append(f"  ... and {len(problems) - shown} more")
-        raise VlmevalError("\n".join([f"{len(problems)} problems were found:", *lines]))
+            lines.append("  " + tr("... and {count} more", count=len(problems) - shown))
+        raise VlmevalError("\n".join([tr("{count} problems were found:", count=len(problems)), *lines]))
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
     names = list(known)
     begun = [name for name in names if name.startswith(f"{word}_")]  # As `gpqa` begins `gpqa_main`.
     close = begun[:3] or difflib.get_close_matches(word, names, n=3)
-    return f" Did you mean {' or '.join(close)}?" if close else ""
+    return tr(" Did you mean {names}?", names=either(close)) if close else ""
+
+
+def either(names: Iterable[str]) -> str:
+    return tr(" or ").join(names)
 
 
 def some(names: Iterable[str], shown: int = 5) -> str:
     listed = list(names)
-    rest = f" and {len(listed) - shown} more" if len(listed) > shown else ""
-    return ", ".join(listed[:shown]) + rest
+    rest = tr(" and {count} more", count=len(listed) - shown) if len(listed) > shown else ""
+    return enumerated(listed[:shown]) + rest
 
 
 def first_line(error: BaseException) -> str:

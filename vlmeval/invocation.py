@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from vlmeval.languages import tr
 from vlmeval.options import OPTIONS
 from vlmeval.redacting import redacted_pair
 from vlmeval.remedies import NeedsOptions, Remedy, shell_line
@@ -22,7 +23,10 @@ def with_commands(refusal: NeedsOptions) -> str:
     words = sys.argv[1:]
     if without_secrets(words) != words:
         return str(refusal)
-    commands = [f"{one.when}:\n  {shell_line(['vlmeval', *one.applied_to(words)])}" for one in refusal.remedies]
+    commands = [
+        tr("{when!t}:", when=one.when) + f"\n  {shell_line(['vlmeval', *one.applied_to(words)])}"
+        for one in refusal.remedies
+    ]
     return "\n\n".join([refusal.cause, *commands])
 
 
@@ -42,8 +46,8 @@ def again_at(address: str, other: str) -> str:
 def _again(words: list[str], change: str) -> str:
     """A command with a secret cannot be printed so that it works, so then only the change is."""
     if _is_ours() and without_secrets(words) == words and words != sys.argv[1:]:
-        return f"Run:\n  {shell_line(['vlmeval', *words])}"
-    return f"Run it again with {change}"
+        return tr("Run:") + f"\n  {shell_line(['vlmeval', *words])}"
+    return tr("Run it again with {change}", change=change)
 
 
 def without_secrets(words: Sequence[str]) -> list[str]:

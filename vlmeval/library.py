@@ -30,9 +30,8 @@ def evaluate(
     With none, the built-in suite runs. `options` are the command's, with underscores: `limit=100, chat=False`.
     Raises `VlmevalError` if the work is refused.
     """
-    settings = settings_from(options)
-    with speaking(settings.lang):
-        return api.run(model, api.Workload(_tasks(tasks), settings), _path(out), progress)
+    with speaking(options.get("lang")):
+        return api.run(model, api.Workload(_tasks(tasks), settings_from(options)), _path(out), progress)
 
 
 def score(
@@ -43,14 +42,16 @@ def score(
     `task` is one task, as `evaluate` takes it. `predictions` are a file, rows with `id` and `prediction`, or a list
     with one text for each of your rows, in their order. With none, `task` holds the replies too.
     """
-    settings = settings_from(options)
-    for option in map(OPTIONS.__getitem__, options):
-        if "score" not in option.commands:
-            raise VlmevalError(f"{option.name} would do nothing to replies that are already made. Leave it out.")
-    with speaking(settings.lang):
+    with speaking(options.get("lang")):
+        settings = settings_from(options)
+        for option in map(OPTIONS.__getitem__, options):
+            if "score" not in option.commands:
+                raise VlmevalError(
+                    "{name} would do nothing to replies that are already made. Leave it out.", name=option.name
+                )
         names = _tasks(task)
         if len(names) != 1:
-            raise VlmevalError(f"Predictions are for one task, and {len(names)} were given.")
+            raise VlmevalError("Predictions are for one task, and {count} were given.", count=len(names))
         replies = None if predictions is task else _predictions(predictions)
         return api.score(names[0], replies, settings, _path(out), progress)
 
@@ -75,13 +76,13 @@ def compare(
     results = [run for run in given if isinstance(run, Results)]
     # A folder may also hold tasks of earlier calls, which `Results` are not about.
     only = {name for run in results for name in run.record.tasks} if len(results) == len(given) else set()
-    with speaking(lang):
+    with speaking(settings_from({"lang": lang}).lang):
         return api.compare(list(map(_folder, given)), _path(out), metric, allow_different, names, _path(quoted), only)
 
 
 def _path(given: AnyPath | None) -> Path | None:
     if not isinstance(given, str | os.PathLike | None):
-        raise VlmevalError(f"Give a path here, and not a {type(given).__name__}. Save a table as CSV first.")
+        raise VlmevalError("Give a path here, and not a {kind}. Save a table as CSV first.", kind=type(given).__name__)
     return None if given is None else Path(given).expanduser()
 
 
@@ -93,7 +94,9 @@ def _folder(run: AnyPath | Results) -> Path:
     stored = {name: task.protocol for name, task in folder.task_results().items()}
     has_tasks = all(stored.get(name) == task.protocol for name, task in run.record.tasks.items())
     if not has_tasks or folder.manifest().model.identity != run.record.model.identity:
-        raise VlmevalError(f"A later run has replaced these results in {run.folder}. Give each run its own `out`.")
+        raise VlmevalError(
+            "A later run has replaced these results in {folder}. Give each run its own `out`.", folder=run.folder
+        )
     return run.folder
 
 

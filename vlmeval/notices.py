@@ -1,6 +1,6 @@
 """What a run has to say beside its numbers. A notice is a code with arguments, and this is the list of them.
 
-To add one, define it here, translate it in `languages/zh.toml`, and call it where it arises: `TIED(count=3, total=10)`.
+To add one, define it here, translate it in `languages/zh/`, and call it where it arises: `TIED(count=3, total=10)`.
 Run folders store codes and arguments, so the wording may change, but a code in results.json keeps its arguments.
 
 In a wording, `{part!t}` marks an argument that is a fixed text of ours, and is translated too. Any other argument,

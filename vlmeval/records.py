@@ -56,7 +56,7 @@ def hashed_content(picture: Picture) -> bytes:
     content = picture.read()
     digest = _digest(content)
     if vars(picture).setdefault("digest", digest) != digest:
-        raise ItemError(f"The picture {picture.name} changed during the run. Run the same command again.")
+        raise ItemError("The picture {name} changed during the run. Run the same command again.", name=picture.name)
     return content
 
 

@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from vlmeval.errors import VlmevalError
+from vlmeval.languages import tr
 from vlmeval.options import OPTIONS, FileOptions
 
 
 @dataclass(frozen=True)
 class Remedy:
     when: str
-    """As in "If it was trained with this code"."""
+    """As in "If it was trained with this code". It is translated when it is shown."""
     options: Mapping[str, Any]
     """Each takes the place of the one that was given. An empty one is to be left out."""
 
@@ -46,16 +47,17 @@ def with_columns(when: str, options: FileOptions, **roles: str) -> Remedy:
 class NeedsOptions(VlmevalError):
     """The files do not say which model or which reading is meant, and the user can."""
 
-    def __init__(self, cause: str, remedies: Sequence[Remedy]) -> None:
-        super().__init__(cause, remedies)
-        self.cause = cause
+    def __init__(self, cause: str, remedies: Sequence[Remedy], /, **arguments: object) -> None:
+        self.cause = tr(cause, **arguments)
         self.remedies = remedies
+        self.args = (self.cause, remedies)  # So that it can be pickled.
 
     def __str__(self) -> str:
         lines = [self.cause]
         for remedy in self.remedies:
             arguments = ", ".join(f"{name}={value!r}" for name, value in remedy.options.items() if value)
-            lines += [f"{remedy.when}, add:", f"  {shell_line(remedy.flags)}", f"  In Python: {arguments}"]
+            lines += [tr("{when!t}, add:", when=remedy.when), f"  {shell_line(remedy.flags)}"]
+            lines.append("  " + tr("In Python: {arguments}", arguments=arguments))
         return "\n".join(lines)
 
 

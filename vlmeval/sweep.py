@@ -40,8 +40,9 @@ def sweep(models: Sequence[str], tasks: Sequence[str], settings: Settings, out: 
         raise VlmevalError("A sweep needs at least two checkpoints. For one, use `vlmeval run`.")
     if labels and not len(labels) == len(set(filter(None, map(str.strip, labels)))) == len(models):
         raise VlmevalError(
-            f"Give --label once for each of the {len(models)} checkpoints, with a name of its own. "
-            "For the seeds of a recipe, use `vlmeval run` with one --label, and then `vlmeval compare`."
+            "Give --label once for each of the {count} checkpoints, with a name of its own. For the seeds of a "
+            "recipe, use `vlmeval run` with one --label, and then `vlmeval compare`.",
+            count=len(models),
         )
     claim_comparison(out)
     workload = api.Workload(tasks, settings)
@@ -74,7 +75,7 @@ def sweep(models: Sequence[str], tasks: Sequence[str], settings: Settings, out: 
 def watch(file: Path, tasks: Sequence[str], settings: Settings, out: Path) -> NoReturn:
     """Evaluate each version of a file that a trainer overwrites. Those in `out` from an earlier watch are kept."""
     if file.is_dir() or not file.parent.is_dir():
-        raise VlmevalError(f"--watch takes a checkpoint file in a folder that exists, and {file} is none.")
+        raise VlmevalError("--watch takes a checkpoint file in a folder that exists, and {file} is none.", file=file)
     claim_comparison(out)
     workload = api.Workload(tasks, settings)
     source = os.path.abspath(file)

@@ -33,7 +33,9 @@ class Run:
 def open_runs(paths: Sequence[Path], only: Collection[str] = (), labels: Sequence[str] = ()) -> list[Run]:
     """With each task that can be scored, or with `only` those."""
     if labels and (len(labels) != len(paths) or not all(map(str.strip, labels))):
-        raise VlmevalError(f"Give --label once for each of the {len(paths)} runs. The seeds of a recipe share a name.")
+        raise VlmevalError(
+            "Give --label once for each of the {count} runs. The seeds of a recipe share a name.", count=len(paths)
+        )
     folders = [RunFolder.open(path) for path in paths]
     known: KnownSamples = {}
     given = [label.strip() for label in labels or [folder.manifest().label for folder in folders]]
@@ -147,7 +149,12 @@ def refuse_different_metrics(runs: Sequence[Run]) -> None:
             remedy = "Run it again with one --metric."
             if fitting:
                 remedy = f"Pass --metric {' or --metric '.join(fitting)} to score their replies alike."
-            raise VlmevalError(f"The runs scored {name} by different metrics ({', '.join(metrics)}). {remedy}")
+            raise VlmevalError(
+                "The runs scored {name} by different metrics ({metrics}). {remedy}",
+                name=name,
+                metrics=", ".join(metrics),
+                remedy=remedy,
+            )
 
 
 def rescore_by_one_rule(runs: Sequence[Run], allow_different: bool) -> list[Notice]:
@@ -166,7 +173,9 @@ def rescore_by_one_rule(runs: Sequence[Run], allow_different: bool) -> list[Noti
                 continue
             problem = f"{name}: scored differently for {run.label} and {last.label} ({changes})."
             if ours.summary != theirs.summary:
-                raise VlmevalError(f"{problem} They are two tasks of one name. Run the same one for both.")
+                raise VlmevalError(
+                    "{problem} They are two tasks of one name. Run the same one for both.", problem=problem
+                )
             if not allow_different:
                 remedy = f"Pass --allow-different to score both by the rule of {last.label}."
                 if ours.resumable:

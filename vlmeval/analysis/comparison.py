@@ -128,7 +128,9 @@ def _require_metric(name: str, runs: Sequence[Run]) -> None:
     tasks = [scored for run in runs for scored in run.tasks.values()]
     known = {metric for task in tasks for metric in task.metrics}
     if name not in known | {task.header.rescored_by for task in tasks}:
-        raise VlmevalError(f"No task of these runs has the metric {name}.{suggestion(name, known)}")
+        raise VlmevalError(
+            "No task of these runs has the metric {name}.{hint}", name=name, hint=suggestion(name, known)
+        )
 
 
 def _task(name: str, recipes: Sequence[Recipe], metrics: Sequence[Metric]) -> tuple[ComparedTask, Lineup]:
@@ -168,12 +170,14 @@ def _metrics(name: str, runs: Sequence[Run], wanted: str | None) -> list[Metric]
     plainest = min((run.tasks[name].scorer for run in runs), key=lambda scorer: len(scorer.metrics))
     metrics = [metric for metric in plainest.metrics if metric.name in common]
     if not metrics:
-        raise VlmevalError(f"The runs scored {name} in different ways, and have no metric of it in common.")
+        raise VlmevalError("The runs scored {name} in different ways, and have no metric of it in common.", name=name)
     # A score for each token means nothing across tokenizers.
     tokenizers = {run.model.hashes.get("tokenizer") for run in runs}
     if "bits_per_byte" in common and len(tokenizers) > 1:
         if wanted in common and wanted != "bits_per_byte":
-            raise VlmevalError(f"The models' tokenizers differ, so {name} can be compared only as bits_per_byte.")
+            raise VlmevalError(
+                "The models' tokenizers differ, so {name} can be compared only as bits_per_byte.", name=name
+            )
         wanted = "bits_per_byte"
     if wanted in common:
         return [metric for metric in metrics if metric.name == wanted]

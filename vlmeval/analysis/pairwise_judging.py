@@ -84,7 +84,7 @@ def _ask(
     requests = [both_orders(match) for match in matches]
     for straight, _ in requests:
         if reason := backend.cannot(straight):
-            raise VlmevalError(f"The judge cannot be used: {reason}")
+            raise VlmevalError("The judge cannot be used: {reason}", reason=reason)
     jobs = {request.key: Job("judge", functools.partial(replace, request)) for pair in requests for request in pair}
 
     marker = out / "journal" / "judge.json"
@@ -103,7 +103,7 @@ def _ask(
         identity = dumps([info.identity, info.template, info.settings])
         another_judge = marker.exists() and read_json(marker) != identity
         if another_judge and not overwrite:
-            raise VlmevalError(f"{out} holds another judge's verdicts. {overwrite_or_move(out)}")
+            raise VlmevalError("{out} holds another judge's verdicts. {remedy}", out=out, remedy=overwrite_or_move(out))
         if overwrite and (another_judge or not overwriting.exists()):
             log.unlink(missing_ok=True)
             write_file(overwriting, "")

@@ -87,7 +87,7 @@ def with_quoted(comparison: Comparison, path: Path) -> Comparison:
             problems.append(f"{line.place}: {model} has {line.task} already. Keep one, or give them two model names.")
     refuse_all(problems)
     if not scores:
-        raise VlmevalError(f"{path} has no scores.")
+        raise VlmevalError("{path} has no scores.", path=path)
     return replace(comparison, quoted=list(scores.values()))
 
 
@@ -103,40 +103,51 @@ def _find_columns(path: Path, rows: list[TableRow]) -> dict[str, str]:
             columns[role] = name
     if missing := [role for role in _NEEDED if role not in columns]:
         raise VlmevalError(
-            f"{path} has no column {' or '.join(missing)}: it has {some(found.values(), 10)}. Give each score a row, "
-            "under the columns model, task, score and source (or 模型, 任务, 得分 and 来源)."
+            "{path} has no column {missing}: it has {found}. Give each score a row, under the columns model, task, "
+            "score and source (or 模型, 任务, 得分 and 来源).",
+            path=path,
+            missing=" or ".join(missing),
+            found=some(found.values(), 10),
         )
     return columns
 
 
 def _line(place: str, cells: dict[str, str], comparison: Comparison) -> _Line:
     if empty := [role for role in _NEEDED if not cells[role]]:
-        raise VlmevalError(f"the {empty[0]} is empty. Each score needs its model, task and source.")
+        raise VlmevalError("the {empty} is empty. Each score needs its model, task and source.", empty=empty[0])
     model = cells["model"]
     if column_key(model) in {column_key(run.label) for run in comparison.runs}:
-        raise VlmevalError(f'{model} is also the label of a run. Give it another name, such as "{model} (paper)".')
+        raise VlmevalError(
+            '{model} is also the label of a run. Give it another name, such as "{model} (paper)".', model=model
+        )
     name = _task_name(cells["task"], list(comparison.tasks))
     task = comparison.tasks[name]
     for erased in (one for one in comparison.notices if one.code == notices.ERASED_IN_RUNS.code and one.task == name):
-        raise VlmevalError(f"{erased} So a paper's score cannot stand beside them. Take this row out.")
+        raise VlmevalError("{erased} So a paper's score cannot stand beside them. Take this row out.", erased=erased)
     metric = cells.get("metric")
     if metric and _plain(metric) != _plain(task.metric):
         raise VlmevalError(
-            f"the score is {metric}, but {name} is compared by {task.metric}. Quote that, or use --metric."
+            "the score is {metric}, but {name} is compared by {task_metric}. Quote that, or use --metric.",
+            metric=metric,
+            name=name,
+            task_metric=task.metric,
         )
     if not metric and not task.in_papers:
         raise VlmevalError(
-            f"{name} is compared by {task.metric}, which papers do not report. Pass --metric with the one that the "
-            "source reports, or add a column metric."
+            "{name} is compared by {metric}, which papers do not report. Pass --metric with the one that the source "
+            "reports, or add a column metric.",
+            name=name,
+            metric=task.metric,
         )
     if not metric and "acc_norm" in task.beside:  # The two can be ten points apart.
         raise VlmevalError(
-            f"the score may be {task.metric} or acc_norm. Pass --metric with the one that its source reports, or add "
-            "a column metric."
+            "the score may be {metric} or acc_norm. Pass --metric with the one that its source reports, or add a "
+            "column metric.",
+            metric=task.metric,
         )
     score = _SCORE.fullmatch(unicodedata.normalize("NFKC", cells["score"]))
     if not score:
-        raise VlmevalError(f"the score {cells['score']} is not a number such as 26.0 or 26.0%.")
+        raise VlmevalError("the score {cells} is not a number such as 26.0 or 26.0%.", cells=cells["score"])
     has_percent_sign = bool(score["percent"] or score["after"])
     ours = max(filter(None, task.scores), key=lambda one: one.value or 0)
     return _Line(place, model, name, cells["source"], score["number"], has_percent_sign, ours)
@@ -155,7 +166,9 @@ def _task_name(written: str, names: list[str]) -> str:
     if len(alike) == 1:
         return alike[0]
     hint = suggestion(written.lower(), names)
-    raise VlmevalError(f"the runs have no task {written}.{hint} They have {some(names, 12)}.")
+    raise VlmevalError(
+        "the runs have no task {written}.{hint} They have {names}.", written=written, hint=hint, names=some(names, 12)
+    )
 
 
 def _value(line: _Line, lines: list[_Line]) -> float:
@@ -166,17 +179,21 @@ def _value(line: _Line, lines: list[_Line]) -> float:
     if not line.ours.percent:
         if line.has_percent_sign or line.is_off_scale:
             raise VlmevalError(
-                f"{line.task} is not in percent here: a run has {line.ours.value or 0:.3g}. Use that scale."
+                "{task} is not in percent here: a run has {value:.3g}. Use that scale.",
+                task=line.task,
+                value=line.ours.value or 0,
             )
         return line.number
     if line.is_percentage:
         if line.number > 100 and line.ours.higher_is_better is not False:  # An error rate can be.
-            raise VlmevalError(f"{line.digits} is more than 100%.")
+            raise VlmevalError("{digits} is more than 100%.", digits=line.digits)
         return line.number / 100
     of_source = [other for other in lines if other.source == line.source]
     in_shares = any(other.is_share for other in of_source) and not any(other.is_percentage for other in of_source)
     if line.number and not in_shares:
         raise VlmevalError(
-            f"{line.digits} may be {100 * line.number:g}% or {line.digits}%. Write the one that you mean."
+            "{digits} may be {value:g}% or {digits}%. Write the one that you mean.",
+            digits=line.digits,
+            value=100 * line.number,
         )
     return line.number

@@ -52,8 +52,13 @@ def _recipe(runs: Sequence[Run]) -> Recipe:
     for one, other in itertools.combinations(runs, 2):
         if twins := _what_is_identical(one, other):
             raise VlmevalError(
-                f"{one.folder.path} and {other.folder.path} are both labelled {label} and have identical {twins}, so "
-                f"they are not two seeds. Leave one out, or give each run a --label of its own. {notices.MORE_SEEDS()}"
+                "{path} and {folder_path} are both labelled {label} and have identical {twins}, so they are not two "
+                "seeds. Leave one out, or give each run a --label of its own. {MORE_SEEDS}",
+                path=one.folder.path,
+                folder_path=other.folder.path,
+                label=label,
+                twins=twins,
+                MORE_SEEDS=notices.MORE_SEEDS(),
             )
     by_weights: dict[Hashable, list[Run]] = {}
     for run in runs:
@@ -61,7 +66,11 @@ def _recipe(runs: Sequence[Run]) -> Recipe:
     recipe = Recipe(label, list(by_weights.values()))
     for task in _tasks(recipe):
         if not aligned(*recipe.scored(task))[0].samples:
-            raise VlmevalError(f"The runs labelled {label} have answered no item of {task} in common. Run them alike.")
+            raise VlmevalError(
+                "The runs labelled {label} have answered no item of {task} in common. Run them alike.",
+                label=label,
+                task=task,
+            )
     return recipe
 
 

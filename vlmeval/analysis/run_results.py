@@ -50,8 +50,10 @@ def choose_metric(folder: RunFolder, metric: str) -> list[Notice]:
     """From now on, score by it each task that can take it. The notices name the others."""
     if metric not in rescoring.METRICS:
         raise VlmevalError(
-            f"Stored replies cannot be scored by {metric}.{suggestion(metric, rescoring.METRICS)} "
-            f"They can by {', '.join(rescoring.METRICS)}."
+            "Stored replies cannot be scored by {metric}.{hint} They can by {metrics}.",
+            metric=metric,
+            hint=suggestion(metric, rescoring.METRICS),
+            metrics=", ".join(rescoring.METRICS),
         )
     headers = [folder.header(name) for name in folder.manifest().tasks]
     reasons = {}

@@ -2,17 +2,30 @@
 
 import gc
 import io
+import itertools
 import os
 import sys
 
 from vlmeval.errors import VlmevalError, first_line
 from vlmeval.invocation import with_commands
+from vlmeval.languages import speaking, tr
 from vlmeval.remedies import NeedsOptions
 
 FAILED, REFUSED, INTERRUPTED = 1, 2, 130
 
 
 def main() -> None:
+    with speaking(_language(sys.argv[1:])):
+        _run()
+
+
+def _language(words: list[str]) -> str | None:
+    """Help and a mistyped command are answered before any option has been parsed."""
+    parts = [part for word in words for part in (word.split("=", 1) if word.startswith("--lang=") else [word])]
+    return next((value for flag, value in reversed(list(itertools.pairwise(parts))) if flag == "--lang"), None)
+
+
+def _run() -> None:
     from vlmeval.cli.commands import app
     from vlmeval.reports.formatting import printable
 
@@ -28,12 +41,12 @@ def main() -> None:
         app(prog_name="vlmeval")
     except SystemExit as exit:
         if exit.code == INTERRUPTED:
-            print("Interrupted. Finished work is kept, and the same command resumes it.", file=sys.stderr)
+            print(tr("Interrupted. Finished work is kept, and the same command resumes it."), file=sys.stderr)
         raise
     except Exception as error:
         if os.environ.get("VLMEVAL_TRACEBACK"):
             raise
-        print(f"Error: {printable(_explain(error))}", file=sys.stderr)
+        print(tr("Error: {cause}", cause=printable(_explain(error))), file=sys.stderr)
         sys.exit(REFUSED if isinstance(error, VlmevalError) else FAILED)
     finally:
         gc.freeze()  # Nor need it walk them on the way out.
@@ -48,5 +61,5 @@ def _explain(error: Exception) -> str:
         cause = error.strerror or str(error)
         if error.strerror and error.filename:
             cause += f" ({error.filename})"
-        return f"{cause}. Finished work is kept; mend that, and the same command resumes it."
-    return f"{type(error).__name__}: {first_line(error)}. Set VLMEVAL_TRACEBACK=1 to see where."
+        return tr("{cause}. Finished work is kept; mend that, and the same command resumes it.", cause=cause)
+    return tr("{cause}. Set VLMEVAL_TRACEBACK=1 to see where.", cause=f"{type(error).__name__}: {first_line(error)}")

@@ -70,7 +70,9 @@ def run(model: Model, tasks: Tasks = None, out: OptionalOut = None, *, settings:
     from vlmeval.runs import distributed
 
     if is_data_file(model):
-        raise VlmevalError(f"{model} is a data file. Name the model first, as in: vlmeval run MODEL {model}")
+        raise VlmevalError(
+            "{model} is a data file. Name the model first, as in: vlmeval run MODEL {model}", model=model
+        )
     with distributed.process_group(settings.device) as device:
         own = replace(settings, device=device)
         if distributed.rank():
@@ -98,7 +100,7 @@ def smoke(
 
     pictures = testing.find_pictures(images)
     if out and RunFolder(out).manifest_path.exists():
-        raise VlmevalError(f"{out} holds a run's scores, and a smoke test is kept apart. Choose another --out.")
+        raise VlmevalError("{out} holds a run's scores, and a smoke test is kept apart. Choose another --out.", out=out)
     with open_model(model, settings.for_model()) as backend, showing_progress({"smoke test": 0}) as progress:
         pictures = pictures if images or backend.info.sees else []
         folder = out or default_path(Path("runs"), f"smoke-{backend.info.name}", backend.info.identity)
@@ -183,7 +185,7 @@ def report(
     from vlmeval.store.folder import RunFolder
 
     if lm_eval and lm_eval.resolve() == (run / "results.json").resolve():
-        raise VlmevalError(f"{lm_eval} is the run's own results file. Give --lm-eval another name.")
+        raise VlmevalError("{lm_eval} is the run's own results file. Give --lm-eval another name.", lm_eval=lm_eval)
     if lm_eval:
         overwrite_guard.claim_lm_eval_export(lm_eval)
     results = api.rebuild(run, metric)
@@ -242,7 +244,7 @@ def contamination(
     files = corpus_files(corpus or [])
     selections = select_all(catalog.resolve([task], settings), settings)
     if len(selections) != 1:
-        raise VlmevalError(f"{task} is a suite. Check its tasks one at a time.")
+        raise VlmevalError("{task} is a suite. Check its tasks one at a time.", task=task)
     check_options(selections, settings)
     report.publish(check(selections[0], files, settings.seed, model, run, settings), out)
 
@@ -354,7 +356,7 @@ def probes(
     from vlmeval.store.files import write_file
 
     if out.exists() or out.suffix != ".jsonl":
-        raise VlmevalError(f"--out must name a .jsonl file that does not exist yet, and {out} does not.")
+        raise VlmevalError("--out must name a .jsonl file that does not exist yet, and {out} does not.", out=out)
     rows = make(annotations, images, out, seed, lang)
     write_file(out, (dumps(row) + "\n" for row in rows))
     print(f"{len(rows):,} questions. Run them with: vlmeval run MODEL {out} --metric yes_no")

@@ -70,6 +70,6 @@ def _value(option: Option, typed: Any) -> Any:
     for pair in typed:
         if "=" not in pair:
             shown = "one of them" if option.secret else pair
-            raise VlmevalError(f"{option.flag} takes KEY=VALUE, and {shown} has no '='.")
+            raise VlmevalError("{flag} takes KEY=VALUE, and {shown} has no '='.", flag=option.flag, shown=shown)
     pairs = (pair.split("=", 1) for pair in typed)
     return {key.strip(): parse(text) for key, text in pairs}

@@ -132,16 +132,26 @@ def annotation_table(path: Path) -> Table | None:
         return None
     captions, objects = _captions(own), _objects(path, own)
     if not captions and not objects:
-        raise VlmevalError(f"{path} lists pictures, but neither captions nor objects. Name a file that has them.")
+        raise VlmevalError(
+            "{path} lists pictures, but neither captions nor objects. Name a file that has them.", path=path
+        )
     metric = "" if captions else "chair"
     kinds = own.categories
     if twin := _twin(path):
         other = _annotated(twin)[0]
         if other is None:
-            raise VlmevalError(f"{twin} belongs with {path.name}, but is not COCO's JSON. Mend it, or move it away.")
+            raise VlmevalError(
+                "{twin} belongs with {name}, but is not COCO's JSON. Mend it, or move it away.",
+                twin=twin,
+                name=path.name,
+            )
         paths = {image.name: Path(image.path).name for image in other.images}
         if any(paths.get(image.name) not in (None, Path(image.path).name) for image in own.images):
-            raise VlmevalError(f"{path} and {twin.name} give one id to different pictures. Rename one of the files.")
+            raise VlmevalError(
+                "{path} and {name} give one id to different pictures. Rename one of the files.",
+                path=path,
+                name=twin.name,
+            )
         captions = captions or _captions(other)
         if not objects:
             objects, kinds = _objects(twin, other), other.categories
@@ -168,10 +178,16 @@ def _annotated(path: Path) -> tuple[_Annotated | None, str]:
     try:
         annotated = msgspec.json.decode(content, type=_Annotated)
     except msgspec.ValidationError as error:
-        raise VlmevalError(f"{path} is not laid out as COCO's or Karpathy's JSON is: {error}.") from error
+        raise VlmevalError(
+            "{path} is not laid out as COCO's or Karpathy's JSON is: {error}.", path=path, error=error
+        ) from error
     known = {image.name for image in annotated.images}
     for stray in (one for one in annotated.annotations if text(one.image_id) not in known):
-        raise VlmevalError(f"{path}: an annotation has the image_id {stray.image_id}, which none of its images has.")
+        raise VlmevalError(
+            "{path}: an annotation has the image_id {image_id}, which none of its images has.",
+            path=path,
+            image_id=stray.image_id,
+        )
     return annotated, encoding
 
 
@@ -205,6 +221,10 @@ def _objects(path: Path, annotated: _Annotated) -> dict[str, list[str]]:
     found: dict[str, set[str]] = {image.name: set() for image in annotated.images}
     for label in labels:
         if text(label.category_id) not in names:
-            raise VlmevalError(f"{path}: the category_id {label.category_id} is none of its categories.")
+            raise VlmevalError(
+                "{path}: the category_id {category_id} is none of its categories.",
+                path=path,
+                category_id=label.category_id,
+            )
         found[text(label.image_id)].add(names[text(label.category_id)])
     return {name: sorted(objects) for name, objects in found.items()}

@@ -8,11 +8,12 @@ import unicodedata
 from typing import Any
 
 from vlmeval.data.table_types import Number
+from vlmeval.errors import TranslatedError
 
 LETTERS = "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 
 
-class CellError(Exception):
+class CellError(TranslatedError):
     """A fault in one row. The reader adds the file and line, and goes on to find the rest."""
 
 
@@ -23,7 +24,7 @@ def text(cell: Any) -> str:
     if isinstance(cell, list) and len(cell) == 1:
         return text(cell[0])
     if isinstance(cell, list | dict | bytes):
-        raise CellError(f"expected one text, but found {str(cell)[:60]}")
+        raise CellError("expected one text, but found {cell}", cell=str(cell)[:60])
     if cell is None or (isinstance(cell, float) and math.isnan(cell)):
         return ""
     if isinstance(cell, bool):
@@ -54,7 +55,7 @@ def items(cell: Any, split: bool = True) -> list[Any]:
             except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
                 continue
         if split:
-            raise CellError(f'{cell[:60]} is not a valid list. Write ["a", "b"], or a|b')
+            raise CellError('{cell} is not a valid list. Write ["a", "b"], or a|b', cell=cell[:60])
     return cell.split("|") if split else [cell]
 
 

@@ -96,4 +96,4 @@ def _copy_picture(picture: Picture, target: Path) -> None:
     try:
         target.write_bytes(picture.read())
     except ItemError as error:
-        raise VlmevalError(f"{error} The same command goes on from here.") from error
+        raise VlmevalError("{error} The same command goes on from here.", error=error) from error

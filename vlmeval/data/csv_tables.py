@@ -33,8 +33,10 @@ def separated_rows(name: str, text: str, known: set[str]) -> list[TableRow]:
         unquoted = _grid(name, body, skipped, delimiter=separator, quoting=csv.QUOTE_NONE)
         if separator != "\t" or len({len(cells) for _, cells in unquoted}) > 1 or _quotes_cells(unquoted):
             raise VlmevalError(
-                f"{name}, line {line}: a quotation mark opens a cell that takes in the next lines, though they look "
-                'like rows. Put that cell in quotes and double its own (""), or save the table as .xlsx.'
+                "{name}, line {line}: a quotation mark opens a cell that takes in the next lines, though they look "
+                'like rows. Put that cell in quotes and double its own (""), or save the table as .xlsx.',
+                name=name,
+                line=line,
             )
         grid = unquoted
     if not grid:
@@ -46,8 +48,11 @@ def separated_rows(name: str, text: str, known: set[str]) -> list[TableRow]:
     if problems and not known_names(names, known):
         found = some((cell[:40] for cell in header), 8)
         raise VlmevalError(
-            f"{name} has no header row with a column that is needed. Line {header_line} is: {found}. "
-            "Name the columns in the first line, and quote a cell that has commas."
+            "{name} has no header row with a column that is needed. Line {header_line} is: {found}. Name the columns "
+            "in the first line, and quote a cell that has commas.",
+            name=name,
+            header_line=header_line,
+            found=found,
         )
     refuse_all(problems)
     return [TableRow(f"{name}, line {line}", named_cells(_by_column(cells), names)) for line, cells in rows]
@@ -121,7 +126,7 @@ def _grid(name: str, text: str, skipped: int, **dialect: Any) -> Grid:
             cause = f"a cell has more than {MAX_CELL:,} characters"
         else:
             cause = 'a quotation mark is not closed, or one inside a quoted cell is not doubled ("")'
-        raise VlmevalError(f"{name}, line {line}: {cause}.") from error
+        raise VlmevalError("{name}, line {line}: {cause}.", name=name, line=line, cause=cause) from error
     finally:
         csv.field_size_limit(limit)
     return grid

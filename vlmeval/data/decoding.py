@@ -27,7 +27,9 @@ def decode(name: str, content: bytes) -> tuple[str, str]:
 
 def unclear_encoding(place: str, encoding: str) -> VlmevalError:
     return VlmevalError(
-        f"{place}: the text is not valid {encoding.upper()}, and its encoding is unclear. Save the file as UTF-8."
+        "{place}: the text is not valid {upper}, and its encoding is unclear. Save the file as UTF-8.",
+        place=place,
+        upper=encoding.upper(),
     )
 
 

@@ -57,7 +57,12 @@ def gold_indices(questions: Sequence[Question], places: Sequence[str], stated: s
         meanings = {name: index for name, found in rivals.items() if (index := found[row]) is not None}
         if len(set(meanings.values())) > 1:
             options = " or ".join(f"--gold {name} ({choices[index]!r})" for name, index in meanings.items())
-            raise VlmevalError(f"{place}: the answer {gold!r} is ambiguous. Say what it means with {options}.")
+            raise VlmevalError(
+                "{place}: the answer {gold!r} is ambiguous. Say what it means with {options}.",
+                place=place,
+                gold=gold,
+                options=options,
+            )
         chosen.append(next(iter(meanings.values()), None))
     # If numbers fit nearly every row, the faulty rows are the few that they do not fit.
     return min([chosen, by_form["index0"], by_form["index1"]], key=lambda found: found.count(None))

@@ -158,7 +158,7 @@ def linked_picture(url: str, name: str) -> bytes:
     try:
         return _cached(url, _cache_folder() / f"pictures/{name}").read_bytes()
     except Exception as error:  # Of whichever library the hub's client uses.
-        raise ItemError(f"The picture {url} cannot be downloaded: {first_line(error)}.") from error
+        raise ItemError("The picture {url} cannot be downloaded: {error}.", url=url, error=first_line(error)) from error
 
 
 def _cached(url: str, path: Path) -> Path:

@@ -60,7 +60,9 @@ def _is(given: object, module: str, *classes: str) -> bool:
 
 def read_rows(given: Any, name: str = UNNAMED) -> Rows:
     if not isinstance(name, str) or not re.fullmatch(r"\w[\w .+()（）-]{0,59}(?<![ .])", name):  # It names files too.
-        raise VlmevalError(f"{name!r} cannot name a task. Use up to 60 letters, digits, spaces, dots and hyphens.")
+        raise VlmevalError(
+            "{name!r} cannot name a task. Use up to 60 letters, digits, spaces, dots and hyphens.", name=name
+        )
     indexer = ".iloc" if _is(given, "pandas", "DataFrame") else ""
     rows = []
     problems = []
@@ -75,13 +77,15 @@ def read_rows(given: Any, name: str = UNNAMED) -> Rows:
             rows.append(TableRow(place, cells))
     refuse_all(problems)
     if not rows:
-        raise VlmevalError(f"<{name}> has no rows of data.")
+        raise VlmevalError("<{name}> has no rows of data.", name=name)
     return Rows(name, Table(rows, in_memory=True))
 
 
 def _records(given: Any, name: str) -> Sequence[Any]:
     if _has_splits(given):
-        raise VlmevalError(f"This data set has the splits {some(map(str, given))}. Pass one, as in data['SPLIT'].")
+        raise VlmevalError(
+            "This data set has the splits {given}. Pass one, as in data['SPLIT'].", given=some(map(str, given))
+        )
     if _is(given, "datasets", "IterableDataset"):
         raise VlmevalError("An IterableDataset may have no end. Pass some of its rows, as in list(data.take(1000)).")
     if _is(given, "datasets", "Dataset"):
@@ -91,7 +95,9 @@ def _records(given: Any, name: str) -> Sequence[Any]:
     if isinstance(given, list | tuple | Iterator):
         return list(given)
     kind = type(given).__name__
-    raise VlmevalError(f"<{name}> must be a list of dicts, a pandas DataFrame or a datasets.Dataset, not {kind}.")
+    raise VlmevalError(
+        "<{name}> must be a list of dicts, a pandas DataFrame or a datasets.Dataset, not {kind}.", name=name, kind=kind
+    )
 
 
 def _frame_records(frame: Any, name: str) -> list[dict[Any, Any]]:
@@ -99,7 +105,7 @@ def _frame_records(frame: Any, name: str) -> list[dict[Any, Any]]:
     if levels := [level for level in frame.index.names if level is not None and level not in frame.columns]:
         frame = frame.reset_index(levels)
     for repeated in frame.columns[frame.columns.duplicated()]:
-        raise VlmevalError(f"<{name}>: the column {repeated} is there twice. Rename one.")
+        raise VlmevalError("<{name}>: the column {repeated} is there twice. Rename one.", name=name, repeated=repeated)
     # Column by column, since pandas would give a row's numbers one type.
     columns = [_column(frame.iloc[:, at], name) for at in range(frame.shape[1])]
     return [dict(zip(frame.columns, cells, strict=True)) for cells in zip(*columns, strict=True)]
@@ -112,7 +118,11 @@ def _column(series: Any, name: str) -> list[Any]:
     if series.dtype.kind != "f" or not all(float(cell).is_integer() for cell in filled):
         return cells
     if any(abs(cell) >= _EXACT for cell in filled):
-        raise VlmevalError(f"<{name}>: as floats, the numbers in {series.name} lost digits. Read them with dtype=str.")
+        raise VlmevalError(
+            "<{name}>: as floats, the numbers in {series_name} lost digits. Read them with dtype=str.",
+            name=name,
+            series_name=series.name,
+        )
     return [None if cell is None else int(cell) for cell in cells]
 
 
@@ -139,20 +149,20 @@ def _as_meant(cell: Any, feature: Any) -> Any:
 
 def _cells(record: Any) -> dict[str, Any]:
     if not isinstance(record, Mapping):
-        raise CellError(f"expected a dict, but found {type(record).__name__}")
+        raise CellError("expected a dict, but found {kind}", kind=type(record).__name__)
     cells = {}
     for column, cell in record.items():
         try:
             cells[str(column)] = plain(cell)
         except CellError as error:
-            raise CellError(f"the column {column} {error}") from error
+            raise CellError("the column {column} {error}", column=column, error=error) from error
     return cells
 
 
 def plain(cell: Any, depth: int = 0) -> Any:
     """A copy, in the types that a Parquet file's reader gives. Every kind of missing value is None."""
     if depth > MAX_NESTING:
-        raise CellError(f"is nested more than {MAX_NESTING} deep")
+        raise CellError("is nested more than {max_nesting} deep", max_nesting=MAX_NESTING)
     if cell is None or _is(cell, "pandas.api.typing", "NAType", "NaTType"):
         return None
     if isinstance(cell, float | np.floating):
@@ -177,7 +187,9 @@ def plain(cell: Any, depth: int = 0) -> Any:
         return os.fspath(cell)
     if isinstance(cell, datetime.date | datetime.time | datetime.timedelta | decimal.Decimal | uuid.UUID):
         return str(cell)
-    raise CellError(f"holds a {type(cell).__name__}. Make it a text, a number, a list or a dict, or leave it out")
+    raise CellError(
+        "holds a {kind}. Make it a text, a number, a list or a dict, or leave it out", kind=type(cell).__name__
+    )
 
 
 def _picture_bytes(image: Image.Image) -> bytes:
@@ -191,4 +203,6 @@ def _picture_bytes(image: Image.Image) -> bytes:
             return encode(upright, "TIFF")
         return encode(upright.convert("RGB") if upright.mode in ("CMYK", "YCbCr", "HSV") else upright)
     except (OSError, ValueError, AttributeError, AssertionError) as error:  # The last two, if its file was closed.
-        raise CellError(f"holds a picture that cannot be read ({first_line(error)}). Give its path") from error
+        raise CellError(
+            "holds a picture that cannot be read ({error}). Give its path", error=first_line(error)
+        ) from error

@@ -124,7 +124,11 @@ def _best_join(
         except VlmevalError as fault:
             faults.append(fault)
     if len(joins) > 1 and len({tuple(item and item.id for item in join) for join in joins.values()}) > 1:
-        raise VlmevalError(f"In {file}, {' and '.join(joins)} each fit the task's ids. Take out the wrong column.")
+        raise VlmevalError(
+            "In {file}, {joins} each fit the task's ids. Take out the wrong column.",
+            file=file,
+            joins=" and ".join(joins),
+        )
     if joins:
         column = next(iter(joins))
         return joins[column], column
@@ -133,8 +137,10 @@ def _best_join(
     if faults:
         raise faults[0]
     raise VlmevalError(
-        f"{file} has no column id, and no questions that tell which item each reply is for. "
-        f"Add a column id. The task's ids are {some((item.id for item in items), 3)}."
+        "{file} has no column id, and no questions that tell which item each reply is for. Add a column id. The "
+        "task's ids are {items}.",
+        file=file,
+        items=some((item.id for item in items), 3),
     )
 
 
@@ -144,25 +150,32 @@ def _by_id(file: str, rows: list[Row], items: Sequence[Sample], column: str, num
     join = [known.get(name) for name in ids]
     both = f"It has {some(ids, 3)}; the task {some(known, 3)}."
     if not any(join):
-        raise VlmevalError(f"No id in {file} is one of the task's. {both}")
+        raise VlmevalError("No id in {file} is one of the task's. {both}", file=file, both=both)
     pairs = [(row, item) for row, item in zip(rows, join, strict=True) if item]
     mismatches = [(row, item) for row, item in pairs if not _agrees(row, item)]
     for row, item in _about_others(mismatches, items):
         asked = some(filter(None, [_picture_of(item), " ".join(item.prompt.split())[:60]]))
         raise VlmevalError(
-            f"{row.place}: its question or picture is not that of the task's item {item.id} ({asked}). "
-            "Check that the replies are for this task, and that both files number their rows alike."
+            "{place}: its question or picture is not that of the task's item {id} ({asked}). Check that the replies "
+            "are for this task, and that both files number their rows alike.",
+            place=row.place,
+            id=item.id,
+            asked=asked,
         )
     is_confirmed = not mismatches and len({(row.question, row.picture) for row, _ in pairs}) > 1
     if not is_confirmed and _numbered_otherwise(set(ids), set(known)):
         raise VlmevalError(
-            f"{file} does not number its rows as the task does, so replies would go to the wrong items. {both} "
-            "Give it the task's ids and no others, or a column question."
+            "{file} does not number its rows as the task does, so replies would go to the wrong items. {both} Give it "
+            "the task's ids and no others, or a column question.",
+            file=file,
+            both=both,
         )
     if not is_confirmed and numbering.by_position and "0" in known and "0" not in ids:
         raise VlmevalError(
-            f"{file} has no id 0, so it may not count its rows from 0 as the task does. {both} "
-            "Count from 0, or add a column question. If only the reply is missing, add a row with the id 0."
+            "{file} has no id 0, so it may not count its rows from 0 as the task does. {both} Count from 0, or add a "
+            "column question. If only the reply is missing, add a row with the id 0.",
+            file=file,
+            both=both,
         )
     return join
 
@@ -175,7 +188,7 @@ def _ids(rows: list[Row], column: str, repeats: bool) -> list[str]:
         try:
             name = item_id(row.cells.get(column))
             if name in places and not repeats:
-                raise CellError(f"the id {name} is a duplicate of the one at {places[name]}")
+                raise CellError("the id {name} is a duplicate of the one at {places}", name=name, places=places[name])
             places[name] = row.place
             ids.append(name)
         except CellError as error:

@@ -44,7 +44,9 @@ def label_table(name: str, text: str, encoding: str) -> Table:
                 continue
         rows.append(TableRow(place, cells))
     if 2 * sum("category" in row.cells and bool(_ASKS.search(row.cells["answer"])) for row in rows) > len(rows):
-        raise VlmevalError(f"{name} has questions, but no header. Name its columns first: image, question and answer.")
+        raise VlmevalError(
+            "{name} has questions, but no header. Name its columns first: image, question and answer.", name=name
+        )
     return Table(rows, encoding, labels=True, illegible=illegible)
 
 
@@ -60,7 +62,9 @@ def _transcription(place: str, cell: str) -> str:
     try:
         boxes = [_box(one) for one in json.loads(cell) if one["transcription"].strip() not in ("", *_ILLEGIBLE)]
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        raise VlmevalError(f"{place}: the boxes must be JSON, each with a transcription and points.") from error
+        raise VlmevalError(
+            "{place}: the boxes must be JSON, each with a transcription and points.", place=place
+        ) from error
     lines: list[list[Box]] = []
     for box in sorted(boxes):
         if lines and (box.top + box.bottom) / 2 <= lines[-1][0].bottom:

@@ -39,4 +39,6 @@ def refusing_damage(name: str) -> Iterator[None]:
     try:
         yield
     except (pa.ArrowException, OSError, ValueError) as error:
-        raise VlmevalError(f"{name} is not a readable Parquet file: {first_line(error)}.") from error
+        raise VlmevalError(
+            "{name} is not a readable Parquet file: {error}.", name=name, error=first_line(error)
+        ) from error

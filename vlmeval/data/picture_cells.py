@@ -52,7 +52,7 @@ class PictureCells:
 
     def _find(self, name: str) -> Path:
         if name.startswith(("http://", "https://")):
-            raise CellError(f"the picture {name} is an address. Download it, and give its path")
+            raise CellError("the picture {name} is an address. Download it, and give its path", name=name)
         beside = _within(self._folder, name)
         if beside and (self._root in (None, self._folder) or os.path.isabs(name)):
             if not os.path.isabs(name):
@@ -62,11 +62,19 @@ class PictureCells:
         found = [(root, path) for root in roots if (path := _within(root, name))]
         if not found:
             self.missing.append(name)
-            raise CellError(f"the picture {name} is missing (looked in {self._root or self._folder})")
+            raise CellError(
+                "the picture {name} is missing (looked in {root})", name=name, root=self._root or self._folder
+            )
         root, path = found[0]
         for rival in (beside, *(other for _, other in found)):
             if rival and not (rival.samefile(path) or filecmp.cmp(rival, path, shallow=False)):
-                raise CellError(f"the picture {name} may be {path} or {rival}. Give its path from {self._folder}")
+                raise CellError(
+                    "the picture {name} may be {path} or {rival}. Give its path from {folder}",
+                    name=name,
+                    path=path,
+                    rival=rival,
+                    folder=self._folder,
+                )
         self._root = root
         return path
 
@@ -99,4 +107,4 @@ def _from_base64(cell: str, place: str) -> bytes:
     try:
         return base64.b64decode(cell.rpartition(",")[2])
     except (binascii.Error, ValueError) as error:
-        raise ItemError(f"The picture at {place} is not valid base64.") from error
+        raise ItemError("The picture at {place} is not valid base64.", place=place) from error

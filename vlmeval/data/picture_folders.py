@@ -18,7 +18,9 @@ _NO_CLASS = re.compile(
 def metadata_file(folder: Path) -> Path | None:
     found = [folder / name for name in METADATA if (folder / name).is_file()]
     if len(found) > 1:
-        raise VlmevalError(f"{folder} has {' and '.join(file.name for file in found)}. Name one of them.")
+        raise VlmevalError(
+            "{folder} has {found}. Name one of them.", folder=folder, found=" and ".join(file.name for file in found)
+        )
     return found[0] if found else None
 
 
@@ -28,7 +30,9 @@ def class_table(folder: Path) -> Table:
         classes = {inner: found for inner in _entries(folder) if inner.is_dir() and (found := _pictures(inner))}
         loose = [entry.name for entry in _entries(folder) if _is_picture(entry)]
     except OSError as error:
-        raise VlmevalError(f"{error.filename} cannot be read: {error.strerror}.") from error
+        raise VlmevalError(
+            "{filename} cannot be read: {strerror}.", filename=error.filename, strerror=error.strerror
+        ) from error
     parts = [
         str(inner)
         for inner, pictures in classes.items()
@@ -37,11 +41,17 @@ def class_table(folder: Path) -> Table:
     if len(classes) < 2 or parts:
         subfolders = f", or one of its parts: {some(parts)}" if parts else ""
         raise VlmevalError(
-            f"{folder} is a folder, with no benchmark's files, no metadata.jsonl, and no subfolder of pictures for "
-            f"each class. Name a data file in it instead{subfolders}."
+            "{folder} is a folder, with no benchmark's files, no metadata.jsonl, and no subfolder of pictures for "
+            "each class. Name a data file in it instead{subfolders}.",
+            folder=folder,
+            subfolders=subfolders,
         )
     if loose:
-        raise VlmevalError(f"{folder} has pictures that are in no class's subfolder: {some(loose)}. Move them.")
+        raise VlmevalError(
+            "{folder} has pictures that are in no class's subfolder: {loose}. Move them.",
+            folder=folder,
+            loose=some(loose),
+        )
     rows = []
     for inner, pictures in classes.items():
         for picture in pictures:

@@ -38,9 +38,13 @@ def open_picture(picture: Picture, at_least: int = 0) -> Image.Image:
             upright = ImageOps.exif_transpose(image)
             return _rgb(_in_eight_bits(upright, white) if white else upright)
     except Image.UnidentifiedImageError as error:
-        raise ItemError(f"The picture {picture.name} is not a {', '.join(FORMATS)} file.") from error
+        raise ItemError(
+            "The picture {name} is not a {formats} file.", name=picture.name, formats=", ".join(FORMATS)
+        ) from error
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise ItemError(f"The picture {picture.name} cannot be read: {first_line(error)}.") from error
+        raise ItemError(
+            "The picture {name} cannot be read: {error}.", name=picture.name, error=first_line(error)
+        ) from error
 
 
 def _deep_white(image: Image.Image) -> int | None:

@@ -71,11 +71,20 @@ class InOrder(Rows):
     def for_items_of(self, task: Task) -> Predictions:
         with_ids = "Give rows such as {'id': ..., 'prediction': ...}."
         if not task.file:
-            raise VlmevalError(f"Nothing shows that these replies are in the order of {task.name}'s items. {with_ids}")
+            raise VlmevalError(
+                "Nothing shows that these replies are in the order of {name}'s items. {with_ids}",
+                name=task.name,
+                with_ids=with_ids,
+            )
         ids = [sample.id for sample in task.samples()]
         replies = [replies_in(row.cells[PREDICTION]) for row in self.table.rows]
         if len(replies) != len(ids):
-            raise VlmevalError(f"There are {len(replies):,} replies for {len(ids):,} items. {with_ids}")
+            raise VlmevalError(
+                "There are {count:,} replies for {other_count:,} items. {with_ids}",
+                count=len(replies),
+                other_count=len(ids),
+                with_ids=with_ids,
+            )
         are_numbers = all(type(row.cells[PREDICTION]) is int for row in self.table.rows)
         if are_numbers and not any(re.search(r"\d", one) for sample in task.samples() for one in sample.answers):
             raise VlmevalError("The replies are numbers, and the answers are names. Give each class by its name.")
@@ -107,7 +116,14 @@ def reply_column(columns: Columns, options: FileOptions, answers: Collection[str
     cause = "has several columns of replies" if found else "has no column prediction"
     remedies = [with_columns(f"If {name} holds the model's replies", options, prediction=name) for name in names]
     hint = "" if remedies else " Name the model's replies with --column prediction=NAME."
-    raise NeedsOptions(f"{columns.file} {cause}. It has {columns.listing()}.{hint}", remedies)
+    raise NeedsOptions(
+        "{file} {cause}. It has {listing}.{hint}",
+        remedies,
+        file=columns.file,
+        cause=cause,
+        listing=columns.listing(),
+        hint=hint,
+    )
 
 
 @contextlib.contextmanager
@@ -160,6 +176,6 @@ def _reply(cell: Any) -> str:
 
 def require_as_many(file: str, by_id: dict[str, list[str]]) -> None:
     if not by_id:
-        raise VlmevalError(f"{file} has no replies.")
+        raise VlmevalError("{file} has no replies.", file=file)
     if len({len(replies) for replies in by_id.values()}) > 1:
-        raise VlmevalError(f"The lists of samples in {file} differ in length. Give each id as many.")
+        raise VlmevalError("The lists of samples in {file} differ in length. Give each id as many.", file=file)

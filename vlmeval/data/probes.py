@@ -27,7 +27,7 @@ def probes(annotations: Path, images: Path, out: Path, seed: int, language: str 
     the language of its object's name.
     """
     if language not in (None, "en", "zh"):
-        raise VlmevalError(f"Questions cannot be asked in {language}. Use --lang en or --lang zh.")
+        raise VlmevalError("Questions cannot be asked in {language}. Use --lang en or --lang zh.", language=language)
     try:
         coco = json.loads(decode(str(annotations), read_bytes(annotations))[0])
         names = {category["id"]: category["name"] for category in coco["categories"]}
@@ -39,7 +39,9 @@ def probes(annotations: Path, images: Path, out: Path, seed: int, language: str 
                 present[file][names[annotation["category_id"]]] = None
     except (ValueError, LookupError, TypeError) as error:
         raise VlmevalError(
-            f"{annotations} is not a COCO instances file, with images, categories and annotations ({error!r})."
+            "{annotations} is not a COCO instances file, with images, categories and annotations ({error!r}).",
+            annotations=annotations,
+            error=error,
         ) from error
     refuse_all([f"The picture {file} is missing. Check --images." for file in present if not file.is_file()])
     objects_by_file = {file: list(objects) for file, objects in present.items()}
@@ -47,7 +49,10 @@ def probes(annotations: Path, images: Path, out: Path, seed: int, language: str 
     named = _named_in_captions(annotations, images, list(names.values())) if present else {}
     rows = list(_rows(objects_by_file, named, questions, out, seed))
     if not rows:
-        raise VlmevalError(f"No picture in {annotations} has both a labelled object and an absent one to ask about.")
+        raise VlmevalError(
+            "No picture in {annotations} has both a labelled object and an absent one to ask about.",
+            annotations=annotations,
+        )
     return rows
 
 
@@ -67,19 +72,29 @@ def _named_in_captions(annotations: Path, images: Path, names: list[str]) -> dic
 def _questions(annotations: Path, names: list[str], language: str | None) -> dict[str, str]:
     """The question about each object."""
     if language == "en" and (chinese := [name for name in names if is_chinese(name)]):
-        raise VlmevalError(f"{annotations} has Chinese names: {some(chinese, 20)}. Rename them, or leave out --lang.")
+        raise VlmevalError(
+            "{annotations} has Chinese names: {chinese}. Rename them, or leave out --lang.",
+            annotations=annotations,
+            chinese=some(chinese, 20),
+        )
     if language != "zh":
         return {name: _question(name) for name in names}
     translated = {name: chinese_names().get(column_key(name.replace("_", " ")), name) for name in names}
     if lacking := [name for name, chinese in translated.items() if not is_chinese(chinese)]:
         raise VlmevalError(
-            f"No Chinese name is known for {some(lacking, 20)}. Only COCO's 80 categories have one. "
-            f"Name these in Chinese in {annotations}."
+            "No Chinese name is known for {lacking}. Only COCO's 80 categories have one. Name these in Chinese in "
+            "{annotations}.",
+            lacking=some(lacking, 20),
+            annotations=annotations,
         )
     # Otherwise one question would have two answers, in a picture that has `dog` and no 狗.
     counts = Counter(translated.values())
     if alike := [name for name, chinese in translated.items() if counts[chinese] > 1]:
-        raise VlmevalError(f"Categories in {annotations} share a Chinese name: {some(alike, 20)}. Merge them.")
+        raise VlmevalError(
+            "Categories in {annotations} share a Chinese name: {alike}. Merge them.",
+            annotations=annotations,
+            alike=some(alike, 20),
+        )
     return {name: _question(chinese) for name, chinese in translated.items()}
 
 

@@ -61,8 +61,11 @@ def _checked(rows: list[Row], start: int, source: Source, folder: Path | None, a
         wanted += source.pictures
     if missing := [name for name in wanted if name not in present]:
         raise VlmevalError(
-            f"{describe(source)} lacks the columns {', '.join(missing)}. It has {', '.join(present)}. "
-            "Check that this is the right data set; its layout may have changed."
+            "{describe} lacks the columns {missing}. It has {present}. Check that this is the right data set; its "
+            "layout may have changed.",
+            describe=describe(source),
+            missing=", ".join(missing),
+            present=", ".join(present),
         )
     for name in set(source.pictures) - set(present):
         for index, row in enumerate(rows, start):
@@ -94,7 +97,7 @@ def _local_copy(source: Source, root: Path | None) -> tuple[Source, Path | None]
     for candidate in (source, source.alternative):
         if candidate and (root / candidate.repo).is_dir():
             return candidate, root / candidate.repo
-    raise VlmevalError(f"--data-root has no folder {root / source.repo}. Make it with `vlmeval download`.")
+    raise VlmevalError("--data-root has no folder {root}. Make it with `vlmeval download`.", root=root / source.repo)
 
 
 def _read_copy(source: Source, folder: Path) -> Iterator[list[Row]]:
@@ -106,7 +109,11 @@ def _read_copy(source: Source, folder: Path) -> Iterator[list[Row]]:
         elif source.archive and (folder / source.archive).is_file():
             yield _archive_rows(source, folder / source.archive)
         elif not _files_in_card(source, folder) and (source.file or cards.configs(_card(folder))):
-            raise NotInCopy(f"{folder} does not hold {describe(source)}. Copy it with `vlmeval download`.")
+            raise NotInCopy(
+                "{folder} does not hold {describe}. Copy it with `vlmeval download`.",
+                folder=folder,
+                describe=describe(source),
+            )
         else:
             yield from _parts(converted(source, str(folder)), source, folder)
 
@@ -118,7 +125,12 @@ def _reading(source: Source, folder: Path) -> Iterator[None]:
     except VlmevalError:
         raise
     except Exception as error:  # Arrow, YAML and datasets each raise their own.
-        raise VlmevalError(f"{describe(source)} cannot be read from {folder}: {first_line(error)}.") from error
+        raise VlmevalError(
+            "{describe} cannot be read from {folder}: {error}.",
+            describe=describe(source),
+            folder=folder,
+            error=first_line(error),
+        ) from error
 
 
 def _from_hub(source: Source, few: bool) -> Iterator[list[Row]]:
@@ -133,11 +145,13 @@ def _from_hub(source: Source, few: bool) -> Iterator[list[Row]]:
             yield from _parts(hub.split_files(source), source)
     except Exception as error:
         if is_gated(error):
-            raise VlmevalError(f"The data set {source.repo} {GATED}") from error
+            raise VlmevalError("The data set {repo} {gated}", repo=source.repo, gated=GATED) from error
         cause = first_line(error)
         if not source.url:
             cause = hub_trouble() or cause
-        raise VlmevalError(f"{describe(source)} cannot be downloaded: {cause}. {_REMEDY}") from error
+        raise VlmevalError(
+            "{describe} cannot be downloaded: {cause}. {remedy}", describe=describe(source), cause=cause, remedy=_REMEDY
+        ) from error
 
 
 def _parts(files: Iterable[Path], source: Source, folder: Path | None = None) -> Iterator[list[Row]]:

@@ -35,7 +35,7 @@ def read_bytes(path: Path) -> bytes:
 
 
 def unreadable(path: Path, error: OSError) -> VlmevalError:
-    return VlmevalError(f"{path} cannot be read: {error.strerror}. Check the path.")
+    return VlmevalError("{path} cannot be read: {strerror}. Check the path.", path=path, strerror=error.strerror)
 
 
 def read_table(name: str, content: bytes, expected: Collection[str], sheet: str | None = None) -> Table:
@@ -58,9 +58,13 @@ def read_table(name: str, content: bytes, expected: Collection[str], sheet: str 
         else:
             table = Table(separated_rows(name, text, known), encoding)
     else:
-        raise VlmevalError(f"{name} is not a kind of file that can be read. Save it as one of {', '.join(SUFFIXES)}.")
+        raise VlmevalError(
+            "{name} is not a kind of file that can be read. Save it as one of {suffixes}.",
+            name=name,
+            suffixes=", ".join(SUFFIXES),
+        )
     if not table.rows:
-        raise VlmevalError(f"{name} has no rows of data.")
+        raise VlmevalError("{name} has no rows of data.", name=name)
     return table
 
 

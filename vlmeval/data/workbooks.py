@@ -38,7 +38,9 @@ def _reading(name: str) -> Iterator[None]:
     except VlmevalError:
         raise
     except Exception as error:  # Zip, XML and a part that contradicts another each raise their own.
-        raise VlmevalError(f"{name} is not a readable .xlsx file: {first_line(error)}. Save it again.") from error
+        raise VlmevalError(
+            "{name} is not a readable .xlsx file: {error}. Save it again.", name=name, error=first_line(error)
+        ) from error
 
 
 def _named(name: str, book: Workbook, visible: list[Sheet], wanted: str) -> Sheet:
@@ -46,7 +48,13 @@ def _named(name: str, book: Workbook, visible: list[Sheet], wanted: str) -> Shee
     matching = [title for title in book.parts if column_key(title) == column_key(wanted)]
     if not matching:
         hint = suggestion(wanted, book.parts)
-        raise VlmevalError(f"{name} has no sheet {wanted}.{hint} It has {some(book.parts, 20)}.")
+        raise VlmevalError(
+            "{name} has no sheet {wanted}.{hint} It has {parts}.",
+            name=name,
+            wanted=wanted,
+            hint=hint,
+            parts=some(book.parts, 20),
+        )
     title = wanted if wanted in matching else matching[0]
     return next((sheet for sheet in visible if sheet.name == title), None) or book.sheet(title)
 
@@ -63,5 +71,10 @@ def _only_table(name: str, sheets: list[Sheet], known: set[str]) -> Grid | None:
     tables = [grid for grid, fit in zip(grids, fits, strict=True) if fit == max(fits)]
     if len(tables) > 1 and tables[0].lines:
         found = some((f"{grid.sheet.name} (header in line {grid.header_line})" for grid in tables), 20)
-        raise VlmevalError(f"{name} has {len(tables)} sheets with such a table: {found}. Pick one with --sheet NAME.")
+        raise VlmevalError(
+            "{name} has {count} sheets with such a table: {found}. Pick one with --sheet NAME.",
+            name=name,
+            count=len(tables),
+            found=found,
+        )
     return tables[0]

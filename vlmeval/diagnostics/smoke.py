@@ -34,7 +34,11 @@ def find_pictures(folder: Path | None) -> list[Picture]:
         file for file in files if file.is_file() and file.suffix.lower() in SUFFIXES and not file.name.startswith(".")
     ]
     if not files:
-        raise VlmevalError(f"There are no pictures ({', '.join(SUFFIXES[:4])}, ...) in {folder}. Check --images.")
+        raise VlmevalError(
+            "There are no pictures ({suffixes}, ...) in {folder}. Check --images.",
+            suffixes=", ".join(SUFFIXES[:4]),
+            folder=folder,
+        )
     return [Picture(file.name, file.read_bytes) for file in files]
 
 
@@ -50,7 +54,7 @@ def smoke(
         for prompt in prompts
     ]
     if reason := backend.cannot(requests[0]):
-        raise VlmevalError(f"The smoke test cannot run: {reason}")
+        raise VlmevalError("The smoke test cannot run: {reason}", reason=reason)
     answers: dict[int, Response] = {}
     progress("smoke test", 0, len(requests))
     for request, response in backend.answer(requests):

@@ -59,7 +59,7 @@ class Adapter:
         layers = sorted({name.partition(".lora.")[0] for name in self.weights})
         expected = {f"{layer}.lora.{half}.weight" for layer in layers for half in "AB"}
         if odd := expected ^ self.weights.keys():
-            raise VlmevalError(f"The LoRA is incomplete or of another kind; see {some(sorted(odd))}.")
+            raise VlmevalError("The LoRA is incomplete or of another kind; see {odd}.", odd=some(sorted(odd)))
         merged = {}
         for layer in layers:
             down = self.weights[f"{layer}.lora.A.weight"].float()
@@ -67,7 +67,7 @@ class Adapter:
             base = weights.get(f"{layer}.weight")
             if base is None or base.shape != (len(up), down.shape[1]):
                 raise VlmevalError(
-                    f"The LoRA was trained for another model: {layer}.weight is absent or of another size."
+                    "The LoRA was trained for another model: {layer}.weight is absent or of another size.", layer=layer
                 )
             merged[f"{layer}.weight"] = base.float() + (self.scale * up @ down).to(base.device)
         return merged
@@ -97,9 +97,9 @@ def take_adapter(
     own = lora_in(_from_peft(saved.weights))
     base = base_of(saved.weights)
     if not base:
-        raise VlmevalError(f"{source} is a LoRA alone. Name its base as the model, and this with --lora.")
+        raise VlmevalError("{source} is a LoRA alone. Name its base as the model, and this with --lora.", source=source)
     if own and options.lora:
-        raise VlmevalError(f"{source} already holds a LoRA. Leave out --lora, or name the base model.")
+        raise VlmevalError("{source} already holds a LoRA. Leave out --lora, or name the base model.", source=source)
     return base, _adapter(own, saved, source, clone, options) if own else named_adapter(options, clone)
 
 
@@ -113,13 +113,15 @@ def named_adapter(options: LoadOptions, clone: Clone | None = None) -> Adapter |
         files = [folder / name for name in ("adapter_model.safetensors", "adapter_model.bin")]
         file = next((file for file in files if file.is_file()), None)
         if file is None:
-            raise VlmevalError(f"{folder} holds no adapter_model.safetensors. Save the adapter again.")
+            raise VlmevalError("{folder} holds no adapter_model.safetensors. Save the adapter again.", folder=folder)
         return Adapter(read_checkpoint(file).weights, peft_folder=folder)
     saved = read_checkpoint(path) if path.is_file() else Saved({})
     lora = lora_in(_from_peft(saved.weights))
     if not lora:
         raise VlmevalError(
-            f"{path} is not a MiniMind LoRA file, with tensors named *.lora.A.weight, nor a folder with {PEFT_CONFIG}."
+            "{path} is not a MiniMind LoRA file, with tensors named *.lora.A.weight, nor a folder with {peft_config}.",
+            path=path,
+            peft_config=PEFT_CONFIG,
         )
     return _adapter(lora, saved, str(path), clone_around(path.parent) or clone, options)
 
@@ -194,5 +196,7 @@ def _merge_peft(network: Any, folder: Path, weights: Weights) -> None:
             raise ValueError(f"it was trained for another model; see {some([*report.unexpected_keys, *unfilled], 3)}")
         wrapped.merge_and_unload()
     except Exception as error:
-        raise VlmevalError(f"The adapter in {folder} cannot be applied: {first_line(error)}.") from error
+        raise VlmevalError(
+            "The adapter in {folder} cannot be applied: {error}.", folder=folder, error=first_line(error)
+        ) from error
     network.eval()

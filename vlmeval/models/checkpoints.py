@@ -66,7 +66,9 @@ def read_checkpoint(path: Path) -> Saved:
     if not holding or (len(holding) > 1 and holding[0] not in _WEIGHT_KEYS):
         has = f" It has {some(map(str, stored), 8)}." if stored else ""
         raise VlmevalError(
-            f"{path} is not a checkpoint: expected a state dict, or one under a key such as model_state_dict.{has}"
+            "{path} is not a checkpoint: expected a state dict, or one under a key such as model_state_dict.{has}",
+            path=path,
+            has=has,
         )
     return Saved(
         unwrap(stored[holding[0]]),
@@ -87,9 +89,11 @@ def refuse_quantized(weights: Weights, source: str) -> None:
 
 def quantized(source: str, kind: str) -> VlmevalError:
     return VlmevalError(
-        f"{source} holds quantized weights ({kind}), which only the program that made them can run. Serve the model "
-        "with it, behind an OpenAI-compatible API, and name the server: vlmeval run http://localhost:8000/v1. "
-        "Or name the checkpoint from before quantizing."
+        "{source} holds quantized weights ({kind}), which only the program that made them can run. Serve the model "
+        "with it, behind an OpenAI-compatible API, and name the server: vlmeval run http://localhost:8000/v1. Or name "
+        "the checkpoint from before quantizing.",
+        source=source,
+        kind=kind,
     )
 
 
@@ -127,12 +131,22 @@ def check_tensors(
 ) -> None:
     """Refuse a tensor that is missing, unknown or misshapen: the model would not be the one that was trained."""
     if missing := [name_in_file(name) for name in shapes if name not in weights]:
-        raise UnfitTensors(f"{owner} lacks {some(missing)}. Save it again from the whole model.")
+        raise UnfitTensors(
+            "{owner} lacks {missing}. Save it again from the whole model.", owner=owner, missing=some(missing)
+        )
     if unknown := [name_in_file(name) for name in weights if name not in shapes]:
-        raise UnfitTensors(f"{owner} has {some(unknown)}, for which the stock architecture has no place.")
+        raise UnfitTensors(
+            "{owner} has {unknown}, for which the stock architecture has no place.", owner=owner, unknown=some(unknown)
+        )
     for name, shape in shapes.items():
         if (found := tuple(weights[name].shape)) != shape:
-            raise UnfitTensors(f"{owner} does not fit: {name_in_file(name)} has shape {found}, not {tuple(shape)}.")
+            raise UnfitTensors(
+                "{owner} does not fit: {name_in_file} has shape {found}, not {shape}.",
+                owner=owner,
+                name_in_file=name_in_file(name),
+                found=found,
+                shape=tuple(shape),
+            )
 
 
 def count_numbered(weights: Weights, pattern: str) -> int:
@@ -212,11 +226,14 @@ def _read_safely(path: Path) -> Any:
         # GLOBAL is the pickle instruction that names a class or a function.
         if isinstance(error, pickle.UnpicklingError) and "GLOBAL" in str(error):
             raise VlmevalError(
-                f"{path} holds Python objects that would run code when loaded, so it is refused. "
-                "Save the weights alone, with torch.save(model.state_dict(), ...)."
+                "{path} holds Python objects that would run code when loaded, so it is refused. Save the weights "
+                "alone, with torch.save(model.state_dict(), ...).",
+                path=path,
             ) from error
         cause = "it is not a PyTorch file" if isinstance(error, pickle.UnpicklingError) else first_line(error)[:120]
-        raise Unreadable(f"{path} cannot be read: {cause}. If it is still being written, try again.") from error
+        raise Unreadable(
+            "{path} cannot be read: {cause}. If it is still being written, try again.", path=path, cause=cause
+        ) from error
 
 
 def _stand_ins(path: Path) -> list[Any]:

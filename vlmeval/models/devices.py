@@ -42,10 +42,18 @@ def choose_device(device: str | None) -> str:
         return chosen
     if device:
         raise VlmevalError(
-            f"--device {device} cannot be used: {first_line(error)[:80]}. Try cpu, cuda, cuda:1 or mps."
+            "--device {device} cannot be used: {error}. Try cpu, cuda, cuda:1 or mps.",
+            device=device,
+            error=first_line(error)[:80],
         ) from error
     advice = " Install a build of torch that supports this card." if _says(error, _NO_KERNEL) else ""
-    raise DeviceFault(f"The default device, {chosen}, cannot be used: {first_line(error)}.{advice}", [_ON_CPU])
+    raise DeviceFault(
+        "The default device, {chosen}, cannot be used: {error}.{advice}",
+        [_ON_CPU],
+        chosen=chosen,
+        error=first_line(error),
+        advice=advice,
+    )
 
 
 def one_device(device: str | None) -> str:
@@ -108,7 +116,7 @@ def stop_if_faulty(error: Exception, network: Any, borrowed: bool) -> None:
         return
     cause += " Finished work is kept."
     if borrowed:
-        raise DeviceFault(f"{cause} To run on the CPU, move the model there first.", []) from error
+        raise DeviceFault("{cause} To run on the CPU, move the model there first.", [], cause=cause) from error
     # A large model would be float32 on the CPU, and answers in another precision are not resumed.
     precision = {"dtype": str(network.dtype).removeprefix("torch.")} if network.dtype.itemsize < 4 else {}
     raise DeviceFault(cause, [Remedy("To go on with the CPU", {"device": "cpu", **precision})]) from error

@@ -25,14 +25,21 @@ def locate(source: str | Path, what: str = "model", weights: bool = True, code: 
         return path
     parts = str(source).split("/")
     if re.fullmatch(r"[\w.-]+:\d+", parts[0]):
-        raise VlmevalError(f"The {what} {source} is no path. For a server, write http://{source}")
+        raise VlmevalError(
+            "The {what} {source} is no path. For a server, write http://{source}", what=what, source=source
+        )
     repo = "/".join(parts[:2])
     file = "/".join(parts[2:])
     # A mistyped path such as `out/full_sft.pth` has the form of a hub id, and must not be looked for there.
     meant_as_path = repo.endswith(RAW_SUFFIXES) or (file and Path(parts[0]).is_dir())
     if meant_as_path or not _HUB_ID.fullmatch(repo):
         nearby = [entry.name for entry in path.parent.iterdir()] if path.parent.is_dir() else []
-        raise VlmevalError(f"The {what} {source} does not exist.{suggestion(path.name, nearby) or ' Check the path.'}")
+        raise VlmevalError(
+            "The {what} {source} does not exist.{hint}",
+            what=what,
+            source=source,
+            hint=suggestion(path.name, nearby) or " Check the path.",
+        )
     try:
         return _download(repo, file, weights, code)
     except VlmevalError:
@@ -41,8 +48,11 @@ def locate(source: str | Path, what: str = "model", weights: bool = True, code: 
         if is_gated(error):
             raise VlmevalError(f"The {what} {repo} {GATED}") from error
         raise VlmevalError(
-            f"The {what} {source} is not a path here, and could not be downloaded: "
-            f"{hub_trouble() or first_line(error)}. Check the name, or set HF_ENDPOINT to a mirror."
+            "The {what} {source} is not a path here, and could not be downloaded: {hub_trouble}. Check the name, or "
+            "set HF_ENDPOINT to a mirror.",
+            what=what,
+            source=source,
+            hub_trouble=hub_trouble() or first_line(error),
         ) from error
 
 
@@ -56,7 +66,12 @@ def _download(repo: str, file: str, weights: bool, code: bool) -> Path:
     names = [] if offline else list_repo_files(repo)
     raw = [name for name in names if name.endswith(".pth")]
     if weights and raw and "config.json" not in names:
-        raise VlmevalError(f"{repo} holds several checkpoints: {some(raw, 12)}. Name one, as in {repo}/{raw[0]}.")
+        raise VlmevalError(
+            "{repo} holds several checkpoints: {raw}. Name one, as in {repo}/{other_raw}.",
+            repo=repo,
+            raw=some(raw, 12),
+            other_raw=raw[0],
+        )
     if weights and "config.json" not in names and any(name.endswith(".gguf") for name in names):
         raise _gguf(f"{repo} holds GGUF files", f"--hf-repo {repo}")
     patterns = list(SMALL_FILES)
@@ -98,9 +113,10 @@ def refuse_gguf(files: Iterable[Path]) -> None:
 
 def _gguf(what: str, named: str) -> VlmevalError:
     return VlmevalError(
-        f"{what}, which llama.cpp and Ollama run. Serve the model, and name the server:\n"
-        f"  llama-server {named} --port 8080\n"
-        "  vlmeval run http://localhost:8080/v1"
+        "{what}, which llama.cpp and Ollama run. Serve the model, and name the server:\n  llama-server {named} --port "
+        "8080\n  vlmeval run http://localhost:8080/v1",
+        what=what,
+        named=named,
     )
 
 
@@ -113,7 +129,7 @@ def weight_files(folder: Path) -> list[Path]:
     files = weights_in(folder)
     if not files:
         refuse_gguf(folder.iterdir())
-        raise VlmevalError(f"{folder} holds no weights: expected model.safetensors or pytorch_model.bin.")
+        raise VlmevalError("{folder} holds no weights: expected model.safetensors or pytorch_model.bin.", folder=folder)
     return files
 
 
@@ -121,7 +137,7 @@ def read_config(file: Path) -> dict[str, Any]:
     try:
         return dict(json.loads(file.read_text(encoding="utf-8")))
     except (ValueError, TypeError) as error:
-        raise VlmevalError(f"{file} is not valid JSON: {error}.") from error
+        raise VlmevalError("{file} is not valid JSON: {error}.", file=file, error=error) from error
 
 
 def read_optional_config(file: Path) -> dict[str, Any]:
@@ -139,7 +155,9 @@ def unchanged(files: Iterable[Path]) -> Iterator[None]:
     before = {file: version_of(file) for file in files}
     yield
     if changed := [str(file) for file, version in before.items() if version_of(file) != version]:
-        raise Unreadable(f"{some(changed)} changed while it was being loaded. If it is being written, try again.")
+        raise Unreadable(
+            "{changed} changed while it was being loaded. If it is being written, try again.", changed=some(changed)
+        )
 
 
 def version_of(file: Path) -> tuple[int, ...] | None:

@@ -93,7 +93,9 @@ def load_tokenizer(folder: Path, trust_remote_code: bool = False) -> Any:
 
     if not any((folder / name).is_file() for name in ("tokenizer.json", "tokenizer.model", "tokenizer_config.json")):
         # Without this, transformers builds an empty tokenizer from the model's type, and the scores are noise.
-        raise VlmevalError(f"{folder} holds no tokenizer (tokenizer.json). Name its folder with --tokenizer.")
+        raise VlmevalError(
+            "{folder} holds no tokenizer (tokenizer.json). Name its folder with --tokenizer.", folder=folder
+        )
     # A model's config can stand in for the tokenizer's, as GPT-2's does. Nothing else names the special tokens.
     has_config = (folder / "tokenizer_config.json").is_file()
     no_config = (
@@ -129,7 +131,11 @@ def hash_template(holder: Any) -> str:
 
 def context_length(own: int, options: LoadOptions) -> int:
     if options.max_length and options.max_length > own:
-        raise VlmevalError(f"--max-length {options.max_length} is more than the model's context of {own} tokens.")
+        raise VlmevalError(
+            "--max-length {max_length} is more than the model's context of {own} tokens.",
+            max_length=options.max_length,
+            own=own,
+        )
     return options.max_length or own
 
 

@@ -103,7 +103,9 @@ def _clone_of(path: Path, source: str, options: LoadOptions) -> Clone | None:
 def load_live(model: Any, options: LoadOptions) -> LoadedModel:
     model = _unwrapped(model)
     if not isinstance(model, torch.nn.Module):
-        raise VlmevalError(f"The model must be a path, a hub id, a URL or a live model, not {type(model).__name__}.")
+        raise VlmevalError(
+            "The model must be a path, a hub id, a URL or a live model, not {kind}.", kind=type(model).__name__
+        )
     if options.model_class not in (None, AUTO, STOCK) or options.model_config:
         raise VlmevalError("A live model is made already. Leave out model_class= and model_config=.")
     model_type = getattr(getattr(model, "config", None), "model_type", None)
@@ -125,8 +127,9 @@ def _stock_copy(model: Any, reason: str, options: LoadOptions) -> LoadedModel:
     has_code = type(model).forward is not torch.nn.Module.forward
     if has_code and not is_stock and options.model_class != STOCK:
         raise NeedsOptions(
-            f"The model's own forward pass cannot be run, as {reason}, and its code is not MiniMind's own.",
+            "The model's own forward pass cannot be run, as {reason}, and its code is not MiniMind's own.",
             [Remedy("If it computes what the stock architecture does", {"model_class": STOCK})],
+            reason=reason,
         )
     return minimind.load(replace(minimind.from_live(model), clone=clone), options)
 
@@ -167,16 +170,20 @@ def _trusted_class(folder: Path, config: Mapping[str, Any], options: LoadOptions
 def _with_its_base(folder: Path, source: str, options: LoadOptions, lifetime: contextlib.ExitStack) -> LoadedModel:
     """A PEFT adapter as MODEL."""
     if options.lora:
-        raise VlmevalError(f"{source} is an adapter itself. Leave out --lora, or name the base model.")
+        raise VlmevalError("{source} is an adapter itself. Leave out --lora, or name the base model.", source=source)
     if weights_in(folder):
         raise VlmevalError(
-            f"{source} holds both a whole model and {adapters.PEFT_CONFIG}, so the adapter may or may not be merged "
-            "already. Move the adapter to a folder of its own."
+            "{source} holds both a whole model and {peft_config}, so the adapter may or may not be merged already. "
+            "Move the adapter to a folder of its own.",
+            source=source,
+            peft_config=adapters.PEFT_CONFIG,
         )
     base = adapters.peft_config(folder).get("base_model_name_or_path") or ""
     remedy = f"Name the base as the model, and pass --lora {source}"
     if not base:
-        raise VlmevalError(f"The adapter in {source} does not say what its base model is. {remedy}")
+        raise VlmevalError(
+            "The adapter in {source} does not say what its base model is. {remedy}", source=source, remedy=remedy
+        )
     # Its path is relative to where training ran, which is usually above the adapter.
     nearby = [above / base for above in (Path(), *folder.absolute().parents) if (above / base).exists()]
     try:
@@ -184,7 +191,7 @@ def _with_its_base(folder: Path, source: str, options: LoadOptions, lifetime: co
     except VlmevalError as error:
         raise VlmevalError(f"{error} {remedy}") from error
     if adapters.peft_folder(path):
-        raise VlmevalError(f"The base of {source} is an adapter too. Merge that one first.")
+        raise VlmevalError("The base of {source} is an adapter too. Merge that one first.", source=source)
     # Training may have given the tokenizer a chat template.
     tokenizer = options.tokenizer or (folder if (folder / "tokenizer.json").is_file() else None)
     return load_path(path, base, replace(options, lora=folder, tokenizer=tokenizer), lifetime)
@@ -203,7 +210,7 @@ def _read_config(folder: Path, source: str) -> dict[str, Any]:
         found = [str(checkpoint) for checkpoint in files if checkpoint.suffix in RAW_SUFFIXES]
         refuse_gguf([] if found else files)
         hint = f"Name one checkpoint: {some(found)}." if found else "Name a .pth file or a transformers folder."
-        raise VlmevalError(f"{source} has no config.json, so it is not a model folder. {hint}")
+        raise VlmevalError("{source} has no config.json, so it is not a model folder. {hint}", source=source, hint=hint)
     return read_config(file)
 
 

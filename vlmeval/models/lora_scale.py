@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from vlmeval.errors import VlmevalError
+from vlmeval.languages import tr
 from vlmeval.models.clone import networks
 from vlmeval.models.clone.source import Clone, Definition, dotted, names_in, targets_of
 from vlmeval.models.clone.trainers import trainers_of
@@ -26,16 +27,21 @@ def scale_of(
     changed = networks.unpublished(clone, networks.lora_code(clone)) if clone else []
     if clone and not from_peft and (odd := [each for each in changed if not _only_scales(each.node)]):
         raise VlmevalError(
-            f"{clone.describe(odd[0])} does more than scale B·A by alpha / rank. If it only "
-            "multiplies B·A by some number, give that with --lora-scale X. Otherwise it cannot be merged: put it on "
-            "the model in Python, and give that to vlmeval.evaluate()."
+            "{describe} does more than scale B·A by alpha / rank. If it only multiplies B·A by some number, give that "
+            "with --lora-scale X. Otherwise it cannot be merged: put it on the model in Python, and give that to "
+            "vlmeval.evaluate().",
+            describe=clone.describe(odd[0]),
         )
     rank = max(ranks)
     if "lora_alpha" in stored:
         if set(ranks) != {stored.get("r", rank)}:
             raise VlmevalError(
-                f"{source} stores alpha {stored['lora_alpha']} and rank {stored.get('r', rank)}, but has tensors of "
-                f"rank {', '.join(map(str, sorted(ranks)))}. Say what B·A is multiplied by, with --lora-scale X."
+                "{source} stores alpha {stored} and rank {other_stored}, but has tensors of rank {ranks}. Say what "
+                "B·A is multiplied by, with --lora-scale X.",
+                source=source,
+                stored=stored["lora_alpha"],
+                other_stored=stored.get("r", rank),
+                ranks=", ".join(map(str, sorted(ranks))),
             )
         return float(stored["lora_alpha"] / (math.sqrt(rank) if stored.get("use_rslora") else rank))
 
@@ -51,13 +57,17 @@ def scale_of(
     remedies = []
     if alpha or from_peft:
         alpha = alpha or _PEFT_ALPHA
-        remedies.append(Remedy(f"If it was trained with alpha {alpha:g}", {"lora_scale": alpha / divisor}))
+        remedies.append(
+            Remedy(tr("If it was trained with alpha {alpha:g}", alpha=alpha), {"lora_scale": alpha / divisor})
+        )
     elif not any("alpha" in word or "scal" in word for word in networks.words_of(changed)):
         remedies.append(Remedy("If it adds B·A unscaled to the base's own weights", {"lora_scale": 1}))
     raise NeedsOptions(
-        f"{cause}, and the file does not store its alpha. Say what B·A is multiplied by, with --lora-scale X. "
-        f"That is usually alpha / {rank}, its rank.",
+        "{cause}, and the file does not store its alpha. Say what B·A is multiplied by, with --lora-scale X. That is "
+        "usually alpha / {rank}, its rank.",
         remedies,
+        cause=cause,
+        rank=rank,
     )
 
 

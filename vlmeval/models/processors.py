@@ -24,7 +24,9 @@ def load_processor(folder: Path, config: Any, options: LoadOptions) -> Any:
     except VlmevalError:
         raise
     except Exception as error:
-        raise VlmevalError(f"The processor in {folder} cannot be loaded: {explain(error)}") from error
+        raise VlmevalError(
+            "The processor in {folder} cannot be loaded: {explain}", folder=folder, explain=explain(error)
+        ) from error
     return processor
 
 
@@ -32,16 +34,18 @@ def check_takes_prompts(processor: Any, config: Any) -> None:
     """We put a picture where a marker or a chat template says. Captioners such as BLIP and GIT have neither."""
     if not hasattr(processor, "image_processor"):
         raise VlmevalError(
-            f"This {config.model_type} model sees pictures, but has no image processor (preprocessor_config.json). "
-            "Save its processor beside it."
+            "This {model_type} model sees pictures, but has no image processor (preprocessor_config.json). Save its "
+            "processor beside it.",
+            model_type=config.model_type,
         )
     has_template = processor.chat_template or getattr(processor.tokenizer, "chat_template", None)
     has_place = has_template or hasattr(processor, "image_token")
     # BLIP-2 and InstructBLIP have a marker, but write it themselves and take none from the prompt.
     if not has_place or hasattr(processor, "num_query_tokens"):
         raise VlmevalError(
-            f"{config.model_type} models are not supported: their processor takes no picture at a place in the prompt. "
-            "Make the replies with the model's own code, and pass them to `vlmeval score`."
+            "{model_type} models are not supported: their processor takes no picture at a place in the prompt. Make "
+            "the replies with the model's own code, and pass them to `vlmeval score`.",
+            model_type=config.model_type,
         )
 
 
@@ -135,7 +139,12 @@ def _apply(processor: Any, options: dict[str, Any]) -> None:
     for key, value in options.items():
         if key in fixed and fixed[key] != value:
             hint = " For one tile a picture, use max_patches=1." if key == "crop_to_patches" else ""
-            raise VlmevalError(f"--processor {key} would do nothing: this processor always uses {fixed[key]}.{hint}")
+            raise VlmevalError(
+                "--processor {key} would do nothing: this processor always uses {fixed}.{hint}",
+                key=key,
+                fixed=fixed[key],
+                hint=hint,
+            )
         # A processor that was loaded with a setting and then saved has it among its tokenizer's too, where it wins.
         processor.tokenizer.init_kwargs.pop(key, None)
 
@@ -159,9 +168,9 @@ def reconfigure(image_processor: Any, options: dict[str, Any]) -> Any:
         if not hasattr(image_processor, key) and key not in limits:
             known = sorted({*current, *limits})
             hint = suggestion(key, known) or f" It has: {', '.join(known)}."
-            raise VlmevalError(f"The image processor has no setting {key}.{hint}")
+            raise VlmevalError("The image processor has no setting {key}.{hint}", key=key, hint=hint)
         if isinstance(current.get(key), bool) and not isinstance(value, bool):
-            raise VlmevalError(f"--processor {key} must be true or false, not {value!r}.")
+            raise VlmevalError("--processor {key} must be true or false, not {value!r}.", key=key, value=value)
     settings = current | options
     if limits:
         settings |= _pixel_limits(current["size"], options)
@@ -182,10 +191,15 @@ def _pixel_limits(size: dict[str, int], options: dict[str, Any]) -> dict[str, An
     limits = {limit: options.get(limit, size[edge]) for limit, edge in _PIXEL_LIMITS.items()}
     for limit, value in limits.items():
         if type(value) is not int or value < 1:
-            raise VlmevalError(f"--processor {limit} must be a whole number of pixels, such as 200704, not {value!r}.")
+            raise VlmevalError(
+                "--processor {limit} must be a whole number of pixels, such as 200704, not {value!r}.",
+                limit=limit,
+                value=value,
+            )
     if limits["min_pixels"] > limits["max_pixels"]:  # Small pictures would be enlarged beyond the maximum.
         raise VlmevalError(
-            f"min_pixels ({limits['min_pixels']}) is more than max_pixels ({limits['max_pixels']}). "
-            "Set both with --processor."
+            "min_pixels ({limits}) is more than max_pixels ({other_limits}). Set both with --processor.",
+            limits=limits["min_pixels"],
+            other_limits=limits["max_pixels"],
         )
     return limits | {"size": {edge: limits[limit] for limit, edge in _PIXEL_LIMITS.items()}}

@@ -126,15 +126,22 @@ def _config(folder: Path, options: LoadOptions) -> Any:
         return AutoConfig.from_pretrained(folder, trust_remote_code=options.trust_remote_code)
     except Exception as error:
         if "trust_remote_code" in str(error):
-            raise VlmevalError(f"{folder} needs custom code. If you trust it, pass --trust-remote-code.") from error
-        raise VlmevalError(f"{folder / 'config.json'} cannot be used: {explain(error)}") from error
+            raise VlmevalError(
+                "{folder} needs custom code. If you trust it, pass --trust-remote-code.", folder=folder
+            ) from error
+        raise VlmevalError(
+            "{folder} cannot be used: {explain}", folder=folder / "config.json", explain=explain(error)
+        ) from error
 
 
 def _sees(config: Any) -> bool:
     from transformers.models.auto.modeling_auto import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES as VLMS
 
     if config.is_encoder_decoder:
-        raise VlmevalError(f"{config.model_type} is an encoder-decoder model; only decoder-only models are supported.")
+        raise VlmevalError(
+            "{model_type} is an encoder-decoder model; only decoder-only models are supported.",
+            model_type=config.model_type,
+        )
     return config.model_type in VLMS or "AutoModelForImageTextToText" in (getattr(config, "auto_map", None) or {})
 
 
@@ -156,7 +163,9 @@ def _network(folder: Path, config: Any, sees: bool, weight_bytes: int, options: 
             weights_only=True,
         )
     except Exception as error:
-        raise VlmevalError(f"The model in {folder} cannot be loaded: {explain(error)}") from error
+        raise VlmevalError(
+            "The model in {folder} cannot be loaded: {explain}", folder=folder, explain=explain(error)
+        ) from error
     _refuse_if_not_as_saved(folder, config, report)
     if device != devices.SPLIT:
         network = network.to(device)
@@ -169,13 +178,23 @@ def _network(folder: Path, config: Any, sees: bool, weight_bytes: int, options: 
 def _refuse_if_not_as_saved(folder: Path, config: Any, report: dict[str, Any]) -> None:
     # transformers fills a missing tensor with random numbers, and drops the layers that the config leaves out.
     if missing := sorted(report["missing_keys"]):
-        raise VlmevalError(f"The weights in {folder} lack {some(missing)}. Export the model again.")
+        raise VlmevalError(
+            "The weights in {folder} lack {missing}. Export the model again.", folder=folder, missing=some(missing)
+        )
     if unused := sorted(name for name in report["unexpected_keys"] if name.endswith(".weight")):
-        raise VlmevalError(f"The config in {folder} has no place for {some(unused)}. Export the model again.")
+        raise VlmevalError(
+            "The config in {folder} has no place for {unused}. Export the model again.",
+            folder=folder,
+            unused=some(unused),
+        )
     # It will also load an encoder such as BERT as a causal model, which then sees the tokens that it is to predict.
     causal = any(name.endswith(("CausalLM", "LMHeadModel", "Generation")) for name in config.architectures or [])
     if getattr(config, "is_decoder", None) is False and config.architectures and not causal:
-        raise VlmevalError(f"{folder} holds a {config.model_type} encoder, not a causal language model.")
+        raise VlmevalError(
+            "{folder} holds a {model_type} encoder, not a causal language model.",
+            folder=folder,
+            model_type=config.model_type,
+        )
 
 
 def _assemble(
@@ -192,7 +211,11 @@ def _assemble(
     """The last steps, which are the same for a folder and for a live model."""
     rows = network.get_input_embeddings().weight.shape[0]
     if tokenizer.vocab_size > rows:
-        raise VlmevalError(f"The tokenizer has {tokenizer.vocab_size} tokens and the model {rows}; see --tokenizer.")
+        raise VlmevalError(
+            "The tokenizer has {vocab_size} tokens and the model {rows}; see --tokenizer.",
+            vocab_size=tokenizer.vocab_size,
+            rows=rows,
+        )
     template = loaded.hash_template(processor) or loaded.hash_template(tokenizer)
     # Many base models ship a template too.
     base = processor is None and re.search(r"(?<![a-z])(base|pretrain(ed)?)(?![a-z])", name.lower())

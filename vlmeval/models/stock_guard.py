@@ -99,9 +99,10 @@ def refuse_changed_nanovlm(clone: Clone | None, options: LoadOptions) -> None:
         return
     if changed := networks.unpublished(clone, networks.whole_models(clone)):
         raise NeedsOptions(
-            f"{clone.describe(changed[0])} differs from every version of nanoVLM's code, and "
-            "changed nanoVLM code cannot be run here. Serve such a model, and name the server's URL.",
+            "{describe} differs from every version of nanoVLM's code, and changed nanoVLM code cannot be run here. "
+            "Serve such a model, and name the server's URL.",
             [_IS_STOCK],
+            describe=clone.describe(changed[0]),
         )
 
 
@@ -134,8 +135,11 @@ def _assumptions(model_config: Mapping[str, Any]) -> dict[str, Any]:
     for name in model_config:
         if name not in keys:
             raise VlmevalError(
-                f"--model-config: the stock architecture takes no {name}.{suggestion(name, keys)} "
-                f"For a setting of your own class, add --model-class {AUTO}."
+                "--model-config: the stock architecture takes no {name}.{hint} For a setting of your own class, add "
+                "--model-class {auto}.",
+                name=name,
+                hint=suggestion(name, keys),
+                auto=AUTO,
             )
     return {keys[name]: value for name, value in model_config.items()}
 
@@ -195,7 +199,9 @@ def _refuse_foreign_settings(checkpoint: Checkpoint, kept: Mapping[str, Any]) ->
     foreign += [key for key in ("rope_scaling", "rope_parameters") if not language.has_stock_rope(stored, key)]
     if foreign:
         raise NeedsOptions(
-            f"{checkpoint.source} was saved with {some(foreign)}, which the stock architecture would ignore. "
-            "To run the code that reads it, name its class with --model-class FILE.py:CLASS.",
+            "{source} was saved with {foreign}, which the stock architecture would ignore. To run the code that reads "
+            "it, name its class with --model-class FILE.py:CLASS.",
             [Remedy("If that changes nothing in the model", {"model_class": STOCK})],
+            source=checkpoint.source,
+            foreign=some(foreign),
         )

@@ -77,11 +77,21 @@ class Option:
 
     def check(self, value: Any) -> None:
         if self.allowed and value not in self.allowed:
-            raise VlmevalError(f"{self.flag} must be {' or '.join(self.allowed)}, not {value!r}.")
+            raise VlmevalError(
+                "{flag} must be {allowed}, not {value!r}.",
+                flag=self.flag,
+                allowed=" or ".join(self.allowed),
+                value=value,
+            )
         if self.least is not None and not (type(value) is int and value >= self.least):
-            raise VlmevalError(f"{self.flag} must be a whole number, {self.least} or more, not {value!r}.")
+            raise VlmevalError(
+                "{flag} must be a whole number, {least} or more, not {value!r}.",
+                flag=self.flag,
+                least=self.least,
+                value=value,
+            )
         if self.positive and not value > 0:
-            raise VlmevalError(f"{self.flag} must be more than 0, not {value!r}.")
+            raise VlmevalError("{flag} must be more than 0, not {value!r}.", flag=self.flag, value=value)
 
 
 def option(group: Group, value_name: str, help: str, **more: Any) -> Any:

@@ -200,7 +200,11 @@ def _common_request(selection: Selection, chat: bool, model: ModelInfo, options:
         return Request("loss", (), chat, thinking=thinking)
     window = options.window or min(task.window or model.window or model.context, model.context)
     if options.stride and options.stride > window:
-        raise VlmevalError(f"--stride {options.stride} is more than the window of {window}, which would skip tokens.")
+        raise VlmevalError(
+            "--stride {stride} is more than the window of {window}, which would skip tokens.",
+            stride=options.stride,
+            window=window,
+        )
     return Request(
         "rolling", (), window=window, stride=options.stride or window, with_end=selection.method == "text_loss"
     )

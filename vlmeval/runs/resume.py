@@ -110,7 +110,7 @@ def _refuse_others_files(
     ours = [*general, *(file for name in own_tasks or () for file in folder.task_files(name))]
     for given in inputs:
         if any(file.exists() and file.samefile(given) for file in ours):
-            raise VlmevalError(f"{given} is an input, and this run would replace it. Choose another --out.")
+            raise VlmevalError("{given} is an input, and this run would replace it. Choose another --out.", given=given)
 
 
 def _manifest_of(
@@ -136,7 +136,9 @@ def _manifest_of(
     else:
         return None
     if not command.overwrite:
-        raise VlmevalError(f"{folder.path} holds {held}. {overwrite_or_move(command.out)}")
+        raise VlmevalError(
+            "{path} holds {held}. {remedy}", path=folder.path, held=held, remedy=overwrite_or_move(command.out)
+        )
     return None
 
 
@@ -166,8 +168,11 @@ def _resumable(folder: RunFolder, manifest: Manifest, plan: Plan, command: Comma
         raise
     if not header.resumable and not command.overwrite:
         raise VlmevalError(
-            f"{folder.path} holds {plan.name} answers from an older vlmeval. `vlmeval report` and `vlmeval compare` "
-            f"open them, but a run cannot reuse them. {overwrite_or_move(command.out)}"
+            "{path} holds {name} answers from an older vlmeval. `vlmeval report` and `vlmeval compare` open them, but "
+            "a run cannot reuse them. {remedy}",
+            path=folder.path,
+            name=plan.name,
+            remedy=overwrite_or_move(command.out),
         )
     before, now = _protocols(header, plan.header)
     changes = differences(before, now)
@@ -177,7 +182,13 @@ def _resumable(folder: RunFolder, manifest: Manifest, plan: Plan, command: Comma
             remedy = (
                 f"To use them, pass {shell_line(Remedy('', options).flags)}. Or choose another --out or --overwrite."
             )
-        raise VlmevalError(f"{folder.path} holds {plan.name} results under another protocol ({changes}). {remedy}")
+        raise VlmevalError(
+            "{path} holds {name} results under another protocol ({changes}). {remedy}",
+            path=folder.path,
+            name=plan.name,
+            changes=changes,
+            remedy=remedy,
+        )
     return header if header.resumable and not changes else None
 
 

@@ -12,11 +12,11 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from vlmeval.errors import VlmevalError
+from vlmeval.languages import thread_pool
 from vlmeval.records import Request, Response
 
 SECONDS = 10
@@ -63,8 +63,9 @@ class Sandbox:
         trouble = sandbox_trouble()
         if trouble and not unsafe:
             raise VlmevalError(
-                f"There is no sandbox for the model's code: {trouble}. "
-                "To run it without one, at a risk to your files, pass --unsafe-no-sandbox."
+                "There is no sandbox for the model's code: {trouble}. To run it without one, at a risk to your files, "
+                "pass --unsafe-no-sandbox.",
+                trouble=trouble,
             )
         self._confined = not trouble
 
@@ -72,7 +73,7 @@ class Sandbox:
         return {"sandbox": "bubblewrap" if self._confined else "none"}
 
     def answer(self, requests: Sequence[Request]) -> Iterator[tuple[Request, Response]]:
-        pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 8))
+        pool = thread_pool(min(os.cpu_count() or 1, 8))
         try:
             outcomes = pool.map(lambda request: run_program(request.messages[0].text, self._confined), requests)
             for request, outcome in zip(requests, outcomes, strict=True):

@@ -174,7 +174,9 @@ def _samples_of(task: Task, *tables: list[Row]) -> list[Sample]:
         return list(task.samples(*tables))
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         cause = f"{type(error).__name__}: {first_line(error)}"
-        raise VlmevalError(f"A row is not laid out as the task expects ({cause}). Check the data's version.") from error
+        raise VlmevalError(
+            "A row is not laid out as the task expects ({cause}). Check the data's version.", cause=cause
+        ) from error
 
 
 def _problems(task: Task, samples: list[Sample]) -> Iterator[str]:

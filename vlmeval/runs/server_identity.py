@@ -172,7 +172,9 @@ def _is_within_noise(stored: Answers, rounds: _Rounds) -> bool:
     whole = [answers for answers in asked if not any(answer.error for answer in answers)]
     if 2 * len(whole) < len(asked):
         error = next(answer.error for answers in asked for answer in answers if answer.error)
-        raise VlmevalError(f"Stored requests could not be asked again, to see that the model is the same. {error}")
+        raise VlmevalError(
+            "Stored requests could not be asked again, to see that the model is the same. {error}", error=error
+        )
 
     gaps = [_gaps(answers) for answers in whole]
     odd_ones = Counter(one.index(max(one)) for one in gaps if one.count(max(one)) == 1)

@@ -41,12 +41,17 @@ def scorer(name: str, read: closed.Reader | None = None) -> Scorer:
     """One of our scorers. `yes_no` and `choice` take another way to `read` a reply, such as a published rule."""
     if name not in NAMED:
         raise VlmevalError(
-            f"There is no scorer {name!r}.{suggestion(name, NAMED)} There are: {', '.join(sorted(NAMED))}."
+            "There is no scorer {name!r}.{hint} There are: {named}.",
+            name=name,
+            hint=suggestion(name, NAMED),
+            named=", ".join(sorted(NAMED)),
         )
     if read is None:
         return named(NAMED[name], name)
     if name not in _WITH_READER:
-        raise VlmevalError(f"Only {' and '.join(_WITH_READER)} take a reader; {name} does not.")
+        raise VlmevalError(
+            "Only {with_reader} take a reader; {name} does not.", with_reader=" and ".join(_WITH_READER), name=name
+        )
     return _WITH_READER[name](read)
 
 

@@ -86,7 +86,9 @@ def _naming_damage(path: Path) -> Iterator[None]:
         yield
     except MALFORMED as error:
         raise Damaged(
-            f"{path} is damaged, or from a newer vlmeval ({error}). Upgrade, or run again with --overwrite."
+            "{path} is damaged, or from a newer vlmeval ({error}). Upgrade, or run again with --overwrite.",
+            path=path,
+            error=error,
         ) from error
 
 
@@ -97,7 +99,9 @@ def read_lines(path: Path, make: Callable[[bytes], T]) -> Iterator[T]:
             try:
                 yield make(line)
             except MALFORMED as error:
-                raise Damaged(f"{path}, line {number} is damaged. Run the same command again.") from error
+                raise Damaged(
+                    "{path}, line {number} is damaged. Run the same command again.", path=path, number=number
+                ) from error
 
 
 @contextlib.contextmanager
@@ -111,8 +115,12 @@ def locked(folder: Path) -> Iterator[None]:
         folder.mkdir(parents=True, exist_ok=True)
         lock = FileLock(lock_file).acquire(timeout=0)
     except Timeout as error:
-        raise VlmevalError(f"Another run is writing {folder}. Wait for it, or choose another --out.") from error
+        raise VlmevalError(
+            "Another run is writing {folder}. Wait for it, or choose another --out.", folder=folder
+        ) from error
     except OSError as error:
-        raise VlmevalError(f"{folder} cannot be written: {error.strerror}. Choose another --out.") from error
+        raise VlmevalError(
+            "{folder} cannot be written: {strerror}. Choose another --out.", folder=folder, strerror=error.strerror
+        ) from error
     with lock:
         yield

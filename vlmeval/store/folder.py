@@ -102,8 +102,10 @@ class RunFolder:
         folder = cls(Path(path).parent if Path(path).name == "results.json" else Path(path))
         if not folder.manifest_path.is_file():
             if (folder.path / "smoke.json").is_file():
-                raise VlmevalError(f"{path} holds a smoke test, which has no scores. Use a folder from `vlmeval run`.")
-            raise VlmevalError(f"{path} is not a run folder: it has no journal/run.json. Check the path.")
+                raise VlmevalError(
+                    "{path} holds a smoke test, which has no scores. Use a folder from `vlmeval run`.", path=path
+                )
+            raise VlmevalError("{path} is not a run folder: it has no journal/run.json. Check the path.", path=path)
         folder.manifest()
         return folder
 
@@ -129,7 +131,9 @@ class RunFolder:
         stored = read_json(self.manifest_path)
         format = stored.get("format") if isinstance(stored, dict) else None
         if isinstance(format, int) and format > FORMAT:  # Its other keys may mean something else.
-            raise VlmevalError(f"{self.path} has format {format}, from a newer vlmeval. Upgrade.")
+            raise VlmevalError(
+                "{path} has format {format}, from a newer vlmeval. Upgrade.", path=self.path, format=format
+            )
         return read_record(self.manifest_path, Manifest, upgrade.manifest)
 
     def write_manifest(self, manifest: Manifest) -> None:
@@ -138,7 +142,9 @@ class RunFolder:
     def header(self, name: str) -> TaskHeader:
         path = self._task_file(name, "json")
         if not path.exists():
-            raise Damaged(f"{path} is missing, so nothing says how its answers were asked for. Run with --overwrite.")
+            raise Damaged(
+                "{path} is missing, so nothing says how its answers were asked for. Run with --overwrite.", path=path
+            )
         return read_record(path, TaskHeader, upgrade.header)
 
     def write_header(self, header: TaskHeader) -> None:
@@ -163,7 +169,7 @@ class RunFolder:
 
         items = list(read_lines(path, item)) if path.exists() else []
         if content_hash(hashes, 8) != self.header(name).protocol.data:
-            raise Damaged(f"{path} does not hold the items that were run. The run's own command restores it.")
+            raise Damaged("{path} does not hold the items that were run. The run's own command restores it.", path=path)
         return items
 
     def write_items(self, name: str, items: Iterable[Item]) -> None:

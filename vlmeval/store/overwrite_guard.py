@@ -20,7 +20,11 @@ _WRITTEN_BY_COMPARE = r"(table|details)\.\w+|figures/[\w.+-]+"
 def refuse_foreign(paths: Iterable[Path], remedy: str = "choose another --out") -> None:
     """None of these is known to be ours, so none may exist."""
     if found := [str(path) for path in paths if os.path.lexists(path)]:
-        raise VlmevalError(f"{some(found)} would be replaced, and is not as vlmeval wrote it. Move it, or {remedy}.")
+        raise VlmevalError(
+            "{found} would be replaced, and is not as vlmeval wrote it. Move it, or {remedy}.",
+            found=some(found),
+            remedy=remedy,
+        )
 
 
 def claim_comparison(folder: Path, names: Iterable[str] = _TABLES) -> list[str]:

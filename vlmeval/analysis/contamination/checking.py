@@ -183,7 +183,7 @@ def _min_k(model: str, texts: Sequence[str], options: ModelOptions) -> list[floa
             Request("rolling", (Message("user", text),), window=window, stride=window, per_token=True) for text in texts
         ]
         if reason := backend.cannot(requests[0]):
-            raise VlmevalError(f"Min-K% Prob cannot be computed: {reason}")
+            raise VlmevalError("Min-K% Prob cannot be computed: {reason}", reason=reason)
         answers = {request.key: sorted(response.loglikelihoods) for request, response in backend.answer(requests)}
     means: list[float | None] = []
     for request in requests:
@@ -196,16 +196,20 @@ def _min_k(model: str, texts: Sequence[str], options: ModelOptions) -> list[floa
 def _scored_run(run: Path, name: str, samples: Sequence[Sample]) -> Scored:
     folder = RunFolder.open(run)
     if name not in folder.manifest().tasks:
-        raise VlmevalError(f"{run} has no task {name}. It has {', '.join(folder.manifest().tasks)}.")
+        raise VlmevalError(
+            "{run} has no task {name}. It has {tasks}.", run=run, name=name, tasks=", ".join(folder.manifest().tasks)
+        )
     try:
         scored = score_task(folder, name)
     except Unscorable as error:
-        raise VlmevalError(f"{name} in {run} cannot be scored. {error}") from error
+        raise VlmevalError("{name} in {run} cannot be scored. {error}", name=name, run=run, error=error) from error
     if not scored.scorer.metrics:
-        raise VlmevalError(f"{name} in {run} has no score to split. Leave out --run.")
+        raise VlmevalError("{name} in {run} has no score to split. Leave out --run.", name=name, run=run)
     prompts = {sample.id: sample.prompt for sample in samples}
     if any(prompts.get(sample.id) != sample.prompt for sample in scored.samples):
-        raise VlmevalError(f"{run} holds other {name} items than these. Use the same data and options.")
+        raise VlmevalError(
+            "{run} holds other {name} items than these. Use the same data and options.", run=run, name=name
+        )
     return scored.without(unanswered(scored))
 
 

@@ -56,7 +56,9 @@ def corpus_files(paths: Iterable[Path]) -> CorpusFiles:
             elif not _is_hidden(entry, path):
                 left_out.append(entry)
         if not found:
-            raise VlmevalError(f"The corpus {path} is missing, or holds no .txt, .jsonl, .parquet or picture file.")
+            raise VlmevalError(
+                "The corpus {path} is missing, or holds no .txt, .jsonl, .parquet or picture file.", path=path
+            )
         searchable += found
     return CorpusFiles(searchable, left_out)
 
@@ -97,7 +99,7 @@ def read_corpus(file: Path, pictures: bool, faults: list[Notice]) -> Iterator[Pa
         else:
             yield from _from_records(file, _json_lines(file), pictures, faults)
     except (OSError, EOFError, ValueError) as error:
-        raise VlmevalError(f"The corpus {file} cannot be read: {first_line(error)}.") from error
+        raise VlmevalError("The corpus {file} cannot be read: {error}.", file=file, error=first_line(error)) from error
 
 
 def _open(file: Path) -> IO[str]:

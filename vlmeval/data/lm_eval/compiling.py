@@ -64,7 +64,9 @@ def yaml_tasks(path: Path, options: FileOptions) -> list[Task]:
     except VlmevalError as error:
         raise VlmevalError(f"{path}: {error}") from error
     except (LookupError, TypeError, ValueError, AttributeError) as error:
-        raise VlmevalError(f"{path}: a value is not of the form that lm-eval takes ({first_line(error)}).") from error
+        raise VlmevalError(
+            "{path}: a value is not of the form that lm-eval takes ({error}).", path=path, error=first_line(error)
+        ) from error
 
 
 def _members(
@@ -72,7 +74,7 @@ def _members(
 ) -> Iterator[Config]:
     only_keys(group, _GROUP_KEYS)
     if group["group"] in outer:
-        raise VlmevalError(f"The group {group['group']} contains itself.")
+        raise VlmevalError("The group {group} contains itself.", group=group["group"])
     if outer and not _by_size(group):
         raise VlmevalError("weight_by_size: false is supported in the outermost group only.")
     for entry in as_list(group.get("task")):
@@ -90,7 +92,12 @@ def _definitions(entry: Config, index: Callable[[], dict[str, list[Config]]], fo
         return [entry]
     name = entry["task"]
     if name not in index():
-        raise VlmevalError(f"No YAML in or below {folder} defines {name}.{suggestion(name, index())}")
+        raise VlmevalError(
+            "No YAML in or below {folder} defines {name}.{hint}",
+            folder=folder,
+            name=name,
+            hint=suggestion(name, index()),
+        )
     overrides = {key: value for key, value in entry.items() if key != "task"}
     return [found | overrides for found in index()[name]]
 
@@ -117,7 +124,9 @@ def _joined(group: Config, members: list[Task]) -> Task:
 
     if odd := [task.name for task in members if protocol(task) != protocol(first) or not task.scorer.name]:
         raise VlmevalError(
-            f"{odd[0]} is asked or scored unlike {first.name}. Remove aggregate_metric_list to run them apart."
+            "{odd} is asked or scored unlike {name}. Remove aggregate_metric_list to run them apart.",
+            odd=odd[0],
+            name=first.name,
         )
 
     items = _subjects(name, [(task.name, task.sources, task.samples) for task in members])
@@ -155,9 +164,9 @@ def _task(config: Config, folder: Path, options: FileOptions) -> Task:
     needed = {key: config.get(key) for key in ("task", "dataset_path", "doc_to_target")} | {"test_split": split}
     for key, value in needed.items():
         if value in (None, ""):
-            raise VlmevalError(f"The key {key} is missing.")
+            raise VlmevalError("The key {key} is missing.", key=key)
     if kind not in _KINDS:
-        raise VlmevalError(f"output_type {kind} is not supported.{suggestion(kind, _KINDS)}")
+        raise VlmevalError("output_type {kind} is not supported.{hint}", kind=kind, hint=suggestion(kind, _KINDS))
     if config.get("unsafe_code"):
         raise VlmevalError("unsafe_code would run the model's code outside our sandbox. Use one of `vlmeval tasks`.")
     for function in [value for value in config.values() if isinstance(value, Function)]:
@@ -198,7 +207,9 @@ def _shots(config: Config, folder: Path, options: FileOptions) -> Shots | None:
     fewshot = config.get("fewshot_config") or {}
     only_keys(fewshot, ("sampler", "samples"), "fewshot_config.")
     if fewshot.get("sampler", "default") not in ("default", "first_n"):
-        raise VlmevalError(f"fewshot_config.sampler {fewshot['sampler']} is not supported; default and first_n are.")
+        raise VlmevalError(
+            "fewshot_config.sampler {fewshot} is not supported; default and first_n are.", fewshot=fewshot["sampler"]
+        )
     if config.get("num_fewshot") == 0:
         return None
     own_rows = config.get("fewshot_split") == config.get("test_split")  # lm-eval's test, also true if both are unset.
@@ -222,10 +233,10 @@ def _scorer(config: Config, kind: str, options: FileOptions) -> Scorer:
         only_keys(entry, ("metric", "aggregation", "higher_is_better", *filters.MATCH_OPTIONS), "metric_list.")
         if not custom and entry["metric"] not in supported:
             name = entry["metric"].name if isinstance(entry["metric"], Function) else entry["metric"]
-            raise VlmevalError(f"The metric {name} is not supported for {kind}.")
+            raise VlmevalError("The metric {name} is not supported for {kind}.", name=name, kind=kind)
         usual = "mean" if custom else filters.AGGREGATIONS.get(entry["metric"], "mean")
         if entry.get("aggregation", usual) != usual:
-            raise VlmevalError(f"The aggregation of {entry['metric']} must be {usual}.")
+            raise VlmevalError("The aggregation of {entry} must be {usual}.", entry=entry["metric"], usual=usual)
     pipelines = _pipelines(config, kind)
     if custom:
         return _custom_scorer(config["process_results"].load(options.trust_remote_code), entries, pipelines)
@@ -244,7 +255,9 @@ def _pipelines(config: Config, kind: str) -> list[Config]:
         for step in pipeline["filter"]:
             if step["function"] not in filters.STEP_OPTIONS:
                 raise VlmevalError(
-                    f"The filter {step['function']} is not supported; {', '.join(filters.STEP_OPTIONS)} are."
+                    "The filter {step} is not supported; {step_options} are.",
+                    step=step["function"],
+                    step_options=", ".join(filters.STEP_OPTIONS),
                 )
             only_keys(step, ("function", *filters.STEP_OPTIONS[step["function"]]), "filter.")
     return pipelines

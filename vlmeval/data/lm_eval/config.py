@@ -29,13 +29,17 @@ class Function:
 
     def load(self, trusted: bool) -> Callable[..., Any]:
         if not trusted:
-            raise VlmevalError(f"!function {self.name} would run Python. If you trust it, pass --trust-remote-code.")
+            raise VlmevalError(
+                "!function {name} would run Python. If you trust it, pass --trust-remote-code.", name=self.name
+            )
         module, _, name = self.name.rpartition(".")
         path = self.folder / f"{module.replace('.', '/')}.py"
         try:
             function: Callable[..., Any] = getattr(_module(path), name)
         except Exception as error:
-            raise VlmevalError(f"!function {self.name} cannot be loaded: {first_line(error)}.") from error
+            raise VlmevalError(
+                "!function {name} cannot be loaded: {error}.", name=self.name, error=first_line(error)
+            ) from error
         return function
 
 
@@ -54,7 +58,7 @@ def read_config(path: Path, including: tuple[Path, ...] = ()) -> Config:
         """A class for each file, since `!function` is relative to that file's folder."""
 
     if path.resolve() in including:
-        raise VlmevalError(f"{path} includes itself.")
+        raise VlmevalError("{path} includes itself.", path=path)
     Loader.add_constructor("!function", lambda _, node: Function(str(node.value), path.parent))
     try:
         text, _ = decode(str(path), read_bytes(path))
@@ -63,9 +67,9 @@ def read_config(path: Path, including: tuple[Path, ...] = ()) -> Config:
         mark = getattr(error, "problem_mark", None)
         place = f"{path}, line {mark.line + 1}" if mark else path
         problem = getattr(error, "problem", None) or first_line(error)
-        raise VlmevalError(f"{place}: this is not valid YAML ({problem}).") from error
+        raise VlmevalError("{place}: this is not valid YAML ({problem}).", place=place, problem=problem) from error
     if not isinstance(config, dict):
-        raise VlmevalError(f"{path} is not a task: expected keys such as task, dataset_path and doc_to_text.")
+        raise VlmevalError("{path} is not a task: expected keys such as task, dataset_path and doc_to_text.", path=path)
     return with_includes(config, path.parent, (*including, path.resolve()))
 
 
@@ -73,7 +77,7 @@ def with_includes(config: Config, folder: Path, including: tuple[Path, ...] = ()
     merged: Config = {}
     for name in as_list(config.get("include")):
         if not isinstance(name, str):
-            raise VlmevalError(f"include must name a YAML file, and {name!r} does not.")
+            raise VlmevalError("include must name a YAML file, and {name!r} does not.", name=name)
         merged |= read_config(folder / name, including)
     return merged | {key: value for key, value in config.items() if key != "include"}
 
@@ -106,7 +110,12 @@ def only_keys(config: Mapping[str, Any], known: Collection[str], within: str = "
     """Refuse a key that we would not act on, since lm-eval's number might depend on it."""
     for key, value in config.items():
         if key not in known and value is not None:
-            raise VlmevalError(f"The key {within}{key} is not supported.{suggestion(str(key), known)}")
+            raise VlmevalError(
+                "The key {within}{key} is not supported.{hint}",
+                within=within,
+                key=key,
+                hint=suggestion(str(key), known),
+            )
 
 
 def check_types(config: Mapping[str, Any], within: str = "") -> None:
@@ -114,7 +123,9 @@ def check_types(config: Mapping[str, Any], within: str = "") -> None:
         if value is not None and within + str(key) in _FORMS:
             form, fits = _FORMS[within + key]
             if not fits(value):
-                raise VlmevalError(f"{within}{key} must be {form}, not {value!r}.")
+                raise VlmevalError(
+                    "{within}{key} must be {form}, not {value!r}.", within=within, key=key, form=form, value=value
+                )
         if isinstance(value, dict) and not within:
             check_types(value, f"{key}.")
 

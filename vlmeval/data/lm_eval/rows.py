@@ -46,12 +46,16 @@ def file_rows(config: Config, split: str, folder: Path) -> list[Row]:
     files = (config.get("dataset_kwargs") or {}).get("data_files")
     by_split = files if isinstance(files, dict) else {"train": files}
     if not by_split.get(split):
-        raise VlmevalError(f"dataset_kwargs.data_files has no split {split}. A bare file is the split train.")
+        raise VlmevalError(
+            "dataset_kwargs.data_files has no split {split}. A bare file is the split train.", split=split
+        )
     paths = [str(name if Path(name).exists() else folder / name) for name in as_list(by_split[split])]
     try:
         rows: list[Row] = datasets.load_dataset(config["dataset_path"], data_files=paths, split="train").to_list()
     except Exception as error:
-        raise VlmevalError(f"{', '.join(paths)} cannot be read: {first_line(error.__cause__ or error)}.") from error
+        raise VlmevalError(
+            "{paths} cannot be read: {error}.", paths=", ".join(paths), error=first_line(error.__cause__ or error)
+        ) from error
     return rows
 
 
@@ -66,7 +70,12 @@ def samples(config: Config, rows: list[Row], folder: Path, options: FileOptions)
         try:
             yield _sample(config, str(index), row, folder)
         except Exception as error:  # A template or a function may raise anything.
-            raise VlmevalError(f"Row {index} gives no item: {first_line(error)}. It has {', '.join(row)}.") from error
+            raise VlmevalError(
+                "Row {index} gives no item: {error}. It has {row}.",
+                index=index,
+                error=first_line(error),
+                row=", ".join(row),
+            ) from error
 
 
 @quiet_datasets()

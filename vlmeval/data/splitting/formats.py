@@ -33,7 +33,9 @@ class Format(Protocol):
 
 def open_format(path: Path) -> Format:
     if path.is_dir():
-        raise VlmevalError(f"{path} is a folder. Name a JSONL, JSON or Parquet file, such as its metadata.jsonl.")
+        raise VlmevalError(
+            "{path} is a folder. Name a JSONL, JSON or Parquet file, such as its metadata.jsonl.", path=path
+        )
     try:
         with path.open("rb") as file:
             head = file.read(_HEAD)
@@ -42,14 +44,24 @@ def open_format(path: Path) -> Format:
     if path.suffix.lower() == ".parquet":
         return Parquet(path)
     if is_annotation_file(path) or is_numbered_list(path):
-        raise VlmevalError(f"{path} is in COCO's, Karpathy's or Flickr's layout, which cannot be split. {_AS_JSONL}")
+        raise VlmevalError(
+            "{path} is in COCO's, Karpathy's or Flickr's layout, which cannot be split. {as_jsonl}",
+            path=path,
+            as_jsonl=_AS_JSONL,
+        )
     encoding = encoding_of(head.rpartition(b"\n")[0] or head)
     if path.suffix.lower() not in JSON_SUFFIXES:
-        raise VlmevalError(f"{path} is not a JSONL, JSON or Parquet file. {_how_to_convert(path, encoding)}")
+        raise VlmevalError(
+            "{path} is not a JSONL, JSON or Parquet file. {how_to_convert}",
+            path=path,
+            how_to_convert=_how_to_convert(path, encoding),
+        )
     if head.decode(encoding, "ignore").lstrip().startswith("["):
         return JsonArray(path)
     if encoding.startswith(("utf-16", "utf-32")):
-        raise VlmevalError(f"{path} is in {encoding.upper()}, which trainers do not read. Save it as UTF-8.")
+        raise VlmevalError(
+            "{path} is in {upper}, which trainers do not read. Save it as UTF-8.", path=path, upper=encoding.upper()
+        )
     return JsonLines(path, GBK if encoding == GBK else "utf-8")
 
 
@@ -112,7 +124,9 @@ class JsonArray:
         try:
             return msgspec.json.decode(text, type=list[msgspec.Raw])
         except (msgspec.DecodeError, RecursionError) as error:
-            raise VlmevalError(f"{self._path} is not a valid JSON array: {first_line(error)}.") from error
+            raise VlmevalError(
+                "{path} is not a valid JSON array: {error}.", path=self._path, error=first_line(error)
+            ) from error
 
     def rows(self) -> Iterator[tuple[TableRow | None, float]]:
         listed = self._items()

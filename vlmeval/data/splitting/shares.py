@@ -23,7 +23,9 @@ def parse_amount(typed: str) -> int | float:
         share = Fraction(text[:-1]) / 100 if text.endswith("%") else Fraction(text)  # So that 0.7% is just 0.007.
         if 0 < share < 1:
             return float(share)
-    raise VlmevalError(f"--hold-out takes a count such as 1000, or a share such as 0.01 or 1%, and not {typed}.")
+    raise VlmevalError(
+        "--hold-out takes a count such as 1000, or a share such as 0.01 or 1%, and not {typed}.", typed=typed
+    )
 
 
 def share_for(count: int, draws: np.ndarray) -> float:

@@ -70,12 +70,15 @@ def split(paths: Sequence[Path], amount: int | float, out: Path, rule: Rule, pro
     names = Counter(path.name.casefold() for path in paths)
     if namesakes := [str(path) for path in paths if names[path.name.casefold()] > 1]:
         raise VlmevalError(
-            f"{some(namesakes)} have one name, and so would their parts. Split each into its own --out, with one share."
+            "{namesakes} have one name, and so would their parts. Split each into its own --out, with one share.",
+            namesakes=some(namesakes),
         )
     if out.exists() and not out.is_dir():
-        raise VlmevalError(f"--out names a folder, and {out} is a file.")
+        raise VlmevalError("--out names a folder, and {out} is a file.", out=out)
     for path in filter(is_training_part, paths if rule.seed == SEED else ()):  # Its low draws are gone.
-        raise VlmevalError(f"{path} has been split already. To hold more rows out of it, pass another --seed.")
+        raise VlmevalError(
+            "{path} has been split already. To hold more rows out of it, pass another --seed.", path=path
+        )
     scans = [Scan(path, open_format(path)) for path in paths]
     for scan in scans:
         _read(scan, out, rule, progress)
@@ -98,8 +101,10 @@ def _read(scan: Scan, out: Path, rule: Rule, progress: Progress) -> None:
                 (least, *others), is_known = draws(row, pictures, rule)
             except CellError as error:
                 raise VlmevalError(
-                    f"{row.place}: {error}. A picture's content decides its side, so it must be found: "
-                    "its path may start beside the file, or in the folder where you run this."
+                    "{place}: {error}. A picture's content decides its side, so it must be found: its path may start "
+                    "beside the file, or in the folder where you run this.",
+                    place=row.place,
+                    error=error,
                 ) from error
             scan.further.extend(others)
             scan.further_of.extend([least] * len(others))
@@ -114,19 +119,24 @@ def _read(scan: Scan, out: Path, rule: Rule, progress: Progress) -> None:
             progress(f"reading {scan.path.name}", shown, 100)
     if scan.broken > scan.rows:  # Its rows span lines, and would be torn apart.
         raise VlmevalError(
-            f"{scan.first_broken} is not a whole row, nor is most of the file. "
-            "Save it with one JSON object on each line, or as one array of them."
+            "{first_broken} is not a whole row, nor is most of the file. Save it with one JSON object on each line, "
+            "or as one array of them.",
+            first_broken=scan.first_broken,
         )
     if not scan.rows:
-        raise VlmevalError(f"{scan.path} has no rows of data.")
+        raise VlmevalError("{path} has no rows of data.", path=scan.path)
     if 2 * unknown > scan.rows:  # One picture or text could then be on both sides.
         raise VlmevalError(
-            f"Most rows of {scan.path} have no picture, question or text under a name that we know. Name the column "
-            "with --column image=NAME or --column text=NAME, or pass --whole-rows to keep only equal rows together."
+            "Most rows of {path} have no picture, question or text under a name that we know. Name the column with "
+            "--column image=NAME or --column text=NAME, or pass --whole-rows to keep only equal rows together.",
+            path=scan.path,
         )
     if not pictures.are_found_from(out):
         raise VlmevalError(
-            f"The pictures' paths in {scan.path} would lead nowhere from {out}. Pass --out {scan.path.parent}"
+            "The pictures' paths in {path} would lead nowhere from {out}. Pass --out {parent}",
+            path=scan.path,
+            out=out,
+            parent=scan.path.parent,
         )
 
 
@@ -135,7 +145,11 @@ def _share(amount: int | float, scans: Sequence[Scan]) -> float:
         return amount
     rows = sum(scan.rows for scan in scans)
     if amount >= rows:
-        raise VlmevalError(f"There are {rows:,} rows, so --hold-out {amount} leaves none to train on. Try 10%.")
+        raise VlmevalError(
+            "There are {rows:,} rows, so --hold-out {amount} leaves none to train on. Try 10%.",
+            rows=rows,
+            amount=amount,
+        )
     every = np.concatenate([scan.draws for scan in scans])
     every.sort()
     return share_for(amount, every[:rows])
@@ -150,7 +164,13 @@ def _check_sides(scan: Scan, share: float) -> None:
     is_one_group = scan.rows > 1 and len(set(scan.draws[:_SAMPLE]) - {_NO_ROW}) == 1
     if is_one_group or scan.large_group() > 0.5:
         remedy = _GROUPED
-    raise VlmevalError(f"None of the {scan.rows:,} rows of {scan.path} would be {side}. {remedy}")
+    raise VlmevalError(
+        "None of the {rows:,} rows of {path} would be {side}. {remedy}",
+        rows=scan.rows,
+        path=scan.path,
+        side=side,
+        remedy=remedy,
+    )
 
 
 def _check_amount(amount: int | float, scans: Sequence[Scan], share: float) -> None:
@@ -162,7 +182,10 @@ def _check_amount(amount: int | float, scans: Sequence[Scan], share: float) -> N
     chances = 1 if is_count else 1 + sum(len(scan.further) for scan in scans) / sum(scan.rows for scan in scans)
     if held_out > 2 * wanted * chances + _SLACK or (is_count and wanted > 2 * held_out + _SLACK):
         raise VlmevalError(
-            f"{held_out:,} rows would be held out, and not about {wanted:,.0f}. {_GROUPED} Or try another --seed."
+            "{held_out:,} rows would be held out, and not about {wanted:,.0f}. {grouped} Or try another --seed.",
+            held_out=held_out,
+            wanted=wanted,
+            grouped=_GROUPED,
         )
 
 
@@ -177,7 +200,9 @@ def _write(scans: Sequence[Scan], share: float, out: Path, progress: Progress) -
             for target, partial in zip(targets, partials, strict=True):
                 # Not even an earlier split of ours is replaced, as a model may have been trained on it.
                 if os.path.lexists(target) and not (target.is_file() and filecmp.cmp(target, partial, shallow=False)):
-                    raise VlmevalError(f"{target} is there already, with other rows. Move it, or choose another --out.")
+                    raise VlmevalError(
+                        "{target} is there already, with other rows. Move it, or choose another --out.", target=target
+                    )
 
 
 def _sides(scan: Scan, share: float, progress: Progress) -> Iterator[bool]:

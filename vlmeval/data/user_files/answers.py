@@ -70,8 +70,11 @@ def _for_objects(file: UserFile, objects: list[dict[str, Any]]) -> str:
     has_keywords = any(map(_KEYWORD_KEY.fullmatch, keys))
     by_keywords = " --metric keywords wants the reply to hold its keywords." if has_keywords else ""
     raise VlmevalError(
-        f"{file.path}: the answers are objects with {some(checks)}, which may say what to look for in a reply. "
-        f"--metric json wants the reply to be that object.{by_keywords}"
+        "{path}: the answers are objects with {checks}, which may say what to look for in a reply. --metric json "
+        "wants the reply to be that object.{by_keywords}",
+        path=file.path,
+        checks=some(checks),
+        by_keywords=by_keywords,
     )
 
 
@@ -160,7 +163,12 @@ def _in_answer_cell(file: UserFile, cell: Any, split: bool) -> list[Any]:
     has_choices = file.columns.has("choices", "a")
     listed = listed_in(cell) if split and isinstance(cell, str) and not (has_lists or has_choices) else [cell]
     if file.table.in_memory and listed != [cell]:  # A spreadsheet means several, and JSON one.
-        raise CellError(f"{cell} may be one answer or several. Give a list: {[cell]} or {listed}")
+        raise CellError(
+            "{cell} may be one answer or several. Give a list: {value} or {listed}",
+            cell=cell,
+            value=[cell],
+            listed=listed,
+        )
     return listed
 
 
@@ -189,7 +197,7 @@ def _json_text(cell: Any) -> str:
         return ""
     value = read_json(cell) if isinstance(cell, str) else json_value(cell)
     if not isinstance(value, dict | list):
-        raise CellError(f"the answer is not a JSON object or array: {str(cell)[:60]}")
+        raise CellError("the answer is not a JSON object or array: {cell}", cell=str(cell)[:60])
     return json.dumps(value, ensure_ascii=False)
 
 

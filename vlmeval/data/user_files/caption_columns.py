@@ -7,6 +7,7 @@ from pathlib import Path
 from vlmeval.data.pictures import SUFFIXES as PICTURE_SUFFIXES
 from vlmeval.data.table_types import Table, column_key
 from vlmeval.data.user_files.roles import LABELS, Columns, is_empty
+from vlmeval.languages import tr
 from vlmeval.options import FileOptions
 from vlmeval.remedies import NeedsOptions, Remedy, with_columns
 from vlmeval.scoring.extraction.words import ANY, pattern
@@ -87,9 +88,11 @@ def _infer_from_text(columns: Columns, table: Table, path: Path, options: FileOp
     if not table.labels:
         name = columns.names[columns.column("text")]
         remedies.append(with_columns("If they are questions", options, question=name))
-        raise NeedsOptions(f"{path}: nothing shows what the texts in the column {name} are.", remedies)
+        raise NeedsOptions(
+            "{path}: nothing shows what the texts in the column {name} are.", remedies, path=path, name=name
+        )
     if not options.prompt and (seem_captions or _share_pictures(columns, role)):  # Otherwise it is a list for OCR.
-        raise NeedsOptions(f"{path}: its texts may be captions, or what an OCR model should read.", remedies)
+        raise NeedsOptions("{path}: its texts may be captions, or what an OCR model should read.", remedies, path=path)
 
 
 def _sentences(columns: Columns, role: str) -> list[str]:
@@ -128,10 +131,17 @@ def _are_references(columns: Columns, options: FileOptions, asks_model: bool) ->
         remedies = [
             with_columns("If the model is to describe the pictures", options, caption=name),
             Remedy(
-                f"If {label} says whether it is true", {"prompt": f"{{{column_key(name)}}}\nIs this true? Yes or no."}
+                tr("If {label} says whether it is true", label=label),
+                {"prompt": f"{{{column_key(name)}}}\nIs this true? Yes or no."},
             ),
         ]
-        raise NeedsOptions(f"{columns.file}: either {name} or {label} may hold the right answer.", remedies)
+        raise NeedsOptions(
+            "{file}: either {name} or {label} may hold the right answer.",
+            remedies,
+            file=columns.file,
+            name=name,
+            label=label,
+        )
     if has_label or columns.has("keywords"):
         return False
     if not (asks_model and columns.has("question")):

@@ -44,7 +44,7 @@ def in_row(file: UserFile, row: TableRow) -> tuple[str, ...]:
 def _in_cell(file: UserFile, cell: Any) -> list[Any]:
     listed = items(cell, split=False)
     if isinstance(cell, str) and len(listed) == 1 and _AS_NUMPY_PRINTS.fullmatch(cell):  # Python would join them.
-        raise CellError(f'{cell[:60]} has no commas between its captions. Write ["a", "b"]')
+        raise CellError('{cell} has no commas between its captions. Write ["a", "b"]', cell=cell[:60])
     if listed == [cell] and isinstance(cell, str) and file.columns.column("caption") == "captions":
         return answers.listed_in(cell)
     return listed
@@ -80,7 +80,7 @@ def by_picture(file: UserFile, rows: list[Sample], metric: FileMetric) -> list[S
         file.notes.append(notices.ROWS_MERGED(rows=len(rows), count=len(merged)))
     samples = [sample for sample in merged if sample.references or metric.role in sample.extra]
     if not samples and not file.problems:
-        raise VlmevalError(f"{file.path} has no captions: all of its cells for them are empty.")
+        raise VlmevalError("{path} has no captions: all of its cells for them are empty.", path=file.path)
     if len(samples) < len(merged):
         file.notes.append(notices.NO_CAPTION(count=len(merged) - len(samples), total=len(merged)))
     return _with_distinct_ids(file, _with_languages(samples))

@@ -36,9 +36,9 @@ def read_choices(file: UserFile, row: TableRow) -> tuple[str, ...]:
     while choices and not choices[-1]:
         choices.pop()
     if "" in choices:
-        raise CellError(f"choice {LETTERS[choices.index('') % 26]} is empty, but a later one is not")
+        raise CellError("choice {letters} is empty, but a later one is not", letters=LETTERS[choices.index("") % 26])
     if len(choices) == 1 or len(choices) > len(LETTERS):
-        raise CellError(f'there must be 2 to 26 choices, not {len(choices)}. Write ["a", "b"], or a|b')
+        raise CellError('there must be 2 to 26 choices, not {count}. Write ["a", "b"], or a|b', count=len(choices))
     return tuple(choices)
 
 

@@ -48,7 +48,11 @@ def class_task(folder: Path, options: FileOptions, asks_model: bool) -> FileTask
     else:
         metric = file.metric or classes.NAMED_FIRST
         if metric.answers != "short":
-            raise VlmevalError(f"--metric {metric.name} cannot apply to {folder}, which has only its classes' names.")
+            raise VlmevalError(
+                "--metric {name} cannot apply to {folder}, which has only its classes' names.",
+                name=metric.name,
+                folder=folder,
+            )
         scoring = among_labels(metric.name, len(labels)) if metric.has_labels else scorer(metric.name)
         task = file.task(samples, scoring, max_new_tokens=DESCRIPTION_TOKENS, as_reply=True, captions=True)
     return replace(task, name=file.path.name, prompt=options.prompt or "")
@@ -65,10 +69,14 @@ def _names(folder: Path, subfolders: list[str], options: FileOptions) -> dict[st
             "prompt": options.prompt or "What does it say?",
         }
         raise NeedsOptions(
-            f"{folder} has subfolders whose names no description would say: {some(codes)}. "
-            "Name each after its class, as in cat or 猫.",
+            "{folder} has subfolders whose names no description would say: {codes}. Name each after its class, as in "
+            "cat or 猫.",
             [Remedy("If the names are themselves the answers, as digits are", as_they_are)],
+            folder=folder,
+            codes=some(codes),
         )
     if len(set(map(bare, names.values()))) < 2:
-        raise VlmevalError(f"The subfolders of {folder} are all of one class: {some(names)}. Add another.")
+        raise VlmevalError(
+            "The subfolders of {folder} are all of one class: {names}. Add another.", folder=folder, names=some(names)
+        )
     return names

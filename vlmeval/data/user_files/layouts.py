@@ -91,8 +91,10 @@ def _infer_wanted(columns: Columns, options: FileOptions) -> None:
     elif not all(map(turns.TRUTHS.get, labels)):
         name = columns.names["label"]
         raise VlmevalError(
-            f"{columns.file}: {name} may say which replies are wanted, as in KTO. "
-            f"Pass --column wanted={name} to score only those, or --column wanted= to score all."
+            "{file}: {name} may say which replies are wanted, as in KTO. Pass --column wanted={name} to score only "
+            "those, or --column wanted= to score all.",
+            file=columns.file,
+            name=name,
         )
 
 
@@ -110,8 +112,11 @@ def _infer_label(columns: Columns, options: FileOptions) -> None:
     elif answer in REPLIES and labels and not (is_alpaca(columns) or _takes_reply(columns, options)):
         reply, label = columns.names[answer], columns.names[labels[0]]
         raise VlmevalError(
-            f"{columns.file}: either {reply} or {label} may hold the right answer. "
-            f"Pass --column answer={reply} or --column answer={label}."
+            "{file}: either {reply} or {label} may hold the right answer. Pass --column answer={reply} or --column "
+            "answer={label}.",
+            file=columns.file,
+            reply=reply,
+            label=label,
         )
 
 

@@ -51,7 +51,11 @@ def _own_list(file: UserFile, labels: list[str]) -> str:
     if chosen == COCO:
         return ""
     if chosen == AS_LABELLED and not labels:
-        raise VlmevalError(f"{file.path} has no labelled objects. Leave out --objects {AS_LABELLED}.")
+        raise VlmevalError(
+            "{path} has no labelled objects. Leave out --objects {as_labelled}.",
+            path=file.path,
+            as_labelled=AS_LABELLED,
+        )
     if chosen == AS_LABELLED or (not chosen and file.table.objects):
         names = _usual_names(labels if chosen else file.table.objects)
         return "" if names == sorted(coco().names) else "\n".join(names)
@@ -60,14 +64,19 @@ def _own_list(file: UserFile, labels: list[str]) -> str:
     only_these = Remedy("If only the kinds that occur in it were labelled", {"objects": AS_LABELLED})
     if unknown := [label for label in labels if not coco().labelled(label)]:
         raise NeedsOptions(
-            f"{file.path} has labels that are not among COCO's 80 objects: {some(unknown, 20)}. "
-            f"--objects FILE takes your own list, {_HOW}.",
+            "{path} has labels that are not among COCO's 80 objects: {unknown}. --objects FILE takes your own list, "
+            "{how}.",
             [only_these] if all(map(own_list("\n".join(_usual_names(labels))).labelled, labels)) else [],
+            path=file.path,
+            unknown=some(unknown, 20),
+            how=_HOW,
         )
     if 0 < (used := len(_usual_names(labels))) < _FEW * len(coco().names):
         raise NeedsOptions(
-            f"{file.path} has labels for only {used} of COCO's 80 objects, so the others may be there unlabelled.",
+            "{path} has labels for only {used} of COCO's 80 objects, so the others may be there unlabelled.",
             [only_these, Remedy("If all 80 were labelled", {"objects": COCO})],
+            path=file.path,
+            used=used,
         )
     return ""
 
@@ -81,10 +90,12 @@ def _usual_names(labels: Sequence[str]) -> list[str]:
 def _read_list(path: Path) -> str:
     """Without its comments and its own punctuation, which change no score."""
     if path.suffix.lower() in (".json", ".jsonl", ".yaml", ".yml", ".xlsx", ".xls", ".docx"):
-        raise VlmevalError(f"--objects takes a plain text file, and not {path.name}. List the objects, {_HOW}")
+        raise VlmevalError(
+            "--objects takes a plain text file, and not {name}. List the objects, {how}", name=path.name, how=_HOW
+        )
     text = "\n".join(map(", ".join, lines_of(decode(str(path), read_bytes(path))[0])))
     if not own_list(text).names:
-        raise VlmevalError(f"{path} lists no object. Give {_HOW}")
+        raise VlmevalError("{path} lists no object. Give {how}", path=path, how=_HOW)
     return text
 
 
@@ -92,12 +103,20 @@ def _check_labels(file: UserFile, labels: list[str], known: ObjectList) -> None:
     listed = file.options.objects
     if unknown := [label for label in labels if not known.labelled(label)]:
         raise VlmevalError(
-            f"{file.path} has labels that the list of objects lacks: {some(unknown, 20)}. "
-            f"Give --objects a file with all of them, {_HOW}"
+            "{path} has labels that the list of objects lacks: {unknown}. Give --objects a file with all of them, "
+            "{how}",
+            path=file.path,
+            unknown=some(unknown, 20),
+            how=_HOW,
         )
     # A list typed on one line would be one object, and a cat then as good as a dog.
     if listed != AS_LABELLED and len(known.names) == 1 and len(labels) > 1:
-        raise VlmevalError(f"{listed} has one line, so {some(labels)} are one object. Give {_HOW}")
+        raise VlmevalError(
+            "{listed} has one line, so {labels} are one object. Give {how}",
+            listed=listed,
+            labels=some(labels),
+            how=_HOW,
+        )
 
 
 def _check_references(file: UserFile, samples: list[Sample], known: ObjectList) -> None:
@@ -106,6 +125,10 @@ def _check_references(file: UserFile, samples: list[Sample], known: ObjectList) 
         if unnamed := known.unnamed_in(script):
             language = "Chinese" if script == "chinese" else "English"
             raise VlmevalError(
-                f"{file.path} has captions in {language}, and there is no {language} name for {some(unnamed, 20)}. "
-                f"Pass --objects FILE, with all the objects, {_HOW}"
+                "{path} has captions in {language}, and there is no {language} name for {unnamed}. Pass --objects "
+                "FILE, with all the objects, {how}",
+                path=file.path,
+                language=language,
+                unnamed=some(unnamed, 20),
+                how=_HOW,
             )

@@ -59,7 +59,7 @@ def _opened(part: Any) -> tuple[str, Any]:
     filled = _filled(part)
     kind = _KINDS.get(str(filled.get("type") or next(iter(filled), "")))
     if kind is None:
-        raise CellError(f"a turn has a part that is neither text nor an image: {str(part)[:60]}")
+        raise CellError("a turn has a part that is neither text nor an image: {part}", part=str(part)[:60])
     held = _held(filled)
     if kind == "picture" and isinstance(held, dict):  # As in {"image_url": {"url": "cat.jpg"}}.
         held = held.get("bytes") or _held(_filled(held))
@@ -74,5 +74,5 @@ def _filled(part: Any) -> dict[str, Any]:
 def _held(part: dict[str, Any]) -> Any:
     keys = [key for key in part if key not in _NOTES]
     if len(keys) > 1 or not set(keys) <= set(_HOLDERS):
-        raise CellError(f"a turn has a part with {', '.join(keys)}, where one text or image is expected")
+        raise CellError("a turn has a part with {keys}, where one text or image is expected", keys=", ".join(keys))
     return part[keys[0]] if keys else None

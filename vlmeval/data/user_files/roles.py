@@ -107,7 +107,12 @@ class Columns:
         for role in mapping:
             if role not in ROLES and role.upper() not in tuple(LETTERS):
                 hint = suggestion(role, ROLES)
-                raise VlmevalError(f"--column has no role {role}.{hint} It has {', '.join(ROLES)}, A, B…")
+                raise VlmevalError(
+                    "--column has no role {role}.{hint} It has {roles}, A, B…",
+                    role=role,
+                    hint=hint,
+                    roles=", ".join(ROLES),
+                )
             self.require(self._mapped[role.lower()])
         self._sources = self._assign()
 
@@ -152,7 +157,13 @@ class Columns:
         for column in columns:
             if column_key(column) not in self.names:
                 hint = suggestion(column, self.names.values())
-                raise VlmevalError(f"{self.file} has no column {column}.{hint} It has {self.listing()}.")
+                raise VlmevalError(
+                    "{file} has no column {column}.{hint} It has {listing}.",
+                    file=self.file,
+                    column=column,
+                    hint=hint,
+                    listing=self.listing(),
+                )
 
     def listing(self) -> str:
         return some((name[:40] for name in self.names.values()), 30)

@@ -69,8 +69,11 @@ class UserFile:
     def task(self, samples: list[Sample], scorer: Scorer, **fields: Any) -> FileTask:
         if self.describes and not samples and self._picture_cells.missing:
             raise VlmevalError(
-                f"None of the pictures of {self.path} is found, such as {self._picture_cells.missing[0]}. Put them in "
-                f"{self.path.parent / 'images'}, or make that a link to their folder, or run the command from there."
+                "None of the pictures of {path} is found, such as {missing}. Put them in {parent}, or make that a "
+                "link to their folder, or run the command from there.",
+                path=self.path,
+                missing=self._picture_cells.missing[0],
+                parent=self.path.parent / "images",
             )
         refuse_all(self.problems)
         summary = f"Your file {self.path.name}"
@@ -97,7 +100,11 @@ class UserFile:
         name = item_id(self.columns.cell(row, "id"))
         if name in self.places and not self.describes:
             first = self.places[name]
-            raise CellError(f"the id {name} is a duplicate of the one at {first} (--column id= numbers rows instead)")
+            raise CellError(
+                "the id {name} is a duplicate of the one at {first} (--column id= numbers rows instead)",
+                name=name,
+                first=first,
+            )
         return name
 
     def _categories(self, row: TableRow) -> dict[str, str | tuple[str, ...]]:

@@ -37,7 +37,7 @@ def read_text_file(path: Path, options: FileOptions) -> Table:
         return read_table(name, content, expected_names(options.columns))
     trimmed = "\n".join(line.rstrip() for line in whole.replace("\xa0", " ").split("\n")).strip("\n")
     if not trimmed:
-        raise VlmevalError(f"{path} has no text.")
+        raise VlmevalError("{path} has no text.", path=path)
     if asked_method(options.metric) in ("loss", "perplexity"):
         stated = stated or "text"
     if (stated or _role(path, trimmed[:_OPENING], options)) == "text":
@@ -59,9 +59,10 @@ def _role(path: Path, opening: str, options: FileOptions) -> str:
     as_documents = with_columns("If it is text, for its perplexity", options, text="text")
     if len(lines) > 1 and 2 * sum(bool(_CELLS.search(line)) for line in lines) > len(lines):
         raise NeedsOptions(
-            f"{path} looks like a table with no header. Name its columns in its first line, such as question and "
+            "{path} looks like a table with no header. Name its columns in its first line, such as question and "
             "answer, with tabs between the cells. An OCR list needs only a path, a tab and a text on each line.",
             [as_documents],
+            path=path,
         )
     if _mostly_ask(_prompts(opening)):
         return "question"
@@ -71,7 +72,7 @@ def _role(path: Path, opening: str, options: FileOptions) -> str:
     is_short = max(map(len, lines)) <= _LONGEST_PROMPT
     if _NAMED_AS_PROMPTS.search(path.stem) or (is_short and in_a_row and sum(asking) >= len(lines) / 3):
         as_prompts = with_columns("If they are prompts, for the model's replies", options, question="text")
-        raise NeedsOptions(f"{path} may hold prompts, or a text.", [as_prompts, as_documents])
+        raise NeedsOptions("{path} may hold prompts, or a text.", [as_prompts, as_documents], path=path)
     return "text"
 
 

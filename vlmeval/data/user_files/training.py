@@ -48,8 +48,10 @@ def _method_of_documents(file: UserFile, texts: list[str]) -> str:
         return asked_method(file.options.metric) or "loss"
     if mark := next(filter(None, map(CONTROL_MARK.search, texts)), None):
         raise VlmevalError(
-            f"{file.path} has control tokens such as {mark[0]}. Pass --metric loss to score it as a trainer does, "
-            "or --metric perplexity to count them as text, as lm-eval does."
+            "{path} has control tokens such as {mark}. Pass --metric loss to score it as a trainer does, or --metric "
+            "perplexity to count them as text, as lm-eval does.",
+            path=file.path,
+            mark=mark[0],
         )
     return "perplexity"
 
@@ -173,7 +175,7 @@ def _sides(file: UserFile, row: TableRow) -> tuple[Conversation, Conversation]:
     for role, side in (("chosen", chosen), ("rejected", rejected)):
         last = side.turns[-1] if side.turns else Message("user", "")
         if last.role != "assistant" or last.masked or turns.is_placeholder(last):
-            raise CellError(f"{role} must end in a reply of the assistant's, which is not masked")
+            raise CellError("{role} must end in a reply of the assistant's, which is not masked", role=role)
     return chosen, rejected
 
 

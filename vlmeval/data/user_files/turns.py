@@ -117,7 +117,9 @@ def _as_trained(file: UserFile, row: TableRow, read: Conversation) -> Conversati
     if file.columns.has("wanted"):
         wanted = TRUTHS.get(text(file.columns.cell(row, "wanted")).lower())
         if wanted is None:
-            raise CellError(f"{file.columns.column('wanted')} must say whether the reply is wanted: true or false")
+            raise CellError(
+                "{column} must say whether the reply is wanted: true or false", column=file.columns.column("wanted")
+            )
         if not wanted:
             raise NotScored
         turns = (*_masked(turns[:-1]), turns[-1])  # KTO's label is about the last reply alone.
@@ -186,7 +188,7 @@ def read_turns(file: UserFile, row: TableRow, role: str) -> Conversation:
     elif isinstance(listed, dict):  # ShareGPT gives a chosen or rejected reply as one turn.
         listed = [listed]
     if not isinstance(listed, list) or not listed or not all(isinstance(turn, dict) for turn in listed):
-        raise CellError(f'{role} must be a list of turns, such as [{{"role": "user", "content": "Hello"}}]')
+        raise CellError('{role} must be a list of turns, such as [{{"role": "user", "content": "Hello"}}]', role=role)
     turns: list[Message] = []
     for turn in listed:
         tools = _tools(_first(turn, _TOOLS)) or tools
@@ -205,9 +207,9 @@ def read_turns(file: UserFile, row: TableRow, role: str) -> Conversation:
 def _message(file: UserFile, row: TableRow, turn: dict[str, Any]) -> Message:
     speaker = _speaker(turn)
     if speaker not in _SPEAKERS:
-        raise CellError(f"a turn has the role {speaker!r}, and not system, user, assistant or tool")
+        raise CellError("a turn has the role {speaker!r}, and not system, user, assistant or tool", speaker=speaker)
     if not turn.keys() & {*_CONTENT, *_CALLS, *_TOOLS}:
-        raise CellError(f"a turn has no content, only {', '.join(turn)}")
+        raise CellError("a turn has no content, only {turn}", turn=", ".join(turn))
     role = _SPEAKERS[speaker]
     masked = role == "assistant" and _is_masked(file, turn)
     if speaker in _CALLERS:
@@ -255,7 +257,9 @@ def tool_calls(cell: Any) -> str:
         unwrapped = (given.get("function") or given) if isinstance(given, dict) else None
         call = _with_arguments(unwrapped) if isinstance(unwrapped, dict) else None
         if call is None or as_call(call) is None:
-            raise CellError(f'a tool call must be like {{"name": "add", "arguments": {{}}}}, not {str(cell)[:60]}')
+            raise CellError(
+                'a tool call must be like {{"name": "add", "arguments": {{}}}}, not {cell}', cell=str(cell)[:60]
+            )
         calls.append(call)
     return json.dumps(calls, ensure_ascii=False) if calls else ""
 
@@ -281,7 +285,12 @@ def _check_own_pictures(file: UserFile, row: TableRow, turns: Sequence[Message])
     for turn in turns:
         marks = turn.text.count(PICTURE_MARK)
         if turn.role == "user" and marks not in (0, len(turn.pictures)):
-            raise CellError(f"a turn has {marks} {PICTURE_MARK} for {len(turn.pictures)} pictures")
+            raise CellError(
+                "a turn has {marks} {picture_mark} for {count} pictures",
+                marks=marks,
+                picture_mark=PICTURE_MARK,
+                count=len(turn.pictures),
+            )
     listed = {picture.digest for picture in file.pictures(row)}
     if listed and not listed <= {picture.digest for picture in pictures_of(turns)}:
         raise CellError("it has pictures in its turns, and others in a column. --column image= leaves the column out")
@@ -294,8 +303,9 @@ def _with_pictures(file: UserFile, turns: Sequence[Message], pictures: tuple[Pic
         is_marked = any(turn.role == "user" and PICTURE_MARK in turn.text for turn in turns)
         if is_marked and file.asks_model and not _goes_without_pictures(file):
             raise CellError(
-                f"the question has {PICTURE_MARK}, but the row has no picture. "
-                "Give its path in a column image, or pass --column image= to send the mark as text"
+                "the question has {picture_mark}, but the row has no picture. Give its path in a column image, or "
+                "pass --column image= to send the mark as text",
+                picture_mark=PICTURE_MARK,
             )
         return tuple(turns)
     if not any(marks):
@@ -305,7 +315,12 @@ def _with_pictures(file: UserFile, turns: Sequence[Message], pictures: tuple[Pic
         first_question = next((at for at, turn in enumerate(turns) if turn.role == "user"), 0)
         marks[first_question] = len(pictures)
     if sum(marks) != len(pictures):
-        raise CellError(f"the question has {sum(marks)} {PICTURE_MARK} for {len(pictures)} pictures")
+        raise CellError(
+            "the question has {sum} {picture_mark} for {count} pictures",
+            sum=sum(marks),
+            picture_mark=PICTURE_MARK,
+            count=len(pictures),
+        )
     remaining = iter(pictures)
     return tuple(
         replace(turn, pictures=tuple(next(remaining) for _ in range(count)))

@@ -24,7 +24,7 @@ _OF_BOTH_SIDES = {"rejected_images": "image", "rejected_tools": "tools"}
 
 def refuse(file: UserFile, fault: str) -> None:
     if file.asks_model and not file.columns.is_chosen("extras"):
-        raise CellError(f"{fault}. Take it out, or pass --column extras= to be scored without it")
+        raise CellError("{fault}. Take it out, or pass --column extras= to be scored without it", fault=fault)
 
 
 def check_row(file: UserFile, row: TableRow, turns: Sequence[Message]) -> None:

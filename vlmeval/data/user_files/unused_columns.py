@@ -51,7 +51,13 @@ def refuse_meaningful(file: UserFile) -> None:
             if ambiguity := check(file, key, filled):
                 what, remedies = ambiguity
                 name = file.columns.names[key]
-                raise NeedsOptions(f"{file.path}: the column {name} {what}, and would not be used.", remedies)
+                raise NeedsOptions(
+                    "{path}: the column {name} {what}, and would not be used.",
+                    remedies,
+                    path=file.path,
+                    name=name,
+                    what=what,
+                )
     is_meant = file.columns.is_chosen("image") or file.columns.is_chosen("input")
     if notices.SAME_PROMPT() in file.notes and not is_meant:
         as_it_is = with_columns("To ask them as they are", file.options, image="")

@@ -58,7 +58,9 @@ def answered_task(source: Path | Rows, options: FileOptions) -> tuple[FileTask, 
     with keeping_reply_column(options):
         task = compile_table(path, replace(table, rows=rows), replace(options, columns=roles), asks_model=False)
     if task.method != "generate":
-        raise VlmevalError(f"{path} has no questions with answers. Name a task, and this file as --predictions.")
+        raise VlmevalError(
+            "{path} has no questions with answers. Name a task, and this file as --predictions.", path=path
+        )
     if any(getattr(note, "code", "") == notices.ROWS_MERGED.code for note in task.notes):
         _require_one_reply_each(rest, replies)
     id_column = next((column_key(name) for name, use in task.columns.items() if use == "id"), "")
@@ -76,7 +78,9 @@ def _require_one_reply_each(columns: Columns, replies: list[list[str]]) -> None:
     for row, reply in zip(columns.rows, replies, strict=True):
         picture = columns.peek(row, "image") or [row.cells.get(key) for key in ("file_name", "image_id", "id")]
         if first.setdefault(str([picture, columns.peek(row, "question")]), reply) != reply:
-            raise VlmevalError(f"{row.place}: an earlier row has another reply for this picture. Keep one of them.")
+            raise VlmevalError(
+                "{place}: an earlier row has another reply for this picture. Keep one of them.", place=row.place
+            )
 
 
 def _reply_column(columns: Columns, options: FileOptions) -> str:
@@ -99,14 +103,23 @@ def _answer_column(columns: Columns, reply: str, options: FileOptions) -> str:
     elsewhere = elsewhere or any(_GOLD.match(key) or ONE_OF_SEVERAL.fullmatch(key) for key in columns.names)
     if not (answer or in_turns or elsewhere or options.metric):
         raise VlmevalError(
-            f"{columns.file} must hold both replies and right answers, but has only {columns.listing()}, {reply}. "
-            "Name the answers with --column answer=NAME, or the file of replies with --predictions."
+            "{file} must hold both replies and right answers, but has only {listing}, {reply}. Name the answers with "
+            "--column answer=NAME, or the file of replies with --predictions.",
+            file=columns.file,
+            listing=columns.listing(),
+            reply=reply,
         )
     # `query`, `response` and `label` are ms-swift 2's. Elsewhere, a label beside a response may be a verdict on it.
     is_sure = reply in SURE_REPLIES or "query" in columns.names or columns.is_chosen("answer")
     if answer in LABELS and not is_sure:
         remedy = with_columns("If it is the right answer", options, answer=columns.names[answer])
-        raise NeedsOptions(f"{columns.file}: {answer} may be the right answer, or a mark for {reply}.", [remedy])
+        raise NeedsOptions(
+            "{file}: {answer} may be the right answer, or a mark for {reply}.",
+            [remedy],
+            file=columns.file,
+            answer=answer,
+            reply=reply,
+        )
     return answer
 
 

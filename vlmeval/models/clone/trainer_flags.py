@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from vlmeval.errors import some
+from vlmeval.languages import tr
 from vlmeval.models.clone.config_calls import ConfigCall, values_of
 from vlmeval.models.clone.networks import is_inert
 from vlmeval.models.clone.values import UNKNOWN, Value
@@ -74,5 +75,5 @@ def remedies(
             values = {key: known[key] for key in [key for key in call.values if key in known][:1]}
         filled = {**options, "model_config": {**options.get("model_config", {}), **values}}
         if values and ... not in values.values() and filled not in [remedy.options for remedy in found]:
-            found.append(Remedy(f"{when} with the values at {call.place}", filled))
+            found.append(Remedy(tr("{when} with the values at {place}", when=when, place=call.place), filled))
     return found

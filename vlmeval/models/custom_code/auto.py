@@ -4,6 +4,7 @@ import contextlib
 from pathlib import Path
 
 from vlmeval.errors import VlmevalError, refuse_all
+from vlmeval.languages import tr
 from vlmeval.models.checkpoints import UnfitTensors
 from vlmeval.models.clone.source import Definition
 from vlmeval.models.custom_code import candidates
@@ -19,14 +20,18 @@ def load_auto(checkpoint: Checkpoint, options: LoadOptions, lifetime: contextlib
     clone = checkpoint.clone
     if clone is None:
         raise NeedsOptions(
-            f"--model-class {AUTO} finds no model code around {checkpoint.source}. "
-            "Name your class with --model-class FILE.py:CLASS.",
+            "--model-class {auto} finds no model code around {source}. Name your class with --model-class "
+            "FILE.py:CLASS.",
             [Remedy("If it is of the stock architecture", {"model_class": STOCK})],
+            auto=AUTO,
+            source=checkpoint.source,
         )
 
     def refusal(cause: str, models: list[Definition]) -> NeedsOptions:
         named = [candidates.option_for(clone, model) for model in models]
-        return NeedsOptions(cause, [Remedy(f"If nothing but {one} made it", {"model_class": one}) for one in named])
+        return NeedsOptions(
+            cause, [Remedy(tr("If nothing but {one} made it", one=one), {"model_class": one}) for one in named]
+        )
 
     models = candidates.constructed(checkpoint, clone)
     if patches := candidates.patches(checkpoint):

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from vlmeval.errors import VlmevalError, first_line, some
+from vlmeval.languages import tr
 from vlmeval.models.adapters import Adapter
 from vlmeval.models.checkpoints import UnfitTensors, Weights, is_buffer, refuse_quantized
 from vlmeval.models.clone import trainer_flags
@@ -55,8 +56,11 @@ class _Builder:
             network = recipe.model_class(*config, **{**direct, **self.arguments})
         except Exception as error:
             raise VlmevalError(
-                f"{recipe.model_class.__name__} cannot be constructed: {type(error).__name__}: {first_line(error)}. "
-                "--model-config KEY=VALUE sets a value of its config."
+                "{kind} cannot be constructed: {type_kind}: {error}. --model-config KEY=VALUE sets a value of its "
+                "config.",
+                kind=recipe.model_class.__name__,
+                type_kind=type(error).__name__,
+                error=first_line(error),
             ) from error
         for module in parts_of(network):
             module.float()  # transformers 5 loads an encoder in the precision that it was saved in.
@@ -130,7 +134,7 @@ def _corrected(builder: _Builder, fitting: Mapping[str, Any], given: Mapping[str
     """The given values, with those that the weights rule out replaced."""
     wrong = [key for key, value in given.items() if not builder.fits({**fitting, key: value})]
     values = {key: fitting[key] if key in wrong else given[key] for key in given if key not in wrong or key in fitting}
-    return Remedy(f"The weights fit with another {some(wrong)}", {"model_config": values})
+    return Remedy(tr("The weights fit with another {wrong}", wrong=some(wrong)), {"model_config": values})
 
 
 def _is_determined(
@@ -204,8 +208,12 @@ def _load(network: Any, weights: Weights, values: Mapping[str, Any]) -> None:
         if names:
             given = " ".join(f"{key}={json.dumps(value)}" for key, value in list(values.items())[:12])
             raise UnfitTensors(
-                f"{type(network).__name__} {fault} {some(names, 3)}. It was made with {given or 'its defaults'}. "
-                "Set what your training script sets, with --model-config KEY=VALUE."
+                "{kind} {fault} {names}. It was made with {given}. Set what your training script sets, with "
+                "--model-config KEY=VALUE.",
+                kind=type(network).__name__,
+                fault=fault,
+                names=some(names, 3),
+                given=given or "its defaults",
             )
 
 

@@ -68,7 +68,9 @@ class Recipe:
                     (object.__setattr__ if is_frozen else setattr)(config, key, value)
         except Exception as error:
             raise VlmevalError(
-                f"{self.config_class.__name__} cannot be made: {first_line(error)}. See --model-config KEY=VALUE."
+                "{kind} cannot be made: {error}. See --model-config KEY=VALUE.",
+                kind=self.config_class.__name__,
+                error=first_line(error),
             ) from error
         return config
 
@@ -111,7 +113,8 @@ def _config_class(model_class: Any) -> Any:
     candidates = defined_here or list(in_file.values())
     if len(candidates) != 1:
         raise VlmevalError(
-            f"It is unclear which config {model_class.__name__} takes. Say so in the class: config_class = MyConfig."
+            "It is unclear which config {kind} takes. Say so in the class: config_class = MyConfig.",
+            kind=model_class.__name__,
         )
     return candidates[0]
 
@@ -143,7 +146,12 @@ def attempts(
     for key in given:
         if key not in recipe.known:
             owner = (recipe.config_class or recipe.model_class).__name__
-            raise UnfitTensors(f"--model-config: {owner} has no setting {key}.{suggestion(key, recipe.known)}")
+            raise UnfitTensors(
+                "--model-config: {owner} has no setting {key}.{hint}",
+                owner=owner,
+                key=key,
+                hint=suggestion(key, recipe.known),
+            )
     model_sizes = _named(_model_sizes(weights), recipe)
     layer_sizes = _named(_layer_sizes(weights), recipe)
     literals = {key: value for key, value in trainer_flags.literals(calls).items() if key in recipe.known}

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from vlmeval.errors import VlmevalError
+from vlmeval.languages import tr
 from vlmeval.models.files import locate, read_optional_config
 from vlmeval.options import LoadOptions
 from vlmeval.remedies import NeedsOptions, Remedy
@@ -43,11 +44,14 @@ def folder_for(argument: inspect.Parameter, roots: Sequence[Path], named: Sequen
         found = [*root.glob("model/*/preprocessor_config.json"), *root.glob("model/*/*/preprocessor_config.json")]
         if len(found) == 1:
             return found[0].parent
-    raise VlmevalError(f"No folder was found for the class's {argument.name}. Name it with --vision-encoder.")
+    raise VlmevalError("No folder was found for the class's {name}. Name it with --vision-encoder.", name=argument.name)
 
 
 def which_encoder(folders: Sequence[Path]) -> NeedsOptions:
-    remedies = [Remedy(f"If it was trained with {folder}", {"vision_encoder": str(folder)}) for folder in folders]
+    remedies = [
+        Remedy(tr("If it was trained with {folder}", folder=folder), {"vision_encoder": str(folder)})
+        for folder in folders
+    ]
     return NeedsOptions("The clone has several vision encoders, and the checkpoint does not say which.", remedies)
 
 

@@ -200,7 +200,11 @@ class CustomForward:
                 faults.insert(0, "its last logits are not those of the text, token by token")
             else:
                 return stack, whole
-        raise ItemError(f"The model cannot be given {'a picture' if count == 1 else 'several pictures'}: {faults[0]}.")
+        raise ItemError(
+            "The model cannot be given {value}: {faults}.",
+            value="a picture" if count == 1 else "several pictures",
+            faults=faults[0],
+        )
 
 
 def logits_agree(one: torch.Tensor, other: torch.Tensor, tolerance: float = TOLERANCE) -> bool:
@@ -222,8 +226,10 @@ def random_picture(seed: int, size: tuple[int, int] = (48, 32)) -> Image.Image:
 def _for_each_token(logits: torch.Tensor, rows: int, tokens: int) -> torch.Tensor:
     if logits.shape[:2] != (rows, tokens):
         raise ItemError(
-            f"For {rows * tokens} tokens the model gives logits of shape {tuple(logits.shape)}, "
-            "and not a row for each. It must return them for every position."
+            "For {rows} tokens the model gives logits of shape {shape}, and not a row for each. It must return them "
+            "for every position.",
+            rows=rows * tokens,
+            shape=tuple(logits.shape),
         )
     return logits
 
@@ -239,5 +245,7 @@ def _logits_in(output: Any) -> torch.Tensor:
         parts = output if isinstance(output, tuple | list) else [output]
         logits = next((part for part in parts if isinstance(part, torch.Tensor) and part.ndim == 3), None)
     if not isinstance(logits, torch.Tensor):
-        raise ItemError(f'The model returns {type(output).__name__}, with no .logits, ["logits"] or tensor of them.')
+        raise ItemError(
+            'The model returns {kind}, with no .logits, ["logits"] or tensor of them.', kind=type(output).__name__
+        )
     return logits

@@ -38,16 +38,21 @@ def find_class(named: str, roots: Sequence[Path]) -> tuple[Path, str]:
     given, _, name = named.rpartition(":")
     if not given.endswith(".py") or not name.isidentifier():
         raise VlmevalError(
-            f"--model-class takes {AUTO}, {STOCK} or FILE.py:CLASS, as in model/net.py:MyModel, not {named}."
+            "--model-class takes {auto}, {stock} or FILE.py:CLASS, as in model/net.py:MyModel, not {named}.",
+            auto=AUTO,
+            stock=STOCK,
+            named=named,
         )
     path = Path(given).expanduser()
     places = [Path()] if given.startswith(("./", "../")) else [Path(), *roots]
     files = [root / path for root in places if (root / path).is_file()]
     if not files:
-        raise VlmevalError(f"--model-class names {given}, which is neither here nor around the checkpoint.")
+        raise VlmevalError("--model-class names {given}, which is neither here nor around the checkpoint.", given=given)
     if files[0] == path and (others := [file for file in files if file.read_bytes() != path.read_bytes()]):
         raise VlmevalError(
-            f"--model-class may mean ./{path} or {others[0]}, which differ. Write the one that you mean in that way."
+            "--model-class may mean ./{path} or {others}, which differ. Write the one that you mean in that way.",
+            path=path,
+            others=others[0],
         )
     return files[0], name
 
@@ -106,7 +111,12 @@ def _import(name: str, file: Path) -> Any:
         try:
             return importlib.import_module(name)
         except (Exception, SystemExit) as error:
-            raise VlmevalError(f"{file} cannot be imported: {type(error).__name__}: {first_line(error)}.") from error
+            raise VlmevalError(
+                "{file} cannot be imported: {kind}: {error}.",
+                file=file,
+                kind=type(error).__name__,
+                error=first_line(error),
+            ) from error
         finally:
             sys.pycache_prefix, sys.dont_write_bytecode = before
 
@@ -139,5 +149,5 @@ def _class_in(module: Any, name: str, file: Path) -> Any:
     found = getattr(module, name, None)
     if not (inspect.isclass(found) and issubclass(found, torch.nn.Module)):
         hint = suggestion(name, networks) or f" It has {some(reversed(networks), 8) or 'none'}."
-        raise VlmevalError(f"{file} has no torch module called {name}.{hint}")
+        raise VlmevalError("{file} has no torch module called {name}.{hint}", file=file, name=name, hint=hint)
     return found

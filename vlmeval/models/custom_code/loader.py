@@ -65,7 +65,11 @@ def _config_calls(checkpoint: minimind.Checkpoint, file: Path, name: str) -> lis
     if clone is None or (inside := _name_in(clone.root, file)) not in clone.sources:
         return []
     if trains_on_import(clone, inside):
-        raise VlmevalError(f"Importing {file} would run its training. Move {name} to a file of its own, in model/.")
+        raise VlmevalError(
+            "Importing {file} would run its training. Move {name} to a file of its own, in model/.",
+            file=file,
+            name=name,
+        )
     return [call for model in clone.defined(inside, name) for call in candidates.config_calls(checkpoint, clone, model)]
 
 
@@ -153,7 +157,10 @@ def _assemble(built: Built, checkpoint: minimind.Checkpoint, options: LoadOption
         vocabulary = forward.vocabulary
     except Exception as error:
         raise VlmevalError(
-            f"{type(network).__name__}(input_ids) fails: {type(error).__name__}: {first_line(error)}."
+            "{kind}(input_ids) fails: {type_kind}: {error}.",
+            kind=type(network).__name__,
+            type_kind=type(error).__name__,
+            error=first_line(error),
         ) from error
     if forward.sees:
         _check_pictures(built, forward, settings, options)
@@ -221,8 +228,10 @@ def _check_pictures(built: Built, forward: CustomForward, settings: Mapping[str,
         forward.picture_inputs([random_picture(0)])
     except ItemError as error:
         raise VlmevalError(
-            f"{error} {name} must take pixel_values, and either put pictures in front of the text, or in the place "
-            "of the tokens that its config names as image_ids."
+            "{error} {name} must take pixel_values, and either put pictures in front of the text, or in the place of "
+            "the tokens that its config names as image_ids.",
+            error=error,
+            name=name,
         ) from error
     if forward.placeholders and forward.puts_pictures_in_front() and "image_ids" not in options.model_config:
         ids = settings["image_ids"]
@@ -271,8 +280,8 @@ def _placeholders(network: Any, settings: Mapping[str, Any], weights: Weights) -
         if not any(name.startswith("vision_proj") for name in weights):
             return None
         raise VlmevalError(
-            f"{type(network).__name__} has a projector but no .processor, so it did not load its vision encoder. "
-            "Check --vision-encoder."
+            "{kind} has a projector but no .processor, so it did not load its vision encoder. Check --vision-encoder.",
+            kind=type(network).__name__,
         )
     tokens = settings.get("image_ids") or []
     return list(tokens) if len(tokens) > 1 else list(tokens) * settings.get("image_token_len", 1)

@@ -183,7 +183,7 @@ class Preparer:
                     owners.append(owner)
                     byte_counts[owner] += _bytes(text)
         if request.endings and cut_off:  # The longer reply would gain by losing its end.
-            raise ItemError(f"The pair does not fit the context of {self._model.info.context} tokens.")
+            raise ItemError("The pair does not fit the context of {context} tokens.", context=self._model.info.context)
 
         first = replace(request, messages=conversations[0])
         omitted = left_out(first, wholes[0], lambda less: self._transcriber.write(less.messages, less))
@@ -255,7 +255,7 @@ class Preparer:
         room = context - request.max_new_tokens if request.kind == "generate" else context + 1
         longest = max(map(len, tails))
         if longest >= room:
-            raise ItemError(f"The answer alone does not fit the context of {context} tokens.")
+            raise ItemError("The answer alone does not fit the context of {context} tokens.", context=context)
         spans = []
         for tail in tails:
             fitted = fit(ids + tail, room, has_pictures=bool(request.pictures))
@@ -287,7 +287,12 @@ class Preparer:
 
     def _check_places(self, places: int, pictures: int) -> None:
         if places != pictures:
-            raise ItemError(f"The prompt has {places} places ({self._model.marker}) for {pictures} pictures.")
+            raise ItemError(
+                "The prompt has {places} places ({marker}) for {pictures} pictures.",
+                places=places,
+                marker=self._model.marker,
+                pictures=pictures,
+            )
 
     def _features_of(self, picture: Picture, vision_tower: VisionTower) -> Features:
         """The picture's features by id. No id is given twice, or remembered keys could pass for another picture's."""

@@ -5,8 +5,8 @@ import itertools
 import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 
+from vlmeval.languages import thread_pool
 from vlmeval.models.local.prompts import Prompter, Tokenised
 from vlmeval.records import Request
 
@@ -48,7 +48,7 @@ class RequestQueue:
             while wants_more():
                 self._tokenise_group()
 
-        with ThreadPoolExecutor(1) as thread:  # It starts none until it is given work.
+        with thread_pool(1) as thread:  # It starts none until it is given work.
             try:
                 if wants_more():
                     thread.submit(fill)

@@ -37,7 +37,7 @@ class ChatTemplate:
             text = self._apply(messages, open_reply, variables)
         except jinja2.TemplateError as error:
             if messages[0].role != "system" or len(messages) == 1:
-                raise ItemError(f"The chat template refused the prompt: {first_line(error)}.") from error
+                raise ItemError("The chat template refused the prompt: {error}.", error=first_line(error)) from error
             return self.render(messages[1:], open_reply, tools, thinking)  # Some templates refuse a system turn.
         if open_reply and not thinking and text.endswith("<think>\n"):
             return text + "\n</think>\n\n"  # DeepSeek-R1's has no switch, and opens a think block for every reply.

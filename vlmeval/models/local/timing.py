@@ -67,8 +67,9 @@ def measure(backend: Backend, prompt_tokens: int, new_tokens: int, picture: Pict
         raise VlmevalError("A server's speed is the server's to report. Name a checkpoint or a model's folder.")
     if new_tokens < 2 or prompt_tokens < 1 or prompt_tokens + new_tokens > backend.info.context:
         raise VlmevalError(
-            f"--prompt-tokens must be 1 or more, --max-new-tokens 2 or more, and both must fit the context of "
-            f"{backend.info.context} tokens."
+            "--prompt-tokens must be 1 or more, --max-new-tokens 2 or more, and both must fit the context of "
+            "{context} tokens.",
+            context=backend.info.context,
         )
     network = backend.model.network
     times = [_token_times(backend, prompt_tokens, new_tokens) for _ in range(1 + REPEATS)][1:]  # One warms up.

@@ -56,7 +56,7 @@ class Transcriber:
                 before = before.removesuffix(_EMPTY_THINKING)
             text_end = len(whole) - len(after)
             if not (mark and whole.startswith(before) and whole.endswith(after) and len(before) <= text_end):
-                raise ItemError(f"Turn {index + 1} cannot be found in what the chat template writes.")
+                raise ItemError("Turn {index} cannot be found in what the chat template writes.", index=index + 1)
             end = text_end + len(closing) if after.startswith(closing) else text_end
             turns.append(ScoredTurn(len(before), text_end, end))
         return turns

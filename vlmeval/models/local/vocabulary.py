@@ -19,4 +19,9 @@ def check_ids(model: LoadedModel, work: Work) -> None:
         for token in span.ids:
             if token >= size and not (span.inputs and token in replaced):
                 text = model.tokenizer.convert_ids_to_tokens(token)
-                raise ItemError(f"The text holds {text}, which is token {token}, and the model has only {size} tokens.")
+                raise ItemError(
+                    "The text holds {text}, which is token {token}, and the model has only {size} tokens.",
+                    text=text,
+                    token=token,
+                    size=size,
+                )

@@ -162,7 +162,11 @@ def closed_windows(ids: list[int], prefix_id: int, window: int, stride: int) -> 
 def fit(ids: list[int], room: int, has_pictures: bool) -> list[int]:
     """The last `room` tokens. A prompt with pictures is never cut, since part of a picture would go."""
     if len(ids) > room and has_pictures:
-        raise ItemError(f"The prompt and its pictures take {len(ids)} tokens, and the context has room for {room}.")
+        raise ItemError(
+            "The prompt and its pictures take {count} tokens, and the context has room for {room}.",
+            count=len(ids),
+            room=room,
+        )
     return ids[-room:]
 
 

@@ -92,7 +92,11 @@ def detect(weights: Weights, config: Mapping[str, Any], assume: Mapping[str, Any
 
     def size(name: str, axis: int = 0) -> int:
         if name not in weights:
-            raise UnfitTensors(f"{owner} lacks {_name_in_file(name, generation)}. Save it again from the whole model.")
+            raise UnfitTensors(
+                "{owner} lacks {name_in_file}. Save it again from the whole model.",
+                owner=owner,
+                name_in_file=_name_in_file(name, generation),
+            )
         return int(weights[name].shape[axis])
 
     first = "model.layers.0."
@@ -103,7 +107,9 @@ def detect(weights: Weights, config: Mapping[str, Any], assume: Mapping[str, Any
     head_size = size(f"{first}self_attn.q_norm.weight") if generation is MINIMIND_3 else query_rows // values["heads"]
     key_rows = size(f"{first}self_attn.k_proj.weight")
     if not head_size or head_size % 2 or query_rows % head_size or key_rows % head_size:
-        raise UnfitTensors(f"The attention tensors do not divide into {values.get('heads')} heads; --assume heads=N.")
+        raise UnfitTensors(
+            "The attention tensors do not divide into {values} heads; --assume heads=N.", values=values.get("heads")
+        )
     first_block = f"{first}mlp.experts.0." if experts else f"{first}mlp."
     stored_layers = config.get("num_hidden_layers") or config.get("n_layers")
     layout = Layout(
@@ -159,8 +165,9 @@ def _generation(weights: Weights, config: Mapping[str, Any]) -> Generation:
             half_as_many = tensor.shape[0] * 2 == tensor.shape[1]
             return V1 if half_as_many and "rope_theta" not in config else LEGACY
     raise UnfitTensors(
-        f"These are not the weights of a MiniMind model: they begin {some(weights, 3)}. "
-        "For a transformers model, name its folder."
+        "These are not the weights of a MiniMind model: they begin {weights}. For a transformers model, name its "
+        "folder.",
+        weights=some(weights, 3),
     )
 
 
@@ -203,12 +210,22 @@ def _defaults(generation: Generation, moe: bool) -> dict[str, Any]:
 def _check_assumption(key: str, value: Any, defaults: Mapping[str, Any]) -> None:
     if key not in defaults:
         known = [*defaults, "tokenizer"]
-        raise VlmevalError(f"--assume cannot set {key} here.{suggestion(key, known)} It sets {', '.join(known)}.")
+        raise VlmevalError(
+            "--assume cannot set {key} here.{hint} It sets {known}.",
+            key=key,
+            hint=suggestion(key, known),
+            known=", ".join(known),
+        )
     kind = type(defaults[key])
     allowed = (float, int) if kind is float else (kind,)
     is_number = kind in (int, float)
     if type(value) not in allowed or (is_number and value <= 0):  # Not isinstance, to which True is an int.
-        raise VlmevalError(f"--assume {key} needs a value like {str(defaults[key]).lower()}, not {value!r}.")
+        raise VlmevalError(
+            "--assume {key} needs a value like {defaults}, not {value!r}.",
+            key=key,
+            defaults=str(defaults[key]).lower(),
+            value=value,
+        )
 
 
 def _expected_shapes(layout: Layout) -> dict[str, tuple[int, ...]]:

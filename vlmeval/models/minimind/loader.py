@@ -152,7 +152,7 @@ def load(checkpoint: Checkpoint, options: LoadOptions) -> LoadedModel:
     try:
         return _load(checkpoint, options)
     except UnfitTensors as error:
-        raise VlmevalError(f"{error} For a model of your own, pass --model-class FILE.py:CLASS.") from error
+        raise VlmevalError("{error} For a model of your own, pass --model-class FILE.py:CLASS.", error=error) from error
 
 
 def stock_layout(checkpoint: Checkpoint) -> Layout | None:
@@ -279,8 +279,9 @@ def _refuse_if_meant_to_see(checkpoint: Checkpoint, has_encoder: bool) -> None:
     named = "_vlm" in checkpoint.name.lower() or checkpoint.config.get("model_type") == "minimind-v"
     if named or has_encoder:
         raise VlmevalError(
-            f"{checkpoint.source} has no projector (vision_proj.*), so it cannot see pictures. "
-            "Name a checkpoint from VLM training, or give a text-only file a name without '_vlm'."
+            "{source} has no projector (vision_proj.*), so it cannot see pictures. Name a checkpoint from VLM "
+            "training, or give a text-only file a name without '_vlm'.",
+            source=checkpoint.source,
         )
 
 

@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 from vlmeval.errors import VlmevalError
+from vlmeval.languages import tr
 from vlmeval.models.files import locate
 from vlmeval.models.loaded import load_tokenizer
 from vlmeval.models.minimind.layout import LEGACY, MINIMIND_2, MINIMIND_3, V1, Generation
@@ -80,8 +81,11 @@ def find(
     most_unused = vocabulary if options.tokenizer else _MOST_UNUSED
     if not 0 <= vocabulary - len(tokenizer) <= (most_unused if may_be_smaller else 0):
         raise VlmevalError(
-            f"The tokenizer from {origin} has {len(tokenizer)} tokens, but the weights have {vocabulary}. "
-            "Pass --tokenizer with the folder of the one that the model was trained with."
+            "The tokenizer from {origin} has {count} tokens, but the weights have {vocabulary}. Pass --tokenizer with "
+            "the folder of the one that the model was trained with.",
+            origin=origin,
+            count=len(tokenizer),
+            vocabulary=vocabulary,
         )
     return tokenizer, origin
 
@@ -120,9 +124,13 @@ def _check(tokenizer: Any, model: str, fitting: tuple[str, ...], origin: str, op
     kind = kind_of(tokenizer)
     if kind not in (*fitting, "custom", options.assume.get("tokenizer")):
         raise VlmevalError(
-            f"The tokenizer from {origin} is {_OWNERS[kind].name}'s ({kind}), but the weights are {model}'s, "
-            f"which need {fitting[0]}. Pass --tokenizer with the right folder. If you did train with this "
-            f"one, pass --assume tokenizer={kind}."
+            "The tokenizer from {origin} is {name}'s ({kind}), but the weights are {model}'s, which need {fitting}. "
+            "Pass --tokenizer with the right folder. If you did train with this one, pass --assume tokenizer={kind}.",
+            origin=origin,
+            name=_OWNERS[kind].name,
+            kind=kind,
+            model=model,
+            fitting=fitting[0],
         )
 
 
@@ -144,11 +152,15 @@ def _folder(generation: Generation | None, roots: list[Path], options: LoadOptio
         raise VlmevalError("No tokenizer.json was found near the checkpoint. Name its folder with --tokenizer.")
     missing = f"No tokenizer.json was found in a model/ folder near this {generation.name} checkpoint"
     if not generation.hub_tokenizer:
-        raise VlmevalError(f"{missing}, and the hub no longer has it. Name its folder with --tokenizer.")
+        raise VlmevalError(
+            "{missing}, and the hub no longer has it. Name its folder with --tokenizer.", missing=missing
+        )
     try:
         return locate(generation.hub_tokenizer, "tokenizer", weights=False)
     except VlmevalError as error:
-        raise VlmevalError(f"{missing}, so name its folder with --tokenizer. {error}") from error
+        raise VlmevalError(
+            "{missing}, so name its folder with --tokenizer. {error}", missing=missing, error=error
+        ) from error
 
 
 def _only_one(folders: list[Path]) -> Path:
@@ -156,7 +168,10 @@ def _only_one(folders: list[Path]) -> Path:
     if len(distinct) > 1:
         raise NeedsOptions(
             "The clone's trainers name several tokenizers, and the checkpoint does not say which is its own.",
-            [Remedy(f"If it was trained with {folder}", {"tokenizer": str(folder)}) for folder in distinct],
+            [
+                Remedy(tr("If it was trained with {folder}", folder=folder), {"tokenizer": str(folder)})
+                for folder in distinct
+            ],
         )
     return distinct[0]
 

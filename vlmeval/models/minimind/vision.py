@@ -117,7 +117,11 @@ class MiniMindVisionTower:
 
     def _features(self, rows: torch.Tensor) -> torch.Tensor:
         if len(rows) != self.variant.patches:
-            raise VlmevalError(f"The encoder gave {len(rows)} features, and the model needs {self.variant.patches}.")
+            raise VlmevalError(
+                "The encoder gave {count} features, and the model needs {patches}.",
+                count=len(rows),
+                patches=self.variant.patches,
+            )
         if self.variant is P16:  # It merges 2x2 blocks of the grid; the March model merges runs of four.
             rows = rows.view(8, 2, 8, 2, -1).transpose(1, 2).reshape(rows.shape)
         return self.project(rows)
@@ -144,7 +148,9 @@ def load_vision_tower(
             preprocessing = json.loads(processor_file.read_bytes())
             processor_hash = hash_files([processor_file])
     except (OSError, ValueError) as error:
-        raise VlmevalError(f"The vision encoder in {folder} is incomplete: {first_line(error)}.") from error
+        raise VlmevalError(
+            "The vision encoder in {folder} is incomplete: {error}.", folder=folder, error=first_line(error)
+        ) from error
     variant, config = _match(candidates, stored, inputs, folder)
     family = variant.family
     # transformers 5 gives the suffix Pil to the processors that need no torchvision.
@@ -168,8 +174,11 @@ def _match(
             if variant.family == family and _fits(variant, config, projector_inputs):
                 return variant, config
     raise UnfitTensors(
-        f"The vision encoder in {folder} is not the one that this {candidates[0].name} checkpoint was trained "
-        f"with: its class, width or patch count differs. Pass --vision-encoder with {candidates[0].folder}."
+        "The vision encoder in {folder} is not the one that this {name} checkpoint was trained with: its class, width "
+        "or patch count differs. Pass --vision-encoder with {candidates_folder}.",
+        folder=folder,
+        name=candidates[0].name,
+        candidates_folder=candidates[0].folder,
     )
 
 
@@ -190,7 +199,9 @@ def _projector(weights: Weights, width: int) -> tuple[tuple[Variant, ...], nn.Mo
     prefix = "vision_proj." if any(name.startswith("vision_proj.") for name in weights) else "mlp."
     first = weights.get(f"{prefix}0.weight")
     if first is None:
-        raise UnfitTensors(f"The checkpoint lacks vision_proj.{prefix}0.weight. Save it again from the whole model.")
+        raise UnfitTensors(
+            "The checkpoint lacks vision_proj.{prefix}0.weight. Save it again from the whole model.", prefix=prefix
+        )
     inputs = first.shape[-1]
     candidates: tuple[Variant, ...]
     if prefix == "vision_proj.":
@@ -220,6 +231,9 @@ def _folder(candidates: tuple[Variant, ...], roots: list[Path], options: LoadOpt
         return locate(f"{likeliest.hub_owner}/{Path(likeliest.folder).name}", "vision encoder")
     except VlmevalError as error:
         raise VlmevalError(
-            f"This {likeliest.name} checkpoint needs the vision encoder model/{likeliest.folder}, which is "
-            f"not in the clone. Put it there, or name its folder with --vision-encoder. {error}"
+            "This {name} checkpoint needs the vision encoder model/{folder}, which is not in the clone. Put it there, "
+            "or name its folder with --vision-encoder. {error}",
+            name=likeliest.name,
+            folder=likeliest.folder,
+            error=error,
         ) from error

@@ -91,16 +91,20 @@ def is_nanovlm(config: Mapping[str, Any]) -> bool:
 def parse_config(stored: Mapping[str, Any], source: str) -> Config:
     owner = f"The nanoVLM config of {source}"
     if "lm_rope_factor" in stored:
-        raise VlmevalError(f"{owner} is from the generation with YaRN positions (May 2025), which is not supported.")
+        raise VlmevalError(
+            "{owner} is from the generation with YaRN positions (May 2025), which is not supported.", owner=owner
+        )
     if unknown := sorted(stored.keys() - _TRAINING_KEYS - set(Config.__struct_fields__)):
         raise VlmevalError(
-            f"{owner} has {some(unknown)}, so other code than the nanoVLM that we know wrote it. "
-            "If that changes no answer, remove it from config.json."
+            "{owner} has {unknown}, so other code than the nanoVLM that we know wrote it. If that changes no answer, "
+            "remove it from config.json.",
+            owner=owner,
+            unknown=some(unknown),
         )
     try:
         config = msgspec.convert(stored, Config)
     except msgspec.ValidationError as error:
-        raise VlmevalError(f"{owner} cannot be used: {error}.") from error
+        raise VlmevalError("{owner} cannot be used: {error}.", owner=owner, error=error) from error
     if fault := _network_fault(config) or _picture_fault(config, stored):
         raise VlmevalError(f"{owner} {fault}.")
     return config

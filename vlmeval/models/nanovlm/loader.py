@@ -70,11 +70,15 @@ def _assumed(config: Config, options: LoadOptions) -> dict[str, int]:
     defaults = {"answer_spaces": 0} if config.generation is Generation.FIRST else {}
     if unknown := sorted(options.assume.keys() - defaults.keys()):
         known = f"only {some(defaults)}" if defaults else "nothing"
-        raise VlmevalError(f"--assume {some(unknown)} cannot be applied: of this nanoVLM model, {known} is assumed.")
+        raise VlmevalError(
+            "--assume {unknown} cannot be applied: of this nanoVLM model, {known} is assumed.",
+            unknown=some(unknown),
+            known=known,
+        )
     assumed = defaults | dict(options.assume)
     for key, value in assumed.items():
         if type(value) is not int or value < 0:
-            raise VlmevalError(f"--assume {key} must be a whole number, not {value!r}.")
+            raise VlmevalError("--assume {key} must be a whole number, not {value!r}.", key=key, value=value)
     return assumed
 
 

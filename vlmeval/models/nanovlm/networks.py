@@ -68,7 +68,12 @@ def _with_both_tied_names(weights: Weights, source: str) -> Weights:
     """safetensors saves a shared tensor under only one of its names."""
     found = [weights[name] for name in (_EMBEDDING, _HEAD) if name in weights]
     if len(found) == 2 and not torch.equal(*found):
-        raise VlmevalError(f"The config of {source} sets lm_tie_weights, but {_EMBEDDING} and {_HEAD} differ.")
+        raise VlmevalError(
+            "The config of {source} sets lm_tie_weights, but {embedding} and {head} differ.",
+            source=source,
+            embedding=_EMBEDDING,
+            head=_HEAD,
+        )
     return weights | {_EMBEDDING: found[0], _HEAD: found[0]} if found else weights
 
 

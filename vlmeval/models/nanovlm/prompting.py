@@ -42,7 +42,9 @@ def tokenizer_for(config: Config, answer_spaces: int, options: LoadOptions) -> A
     except VlmevalError as error:
         if options.tokenizer:
             raise
-        raise VlmevalError(f"{error} The config names it; --tokenizer takes a copy's folder instead.") from error
+        raise VlmevalError(
+            "{error} The config names it; --tokenizer takes a copy's folder instead.", error=error
+        ) from error
     tokenizer = load_tokenizer(folder, options.trust_remote_code)
     _add_extra_tokens(tokenizer, config, str(name), replaced=bool(options.tokenizer))
 
@@ -52,7 +54,9 @@ def tokenizer_for(config: Config, answer_spaces: int, options: LoadOptions) -> A
         tokenizer.backend_tokenizer.post_processor = None
         return tokenizer
     if tokenizer("")["input_ids"]:
-        raise VlmevalError(f"The tokenizer {name} adds tokens to every text, and this generation's prompt has none.")
+        raise VlmevalError(
+            "The tokenizer {name} adds tokens to every text, and this generation's prompt has none.", name=name
+        )
     if config.generation is Generation.FIRST:
         tokenizer.add_tokens([marker_of(config)], special_tokens=True)
     values = f"{{% set marker = {marker_of(config)!r} %}}{{% set answer_spaces = {answer_spaces} %}}"
@@ -66,12 +70,19 @@ def _add_extra_tokens(tokenizer: Any, config: Config, name: str, replaced: bool)
     tokenizer.add_tokens(extra, special_tokens=True)
     if len(tokenizer) > config.lm_vocab_size:
         raise VlmevalError(
-            f"The tokenizer {name} has {len(tokenizer)} tokens with the config's own, "
-            f"and the model {config.lm_vocab_size}; see --tokenizer."
+            "The tokenizer {name} has {count} tokens with the config's own, and the model {lm_vocab_size}; see "
+            "--tokenizer.",
+            name=name,
+            count=len(tokenizer),
+            lm_vocab_size=config.lm_vocab_size,
         )
     own = len(tokenizer) - len(extra)
     if replaced and config.lm_base_vocab_size not in (None, own):
         raise VlmevalError(
-            f"The tokenizer {name} has {own} tokens, and the model was trained with {config.lm_base_vocab_size} "
-            f"(lm_base_vocab_size). Give --tokenizer a copy of {config.lm_tokenizer}."
+            "The tokenizer {name} has {own} tokens, and the model was trained with {lm_base_vocab_size} "
+            "(lm_base_vocab_size). Give --tokenizer a copy of {lm_tokenizer}.",
+            name=name,
+            own=own,
+            lm_base_vocab_size=config.lm_base_vocab_size,
+            lm_tokenizer=config.lm_tokenizer,
         )

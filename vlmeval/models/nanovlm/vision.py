@@ -51,7 +51,7 @@ class NanoVisionTower:
 
     def _label(self, label: str) -> torch.Tensor:
         if label not in self.label_ids:
-            raise ItemError(f"The picture needs the tile {label}, for which vlm_extra_tokens has no token.")
+            raise ItemError("The picture needs the tile {label}, for which vlm_extra_tokens has no token.", label=label)
         table: torch.Tensor = self.networks.language.get_input_embeddings().weight
         return table[self.label_ids[label]][None]
 

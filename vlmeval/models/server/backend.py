@@ -6,12 +6,13 @@ import functools
 import math
 import shlex
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import as_completed
 from dataclasses import replace
 from typing import Any
 
 from vlmeval.errors import ItemError, VlmevalError, some
 from vlmeval.invocation import again_at, again_with
+from vlmeval.languages import thread_pool
 from vlmeval.models.backend import ModelInfo
 from vlmeval.models.server import logprobs, self_checks
 from vlmeval.models.server.connection import Connection, Failure, connect
@@ -45,17 +46,21 @@ def open_server(address: str, options: ModelOptions, key_variable: str) -> Itera
     if options.assume not in ({}, {"sees": True}):
         raise VlmevalError("--assume cannot be applied to a server, except for sees=true. Set it there.")
     if fixed := [name for name in _FIXED_FIELDS if name in options.request]:
-        raise VlmevalError(f"--request cannot change `{fixed[0]}`. Leave it out.")
+        raise VlmevalError("--request cannot change `{fixed}`. Leave it out.", fixed=fixed[0])
     if limits := [name for name in _LIMIT_FIELDS if name in options.request]:
-        raise VlmevalError(f"--request cannot change `{limits[0]}`. Leave it out, and set --max-new-tokens instead.")
+        raise VlmevalError(
+            "--request cannot change `{limits}`. Leave it out, and set --max-new-tokens instead.", limits=limits[0]
+        )
     base, _, name = address.partition("#")
     with connect(base, key_variable, options.timeout, options.request) as connection:
         listed = _listed_names(connection, key_variable)
         endpoint = Endpoint(connection, _chosen_name(address, listed), options.request)
         if name and not listed and self_checks.takes_any_name(self_checks.shake_hands(endpoint).endpoint):
             raise VlmevalError(
-                f"The server lists no models, and answers to any name, so #{name} chooses none. Start it with the "
-                f"model that you mean; --label names a run. {again_at(address, base)}"
+                "The server lists no models, and answers to any name, so #{name} chooses none. Start it with the "
+                "model that you mean; --label names a run. {remedy}",
+                name=name,
+                remedy=again_at(address, base),
             )
         yield ServerBackend(endpoint, options, address)
 
@@ -65,9 +70,16 @@ def _listed_names(connection: Connection, key_variable: str) -> dict[str, list[s
     try:
         reply = connection.get("models")
     except Failure as failure:
-        raise VlmevalError(f"{connection.address} cannot be reached ({failure.cause}). Is it running?") from failure
+        raise VlmevalError(
+            "{address} cannot be reached ({cause}). Is it running?", address=connection.address, cause=failure.cause
+        ) from failure
     if reply.status_code in (401, 403):
-        raise VlmevalError(f"{connection.address} wants another key (status {reply.status_code}). Set {key_variable}.")
+        raise VlmevalError(
+            "{address} wants another key (status {status_code}). Set {key_variable}.",
+            address=connection.address,
+            status_code=reply.status_code,
+            key_variable=key_variable,
+        )
     try:
         # llama.cpp has aliases, and Ollama takes a name without its default tag.
         return {
@@ -82,11 +94,13 @@ def _chosen_name(address: str, listed: dict[str, list[str]]) -> str:
     """Many servers answer to a name that they do not have, with the model that they do."""
     base, _, name = address.partition("#")
     if not name and len(listed) > 1:
-        raise VlmevalError(f"The server has several models: {some(listed)}. Add #NAME to its URL.")
+        raise VlmevalError("The server has several models: {listed}. Add #NAME to its URL.", listed=some(listed))
     if name and listed and not any(name in (own, *others) for own, others in listed.items()):
         [nearest] = difflib.get_close_matches(name, listed, n=1, cutoff=0)
         remedy = again_at(address, f"{base}#{nearest}")
-        raise VlmevalError(f"The server has no model {name}. It lists {some(listed)}. {remedy}")
+        raise VlmevalError(
+            "The server has no model {name}. It lists {listed}. {remedy}", name=name, listed=some(listed), remedy=remedy
+        )
     return name or next(iter(listed), "default")
 
 
@@ -225,7 +239,7 @@ class ServerBackend:
         return {"path": "server", "batch": batch, "greedy by": dict(self._endpoint.greedy)}
 
     def answer(self, requests: Sequence[Request]) -> Iterator[tuple[Request, Response]]:
-        pool = ThreadPoolExecutor(self._concurrency)
+        pool = thread_pool(self._concurrency)
         failures = 0
         any_answered = False
         try:
@@ -252,7 +266,9 @@ class ServerBackend:
                 return self._generate(request, _as_text(request))
             return self._score(request, _as_text(request))
         except MALFORMED as error:
-            raise ItemError(f"The server's reply is malformed ({type(error).__name__}: {error}).") from error
+            raise ItemError(
+                "The server's reply is malformed ({kind}: {error}).", kind=type(error).__name__, error=error
+            ) from error
 
     def _generate(self, request: Request, prompt: str) -> Response:
         """A thought that nobody asked for must not use up the answer's tokens, so it gets room of its own."""
@@ -269,7 +285,11 @@ class ServerBackend:
             if not thinking_interfered or (response.reply.strip() and (room or request.thinking)):
                 return response
         remedy = again_with(max_new_tokens=4 * limit)
-        raise StillThinking(f"The model was still thinking after {limit:,} tokens, and gave no answer. {remedy}")
+        raise StillThinking(
+            "The model was still thinking after {limit:,} tokens, and gave no answer. {remedy}",
+            limit=limit,
+            remedy=remedy,
+        )
 
     def _score(self, request: Request, prompt: str) -> Response:
         """By lm-eval's rule: a continuation's tokens are those beyond the count of the context's own."""

@@ -123,17 +123,19 @@ def _without(secrets: Sequence[str], text: str) -> str:
 def connect(base: str, key_variable: str, timeout: float, fields: Mapping[str, Any]) -> Iterator[Connection]:
     """Leaving the block, as Ctrl-C does, breaks off the requests that are under way."""
     if "@" in base.split("/")[2] or "?" in base:
-        raise VlmevalError(f"The server's URL must hold no password or query. Put a key in {key_variable}.")
+        raise VlmevalError(
+            "The server's URL must hold no password or query. Put a key in {key_variable}.", key_variable=key_variable
+        )
     key = os.environ.get(key_variable, "").strip()
     if not (key.isascii() and key.isprintable()):
-        raise VlmevalError(f"{key_variable} holds characters that a key cannot have.")
+        raise VlmevalError("{key_variable} holds characters that a key cannot have.", key_variable=key_variable)
     base = base.rstrip("/").removesuffix("/chat/completions")
     if base.count("/") == 2:  # A host with no path.
         base += "/v1"
     try:
         url = httpx.URL(base)
     except httpx.InvalidURL as error:
-        raise VlmevalError(f"{base} is not a valid URL: {error}.") from error
+        raise VlmevalError("{base} is not a valid URL: {error}.", base=base, error=error) from error
     headers = {"Authorization": f"Bearer {key}"} if key else {}
     # A proxy's localhost is not ours. Given a transport, httpx ignores http_proxy and the like.
     transport = httpx.AsyncHTTPTransport() if _is_this_machine(url.host) else None

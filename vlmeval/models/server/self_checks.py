@@ -54,7 +54,8 @@ def _unless_refused(endpoint: Endpoint, request: Request) -> Completion | None:
 
 def _not_ready(failure: Failure) -> VlmevalError:
     return VlmevalError(
-        f"A test request failed ({failure.cause}). If the server is still starting, wait and run the command again."
+        "A test request failed ({cause}). If the server is still starting, wait and run the command again.",
+        cause=failure.cause,
     )
 
 

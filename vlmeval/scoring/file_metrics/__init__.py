@@ -82,7 +82,12 @@ def asked_metric(name: str | None) -> FileMetric | None:
     if name is None:
         return None
     if name not in (names := metric_names()):
-        raise VlmevalError(f"There is no metric {name}.{suggestion(name, names)} There are: {', '.join(names)}.")
+        raise VlmevalError(
+            "There is no metric {name}.{hint} There are: {names}.",
+            name=name,
+            hint=suggestion(name, names),
+            names=", ".join(names),
+        )
     return file_metrics()[name]
 
 

@@ -41,7 +41,9 @@ def _present(sample: Sample, known: ObjectList) -> list[Meanings]:
     for label in sample.extra.get(LABELS, ()):
         named.append(known.labelled(label))
         if not named[-1]:
-            raise VlmevalError(f"Item {sample.id} is labelled {label}, which is not in the list of objects.")
+            raise VlmevalError(
+                "Item {id} is labelled {label}, which is not in the list of objects.", id=sample.id, label=label
+            )
     named += [mention.objects for text in sample.references for mention in mentions(text, known)]
     present: list[Meanings] = []
     for objects in sorted(named, key=len):
