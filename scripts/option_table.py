@@ -20,7 +20,7 @@ def page() -> str:
         lines += ["", f"## {group.heading}", "", "| Option | In Python | |", "|---|---|---|"]
         for option in (option for option in OPTIONS.values() if option.group is group):
             usage = f"{option.flags} {option.value_name}".strip()
-            cells = [f"`{usage}`", f"`{option.name}`", help_of(option).replace("<", "&lt;")]
+            cells = [f"`{usage}`", f"`{option.name}`", help_of(option.name, option.help).replace("<", "&lt;")]
             lines.append("| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |")
     return "\n".join(lines) + "\n"
 

@@ -11,14 +11,17 @@ import jinja2
 import jinja2.ext
 import msgspec
 import pytest
+import typer
 
 import text_tasks
 import vision_tasks
 import vlmeval
-from vlmeval import Sample, Task, catalog, notices, scorer
+from vlmeval import Sample, Shots, Task, catalog, notices, scorer
+from vlmeval.cli import commands
 from vlmeval.controls import CONTROLS
 from vlmeval.data.user_files import roles
 from vlmeval.languages import speaking, tr, translations
+from vlmeval.options import GROUPS, scopes
 from vlmeval.reports import comparison, highlights, item_browser
 from vlmeval.scoring.registry import NAMED, description
 from vlmeval.scoring.replies import REPLIES
@@ -57,9 +60,15 @@ def in_records():
     yield from (needs for metric in METRICS for needs in (metric.needs, metric.needs_language))
     yield from map(description, METRICS)
     for control in CONTROLS.values():
-        yield from (control.name, control.label, control.evidence, control.question)
+        yield from (control.name, control.label, control.evidence, control.question, control.needs)
     yield from (kind.wording for kind in notices.KINDS.values() if kind is not notices.TEXT)
     yield from (*notices.BASELINE_RULES.values(), *highlights.ON_THE_PICTURE.values(), *item_browser.WORDS)
+    yield from (case.value for case in scopes.Case)
+    yield from (tasks.description for tasks in vars(scopes).values() if isinstance(tasks, scopes.Tasks))
+    yield from (*catalog.by_topic(), *(group.heading for group in GROUPS), *get_args(Shots.__annotations__["draw"]))
+    program = typer.main.get_command(commands.app)
+    for command in (program, *program.commands.values()):
+        yield from (command.help, *(parameter.help for parameter in command.params))
     yield from comparison.ON_THE_RUNS.values()
     yield from (*roles.ROLES, *get_args(Verdict), *get_args(Task.__annotations__["method"]))
 

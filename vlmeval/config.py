@@ -75,10 +75,10 @@ def read(path: Path, given: Mapping[str, Any]) -> tuple[list[str], dict[str, Any
     for name in options.keys() & {"judge", "verifier"} - given.keys():
         if "://" in options[name]:  # It would be sent the user's key, and the replies.
             raise VlmevalError(
-                "{path} names a server, which a file cannot. Pass {flag} {options}",
+                "{path} names a server, which a file cannot. Pass {flag} {url}",
                 path=path,
                 flag=OPTIONS[name].flag,
-                options=options[name],
+                url=options[name],
             )
     found = {name: _located(value, path.parent) if name in paths else value for name, value in options.items()}
     merged = {name: found[name] | value for name, value in given.items() if isinstance(found.get(name), dict)}
@@ -90,7 +90,7 @@ def _table(path: Path) -> dict[str, Any]:
         return dict(msgspec.toml.decode(path.read_bytes().removeprefix(b"\xef\xbb\xbf")))
     except OSError as error:
         raise VlmevalError(
-            "{path} cannot be read: {strerror}. Check --config.", path=path, strerror=error.strerror
+            "{path} cannot be read: {reason}. Check --config.", path=path, reason=error.strerror
         ) from error
     except (msgspec.DecodeError, ValueError) as error:
         raise VlmevalError("{path} is not valid TOML: {error}.", path=path, error=first_line(error)) from error

@@ -100,7 +100,11 @@ OTHER_SHEETS = Kind("other-sheets", "The sheet {sheet} was read, and not {others
 OWN_METRIC = Kind("own-metric", "--metric {metric} cannot apply to this file, so it keeps its own. {reason}")
 METRIC_UNUSED = Kind("metric-unused", "--metric {metric} is for your own data files, so this task keeps its own.")
 NAMESAKE = Kind("namesake", "This {task} is from the task pack {pack}, and is not the one that vlmeval has.")
-KEEPS_METRIC = Kind("keeps-metric", "--metric {metric} cannot apply to {task}, which keeps its own. {reason}")
+KEEPS_METRIC = Kind("keeps-metric", "--metric {metric} cannot apply to {task}, which keeps its own. {reason!t}")
+READ_FOR_METRIC = Kind("read-for-metric", "Its answers were read for {original}, and not as plain texts.")
+MAY_BE_LISTS = Kind(
+    "may-be-lists", "Some of its answers may be lists, which {original} and {metric} read in different ways."
+)
 ERASED_IN_RUNS = Kind(
     "erased-in-runs",
     "{task} is compared by {headline}, and not by {metric}, whose length penalty takes most of it in {runs}.",
@@ -189,10 +193,12 @@ ANSWERS_MISSING = Kind(
 NOT_INSTALLED = Kind("not-installed", "Version {version} of the task {task} is not installed.", serious=True)
 OWN_SCORER = Kind("own-scorer", "It was scored by a program's own scorer, which only that program has.", serious=True)
 SCORING_FAILED = Kind("scoring-failed", "Scoring failed: {error}.", serious=True)
-ALL_FAILED = Kind("all-failed", "Every item failed. The first: {error}", serious=True)
+ALL_FAILED = Kind("all-failed", "Every item failed. The first: {error!t}", serious=True)
 
 # The items
-FAILED = Kind("failed", "{count} of {total} items failed, and count as wrong. The first is {id}: {error}", serious=True)
+FAILED = Kind(
+    "failed", "{count} of {total} items failed, and count as wrong. The first is {id}: {error!t}", serious=True
+)
 UNREAD = Kind("unread", "{count} of {total} replies could not be read, and count as wrong.", serious=True)
 UNREAD_BUT_CLOSED = Kind(
     "unread-but-closed",

@@ -119,7 +119,7 @@ def test_runs_options_stand_under_headings_and_a_short_command_has_none(cli):
     lines = cli("run", "--help").out.splitlines()
     under_server = lines[lines.index("A model behind a server:") + 1 :]
     assert [line.split()[0] for line in under_server if line.startswith("  --")] == ["--timeout", "--request"]
-    headings = [line for line in cli("compare", "--help").out.splitlines() if line.endswith(":")]
+    headings = [line for line in cli("compare", "--help").out.splitlines() if line.endswith(":") and line[0] != " "]
     assert headings == ["Arguments:", "Options:"]
 
 

@@ -12,6 +12,7 @@ from vlmeval import notices
 from vlmeval.analysis.estimates import estimate
 from vlmeval.analysis.reply_pairs import Match, ReplyPairs
 from vlmeval.errors import VlmevalError
+from vlmeval.languages import tr
 from vlmeval.models.backend import Backend, ModelInfo
 from vlmeval.notices import Notice
 from vlmeval.records import Progress, Request, Response, dumps
@@ -111,7 +112,7 @@ def _ask(
         if fingerprint:
             write_record(served, fingerprint)
         with Journal(log) as journal:
-            run_jobs(jobs, {"judge": backend}, journal, lambda done: progress("judging", done, len(jobs)))
+            run_jobs(jobs, {"judge": backend}, journal, lambda done: progress(tr("judging"), done, len(jobs)))
         overwriting.unlink(missing_ok=True)
     return info, [(journal.responses[one.key], journal.responses[other.key]) for one, other in requests]
 

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from vlmeval import notices
 from vlmeval.data.table_types import TableRow, column_key
 from vlmeval.data.tables import read_file
-from vlmeval.errors import VlmevalError, refuse_all, some, suggestion
+from vlmeval.errors import VlmevalError, either, refuse_all, some, suggestion
+from vlmeval.languages import tr
 from vlmeval.store.outputs import Comparison, QuotedScore, RunScore
 
 _COLUMNS = {
@@ -72,7 +73,7 @@ def with_quoted(comparison: Comparison, path: Path) -> Comparison:
         try:
             lines.append(_line(row.place, cells, comparison))
         except VlmevalError as error:
-            problems.append(f"{row.place}: {error}")
+            problems.append(tr("{name}: {text}", name=row.place, text=error))
 
     spellings: dict[str, str] = {}
     scores: dict[tuple[str, str], QuotedScore] = {}
@@ -81,10 +82,17 @@ def with_quoted(comparison: Comparison, path: Path) -> Comparison:
         try:
             score = QuotedScore(model=model, task=line.task, value=_value(line, lines), source=line.source)
         except VlmevalError as error:
-            problems.append(f"{line.place}: {error}")
+            problems.append(tr("{name}: {text}", name=line.place, text=error))
             continue
         if scores.setdefault((model, line.task), score) != score:
-            problems.append(f"{line.place}: {model} has {line.task} already. Keep one, or give them two model names.")
+            problems.append(
+                tr(
+                    "{place}: {model} has {task} already. Keep one, or give them two model names.",
+                    place=line.place,
+                    model=model,
+                    task=line.task,
+                )
+            )
     refuse_all(problems)
     if not scores:
         raise VlmevalError("{path} has no scores.", path=path)
@@ -106,7 +114,7 @@ def _find_columns(path: Path, rows: list[TableRow]) -> dict[str, str]:
             "{path} has no column {missing}: it has {found}. Give each score a row, under the columns model, task, "
             "score and source (or 模型, 任务, 得分 and 来源).",
             path=path,
-            missing=" or ".join(missing),
+            missing=either(missing),
             found=some(found.values(), 10),
         )
     return columns
@@ -114,7 +122,7 @@ def _find_columns(path: Path, rows: list[TableRow]) -> dict[str, str]:
 
 def _line(place: str, cells: dict[str, str], comparison: Comparison) -> _Line:
     if empty := [role for role in _NEEDED if not cells[role]]:
-        raise VlmevalError("the {empty} is empty. Each score needs its model, task and source.", empty=empty[0])
+        raise VlmevalError("the {empty!t} is empty. Each score needs its model, task and source.", empty=empty[0])
     model = cells["model"]
     if column_key(model) in {column_key(run.label) for run in comparison.runs}:
         raise VlmevalError(
@@ -127,10 +135,10 @@ def _line(place: str, cells: dict[str, str], comparison: Comparison) -> _Line:
     metric = cells.get("metric")
     if metric and _plain(metric) != _plain(task.metric):
         raise VlmevalError(
-            "the score is {metric}, but {name} is compared by {task_metric}. Quote that, or use --metric.",
+            "the score is {metric}, but {name} is compared by {compared}. Quote that, or use --metric.",
             metric=metric,
             name=name,
-            task_metric=task.metric,
+            compared=task.metric,
         )
     if not metric and not task.in_papers:
         raise VlmevalError(
@@ -147,7 +155,7 @@ def _line(place: str, cells: dict[str, str], comparison: Comparison) -> _Line:
         )
     score = _SCORE.fullmatch(unicodedata.normalize("NFKC", cells["score"]))
     if not score:
-        raise VlmevalError("the score {cells} is not a number such as 26.0 or 26.0%.", cells=cells["score"])
+        raise VlmevalError("the score {score} is not a number such as 26.0 or 26.0%.", score=cells["score"])
     has_percent_sign = bool(score["percent"] or score["after"])
     ours = max(filter(None, task.scores), key=lambda one: one.value or 0)
     return _Line(place, model, name, cells["source"], score["number"], has_percent_sign, ours)

@@ -52,13 +52,13 @@ def _recipe(runs: Sequence[Run]) -> Recipe:
     for one, other in itertools.combinations(runs, 2):
         if twins := _what_is_identical(one, other):
             raise VlmevalError(
-                "{path} and {folder_path} are both labelled {label} and have identical {twins}, so they are not two "
-                "seeds. Leave one out, or give each run a --label of its own. {MORE_SEEDS}",
+                "{path} and {other} are both labelled {label} and have identical {twins!t}, so they are not two "
+                "seeds. Leave one out, or give each run a --label of its own. {advice}",
                 path=one.folder.path,
-                folder_path=other.folder.path,
+                other=other.folder.path,
                 label=label,
                 twins=twins,
-                MORE_SEEDS=notices.MORE_SEEDS(),
+                advice=notices.MORE_SEEDS(),
             )
     by_weights: dict[Hashable, list[Run]] = {}
     for run in runs:

@@ -10,7 +10,8 @@ from vlmeval.analysis.scored import Scored
 from vlmeval.data.columns import text
 from vlmeval.data.table_types import column_key
 from vlmeval.data.tables import read_file
-from vlmeval.errors import VlmevalError, refuse_all
+from vlmeval.errors import VlmevalError, refuse_all, some
+from vlmeval.languages import tr
 from vlmeval.notices import Notice
 from vlmeval.records import Sample
 
@@ -78,7 +79,13 @@ def _labelled_matches(path: Path) -> list[Match]:
     for index, row in enumerate(read_file(path, _COLUMNS).rows):
         cells = {column_key(name): cell for name, cell in row.cells.items()}
         if not cells.keys() >= set(_COLUMNS) or text(cells["label"]) not in ("1", "2"):
-            problems.append(f"{row.place}: a pair needs {', '.join(_COLUMNS)}, with 1 or 2 as the label.")
+            problems.append(
+                tr(
+                    "{place}: a pair needs {columns}, with 1 or 2 as the label.",
+                    place=row.place,
+                    columns=some(_COLUMNS),
+                )
+            )
             continue
         question, first, second, label = (text(cells[name]) for name in _COLUMNS)
         sample = Sample(str(index), question, cluster=question)

@@ -5,9 +5,11 @@ from dataclasses import replace
 
 import msgspec
 
+from vlmeval import notices
 from vlmeval.data.tables import JSON_SUFFIXES
 from vlmeval.data.user_files import labels
 from vlmeval.data.user_files.answers import listed_in
+from vlmeval.notices import Notice
 from vlmeval.records import Sample
 from vlmeval.runs.planning import data_hash
 from vlmeval.scoring.file_metrics import DEFAULT, file_metrics, metric_names
@@ -29,7 +31,7 @@ def _as_run(header: TaskHeader) -> str:
     return "match" if name == DEFAULT else name
 
 
-def why_not(header: TaskHeader, samples: Sequence[Sample], metric: str) -> str:
+def why_not(header: TaskHeader, samples: Sequence[Sample], metric: str) -> str | Notice:
     """Why the task cannot be scored by this one of `METRICS`, or an empty string."""
     if not header.file:
         return "It is a benchmark with its own scoring rule."
@@ -37,20 +39,20 @@ def why_not(header: TaskHeader, samples: Sequence[Sample], metric: str) -> str:
         return "It has no replies."
     original = _as_run(header)
     if original not in METRICS:
-        return f"Its answers were read for {original}, and not as plain texts."
+        return notices.READ_FOR_METRIC(original=original)
     if file_metrics()[metric].answers == "yes_no" and not all(map(labels.yes_or_no, samples)):
         return "Its answers are not all yes or no."
     return _list_trouble(header, samples, original, metric)
 
 
-def _list_trouble(header: TaskHeader, samples: Sequence[Sample], original: str, metric: str) -> str:
+def _list_trouble(header: TaskHeader, samples: Sequence[Sample], original: str, metric: str) -> str | Notice:
     """In a table, `a|b` is two answers to some metrics and one to others. A run keeps only what its own metric read."""
     was_prose, is_prose = (file_metrics()[name].answers == "prose" for name in (original, metric))
     if was_prose == is_prose or header.file.endswith((*JSON_SUFFIXES, ".parquet")):
         return ""
     answers = [sample.references if is_prose else listed_in(sample.references[0]) for sample in samples]
     if any(len(listed) > 1 for listed in answers):
-        return f"Some of its answers may be lists, which {original} and {metric} read in different ways."
+        return notices.MAY_BE_LISTS(original=original, metric=metric)
     return ""
 
 

@@ -11,6 +11,7 @@ from vlmeval.analysis.sample_lines import sample_lines
 from vlmeval.analysis.scored import ScorerMissing, Unscorable, score_task
 from vlmeval.analysis.task_results import failed_result, task_result
 from vlmeval.errors import VlmevalError, first_line, refuse_all, suggestion
+from vlmeval.languages import tr
 from vlmeval.notices import Notice
 from vlmeval.scoring.metrics import Scorer
 from vlmeval.store.files import Damaged
@@ -61,7 +62,8 @@ def choose_metric(folder: RunFolder, metric: str) -> list[Notice]:
         samples = [item.sample for item in folder.items(header.name)]
         reasons[header.name] = rescoring.why_not(header, samples, metric)
     if all(reasons.values()):
-        refuse_all([f"--metric {metric} cannot apply to {name}. {reason}" for name, reason in reasons.items()])
+        wording = "--metric {metric} cannot apply to {task}. {reason!t}"
+        refuse_all([tr(wording, metric=metric, task=name, reason=reason) for name, reason in reasons.items()])
     for header in headers:
         if not reasons[header.name]:
             folder.write_header(replace(header, rescored_by=metric))

@@ -11,6 +11,7 @@ from vlmeval import notices
 from vlmeval.analysis import duplicates, rescoring
 from vlmeval.analysis.scorers import find_scorer, gives_stored_scores, is_in_doubt
 from vlmeval.controls import CONTROLS
+from vlmeval.languages import tr
 from vlmeval.notices import Notice
 from vlmeval.records import Response, Sample
 from vlmeval.scoring.count_table import CountTable, numbered
@@ -28,7 +29,7 @@ class Unscorable(Exception):
     """The journal cannot give this task a score."""
 
     def __init__(self, reason: Notice) -> None:
-        super().__init__(str(reason))
+        super().__init__(tr(reason))
         self.reason = reason
 
 

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from vlmeval.cli import FAILED
-from vlmeval.cli.help import GroupedCommand
+from vlmeval.cli.help import Command, Program
 from vlmeval.cli.options import with_settings
 from vlmeval.errors import VlmevalError
-from vlmeval.options import SEED
+from vlmeval.languages import tr
+from vlmeval.options import OPTIONS, SEED
 from vlmeval.records import dumps
 from vlmeval.settings import Settings
 from vlmeval.store import overwrite_guard
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer(
     help="Evaluate small language and vision-language models.",
-    no_args_is_help=True,
+    cls=Program,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
@@ -38,7 +39,7 @@ OptionalOut = Annotated[Path | None, typer.Option(metavar="DIR", help="The folde
 
 Labels = Annotated[list[str] | None, typer.Option("--label", metavar="NAME", help="One for each, in their order.")]
 
-command = app.command(cls=GroupedCommand)
+command = app.command(cls=Command)
 
 
 def _print_version(asked: bool) -> None:
@@ -47,11 +48,15 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
+@app.callback(invoke_without_command=True)
 def _root(
+    context: typer.Context,
+    lang: Annotated[str | None, typer.Option(metavar="en|zh", help=OPTIONS["lang"].help)] = None,
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
 ) -> None:
-    pass
+    Settings(lang=lang)  # `main` speaks it already. This refuses one that we do not have.
+    if not context.invoked_subcommand:
+        print(context.get_help())
 
 
 def _finish(results: "Results") -> None:
@@ -101,7 +106,7 @@ def smoke(
     pictures = testing.find_pictures(images)
     if out and RunFolder(out).manifest_path.exists():
         raise VlmevalError("{out} holds a run's scores, and a smoke test is kept apart. Choose another --out.", out=out)
-    with open_model(model, settings.for_model()) as backend, showing_progress({"smoke test": 0}) as progress:
+    with open_model(model, settings.for_model()) as backend, showing_progress({}) as progress:
         pictures = pictures if images or backend.info.sees else []
         folder = out or default_path(Path("runs"), f"smoke-{backend.info.name}", backend.info.identity)
         overwrite_guard.claim_smoke_test(folder)
@@ -213,7 +218,7 @@ def judge(
     overwrite_guard.claim_judgement(out)
     pairs = reply_pairs.read_pairs(sources, allow_different)
     options = settings.for_judge_alone()
-    with open_model(model, options, JUDGE_KEY) as backend, showing_progress({"judging": 0}) as progress:
+    with open_model(model, options, JUDGE_KEY) as backend, showing_progress({}) as progress:
         outcome = pairwise_judging.judge(pairs, backend, out, settings.overwrite, progress)
     judgement.publish(outcome, out)
     raise typer.Exit(FAILED if outcome.errors else 0)
@@ -240,7 +245,11 @@ def contamination(
 
     overwrite_guard.claim_contamination(out)
     if not corpus and (run or not model):
-        raise VlmevalError("Name the training data with --corpus" + ("." if run else ", or a model with --model."))
+        raise VlmevalError(
+            "Name the training data with --corpus."
+            if run
+            else "Name the training data with --corpus, or a model with --model."
+        )
     files = corpus_files(corpus or [])
     selections = select_all(catalog.resolve([task], settings), settings)
     if len(selections) != 1:
@@ -252,7 +261,7 @@ def contamination(
 @command
 @with_settings
 def tasks(
-    name: Annotated[str | None, typer.Argument(metavar="NAME")] = None,
+    name: Annotated[str | None, typer.Argument(metavar="NAME", help="A task or suite, or a data or YAML file.")] = None,
     long: Annotated[bool, typer.Option("--long", help="List each task with its size and what it asks.")] = False,
     *,
     settings: Settings,
@@ -348,7 +357,7 @@ def probes(
     annotations: Annotated[Path, typer.Argument(metavar="FILE", help="COCO-format instance annotations.")],
     images: Annotated[Path, typer.Option(metavar="DIR", help="The folder of their pictures.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="The .jsonl file to write.")],
-    seed: Annotated[int, typer.Option(metavar="N")] = 1234,
+    seed: Annotated[int, typer.Option(metavar="N", help="Another seed asks about other objects.")] = SEED,
     lang: Annotated[str | None, typer.Option(metavar="zh", help="Ask in Chinese. Default: as the names are.")] = None,
 ) -> None:
     """Make POPE-style questions from your own annotations."""
@@ -359,4 +368,4 @@ def probes(
         raise VlmevalError("--out must name a .jsonl file that does not exist yet, and {out} does not.", out=out)
     rows = make(annotations, images, out, seed, lang)
     write_file(out, (dumps(row) + "\n" for row in rows))
-    print(f"{len(rows):,} questions. Run them with: vlmeval run MODEL {out} --metric yes_no")
+    print(tr("{count:,} questions. Run them with: vlmeval run MODEL {out} --metric yes_no", count=len(rows), out=out))

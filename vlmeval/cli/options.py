@@ -10,7 +10,7 @@ import typer
 
 from vlmeval.controls import CONTROLS
 from vlmeval.errors import VlmevalError
-from vlmeval.languages import speaking
+from vlmeval.languages import enumerated, speaking, tr
 from vlmeval.options import ANY_RUN, OPTIONS
 from vlmeval.options.record import Option
 from vlmeval.scoring.file_metrics import metric_names
@@ -47,8 +47,9 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
     return wrapper
 
 
-def help_of(option: Option) -> str:
-    return option.help.replace("{names}", ", ".join(_NAMES.get(option.name, ())))
+def help_of(name: str, help: str) -> str:
+    """An option's help, in the reader's language."""
+    return tr(help).replace("{names}", enumerated(_NAMES.get(name, ())))
 
 
 def _parameter(option: Option) -> inspect.Parameter:
@@ -56,7 +57,7 @@ def _parameter(option: Option) -> inspect.Parameter:
     kind: Any = next((kind for kind in (bool, int, float) if kind in types), str)
     if option.takes_names or option.takes_pairs:
         kind = list[str]
-    shown = typer.Option(option.flags, metavar=option.value_name or None, help=help_of(option), show_default=False)
+    shown = typer.Option(option.flags, metavar=option.value_name or None, help=option.help)
     annotation = Annotated[kind | None, shown]
     return inspect.Parameter(option.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
@@ -69,7 +70,7 @@ def _value(option: Option, typed: Any) -> Any:
         return parse(typed)
     for pair in typed:
         if "=" not in pair:
-            shown = "one of them" if option.secret else pair
+            shown = tr("one of them") if option.secret else pair
             raise VlmevalError("{flag} takes KEY=VALUE, and {shown} has no '='.", flag=option.flag, shown=shown)
     pairs = (pair.split("=", 1) for pair in typed)
     return {key.strip(): parse(text) for key, text in pairs}

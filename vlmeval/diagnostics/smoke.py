@@ -8,6 +8,7 @@ from typing import Any
 from vlmeval import notices
 from vlmeval.data.pictures import BLANK, SUFFIXES
 from vlmeval.errors import ItemError, VlmevalError, first_line
+from vlmeval.languages import tr
 from vlmeval.models.backend import Backend
 from vlmeval.options import AskOptions
 from vlmeval.records import Message, Picture, Progress, Request, Response
@@ -56,10 +57,10 @@ def smoke(
     if reason := backend.cannot(requests[0]):
         raise VlmevalError("The smoke test cannot run: {reason}", reason=reason)
     answers: dict[int, Response] = {}
-    progress("smoke test", 0, len(requests))
+    progress(tr("smoke test"), 0, len(requests))
     for request, response in backend.answer(requests):
         answers[id(request)] = response
-        progress("smoke test", len(answers), len(requests))
+        progress(tr("smoke test"), len(answers), len(requests))
     pairs = [(request, answers[id(request)]) for request in requests]
     replies = [
         SmokeReply(

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from vlmeval.errors import refuse_all
+from vlmeval.languages import tr
 from vlmeval.options import scopes
 from vlmeval.options.record import Group, declared_in, json_or_text, option, with_newlines
 from vlmeval.options.scopes import Case, Selected
@@ -191,8 +192,9 @@ class RunOptions:
     label: str | None = option(
         ANY_RUN, "NAME", "This run's name. Runs that share one are seeds of a recipe.", also=("score",), toml="read")
     lang: str | None = option(
-        ANY_RUN, "en|zh", "The results' language. Default: VLMEVAL_LANG, or English.",
-        also=("sweep", "score", "judge", "smoke", "compare", "report", "contamination", "speed", "split"), toml="read")
+        ANY_RUN, "en|zh", "The language of results, help and refusals. Default: VLMEVAL_LANG, or English.", toml="read",
+        also=("sweep", "score", "judge", "smoke", "compare", "report", "contamination", "speed", "split", "tasks",
+              "inspect", "download"))
     overwrite: bool = _switch(
         ANY_RUN, help="Replace the results that the folder holds.", also=("sweep", "score", "judge"), toml="refused")
 # fmt: on
@@ -214,7 +216,9 @@ def changed(options: object) -> dict[str, Any]:
 def refuse_idle(options: object, case: Case) -> None:
     """Refuse the options that were given, and that do nothing in this case."""
     given = [OPTIONS[name] for name, value in changed(options).items() if value]
-    refuse_all([f"{record.flag} {case.value}" for record in given if case in record.idle])
+    refuse_all(
+        [tr("{flag} {refusal!t}", flag=record.flag, refusal=case.value) for record in given if case in record.idle]
+    )
 
 
 def signed_options(options: object, selection: Selected) -> dict[str, Any]:

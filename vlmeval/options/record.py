@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from typing import Any, Literal, get_args, get_origin
 
-from vlmeval.errors import VlmevalError
+from vlmeval.errors import VlmevalError, either
 from vlmeval.options.scopes import Case, Selected, Tasks
 
 
@@ -80,7 +80,7 @@ class Option:
             raise VlmevalError(
                 "{flag} must be {allowed}, not {value!r}.",
                 flag=self.flag,
-                allowed=" or ".join(self.allowed),
+                allowed=either(self.allowed),
                 value=value,
             )
         if self.least is not None and not (type(value) is int and value >= self.least):

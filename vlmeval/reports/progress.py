@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 from vlmeval import records
-from vlmeval.languages import tr
+from vlmeval.languages import listed, tr
 from vlmeval.notices import Notice
 from vlmeval.reports.formatting import printable
 
@@ -36,11 +36,11 @@ def showing_progress(totals: Mapping[str, int], enabled: bool = True) -> Iterato
         elapsed = now - started
         left = ""
         if done not in (resumed, total):
-            left = f"{_clock(elapsed * (total - done) / (done - resumed))} left"
+            left = tr("{time} left", time=_clock(elapsed * (total - done) / (done - resumed)))
         bar.update(bar.task_ids[-1], completed=done, left=left if done < total else _clock(elapsed))
         if not console.is_terminal and (now - logged > _LOG_SECONDS or done == total):
-            line = f"{printable(name)}: {done}/{total}"
-            console.print(f"{line}, {left}" if left else line)
+            line = tr("{name}: {text}", name=printable(name), text=f"{done}/{total}")
+            console.print(listed(filter(None, [line, left])))
             logged = now
 
     with bar if console.is_terminal else contextlib.nullcontext():

@@ -15,6 +15,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from vlmeval.errors import ItemError, VlmevalError, refuse_all
+from vlmeval.languages import tr
 from vlmeval.models.backend import Backend, ModelInfo
 from vlmeval.models.opening import open_model
 from vlmeval.options import ModelOptions
@@ -94,9 +95,14 @@ def distribute(backend: Backend) -> Backend:
     problems = []
     for worker, theirs in enumerate(_gather(own)):
         if isinstance(theirs, str):
-            problems.append(f"Worker {worker}: {theirs}")
+            problems.append(tr("Worker {worker}: {cause}", worker=worker, cause=theirs))
         elif (theirs.identity, theirs.settings, theirs.template) != (own.identity, own.settings, own.template):
-            problems.append(f"Worker {worker} has other weights or settings than worker 0. Give each node the same.")
+            problems.append(
+                tr(
+                    "Worker {worker} has other weights or settings than worker 0. Give each node the same.",
+                    worker=worker,
+                )
+            )
     refuse_all(problems)
     return _Distributed(backend)
 
@@ -197,4 +203,4 @@ def _noticing_loss() -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
-        raise OSError("A worker was lost, so the job has stopped") from error
+        raise OSError(tr("A worker was lost, so the job has stopped")) from error

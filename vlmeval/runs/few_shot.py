@@ -51,9 +51,9 @@ def draw_examples(
 def _require(needed: int, candidates: Sequence[Sample], count: int) -> None:
     if needed > len(candidates):
         raise VlmevalError(
-            "--shots {count} needs more examples than the {other_count} that the data has. Ask for fewer.",
+            "--shots {count} needs more examples than the {available} that the data has. Ask for fewer.",
             count=count,
-            other_count=len(candidates),
+            available=len(candidates),
         )
 
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from vlmeval.controls import CONTROLS, chosen_controls
 from vlmeval.errors import VlmevalError, refuse_all
+from vlmeval.languages import tr
 from vlmeval.options import OPTIONS, AskOptions, changed
 from vlmeval.options.scopes import CONTROLLED, RETRIEVED, Tasks
 from vlmeval.runs.selection import Selection
@@ -22,7 +23,7 @@ def check_options(selections: Sequence[Selection], options: AskOptions) -> None:
     wanted |= {f"--control {name}": _tasks_of_control(name) for name in options.controls}
     refuse_all(
         [
-            f"{flag} is for {tasks.description}, and there is none here. Leave it out."
+            tr("{flag} is for {tasks!t}, and there is none here. Leave it out.", flag=flag, tasks=tasks.description)
             for flag, tasks in wanted.items()
             if tasks and not any(map(tasks.include, selections))
         ]

@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from vlmeval import notices
 from vlmeval.errors import VlmevalError, differences, differing
 from vlmeval.invocation import again_with
+from vlmeval.languages import tr
 from vlmeval.notices import Notice
 from vlmeval.records import Sample, as_read_back, content_hash
 from vlmeval.remedies import Remedy, shell_line
@@ -96,7 +97,7 @@ def overwrite_or_move(taken: Path) -> str:
     """The remedy for a folder that holds something else."""
     path = taken if taken.name not in ("", "..") else taken / "run"
     free = next(other for n in itertools.count(2) if not (other := path.with_name(f"{path.name}-{n}")).exists())
-    return f"Pass --overwrite to replace them, or choose another --out. {again_with(out=free)}"
+    return tr("Pass --overwrite to replace them, or choose another --out. {again}", again=again_with(out=free))
 
 
 def _refuse_others_files(
@@ -126,13 +127,13 @@ def _manifest_of(
             raise
         if stored.model.identity == model.identity:
             return stored
-        held = f"another model's results ({stored.model.name}, {stored.model.identity[:8]})"
+        held = tr("another model's results ({name}, {id})", name=stored.model.name, id=stored.model.identity[:8])
         if stored.model.source == model.source and "model" in stored.served:
-            held += ": asked again, the server gives other answers"
+            held += tr(": asked again, the server gives other answers")
     elif own_tasks is not None:
-        held = "results that have lost their journal/run.json"
+        held = tr("results that have lost their journal/run.json")
     elif (folder.path / "smoke.json").exists():
-        held = "files that are not a run's"
+        held = tr("files that are not a run's")
     else:
         return None
     if not command.overwrite:
@@ -179,9 +180,8 @@ def _resumable(folder: RunFolder, manifest: Manifest, plan: Plan, command: Comma
     if changes and not command.overwrite:
         remedy = overwrite_or_move(command.out)
         if options := _options_as_before(header, differing(before, now)):
-            remedy = (
-                f"To use them, pass {shell_line(Remedy('', options).flags)}. Or choose another --out or --overwrite."
-            )
+            flags = shell_line(Remedy("", options).flags)
+            remedy = tr("To use them, pass {flags}. Or choose another --out or --overwrite.", flags=flags)
         raise VlmevalError(
             "{path} holds {name} results under another protocol ({changes}). {remedy}",
             path=folder.path,

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from vlmeval.errors import VlmevalError
-from vlmeval.languages import thread_pool
+from vlmeval.languages import thread_pool, tr
 from vlmeval.records import Request, Response
 
 SECONDS = 10
@@ -86,14 +86,14 @@ class Sandbox:
 def sandbox_trouble() -> str:
     """Why programs cannot be confined here, or an empty string."""
     if not shutil.which("bwrap"):
-        return "bwrap is not installed. On Linux, install the package bubblewrap"
+        return tr("bwrap is not installed. On Linux, install the package bubblewrap")
     if run_program("pass", confined=True) == "passed":
         return ""
     tried = subprocess.run([*_bubblewrap(), *_python("pass")], capture_output=True, env={}, check=False)
     said = " ".join(tried.stderr.decode(errors="replace").split()).rstrip(".")
-    trouble = f"bwrap cannot start a program here ({said or 'it gives no reason'})"
+    trouble = tr("bwrap cannot start a program here ({reason})", reason=said or tr("it gives no reason"))
     if _APPARMOR_SWITCH.is_file() and _APPARMOR_SWITCH.read_bytes().strip() == b"1":
-        return f"{trouble}. {_APPARMOR_REMEDY}"
+        return tr("{trouble}. {remedy!t}", trouble=trouble, remedy=_APPARMOR_REMEDY)
     return trouble
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from vlmeval.languages import tr
 from vlmeval.records import Response, Sample
 from vlmeval.scoring.likelihood import likeliest
 from vlmeval.scoring.metrics import Score, Scorer, share
@@ -52,7 +53,7 @@ def _failure(ids: Sequence[str], rows: Sequence[Sequence[Response]]) -> Response
         # A larger picture may leave room for less of the caption, and a shorter text is likelier.
         counts = {one.token_counts[0] for one in row}
         if len(counts) > 1 or 0 in counts:
-            return Response(error=f"The caption of item {name} does not fit the context beside each picture.")
+            return Response(error=tr("The caption of item {id} does not fit the context beside each picture.", id=name))
     return None
 
 

@@ -21,7 +21,7 @@ def refuse_foreign(paths: Iterable[Path], remedy: str = "choose another --out") 
     """None of these is known to be ours, so none may exist."""
     if found := [str(path) for path in paths if os.path.lexists(path)]:
         raise VlmevalError(
-            "{found} would be replaced, and is not as vlmeval wrote it. Move it, or {remedy}.",
+            "{found} would be replaced, and is not as vlmeval wrote it. Move it, or {remedy!t}.",
             found=some(found),
             remedy=remedy,
         )

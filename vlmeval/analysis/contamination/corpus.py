@@ -13,6 +13,7 @@ from vlmeval import notices
 from vlmeval.data.decoding import encoding_of, unclear_encoding
 from vlmeval.data.pictures import SUFFIXES as PICTURE_SUFFIXES
 from vlmeval.errors import VlmevalError, first_line
+from vlmeval.languages import enumerated, tr
 from vlmeval.notices import Notice
 from vlmeval.records import Picture
 
@@ -146,7 +147,12 @@ def _parquet(file: Path, pictures: bool) -> Iterator[tuple[int, Any]]:
     with pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False) as table:
         names = [name for name in table.schema_arrow.names if name in wanted]
         if not names:
-            raise ValueError(f"it has no column text or conversations, only {', '.join(table.schema_arrow.names)}")
+            raise ValueError(
+                tr(
+                    "it has no column text or conversations, only {columns}",
+                    columns=enumerated(table.schema_arrow.names),
+                )
+            )
         batches = table.iter_batches(256, columns=names)
         rows = (row for batch in batches for row in batch.to_pylist())
         yield from enumerate(rows, 1)
@@ -172,7 +178,7 @@ def _from_records(
             for image in images:
                 yield _picture(image, file, number)
     if not read:
-        raise ValueError("no record of it is JSON with `text` or `conversations`")
+        raise ValueError(tr("no record of it is JSON with `text` or `conversations`"))
     if unread:
         faults.append(notices.RECORDS_UNREAD(count=unread, file=file.name, line=first_unread))
 
