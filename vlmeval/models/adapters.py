@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from vlmeval.errors import VlmevalError, first_line, some
+from vlmeval.languages import tr
 from vlmeval.models.checkpoints import Saved, Weights, hash_tensors, read_checkpoint
 from vlmeval.models.clone.finding import clone_around
 from vlmeval.models.clone.source import Clone
@@ -187,13 +188,18 @@ def _merge_peft(network: Any, folder: Path, weights: Weights) -> None:
     try:
         config = peft.PeftConfig.from_pretrained(str(folder))
         if config.is_prompt_learning:
-            raise ValueError("it tunes a prompt, which cannot be merged into weights")
+            raise ValueError(tr("it tunes a prompt, which cannot be merged into weights"))
         wrapped = peft.PeftModel(network, config)
         report: Any = peft.set_peft_model_state_dict(wrapped, weights)
         # peft itself goes on without the tensors that do not fit, and leaves those layers as they were.
         unfilled = [name for name in report.missing_keys if ".default" in name]
         if unfilled or report.unexpected_keys:
-            raise ValueError(f"it was trained for another model; see {some([*report.unexpected_keys, *unfilled], 3)}")
+            raise ValueError(
+                tr(
+                    "it was trained for another model; see {tensors}",
+                    tensors=some([*report.unexpected_keys, *unfilled], 3),
+                )
+            )
         wrapped.merge_and_unload()
     except Exception as error:
         raise VlmevalError(

@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 from vlmeval.errors import Unreadable, VlmevalError, first_line, some
+from vlmeval.languages import tr
 from vlmeval.models.files import read_optional_config, refuse_gguf, unchanged
 
 Weights = dict[str, torch.Tensor]
@@ -64,7 +65,7 @@ def read_checkpoint(path: Path) -> Saved:
     holding = [key for key in _WEIGHT_KEYS if _is_state_dict(stored.get(key))]
     holding = holding or [key for key, value in stored.items() if _is_state_dict(value)]
     if not holding or (len(holding) > 1 and holding[0] not in _WEIGHT_KEYS):
-        has = f" It has {some(map(str, stored), 8)}." if stored else ""
+        has = tr(" It has {names}.", names=some(map(str, stored), 8)) if stored else ""
         raise VlmevalError(
             "{path} is not a checkpoint: expected a state dict, or one under a key such as model_state_dict.{has}",
             path=path,
@@ -141,9 +142,9 @@ def check_tensors(
     for name, shape in shapes.items():
         if (found := tuple(weights[name].shape)) != shape:
             raise UnfitTensors(
-                "{owner} does not fit: {name_in_file} has shape {found}, not {shape}.",
+                "{owner} does not fit: {tensor} has shape {found}, not {shape}.",
                 owner=owner,
-                name_in_file=name_in_file(name),
+                tensor=name_in_file(name),
                 found=found,
                 shape=tuple(shape),
             )
@@ -230,7 +231,7 @@ def _read_safely(path: Path) -> Any:
                 "alone, with torch.save(model.state_dict(), ...).",
                 path=path,
             ) from error
-        cause = "it is not a PyTorch file" if isinstance(error, pickle.UnpicklingError) else first_line(error)[:120]
+        cause = tr("it is not a PyTorch file") if isinstance(error, pickle.UnpicklingError) else first_line(error)[:120]
         raise Unreadable(
             "{path} cannot be read: {cause}. If it is still being written, try again.", path=path, cause=cause
         ) from error

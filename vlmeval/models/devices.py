@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from vlmeval.errors import VlmevalError, first_line
+from vlmeval.languages import tr
 from vlmeval.remedies import DeviceFault, Remedy
 
 SPLIT = "split"
@@ -46,7 +47,7 @@ def choose_device(device: str | None) -> str:
             device=device,
             error=first_line(error)[:80],
         ) from error
-    advice = " Install a build of torch that supports this card." if _says(error, _NO_KERNEL) else ""
+    advice = tr(" Install a build of torch that supports this card.") if _says(error, _NO_KERNEL) else ""
     raise DeviceFault(
         "The default device, {chosen}, cannot be used: {error}.{advice}",
         [_ON_CPU],
@@ -102,7 +103,7 @@ def explaining_faults(dtype: str | None) -> Iterator[None]:
             raise DeviceFault(cause, [_ON_CPU]) from error
         if is_gpu_full(origin):
             remedies = [_ON_CPU, _IN_HALF] if dtype in (None, "float32") else [_ON_CPU]
-            cause = "The GPU has no room for the model. Another program, such as a trainer, may be using it."
+            cause = tr("The GPU has no room for the model. Another program, such as a trainer, may be using it.")
             raise DeviceFault(cause, remedies) from error
         raise
 
@@ -114,7 +115,7 @@ def stop_if_faulty(error: Exception, network: Any, borrowed: bool) -> None:
     cause = _why_it_cannot_run(error) or _why_it_has_stopped(error, network.device)
     if not cause:
         return
-    cause += " Finished work is kept."
+    cause += tr(" Finished work is kept.")
     if borrowed:
         raise DeviceFault("{cause} To run on the CPU, move the model there first.", [], cause=cause) from error
     # A large model would be float32 on the CPU, and answers in another precision are not resumed.
@@ -124,12 +125,16 @@ def stop_if_faulty(error: Exception, network: Any, borrowed: bool) -> None:
 
 def _why_it_cannot_run(error: BaseException) -> str:
     if _says(error, _LEFT_ON_CPU):
-        return (
-            f"The model's code uses a tensor that is not on the model's device: {first_line(error).rstrip('!')}. Give "
-            "each new tensor a device, as in torch.arange(n, device=x.device), and keep tables with register_buffer."
+        return tr(
+            "The model's code uses a tensor that is not on the model's device: {error}. Give each new tensor a "
+            "device, as in torch.arange(n, device=x.device), and keep tables with register_buffer.",
+            error=first_line(error).rstrip("!"),
         )
     if _says(error, _NO_KERNEL):
-        return f"This build of torch cannot run the model on this GPU: {first_line(error).partition('. ')[0]}."
+        return tr(
+            "This build of torch cannot run the model on this GPU: {error}.",
+            error=first_line(error).partition(". ")[0],
+        )
     return ""
 
 
@@ -138,9 +143,10 @@ def _why_it_has_stopped(error: Exception, device: torch.device) -> str:
     later = error if _says(error, _ASSERTED) else _trial(device)  # Of a split model, another card may have asserted.
     if later is None or is_out_of_memory(later):
         return ""
-    return (
-        f"The GPU has failed, and stays so until this process ends: {first_line(later)}. The usual cause is an index "
-        "out of range in the model, and the CPU then names the item."
+    return tr(
+        "The GPU has failed, and stays so until this process ends: {error}. The usual cause is an index out of "
+        "range in the model, and the CPU then names the item.",
+        error=first_line(later),
     )
 
 

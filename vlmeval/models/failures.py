@@ -2,6 +2,8 @@
 
 import re
 
+from vlmeval.languages import tr
+
 _IN_VISION_EXTRA = ("torchvision",)
 # transformers has no one error for a missing package, so it is known by its words.
 _MISSING = re.compile(
@@ -19,10 +21,14 @@ def explain(error: BaseException) -> str:
     if not packages:
         return _first_sentence(error)
     command = f"pip install {' '.join(packages)}"
-    needs = f"it needs {' and '.join(packages)}, which this environment lacks."
+    needs = tr("it needs {packages}, which this environment lacks.", packages=tr(" and ").join(packages))
     if all(package in _IN_VISION_EXTRA for package in packages):
-        return f'{needs} Run `pip install ".[vision]"` in your clone of vlmeval, or `{command}`.'
-    return f"{needs} Run `{command}`."
+        return tr(
+            '{needs} Run `pip install ".[vision]"` in your clone of vlmeval, or `{command}`.',
+            needs=needs,
+            command=command,
+        )
+    return tr("{needs} Run `{command}`.", needs=needs, command=command)
 
 
 def _missing_packages(error: BaseException | None) -> list[str]:

@@ -10,6 +10,7 @@ import torch
 from PIL import Image
 
 from vlmeval.errors import VlmevalError
+from vlmeval.languages import tr
 from vlmeval.models.backend import ModelInfo
 from vlmeval.models.failures import explain
 from vlmeval.options import LoadOptions
@@ -98,18 +99,21 @@ def load_tokenizer(folder: Path, trust_remote_code: bool = False) -> Any:
         )
     # A model's config can stand in for the tokenizer's, as GPT-2's does. Nothing else names the special tokens.
     has_config = (folder / "tokenizer_config.json").is_file()
-    no_config = (
-        f"{folder} has no tokenizer_config.json, which names the end token and holds the chat template. "
-        "Copy it from beside the tokenizer that the model was trained with."
+    no_config = tr(
+        "{folder} has no tokenizer_config.json, which names the end token and holds the chat template. Copy it "
+        "from beside the tokenizer that the model was trained with.",
+        folder=folder,
     )
     try:
         tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=trust_remote_code)
     except Exception as error:
-        cause = f"The tokenizer in {folder} cannot be loaded: {explain(error)}"
+        cause = tr("The tokenizer in {folder} cannot be loaded: {cause}", folder=folder, cause=explain(error))
         raise VlmevalError(cause if has_config else no_config) from error
     if tokenizer.eos_token is None and tokenizer.bos_token is None:
         raise VlmevalError(
-            f"{folder / 'tokenizer_config.json'} names no eos_token. Add it." if has_config else no_config
+            tr("{folder} names no eos_token. Add it.", folder=folder / "tokenizer_config.json")
+            if has_config
+            else no_config
         )
     return tokenizer
 

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from vlmeval.errors import VlmevalError, some
+from vlmeval.languages import tr
 from vlmeval.models import adapters, stock, stock_guard
 from vlmeval.models.clone.finding import clone_around, clone_at
 from vlmeval.models.clone.networks import is_published, unpublished, whole_models
@@ -127,7 +128,7 @@ def _stock_copy(model: Any, reason: str, options: LoadOptions) -> LoadedModel:
     has_code = type(model).forward is not torch.nn.Module.forward
     if has_code and not is_stock and options.model_class != STOCK:
         raise NeedsOptions(
-            "The model's own forward pass cannot be run, as {reason}, and its code is not MiniMind's own.",
+            "The model's own forward pass cannot be run, as {reason!t}, and its code is not MiniMind's own.",
             [Remedy("If it computes what the stock architecture does", {"model_class": STOCK})],
             reason=reason,
         )
@@ -179,7 +180,7 @@ def _with_its_base(folder: Path, source: str, options: LoadOptions, lifetime: co
             peft_config=adapters.PEFT_CONFIG,
         )
     base = adapters.peft_config(folder).get("base_model_name_or_path") or ""
-    remedy = f"Name the base as the model, and pass --lora {source}"
+    remedy = tr("Name the base as the model, and pass --lora {source}", source=source)
     if not base:
         raise VlmevalError(
             "The adapter in {source} does not say what its base model is. {remedy}", source=source, remedy=remedy
@@ -209,7 +210,11 @@ def _read_config(folder: Path, source: str) -> dict[str, Any]:
         files = [*sorted(folder.glob("*")), *sorted(folder.glob("out/*"))]
         found = [str(checkpoint) for checkpoint in files if checkpoint.suffix in RAW_SUFFIXES]
         refuse_gguf([] if found else files)
-        hint = f"Name one checkpoint: {some(found)}." if found else "Name a .pth file or a transformers folder."
+        hint = (
+            tr("Name one checkpoint: {found}.", found=some(found))
+            if found
+            else tr("Name a .pth file or a transformers folder.")
+        )
         raise VlmevalError("{source} has no config.json, so it is not a model folder. {hint}", source=source, hint=hint)
     return read_config(file)
 

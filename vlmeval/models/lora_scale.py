@@ -27,28 +27,28 @@ def scale_of(
     changed = networks.unpublished(clone, networks.lora_code(clone)) if clone else []
     if clone and not from_peft and (odd := [each for each in changed if not _only_scales(each.node)]):
         raise VlmevalError(
-            "{describe} does more than scale B·A by alpha / rank. If it only multiplies B·A by some number, give that "
+            "{code} does more than scale B·A by alpha / rank. If it only multiplies B·A by some number, give that "
             "with --lora-scale X. Otherwise it cannot be merged: put it on the model in Python, and give that to "
             "vlmeval.evaluate().",
-            describe=clone.describe(odd[0]),
+            code=clone.describe(odd[0]),
         )
     rank = max(ranks)
     if "lora_alpha" in stored:
         if set(ranks) != {stored.get("r", rank)}:
             raise VlmevalError(
-                "{source} stores alpha {stored} and rank {other_stored}, but has tensors of rank {ranks}. Say what "
+                "{source} stores alpha {alpha} and rank {rank}, but has tensors of rank {ranks}. Say what "
                 "B·A is multiplied by, with --lora-scale X.",
                 source=source,
-                stored=stored["lora_alpha"],
-                other_stored=stored.get("r", rank),
+                alpha=stored["lora_alpha"],
+                rank=stored.get("r", rank),
                 ranks=", ".join(map(str, sorted(ranks))),
             )
         return float(stored["lora_alpha"] / (math.sqrt(rank) if stored.get("use_rslora") else rank))
 
     if from_peft:
-        cause = f"{source} holds a LoRA that peft trained"
+        cause = tr("{source} holds a LoRA that peft trained", source=source)
     elif clone and changed:
-        cause = f"{clone.describe(changed[0])} differs from MiniMind's LoRA"
+        cause = tr("{code} differs from MiniMind's LoRA", code=clone.describe(changed[0]))
     else:
         return 1.0
     scopes = [trainer.scope for trainer in trainers_of(clone, "lora")] if clone else []

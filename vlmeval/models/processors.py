@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from vlmeval.errors import VlmevalError, suggestion
+from vlmeval.languages import tr
 from vlmeval.models.failures import explain
 from vlmeval.options import LoadOptions
 
@@ -25,7 +26,7 @@ def load_processor(folder: Path, config: Any, options: LoadOptions) -> Any:
         raise
     except Exception as error:
         raise VlmevalError(
-            "The processor in {folder} cannot be loaded: {explain}", folder=folder, explain=explain(error)
+            "The processor in {folder} cannot be loaded: {cause}", folder=folder, cause=explain(error)
         ) from error
     return processor
 
@@ -138,7 +139,7 @@ def _apply(processor: Any, options: dict[str, Any]) -> None:
     fixed = _passed_on_each_call(processor)
     for key, value in options.items():
         if key in fixed and fixed[key] != value:
-            hint = " For one tile a picture, use max_patches=1." if key == "crop_to_patches" else ""
+            hint = tr(" For one tile a picture, use max_patches=1.") if key == "crop_to_patches" else ""
             raise VlmevalError(
                 "--processor {key} would do nothing: this processor always uses {fixed}.{hint}",
                 key=key,
@@ -167,7 +168,7 @@ def reconfigure(image_processor: Any, options: dict[str, Any]) -> Any:
     for key, value in options.items():
         if not hasattr(image_processor, key) and key not in limits:
             known = sorted({*current, *limits})
-            hint = suggestion(key, known) or f" It has: {', '.join(known)}."
+            hint = suggestion(key, known) or tr(" It has: {names}.", names=", ".join(known))
             raise VlmevalError("The image processor has no setting {key}.{hint}", key=key, hint=hint)
         if isinstance(current.get(key), bool) and not isinstance(value, bool):
             raise VlmevalError("--processor {key} must be true or false, not {value!r}.", key=key, value=value)
@@ -198,8 +199,8 @@ def _pixel_limits(size: dict[str, int], options: dict[str, Any]) -> dict[str, An
             )
     if limits["min_pixels"] > limits["max_pixels"]:  # Small pictures would be enlarged beyond the maximum.
         raise VlmevalError(
-            "min_pixels ({limits}) is more than max_pixels ({other_limits}). Set both with --processor.",
-            limits=limits["min_pixels"],
-            other_limits=limits["max_pixels"],
+            "min_pixels ({least}) is more than max_pixels ({most}). Set both with --processor.",
+            least=limits["min_pixels"],
+            most=limits["max_pixels"],
         )
     return limits | {"size": {edge: limits[limit] for limit, edge in _PIXEL_LIMITS.items()}}

@@ -116,7 +116,7 @@ def _hash_live_config(config: Any) -> str:
 def _refuse_minimind_options(options: LoadOptions) -> None:
     refuse_idle(options, Case.TRANSFORMERS)
     if options.assume.keys() - {"tokenizer"}:
-        raise VlmevalError(f"--assume {Case.TRANSFORMERS.value}")
+        raise VlmevalError("{flag} {refusal!t}", flag="--assume", refusal=Case.TRANSFORMERS.value)
 
 
 def _config(folder: Path, options: LoadOptions) -> Any:
@@ -130,7 +130,7 @@ def _config(folder: Path, options: LoadOptions) -> Any:
                 "{folder} needs custom code. If you trust it, pass --trust-remote-code.", folder=folder
             ) from error
         raise VlmevalError(
-            "{folder} cannot be used: {explain}", folder=folder / "config.json", explain=explain(error)
+            "{folder} cannot be used: {cause}", folder=folder / "config.json", cause=explain(error)
         ) from error
 
 
@@ -164,7 +164,7 @@ def _network(folder: Path, config: Any, sees: bool, weight_bytes: int, options: 
         )
     except Exception as error:
         raise VlmevalError(
-            "The model in {folder} cannot be loaded: {explain}", folder=folder, explain=explain(error)
+            "The model in {folder} cannot be loaded: {cause}", folder=folder, cause=explain(error)
         ) from error
     _refuse_if_not_as_saved(folder, config, report)
     if device != devices.SPLIT:

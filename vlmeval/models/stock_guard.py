@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from vlmeval.errors import VlmevalError, some, suggestion
+from vlmeval.languages import tr
 from vlmeval.models import adapters
 from vlmeval.models.checkpoints import refuse_quantized
 from vlmeval.models.clone import networks, trainer_flags
@@ -60,9 +61,14 @@ def _refuse_changed_code(checkpoint: Checkpoint, options: LoadOptions) -> None:
     if not (changed or patches or unreadable):
         return
 
-    causes = [f"{clone.root / file} cannot be read as Python." for file in unreadable]
+    causes = [tr("{file} cannot be read as Python.", file=clone.root / file) for file in unreadable]
     if changed:
-        causes.append(f"{some(map(clone.describe, changed), 3)} differs from every version of MiniMind's code.")
+        causes.append(
+            tr(
+                "{changed} differs from every version of MiniMind's code.",
+                changed=some(map(clone.describe, changed), 3),
+            )
+        )
     constructed = candidates.constructed(checkpoint, clone)
     if patches:
         causes.append(candidates.patched(patches))
@@ -76,7 +82,7 @@ def _refuse_changed_code(checkpoint: Checkpoint, options: LoadOptions) -> None:
         if patches:
             remedies = [Remedy(candidates.UNPATCHED, remedy.options) for remedy in remedies]
     if stock_layout(checkpoint):
-        causes.insert(0, f"{checkpoint.source} may not be a stock model, and its tensors do not say.")
+        causes.insert(0, tr("{source} may not be a stock model, and its tensors do not say.", source=checkpoint.source))
         remedies.append(_IS_STOCK)
     try:
         checkpoint.without_adapter(options)
@@ -99,10 +105,10 @@ def refuse_changed_nanovlm(clone: Clone | None, options: LoadOptions) -> None:
         return
     if changed := networks.unpublished(clone, networks.whole_models(clone)):
         raise NeedsOptions(
-            "{describe} differs from every version of nanoVLM's code, and changed nanoVLM code cannot be run here. "
+            "{code} differs from every version of nanoVLM's code, and changed nanoVLM code cannot be run here. "
             "Serve such a model, and name the server's URL.",
             [_IS_STOCK],
-            describe=clone.describe(changed[0]),
+            code=clone.describe(changed[0]),
         )
 
 
@@ -122,8 +128,8 @@ def _remedies_to_run(
     if options.assume or options.processor:  # They describe the stock architecture.
         run_options |= {"assume": {key: options.assume[key] for key in options.assume.keys() & {"tokenizer"}}}
         run_options |= {"processor": {}}
-    code = "the clone's code" if model_class == AUTO else models[0].name
-    when = f"To run {code}, if that trained it"
+    code = tr("the clone's code") if model_class == AUTO else models[0].name
+    when = tr("To run {code}, if that trained it", code=code)
     question = trainer_flags.question(calls, keys, not (checkpoint.config or options.model_config))
     if not question:
         return "", [Remedy(when, run_options)]
@@ -156,7 +162,10 @@ def _trainers_values(checkpoint: Checkpoint, options: LoadOptions) -> dict[str, 
     calls = [call for model in models for call in config_calls_of(model, checkpoint.trainers)]
     if beyond := [key for key in _BEYOND_STOCK if any(key in call.values for call in calls)]:
         question, remedies = _remedies_to_run(checkpoint, checkpoint.clone, models, AUTO, options)
-        raise NeedsOptions(f"The trainer sets {some(beyond)}. {question}".strip(), [*remedies, _IS_STOCK])
+        raise NeedsOptions(
+            tr("The trainer sets {beyond}. {question}", beyond=some(beyond), question=question).strip(),
+            [*remedies, _IS_STOCK],
+        )
 
     assumed_by_user = options.assume.keys() - {"context", "tokenizer"}
     usual = under_config_names({key: value for key, value in layout.assumed.items() if key not in assumed_by_user})
@@ -176,7 +185,7 @@ def _refuse_other_encoder(checkpoint: Checkpoint, options: LoadOptions) -> None:
     sees = any(name.startswith("vision_proj") for name in checkpoint.weights)
     others = [folder for folder in checkpoint.encoders if folder.name not in vision.FOLDERS]
     if sees and others and not options.vision_encoder:
-        cause = f"The trainer names the vision encoder {others[0]}, which is not MiniMind-V's."
+        cause = tr("The trainer names the vision encoder {encoder}, which is not MiniMind-V's.", encoder=others[0])
         raise NeedsOptions(cause, [*which_encoder(others).remedies, _IS_STOCK])
 
 

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from vlmeval.data.pictures import thumbnail
 from vlmeval.errors import ItemError, VlmevalError, first_line, refuse_all
+from vlmeval.languages import tr
 from vlmeval.models.backend import Backend
 from vlmeval.records import Progress, Request, Response, hashed_content
 from vlmeval.runs.jobs import Job
@@ -32,7 +33,7 @@ class Worker(Protocol):
 def check_requests(plans: Sequence[Plan], backends: Mapping[str, Backend]) -> None:
     """Refuse, before any work, a request that its backend cannot answer."""
     reasons = {plan.name: _first_refusal(plan, backends) for plan in plans}
-    refuse_all([f"{name}: {reason}" for name, reason in reasons.items() if reason])
+    refuse_all([tr("{name}: {text}", name=name, text=reason) for name, reason in reasons.items() if reason])
 
 
 def _first_refusal(plan: Plan, backends: Mapping[str, Backend]) -> str:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
+from vlmeval.languages import tr
 from vlmeval.models import code
 
 _T = TypeVar("_T")
@@ -61,7 +62,7 @@ class Clone:
         return f"{self.root / file}:{getattr(node, 'lineno', 1)}"
 
     def describe(self, definition: Definition) -> str:
-        return f"{definition.name} in {self.root / definition.file}"
+        return tr("{name} in {file}", name=definition.name, file=self.root / definition.file)
 
     def defined(self, file: PurePosixPath, name: str) -> list[Definition]:
         """What a dotted name such as `mm.Attention` stands for in the clone."""

@@ -44,14 +44,21 @@ def question(calls: Sequence[ConfigCall], keys: Collection[str], unlisted: bool)
     sentences = []
     if keys:
         sentences.append(
-            f"The checkpoint does not store {some(map(repr, keys), 12)}, and what the trainer has now is no proof. "
-            "Give the values that you trained with, as --model-config KEY=VALUE."
+            tr(
+                "The checkpoint does not store {keys}, and what the trainer has now is no proof. Give the values that "
+                "you trained with, as --model-config KEY=VALUE.",
+                keys=some(map(repr, keys), 12),
+            )
         )
     if call := next((call for call in calls if unlisted and call.unlisted), None):
         sentences.append(
-            f"{call.place} takes settings from {call.unlisted}, which cannot be read without running it. Give "
-            "each that is not the class's default with --model-config KEY=VALUE, or save the whole config, with "
-            "its hidden_size, beside the checkpoint in a .json file of the same name."
+            tr(
+                "{place} takes settings from {unlisted}, which cannot be read without running it. Give each that is "
+                "not the class's default with --model-config KEY=VALUE, or save the whole config, with its "
+                "hidden_size, beside the checkpoint in a .json file of the same name.",
+                place=call.place,
+                unlisted=call.unlisted,
+            )
         )
     return " ".join(sentences)
 
@@ -75,5 +82,5 @@ def remedies(
             values = {key: known[key] for key in [key for key in call.values if key in known][:1]}
         filled = {**options, "model_config": {**options.get("model_config", {}), **values}}
         if values and ... not in values.values() and filled not in [remedy.options for remedy in found]:
-            found.append(Remedy(tr("{when} with the values at {place}", when=when, place=call.place), filled))
+            found.append(Remedy(tr("{when!t} with the values at {place}", when=when, place=call.place), filled))
     return found

@@ -30,7 +30,7 @@ def load_auto(checkpoint: Checkpoint, options: LoadOptions, lifetime: contextlib
     def refusal(cause: str, models: list[Definition]) -> NeedsOptions:
         named = [candidates.option_for(clone, model) for model in models]
         return NeedsOptions(
-            cause, [Remedy(tr("If nothing but {one} made it", one=one), {"model_class": one}) for one in named]
+            cause, [Remedy(tr("If nothing but {config} made it", config=one), {"model_class": one}) for one in named]
         )
 
     models = candidates.constructed(checkpoint, clone)
@@ -41,11 +41,22 @@ def load_auto(checkpoint: Checkpoint, options: LoadOptions, lifetime: contextlib
         faults = {model: _fault(checkpoint, clone.root / model.file, model.name, options) for model in models}
         models = [model for model in models if not faults[model]]
         if not models:
-            refuse_all([f"No class of the clone fits {checkpoint.source}.", *map(str, faults.values())])
+            refuse_all(
+                [tr("No class of the clone fits {source}.", source=checkpoint.source), *map(str, faults.values())]
+            )
         if untried := [fault for fault in faults.values() if fault and not isinstance(fault, UnfitTensors)]:
-            raise refusal(f"A class that may have trained {checkpoint.source} could not be tried. {untried[0]}", models)
+            raise refusal(
+                tr(
+                    "A class that may have trained {source} could not be tried. {untried}",
+                    source=checkpoint.source,
+                    untried=untried[0],
+                ),
+                models,
+            )
         if len(models) > 1:
-            raise refusal(f"The trainers construct several classes that fit {checkpoint.source}.", models)
+            raise refusal(
+                tr("The trainers construct several classes that fit {source}.", source=checkpoint.source), models
+            )
     return load_class(checkpoint, clone.root / models[0].file, models[0].name, options, lifetime)
 
 

@@ -56,10 +56,10 @@ class _Builder:
             network = recipe.model_class(*config, **{**direct, **self.arguments})
         except Exception as error:
             raise VlmevalError(
-                "{kind} cannot be constructed: {type_kind}: {error}. --model-config KEY=VALUE sets a value of its "
+                "{kind} cannot be constructed: {exception}: {error}. --model-config KEY=VALUE sets a value of its "
                 "config.",
                 kind=recipe.model_class.__name__,
-                type_kind=type(error).__name__,
+                exception=type(error).__name__,
                 error=first_line(error),
             ) from error
         for module in parts_of(network):
@@ -186,7 +186,12 @@ def _faults(network: Any, weights: Weights) -> dict[str, list[str]]:
         "has no place for": [name for name in weights if name not in expected and not is_buffer(name)],
         "needs, and the file lacks,": [name for name in expected if name not in weights and not may_be_absent(name)],
         "has another shape for": [
-            f"{name} ({tuple(expected[name].shape)}, and the file {tuple(weights[name].shape)})"
+            tr(
+                "{name} ({shape}, and the file {stored})",
+                name=name,
+                shape=tuple(expected[name].shape),
+                stored=tuple(weights[name].shape),
+            )
             for name in weights
             if name in expected and expected[name].shape != weights[name].shape
         ],
@@ -198,7 +203,9 @@ def _load(network: Any, weights: Weights, values: Mapping[str, Any]) -> None:
     encoder_names = {unnested(name): name for name in expected if name.startswith(_ENCODER)}
     weights = {encoder_names.get(unnested(name), name): tensor for name, tensor in weights.items()}
     # The class may be a quantized one itself.
-    refuse_quantized({n: t for n, t in weights.items() if n in expected and t.dtype != expected[n].dtype}, "The file")
+    refuse_quantized(
+        {n: t for n, t in weights.items() if n in expected and t.dtype != expected[n].dtype}, tr("The file")
+    )
     faults = _faults(network, weights)
     if not any(faults.values()):
         network.load_state_dict(weights, strict=False)
@@ -208,12 +215,12 @@ def _load(network: Any, weights: Weights, values: Mapping[str, Any]) -> None:
         if names:
             given = " ".join(f"{key}={json.dumps(value)}" for key, value in list(values.items())[:12])
             raise UnfitTensors(
-                "{kind} {fault} {names}. It was made with {given}. Set what your training script sets, with "
+                "{kind} {fault!t} {names}. It was made with {given}. Set what your training script sets, with "
                 "--model-config KEY=VALUE.",
                 kind=type(network).__name__,
                 fault=fault,
                 names=some(names, 3),
-                given=given or "its defaults",
+                given=given or tr("its defaults"),
             )
 
 

@@ -1,6 +1,7 @@
 """Which of a clone's classes a checkpoint may be of, as far as reading the code tells."""
 
 from vlmeval.errors import some
+from vlmeval.languages import tr
 from vlmeval.models import adapters
 from vlmeval.models.clone import networks
 from vlmeval.models.clone.config_calls import ConfigCall, config_calls_of
@@ -60,7 +61,8 @@ def patches(checkpoint: Checkpoint) -> list[str]:
 
 
 def patched(places: list[str]) -> str:
-    return (
-        f"Training changes the model by other means than its config ({some(places, 2)}), which cannot be repeated "
-        "here. Make that a setting of the config, or give the trainer's own model to vlmeval.evaluate()."
+    return tr(
+        "Training changes the model by other means than its config ({places}), which cannot be repeated here. "
+        "Make that a setting of the config, or give the trainer's own model to vlmeval.evaluate().",
+        places=some(places, 2),
     )

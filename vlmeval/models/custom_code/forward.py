@@ -11,6 +11,7 @@ import torch
 from PIL import Image
 
 from vlmeval.errors import ItemError, first_line
+from vlmeval.languages import tr
 from vlmeval.models.custom_code.state import state_restored
 from vlmeval.models.devices import is_out_of_memory
 from vlmeval.records import content_hash
@@ -195,15 +196,18 @@ class CustomForward:
                 faults.append(first_line(error))
                 continue
             if one.equal(other):
-                faults.insert(0, "it changes nothing" if count == 1 else "only the first of them changes its output")
+                faults.insert(
+                    0, tr("it changes nothing") if count == 1 else tr("only the first of them changes its output")
+                )
             elif moved[:-1].max() > moved[-1] / 10:
-                faults.insert(0, "its last logits are not those of the text, token by token")
+                faults.insert(0, tr("its last logits are not those of the text, token by token"))
             else:
                 return stack, whole
         raise ItemError(
-            "The model cannot be given {value}: {faults}.",
-            value="a picture" if count == 1 else "several pictures",
-            faults=faults[0],
+            "The model cannot be given a picture: {fault}."
+            if count == 1
+            else "The model cannot be given several pictures: {fault}.",
+            fault=faults[0],
         )
 
 

@@ -16,6 +16,7 @@ from typing import Any
 import torch
 
 from vlmeval.errors import VlmevalError, first_line, some, suggestion
+from vlmeval.languages import tr
 from vlmeval.models.code import is_installed
 from vlmeval.options import AUTO, STOCK
 
@@ -148,6 +149,6 @@ def _class_in(module: Any, name: str, file: Path) -> Any:
     ]
     found = getattr(module, name, None)
     if not (inspect.isclass(found) and issubclass(found, torch.nn.Module)):
-        hint = suggestion(name, networks) or f" It has {some(reversed(networks), 8) or 'none'}."
+        hint = suggestion(name, networks) or tr(" It has {names}.", names=some(reversed(networks), 8) or tr("none"))
         raise VlmevalError("{file} has no torch module called {name}.{hint}", file=file, name=name, hint=hint)
     return found

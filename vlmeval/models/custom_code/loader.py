@@ -13,6 +13,7 @@ from typing import Any
 import torch
 
 from vlmeval.errors import ItemError, VlmevalError, first_line
+from vlmeval.languages import tr
 from vlmeval.models import adapters, code, devices, loaded
 from vlmeval.models.backend import ModelInfo
 from vlmeval.models.checkpoints import Weights, hash_tensors, unwrap
@@ -157,9 +158,9 @@ def _assemble(built: Built, checkpoint: minimind.Checkpoint, options: LoadOption
         vocabulary = forward.vocabulary
     except Exception as error:
         raise VlmevalError(
-            "{kind}(input_ids) fails: {type_kind}: {error}.",
+            "{kind}(input_ids) fails: {exception}: {error}.",
             kind=type(network).__name__,
-            type_kind=type(error).__name__,
+            exception=type(error).__name__,
             error=first_line(error),
         ) from error
     if forward.sees:
@@ -239,7 +240,7 @@ def _check_pictures(built: Built, forward: CustomForward, settings: Mapping[str,
             Remedy("If its texts had no such tokens", {"model_config": {**options.model_config, "image_ids": []}}),
             Remedy("If they had", {"model_config": {**options.model_config, "image_ids": ids}}),
         ]
-        cause = f"{name} puts pictures in front of the text, yet its config has image_ids={ids}."
+        cause = tr("{name} puts pictures in front of the text, yet its config has image_ids={ids}.", name=name, ids=ids)
         raise NeedsOptions(cause, remedies if built.imported else [])
 
 

@@ -10,6 +10,7 @@ import torch
 
 from vlmeval import notices
 from vlmeval.errors import ItemError, first_line
+from vlmeval.languages import tr
 from vlmeval.models.backend import ModelInfo
 from vlmeval.models.custom_code.equivalent_stock import checked_length
 from vlmeval.models.custom_code.forward import CustomForward
@@ -69,15 +70,25 @@ class LocalBackend:
 
     def cannot(self, request: Request) -> str:
         if request.pictures and not self.info.sees:
-            return f"{self.info.name} is a text-only model. Choose text tasks, or a model that sees pictures."
+            return tr(
+                "{name} is a text-only model. Choose text tasks, or a model that sees pictures.", name=self.info.name
+            )
         if request.chat and not self.info.template:
-            return f"{self.info.name} has no chat template. Leave out --chat."
+            return tr("{name} has no chat template. Leave out --chat.", name=self.info.name)
         if request.thinking and not (request.chat and self.prompter.template.can_think):
-            return f"--thinking needs a chat template with a switch for it, and {self.info.name} is run without one."
+            return tr(
+                "--thinking needs a chat template with a switch for it, and {name} is run without one.",
+                name=self.info.name,
+            )
         if request.max_new_tokens >= self.info.context:
-            return f"the reply may fill the whole context of {self.info.context} tokens. Lower --max-new-tokens."
+            return tr(
+                "the reply may fill the whole context of {context} tokens. Lower --max-new-tokens.",
+                context=self.info.context,
+            )
         if request.window > self.info.context:
-            return f"the window is more than the context of {self.info.context} tokens. Lower --window."
+            return tr(
+                "the window is more than the context of {context} tokens. Lower --window.", context=self.info.context
+            )
         return ""
 
     def execution(self) -> dict[str, Any]:

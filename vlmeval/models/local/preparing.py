@@ -12,6 +12,7 @@ from PIL import Image
 
 from vlmeval.data.pictures import open_picture
 from vlmeval.errors import ItemError
+from vlmeval.languages import tr
 from vlmeval.models.custom_code.forward import CustomForward
 from vlmeval.models.loaded import LoadedModel, VisionTower
 from vlmeval.models.local.processing import PicturesProcessor, process
@@ -58,7 +59,7 @@ class StockVisionTower:
                 self.model.network(**inputs)
             except _Captured as captured:
                 return captured.embeddings
-        raise RuntimeError("The model never called its language model")
+        raise RuntimeError(tr("The model never called its language model"))
 
 
 def decoder_of(network: Any) -> Any:

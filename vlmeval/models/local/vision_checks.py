@@ -53,10 +53,10 @@ def _minimind_features(prompter: Prompter, request: Request, vision_tower: MiniM
         return torch.stack([work.features[token] for token in work.spans[0].ids if token < 0])
     if len(patches) % variant.merged:  # Rounded, the count could pass for the right one.
         raise ItemError(
-            "The prompt has {placeholders} places for {count} features ({other_count} patches, {merged} to a feature).",
+            "The prompt has {placeholders} places for {count} features ({patches} patches, {merged} to a feature).",
             placeholders=variant.placeholders,
             count=len(patches) / variant.merged,
-            other_count=len(patches),
+            patches=len(patches),
             merged=variant.merged,
         )
     return vision_tower.project(patches)

@@ -9,6 +9,7 @@ from typing import Any
 
 from torch import nn
 
+from vlmeval.languages import tr
 from vlmeval.models.checkpoints import Weights, check_tensors, hash_tensors, read_shards
 from vlmeval.models.files import version_of, weight_files, weights_in
 from vlmeval.records import content_hash
@@ -67,7 +68,7 @@ def _tower(stock_class: Any, config: Any, weights: Weights, folder: Path) -> Enc
     prefix = "vision_model." if next(iter(network.state_dict())).startswith("vision_model.") else ""
     unused = ("head.", "text_", "visual_projection", "logit_", "embeddings.position_ids")
     tower = {prefix + name: tensor for name, tensor in _unnested(weights).items() if not name.startswith(unused)}
-    load_strictly(network, tower, f"The vision encoder in {folder}")
+    load_strictly(network, tower, tr("The vision encoder in {folder}", folder=folder))
     loaded = {name.removeprefix(prefix): tensor for name, tensor in network.state_dict().items()}
     return Encoder(network.eval(), hash_tensors(loaded))
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from vlmeval.errors import VlmevalError, some, suggestion
+from vlmeval.languages import tr
 from vlmeval.models.checkpoints import UnfitTensors, Weights, check_tensors, count_numbered
 
 
@@ -85,7 +86,7 @@ class Layout:
 def detect(weights: Weights, config: Mapping[str, Any], assume: Mapping[str, Any]) -> tuple[Layout, Weights]:
     """The layout, and the weights under today's names, every one of them accounted for."""
     generation = _generation(weights, config)
-    owner = f"The {generation.name} checkpoint"
+    owner = tr("The {name} checkpoint", name=generation.name)
     if generation.legacy:
         weights = {_modern_name(name): tensor for name, tensor in weights.items()}
     weights, tied = _embedding_and_head(weights, config)
@@ -93,9 +94,9 @@ def detect(weights: Weights, config: Mapping[str, Any], assume: Mapping[str, Any
     def size(name: str, axis: int = 0) -> int:
         if name not in weights:
             raise UnfitTensors(
-                "{owner} lacks {name_in_file}. Save it again from the whole model.",
+                "{owner} lacks {tensor}. Save it again from the whole model.",
                 owner=owner,
-                name_in_file=_name_in_file(name, generation),
+                tensor=_name_in_file(name, generation),
             )
         return int(weights[name].shape[axis])
 
@@ -108,7 +109,7 @@ def detect(weights: Weights, config: Mapping[str, Any], assume: Mapping[str, Any
     key_rows = size(f"{first}self_attn.k_proj.weight")
     if not head_size or head_size % 2 or query_rows % head_size or key_rows % head_size:
         raise UnfitTensors(
-            "The attention tensors do not divide into {values} heads; --assume heads=N.", values=values.get("heads")
+            "The attention tensors do not divide into {heads} heads; --assume heads=N.", heads=values.get("heads")
         )
     first_block = f"{first}mlp.experts.0." if experts else f"{first}mlp."
     stored_layers = config.get("num_hidden_layers") or config.get("n_layers")
@@ -221,9 +222,9 @@ def _check_assumption(key: str, value: Any, defaults: Mapping[str, Any]) -> None
     is_number = kind in (int, float)
     if type(value) not in allowed or (is_number and value <= 0):  # Not isinstance, to which True is an int.
         raise VlmevalError(
-            "--assume {key} needs a value like {defaults}, not {value!r}.",
+            "--assume {key} needs a value like {example}, not {value!r}.",
             key=key,
-            defaults=str(defaults[key]).lower(),
+            example=str(defaults[key]).lower(),
             value=value,
         )
 

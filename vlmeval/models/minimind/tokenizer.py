@@ -81,8 +81,8 @@ def find(
     most_unused = vocabulary if options.tokenizer else _MOST_UNUSED
     if not 0 <= vocabulary - len(tokenizer) <= (most_unused if may_be_smaller else 0):
         raise VlmevalError(
-            "The tokenizer from {origin} has {count} tokens, but the weights have {vocabulary}. Pass --tokenizer with "
-            "the folder of the one that the model was trained with.",
+            "The tokenizer from {origin!t} has {count} tokens, but the weights have {vocabulary}. Pass --tokenizer "
+            "with the folder of the one that the model was trained with.",
             origin=origin,
             count=len(tokenizer),
             vocabulary=vocabulary,
@@ -105,7 +105,9 @@ def confirm_custom(tokenizer: Any, origin: str, network: Any, generation: Genera
     remedies = [Remedy("If it was trained with that one", {"tokenizer": origin})]
     if generation.hub_tokenizer:
         remedies.append(Remedy("If it was trained with MiniMind's", {"tokenizer": generation.hub_tokenizer}))
-    cause = f"The tokenizer in {origin} is none of MiniMind's, and the weights show no sign of knowing it."
+    cause = tr(
+        "The tokenizer in {origin} is none of MiniMind's, and the weights show no sign of knowing it.", origin=origin
+    )
     raise NeedsOptions(cause, remedies)
 
 
@@ -124,7 +126,7 @@ def _check(tokenizer: Any, model: str, fitting: tuple[str, ...], origin: str, op
     kind = kind_of(tokenizer)
     if kind not in (*fitting, "custom", options.assume.get("tokenizer")):
         raise VlmevalError(
-            "The tokenizer from {origin} is {name}'s ({kind}), but the weights are {model}'s, which need {fitting}. "
+            "The tokenizer from {origin!t} is {name}'s ({kind}), but the weights are {model}'s, which need {fitting}. "
             "Pass --tokenizer with the right folder. If you did train with this one, pass --assume tokenizer={kind}.",
             origin=origin,
             name=_OWNERS[kind].name,
@@ -150,7 +152,7 @@ def _folder(generation: Generation | None, roots: list[Path], options: LoadOptio
                 return root / place
     if generation is None:
         raise VlmevalError("No tokenizer.json was found near the checkpoint. Name its folder with --tokenizer.")
-    missing = f"No tokenizer.json was found in a model/ folder near this {generation.name} checkpoint"
+    missing = tr("No tokenizer.json was found in a model/ folder near this {name} checkpoint", name=generation.name)
     if not generation.hub_tokenizer:
         raise VlmevalError(
             "{missing}, and the hub no longer has it. Name its folder with --tokenizer.", missing=missing

@@ -13,6 +13,7 @@ from PIL import Image
 from torch import nn
 
 from vlmeval.errors import VlmevalError, first_line
+from vlmeval.languages import tr
 from vlmeval.models.checkpoints import UnfitTensors, Weights
 from vlmeval.models.feature_cache import FeatureCache
 from vlmeval.models.files import hash_files, locate, unchanged
@@ -175,10 +176,10 @@ def _match(
                 return variant, config
     raise UnfitTensors(
         "The vision encoder in {folder} is not the one that this {name} checkpoint was trained with: its class, width "
-        "or patch count differs. Pass --vision-encoder with {candidates_folder}.",
+        "or patch count differs. Pass --vision-encoder with {wanted}.",
         folder=folder,
         name=candidates[0].name,
-        candidates_folder=candidates[0].folder,
+        wanted=candidates[0].folder,
     )
 
 
@@ -214,7 +215,7 @@ def _projector(weights: Weights, width: int) -> tuple[tuple[Variant, ...], nn.Mo
         candidates = (P16, P32) if inputs == 4 * 768 else (P32, P16)
         layers = nn.Sequential(nn.LayerNorm(inputs), nn.Linear(inputs, width), nn.GELU(), nn.Linear(width, width))
     module = nn.ModuleDict({prefix.removesuffix("."): layers})  # So that its names are the checkpoint's.
-    load_strictly(module, weights, "The checkpoint", "vision_proj.")
+    load_strictly(module, weights, tr("The checkpoint"), "vision_proj.")
     return candidates, layers.eval(), inputs
 
 

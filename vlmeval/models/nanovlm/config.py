@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from vlmeval.errors import VlmevalError, some
+from vlmeval.languages import tr
 
 # They steer training or say where it began, and change no answer.
 _TRAINING_KEYS = {
@@ -89,7 +90,7 @@ def is_nanovlm(config: Mapping[str, Any]) -> bool:
 
 
 def parse_config(stored: Mapping[str, Any], source: str) -> Config:
-    owner = f"The nanoVLM config of {source}"
+    owner = tr("The nanoVLM config of {source}", source=source)
     if "lm_rope_factor" in stored:
         raise VlmevalError(
             "{owner} is from the generation with YaRN positions (May 2025), which is not supported.", owner=owner
@@ -106,7 +107,7 @@ def parse_config(stored: Mapping[str, Any], source: str) -> Config:
     except msgspec.ValidationError as error:
         raise VlmevalError("{owner} cannot be used: {error}.", owner=owner, error=error) from error
     if fault := _network_fault(config) or _picture_fault(config, stored):
-        raise VlmevalError(f"{owner} {fault}.")
+        raise VlmevalError("{owner} {fault}.", owner=owner, fault=fault)
     return config
 
 
@@ -114,15 +115,15 @@ def _network_fault(config: Config) -> str:
     """Why the stock classes could not compute this model, or an empty string."""
     for key, value in msgspec.structs.asdict(config).items():
         if type(value) is int and value < 1:
-            return f"has {value} for {key}, which must be positive"
+            return tr("has {value} for {key}, which must be positive", value=value, key=key)
     if config.vit_cls_flag:
-        return "sets vit_cls_flag, and an encoder with a class token is not supported"
+        return tr("sets vit_cls_flag, and an encoder with a class token is not supported")
     if config.lm_use_tokens:
-        return "sets lm_use_tokens, with which the language model cannot be given a picture"
+        return tr("sets lm_use_tokens, with which the language model cannot be given a picture")
     if config.lm_hidden_dim % config.lm_n_heads or config.vit_hidden_dim % config.vit_n_heads:
-        return "has a width that its number of heads does not divide"
+        return tr("has a width that its number of heads does not divide")
     if (config.vit_img_size // config.vit_patch_size) % config.mp_pixel_shuffle_factor:
-        return "has a grid of patches that mp_pixel_shuffle_factor does not divide"
+        return tr("has a grid of patches that mp_pixel_shuffle_factor does not divide")
     return ""
 
 
@@ -131,18 +132,24 @@ def _picture_fault(config: Config, stored: Mapping[str, Any]) -> str:
     tokens = config.vlm_extra_tokens
     if config.generation is not Generation.FIRST:
         if "image_token" not in tokens:
-            return "has no image_token in vlm_extra_tokens"
+            return tr("has no image_token in vlm_extra_tokens")
         if config.mp_image_token_length != config.tile_tokens:
-            return f"has mp_image_token_length {config.mp_image_token_length}, for {config.tile_tokens} features"
+            return tr(
+                "has mp_image_token_length {mp_image_token_length}, for {tile_tokens} features",
+                mp_image_token_length=config.mp_image_token_length,
+                tile_tokens=config.tile_tokens,
+            )
     known = r"image_token|global_image_token|r\d+c\d+" if config.max_img_size else "image_token"
     if others := [key for key in tokens if not re.fullmatch(known, key)]:
-        return f"has the extra tokens {some(others)}, whose place in the prompt is unknown"
+        return tr("has the extra tokens {others}, whose place in the prompt is unknown", others=some(others))
     if not config.max_img_size:
         return ""
     if "r1c1" not in tokens or not config.lm_chat_template:
-        return "has tiles without row and column tokens or a chat template, which fits no generation that is supported"
+        return tr(
+            "has tiles without row and column tokens or a chat template, which fits no generation that is supported"
+        )
     if config.max_img_size % config.vit_img_size:
-        return "has a max_img_size that is no whole number of tiles (vit_img_size)"
+        return tr("has a max_img_size that is no whole number of tiles (vit_img_size)")
     if config.generation is Generation.OVERVIEW and "resize_to_max_side_len" not in stored:
-        return "does not say whether small pictures were enlarged. Add resize_to_max_side_len, true or false"
+        return tr("does not say whether small pictures were enlarged. Add resize_to_max_side_len, true or false")
     return ""

@@ -9,6 +9,7 @@ import msgspec
 import torch
 
 from vlmeval.errors import VlmevalError, some
+from vlmeval.languages import tr
 from vlmeval.models import checkpoints, devices, loaded
 from vlmeval.models.backend import ModelInfo
 from vlmeval.models.files import weight_files
@@ -69,7 +70,7 @@ def _assumed(config: Config, options: LoadOptions) -> dict[str, int]:
     """Until 9 May 2025 training put two spaces before an answer, and since then none. No config shows which."""
     defaults = {"answer_spaces": 0} if config.generation is Generation.FIRST else {}
     if unknown := sorted(options.assume.keys() - defaults.keys()):
-        known = f"only {some(defaults)}" if defaults else "nothing"
+        known = tr("only {defaults}", defaults=some(defaults)) if defaults else tr("nothing")
         raise VlmevalError(
             "--assume {unknown} cannot be applied: of this nanoVLM model, {known} is assumed.",
             unknown=some(unknown),

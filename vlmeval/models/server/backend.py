@@ -12,7 +12,7 @@ from typing import Any
 
 from vlmeval.errors import ItemError, VlmevalError, some
 from vlmeval.invocation import again_at, again_with
-from vlmeval.languages import thread_pool
+from vlmeval.languages import thread_pool, tr
 from vlmeval.models.backend import ModelInfo
 from vlmeval.models.server import logprobs, self_checks
 from vlmeval.models.server.connection import Connection, Failure, connect
@@ -147,24 +147,27 @@ class ServerBackend:
         if self._assumed:
             return ""
         if isinstance(failure := self._handshake.outcome, Failure):
-            return f"a test request failed ({failure.cause})"
+            return tr("a test request failed ({cause})", cause=failure.cause)
         return self_checks.why_blind(self._endpoint)
 
     @functools.cached_property
     def _why_decoding_differs(self) -> str:
         endpoint, outcome = self._handshake
         if self_checks.ignores_limit(outcome):
-            return (
+            return tr(
                 "the server ignores the limit on a reply's tokens. Give the model's file or folder in place of its URL."
             )
         if endpoint.is_greedy and self_checks.is_penalised(endpoint):
             name = f"{endpoint.name}-greedy"
             modelfile = shlex.quote(f"FROM {endpoint.name}\\nPARAMETER repeat_penalty 1\\n")
             remedy = again_at(self._address, f"{self._address.partition('#')[0]}#{name}")
-            return (
-                "at temperature 0 the server passes over the likeliest token, as under a repetition penalty. Turn that "
-                f"off there. For Ollama:\n  printf {modelfile} > greedy.Modelfile\n"
-                f"  ollama create {shlex.quote(name)} -f greedy.Modelfile\n{remedy}"
+            return tr(
+                "at temperature 0 the server passes over the likeliest token, as under a repetition penalty. Turn "
+                "that off there. For Ollama:\n  printf {modelfile} > greedy.Modelfile\n  ollama create {name} -f "
+                "greedy.Modelfile\n{remedy}",
+                modelfile=modelfile,
+                name=shlex.quote(name),
+                remedy=remedy,
             )
         return ""
 
@@ -180,9 +183,9 @@ class ServerBackend:
         if request.kind != "generate":
             return self._cannot_score(request)
         if request.temperature and any(name in self._endpoint.overrides for name in _SAMPLING_FIELDS):
-            return "--request would replace each draw's temperature or seed. Use --temperature and --seed instead."
+            return tr("--request would replace each draw's temperature or seed. Use --temperature and --seed instead.")
         if request.temperature and self_checks.has_own_top_k(self._handshake):
-            return (
+            return tr(
                 "the server samples from its likeliest few tokens alone, and no request can change that. "
                 "Give the model's file or folder in place of its URL, or serve it with llama.cpp or vLLM."
             )
@@ -191,43 +194,48 @@ class ServerBackend:
 
     def _cannot_chat(self, request: Request) -> str:
         if isinstance(failure := self._handshake.outcome, Failure):
-            return (
-                f"the server refused a test request ({failure.cause}). "
-                "--request KEY=VALUE sets a field, and --request KEY= leaves one out."
+            return tr(
+                "the server refused a test request ({cause}). --request KEY=VALUE sets a field, and --request "
+                "KEY= leaves one out.",
+                cause=failure.cause,
             )
         if request.pictures and self._why_blind:
-            return f"{self._why_blind}. Load the model here, or if you know that it sees, pass --assume sees=true."
+            return tr(
+                "{cause}. Load the model here, or if you know that it sees, pass --assume sees=true.",
+                cause=self._why_blind,
+            )
         if request.thinking is False and self._endpoint.thinks == "always":
-            return "the model thinks although the server is told that it must not. Leave out --no-thinking."
+            return tr("the model thinks although the server is told that it must not. Leave out --no-thinking.")
         if request.messages[-1].role == "assistant":
-            return "a server cannot continue a reply that has been begun. Pass --no-chat."
+            return tr("a server cannot continue a reply that has been begun. Pass --no-chat.")
         return ""
 
     def _cannot_continue(self, request: Request) -> str:
         if request.pictures:
-            return "a server needs --chat for pictures."
+            return tr("a server needs --chat for pictures.")
         if request.tools or request.thinking:
-            return "a server needs --chat for tools and for thinking."
+            return tr("a server needs --chat for tools and for thinking.")
         if self._why_not_plain:
-            return f"{self._why_not_plain}. Use its chat template, or load the model here."
+            return tr("{cause}. Use its chat template, or load the model here.", cause=self._why_not_plain)
         return ""
 
     def _cannot_score(self, request: Request) -> str:
         if request.kind == "loss":
-            return "a loss needs the model's chat template and tokenizer. Load it here, or pass --method generate."
+            return tr("a loss needs the model's chat template and tokenizer. Load it here, or pass --method generate.")
         if request.kind == "rolling":
-            return "perplexity windows need the model's tokenizer. Load the model here instead."
+            return tr("perplexity windows need the model's tokenizer. Load the model here instead.")
         if why := self._why_no_logprobs:
-            return (
-                f"it needs the log-probabilities of the prompt, which the server does not give ({why}). "
-                "Use a server that honours `echo`, such as vLLM, load the model here, or choose tasks that generate."
+            return tr(
+                "it needs the log-probabilities of the prompt, which the server does not give ({why}). Use a "
+                "server that honours `echo`, such as vLLM, load the model here, or choose tasks that generate.",
+                why=why,
             )
         if request.pictures:
-            return "a server gives no log-probabilities for a prompt with pictures. Use --method generate."
+            return tr("a server gives no log-probabilities for a prompt with pictures. Use --method generate.")
         if request.chat:
-            return "a server scores plain text only, without its chat template. Pass --no-chat."
+            return tr("a server scores plain text only, without its chat template. Pass --no-chat.")
         if not all(plain_text(part).strip() for part in request.by_prompt()):
-            return "a server gives no log-probability for a text's first token. Load the model here instead."
+            return tr("a server gives no log-probability for a text's first token. Load the model here instead.")
         return ""
 
     def margin(self, request: Request, reply: str) -> float:
@@ -256,7 +264,13 @@ class ServerBackend:
                     if isinstance(error, StillThinking) and not any_answered:
                         raise VlmevalError(str(error))
                     if cause := self_checks.why_down(self._endpoint, request.chat):
-                        raise ServerDown(f"{self._endpoint.connection.address} no longer answers ({cause})")
+                        raise ServerDown(
+                            tr(
+                                "{address} no longer answers ({cause})",
+                                address=self._endpoint.connection.address,
+                                cause=cause,
+                            )
+                        )
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from vlmeval.data.pictures import encode, open_picture
+from vlmeval.languages import tr
 from vlmeval.models.content import content_parts
 from vlmeval.records import Message, Picture, Request
 
@@ -55,7 +56,7 @@ def joined(chunks: list[dict[str, Any]]) -> dict[str, Any]:
         message["tool_calls"] = [{"function": call} for call in calls]
     finish = [choice["finish_reason"] for choice in choices if choice.get("finish_reason")]
     if not finish:
-        raise LookupError("its stream broke off")
+        raise LookupError(tr("its stream broke off"))
     return chunks[-1] | {"choices": [{"message": message, "finish_reason": finish[-1]}]}
 
 

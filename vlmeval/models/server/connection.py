@@ -14,6 +14,7 @@ from anyio.from_thread import BlockingPortal, start_blocking_portal
 from httpx_retries import Retry, RetryTransport
 
 from vlmeval.errors import ItemError, VlmevalError, first_line
+from vlmeval.languages import tr
 from vlmeval.redacting import withheld
 
 ATTEMPTS = 4
@@ -27,7 +28,7 @@ class Failure(ItemError):
     """A request got no usable reply."""
 
     def __init__(self, cause: str, status: int | None = None, server_text: str = "") -> None:
-        super().__init__(f"The request to the server failed: {cause}.")
+        super().__init__("The request to the server failed: {cause}.", cause=cause)
         self.cause = cause
         self.status = status
         self.server_text = server_text
@@ -44,7 +45,7 @@ class _Retry(Retry):
         """A longer wait means a spent quota, and trying sooner would only stall the run."""
         wait = super().parse_retry_after(retry_after)
         if wait > _LONGEST_WAIT:
-            raise Failure(f"it asks for a wait of {wait:.0f} seconds")
+            raise Failure(tr("it asks for a wait of {wait:.0f} seconds", wait=wait))
         return wait
 
 
@@ -67,7 +68,9 @@ class Connection(httpx.AsyncBaseTransport):
             with anyio.fail_after(self._timeout):  # httpx's own limits are for each read, and a reply may drip.
                 return await self._client.send(request)
         except TimeoutError as error:
-            raise Failure(f"no whole reply came within the --timeout of {self._timeout:g} seconds") from error
+            raise Failure(
+                tr("no whole reply came within the --timeout of {timeout:g} seconds", timeout=self._timeout)
+            ) from error
         except httpx.HTTPError as error:
             raise Failure(f"{type(error).__name__}, {_without(self._secrets, first_line(error))}") from error
 
@@ -108,7 +111,9 @@ class Connection(httpx.AsyncBaseTransport):
 
     def _refusal(self, status: int, text: str) -> Failure:
         server_text = " ".join(_without(self._secrets, text).split())[:300]  # It may quote the request.
-        return Failure(f"status {status}, {server_text}", status, server_text)
+        return Failure(
+            tr("status {status}, {server_text}", status=status, server_text=server_text), status, server_text
+        )
 
 
 def _without(secrets: Sequence[str], text: str) -> str:

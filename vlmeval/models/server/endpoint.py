@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 from vlmeval.errors import ItemError
+from vlmeval.languages import tr
 from vlmeval.models.server import chat_api, logprobs
 from vlmeval.models.server.connection import ATTEMPTS, Connection, Failure
 from vlmeval.models.thinking import opens_with_thought
@@ -113,7 +114,7 @@ class Endpoint:
         if text is None and (has_separate_thought or reached_limit):  # vLLM's reply while the model is still thinking.
             text, has_separate_thought = "", True
         if not isinstance(text, str):
-            raise TypeError("it has no text")
+            raise TypeError(tr("it has no text"))
         return Completion(
             self.connection.without_credentials(text),
             reached_limit,

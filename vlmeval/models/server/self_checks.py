@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from vlmeval.data.pictures import encode
 from vlmeval.errors import ItemError, VlmevalError
+from vlmeval.languages import tr
 from vlmeval.models.server.connection import Failure
 from vlmeval.models.server.endpoint import MALFORMED, NEUTRAL, NO_THINKING, Completion, Endpoint
 from vlmeval.records import Message, Picture, Request
@@ -164,7 +165,7 @@ def why_blind(endpoint: Endpoint) -> str:
         if red.prompt_tokens and blue.prompt_tokens:
             # The two are of one size, and the noisy one's file is far longer.
             if blue.prompt_tokens > red.prompt_tokens + _CACHE_SLACK:
-                return "the server read a test picture's file as text"
+                return tr("the server read a test picture's file as text")
             without = ask().prompt_tokens or red.prompt_tokens
             if red.prompt_tokens - without >= _FEWEST_PICTURE_TOKENS:
                 return ""
@@ -172,10 +173,12 @@ def why_blind(endpoint: Endpoint) -> str:
         if are_named or (red.text != blue.text and red.text == ask(_picture(0, noise=1)).text):
             return ""
     except Failure as failure:
-        return f"a test picture failed ({failure.cause})"
+        return tr("a test picture failed ({cause})", cause=failure.cause)
     except MALFORMED:
-        return "the server's reply to a test picture is malformed"
-    return "nothing shows that a test picture reached the model: it added too few tokens, and did not change the reply"
+        return tr("the server's reply to a test picture is malformed")
+    return tr(
+        "nothing shows that a test picture reached the model: it added too few tokens, and did not change the reply"
+    )
 
 
 def _picture(channel: int, noise: int) -> Picture:
@@ -190,19 +193,24 @@ def why_not_plain(endpoint: Endpoint) -> str:
     """Empty if plain text reaches the model as it is. Ollama puts a chat model's template around it."""
     outcome = _attempt(endpoint, _PLAIN)
     if isinstance(outcome, Failure):
-        return "" if outcome.is_transient else f"the server refused a test of plain text ({outcome.cause})"
+        return (
+            "" if outcome.is_transient else tr("the server refused a test of plain text ({cause})", cause=outcome.cause)
+        )
     if (outcome.prompt_tokens or 0) > _MOST_PLAIN_TOKENS:
-        return f"the server puts a template around plain text (one letter became {outcome.prompt_tokens} tokens)"
+        return tr(
+            "the server puts a template around plain text (one letter became {prompt_tokens} tokens)",
+            prompt_tokens=outcome.prompt_tokens,
+        )
     return ""
 
 
 def why_no_logprobs(endpoint: Endpoint) -> str:
     """Some servers ignore `echo`, and give the new token's log-probability alone."""
     try:
-        return "" if len(endpoint.echo("One, two, three, four, five.", attempts=2)) > 3 else "it ignores `echo`"
+        return "" if len(endpoint.echo("One, two, three, four, five.", attempts=2)) > 3 else tr("it ignores `echo`")
     except Failure as failure:
         return failure.cause[:120]
     except ItemError as error:
         return str(error)
     except MALFORMED:
-        return "it ignores `echo`"
+        return tr("it ignores `echo`")
