@@ -79,7 +79,7 @@ def fields(text):
 
 def worded(source):
     """The calls that take a text of ours first."""
-    names = {"tr", "Check", "Remedy", "with_columns", "TranslatedError"}
+    names = {"tr", "Check", "Remedy", "with_columns", "Place", "TranslatedError"}
     classes = [node for node in source if isinstance(node, ast.ClassDef)]
     while derived := {node.name for node in classes if names & set(map(ast.unparse, node.bases))} - names:
         names |= derived
@@ -122,7 +122,8 @@ def test_every_text_has_its_chinese_with_the_same_arguments(source):
 def test_no_translation_is_left_over(source):
     written = {node.value for node in source if isinstance(node, ast.Constant) and isinstance(node.value, str)}
     spaced = {name.replace("_", " ") for name in written}  # As a judge's faults are shown.
-    assert CHINESE.keys() - written - spaced - {*in_templates(), *in_records()} == set()
+    quoted = msgspec.toml.decode((PACKAGES[0] / "languages/zh/libraries.toml").read_bytes())
+    assert CHINESE.keys() - written - spaced - quoted.keys() - {*in_templates(), *in_records()} == set()
 
 
 def test_each_notice_is_used_and_given_the_arguments_of_its_wording(source):

@@ -70,6 +70,12 @@ class Translator(string.Formatter):
         return super().convert_field(value, conversion)
 
 
+def first_of(names: Iterable[str], shown: int = 5) -> str:
+    """As `errors.some`, but in no language, for an argument that is stored."""
+    listed = list(names)
+    return ", ".join(listed[:shown]) + (f", … (+{len(listed) - shown})" if len(listed) > shown else "")
+
+
 def merged_by_task(found: Iterable[Notice]) -> list[Notice]:
     """Those that say the same of several tasks, as one that names them all."""
     tasks: dict[Notice, list[str]] = {}
@@ -97,7 +103,10 @@ OWN_EXAMPLE = Kind(
 )
 ILLEGIBLE = Kind("illegible", "{count} pictures have no box with a legible text, and were left out.")
 OTHER_SHEETS = Kind("other-sheets", "The sheet {sheet} was read, and not {others}. --sheet chooses.")
-OWN_METRIC = Kind("own-metric", "--metric {metric} cannot apply to this file, so it keeps its own. {reason}")
+OWN_METRIC = Kind("own-metric", "--metric {metric} cannot apply to this file, so it keeps its own. {reason!t}")
+NO_COLUMN = Kind(
+    "no-column", "It has no column {role}, only {columns}. Rename one, or name it with --column {role}=NAME."
+)
 METRIC_UNUSED = Kind("metric-unused", "--metric {metric} is for your own data files, so this task keeps its own.")
 NAMESAKE = Kind("namesake", "This {task} is from the task pack {pack}, and is not the one that vlmeval has.")
 KEEPS_METRIC = Kind("keeps-metric", "--metric {metric} cannot apply to {task}, which keeps its own. {reason!t}")

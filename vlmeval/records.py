@@ -37,7 +37,8 @@ class Picture:
         try:
             content = self.read()
         except (OSError, ItemError):
-            content = f"unreadable {self.name}".encode()  # Its item fails later, when the picture is opened.
+            # Its item fails later, when the picture is opened. `!s` keeps a `Place` in English.
+            content = f"unreadable {self.name!s}".encode()
         return _digest(content)
 
 

@@ -11,9 +11,11 @@ from vlmeval.data.columns import text
 from vlmeval.data.decoding import decode, encoding_of
 from vlmeval.data.label_lists import tab_cells
 from vlmeval.data.pictures import SUFFIXES as PICTURE_SUFFIXES
+from vlmeval.data.places import Place, at_line
 from vlmeval.data.table_types import Table, TableRow
 from vlmeval.data.tables import JSON_SUFFIXES, read_bytes
 from vlmeval.errors import VlmevalError, refuse_all
+from vlmeval.languages import tr
 
 _HEAD = 1 << 16  # Bytes, which show a file's layout.
 _LISTS_PICTURES = re.compile(
@@ -114,13 +116,15 @@ def _numbered_table(path: Path) -> Table:
     rows = []
     problems = []
     for number, line in enumerate(content.split("\n"), 1):
-        place = f"{path}, line {number}"
+        place = at_line(path, number)
         if found := _NUMBERED.fullmatch(line):
             texts = tab_cells(line)[1:] if "\t" in line else [found[2] or ""]
             cells = dict(zip(("caption", "category"), texts, strict=False))
             rows.append(TableRow(place, {"id": found[1], "image": found[1], **cells}))
         elif line.strip():
-            problems.append(f"{place}: expected a picture, its caption's number and a tab, as in a.jpg#0.")
+            problems.append(
+                tr("{place}: expected a picture, its caption's number and a tab, as in a.jpg#0.", place=place)
+            )
     refuse_all(problems)
     return Table(rows, encoding)
 
@@ -148,9 +152,9 @@ def annotation_table(path: Path) -> Table | None:
         paths = {image.name: Path(image.path).name for image in other.images}
         if any(paths.get(image.name) not in (None, Path(image.path).name) for image in own.images):
             raise VlmevalError(
-                "{path} and {name} give one id to different pictures. Rename one of the files.",
+                "{path} and {twin} give one id to different pictures. Rename one of the files.",
                 path=path,
-                name=twin.name,
+                twin=twin.name,
             )
         captions = captions or _captions(other)
         if not objects:
@@ -164,7 +168,7 @@ def annotation_table(path: Path) -> Table | None:
             cells["objects"] = objects.get(image.name)
         if image.split:
             cells["split"] = image.split
-        rows.append(TableRow(f"{path}, image {number}", cells))
+        rows.append(TableRow(Place("{file}, image {at}", path, number), cells))
     return Table(rows, encoding, metric=metric, objects=tuple(kind.name for kind in kinds))
 
 

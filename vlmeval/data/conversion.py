@@ -6,6 +6,7 @@ from pathlib import Path
 from unittest import mock
 
 from vlmeval.errors import some
+from vlmeval.languages import tr
 from vlmeval.task import Source
 
 
@@ -36,7 +37,7 @@ def converted(source: Source, location: str) -> list[Path]:
     with quiet_datasets(), mock.patch.object(datasets.config, "USE_PARQUET_EXPORT", False):
         files = datasets.load_dataset_builder(location, config).config.data_files
     if source.split not in files:
-        raise ValueError(f"it has no split {source.split}, only {some(map(str, files))}")
+        raise ValueError(tr("it has no split {split}, only {splits}", split=source.split, splits=some(map(str, files))))
     with quiet_datasets(bars=True):
         split = datasets.load_dataset(
             location,

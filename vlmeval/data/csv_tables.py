@@ -7,8 +7,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from vlmeval.data.headers import HEADER_WITHIN, Texts, column_names, find_header, known_names, named_cells
+from vlmeval.data.places import at_line, fault_at
 from vlmeval.data.table_types import TableRow
 from vlmeval.errors import VlmevalError, refuse_all, some
+from vlmeval.languages import tr
 
 MAX_CELL = 64_000_000  # Characters: a 48 MB picture in base64.
 _OPENING = 100_000  # Characters in which the header is looked for.
@@ -33,29 +35,27 @@ def separated_rows(name: str, text: str, known: set[str]) -> list[TableRow]:
         unquoted = _grid(name, body, skipped, delimiter=separator, quoting=csv.QUOTE_NONE)
         if separator != "\t" or len({len(cells) for _, cells in unquoted}) > 1 or _quotes_cells(unquoted):
             raise VlmevalError(
-                "{name}, line {line}: a quotation mark opens a cell that takes in the next lines, though they look "
-                'like rows. Put that cell in quotes and double its own (""), or save the table as .xlsx.',
-                name=name,
-                line=line,
+                "{place}: a quotation mark opens a cell that takes in the next lines, though they look like rows. Put "
+                'that cell in quotes and double its own (""), or save the table as .xlsx.',
+                place=at_line(name, line),
             )
         grid = unquoted
     if not grid:
         return []
     header_line, header = grid[0]
-    names = column_names(f"{name}, line {header_line}", _by_column(header), known)
+    names = column_names(at_line(name, header_line), _by_column(header), known)
     rows = [(line, cells) for line, cells in grid if cells != header]
     problems = list(_overlong(name, header, rows, separator))
     if problems and not known_names(names, known):
-        found = some((cell[:40] for cell in header), 8)
         raise VlmevalError(
-            "{name} has no header row with a column that is needed. Line {header_line} is: {found}. Name the columns "
-            "in the first line, and quote a cell that has commas.",
-            name=name,
-            header_line=header_line,
-            found=found,
+            "{file} has no header row with a column that is needed. Line {line} is: {cells}. Name the columns in the "
+            "first line, and quote a cell that has commas.",
+            file=name,
+            line=header_line,
+            cells=some((cell[:40] for cell in header), 8),
         )
     refuse_all(problems)
-    return [TableRow(f"{name}, line {line}", named_cells(_by_column(cells), names)) for line, cells in rows]
+    return [TableRow(at_line(name, line), named_cells(_by_column(cells), names)) for line, cells in rows]
 
 
 def _stray_quote(grid: Grid, lines: list[str], separator: str, spaced: bool) -> int:
@@ -123,10 +123,10 @@ def _grid(name: str, text: str, skipped: int, **dialect: Any) -> Grid:
             line = skipped + reader.line_num + 1
     except csv.Error as error:
         if "field limit" in str(error):
-            cause = f"a cell has more than {MAX_CELL:,} characters"
+            cause = tr("a cell has more than {limit:,} characters", limit=MAX_CELL)
         else:
-            cause = 'a quotation mark is not closed, or one inside a quoted cell is not doubled ("")'
-        raise VlmevalError("{name}, line {line}: {cause}.", name=name, line=line, cause=cause) from error
+            cause = tr('a quotation mark is not closed, or one inside a quoted cell is not doubled ("")')
+        raise VlmevalError(fault_at(at_line(name, line), cause)) from error
     finally:
         csv.field_size_limit(limit)
     return grid
@@ -138,9 +138,18 @@ def _overlong(name: str, header: list[str], rows: Grid, separator: str) -> Itera
         if not any(map(str.strip, cells[len(header) :])):
             continue
         if len(header) == 1:
-            yield (
-                f"{name}, line {line}: the only column is {header[0].strip()}, but a {mark} splits this line into "
-                f'{len(cells)} cells. Put the whole text in quotes ("..."), or name the other columns.'
+            yield tr(
+                "{place}: the only column is {column}, but a {mark!t} splits this line into {count} cells. Put the "
+                'whole text in quotes ("..."), or name the other columns.',
+                place=at_line(name, line),
+                column=header[0].strip(),
+                mark=mark,
+                count=len(cells),
             )
         else:
-            yield f"{name}, line {line}: {len(cells)} cells under {len(header)} columns. Quote a cell that has commas."
+            yield tr(
+                "{place}: {count} cells under {columns} columns. Quote a cell that has commas.",
+                place=at_line(name, line),
+                count=len(cells),
+                columns=len(header),
+            )

@@ -7,6 +7,7 @@ Windows-1252's `It’s` as `It抯`.
 import json
 import re
 
+from vlmeval.data.places import at_line
 from vlmeval.errors import VlmevalError
 
 GBK = "gb18030"
@@ -19,7 +20,7 @@ def decode(name: str, content: bytes) -> tuple[str, str]:
         text = content.decode(encoding)
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
-        raise unclear_encoding(f"{name}, line {line}", encoding) from error
+        raise unclear_encoding(at_line(name, line), encoding) from error
     text = re.sub(r"\r+\n|\r", "\n", text)
     text = re.sub(r"(?m)^\ufeff+", "", text)  # Joining files leaves a byte-order mark at the start of each.
     return text, "GBK" if encoding == GBK else ""
@@ -27,9 +28,9 @@ def decode(name: str, content: bytes) -> tuple[str, str]:
 
 def unclear_encoding(place: str, encoding: str) -> VlmevalError:
     return VlmevalError(
-        "{place}: the text is not valid {upper}, and its encoding is unclear. Save the file as UTF-8.",
+        "{place}: the text is not valid {encoding}, and its encoding is unclear. Save the file as UTF-8.",
         place=place,
-        upper=encoding.upper(),
+        encoding=encoding.upper(),
     )
 
 

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable, Sequence
 
 from vlmeval.data.columns import LETTERS
-from vlmeval.errors import VlmevalError
+from vlmeval.errors import VlmevalError, either
 from vlmeval.scoring.extraction.letters import letters_in
 
 Question = tuple[str, tuple[str, ...]]
@@ -56,7 +56,7 @@ def gold_indices(questions: Sequence[Question], places: Sequence[str], stated: s
     for row, (place, (gold, choices)) in enumerate(zip(places, questions, strict=True)):
         meanings = {name: index for name, found in rivals.items() if (index := found[row]) is not None}
         if len(set(meanings.values())) > 1:
-            options = " or ".join(f"--gold {name} ({choices[index]!r})" for name, index in meanings.items())
+            options = either(f"--gold {name} ({choices[index]!r})" for name, index in meanings.items())
             raise VlmevalError(
                 "{place}: the answer {gold!r} is ambiguous. Say what it means with {options}.",
                 place=place,

@@ -87,7 +87,7 @@ def column_names(place: str, header: Texts, known: set[str]) -> dict[int, str]:
         if last[key] == column:
             continue
         if key in known:
-            raise VlmevalError("{place}: the column {key} is there twice. Rename one.", place=place, key=key)
+            raise VlmevalError("{place}: the column {column} is there twice. Rename one.", place=place, column=key)
         names[column] = f"{name} (column {column_letters(column)})"
     return names
 

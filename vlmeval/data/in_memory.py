@@ -19,6 +19,7 @@ from PIL import Image, ImageOps
 from vlmeval.data.columns import CellError
 from vlmeval.data.json_tables import MAX_NESTING
 from vlmeval.data.pictures import encode
+from vlmeval.data.places import fault_at
 from vlmeval.data.table_types import Table, TableRow
 from vlmeval.errors import VlmevalError, first_line, refuse_all, some
 
@@ -71,20 +72,20 @@ def read_rows(given: Any, name: str = UNNAMED) -> Rows:
         try:
             cells = _cells(record)
         except CellError as error:
-            problems.append(f"{place}: {error}.")
+            problems.append(fault_at(place, error))
             continue
         if any(cell is not None for cell in cells.values()):  # A file's blank lines are passed over too.
             rows.append(TableRow(place, cells))
     refuse_all(problems)
     if not rows:
-        raise VlmevalError("<{name}> has no rows of data.", name=name)
+        raise VlmevalError("{file} has no rows of data.", file=f"<{name}>")
     return Rows(name, Table(rows, in_memory=True))
 
 
 def _records(given: Any, name: str) -> Sequence[Any]:
     if _has_splits(given):
         raise VlmevalError(
-            "This data set has the splits {given}. Pass one, as in data['SPLIT'].", given=some(map(str, given))
+            "This data set has the splits {splits}. Pass one, as in data['SPLIT'].", splits=some(map(str, given))
         )
     if _is(given, "datasets", "IterableDataset"):
         raise VlmevalError("An IterableDataset may have no end. Pass some of its rows, as in list(data.take(1000)).")
@@ -105,7 +106,9 @@ def _frame_records(frame: Any, name: str) -> list[dict[Any, Any]]:
     if levels := [level for level in frame.index.names if level is not None and level not in frame.columns]:
         frame = frame.reset_index(levels)
     for repeated in frame.columns[frame.columns.duplicated()]:
-        raise VlmevalError("<{name}>: the column {repeated} is there twice. Rename one.", name=name, repeated=repeated)
+        raise VlmevalError(
+            "{place}: the column {column} is there twice. Rename one.", place=f"<{name}>", column=repeated
+        )
     # Column by column, since pandas would give a row's numbers one type.
     columns = [_column(frame.iloc[:, at], name) for at in range(frame.shape[1])]
     return [dict(zip(frame.columns, cells, strict=True)) for cells in zip(*columns, strict=True)]
@@ -119,9 +122,9 @@ def _column(series: Any, name: str) -> list[Any]:
         return cells
     if any(abs(cell) >= _EXACT for cell in filled):
         raise VlmevalError(
-            "<{name}>: as floats, the numbers in {series_name} lost digits. Read them with dtype=str.",
+            "<{name}>: as floats, the numbers in {column} lost digits. Read them with dtype=str.",
             name=name,
-            series_name=series.name,
+            column=series.name,
         )
     return [None if cell is None else int(cell) for cell in cells]
 
@@ -155,14 +158,14 @@ def _cells(record: Any) -> dict[str, Any]:
         try:
             cells[str(column)] = plain(cell)
         except CellError as error:
-            raise CellError("the column {column} {error}", column=column, error=error) from error
+            raise CellError("the column {column} {fault}", column=column, fault=error) from error
     return cells
 
 
 def plain(cell: Any, depth: int = 0) -> Any:
     """A copy, in the types that a Parquet file's reader gives. Every kind of missing value is None."""
     if depth > MAX_NESTING:
-        raise CellError("is nested more than {max_nesting} deep", max_nesting=MAX_NESTING)
+        raise CellError("is nested more than {depth} deep", depth=MAX_NESTING)
     if cell is None or _is(cell, "pandas.api.typing", "NAType", "NaTType"):
         return None
     if isinstance(cell, float | np.floating):

@@ -13,6 +13,7 @@ from vlmeval import notices
 from vlmeval.data.columns import CellError, item_id, text
 from vlmeval.data.in_memory import Rows
 from vlmeval.data.pictures import SUFFIXES as PICTURE_SUFFIXES
+from vlmeval.data.places import fault_at
 from vlmeval.data.predictions import (
     IDS,
     PICTURE_ID,
@@ -25,6 +26,7 @@ from vlmeval.data.predictions import (
 from vlmeval.data.table_types import TableRow, column_key
 from vlmeval.data.user_files.roles import UNUSED, Columns
 from vlmeval.errors import VlmevalError, refuse_all, some
+from vlmeval.languages import tr
 from vlmeval.options import FileOptions
 from vlmeval.records import PICTURE_MARK, Sample
 from vlmeval.remedies import NeedsOptions, with_columns
@@ -74,7 +76,7 @@ def join_predictions(path: Path | Rows, task: Task, items: Sequence[Sample], opt
         if replies := replies_in(row.cells.get(reply)):
             by_id.setdefault(name, []).extend(replies)
     require_as_many(str(path), by_id)
-    notes = [notices.PREDICTIONS_UNKNOWN(count=len(unknown), ids=some(unknown))] if unknown else []
+    notes = [notices.PREDICTIONS_UNKNOWN(count=len(unknown), ids=notices.first_of(unknown))] if unknown else []
     return Predictions(by_id, notes)
 
 
@@ -107,8 +109,13 @@ def _id_columns(columns: Columns, uses: dict[str, str], options: FileOptions) ->
     found = [key for key in IDS if key in columns.names]
     if "id" not in options.columns and (others := [key for key in found if uses.get(key) == UNUSED]):
         name = columns.names[others[0]]
-        cause = f"{columns.file} names its items by {name}, and the task does not take its ids from that column."
-        raise NeedsOptions(cause, [with_columns(f"To join the two files on {name}", options, id=name)])
+        remedy = with_columns(tr("To join the two files on {column}", column=name), options, id=name)
+        raise NeedsOptions(
+            "{file} names its items by {column}, and the task does not take its ids from that column.",
+            [remedy],
+            file=columns.file,
+            column=name,
+        )
     return found
 
 
@@ -125,9 +132,9 @@ def _best_join(
             faults.append(fault)
     if len(joins) > 1 and len({tuple(item and item.id for item in join) for join in joins.values()}) > 1:
         raise VlmevalError(
-            "In {file}, {joins} each fit the task's ids. Take out the wrong column.",
+            "In {file}, {columns} each fit the task's ids. Take out the wrong column.",
             file=file,
-            joins=" and ".join(joins),
+            columns=tr(" and ").join(joins),
         )
     if joins:
         column = next(iter(joins))
@@ -138,9 +145,9 @@ def _best_join(
         raise faults[0]
     raise VlmevalError(
         "{file} has no column id, and no questions that tell which item each reply is for. Add a column id. The "
-        "task's ids are {items}.",
+        "task's ids are {ids}.",
         file=file,
-        items=some((item.id for item in items), 3),
+        ids=some((item.id for item in items), 3),
     )
 
 
@@ -148,7 +155,7 @@ def _by_id(file: str, rows: list[Row], items: Sequence[Sample], column: str, num
     ids = _ids(rows, column, numbering.repeats)
     known = {item_id(item.id): item for item in items}
     join = [known.get(name) for name in ids]
-    both = f"It has {some(ids, 3)}; the task {some(known, 3)}."
+    both = tr("It has {ids}; the task {known}.", ids=some(ids, 3), known=some(known, 3))
     if not any(join):
         raise VlmevalError("No id in {file} is one of the task's. {both}", file=file, both=both)
     pairs = [(row, item) for row, item in zip(rows, join, strict=True) if item]
@@ -188,11 +195,11 @@ def _ids(rows: list[Row], column: str, repeats: bool) -> list[str]:
         try:
             name = item_id(row.cells.get(column))
             if name in places and not repeats:
-                raise CellError("the id {name} is a duplicate of the one at {places}", name=name, places=places[name])
+                raise CellError("the id {id} is a duplicate of the one at {place}", id=name, place=places[name])
             places[name] = row.place
             ids.append(name)
         except CellError as error:
-            problems.append(f"{row.place}: {error}.")
+            problems.append(fault_at(row.place, error))
     refuse_all(problems)
     return ids
 

@@ -6,8 +6,10 @@ import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from vlmeval.data.places import at_item, at_line
 from vlmeval.data.table_types import Number, TableRow, column_key
 from vlmeval.errors import refuse_all
+from vlmeval.languages import tr
 
 MAX_NESTING = 32
 _MOST_FAULTS = 100
@@ -30,7 +32,7 @@ class Value(NamedTuple):
 def json_rows(name: str, text: str, known: set[str]) -> list[TableRow]:
     values = list(scan(text))
     if len(values) == 1 and (items := items_within(values[0].content, known)) is not None:
-        return _rows([(f"{name}, item {number}", item) for number, item in enumerate(items, 1)])
+        return _rows([(at_item(name, number), item) for number, item in enumerate(items, 1)])
     return line_rows(name, values)
 
 
@@ -58,10 +60,8 @@ def scan(text: str, at: int = 0) -> Iterator[Value]:
 
 
 def line_rows(name: str, values: list[Value]) -> list[TableRow]:
-    refuse_all(
-        [f"{name}, line {value.line}: this is not valid JSON ({_cause(value)})." for value in values if value.fault]
-    )
-    return _rows([(f"{name}, line {value.line}", value.content) for value in values])
+    refuse_all([_invalid(at_line(name, value.line), value.fault) for value in values if value.fault])
+    return _rows([(at_line(name, value.line), value.content) for value in values])
 
 
 def items_within(content: Any, known: set[str]) -> list[Any] | None:
@@ -94,14 +94,15 @@ def _holds_turns(content: Any) -> bool:
 
 def _rows(placed: list[tuple[str, Any]]) -> list[TableRow]:
     not_objects = [place for place, content in placed if not isinstance(content, dict)]
-    refuse_all([f"{place}: expected an object, such as {{...}}." for place in not_objects])
+    refuse_all([tr("{place}: expected an object, such as {{...}}.", place=place) for place in not_objects])
     return [TableRow(place, content) for place, content in placed if content]
 
 
-def _cause(value: Value) -> str:
-    if isinstance(value.fault, RecursionError):
-        return f"it is nested more than {MAX_NESTING} deep"
-    return getattr(value.fault, "msg", str(value.fault))
+def _invalid(place: str, fault: Exception) -> str:
+    cause = getattr(fault, "msg", str(fault))
+    if isinstance(fault, RecursionError):
+        cause = tr("it is nested more than {depth} deep", depth=MAX_NESTING)
+    return tr("{place}: this is not valid JSON ({error!t}).", place=place, error=cause)
 
 
 def _check_nesting(content: Any, depth: int = 0) -> None:
@@ -117,7 +118,7 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(merged) < len(pairs):
         for key, content in pairs:
             if merged[key] is not content and merged[key] != content:
-                raise ValueError(f"the key {key} is given twice")
+                raise ValueError(tr("the key {key} is given twice", key=key))
     return merged
 
 

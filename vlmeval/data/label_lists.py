@@ -6,6 +6,7 @@ import re
 from typing import Any, NamedTuple
 
 from vlmeval.data.pictures import SUFFIXES as PICTURE_SUFFIXES
+from vlmeval.data.places import at_line
 from vlmeval.data.table_types import Table, TableRow
 from vlmeval.errors import VlmevalError
 
@@ -35,7 +36,7 @@ def label_table(name: str, text: str, encoding: str) -> Table:
     for number, line in enumerate(text.split("\n"), 1):
         if not line.strip():
             continue
-        place = f"{name}, line {number}"
+        place = at_line(name, number)
         cells = {"image": "", "answer": ""} | dict(zip(("image", "answer", "category"), tab_cells(line), strict=False))
         if _BOXES.match(cells["answer"]):
             cells["answer"] = _transcription(place, cells["answer"])
@@ -45,7 +46,7 @@ def label_table(name: str, text: str, encoding: str) -> Table:
         rows.append(TableRow(place, cells))
     if 2 * sum("category" in row.cells and bool(_ASKS.search(row.cells["answer"])) for row in rows) > len(rows):
         raise VlmevalError(
-            "{name} has questions, but no header. Name its columns first: image, question and answer.", name=name
+            "{file} has questions, but no header. Name its columns first: image, question and answer.", file=name
         )
     return Table(rows, encoding, labels=True, illegible=illegible)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from vlmeval.data.places import at_row
 from vlmeval.data.table_types import TableRow
 from vlmeval.errors import VlmevalError, first_line
 
@@ -19,7 +20,7 @@ def parquet_rows(name: str, file: BinaryIO, limit: int | None = None) -> list[Ta
             rows.extend(batch.to_pylist())
             if limit is not None and len(rows) >= limit:
                 break
-    return [TableRow(f"{name}, row {number}", cells) for number, cells in enumerate(rows[:limit], 1)]
+    return [TableRow(at_row(name, number), cells) for number, cells in enumerate(rows[:limit], 1)]
 
 
 def open_parquet(file: BinaryIO | Path) -> Any:
@@ -40,5 +41,5 @@ def refusing_damage(name: str) -> Iterator[None]:
         yield
     except (pa.ArrowException, OSError, ValueError) as error:
         raise VlmevalError(
-            "{name} is not a readable Parquet file: {error}.", name=name, error=first_line(error)
+            "{file} is not a readable Parquet file: {error!t}.", file=name, error=first_line(error)
         ) from error

@@ -6,6 +6,7 @@ from pathlib import Path
 from vlmeval.data.pictures import SUFFIXES as PICTURE_SUFFIXES
 from vlmeval.data.table_types import Table, TableRow
 from vlmeval.errors import VlmevalError, some
+from vlmeval.languages import tr
 
 METADATA = ("metadata.jsonl", "metadata.csv", "metadata.parquet")
 _NO_CLASS = re.compile(
@@ -19,7 +20,9 @@ def metadata_file(folder: Path) -> Path | None:
     found = [folder / name for name in METADATA if (folder / name).is_file()]
     if len(found) > 1:
         raise VlmevalError(
-            "{folder} has {found}. Name one of them.", folder=folder, found=" and ".join(file.name for file in found)
+            "{folder} has {files}. Name one of them.",
+            folder=folder,
+            files=tr(" and ").join(file.name for file in found),
         )
     return found[0] if found else None
 
@@ -30,27 +33,25 @@ def class_table(folder: Path) -> Table:
         classes = {inner: found for inner in _entries(folder) if inner.is_dir() and (found := _pictures(inner))}
         loose = [entry.name for entry in _entries(folder) if _is_picture(entry)]
     except OSError as error:
-        raise VlmevalError(
-            "{filename} cannot be read: {strerror}.", filename=error.filename, strerror=error.strerror
-        ) from error
+        raise VlmevalError("{path} cannot be read: {error!t}.", path=error.filename, error=error.strerror) from error
     parts = [
         str(inner)
         for inner, pictures in classes.items()
         if _NO_CLASS.fullmatch(inner.name) or metadata_file(inner) or all(one.parent != inner for one in pictures)
     ]
     if len(classes) < 2 or parts:
-        subfolders = f", or one of its parts: {some(parts)}" if parts else ""
+        within = tr("Name a data file in it instead, or one of its parts: {parts}.", parts=some(parts))
         raise VlmevalError(
             "{folder} is a folder, with no benchmark's files, no metadata.jsonl, and no subfolder of pictures for "
-            "each class. Name a data file in it instead{subfolders}.",
+            "each class. {remedy}",
             folder=folder,
-            subfolders=subfolders,
+            remedy=within if parts else tr("Name a data file in it instead."),
         )
     if loose:
         raise VlmevalError(
-            "{folder} has pictures that are in no class's subfolder: {loose}. Move them.",
+            "{folder} has pictures that are in no class's subfolder: {pictures}. Move them.",
             folder=folder,
-            loose=some(loose),
+            pictures=some(loose),
         )
     rows = []
     for inner, pictures in classes.items():

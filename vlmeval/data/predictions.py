@@ -15,6 +15,7 @@ from vlmeval.data.table_types import Table, column_key
 from vlmeval.data.tables import read_file
 from vlmeval.data.user_files.roles import LABELS, OTHER_ANSWER, ROLES, Columns, expected_names
 from vlmeval.errors import VlmevalError
+from vlmeval.languages import tr
 from vlmeval.notices import Notice
 from vlmeval.options import FileOptions
 from vlmeval.remedies import NeedsOptions, Remedy, with_columns
@@ -69,21 +70,21 @@ class InOrder(Rows):
     """Replies with no ids: one for each of the user's rows, in their order."""
 
     def for_items_of(self, task: Task) -> Predictions:
-        with_ids = "Give rows such as {'id': ..., 'prediction': ...}."
+        with_ids = tr("Give rows such as {example}.", example="{'id': ..., 'prediction': ...}")
         if not task.file:
             raise VlmevalError(
-                "Nothing shows that these replies are in the order of {name}'s items. {with_ids}",
-                name=task.name,
-                with_ids=with_ids,
+                "Nothing shows that these replies are in the order of {task}'s items. {remedy}",
+                task=task.name,
+                remedy=with_ids,
             )
         ids = [sample.id for sample in task.samples()]
         replies = [replies_in(row.cells[PREDICTION]) for row in self.table.rows]
         if len(replies) != len(ids):
             raise VlmevalError(
-                "There are {count:,} replies for {other_count:,} items. {with_ids}",
-                count=len(replies),
-                other_count=len(ids),
-                with_ids=with_ids,
+                "There are {replies:,} replies for {items:,} items. {remedy}",
+                replies=len(replies),
+                items=len(ids),
+                remedy=with_ids,
             )
         are_numbers = all(type(row.cells[PREDICTION]) is int for row in self.table.rows)
         if are_numbers and not any(re.search(r"\d", one) for sample in task.samples() for one in sample.answers):
@@ -113,15 +114,18 @@ def reply_column(columns: Columns, options: FileOptions, answers: Collection[str
         return found[0]
     right = _right_answers(columns, answers)
     names = [columns.names[key] for key in found or [key for key in others if key not in right][-4:]]
-    cause = "has several columns of replies" if found else "has no column prediction"
-    remedies = [with_columns(f"If {name} holds the model's replies", options, prediction=name) for name in names]
-    hint = "" if remedies else " Name the model's replies with --column prediction=NAME."
+    remedies = [
+        with_columns(tr("If {column} holds the model's replies", column=name), options, prediction=name)
+        for name in names
+    ]
+    hint = "" if remedies else tr(" Name the model's replies with --column prediction=NAME.")
     raise NeedsOptions(
-        "{file} {cause}. It has {listing}.{hint}",
+        "{file} has several columns of replies. It has {columns}.{hint}"
+        if found
+        else "{file} has no column prediction. It has {columns}.{hint}",
         remedies,
         file=columns.file,
-        cause=cause,
-        listing=columns.listing(),
+        columns=columns.listing(),
         hint=hint,
     )
 

@@ -13,6 +13,7 @@ from vlmeval.data.decoding import decode
 from vlmeval.data.table_types import column_key
 from vlmeval.data.tables import read_bytes
 from vlmeval.errors import VlmevalError, refuse_all, some
+from vlmeval.languages import tr
 from vlmeval.scoring.extraction.text import is_chinese
 from vlmeval.scoring.objects.mentions import mentions
 from vlmeval.scoring.objects.names import chinese_names, lines_of, own_list
@@ -39,19 +40,20 @@ def probes(annotations: Path, images: Path, out: Path, seed: int, language: str 
                 present[file][names[annotation["category_id"]]] = None
     except (ValueError, LookupError, TypeError) as error:
         raise VlmevalError(
-            "{annotations} is not a COCO instances file, with images, categories and annotations ({error!r}).",
-            annotations=annotations,
+            "{file} is not a COCO instances file, with images, categories and annotations ({error!r}).",
+            file=annotations,
             error=error,
         ) from error
-    refuse_all([f"The picture {file} is missing. Check --images." for file in present if not file.is_file()])
+    missing = [file for file in present if not file.is_file()]
+    refuse_all([tr("The picture {file} is missing. Check --images.", file=file) for file in missing])
     objects_by_file = {file: list(objects) for file, objects in present.items()}
     questions = _questions(annotations, list(names.values()), language)
     named = _named_in_captions(annotations, images, list(names.values())) if present else {}
     rows = list(_rows(objects_by_file, named, questions, out, seed))
     if not rows:
         raise VlmevalError(
-            "No picture in {annotations} has both a labelled object and an absent one to ask about.",
-            annotations=annotations,
+            "No picture in {file} has both a labelled object and an absent one to ask about.",
+            file=annotations,
         )
     return rows
 
@@ -73,27 +75,27 @@ def _questions(annotations: Path, names: list[str], language: str | None) -> dic
     """The question about each object."""
     if language == "en" and (chinese := [name for name in names if is_chinese(name)]):
         raise VlmevalError(
-            "{annotations} has Chinese names: {chinese}. Rename them, or leave out --lang.",
-            annotations=annotations,
-            chinese=some(chinese, 20),
+            "{file} has Chinese names: {names}. Rename them, or leave out --lang.",
+            file=annotations,
+            names=some(chinese, 20),
         )
     if language != "zh":
         return {name: _question(name) for name in names}
     translated = {name: chinese_names().get(column_key(name.replace("_", " ")), name) for name in names}
     if lacking := [name for name, chinese in translated.items() if not is_chinese(chinese)]:
         raise VlmevalError(
-            "No Chinese name is known for {lacking}. Only COCO's 80 categories have one. Name these in Chinese in "
-            "{annotations}.",
-            lacking=some(lacking, 20),
-            annotations=annotations,
+            "No Chinese name is known for {names}. Only COCO's 80 categories have one. Name these in Chinese in "
+            "{file}.",
+            names=some(lacking, 20),
+            file=annotations,
         )
     # Otherwise one question would have two answers, in a picture that has `dog` and no 狗.
     counts = Counter(translated.values())
     if alike := [name for name, chinese in translated.items() if counts[chinese] > 1]:
         raise VlmevalError(
-            "Categories in {annotations} share a Chinese name: {alike}. Merge them.",
-            annotations=annotations,
-            alike=some(alike, 20),
+            "Categories in {file} share a Chinese name: {names}. Merge them.",
+            file=annotations,
+            names=some(alike, 20),
         )
     return {name: _question(chinese) for name, chinese in translated.items()}
 

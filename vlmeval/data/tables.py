@@ -13,6 +13,7 @@ from vlmeval.data.label_lists import is_label_list, label_table
 from vlmeval.data.parquet_tables import parquet_rows
 from vlmeval.data.table_types import Table, column_key
 from vlmeval.errors import VlmevalError
+from vlmeval.languages import enumerated
 
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 SUFFIXES = (*JSON_SUFFIXES, ".csv", ".tsv", ".xlsx", ".parquet", ".txt")
@@ -35,7 +36,7 @@ def read_bytes(path: Path) -> bytes:
 
 
 def unreadable(path: Path, error: OSError) -> VlmevalError:
-    return VlmevalError("{path} cannot be read: {strerror}. Check the path.", path=path, strerror=error.strerror)
+    return VlmevalError("{path} cannot be read: {error!t}. Check the path.", path=path, error=error.strerror)
 
 
 def read_table(name: str, content: bytes, expected: Collection[str], sheet: str | None = None) -> Table:
@@ -59,12 +60,12 @@ def read_table(name: str, content: bytes, expected: Collection[str], sheet: str 
             table = Table(separated_rows(name, text, known), encoding)
     else:
         raise VlmevalError(
-            "{name} is not a kind of file that can be read. Save it as one of {suffixes}.",
-            name=name,
-            suffixes=", ".join(SUFFIXES),
+            "{file} is not a kind of file that can be read. Save it as one of {suffixes}.",
+            file=name,
+            suffixes=enumerated(SUFFIXES),
         )
     if not table.rows:
-        raise VlmevalError("{name} has no rows of data.", name=name)
+        raise VlmevalError("{file} has no rows of data.", file=name)
     return table
 
 

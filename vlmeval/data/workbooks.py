@@ -4,11 +4,13 @@ import contextlib
 from collections.abc import Iterator
 
 from vlmeval.data.headers import known_names
+from vlmeval.data.places import at_sheet
 from vlmeval.data.table_types import Table, column_key
 from vlmeval.data.xlsx.grids import Grid, find_grid, grid_rows
 from vlmeval.data.xlsx.pictures import floating_pictures
 from vlmeval.data.xlsx.sheets import Sheet, Workbook
 from vlmeval.errors import VlmevalError, first_line, some, suggestion
+from vlmeval.languages import tr
 
 _ABOUT_ITEMS = {"id", "index", "category", "编号", "序号", "类别", "分类", "题型", "类型"}
 """A sheet with only such columns is a legend or a summary, and no rival to the one with the questions."""
@@ -26,7 +28,7 @@ def read_workbook(name: str, content: bytes, known: set[str], wanted: str | None
     title = grid.sheet.name
     with _reading(name):
         floating = floating_pictures(book.package, grid.sheet.part)
-    place = f"{name}, sheet {title}" if len(book.parts) > 1 else name
+    place = at_sheet(name, title) if len(book.parts) > 1 else name
     others = tuple(other for other in filled if other != title)
     return Table(grid_rows(name, place, grid, floating, known), sheet=title, other_sheets=others)
 
@@ -39,7 +41,7 @@ def _reading(name: str) -> Iterator[None]:
         raise
     except Exception as error:  # Zip, XML and a part that contradicts another each raise their own.
         raise VlmevalError(
-            "{name} is not a readable .xlsx file: {error}. Save it again.", name=name, error=first_line(error)
+            "{file} is not a readable .xlsx file: {error!t}. Save it again.", file=name, error=first_line(error)
         ) from error
 
 
@@ -47,13 +49,12 @@ def _named(name: str, book: Workbook, visible: list[Sheet], wanted: str) -> Shee
     """A hidden sheet too, since the user asks for it."""
     matching = [title for title in book.parts if column_key(title) == column_key(wanted)]
     if not matching:
-        hint = suggestion(wanted, book.parts)
         raise VlmevalError(
-            "{name} has no sheet {wanted}.{hint} It has {parts}.",
-            name=name,
-            wanted=wanted,
-            hint=hint,
-            parts=some(book.parts, 20),
+            "{file} has no sheet {sheet}.{hint} It has {sheets}.",
+            file=name,
+            sheet=wanted,
+            hint=suggestion(wanted, book.parts),
+            sheets=some(book.parts, 20),
         )
     title = wanted if wanted in matching else matching[0]
     return next((sheet for sheet in visible if sheet.name == title), None) or book.sheet(title)
@@ -70,11 +71,11 @@ def _only_table(name: str, sheets: list[Sheet], known: set[str]) -> Grid | None:
         return max(grids, key=lambda grid: len(grid.lines))
     tables = [grid for grid, fit in zip(grids, fits, strict=True) if fit == max(fits)]
     if len(tables) > 1 and tables[0].lines:
-        found = some((f"{grid.sheet.name} (header in line {grid.header_line})" for grid in tables), 20)
+        found = [tr("{sheet} (header in line {line})", sheet=grid.sheet.name, line=grid.header_line) for grid in tables]
         raise VlmevalError(
-            "{name} has {count} sheets with such a table: {found}. Pick one with --sheet NAME.",
-            name=name,
+            "{file} has {count} sheets with such a table: {sheets}. Pick one with --sheet NAME.",
+            file=name,
             count=len(tables),
-            found=found,
+            sheets=some(found, 20),
         )
     return tables[0]

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from vlmeval import catalog, notices
 from vlmeval.data.predictions import Predictions
 from vlmeval.errors import VlmevalError, some
+from vlmeval.languages import tr
 from vlmeval.models.backend import ModelInfo
 from vlmeval.notices import Notice
 from vlmeval.options import SAMPLING_TEMPERATURE, AskOptions, signed_options
@@ -96,7 +97,7 @@ def plan_predictions(selection: Selection, predictions: Predictions) -> tuple[Pl
         if sample.id in predictions.by_id:
             given = list(map(saying, predictions.by_id[sample.id]))
         else:
-            given = [Response(error="It has no prediction.")] * drawn
+            given = [Response(error=tr("It has no prediction."))] * drawn
         responses.update(zip(keys, given, strict=True))
         reviews = builder.add_reviews(sample, keys)
         item_keys = ItemKeys(key=keys[0], sampled=keys if drawn > 1 else (), reviews=reviews)

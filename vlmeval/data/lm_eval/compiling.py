@@ -18,6 +18,7 @@ from vlmeval.data.lm_eval.config import (
     with_includes,
 )
 from vlmeval.errors import VlmevalError, first_line, suggestion
+from vlmeval.languages import enumerated
 from vlmeval.options import FileOptions
 from vlmeval.records import Response, Sample
 from vlmeval.scoring import filters
@@ -62,7 +63,7 @@ def yaml_tasks(path: Path, options: FileOptions) -> list[Task]:
         members = [_task(member, path.parent, options) for member in _members(config, index, path.parent, ())]
         return [_joined(config, members)] if config.get("aggregate_metric_list") else members
     except VlmevalError as error:
-        raise VlmevalError(f"{path}: {error}") from error
+        raise VlmevalError("{name}: {text}", name=path, text=error) from error
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise VlmevalError(
             "{path}: a value is not of the form that lm-eval takes ({error}).", path=path, error=first_line(error)
@@ -124,9 +125,9 @@ def _joined(group: Config, members: list[Task]) -> Task:
 
     if odd := [task.name for task in members if protocol(task) != protocol(first) or not task.scorer.name]:
         raise VlmevalError(
-            "{odd} is asked or scored unlike {name}. Remove aggregate_metric_list to run them apart.",
-            odd=odd[0],
-            name=first.name,
+            "{task} is asked or scored unlike {first}. Remove aggregate_metric_list to run them apart.",
+            task=odd[0],
+            first=first.name,
         )
 
     items = _subjects(name, [(task.name, task.sources, task.samples) for task in members])
@@ -208,7 +209,7 @@ def _shots(config: Config, folder: Path, options: FileOptions) -> Shots | None:
     only_keys(fewshot, ("sampler", "samples"), "fewshot_config.")
     if fewshot.get("sampler", "default") not in ("default", "first_n"):
         raise VlmevalError(
-            "fewshot_config.sampler {fewshot} is not supported; default and first_n are.", fewshot=fewshot["sampler"]
+            "fewshot_config.sampler {sampler} is not supported; default and first_n are.", sampler=fewshot["sampler"]
         )
     if config.get("num_fewshot") == 0:
         return None
@@ -236,7 +237,7 @@ def _scorer(config: Config, kind: str, options: FileOptions) -> Scorer:
             raise VlmevalError("The metric {name} is not supported for {kind}.", name=name, kind=kind)
         usual = "mean" if custom else filters.AGGREGATIONS.get(entry["metric"], "mean")
         if entry.get("aggregation", usual) != usual:
-            raise VlmevalError("The aggregation of {entry} must be {usual}.", entry=entry["metric"], usual=usual)
+            raise VlmevalError("The aggregation of {metric} must be {usual}.", metric=entry["metric"], usual=usual)
     pipelines = _pipelines(config, kind)
     if custom:
         return _custom_scorer(config["process_results"].load(options.trust_remote_code), entries, pipelines)
@@ -255,9 +256,9 @@ def _pipelines(config: Config, kind: str) -> list[Config]:
         for step in pipeline["filter"]:
             if step["function"] not in filters.STEP_OPTIONS:
                 raise VlmevalError(
-                    "The filter {step} is not supported; {step_options} are.",
-                    step=step["function"],
-                    step_options=", ".join(filters.STEP_OPTIONS),
+                    "The filter {name} is not supported; {known} are.",
+                    name=step["function"],
+                    known=enumerated(filters.STEP_OPTIONS),
                 )
             only_keys(step, ("function", *filters.STEP_OPTIONS[step["function"]]), "filter.")
     return pipelines

@@ -14,6 +14,7 @@ from jinja2 import StrictUndefined, Template
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from vlmeval.data.decoding import decode
+from vlmeval.data.places import at_line
 from vlmeval.data.tables import read_bytes
 from vlmeval.errors import VlmevalError, first_line, suggestion
 
@@ -65,9 +66,9 @@ def read_config(path: Path, including: tuple[Path, ...] = ()) -> Config:
         config = yaml.load(text, Loader)
     except (yaml.YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
-        place = f"{path}, line {mark.line + 1}" if mark else path
+        place = at_line(path, mark.line + 1) if mark else path
         problem = getattr(error, "problem", None) or first_line(error)
-        raise VlmevalError("{place}: this is not valid YAML ({problem}).", place=place, problem=problem) from error
+        raise VlmevalError("{place}: this is not valid YAML ({error!t}).", place=place, error=problem) from error
     if not isinstance(config, dict):
         raise VlmevalError("{path} is not a task: expected keys such as task, dataset_path and doc_to_text.", path=path)
     return with_includes(config, path.parent, (*including, path.resolve()))
@@ -110,12 +111,8 @@ def only_keys(config: Mapping[str, Any], known: Collection[str], within: str = "
     """Refuse a key that we would not act on, since lm-eval's number might depend on it."""
     for key, value in config.items():
         if key not in known and value is not None:
-            raise VlmevalError(
-                "The key {within}{key} is not supported.{hint}",
-                within=within,
-                key=key,
-                hint=suggestion(str(key), known),
-            )
+            hint = suggestion(str(key), known)
+            raise VlmevalError("The key {key} is not supported.{hint}", key=f"{within}{key}", hint=hint)
 
 
 def check_types(config: Mapping[str, Any], within: str = "") -> None:
@@ -123,9 +120,7 @@ def check_types(config: Mapping[str, Any], within: str = "") -> None:
         if value is not None and within + str(key) in _FORMS:
             form, fits = _FORMS[within + key]
             if not fits(value):
-                raise VlmevalError(
-                    "{within}{key} must be {form}, not {value!r}.", within=within, key=key, form=form, value=value
-                )
+                raise VlmevalError("{key} must be {form!t}, not {value!r}.", key=within + key, form=form, value=value)
         if isinstance(value, dict) and not within:
             check_types(value, f"{key}.")
 

@@ -7,12 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from vlmeval.data.arrow import Row
+from vlmeval.data.columns import CellError
 from vlmeval.data.conversion import quiet_datasets
 from vlmeval.data.lm_eval.config import Config, Function, as_list, only_keys, render
 from vlmeval.data.picture_cells import is_base64, picture_in
 from vlmeval.data.pictures import encode
+from vlmeval.data.places import Place
 from vlmeval.data.sources import LOCAL
 from vlmeval.errors import VlmevalError, first_line
+from vlmeval.languages import enumerated
 from vlmeval.options import FileOptions
 from vlmeval.records import Picture, Sample
 from vlmeval.task import Source
@@ -53,9 +56,8 @@ def file_rows(config: Config, split: str, folder: Path) -> list[Row]:
     try:
         rows: list[Row] = datasets.load_dataset(config["dataset_path"], data_files=paths, split="train").to_list()
     except Exception as error:
-        raise VlmevalError(
-            "{paths} cannot be read: {error}.", paths=", ".join(paths), error=first_line(error.__cause__ or error)
-        ) from error
+        cause = first_line(error.__cause__ or error)
+        raise VlmevalError("{path} cannot be read: {error!t}.", path=enumerated(paths), error=cause) from error
     return rows
 
 
@@ -71,10 +73,10 @@ def samples(config: Config, rows: list[Row], folder: Path, options: FileOptions)
             yield _sample(config, str(index), row, folder)
         except Exception as error:  # A template or a function may raise anything.
             raise VlmevalError(
-                "Row {index} gives no item: {error}. It has {row}.",
+                "Row {index} gives no item: {error}. It has {columns}.",
                 index=index,
                 error=first_line(error),
-                row=", ".join(row),
+                columns=enumerated(row),
             ) from error
 
 
@@ -132,7 +134,9 @@ def _sample(config: Config, name: str, row: Row, folder: Path) -> Sample:
     choices = _choices(config, row)
     if kind == "multiple_choice" and isinstance(target, list):
         if len(target) != 1:
-            raise ValueError(f"the target {target!r} must name one choice; several right ones are not supported")
+            raise CellError(
+                "the target {target!r} must name one choice; several right ones are not supported", target=target
+            )
         [target] = target
     # A number is a choice's index. So are digits from a template, which can only give text; a column's are an answer.
     rendered_digits = _is_template(config.get("doc_to_target"), row) and str(target).isdigit()
@@ -144,7 +148,7 @@ def _sample(config: Config, name: str, row: Row, folder: Path) -> Sample:
     if is_index:
         return replace(sample, choices=choices, gold=int(target))
     if target not in choices:
-        raise ValueError(f"the target {target!r} is not one of its choices")
+        raise CellError("the target {target!r} is not one of its choices", target=target)
     return replace(sample, choices=choices, gold=choices.index(target))
 
 
@@ -152,7 +156,7 @@ def _question(config: Config, name: str, row: Row, folder: Path) -> Sample:
     """The sample without its choices and answer."""
     prompt = _field(config.get("doc_to_text"), row)
     if not isinstance(prompt, str):
-        raise ValueError("doc_to_text must give text; choosing among contexts is not supported")
+        raise CellError("doc_to_text must give text; choosing among contexts is not supported")
     cells = []
     for spec in as_list(config.get("doc_to_image")):
         cells += as_list(_literal(spec, row))
@@ -183,7 +187,7 @@ def _units(config: Config, row: Row) -> dict[str, int]:
     stand_in = -1.0  # For the log-likelihood, which is not known yet. Each metric comes back as it and a count.
     given = config["process_results"](row, (stand_in,))
     if any(pair[0] != stand_in for pair in given.values()):
-        raise ValueError("process_results may change a document's words and bytes, but not its log-likelihood")
+        raise CellError("process_results may change a document's words and bytes, but not its log-likelihood")
     names = {"word_perplexity": "words", "byte_perplexity": "bytes", "bits_per_byte": "bytes"}
     return {names[metric]: pair[1] for metric, pair in given.items()}
 
@@ -191,8 +195,9 @@ def _units(config: Config, row: Row) -> dict[str, int]:
 def _picture(cell: Any, folder: Path, name: str) -> Picture:
     if isinstance(cell, Picture):
         return cell
+    place = Place("row {at}", "", name)
     if hasattr(cell, "save"):
-        return Picture(f"row {name}", lambda: encode(cell))
+        return Picture(place, lambda: encode(cell))
     # A path is tried from the working directory, and then from beside the YAML file.
     here = isinstance(cell, str) and not is_base64(cell) and Path(cell).is_file()
-    return picture_in(Path() if here else folder, cell, f"row {name}")
+    return picture_in(Path() if here else folder, cell, place)

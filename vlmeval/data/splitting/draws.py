@@ -45,9 +45,9 @@ def draws(row: TableRow, folder: PictureCells, rule: Rule) -> tuple[list[float],
     named = [one for cell in listed for one in items(cell)] + [one for turn in said for one in turn.pictures]
     if not named and "image" not in rule.columns and (key := column_of_file_names(filled)):
         raise VlmevalError(
-            "{place}: {key} names a picture. Pass --column image={key} to keep its rows together.",
+            "{place}: {column} names a picture. Pass --column image={column} to keep its rows together.",
             place=row.place,
-            key=key,
+            column=key,
         )
     contents = [_picture(cell, folder, row.place) for cell in named if not is_empty(cell)]
     keys = [content for content in contents if not _is_placeholder(content)]

@@ -13,9 +13,11 @@ import msgspec
 from vlmeval.data.caption_files import is_annotation_file, is_numbered_list
 from vlmeval.data.decoding import GBK, decode, encoding_of
 from vlmeval.data.parquet_tables import batches, open_parquet, refusing_damage
+from vlmeval.data.places import at_item, at_line, at_row
 from vlmeval.data.table_types import TableRow
 from vlmeval.data.tables import JSON_SUFFIXES, unreadable
 from vlmeval.errors import VlmevalError, first_line
+from vlmeval.languages import tr
 from vlmeval.remedies import shell_line
 
 _HEAD = 1 << 16  # Bytes, which show a file's encoding and layout.
@@ -45,22 +47,22 @@ def open_format(path: Path) -> Format:
         return Parquet(path)
     if is_annotation_file(path) or is_numbered_list(path):
         raise VlmevalError(
-            "{path} is in COCO's, Karpathy's or Flickr's layout, which cannot be split. {as_jsonl}",
+            "{path} is in COCO's, Karpathy's or Flickr's layout, which cannot be split. {remedy!t}",
             path=path,
-            as_jsonl=_AS_JSONL,
+            remedy=_AS_JSONL,
         )
     encoding = encoding_of(head.rpartition(b"\n")[0] or head)
     if path.suffix.lower() not in JSON_SUFFIXES:
         raise VlmevalError(
-            "{path} is not a JSONL, JSON or Parquet file. {how_to_convert}",
-            path=path,
-            how_to_convert=_how_to_convert(path, encoding),
+            "{path} is not a JSONL, JSON or Parquet file. {remedy}", path=path, remedy=_how_to_convert(path, encoding)
         )
     if head.decode(encoding, "ignore").lstrip().startswith("["):
         return JsonArray(path)
     if encoding.startswith(("utf-16", "utf-32")):
         raise VlmevalError(
-            "{path} is in {upper}, which trainers do not read. Save it as UTF-8.", path=path, upper=encoding.upper()
+            "{path} is in {encoding}, which trainers do not read. Save it as UTF-8.",
+            path=path,
+            encoding=encoding.upper(),
         )
     return JsonLines(path, GBK if encoding == GBK else "utf-8")
 
@@ -72,13 +74,13 @@ def _how_to_convert(path: Path, encoding: str) -> str:
         ".xlsx": "read_excel(sys.argv[1]",
     }
     if path.suffix.lower() not in readers:
-        return _AS_JSONL
+        return tr(_AS_JSONL)
     code = (
         f"import sys, pandas; pandas.{readers[path.suffix.lower()]}, dtype=str, keep_default_na=False)"
         '.to_json(open(sys.argv[2], "x", encoding="utf-8"), orient="records", lines=True, force_ascii=False)'
     )
     command = shell_line(["python", "-c", code, str(path), str(path.with_suffix(".jsonl"))])
-    return f"Write its cells as JSONL, and split that:\n  {command}"
+    return tr("Write its cells as JSONL, and split that:") + f"\n  {command}"
 
 
 def _cells(text: str) -> dict[str, Any]:
@@ -103,7 +105,7 @@ class JsonLines:
             for number, line in enumerate(file, 1):
                 done += len(line)
                 text = line.decode(self._encoding, "replace")
-                row = TableRow(f"{self._path}, line {number}", _cells(text))
+                row = TableRow(at_line(self._path, number), _cells(text))
                 yield (None if text.isspace() else row), done / size
 
     def copy(self, sides: Iterator[bool], targets: Sequence[Path]) -> None:
@@ -125,13 +127,13 @@ class JsonArray:
             return msgspec.json.decode(text, type=list[msgspec.Raw])
         except (msgspec.DecodeError, RecursionError) as error:
             raise VlmevalError(
-                "{path} is not a valid JSON array: {error}.", path=self._path, error=first_line(error)
+                "{path} is not a valid JSON array: {error!t}.", path=self._path, error=first_line(error)
             ) from error
 
     def rows(self) -> Iterator[tuple[TableRow | None, float]]:
         listed = self._items()
         for number, item in enumerate(listed, 1):
-            yield TableRow(f"{self._path}, item {number}", _cells(bytes(item).decode())), number / len(listed)
+            yield TableRow(at_item(self._path, number), _cells(bytes(item).decode())), number / len(listed)
 
     def copy(self, sides: Iterator[bool], targets: Sequence[Path]) -> None:
         parts: tuple[list[msgspec.Raw], ...] = ([], [])
@@ -152,7 +154,7 @@ class Parquet:
             total = reader.metadata.num_rows
             listed = (cells for batch in batches(reader) for cells in batch.to_pylist())
             for number, cells in enumerate(listed, 1):
-                yield TableRow(f"{self._path}, row {number}", cells), number / total
+                yield TableRow(at_row(self._path, number), cells), number / total
 
     def copy(self, sides: Iterator[bool], targets: Sequence[Path]) -> None:
         import pyarrow as pa

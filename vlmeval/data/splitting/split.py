@@ -19,6 +19,7 @@ from vlmeval.data.splitting.draws import Rule, draws
 from vlmeval.data.splitting.formats import Format, open_format
 from vlmeval.data.splitting.shares import share_for
 from vlmeval.errors import VlmevalError, some
+from vlmeval.languages import tr
 from vlmeval.options import SEED
 from vlmeval.records import Progress
 
@@ -70,8 +71,8 @@ def split(paths: Sequence[Path], amount: int | float, out: Path, rule: Rule, pro
     names = Counter(path.name.casefold() for path in paths)
     if namesakes := [str(path) for path in paths if names[path.name.casefold()] > 1]:
         raise VlmevalError(
-            "{namesakes} have one name, and so would their parts. Split each into its own --out, with one share.",
-            namesakes=some(namesakes),
+            "{files} have one name, and so would their parts. Split each into its own --out, with one share.",
+            files=some(namesakes),
         )
     if out.exists() and not out.is_dir():
         raise VlmevalError("--out names a folder, and {out} is a file.", out=out)
@@ -101,10 +102,10 @@ def _read(scan: Scan, out: Path, rule: Rule, progress: Progress) -> None:
                 (least, *others), is_known = draws(row, pictures, rule)
             except CellError as error:
                 raise VlmevalError(
-                    "{place}: {error}. A picture's content decides its side, so it must be found: its path may start "
+                    "{place}: {fault}. A picture's content decides its side, so it must be found: its path may start "
                     "beside the file, or in the folder where you run this.",
                     place=row.place,
-                    error=error,
+                    fault=error,
                 ) from error
             scan.further.extend(others)
             scan.further_of.extend([least] * len(others))
@@ -116,15 +117,15 @@ def _read(scan: Scan, out: Path, rule: Rule, progress: Progress) -> None:
         scan.draws.append(least)
         if int(100 * done) > shown:
             shown = int(100 * done)
-            progress(f"reading {scan.path.name}", shown, 100)
+            progress(tr("reading {file}", file=scan.path.name), shown, 100)
     if scan.broken > scan.rows:  # Its rows span lines, and would be torn apart.
         raise VlmevalError(
-            "{first_broken} is not a whole row, nor is most of the file. Save it with one JSON object on each line, "
+            "{place} is not a whole row, nor is most of the file. Save it with one JSON object on each line, "
             "or as one array of them.",
-            first_broken=scan.first_broken,
+            place=scan.first_broken,
         )
     if not scan.rows:
-        raise VlmevalError("{path} has no rows of data.", path=scan.path)
+        raise VlmevalError("{file} has no rows of data.", file=scan.path)
     if 2 * unknown > scan.rows:  # One picture or text could then be on both sides.
         raise VlmevalError(
             "Most rows of {path} have no picture, question or text under a name that we know. Name the column with "
@@ -133,10 +134,10 @@ def _read(scan: Scan, out: Path, rule: Rule, progress: Progress) -> None:
         )
     if not pictures.are_found_from(out):
         raise VlmevalError(
-            "The pictures' paths in {path} would lead nowhere from {out}. Pass --out {parent}",
+            "The pictures' paths in {path} would lead nowhere from {out}. Pass --out {folder}",
             path=scan.path,
             out=out,
-            parent=scan.path.parent,
+            folder=scan.path.parent,
         )
 
 
@@ -159,16 +160,18 @@ def _check_sides(scan: Scan, share: float) -> None:
     held_out = scan.held_out(share)
     if 0 < held_out < scan.rows:
         return
-    side = "to train on" if held_out else "held out"
-    remedy = f"Pass a {'smaller' if held_out else 'larger'} --hold-out, or another --seed."
+    remedy = tr(
+        "Pass a smaller --hold-out, or another --seed." if held_out else "Pass a larger --hold-out, or another --seed."
+    )
     is_one_group = scan.rows > 1 and len(set(scan.draws[:_SAMPLE]) - {_NO_ROW}) == 1
     if is_one_group or scan.large_group() > 0.5:
-        remedy = _GROUPED
+        remedy = tr(_GROUPED)
     raise VlmevalError(
-        "None of the {rows:,} rows of {path} would be {side}. {remedy}",
+        "None of the {rows:,} rows of {path} would be to train on. {remedy}"
+        if held_out
+        else "None of the {rows:,} rows of {path} would be held out. {remedy}",
         rows=scan.rows,
         path=scan.path,
-        side=side,
         remedy=remedy,
     )
 
@@ -182,10 +185,10 @@ def _check_amount(amount: int | float, scans: Sequence[Scan], share: float) -> N
     chances = 1 if is_count else 1 + sum(len(scan.further) for scan in scans) / sum(scan.rows for scan in scans)
     if held_out > 2 * wanted * chances + _SLACK or (is_count and wanted > 2 * held_out + _SLACK):
         raise VlmevalError(
-            "{held_out:,} rows would be held out, and not about {wanted:,.0f}. {grouped} Or try another --seed.",
+            "{held_out:,} rows would be held out, and not about {wanted:,.0f}. {remedy!t} Or try another --seed.",
             held_out=held_out,
             wanted=wanted,
-            grouped=_GROUPED,
+            remedy=_GROUPED,
         )
 
 
@@ -196,7 +199,7 @@ def _write(scans: Sequence[Scan], share: float, out: Path, progress: Progress) -
             targets = outputs(scan.path, out)
             partials = [stack.enter_context(replacing(target)) for target in targets]
             scan.format.copy(_sides(scan, share, progress), partials)
-            progress(f"writing {scan.path.name}", 100, 100)
+            progress(tr("writing {file}", file=scan.path.name), 100, 100)
             for target, partial in zip(targets, partials, strict=True):
                 # Not even an earlier split of ours is replaced, as a model may have been trained on it.
                 if os.path.lexists(target) and not (target.is_file() and filecmp.cmp(target, partial, shallow=False)):
@@ -209,7 +212,7 @@ def _sides(scan: Scan, share: float, progress: Progress) -> Iterator[bool]:
     step = 1 + len(scan.draws) // 100
     for number, draw in enumerate(scan.draws):
         if number % step == 0:
-            progress(f"writing {scan.path.name}", 100 * number // len(scan.draws), 100)
+            progress(tr("writing {file}", file=scan.path.name), 100 * number // len(scan.draws), 100)
         yield draw < share
 
 

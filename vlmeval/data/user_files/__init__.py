@@ -20,6 +20,7 @@ from vlmeval.data.user_files.roles import UNUSED, Columns, expected_names
 from vlmeval.data.user_files.rows import UnfitMetric, UserFile
 from vlmeval.data.user_files.texts import read_text_file
 from vlmeval.errors import VlmevalError
+from vlmeval.languages import tr
 from vlmeval.options import FileOptions
 from vlmeval.scoring.file_metrics import asked_method, asked_metric
 from vlmeval.task import FileTask
@@ -64,10 +65,10 @@ def rows_task(rows: Rows, options: FileOptions, asks_model: bool = True) -> File
 def compile_table(path: Path, table: Table, options: FileOptions, asks_model: bool) -> FileTask:
     try:
         task = _compile(path, table, options, asks_model)
-    except UnfitMetric as reason:
+    except UnfitMetric as unfit:
         task = _compile(path, table, replace(options, metric=None), asks_model)
-        note = notices.OWN_METRIC(metric=str(options.metric), reason=str(reason))
-        task = replace(task, notes=(*task.notes, note), unfit_metric=f"{path}: {reason}")
+        note = notices.OWN_METRIC(metric=str(options.metric), reason=unfit.reason)
+        task = replace(task, notes=(*task.notes, note), unfit_metric=tr("{name}: {text}", name=path, text=unfit))
     return replace(task, prompt=options.prompt or "")
 
 

@@ -4,6 +4,7 @@ import json
 import re
 from typing import Any
 
+from vlmeval import notices
 from vlmeval.data.columns import CellError, items, json_value, structure, text
 from vlmeval.data.table_types import TableRow
 from vlmeval.data.tables import JSON_SUFFIXES
@@ -11,6 +12,7 @@ from vlmeval.data.user_files import turns
 from vlmeval.data.user_files.roles import is_empty
 from vlmeval.data.user_files.rows import UnfitMetric, UserFile
 from vlmeval.errors import VlmevalError, some
+from vlmeval.languages import tr
 from vlmeval.records import Message, Response
 from vlmeval.scoring.file_metrics import DEFAULT, FileMetric, file_metrics
 from vlmeval.scoring.structured import as_call, read_json
@@ -68,13 +70,13 @@ def _for_objects(file: UserFile, objects: list[dict[str, Any]]) -> str:
     if all(_KEYWORD_KEY.fullmatch(key) and _CHECK_KEY.match(key) for key in keys):
         return "keywords"
     has_keywords = any(map(_KEYWORD_KEY.fullmatch, keys))
-    by_keywords = " --metric keywords wants the reply to hold its keywords." if has_keywords else ""
+    hint = tr(" --metric keywords wants the reply to hold its keywords.") if has_keywords else ""
     raise VlmevalError(
-        "{path}: the answers are objects with {checks}, which may say what to look for in a reply. --metric json "
-        "wants the reply to be that object.{by_keywords}",
+        "{path}: the answers are objects with {keys}, which may say what to look for in a reply. --metric json "
+        "wants the reply to be that object.{hint}",
         path=file.path,
-        checks=some(checks),
-        by_keywords=by_keywords,
+        keys=some(checks),
+        hint=hint,
     )
 
 
@@ -84,10 +86,7 @@ def _require_answers(metric: FileMetric, file: UserFile, has_answers: bool, has_
         if not (has_replies or file.columns.has("tool_calls") or (has_answers and file.columns.has("tools"))):
             raise UnfitMetric("It has no tool calls: give them in its conversations, or in a column tool_calls.")
     elif metric.needs_answers and not (has_answers or file.columns.has(role)):
-        wanted, listing = metric.role or "answer", file.columns.listing()
-        raise UnfitMetric(
-            f"It has no column {wanted}, only {listing}. Rename one, or name it with --column {wanted}=NAME."
-        )
+        raise UnfitMetric(notices.NO_COLUMN(role=metric.role or "answer", columns=file.columns.listing()))
     elif metric.answers == "json" and file.columns.has("answer"):
         answers = [structure(file.columns.peek(row, "answer")) for row in file.columns.rows]
         if not any(isinstance(answer, dict | list) for answer in answers):
@@ -164,10 +163,10 @@ def _in_answer_cell(file: UserFile, cell: Any, split: bool) -> list[Any]:
     listed = listed_in(cell) if split and isinstance(cell, str) and not (has_lists or has_choices) else [cell]
     if file.table.in_memory and listed != [cell]:  # A spreadsheet means several, and JSON one.
         raise CellError(
-            "{cell} may be one answer or several. Give a list: {value} or {listed}",
+            "{cell} may be one answer or several. Give a list: {one} or {several}",
             cell=cell,
-            value=[cell],
-            listed=listed,
+            one=[cell],
+            several=listed,
         )
     return listed
 

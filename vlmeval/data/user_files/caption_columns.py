@@ -89,7 +89,7 @@ def _infer_from_text(columns: Columns, table: Table, path: Path, options: FileOp
         name = columns.names[columns.column("text")]
         remedies.append(with_columns("If they are questions", options, question=name))
         raise NeedsOptions(
-            "{path}: nothing shows what the texts in the column {name} are.", remedies, path=path, name=name
+            "{path}: nothing shows what the texts in the column {column} are.", remedies, path=path, column=name
         )
     if not options.prompt and (seem_captions or _share_pictures(columns, role)):  # Otherwise it is a list for OCR.
         raise NeedsOptions("{path}: its texts may be captions, or what an OCR model should read.", remedies, path=path)
@@ -136,10 +136,10 @@ def _are_references(columns: Columns, options: FileOptions, asks_model: bool) ->
             ),
         ]
         raise NeedsOptions(
-            "{file}: either {name} or {label} may hold the right answer.",
+            "{file}: either {caption} or {label} may hold the right answer.",
             remedies,
             file=columns.file,
-            name=name,
+            caption=name,
             label=label,
         )
     if has_label or columns.has("keywords"):

@@ -13,6 +13,7 @@ from vlmeval.data.table_types import TableRow
 from vlmeval.data.user_files import answers
 from vlmeval.data.user_files.rows import UserFile
 from vlmeval.errors import VlmevalError
+from vlmeval.languages import tr
 from vlmeval.records import PICTURE_MARK, Picture, Sample, content_hash
 from vlmeval.scoring.file_metrics import DESCRIBE, FileMetric, file_metrics
 
@@ -151,10 +152,8 @@ def _with_distinct_ids(file: UserFile, samples: list[Sample]) -> list[Sample]:
     for sample in samples:
         earlier = sharing.setdefault(sample.id, [])
         if earlier and _pictures(earlier[0]) != _pictures(sample):
-            file.problems.append(
-                f"{file.places[sample.id]}: the id {sample.id} is given to two pictures "
-                "(--column id= numbers rows instead)."
-            )
+            fault = tr("the id {id} is given to two pictures (--column id= numbers rows instead)", id=sample.id)
+            file.add_problem(sample, fault)
         earlier.append(sample)
         named.append(sample if len(earlier) == 1 else replace(sample, id=f"{sample.id}/{len(earlier)}"))
     return named

@@ -9,6 +9,7 @@ from vlmeval.data.columns import LETTERS, CellError, items, text
 from vlmeval.data.gold import gold_indices, several_letters
 from vlmeval.data.table_types import TableRow
 from vlmeval.data.user_files.rows import UnfitMetric, UserFile
+from vlmeval.languages import tr
 from vlmeval.records import Sample
 from vlmeval.scoring.extraction.letters import listed_options
 from vlmeval.scoring.extraction.option_lists import names_other_options
@@ -36,7 +37,7 @@ def read_choices(file: UserFile, row: TableRow) -> tuple[str, ...]:
     while choices and not choices[-1]:
         choices.pop()
     if "" in choices:
-        raise CellError("choice {letters} is empty, but a later one is not", letters=LETTERS[choices.index("") % 26])
+        raise CellError("choice {letter} is empty, but a later one is not", letter=LETTERS[choices.index("") % 26])
     if len(choices) == 1 or len(choices) > len(LETTERS):
         raise CellError('there must be 2 to 26 choices, not {count}. Write ["a", "b"], or a|b', count=len(choices))
     return tuple(choices)
@@ -103,21 +104,21 @@ def _golds(file: UserFile, samples: list[Sample]) -> dict[str, tuple[int, ...]]:
     golds = {}
     single = []
     for sample in samples:
-        place = file.places[sample.id]
         if not sample.choices:
-            file.problems.append(f"{place}: there are no choices, though most rows have them. Add them, or drop it.")
+            file.add_problem(sample, tr("there are no choices, though most rows have them. Add them, or drop it"))
         elif several := several_letters(sample.references, sample.choices):
             golds[sample.id] = several
         elif len(sample.references) != 1:
-            file.problems.append(f"{place}: where several options are right, give their letters, as in AC.")
+            file.add_problem(sample, tr("where several options are right, give their letters, as in AC"))
         else:
             single.append(sample)
     questions = [(sample.references[0], sample.choices) for sample in single]
     places = [file.places[sample.id] for sample in single]
-    for sample, place, gold in zip(single, places, gold_indices(questions, places, file.options.gold), strict=True):
+    for sample, gold in zip(single, gold_indices(questions, places, file.options.gold), strict=True):
         if gold is None:
-            answer = sample.references[0]
-            file.problems.append(f"{place}: the answer {answer!r} is none of the {len(sample.choices)} choices.")
+            answer, count = sample.references[0], len(sample.choices)
+            fault = tr("the answer {answer!r} is none of the {count} choices", answer=answer, count=count)
+            file.add_problem(sample, fault)
         else:
             golds[sample.id] = (gold,)
     return golds

@@ -49,8 +49,8 @@ def class_task(folder: Path, options: FileOptions, asks_model: bool) -> FileTask
         metric = file.metric or classes.NAMED_FIRST
         if metric.answers != "short":
             raise VlmevalError(
-                "--metric {name} cannot apply to {folder}, which has only its classes' names.",
-                name=metric.name,
+                "--metric {metric} cannot apply to {folder}, which has only its classes' names.",
+                metric=metric.name,
                 folder=folder,
             )
         scoring = among_labels(metric.name, len(labels)) if metric.has_labels else scorer(metric.name)

@@ -89,12 +89,11 @@ def _infer_wanted(columns: Columns, options: FileOptions) -> None:
     if not may_be_classes:
         columns.assign("wanted", "label")
     elif not all(map(turns.TRUTHS.get, labels)):
-        name = columns.names["label"]
         raise VlmevalError(
-            "{file}: {name} may say which replies are wanted, as in KTO. Pass --column wanted={name} to score only "
-            "those, or --column wanted= to score all.",
+            "{file}: {column} may say which replies are wanted, as in KTO. Pass --column wanted={column} to score "
+            "only those, or --column wanted= to score all.",
             file=columns.file,
-            name=name,
+            column=columns.names["label"],
         )
 
 

@@ -51,11 +51,7 @@ def _own_list(file: UserFile, labels: list[str]) -> str:
     if chosen == COCO:
         return ""
     if chosen == AS_LABELLED and not labels:
-        raise VlmevalError(
-            "{path} has no labelled objects. Leave out --objects {as_labelled}.",
-            path=file.path,
-            as_labelled=AS_LABELLED,
-        )
+        raise VlmevalError("{path} has no labelled objects. Leave out --objects labels.", path=file.path)
     if chosen == AS_LABELLED or (not chosen and file.table.objects):
         names = _usual_names(labels if chosen else file.table.objects)
         return "" if names == sorted(coco().names) else "\n".join(names)
@@ -64,19 +60,19 @@ def _own_list(file: UserFile, labels: list[str]) -> str:
     only_these = Remedy("If only the kinds that occur in it were labelled", {"objects": AS_LABELLED})
     if unknown := [label for label in labels if not coco().labelled(label)]:
         raise NeedsOptions(
-            "{path} has labels that are not among COCO's 80 objects: {unknown}. --objects FILE takes your own list, "
-            "{how}.",
+            "{path} has labels that are not among COCO's 80 objects: {labels}. --objects FILE takes your own list, "
+            "{how!t}.",
             [only_these] if all(map(own_list("\n".join(_usual_names(labels))).labelled, labels)) else [],
             path=file.path,
-            unknown=some(unknown, 20),
+            labels=some(unknown, 20),
             how=_HOW,
         )
     if 0 < (used := len(_usual_names(labels))) < _FEW * len(coco().names):
         raise NeedsOptions(
-            "{path} has labels for only {used} of COCO's 80 objects, so the others may be there unlabelled.",
+            "{path} has labels for only {count} of COCO's 80 objects, so the others may be there unlabelled.",
             [only_these, Remedy("If all 80 were labelled", {"objects": COCO})],
             path=file.path,
-            used=used,
+            count=used,
         )
     return ""
 
@@ -91,11 +87,11 @@ def _read_list(path: Path) -> str:
     """Without its comments and its own punctuation, which change no score."""
     if path.suffix.lower() in (".json", ".jsonl", ".yaml", ".yml", ".xlsx", ".xls", ".docx"):
         raise VlmevalError(
-            "--objects takes a plain text file, and not {name}. List the objects, {how}", name=path.name, how=_HOW
+            "--objects takes a plain text file, and not {name}. List the objects, {how!t}", name=path.name, how=_HOW
         )
     text = "\n".join(map(", ".join, lines_of(decode(str(path), read_bytes(path))[0])))
     if not own_list(text).names:
-        raise VlmevalError("{path} lists no object. Give {how}", path=path, how=_HOW)
+        raise VlmevalError("{path} lists no object. Give {how!t}", path=path, how=_HOW)
     return text
 
 
@@ -103,19 +99,16 @@ def _check_labels(file: UserFile, labels: list[str], known: ObjectList) -> None:
     listed = file.options.objects
     if unknown := [label for label in labels if not known.labelled(label)]:
         raise VlmevalError(
-            "{path} has labels that the list of objects lacks: {unknown}. Give --objects a file with all of them, "
-            "{how}",
+            "{path} has labels that the list of objects lacks: {labels}. Give --objects a file with all of them, "
+            "{how!t}",
             path=file.path,
-            unknown=some(unknown, 20),
+            labels=some(unknown, 20),
             how=_HOW,
         )
     # A list typed on one line would be one object, and a cat then as good as a dog.
     if listed != AS_LABELLED and len(known.names) == 1 and len(labels) > 1:
         raise VlmevalError(
-            "{listed} has one line, so {labels} are one object. Give {how}",
-            listed=listed,
-            labels=some(labels),
-            how=_HOW,
+            "{file} has one line, so {labels} are one object. Give {how!t}", file=listed, labels=some(labels), how=_HOW
         )
 
 
@@ -125,10 +118,10 @@ def _check_references(file: UserFile, samples: list[Sample], known: ObjectList) 
         if unnamed := known.unnamed_in(script):
             language = "Chinese" if script == "chinese" else "English"
             raise VlmevalError(
-                "{path} has captions in {language}, and there is no {language} name for {unnamed}. Pass --objects "
-                "FILE, with all the objects, {how}",
+                "{path} has captions in {language!t}, and there is no {language!t} name for {objects}. Pass --objects "
+                "FILE, with all the objects, {how!t}",
                 path=file.path,
                 language=language,
-                unnamed=some(unnamed, 20),
+                objects=some(unnamed, 20),
                 how=_HOW,
             )

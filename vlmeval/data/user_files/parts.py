@@ -6,6 +6,7 @@ from typing import Any
 
 from vlmeval.data.columns import CellError, text
 from vlmeval.data.user_files.roles import is_empty
+from vlmeval.languages import enumerated
 from vlmeval.records import PICTURE_MARK
 
 _PICTURE_TAG = re.compile(r"<img>(?=[^<>\n]*[./])([^<>\n]+)</img>")  # Qwen-VL's and ms-swift's, around a path.
@@ -74,5 +75,5 @@ def _filled(part: Any) -> dict[str, Any]:
 def _held(part: dict[str, Any]) -> Any:
     keys = [key for key in part if key not in _NOTES]
     if len(keys) > 1 or not set(keys) <= set(_HOLDERS):
-        raise CellError("a turn has a part with {keys}, where one text or image is expected", keys=", ".join(keys))
+        raise CellError("a turn has a part with {keys}, where one text or image is expected", keys=enumerated(keys))
     return part[keys[0]] if keys else None

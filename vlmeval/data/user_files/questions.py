@@ -11,6 +11,7 @@ from vlmeval.data.user_files.choices import among_open_questions, choice_task, i
 from vlmeval.data.user_files.roles import LABELS
 from vlmeval.data.user_files.rows import UnfitMetric, UserFile
 from vlmeval.errors import VlmevalError
+from vlmeval.languages import tr
 from vlmeval.records import Conversation, Message, Sample
 from vlmeval.scoring.extraction.text import is_chinese
 from vlmeval.scoring.file_metrics import DEFAULT, DESCRIBE, LONG_REPLY, FileMetric, file_metrics
@@ -59,7 +60,7 @@ def questions(file: UserFile) -> FileTask:
         samples = captions.by_picture(file, samples, metric)
     if any(sample.choices for sample in samples):
         if not metric.scorer.metrics:
-            raise VlmevalError(_missing(file, "answer"))
+            raise _missing(file, "answer")
         if not is_mixed(samples):
             return choice_task(file, samples, own_prompts=in_turns)
         samples = among_open_questions(file, samples, own_prompts=in_turns)
@@ -86,14 +87,16 @@ def _require_question(file: UserFile) -> None:
     if file.options.prompt and (not is_labelled or file.fields() & {"text", columns.column("text")}):
         return
     if not (columns.has("text") and columns.has("answer", "answers")):
-        raise VlmevalError(_missing(file, "question"))
+        raise _missing(file, "question")
     columns.assign("question", columns.column("text"))  # A text with its label.
 
 
-def _missing(file: UserFile, role: str) -> str:
-    return (
-        f"{file.path} has no column {role}. It has {file.columns.listing()}. "
-        f"Rename one, or name it with --column {role}=NAME."
+def _missing(file: UserFile, role: str) -> VlmevalError:
+    return VlmevalError(
+        "{path} has no column {role}. It has {columns}. Rename one, or name it with --column {role}=NAME.",
+        path=file.path,
+        role=role,
+        columns=file.columns.listing(),
     )
 
 
@@ -178,4 +181,5 @@ def _require_yes_or_no(file: UserFile, samples: list[Sample]) -> None:
     others = [sample for sample in samples if labels.yes_or_no(sample) is None]
     if len(others) > len(samples) / 2:  # A few others are slips, and are refused by their lines.
         raise UnfitMetric("Its answers are not yes or no.")
-    file.problems.extend(f"{file.places[sample.id]}: the answer is not yes or no." for sample in others)
+    for sample in others:
+        file.add_problem(sample, tr("the answer is not yes or no"))

@@ -7,7 +7,9 @@ from typing import Any
 
 from vlmeval.data.columns import LETTERS
 from vlmeval.data.table_types import TableRow, column_key
-from vlmeval.errors import VlmevalError, some, suggestion
+from vlmeval.errors import VlmevalError, suggestion
+from vlmeval.languages import enumerated
+from vlmeval.notices import Notice, first_of
 from vlmeval.scoring.file_metrics import file_metrics
 
 UNUSED = "not used"
@@ -106,12 +108,11 @@ class Columns:
         self._uses: dict[str, str] = {}
         for role in mapping:
             if role not in ROLES and role.upper() not in tuple(LETTERS):
-                hint = suggestion(role, ROLES)
                 raise VlmevalError(
                     "--column has no role {role}.{hint} It has {roles}, A, B…",
                     role=role,
-                    hint=hint,
-                    roles=", ".join(ROLES),
+                    hint=suggestion(role, ROLES),
+                    roles=enumerated(ROLES),
                 )
             self.require(self._mapped[role.lower()])
         self._sources = self._assign()
@@ -156,17 +157,16 @@ class Columns:
     def require(self, columns: Iterable[str]) -> None:
         for column in columns:
             if column_key(column) not in self.names:
-                hint = suggestion(column, self.names.values())
                 raise VlmevalError(
-                    "{file} has no column {column}.{hint} It has {listing}.",
+                    "{file} has no column {column}.{hint} It has {columns}.",
                     file=self.file,
                     column=column,
-                    hint=hint,
-                    listing=self.listing(),
+                    hint=suggestion(column, self.names.values()),
+                    columns=self.listing(),
                 )
 
-    def listing(self) -> str:
-        return some((name[:40] for name in self.names.values()), 30)
+    def listing(self) -> str | Notice:
+        return first_of((name[:40] for name in self.names.values()), 30)
 
     def has(self, *roles: str) -> bool:
         """Whether it has any of these."""

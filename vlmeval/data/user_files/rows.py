@@ -12,9 +12,11 @@ from vlmeval.data import columns as cells
 from vlmeval.data.caption_files import picture_folders
 from vlmeval.data.columns import LETTERS, CellError, item_id, items, text
 from vlmeval.data.picture_cells import PictureCells
+from vlmeval.data.places import fault_at
 from vlmeval.data.table_types import Table, TableRow, column_key
 from vlmeval.data.user_files.roles import ROLES, Columns, is_empty
-from vlmeval.errors import VlmevalError, refuse_all
+from vlmeval.errors import TranslatedError, VlmevalError, refuse_all
+from vlmeval.languages import tr
 from vlmeval.notices import Notice
 from vlmeval.options import FileOptions
 from vlmeval.records import Picture, Sample
@@ -25,8 +27,13 @@ from vlmeval.task import FileTask
 _FIELD = re.compile(r"\{([^{}]+)\}")
 
 
-class UnfitMetric(Exception):
+class UnfitMetric(TranslatedError):
     """`--metric` cannot apply to this file. The message says why."""
+
+    def __init__(self, reason: str | Notice) -> None:
+        super().__init__(tr(reason))
+        self.reason = reason
+        """Not translated, since the run stores it."""
 
 
 class NotScored(Exception):
@@ -69,11 +76,11 @@ class UserFile:
     def task(self, samples: list[Sample], scorer: Scorer, **fields: Any) -> FileTask:
         if self.describes and not samples and self._picture_cells.missing:
             raise VlmevalError(
-                "None of the pictures of {path} is found, such as {missing}. Put them in {parent}, or make that a "
+                "None of the pictures of {path} is found, such as {picture}. Put them in {folder}, or make that a "
                 "link to their folder, or run the command from there.",
                 path=self.path,
-                missing=self._picture_cells.missing[0],
-                parent=self.path.parent / "images",
+                picture=self._picture_cells.missing[0],
+                folder=self.path.parent / "images",
             )
         refuse_all(self.problems)
         summary = f"Your file {self.path.name}"
@@ -93,17 +100,19 @@ class UserFile:
             except NotScored:
                 self.unscored_rows += 1
             except CellError as error:
-                self.problems.append(f"{row.place}: {error}.")
+                self.problems.append(fault_at(row.place, error))
         return samples
+
+    def add_problem(self, sample: Sample, fault: str) -> None:
+        self.problems.append(fault_at(self.places[sample.id], fault))
 
     def _id(self, row: TableRow) -> str:
         name = item_id(self.columns.cell(row, "id"))
         if name in self.places and not self.describes:
-            first = self.places[name]
             raise CellError(
-                "the id {name} is a duplicate of the one at {first} (--column id= numbers rows instead)",
-                name=name,
-                first=first,
+                "the id {id} is a duplicate of the one at {place} (--column id= numbers rows instead)",
+                id=name,
+                place=self.places[name],
             )
         return name
 

@@ -12,6 +12,7 @@ from vlmeval.data.user_files import unsupported
 from vlmeval.data.user_files.parts import Content, read_content, verbatim
 from vlmeval.data.user_files.roles import is_empty
 from vlmeval.data.user_files.rows import NotScored, UserFile
+from vlmeval.languages import enumerated
 from vlmeval.records import PICTURE_MARK, Conversation, Message, Picture
 from vlmeval.scoring.structured import as_call, read_calls
 
@@ -199,7 +200,7 @@ def read_turns(file: UserFile, row: TableRow, role: str) -> Conversation:
         turns.append(message)
         for key in sorted(key for key in turn.keys() - _READ if not is_empty(turn[key])):
             if not _NOTE.fullmatch(key):
-                unsupported.refuse(file, f"a turn has the key {key}, whose meaning is not known")
+                unsupported.refuse(file, "a turn has the key {key}, whose meaning is not known", key=key)
             file.columns.mark_unused(f"{file.columns.column(role)}.{key}")
     return Conversation(tuple(turns), tools)
 
@@ -209,7 +210,7 @@ def _message(file: UserFile, row: TableRow, turn: dict[str, Any]) -> Message:
     if speaker not in _SPEAKERS:
         raise CellError("a turn has the role {speaker!r}, and not system, user, assistant or tool", speaker=speaker)
     if not turn.keys() & {*_CONTENT, *_CALLS, *_TOOLS}:
-        raise CellError("a turn has no content, only {turn}", turn=", ".join(turn))
+        raise CellError("a turn has no content, only {keys}", keys=enumerated(turn))
     role = _SPEAKERS[speaker]
     masked = role == "assistant" and _is_masked(file, turn)
     if speaker in _CALLERS:
@@ -229,7 +230,9 @@ def _is_masked(file: UserFile, turn: dict[str, Any]) -> bool:
     weights = {key: text(turn[key]).lower() for key in _WEIGHTS if text(turn.get(key))}
     for key, weight in weights.items():
         if weight not in TRUTHS:
-            unsupported.refuse(file, f"a reply has {key} {weight}, and can only count fully or not at all")
+            unsupported.refuse(
+                file, "a reply has {key} {weight}, and can only count fully or not at all", key=key, weight=weight
+            )
     return any(TRUTHS.get(weight) is False for weight in weights.values())
 
 
@@ -285,12 +288,7 @@ def _check_own_pictures(file: UserFile, row: TableRow, turns: Sequence[Message])
     for turn in turns:
         marks = turn.text.count(PICTURE_MARK)
         if turn.role == "user" and marks not in (0, len(turn.pictures)):
-            raise CellError(
-                "a turn has {marks} {picture_mark} for {count} pictures",
-                marks=marks,
-                picture_mark=PICTURE_MARK,
-                count=len(turn.pictures),
-            )
+            raise CellError("a turn has {marks} <image> for {count} pictures", marks=marks, count=len(turn.pictures))
     listed = {picture.digest for picture in file.pictures(row)}
     if listed and not listed <= {picture.digest for picture in pictures_of(turns)}:
         raise CellError("it has pictures in its turns, and others in a column. --column image= leaves the column out")
@@ -303,9 +301,8 @@ def _with_pictures(file: UserFile, turns: Sequence[Message], pictures: tuple[Pic
         is_marked = any(turn.role == "user" and PICTURE_MARK in turn.text for turn in turns)
         if is_marked and file.asks_model and not _goes_without_pictures(file):
             raise CellError(
-                "the question has {picture_mark}, but the row has no picture. Give its path in a column image, or "
-                "pass --column image= to send the mark as text",
-                picture_mark=PICTURE_MARK,
+                "the question has <image>, but the row has no picture. Give its path in a column image, or pass "
+                "--column image= to send the mark as text"
             )
         return tuple(turns)
     if not any(marks):
@@ -315,12 +312,7 @@ def _with_pictures(file: UserFile, turns: Sequence[Message], pictures: tuple[Pic
         first_question = next((at for at, turn in enumerate(turns) if turn.role == "user"), 0)
         marks[first_question] = len(pictures)
     if sum(marks) != len(pictures):
-        raise CellError(
-            "the question has {sum} {picture_mark} for {count} pictures",
-            sum=sum(marks),
-            picture_mark=PICTURE_MARK,
-            count=len(pictures),
-        )
+        raise CellError("the question has {marks} <image> for {count} pictures", marks=sum(marks), count=len(pictures))
     remaining = iter(pictures)
     return tuple(
         replace(turn, pictures=tuple(next(remaining) for _ in range(count)))

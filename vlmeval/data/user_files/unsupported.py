@@ -8,6 +8,7 @@ from vlmeval.data.columns import CellError
 from vlmeval.data.table_types import TableRow
 from vlmeval.data.user_files.roles import NOTE, is_empty
 from vlmeval.data.user_files.rows import UserFile
+from vlmeval.languages import tr
 from vlmeval.records import Message
 
 _CLIP_COLUMN = re.compile(r"(rejected_)?(video|audio|视频|音频)(s|_paths?|_files?|_urls?|_bytes|路径)?")
@@ -22,9 +23,12 @@ _SETTINGS = ("chat_template_kwargs", "loss_mask", "loss_weight", "loss_scale")
 _OF_BOTH_SIDES = {"rejected_images": "image", "rejected_tools": "tools"}
 
 
-def refuse(file: UserFile, fault: str) -> None:
+def refuse(file: UserFile, fault: str, /, **arguments: object) -> None:
+    """It takes the fault as `tr` does. One that is waived may be in every row, and is not put into words."""
     if file.asks_model and not file.columns.is_chosen("extras"):
-        raise CellError("{fault}. Take it out, or pass --column extras= to be scored without it", fault=fault)
+        raise CellError(
+            "{fault}. Take it out, or pass --column extras= to be scored without it", fault=tr(fault, **arguments)
+        )
 
 
 def check_row(file: UserFile, row: TableRow, turns: Sequence[Message]) -> None:
@@ -36,12 +40,12 @@ def check_row(file: UserFile, row: TableRow, turns: Sequence[Message]) -> None:
             continue
         name = columns.names[key]
         if _CLIP_COLUMN.fullmatch(key) or (_is_clip(cell) and not has_pictures and not NOTE.fullmatch(key)):
-            refuse(file, f"{name} holds video or audio, which cannot be given to a model")
+            refuse(file, "{column} holds video or audio, which cannot be given to a model", column=name)
             columns.mark_unused(key)  # Or a video's frames would be refused again, as unused pictures.
         elif key in _SETTINGS or has_boxes:
-            refuse(file, f"{name} changes how a trainer takes the row, and cannot be followed")
+            refuse(file, "{column} changes how a trainer takes the row, and cannot be followed", column=name)
         elif key in _OF_BOTH_SIDES and columns.named(row, key, "rejected") != columns.peek(row, _OF_BOTH_SIDES[key]):
-            refuse(file, f"{name} gives the rejected reply another prompt, which cannot be followed")
+            refuse(file, "{column} gives the rejected reply another prompt, which cannot be followed", column=name)
     asked = [turn.text for turn in turns if turn.role == "user"]
     if any(_CLIP_MARK.search(question) and not _ABOUT_HTML.search(question) for question in asked):
         refuse(file, "the question marks a place for video or audio, which cannot be given to a model")

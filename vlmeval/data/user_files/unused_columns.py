@@ -13,7 +13,7 @@ from vlmeval.data.pictures import SUFFIXES as PICTURE_SUFFIXES
 from vlmeval.data.user_files import layouts
 from vlmeval.data.user_files.roles import NOTE, OTHER_ANSWER, ROLES, Columns, is_empty
 from vlmeval.data.user_files.rows import UserFile
-from vlmeval.errors import some
+from vlmeval.languages import tr
 from vlmeval.notices import Notice
 from vlmeval.remedies import NeedsOptions, Remedy, with_columns
 
@@ -50,18 +50,17 @@ def refuse_meaningful(file: UserFile) -> None:
         for check in (_as_pictures, _as_choices, _as_answers, _as_role, _as_context):
             if ambiguity := check(file, key, filled):
                 what, remedies = ambiguity
-                name = file.columns.names[key]
                 raise NeedsOptions(
-                    "{path}: the column {name} {what}, and would not be used.",
+                    "{path}: the column {column} {what}, and would not be used.",
                     remedies,
                     path=file.path,
-                    name=name,
+                    column=file.columns.names[key],
                     what=what,
                 )
     is_meant = file.columns.is_chosen("image") or file.columns.is_chosen("input")
     if notices.SAME_PROMPT() in file.notes and not is_meant:
         as_it_is = with_columns("To ask them as they are", file.options, image="")
-        raise NeedsOptions(f"{file.path}: {notices.SAME_PROMPT()}", [as_it_is])
+        raise NeedsOptions("{name}: {text}", [as_it_is], name=file.path, text=notices.SAME_PROMPT())
 
 
 _Ambiguity = tuple[str, list[Remedy]] | None
@@ -83,12 +82,13 @@ def _as_pictures(file: UserFile, key: str, filled: list[Any]) -> _Ambiguity:
     without = _without(file, "image")
     if sum(map(_is_picture, filled)) > len(filled) / 2:
         if any(_is_found(file, cell) for cell in filled[:100]):
-            return "holds pictures", [with_columns("To show them", file.options, image=columns.names[key]), without]
+            showing = with_columns("To show them", file.options, image=columns.names[key])
+            return tr("holds pictures"), [showing, without]
         if not NOTE.fullmatch(key):  # A note may end in a file's name: "see a.png".
-            return f"names pictures that are not found from {file.path.parent.resolve()}", [without]
+            return tr("names pictures that are not found from {folder}", folder=file.path.parent.resolve()), [without]
     # Beside pictures, it may tell where those came from.
     if _PICTURE_NAME.fullmatch(key) and columns.has("question") and not columns.has("image", "more images"):
-        return "stands for pictures, but has no paths that a column image could take", [without]
+        return tr("stands for pictures, but has no paths that a column image could take"), [without]
     return None
 
 
@@ -134,7 +134,7 @@ def _as_choices(file: UserFile, key: str, filled: list[Any]) -> _Ambiguity:
         roles = {"choices": columns.names[key]}
     else:
         return None
-    return "may hold choices", [with_columns("To offer them", file.options, **roles), _without(file, "choices")]
+    return tr("may hold choices"), [with_columns("To offer them", file.options, **roles), _without(file, "choices")]
 
 
 def _lists_the_answers(columns: Columns, key: str) -> bool:
@@ -171,7 +171,7 @@ def _as_answers(file: UserFile, key: str, filled: list[Any]) -> _Ambiguity:
         remedies.append(with_columns("If any one of the answers is right", options, **roles))
         if rest:
             remedies.append(with_columns("If a reply must give them all", options, keywords=",".join([first, *rest])))
-    return "may hold other right answers", [*remedies, _without(file, "alternatives")]
+    return tr("may hold other right answers"), [*remedies, _without(file, "alternatives")]
 
 
 def _as_role(file: UserFile, key: str, filled: list[Any]) -> _Ambiguity:
@@ -190,7 +190,8 @@ def _as_role(file: UserFile, key: str, filled: list[Any]) -> _Ambiguity:
         return None
     using = with_columns("To use it", file.options, **{role: columns.names[key]})
     without = with_columns("To go without it", file.options, **{role: ""})
-    return f"may be meant as the {role}", [using, without if columns.column(role) == key else _without(file, role)]
+    remedies = [using, without if columns.column(role) == key else _without(file, role)]
+    return tr("may be meant as the {role}", role=role), remedies
 
 
 def _as_context(file: UserFile, key: str, filled: list[Any]) -> _Ambiguity:
@@ -203,7 +204,7 @@ def _as_context(file: UserFile, key: str, filled: list[Any]) -> _Ambiguity:
         return None
     parts = [f"{{{key}}}", "" if file.fields() else "{question}", file.options.prompt]
     using = Remedy("To put it before each question", {"prompt": "\n".join(filter(None, parts))})
-    return "may be what the questions are about", [using, _without(file, "input")]
+    return tr("may be what the questions are about"), [using, _without(file, "input")]
 
 
 def _is_corpus(columns: Columns) -> bool:
@@ -232,7 +233,7 @@ def notes(file: UserFile) -> Iterator[Notice]:
     if table.inferred_encoding:
         yield notices.NOT_UTF8(file=file.path.name, encoding=table.inferred_encoding)
     if table.other_sheets and not file.options.sheet:
-        yield notices.OTHER_SHEETS(sheet=table.sheet, others=some(table.other_sheets))
+        yield notices.OTHER_SHEETS(sheet=table.sheet, others=notices.first_of(table.other_sheets))
     if table.illegible:
         yield notices.ILLEGIBLE(count=table.illegible)
     if file.unplaced_pictures:

@@ -88,8 +88,9 @@ def _reply_column(columns: Columns, options: FileOptions) -> str:
         return reply_column(columns, options, [columns.column("answer")] if columns.is_chosen("answer") else [])
     except NeedsOptions as error:
         remedies = error.remedies if len(possible_replies(columns)) > 1 else []  # One must be left for the answers.
-        cause = f"{error.cause} If the replies are in another file, name it with --predictions."
-        raise NeedsOptions(cause, remedies) from error
+        raise NeedsOptions(
+            "{cause} If the replies are in another file, name it with --predictions.", remedies, cause=error.cause
+        ) from error
 
 
 def _answer_column(columns: Columns, reply: str, options: FileOptions) -> str:
@@ -103,10 +104,10 @@ def _answer_column(columns: Columns, reply: str, options: FileOptions) -> str:
     elsewhere = elsewhere or any(_GOLD.match(key) or ONE_OF_SEVERAL.fullmatch(key) for key in columns.names)
     if not (answer or in_turns or elsewhere or options.metric):
         raise VlmevalError(
-            "{file} must hold both replies and right answers, but has only {listing}, {reply}. Name the answers with "
+            "{file} must hold both replies and right answers, but has only {columns}, {reply}. Name the answers with "
             "--column answer=NAME, or the file of replies with --predictions.",
             file=columns.file,
-            listing=columns.listing(),
+            columns=columns.listing(),
             reply=reply,
         )
     # `query`, `response` and `label` are ms-swift 2's. Elsewhere, a label beside a response may be a verdict on it.

@@ -8,11 +8,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from vlmeval.data.headers import HEADER_WITHIN, column_letters, column_names, find_header, named_cells
+from vlmeval.data.places import Place, at_line, at_sheet, fault_at
 from vlmeval.data.table_types import TableRow, column_key
 from vlmeval.data.xlsx.pictures import Floating
-from vlmeval.data.xlsx.placing import Place, place_pictures
+from vlmeval.data.xlsx.placing import Address, place_pictures
 from vlmeval.data.xlsx.sheets import LOST_PICTURE, Cell, Sheet
 from vlmeval.errors import refuse_all
+from vlmeval.languages import tr
 
 _PICTURE_COLUMN = "image"
 _DEEPEST_HEADER = 3  # Rows.
@@ -60,7 +62,7 @@ def _header_lines(sheet: Sheet, line: int, known: set[str]) -> tuple[int, int]:
 def grid_rows(name: str, place: str, grid: Grid, floating: list[Floating], known: set[str]) -> list[TableRow]:
     """`place` opens each row's place, and `name` is the file's."""
     sheet = grid.sheet
-    names = column_names(f"{place}, line {grid.header_line}", grid.header, known)
+    names = column_names(at_line(place, grid.header_line), grid.header, known)
     placed, faults = place_pictures(floating, sheet, grid.header_line, set(grid.lines))
     cells = {line: dict(sheet.rows[line]) for line in grid.lines}
     pictures: dict[int, dict[int, list[bytes]]] = defaultdict(lambda: defaultdict(list))
@@ -77,13 +79,12 @@ def grid_rows(name: str, place: str, grid: Grid, floating: list[Floating], known
             pictures[line][column] = pictures[source][column]
     faults |= dict(_cell_faults(grid, names))
     faults |= dict(_split_rows(grid, names, known))
-    refuse_all(
-        [
-            f"{name}, sheet {sheet.name}, cell {column_letters(column)}{line}: {fault}."
-            for (line, column), fault in sorted(faults.items())
-        ]
-    )
-    return [TableRow(f"{place}, line {line}", _row(cells[line], pictures[line], names)) for line in grid.lines]
+    refuse_all([fault_at(_at_cell(name, sheet, *address), tr(fault)) for address, fault in sorted(faults.items())])
+    return [TableRow(at_line(place, line), _row(cells[line], pictures[line], names)) for line in grid.lines]
+
+
+def _at_cell(name: str, sheet: Sheet, line: int, column: int) -> Place:
+    return Place("{file}, cell {at}", at_sheet(name, sheet.name), f"{column_letters(column)}{line}")
 
 
 def _words(row: dict[int, Cell]) -> dict[int, str]:
@@ -99,7 +100,7 @@ def _merged_down(grid: Grid) -> Iterator[tuple[int, int, int]]:
             yield line, merge.columns.start, merge.rows.start
 
 
-def _cell_faults(grid: Grid, names: dict[int, str]) -> Iterator[tuple[Place, str]]:
+def _cell_faults(grid: Grid, names: dict[int, str]) -> Iterator[tuple[Address, str]]:
     """An error in a title, or in workings beside the table, does no harm."""
     for line in (grid.header_line, *grid.lines):
         for column, cell in grid.sheet.rows[line].items():
@@ -107,7 +108,7 @@ def _cell_faults(grid: Grid, names: dict[int, str]) -> Iterator[tuple[Place, str
                 yield (line, column), cell.fault
 
 
-def _split_rows(grid: Grid, names: dict[int, str], known: set[str]) -> Iterator[tuple[Place, str]]:
+def _split_rows(grid: Grid, names: dict[int, str], known: set[str]) -> Iterator[tuple[Address, str]]:
     """A row that shares its question and answer with the one above, and adds only a remark, would count twice."""
     needed = {column for column, name in names.items() if column_key(name) in known}
     shared: dict[int, set[int]] = defaultdict(set)

@@ -7,6 +7,8 @@ from typing import IO
 from urllib.parse import unquote
 from xml.etree.ElementTree import Element, fromstring
 
+from vlmeval.languages import tr
+
 MAX_UNPACKED = 1 << 30
 
 
@@ -14,7 +16,7 @@ class Package:
     def __init__(self, content: bytes) -> None:
         self._zip = zipfile.ZipFile(io.BytesIO(content))
         if sum(entry.file_size for entry in self._zip.infolist()) > MAX_UNPACKED:
-            raise ValueError(f"it unpacks to more than {MAX_UNPACKED >> 30} GB")
+            raise ValueError(tr("it unpacks to more than {size} GB", size=MAX_UNPACKED >> 30))
         # Writers differ in case: cellimages.xml, cellImages.xml.
         self._names = {name.replace("\\", "/").lower(): name for name in self._zip.namelist()}
         self._pictures: dict[str, bytes] = {}

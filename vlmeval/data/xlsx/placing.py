@@ -16,7 +16,7 @@ _UNCLEAR = "it is unclear which row its picture belongs to. Move or shrink it in
 _ALONE = "its picture is beside no row of data. Move it into its row, or delete it"
 _HIDDEN = "its picture is in a hidden row, so its place is unclear. Show all rows, and save the file again"
 
-Place = tuple[int, int]
+Address = tuple[int, int]
 """A row and a column."""
 
 
@@ -37,11 +37,11 @@ class _Spot:
 
 def place_pictures(
     pictures: list[Floating], sheet: Sheet, header: int, data: Collection[int]
-) -> tuple[dict[Place, list[bytes]], dict[Place, str]]:
+) -> tuple[dict[Address, list[bytes]], dict[Address, str]]:
     """Each cell's pictures in reading order, and the faults. `header` and `data` are the table's row numbers."""
     spots = [_spot(picture, sheet) for picture in pictures]
     owned = {spot.start if spot.pasted else _fullest(spot) for spot in spots}
-    by_cell: dict[Place, list[_Spot]] = defaultdict(list)
+    by_cell: dict[Address, list[_Spot]] = defaultdict(list)
     faults = {}
     for spot in spots:
         if _is_logo(spot, header):

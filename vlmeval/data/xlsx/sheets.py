@@ -13,6 +13,7 @@ from openpyxl.utils.escape import unescape
 from vlmeval.data.xlsx.formats import format_codes, number_text, string_text
 from vlmeval.data.xlsx.package import Package, is_set, reference, tag
 from vlmeval.data.xlsx.pictures import placed_pictures, wps_pictures
+from vlmeval.languages import tr
 
 _POINT = 12_700  # EMU.
 _CHARACTER = 7 * 9525  # A column's width is counted in digits of the default font, each 7 pixels wide.
@@ -79,7 +80,7 @@ class Workbook:
         links = package.links(part, "worksheet")
         listed = [sheet for sheet in book.iterfind("{*}sheets/{*}sheet") if reference(sheet, "id") in links]
         if not listed:
-            raise ValueError("it has no sheets")
+            raise ValueError(tr("it has no sheets"))
         self.parts = {sheet.attrib["name"]: links[reference(sheet, "id")] for sheet in listed}
         self.visible = [sheet.attrib["name"] for sheet in listed if sheet.get("state", "visible") == "visible"]
         self._strings = [_string(item) for item in package.xml(package.linked(part, "sharedStrings")).iterfind("{*}si")]
@@ -145,7 +146,7 @@ class Workbook:
         if part := self._placed_pictures.get(element.get("vm", "")):
             return self._picture(part)
         if kind == "e" and stored:
-            return Cell(stored, fault=f"it holds the error {stored}. Mend or clear it")
+            return Cell(stored, fault=tr("it holds the error {error}. Mend or clear it", error=stored))
         gave_empty_text = kind in ("s", "str") and "v" in children
         if "f" in children and not stored and not gave_empty_text:
             return Cell(f"={formula}", fault=_NO_VALUE)
