@@ -81,7 +81,7 @@ def refusal(act, path, language):
 
 BAD_FILES = [
     (compiling, "q.jsonl", [{"甲": "1", "answer": "2"}], "q.jsonl 没有 question 列"),
-    (compiling, "q.jsonl", [{f"列{n}": "1" for n in range(32)}], "另有 2 个"),
+    (compiling, "q.jsonl", [{f"列{n}": "1" for n in range(32)}], "列29, … (+2)。请把"),
     (compiling, "q.csv", "question,answer\n问,答\n又问,\n", "q.csv 第 3 行：答案为空。"),
     (compiling, "q.csv", "question,answer\n问,答,多\n", "第 2 行：表头只有 2 列"),
     (compiling, "q.csv", "question\n问\n又问\n一,二\n", "被逗号分成了 2 个"),
