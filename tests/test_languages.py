@@ -69,6 +69,7 @@ def in_records():
     program = typer.main.get_command(commands.app)
     for command in (program, *program.commands.values()):
         yield from (command.help, *(parameter.help for parameter in command.params))
+    yield from highlights.ON_THE_BASELINE.values()
     yield from comparison.ON_THE_RUNS.values()
     yield from (*roles.ROLES, *get_args(Verdict), *get_args(Task.__annotations__["method"]))
 

@@ -39,7 +39,7 @@ class Kind:
     code: str
     wording: str
     serious: bool = False
-    """It changes what a score means, so a page shows it beside the scores, and not only with its task."""
+    """It changes what a score means, so it is always shown beside the scores, and not only with its task."""
 
     def __post_init__(self) -> None:
         assert self.code not in KINDS, self.code
@@ -261,8 +261,15 @@ CONSTANT_PLACE = Kind(
 )
 
 # The estimates
-AT_CHANCE = Kind("at-chance", "{metric} is no different from chance ({chance}): its interval includes it.")
-BELOW_CHANCE = Kind("below-chance", "{metric} is below chance ({chance}).")
+AT_CHANCE = Kind("at-chance", "{metric} cannot be told from chance ({chance}): its interval includes it.")
+BELOW_CHANCE = Kind("below-chance", "{metric} is worse than guessing at random ({chance}).")
+WORSE_THAN_BASELINE = Kind(
+    "worse-than-baseline", "{metric} is worse than a rule that knows nothing ({baseline}: {rule!t})."
+)
+BASELINE_UNTESTED = Kind(
+    "baseline-untested",
+    "There are too few items to tell whether {metric} beats a rule that knows nothing ({baseline}: {rule!t}).",
+)
 NOT_ABOVE_BASELINE = Kind(
     "not-above-baseline", "{metric} is not shown to beat a rule that knows nothing ({baseline}: {rule!t})."
 )

@@ -1,5 +1,6 @@
 """A run says why each reply was read as it was, or was not."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -43,10 +44,10 @@ def test_a_mixed_sheet_is_read_row_by_row(cli):
     file = making.jsonl(Path("q.jsonl"), [{"question": question, "answer": answer} for question, answer in rows])
     replies = dict(enumerate(["是的。", "<think>两个？</think>\n😀有**三个**人。", "白色", "有。", "I like it here"]))
     assert values(scored(file, replies, Path("default"))) == {"exact_match": 0.2, "match": 0.6}
-    assert "q match 5 60.0%" in cli("report", "default").said
+    assert re.search("q: 5 items.* match 60.0%", cli("report", "default").said)
 
     entry = scored(file, replies, Path("run"), metric="match")
     assert (values(entry), entry["unread"]) == ({"match": 0.6}, {"another language": 1})
-    assert "another language 1" in cli("report", "run").said
+    assert "another language 1" in cli("report", "run", "--verbose").said
     line = read_jsonl("run/samples/q.jsonl")[1]
     assert (line["response"][slice(*line["span"])], line["step"], line["answer"]) == ("三个", "restated", "3")

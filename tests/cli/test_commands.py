@@ -131,6 +131,6 @@ def test_tables_that_do_not_fit_a_screen_are_named_and_left_to_the_report(cli):
     making.jsonl(Path("q.jsonl"), rows)
     making.jsonl(Path("p.jsonl"), [{"id": n, "prediction": "a"} for n in range(60)])
     axes = ["--category", "topic", "--category", "kind"]
-    said = cli("score", "q.jsonl", "--predictions", "p.jsonl", *axes, "--out", "run").said
+    said = cli("score", "q.jsonl", "--predictions", "p.jsonl", *axes, "--out", "run", "--verbose").said
     assert "20 more" in said and "topic, kind" in said
     assert "t11" not in said and "t11" in Path("run/report.md").read_text(encoding="utf-8")

@@ -38,7 +38,7 @@ def test_text_stays_text(run, cli):
     assert {"'=1+1", "中文"} < rows.keys() and (rows[""]["value"], rows[""]["unit"]) == ("60.0", "percent")
     markdown = (run / "report.md").read_text(encoding="utf-8")
     assert "<script" not in markdown and r"\| \*\*b\*\*" in markdown
-    shown = cli("report", run).out
+    shown = cli("report", run, "--verbose").out
     assert "\x1b" not in shown and "[red]" in shown.replace("\n", "").replace(" ", "")
 
 
@@ -205,7 +205,7 @@ def test_the_first_screen_names_categories_and_no_report_holds_a_local_path(llm,
     rows = [{"question": f"{n}?", "answer": f"w{n}", "category": ("easy", "hard")[n % 2]} for n in range(40)]
     scored(making.jsonl(Path("q.jsonl"), rows), {n: "?" if n % 2 else f"w{n}" for n in range(40)}, Path("run"))
     overview = Path("run/report.html").read_text(encoding="utf-8").partition("<h2>")[0]
-    assert "best at easy (100.0%)" in overview and "guessing, at hard (0.0%)" in overview
+    assert "Weakest: hard (0.0%). Strongest: easy (100.0%)." in overview
     for report in (ranked, ranked.with_suffix(".md")):
         text = report.read_text(encoding="utf-8")
         assert llm.parents[1].name not in text and Path.cwd().name not in text
@@ -215,14 +215,14 @@ def test_a_category_that_a_rule_knows_by_heart_is_not_called_weak_if_it_scores_w
     rows = [{"question": f"{n}?", "answer": "cat", "category": "same"} for n in range(20)]
     rows += [{"question": f"{n}!", "answer": f"w{n}", "category": "varied"} for n in range(20)]
     scored(making.jsonl(Path("q.jsonl"), rows), {n: "cat" if n < 18 else "dog" for n in range(40)}, Path("run"))
-    assert "guessing, at varied (0.0%)." in Path("run/report.md").read_text(encoding="utf-8")
+    assert "Weakest: varied (0.0%). At the top, but" in Path("run/report.md").read_text(encoding="utf-8")
 
 
 def test_the_first_screen_goes_by_match_where_replies_are_sentences():
     rows = [{"question": f"{n}?", "answer": f"w{n}", "category": ("easy", "hard")[n % 2]} for n in range(40)]
     replies = {n: "?" if n % 2 else f"It is w{n}." for n in range(40)}
     scored(making.jsonl(Path("q.jsonl"), rows), replies, Path("run"))
-    assert "best at easy (100.0%)" in Path("run/report.md").read_text(encoding="utf-8")
+    assert "Strongest: easy (100.0%)" in Path("run/report.md").read_text(encoding="utf-8")
 
 
 def test_a_shared_command_loses_only_its_folders():

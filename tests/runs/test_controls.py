@@ -55,11 +55,11 @@ def test_a_new_control_is_one_record(tmp_path, monkeypatch):
     assert "Does it read the hint?" in page and '["hintless", "none"]' in page
 
 
-@pytest.mark.parametrize(("pictures", "verdict"), [(5, "Too few pictures to tell"), (6, "No sign")])
-def test_a_verdict_needs_six_pictures(vlm, tmp_path, pictures, verdict):
+@pytest.mark.parametrize(("pictures", "verdict"), [(14, "Too few pictures to tell"), (15, "No sign")])
+def test_no_sign_needs_fifteen_pictures(vlm, tmp_path, pictures, verdict):
     for number in range(pictures):
         Path(f"{number}.png").write_bytes(making.png(size=(9 + number, 9)))
-    rows = [{"image": f"{n % pictures}.png", "question": f"{n}?", "answer": "never said"} for n in range(12)]
+    rows = [{"image": f"{n % pictures}.png", "question": f"{n}?", "answer": "never said"} for n in range(16)]
     file = making.jsonl(tmp_path / "q.jsonl", [*rows, {"question": "No picture?", "answer": "never said"}])
     entry = vlmeval.evaluate(vlm, file, blind=True, max_new_tokens=1).tasks["q"]
     assert entry["blind"]["verdict"].startswith(verdict)
@@ -160,13 +160,25 @@ def test_a_question_with_no_reference_has_the_control_and_a_document_has_not(cli
     assert [("controls" in read_jsonl(f"run/samples/{name}.jsonl")[0]) for name in "tq"] == [False, True]
 
 
-@pytest.mark.parametrize(("longer", "verdict"), [(0, "The no-question control could not be measured"), (8, "No sign")])
+@pytest.mark.parametrize(("longer", "verdict"), [(0, "The no-question control could not be measured"), (16, "No sign")])
 def test_a_refused_control_is_no_evidence(longer, verdict):
     rows = [{"question": f"Q{n}?" + "\nBe brief." * (n < longer), "answer": "yes"} for n in range(20)]
 
     with chat_server(lambda text, _: "yes" if text else (400, {"error": "empty"})) as url:
         entry = vlmeval.evaluate(url, making.jsonl(Path("q.jsonl"), rows), controls="no-question").tasks["q"]
     assert entry["controls"]["no-question"]["verdict"].startswith(verdict)
+
+
+@pytest.mark.parametrize(("items", "changed"), [(1, 1), (5, 5), (6, 6), (40, 5), (40, 6)])
+def test_a_gains_interval_leaves_out_zero_only_if_the_sign_test_does(items, changed):
+    rows = [{"question": f"Q{n}?", "answer": "yes"} for n in range(items)]
+    questions = {row["question"] for row in rows[:changed]}
+    with chat_server(lambda text, _: "yes" if text in questions else "no") as url:
+        entry = vlmeval.evaluate(url, making.jsonl(Path("q.jsonl"), rows), controls="no-question").tasks["q"]
+    control = entry["controls"]["no-question"]
+    is_shown = 2 * 0.5**changed < 0.05
+    assert control["gain"]["value"] == changed / items and (control["gain"]["low"] > 0) == is_shown
+    assert control["verdict"].startswith("The model uses" if is_shown else "Too few items")
 
 
 def test_documents_that_differ_in_a_digit_are_no_copies():

@@ -165,6 +165,7 @@ def test_a_picture_is_ranked_once_by_its_longest_row(vlm, model_calls):
     }
     assert entry["protocol"]["block"] == 4 and entry["metrics"][METRICS[0]]["chance"] == 1 / 4
     assert (codes(entry)["not-captions"]["count"], codes(entry)["pictures-repeated"]["count"]) == (1, 2)
+    assert "unplaced-pictures" not in codes(entry)  # It is the same row.
 
 
 def test_a_benchmark_and_a_file_of_captions_are_one_task(vlm, tmp_path):

@@ -248,7 +248,7 @@ def test_warnings(tmp_path):
         tmp_path / "q.jsonl", [{"question": f"{n}?", "answer": ("yes", "no")[n % 2]} for n in range(40)]
     )
     warnings = " ".join(scored(file, dict.fromkeys(range(40), "Yes."), tmp_path / "yes", metric="yes_no")["warnings"])
-    assert "nearly constant" in warnings and "no different from chance" in warnings
+    assert "nearly constant" in warnings and "cannot be told from chance" in warnings
     model = making.clone(tmp_path, making.minimind_weights() | {"lm_head.weight": torch.zeros(making.VOCABULARY, 32)})
     tied = making.jsonl(tmp_path / "t.jsonl", [{"question": "Q" * 80, "choices": ["x", "y"], "answer": "y"}])
     first, second = vlmeval.evaluate(model, [tied, file], max_length=70, max_new_tokens=2).tasks.values()

@@ -2,13 +2,16 @@
 
 import math
 import random
+from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pytest
 from scipy import stats
 
 import vlmeval
 from vlmeval import Sample
+from vlmeval.analysis.baselines import against_rule
 from vlmeval.scoring import baselines
 from vlmeval.scoring.metrics import Metric, Score
 from vlmeval.scoring.statistics import Tally, is_better_than
@@ -28,14 +31,74 @@ def baseline(figure):
 
 
 @pytest.mark.parametrize("gained", [0, 5, 6, 12])
-def test_the_verdict_is_mcnemars_against_the_commonest_answer(gained):
+def test_the_verdict_is_the_intervals_against_the_commonest_answer(gained):
     answers = ["yes"] * 28 + ["no"] * 12
     replies = ["yes"] * (40 - gained) + ["no"] * gained
     figure = entry_for([{"answer": answer} for answer in answers], replies)["metrics"]["exact_match"]
-    beats = bool(gained) and stats.binomtest(gained, gained).pvalue < 0.05
+    beats = stats.binomtest(28 + gained, 40).proportion_ci(method="wilson").low > 0.7
     assert baseline(figure) == ("commonest-answer", 0.7, beats) and figure["chance"] == 0.5
     page = Path("run/report.html").read_text(encoding="utf-8")
     assert ('class="bar clear"' in page) == beats and "always the commonest answer" in page
+
+
+@pytest.mark.parametrize(
+    ("yes", "items", "right", "word", "code"),
+    [
+        (21, 40, 30, "yes", None),
+        (20, 40, 22, "no", "at-chance"),
+        (20, 40, 8, "worse", "below-chance"),
+        (36, 40, 22, "worse", "worse-than-baseline"),
+        (3, 6, 4, "too few", "baseline-untested"),
+    ],
+)
+def test_the_words_fit_the_interval(yes, items, right, word, code):
+    answers = ["yes"] * yes + ["no"] * (items - yes)
+    other = {"yes": "no", "no": "yes"}
+    replies = [other[answer] if n < items - right else answer for n, answer in enumerate(answers)]
+    entry = entry_for([{"answer": answer} for answer in answers], replies)
+    assert {notice["code"] for notice in entry.get("notices", [])} - {"constant-answer"} == {code} - {None}
+    assert f"% | {word} |" in Path("run/report.md").read_text(encoding="utf-8")
+    assert ("worse than the baseline" in Path("run/report.html").read_text(encoding="utf-8")) == (word == "worse")
+
+
+def test_a_guesser_is_seldom_called_better_or_worse_and_no_interval_above_is_denied():
+    draws = random.Random(0)
+    metric = Metric.mean("acc")
+
+    def tally(marks):
+        return Tally(("n", "acc"), np.array([[1.0, mark] for mark in marks]))
+
+    found = Counter()
+    for _ in range(300):
+        answers = draws.choices("ABCD", k=40)
+        commonest = max("ABCD", key=answers.count)
+        by_rule = tally(answer == commonest for answer in answers)
+        found[against_rule(metric, by_rule, tally(one == draws.choice("ABCD") for one in answers), 0.25, False)] += 1
+    assert found["better"] + found["worse"] <= 0.05 * 300
+    for right in range(1, 41):
+        standing = against_rule(metric, by_rule, tally(n < right for n in range(40)), 0.25, False)
+        is_above = stats.binomtest(right, 40).proportion_ci(method="wilson").low > answers.count(commonest) / 40
+        assert standing in (("better", "too few") if is_above else ("not shown", "worse"))
+
+
+def test_a_category_that_one_guess_gets_whole_has_no_baseline():
+    rows = [{"answer": ("yes", "no")[n % 2], "category": "mixed"} for n in range(40)]
+    rows += [{"answer": answer, "category": f"all {answer}"} for answer in ["yes"] * 4 + ["no"] * 3]
+    categories = entry_for(rows, [row["answer"] for row in rows])["categories"]["category"]
+    levels = {name: part["metrics"]["match"].get("baseline") for name, part in categories.items()}
+    assert levels == {"mixed": 0.5, "all yes": None, "all no": None}
+
+
+def test_no_rule_knows_a_class_under_another_name():
+    rows = [{"answer": answer, "category": name} for answer, name in (("cat", "猫"), ("dog", "狗")) * 20]
+    assert entry_for(rows, ["?"] * 40)["metrics"]["match"]["baseline"] == 0.5
+
+
+def test_one_right_answer_does_not_beat_a_rule_that_got_none():
+    rows = [{"answer": "cat" if n % 4 else "dog", "category": "pets"} for n in range(40)]
+    rows += [{"answer": colour, "category": "colours"} for colour in ("red", "blue", "green", "black")]
+    figure = entry_for(rows, ["red"] * 44)["categories"]["category"]["colours"]["metrics"]["match"]
+    assert (figure["value"], figure["beats_baseline"], figure["too_few_to_tell"]) == (0.25, False, True)
 
 
 def test_each_kind_of_question_has_its_own_commonest_answer():
@@ -85,6 +148,7 @@ def test_a_uniform_model_counts_tokens(cli, llm):
     assert baseline(tasks["t"]["metrics"]["bits_per_byte"])[:2] == ("uniform-model", math.log2(making.VOCABULARY))
     loss = vlmeval.evaluate(llm, texts, metric="loss").tasks["t"]["metrics"]["loss"]
     assert loss["baseline"] == pytest.approx(math.log(making.VOCABULARY))
+    assert loss["low"] > loss["baseline"] and loss["worse_than_baseline"] and not loss["beats_baseline"]
 
     journal = Path("run/journal/tasks/q.responses.jsonl")  # The first release counted no choice's tokens.
     making.jsonl(journal, [line | {"token_counts": []} for line in making.read_jsonl(journal)])
@@ -103,7 +167,7 @@ def test_worked_solutions_are_counted_by_their_answers(tmp_path):
 def test_chance_is_beaten_by_the_binomial_tail(right, items):
     metric = Metric.mean("acc")
     tally = Tally.of([Score({"acc": n < right}, "") for n in range(items)], list(map(str, range(items))))
-    assert is_better_than(0.25, metric, tally) == (stats.binom.sf(right - 1, items, 0.25) < 0.025)
+    assert is_better_than(0.25, metric, tally) == (stats.binom.sf(right - 1, items, 0.25) < 0.05)
 
 
 def test_a_rule_borrows_the_wording_that_a_task_wants():

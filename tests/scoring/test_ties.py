@@ -28,7 +28,7 @@ def test_the_right_choice_wins_nothing_by_standing_first_in_a_file(undecided):
     rows = [{"question": f"Q{n}", "choices": [f"{mark}{n}" for mark in "+-*/"], "answer": f"+{n}"} for n in range(10)]
     entry = vlmeval.evaluate(undecided, making.jsonl(Path("q.jsonl"), rows)).tasks["q"]
     assert (values(entry)["acc"], values(entry)["acc_norm"]) == (0.25, 0.25)
-    assert not entry["metrics"]["acc"]["beats_baseline"] and codes(entry) == {"ties-shared", "at-chance"}
+    assert not entry["metrics"]["acc"]["beats_baseline"] and codes(entry) == {"ties-shared", "baseline-untested"}
 
 
 @pytest.mark.parametrize(

@@ -52,4 +52,4 @@ def test_vqa_reads_yes_and_numbers_in_chinese_and_no_other_word(cli, answer, rep
     file = making.jsonl(Path("q.jsonl"), [{"question": f"How many {n}?", "answer": answer} for n in range(4)])
     entry = scored(file, dict.fromkeys(range(4), reply), Path("run"), metric="vqa_accuracy")
     assert values(entry) == {"vqa_accuracy": ours, "official_vqa_accuracy": 0}
-    assert (" q vqa_accuracy 4 not measured" in " " + cli("report", "run").said) == (ours is None)
+    assert (" vqa_accuracy not measured" in cli("report", "run").said) == (ours is None)

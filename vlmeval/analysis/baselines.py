@@ -1,4 +1,4 @@
-"""Hold a score against the best rule that knows nothing, by a paired test. No model is needed."""
+"""Hold a score against the best rule that knows nothing. No model is needed."""
 
 import functools
 import math
@@ -15,13 +15,18 @@ from vlmeval.notices import Notice
 from vlmeval.records import Sample
 from vlmeval.scoring import baselines, statistics
 from vlmeval.scoring.metrics import Metric, Score, Scorer
-from vlmeval.store.results import Estimate
+from vlmeval.scoring.statistics import Tally
+from vlmeval.store.results import Estimate, Standing
+
+_SURELY = 0.01
+"""The strongest rule is the luckiest of several on these very items, so it takes so small a p to be worse than it."""
 
 
 @dataclass(frozen=True)
 class ScoredRule:
     name: str
     scored: Scored
+    is_drawn: bool
 
 
 class Baselines:
@@ -47,8 +52,8 @@ class Baselines:
     def added_to(self, estimates: dict[str, Estimate], members: Sequence[int]) -> dict[str, Estimate]:
         """A category is held against the whole task's rule. Its own best would be whichever was lucky there."""
         scored = self.scored
-        if self._is_one_class(members):
-            return {name: msgspec.structs.replace(found, chance=None) for name, found in estimates.items()}
+        if len(members) < len(scored.samples) and self._is_guessed_whole(members):
+            return estimates
         answered = members
         if self._failed:
             answered = [index for index in members if scored.samples[index].id not in self._failed]
@@ -57,13 +62,20 @@ class Baselines:
             for metric, strongest in self._strongest.items()
         }
 
-    def _is_one_class(self, members: Sequence[int]) -> bool:
-        """A category that is its items' answer has no baseline: a constant reply would get all of it, or none."""
-        samples = self.scored.samples
-        return len(members) < len(samples) and all(
-            one.answers == samples[members[0]].answers and one.answers in map(one.categories_on, one.categories)
-            for one in map(samples.__getitem__, members)
-        )
+    def _is_guessed_whole(self, members: Sequence[int]) -> bool:
+        """A category has no baseline if one lucky guess gets all of it. That tells how its items fell, and no more.
+
+        It is so if they all have one answer, or if they are few and the rule happens to get each.
+        """
+        if not any(self._strongest.values()):
+            return False
+        if baselines.tell_the_answer([""] * len(members), (self.scored.samples[index] for index in members)):
+            return True
+        metric, rule = next(iter(self._strongest.items()))
+        if rule is None or metric.kind != "rate" or not metric.higher_is_better:
+            return False
+        counted = tally(rule.scored, members)
+        return len(counted.rows) < statistics.FEW_CLUSTERS and counted.value(metric.compute) == metric.top
 
     def rule_above_chance(self, metric: Metric) -> Scored | None:
         """The strongest rule's results, if it is the whole task's baseline."""
@@ -91,7 +103,8 @@ class Rules:
             if rule != known:
                 scores = rule.scores(run.scorer, run.samples)
                 self._known[rule.name] = rule, scores
-            yield ScoredRule(rule.name, replace(run, responses=rule.responses, scores=scores, controls={}))
+            by_rule = replace(run, responses=rule.responses, scores=scores, controls={})
+            yield ScoredRule(rule.name, by_rule, rule.is_drawn)
 
 
 def _rules(scored: Scored, guesses: Callable[[], baselines.Guesses | None]) -> Iterator[baselines.Rule]:
@@ -139,21 +152,54 @@ def _held_against(
     if estimate.value is None or metric.higher_is_better is None or not answered:
         return estimate
     baseline = _value(metric, strongest.scored, members) if strongest else math.nan
-    # Chance has no items to pair with, and needs none: it does not vary.
     chance = estimate.chance
-    beats_chance = chance is None or statistics.is_better_than(chance, metric, tally(scored, answered))
     if chance is not None and not _toward_better(metric, baseline - chance) > 1e-12:
-        return _with_baseline(estimate, chance, baselines.CHANCE, beats_chance)
+        return _with_baseline(estimate, chance, baselines.CHANCE, _standing(chance, metric, tally(scored, answered)))
     if strongest is None or not math.isfinite(baseline):
         return estimate
     by_rule, by_model = tallies([strongest.scored, scored], answered)
-    is_ahead = _toward_better(metric, by_model.value(metric.compute) - by_rule.value(metric.compute)) > 0
-    beats = beats_chance and is_ahead and statistics.difference(metric, by_rule, by_model).p < 0.05
-    return _with_baseline(estimate, baseline, strongest.name, beats)
+    standing = against_rule(metric, by_rule, by_model, chance, strongest.is_drawn)
+    return _with_baseline(estimate, baseline, strongest.name, standing)
 
 
-def _with_baseline(estimate: Estimate, baseline: float, rule: str, beats: bool) -> Estimate:
-    return msgspec.structs.replace(estimate, baseline=baseline, baseline_rule=rule, beats_baseline=bool(beats))
+def against_rule(metric: Metric, by_rule: Tally, by_model: Tally, chance: float | None, is_drawn: bool) -> Standing:
+    """A fixed rule's score on these items is known. Where luck went into it, a paired test must agree."""
+    standing = _standing(by_rule.value(metric.compute), metric, by_model)
+    if is_drawn and standing in ("better", "worse"):
+        is_sure = statistics.swap_test(metric, by_rule, by_model) < 0.1  # One time in twenty on each side.
+        return standing if is_sure else "too few"
+    if standing != "worse" or metric.kind != "rate":
+        return standing
+    if chance is not None and _standing(chance, metric, by_model) == "worse":
+        return standing
+    if statistics.swap_test(metric, by_rule, by_model) < _SURELY:
+        return standing
+    return _undecided(by_model)
+
+
+def _standing(level: float, metric: Metric, counted: Tally) -> Standing:
+    """By the interval that is shown beside it, so that a reader can check it."""
+    side = statistics.side_of(level, metric, counted)
+    if not side:
+        return _undecided(counted)
+    if statistics.may_be_luck(level, metric, counted):
+        return "too few"
+    return "better" if side > 0 else "worse"
+
+
+def _undecided(counted: Tally) -> Standing:
+    return "too few" if len(counted.rows) < statistics.FEW_CLUSTERS else "not shown"
+
+
+def _with_baseline(estimate: Estimate, baseline: float, rule: str, standing: Standing) -> Estimate:
+    return msgspec.structs.replace(
+        estimate,
+        baseline=baseline,
+        baseline_rule=rule,
+        beats_baseline=standing == "better",
+        worse_than_baseline=standing == "worse",
+        too_few_to_tell=standing == "too few",
+    )
 
 
 def _value(metric: Metric, scored: Scored, members: Sequence[int]) -> float:

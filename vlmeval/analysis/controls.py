@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from vlmeval import notices
 from vlmeval.analysis.estimates import clusters, difference, estimate, tallies
@@ -11,8 +11,8 @@ from vlmeval.analysis.warnings import rule_of, shown
 from vlmeval.controls import CONTROLS, ROTATED, Control
 from vlmeval.notices import Notice
 from vlmeval.scoring.metrics import Metric, Score
-from vlmeval.scoring.statistics import Tally, least_p
-from vlmeval.store.results import Clusters, ControlFinding, ControlResult, Estimate, headline
+from vlmeval.scoring.statistics import FEW_CLUSTERS, Tally
+from vlmeval.store.results import Clusters, ControlFinding, ControlResult, Difference, Estimate, headline
 
 _FOLLOWING = (
     Metric.mean("follows_text", chance="chance"),
@@ -27,10 +27,17 @@ def results(scored: Scored, metrics: dict[str, Estimate], members: Sequence[int]
     found = {}
     for name, control in scored.controls.items():
         with_evidence, without = tallies([scored, control], _answered(scored, control, members))
-        gain = difference(metric, without, with_evidence)
+        gain = _no_surer_than_its_test(difference(metric, without, with_evidence))
         following = _following(scored, control, members) if name == ROTATED.name else {}
         found[name] = ControlResult(metric=metric_name, without=estimate(metric, without), gain=gain, **following)
     return found
+
+
+def _no_surer_than_its_test(gain: Difference) -> Difference:
+    """Where few items changed, the jackknife may leave out zero though the exact test cannot."""
+    if gain.low is None or gain.high is None or gain.p is None or gain.p < 0.05:
+        return gain
+    return replace(gain, low=min(gain.low, 0.0), high=max(gain.high, 0.0))
 
 
 def _answered(scored: Scored, control: Scored, members: Sequence[int]) -> list[int]:
@@ -80,9 +87,10 @@ def _verdict(control: Control, result: ControlResult, own: Estimate, altered: Cl
         return notices.CONTROL_NOT_MEASURED(control=control.label)
     score = shown(without.value, without.percent)
     lower_is_better = without.higher_is_better is False
-    if gain.p >= 0.05 and max(least_p(altered.count), gain.least_p or 0) >= 0.05:
-        return notices.EVIDENCE_UNTESTED(kind=altered.kind, evidence=control.evidence, score=score)
     if gain.p >= 0.05:
+        all_but_shown = gain.value != 0 and 0 in (gain.low, gain.high)
+        if altered.count < FEW_CLUSTERS or (gain.least_p or 0) >= 0.05 or all_but_shown:
+            return notices.EVIDENCE_UNTESTED(kind=altered.kind, evidence=control.evidence, score=score)
         return notices.EVIDENCE_UNUSED(evidence=control.evidence, score=score)
     if (gain.value > 0) == lower_is_better:
         return notices.EVIDENCE_HARMS(evidence=control.evidence, score=score)

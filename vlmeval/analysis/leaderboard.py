@@ -119,7 +119,13 @@ def _held_as_all(found: Estimate, held: Sequence[Estimate]) -> Estimate:
     levels = [one.baseline for one in held if one.baseline is not None]
     if len(levels) < len(held):
         return found
-    return replace(held[0], baseline=fmean(levels), beats_baseline=all(one.beats_baseline for one in held))
+    return replace(
+        held[0],
+        baseline=fmean(levels),
+        beats_baseline=all(one.beats_baseline for one in held),
+        worse_than_baseline=all(one.worse_than_baseline for one in held),
+        too_few_to_tell=all(one.too_few_to_tell for one in held),
+    )
 
 
 def run_score(

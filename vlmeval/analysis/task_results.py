@@ -11,7 +11,7 @@ from vlmeval.analysis import controls, warnings
 from vlmeval.analysis.baselines import Baselines
 from vlmeval.analysis.estimates import by_category, clusters, covered, estimate, tally
 from vlmeval.analysis.sample_lines import status, unparsed_cause
-from vlmeval.analysis.scored import Scored, unanswered
+from vlmeval.analysis.scored import Scored
 from vlmeval.notices import Notice
 from vlmeval.scoring.baselines import is_listed_by_rightness
 from vlmeval.scoring.likelihood import best
@@ -35,8 +35,8 @@ def task_result(scored: Scored) -> TaskResult:
     found = [
         *(notices.PARTIAL(reason=reason) for reason in header.partial_reasons),
         *warnings.about_items(scored),
-        *warnings.about_headline(_of_the_answered(scored) if scored.failures else metrics),
-        *warnings.about_baselines(metrics),
+        *warnings.about_headline(metrics),
+        *warnings.about_baselines(metrics, any_failed=scored.failures > 0),
         *baselines.notices,
         *warnings.about_controls(scored),
         *warnings.about_unmeasured(metrics),
@@ -112,11 +112,6 @@ def _estimates(scored: Scored, members: Sequence[int]) -> dict[str, Estimate]:
         covers = Coverage(n=len(own), clusters=clusters(scored, own)) if 0 < len(own) < len(members) else None
         estimates[metric.name] = replace(estimate(metric, counted), covers=covers)
     return estimates
-
-
-def _of_the_answered(scored: Scored) -> dict[str, Estimate]:
-    rest = scored.without(unanswered(scored))
-    return _estimates(rest, rest.everything) if rest.samples else {}
 
 
 def _category(scored: Scored, baselines: Baselines, members: Sequence[int]) -> CategoryResult:

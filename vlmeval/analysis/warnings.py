@@ -103,27 +103,39 @@ def _constant_answer(scored: Scored) -> Iterator[Notice]:
 
 
 def about_headline(metrics: dict[str, Estimate]) -> Iterator[Notice]:
-    name = headline(metrics)
-    estimate = metrics.get(name)
-    if estimate is None or estimate.value is None:
-        return
-    if estimate.low is None or estimate.high is None:
+    estimate = metrics.get(headline(metrics))
+    if estimate and estimate.value is not None and estimate.low is None:
         yield notices.ONE_CLUSTER()
-    elif estimate.chance and estimate.high < estimate.chance:
-        yield notices.BELOW_CHANCE(metric=name, chance=shown(estimate.chance, estimate.percent))
-    elif estimate.chance and estimate.low <= estimate.chance:
-        yield notices.AT_CHANCE(metric=name, chance=shown(estimate.chance, estimate.percent))
 
 
-def about_baselines(metrics: dict[str, Estimate]) -> Iterator[Notice]:
-    """Where a score does not beat its baseline, and has not been said to be at chance already."""
+def about_baselines(metrics: dict[str, Estimate], any_failed: bool) -> Iterator[Notice]:
+    """Where a score does not beat its baseline. If items failed, its interval is not that of the verdict."""
     main = headline(metrics)
     for name, estimate in metrics.items():
-        at_chance = estimate.chance and estimate.low is not None and estimate.low <= estimate.chance
-        is_worth_saying = name == main or (estimate.value != metrics[main].value and not name.startswith(EXACT))
-        if estimate.baseline is not None and not estimate.beats_baseline and not at_chance and is_worth_saying:
-            baseline = shown(estimate.baseline, estimate.percent)
+        if estimate.baseline is None or estimate.beats_baseline:
+            continue
+        if name != main and (estimate.value == metrics[main].value or name.startswith(EXACT)):
+            continue
+        at_chance = not any_failed and _includes_chance(estimate)
+        baseline = shown(estimate.baseline, estimate.percent)
+        if estimate.worse_than_baseline and estimate.baseline == estimate.chance:
+            yield notices.BELOW_CHANCE(metric=name, chance=baseline)
+        elif estimate.worse_than_baseline:
+            yield notices.WORSE_THAN_BASELINE(metric=name, baseline=baseline, rule=rule_of(estimate))
+        elif at_chance and name != main:
+            continue
+        elif estimate.too_few_to_tell:
+            yield notices.BASELINE_UNTESTED(metric=name, baseline=baseline, rule=rule_of(estimate))
+        elif at_chance:
+            yield notices.AT_CHANCE(metric=name, chance=shown(estimate.chance or 0, estimate.percent))
+        else:
             yield notices.NOT_ABOVE_BASELINE(metric=name, baseline=baseline, rule=rule_of(estimate))
+
+
+def _includes_chance(estimate: Estimate) -> bool:
+    if not estimate.chance or estimate.low is None or estimate.high is None:
+        return False
+    return estimate.low <= estimate.chance <= estimate.high
 
 
 def rule_of(estimate: Estimate) -> str:

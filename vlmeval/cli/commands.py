@@ -36,6 +36,7 @@ OneTask = Annotated[str, typer.Argument(metavar="TASK", help="A task's name, or 
 AllowDifferent = Annotated[bool, typer.Option("--allow-different", help="Go on even if signatures differ.")]
 Out = Annotated[Path, typer.Option(metavar="DIR", help="The folder to write.")]
 OptionalOut = Annotated[Path | None, typer.Option(metavar="DIR", help="The folder to write. Default: under runs/.")]
+Verbose = Annotated[bool, typer.Option("--verbose", help="Also print each task's metrics, categories and notes.")]
 
 Labels = Annotated[list[str] | None, typer.Option("--label", metavar="NAME", help="One for each, in their order.")]
 
@@ -59,16 +60,18 @@ def _root(
         print(context.get_help())
 
 
-def _finish(results: "Results") -> None:
-    from vlmeval.reports.terminal import show_results
+def _finish(results: "Results", verbose: bool) -> None:
+    from vlmeval.reports import first_screen
 
-    show_results(results.folder, results.record)
+    first_screen.show(results.folder, results.record, verbose)
     raise typer.Exit(0 if results.ok else FAILED)
 
 
 @command
 @with_settings
-def run(model: Model, tasks: Tasks = None, out: OptionalOut = None, *, settings: Settings) -> None:
+def run(
+    model: Model, tasks: Tasks = None, out: OptionalOut = None, verbose: Verbose = False, *, settings: Settings
+) -> None:
     """Evaluate a model. With no task, run the built-in suite."""
     from vlmeval import api
     from vlmeval.data.tables import is_data_file
@@ -83,7 +86,7 @@ def run(model: Model, tasks: Tasks = None, out: OptionalOut = None, *, settings:
         if distributed.rank():
             return distributed.serve(model, own.for_model())
         results = api.run(model, api.Workload(tasks or [], own), out, progress=True, distribute=distributed.distribute)
-    _finish(results)
+    _finish(results, verbose)
 
 
 @command
@@ -165,13 +168,14 @@ def score(
         typer.Option(metavar="FILE", help="A table with `id` and `prediction`, unless TASK has the replies."),
     ] = None,
     out: OptionalOut = None,
+    verbose: Verbose = False,
     *,
     settings: Settings,
 ) -> None:
     """Score replies made elsewhere. Needs no model or pictures."""
     from vlmeval import api
 
-    _finish(api.score(task, predictions, settings, out))
+    _finish(api.score(task, predictions, settings, out), verbose)
 
 
 @command
@@ -180,6 +184,7 @@ def report(
     run: Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")],
     lm_eval: Annotated[Path | None, typer.Option(metavar="FILE", help="Also export lm-eval's results.json.")] = None,
     metric: Annotated[str | None, typer.Option(metavar="NAME", help="Score your own files' replies by this.")] = None,
+    verbose: Verbose = False,
     *,
     settings: Settings,
 ) -> None:
@@ -196,7 +201,7 @@ def report(
     results = api.rebuild(run, metric)
     if lm_eval:
         write_file(lm_eval, dumps(lm_eval_results(RunFolder(results.folder), results.record), indent=1) + "\n")
-    _finish(results)
+    _finish(results, verbose)
 
 
 @command

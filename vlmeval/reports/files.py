@@ -62,7 +62,7 @@ def _markdown_blocks(results: RunResults) -> Iterator[str]:
         tr("{model}. Evaluated with vlmeval {version}.", model=described, version=results.environment.vlmeval)
     )
     yield bullets(map(tr, results.model.notices))
-    yield markdown(tr(" ").join(highlights.sentences(results)))
+    yield bullets(highlights.sentences(results))
     yield as_markdown(tables.overview_table(results.tasks))
     for name, task in results.tasks.items():
         yield from _task_blocks(name, task)

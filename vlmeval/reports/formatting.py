@@ -54,9 +54,10 @@ def baseline(estimate: Estimate | None) -> str:
 
 
 def beats(estimate: Estimate | None) -> str:
-    if estimate is None or estimate.beats_baseline is None:
+    if estimate is None or estimate.standing is None:
         return ""
-    return tr("yes") if estimate.beats_baseline else tr("no")
+    words = {"better": tr("yes"), "not shown": tr("no"), "worse": tr("worse"), "too few": tr("too few")}
+    return words[estimate.standing]
 
 
 def gap(difference: Interval, percent: bool) -> str:

@@ -16,11 +16,11 @@ _MOST_MADE_UP = 8
 
 def on_the_task(task: TaskResult, with_spread: bool = True) -> list[str]:
     spread = _spread(task) if with_spread else ""
-    sentences = [_made_up(task), _baseline(task), spread, _replies(task), _unparsed(task), _columns(task)]
+    sentences = [made_up(task), _baseline(task), spread, replies(task), _unparsed(task), columns(task)]
     return list(filter(None, sentences))
 
 
-def _made_up(task: TaskResult) -> str:
+def made_up(task: TaskResult) -> str:
     commonest = itertools.islice(task.made_up.items(), _MOST_MADE_UP)
     counted = listed(f"{formatting.object_name(name, current())} {count:,}" for name, count in commonest)
     return tr("Made up most often, in so many replies: {objects}.", objects=counted) if counted else ""
@@ -52,7 +52,7 @@ def _spread(task: TaskResult) -> str:
     return tr("Answers given: {shares}.", shares=shares) if shares else ""
 
 
-def _replies(task: TaskResult) -> str:
+def replies(task: TaskResult) -> str:
     """As in `Replies: 41 characters (38 to 44), 95% ended by themselves (88 to 98), 2% loop (1 to 7).`"""
 
     def described(name: str, estimate: Estimate) -> str:
@@ -74,7 +74,7 @@ def _unparsed(task: TaskResult) -> str:
     return tr("Unread replies: {causes}.", causes=causes) if causes else ""
 
 
-def _columns(task: TaskResult) -> str:
+def columns(task: TaskResult) -> str:
     uses = [
         column if column.casefold() in (use, tr(use)) else formatting.tagged(column, [tr(use)])
         for column, use in task.columns.items()
@@ -83,13 +83,18 @@ def _columns(task: TaskResult) -> str:
 
 
 def counts(task: TaskResult) -> str:
-    protocol = task.protocol
     parts = [formatting.items(task.n, task.clusters)]
     if task.counts.unparsed:
         parts.append(tr("{count:,} unparsed", count=task.counts.unparsed))
     if task.counts.error:
         parts.append(tr("{count:,} error", count=task.counts.error))
-    parts.append(tr(protocol.method))
+    return listed([*parts, how_asked(task)])
+
+
+def how_asked(task: TaskResult) -> str:
+    """As in `rank, chat on, shots 5`."""
+    protocol = task.protocol
+    parts = [tr(protocol.method)]
     if protocol.chat is not None:
         parts.append(tr("chat on") if protocol.chat else tr("chat off"))
     if protocol.thinking is not None:

@@ -116,26 +116,35 @@ def metrics_table(task: TaskResult) -> Table:
     return with_counts(table, counts) if any(estimate.covers for estimate in task.metrics.values()) else table
 
 
+def category_label(task: TaskResult, axis: str, name: str) -> str:
+    """As every report shows it. Descriptions among short answers, or the other way round, have their own metric."""
+    metrics = task.categories[axis][name].metrics
+    if task.headline not in metrics and task.metrics[task.headline].covers:
+        return formatting.tagged(name, list(metrics)[:1])
+    return name
+
+
 def in_reading_order(task: TaskResult, axis: str) -> list[tuple[str, CategoryResult, Estimate | None]]:
-    """Each category with its headline estimate: the weakest first, unless they are numbered, as levels are."""
-    parts = [(name, part, part.metrics.get(task.headline)) for name, part in task.categories[axis].items()]
-    parts.sort(key=lambda part: _strength(part[2]))
-    if are_numbered(task.categories[axis]):
-        parts.sort(key=lambda part: number_in(part[0]) or 0)
-    for at, (name, part, estimate) in enumerate(parts):
-        # Descriptions among short answers, or the other way round, have a metric of their own.
-        if estimate is None and task.metrics[task.headline].covers and (own := next(iter(part.metrics), "")):
-            parts[at] = (formatting.tagged(name, [own]), part, part.metrics[own])
-    return parts
+    """Each category's label and headline estimate: the weakest first, unless they are numbered, as levels are."""
+    categories = task.categories[axis]
+    names = sorted(categories, key=lambda name: strength(categories[name].metrics.get(task.headline)))
+    if are_numbered(categories):
+        names.sort(key=lambda name: number_in(name) or 0)
+    rows = []
+    for name in names:
+        part = categories[name]
+        own = next(iter(part.metrics.values()), None) if task.metrics[task.headline].covers else None
+        rows.append((category_label(task, axis, name), part, part.metrics.get(task.headline, own)))
+    return rows
 
 
-def _strength(estimate: Estimate | None) -> float:
-    """Counted from chance, which may differ among categories."""
+def strength(estimate: Estimate | None, value: float | None = None) -> float:
+    """Its value, or another on its scale, counted from chance, which may differ among categories."""
     if estimate is None or estimate.value is None:
         return math.inf
     level = estimate.chance if estimate.percent and estimate.chance else 0
-    strength = (estimate.value - level) / max(1 - level, 1e-9)
-    return -strength if estimate.higher_is_better is False else strength
+    above = ((estimate.value if value is None else value) - level) / max(1 - level, 1e-9)
+    return -above if estimate.higher_is_better is False else above
 
 
 def category_table(task: TaskResult, axis: str) -> Table:

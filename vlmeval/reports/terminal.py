@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path
 
 from rich import box
 from rich.cells import cell_len
@@ -14,12 +13,13 @@ from rich.text import Text
 
 from vlmeval.languages import listed, tr
 from vlmeval.notices import Notice
-from vlmeval.reports import explanations, highlights, notes, tables
+from vlmeval.reports import explanations, notes, tables
 from vlmeval.reports.formatting import printable
 from vlmeval.reports.tables import Table
 from vlmeval.scoring.extraction.text import is_chinese
 from vlmeval.store.results import RunResults, TaskResult
 
+SERIOUS = "bold red"
 _MOST_ROWS = 12
 _TABLE_LINES = 28  # For one task. With its heading and notes, that is about a screen.
 _FRAME_LINES = 3  # A table's titles, the rule under them, and the gap above.
@@ -27,8 +27,14 @@ _FRAME_LINES = 3  # A table's titles, the rule under them, and the gap above.
 
 def say(text: object = "", style: str = "", indent: int = 0) -> None:
     console = Console(highlight=False)
-    for line in _wrapped(printable(text), console, console.width - indent):
-        console.print(Text(" " * indent + line.rstrip(), style))
+    for line in lines(text, indent):
+        console.print(Text(line, style))
+
+
+def lines(text: object, indent: int = 0) -> list[str]:
+    """As `say` breaks it."""
+    console = Console()
+    return [" " * indent + line.rstrip() for line in _wrapped(printable(text), console, console.width - indent)]
 
 
 def _wrapped(text: str, console: Console, width: int) -> list[str]:
@@ -48,6 +54,10 @@ def say_path(label: str, path: object) -> None:
 
 
 def show_table(table: Table, most: int | None = None) -> None:
+    print(*drawn(table, most), sep="\n")
+
+
+def drawn(table: Table, most: int | None = None) -> list[str]:
     rows = table.rows
     if most and len(rows) > most:
         omitted = [tr("({count} more in the report)", count=len(rows) - 10)] + [""] * (len(table.header) - 1)
@@ -67,9 +77,9 @@ def show_table(table: Table, most: int | None = None) -> None:
         shown.add_column(title, justify="left" if words else "right", no_wrap=not wraps, overflow="fold")
     for row in rows:
         shown.add_row(*(Text(printable(row[at])) for at in used))
-    with console.capture() as drawn:
+    with console.capture() as captured:
         console.print(Padding(shown, (1, 0, 0, 2), expand=False))
-    print(*(line.rstrip() for line in drawn.get().splitlines()), sep="\n")
+    return [line.rstrip() for line in captured.get().splitlines()]
 
 
 def _least_width(header: list[str], rows: list[list[str]], columns: list[int], gap: int) -> int:
@@ -95,20 +105,11 @@ def explain_metrics(lines: Mapping[str, str], explained: set[str]) -> None:
     explained.update(lines)
 
 
-def show_results(folder: Path, results: RunResults) -> None:
+def show_details(results: RunResults) -> None:
+    """Each task's tables and notes, which `--verbose` puts before the first screen."""
     explained: set[str] = set()
-    show_warnings(highlights.on_training_data(results))
     for name, task in results.tasks.items():
         _show_task(name, task, explained)
-    say()
-    say(tr("{name}: {text}", name=results.name, text=notes.model(results.model, results.tasks.values())), "bold")
-    show_warnings(results.model.notices)
-    show_table(tables.overview_table(results.tasks))
-    say()
-    if sentences := highlights.sentences(results):
-        say(tr(" ").join(sentences), indent=2)
-        say()
-    say_path(tr("Report:"), folder / "report.html")
 
 
 def _show_task(name: str, task: TaskResult, explained: set[str]) -> None:
@@ -122,7 +123,8 @@ def _show_task(name: str, task: TaskResult, explained: set[str]) -> None:
     verdicts = [tr(finding.notice) for finding in task.controls.values()]
     for note in (*verdicts, *notes.on_the_task(task)):
         say(note, indent=2)
-    show_warnings(task.notices)
+    for notice in task.notices:
+        say(f"{'!' if notice.serious else '-'} {tr(notice)}", SERIOUS if notice.serious else "", indent=2)
 
 
 def _show_tables(task: TaskResult) -> list[str]:

@@ -40,6 +40,8 @@ class Rule:
     responses: list[Response]
     ties: dict[int, list[Response]] = field(default_factory=dict)
     """For an item on which the rule cannot decide, by its index: all that it might give."""
+    is_drawn: bool = False
+    """Its responses are dealt at random, so its score on the same items might have been another."""
 
     def scores(self, scorer: Scorer, samples: Sequence[Sample]) -> list[Score]:
         """A tie earns the mean of its responses. For the counts that depend on other items, the first stands."""
@@ -178,7 +180,9 @@ def other_replies(samples: Sequence[Sample], responses: Sequence[Response]) -> I
         random.Random(0).shuffle(order)
         other.update(zip(order, [*order[1:], order[0]], strict=True))
     if any(index != theirs for index, theirs in other.items()):
-        yield Rule("other-reply", [responses[other.get(index, index)] for index in range(len(responses))])
+        yield Rule(
+            "other-reply", [responses[other.get(index, index)] for index in range(len(responses))], is_drawn=True
+        )
 
 
 def uniform_model(samples: Sequence[Sample], responses: Sequence[Response], vocabulary: int | None) -> Iterator[Rule]:
@@ -253,13 +257,22 @@ def _ways_to_divide(
     """Each item's category, on each axis. Any model answers 是 where another question's answer is yes."""
     languages = [kinds_differ and is_chinese(sample.prompt) for sample in samples]
     for axis in dict.fromkeys(["", *itertools.chain.from_iterable(sample.categories for sample in samples)]):
-        if axis and all(sample.categories_on(axis) == sample.answers for sample in samples):
-            continue  # It is the answer, as a picture's class is, and no question shows it.
-        yield [(sample.categories_on(axis), language) for sample, language in zip(samples, languages, strict=True)]
+        categories = [sample.categories_on(axis) for sample in samples]
+        if not axis or not tell_the_answer(categories, samples):
+            yield list(zip(categories, languages, strict=True))
     if kinds_differ:
         by_answer = _kinds_of_answer(samples)
         yield list(zip(by_answer, languages, strict=True))
         yield list(zip(by_answer, languages, _kinds_by_wording(samples, answers), strict=True))
+
+
+def tell_the_answer(categories: Sequence[Hashable], samples: Iterable[Sample]) -> bool:
+    """Whether each sample's category has only one answer, as a picture's class has. To know it is to know that."""
+    first: dict[Hashable, tuple[str, ...]] = {}
+    return all(
+        sample.answers and first.setdefault(category, sample.answers) == sample.answers
+        for category, sample in zip(categories, samples, strict=True)
+    )
 
 
 def _kinds_by_wording(samples: Sequence[Sample], answers: Sequence[Sequence[T]]) -> list[int]:

@@ -18,6 +18,8 @@ Z_POWER = 0.84
 """A true gap this many standard errors beyond the threshold is found four times out of five."""
 _TAIL = 0.025  # What a 95% interval leaves out on each side.
 _FLIPS_TO_DETECT = 8  # No test reaches p < 0.05 on fewer than six flips, and it takes about eight expected to see six.
+FEW_CLUSTERS = 15
+"""With fewer, an interval is rough, and to find no difference says nothing."""
 
 SWAPS = 20_000
 _DRAWN_KINDS = 200  # How many kinds of change `_random_swaps` draws one by one.
@@ -96,20 +98,30 @@ def _rate_and_trials(metric: Metric, tally: Tally) -> tuple[float, float]:
     return rate, _independent_trials(rate, variance, trials, bearing_clusters(metric, tally))
 
 
-def is_better_than(level: float, metric: Metric, tally: Tally) -> bool:
-    """Whether luck alone, at that level, would do so well less than one time in forty.
-
-    A rate takes the binomial tail too. Wilson's interval for 2 right of 2 leaves out 25%, yet that is one try in 16.
-    """
+def side_of(level: float, metric: Metric, tally: Tally) -> int:
+    """1 if the whole interval is better than the level, -1 if it is worse, and otherwise 0."""
     found = estimate(metric, tally)
-    is_clear = found.low > level if metric.higher_is_better else found.high < level
-    if not is_clear or metric.kind != "rate":
-        return is_clear
+    side = int(found.low > level) - int(found.high < level)
+    return side if metric.higher_is_better else -side
+
+
+def may_be_luck(level: float, metric: Metric, tally: Tally) -> bool:
+    """Whether a rate whose interval leaves out the level would still come of it one time in twenty (the binomial tail).
+
+    Wilson's interval for 2 right of 2 leaves out 25%, yet that is one try in 16.
+    """
+    if metric.kind != "rate":
+        return False
     rate, trials = _rate_and_trials(metric, tally)
     luck = level / metric.top
-    if not metric.higher_is_better:
+    if rate < luck:
         rate, luck = 1 - rate, 1 - luck
-    return bool(betainc(rate * trials, (1 - rate) * trials + 1, luck) < _TAIL)
+    luck = max(luck, 1 / trials)  # A rule that got none of these items might as well have got one.
+    return bool(betainc(rate * trials, (1 - rate) * trials + 1, luck) >= 2 * _TAIL)
+
+
+def is_better_than(level: float, metric: Metric, tally: Tally) -> bool:
+    return side_of(level, metric, tally) > 0 and not may_be_luck(level, metric, tally)
 
 
 def bounds(metric: Metric, value: float) -> tuple[float, float]:
@@ -153,7 +165,8 @@ def untested_difference(metric: Metric, before: Tally, after: Tally) -> Differen
         if math.isnan(margin) or margin <= 1e-9:
             # Seeing no spread does not rule out flips: allow for the share that this many clusters could hide. That is
             # the share at which (1 - share) ** clusters, the chance of seeing none, falls to the interval's tail.
-            margin = limit * (1 - _TAIL ** (1 / max(clusters, 1)))
+            # They may go the other way, and each then undoes the gap as well.
+            margin = (limit + abs(gap)) * (1 - _TAIL ** (1 / max(clusters, 1)))
         items = before.value(lambda totals: totals["n"]) * max(clusters, 1) / len(before.rows)
         detectable = max(_detectable(margin), limit * _FLIPS_TO_DETECT / items)
 

@@ -9,6 +9,7 @@ from vlmeval.records import OFFICIAL
 from vlmeval.store.format import Environment, ModelRecord, Record, Signature
 
 Json = dict[str, Any]
+Standing = Literal["better", "worse", "not shown", "too few"]
 
 # results.json
 
@@ -46,6 +47,9 @@ class Estimate(Interval, frozen=True, kw_only=True):
     """The best that a rule which knows nothing scores on these items."""
     baseline_rule: str | None = None
     beats_baseline: bool | None = None
+    worse_than_baseline: bool = False
+    too_few_to_tell: bool = False
+    """Neither is shown, and the items are too few for that to mean anything."""
     covers: Coverage | None = None
     """The items that it is about, if those are not all."""
 
@@ -53,6 +57,17 @@ class Estimate(Interval, frozen=True, kw_only=True):
     def level(self) -> float | None:
         """What the value is held against."""
         return self.chance if self.baseline is None else self.baseline
+
+    @property
+    def standing(self) -> Standing | None:
+        """Against its baseline, if it has one."""
+        if self.beats_baseline is None:
+            return None
+        if self.beats_baseline:
+            return "better"
+        if self.worse_than_baseline:
+            return "worse"
+        return "too few" if self.too_few_to_tell else "not shown"
 
 
 class Difference(Interval, frozen=True, kw_only=True):

@@ -573,7 +573,7 @@ def test_a_server_that_goes_down_ends_the_run_with_its_work_kept(cli, status):
 def test_items_that_fail_in_a_row_do_not_end_the_run(cli):
     with chat_server(lambda text, _: (500, b"") if text.startswith("q") else "fine") as url:
         said = cli("run", url, questions(*(f"q{n}" for n in range(9)), "last"), "--out", "run", "--batch-size", 1).said
-    assert "q (9 failed) match" in said
+    assert "q (9 failed): 10 items" in said
     assert making.read_json("run/results.json")["tasks"]["q"]["counts"]["ok"] == 1
 
 

@@ -236,7 +236,7 @@ def notes(file: UserFile) -> Iterator[Notice]:
         yield notices.OTHER_SHEETS(sheet=table.sheet, others=notices.first_of(table.other_sheets))
     if table.illegible:
         yield notices.ILLEGIBLE(count=table.illegible)
-    if file.unplaced_pictures:
+    if file.unplaced_pictures and file.options.method != "retrieve":  # That leaves such rows out, and says so.
         yield notices.UNPLACED_PICTURES(count=file.unplaced_pictures)
     if file.unscored_rows:
         yield notices.UNSCORED_ROWS(count=file.unscored_rows)
