@@ -22,7 +22,7 @@ from vlmeval.controls import CONTROLS
 from vlmeval.data.user_files import roles
 from vlmeval.languages import speaking, tr, translations
 from vlmeval.options import GROUPS, scopes
-from vlmeval.reports import comparison, highlights, item_browser
+from vlmeval.reports import changes, highlights, item_browser
 from vlmeval.scoring.registry import NAMED, description
 from vlmeval.scoring.replies import REPLIES
 from vlmeval.scoring.sampling import with_samples
@@ -70,7 +70,7 @@ def in_records():
     for command in (program, *program.commands.values()):
         yield from (command.help, *(parameter.help for parameter in command.params))
     yield from highlights.ON_THE_BASELINE.values()
-    yield from comparison.ON_THE_RUNS.values()
+    yield from changes.ON_THE_RUNS.values()
     yield from (*roles.ROLES, *get_args(Verdict), *get_args(Task.__annotations__["method"]))
 
 

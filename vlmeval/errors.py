@@ -1,9 +1,12 @@
 """The errors that users see, and parts for their messages. Each message names the cause and the remedy."""
 
 import difflib
+import functools
 from collections.abc import Iterable, Mapping, Sequence
 
+from vlmeval import notices
 from vlmeval.languages import enumerated, tr
+from vlmeval.notices import Notice
 
 NOT_FINITE = "The model's output is not finite (NaN or infinity). Check the weights, or try --dtype float32."
 
@@ -64,7 +67,12 @@ def differing(before: Mapping[str, object], after: Mapping[str, object]) -> list
     return [name for name in {**before, **after} if before.get(name) != after.get(name)]
 
 
-def differences(before: Mapping[str, object], after: Mapping[str, object]) -> str:
-    """As in `shots: 0 against 5; limit: none against 10`. Empty if there are none."""
+def differences(before: Mapping[str, object], after: Mapping[str, object]) -> Notice | None:
+    """As in `shots: 0 against 5; limit: none against 10`."""
+
+    def shown(values: Mapping[str, object], name: str) -> str | Notice:
+        return str(values[name]) if name in values else notices.UNSET()
+
     names = differing(before, after)
-    return "; ".join(f"{name}: {before.get(name, 'unset')} against {after.get(name, 'unset')}" for name in names)
+    each = [notices.DIFFERS(name=name, before=shown(before, name), after=shown(after, name)) for name in names]
+    return functools.reduce(lambda first, second: notices.BOTH(first=first, second=second), each) if each else None

@@ -325,6 +325,9 @@ FOLLOWS = Kind(
 # Comparing runs
 LEFT_OUT = Kind("left-out", "{task} is left out for {run}. {reason}")
 MODEL_LEFT_OUT = Kind("model-left-out", "{model} is left out: {error}")
+DIFFERS = Kind("differs", "{name}: {before} against {after}")
+UNSET = Kind("unset", "unset")
+BOTH = Kind("both", "{first}; {second}")
 RUN_DIFFERENTLY = Kind(
     "run-differently", "{task}: run differently for {first} and {second} ({changes}). Their signatures differ."
 )

@@ -4,13 +4,16 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import msgspec
 import pytest
 from PIL import Image
 
 import vlmeval
-from vlmeval.reports import formatting
+from vlmeval.analysis.comparison import compare
+from vlmeval.reports import formatting, item_browser
 
 import making
+from comparing import first, page_of, run_of, swept
 from harness import scored
 
 HOSTILE = '</script><script>window.hacked = 1</script><img src=x onerror="window.hacked = 1"> | **b** \x1b[31m[red]'
@@ -73,6 +76,13 @@ def options_of(page, name):
     return page.locator(f"[name={name}] option").all_inner_texts()
 
 
+def saved(page):
+    with page.expect_download() as download:
+        page.click("#save")
+    with open(download.value.path(), encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
 def test_the_filters_count_what_the_samples_hold(run, opened):
     lines = making.read_jsonl(run / "samples/q.jsonl")
     right = sum(line["scores"]["exact_match"] == 1 for line in lines)
@@ -95,10 +105,7 @@ def test_the_filtered_items_are_saved_as_csv(run, opened):
     page = opened(run / "report.html")
     page.select_option("[name=verdict]", "right")
     page.select_option("[name=category]", "category: 中文")
-    with page.expect_download() as download:
-        page.click("#save")
-    with open(download.value.path(), encoding="utf-8-sig", newline="") as file:
-        rows = list(csv.DictReader(file))
+    rows = saved(page)
     assert [row["id"] for row in rows] == [str(n) for n in range(1, 90, 3) if n % 5 in (0, 2, 3)]
     assert {(row["categories"], row["reply"]) for row in rows} == {("category: 中文", "good")}
 
@@ -107,6 +114,14 @@ def test_a_picture_is_enlarged_and_a_missing_one_is_noted(run, opened, cli):
     page = opened(run / "report.html")
     page.locator(".item img").first.click()
     assert page.locator("#enlarged img").bounding_box()["width"] > 300
+    page.click("#enlarged")
+    page.focus("#save")
+    page.keyboard.press("Tab")
+    for closing in ("Escape", "Enter", "Space"):  # Each leaves the focus on the picture.
+        page.keyboard.press("Enter")
+        assert page.is_visible("#enlarged")
+        page.keyboard.press(closing)
+        assert not page.is_visible("#enlarged")
     for picture in (run / "journal/pictures").iterdir():
         picture.unlink()
     cli("report", run)
@@ -129,6 +144,80 @@ def test_a_page_opens_in_the_browsers_language_and_switches(run, opened):
     page.click("#language")
     assert "95% interval" in page.inner_text("main") and "区间" not in page.inner_text("main")
     assert page.inner_text("#found") == "90 of 90 items"
+
+
+def test_a_page_made_in_chinese_opens_so_and_a_reload_keeps_what_was_chosen(run, opened, cli):
+    cli("report", run, "--lang", "zh")
+    page = opened(run / "report.html", locale="en-US")
+    assert page.inner_text("#found") == "筛选出 90 题，共 90 题"
+    page.click("#language")
+    page.select_option("[name=verdict]", "wrong")
+    page.select_option("[name=category]", "category: 中文")
+    page.fill("[name=search]", "hacked")
+    page.reload()
+    assert page.inner_text("#found") == "1 of 90 items"
+    chosen = [page.input_value(f"[name={name}]") for name in ("verdict", "category", "search")]
+    assert chosen == ["wrong", "category: 中文", "hacked"]
+    page.click("text=See the items")
+    assert page.inner_text("#found") == "90 of 90 items" and page.input_value("[name=search]") == ""
+
+
+def test_losses_are_sorted_and_saved_and_a_part_of_them_holds_the_extremes(llm, opened, monkeypatch):
+    monkeypatch.setattr(item_browser, "MAX_ITEMS", 6)
+    monkeypatch.setattr(item_browser, "_EXTREMES", 2)
+    rows = [{"text": f"{n}: {'word ' * n}"} for n in range(20)]
+    vlmeval.evaluate(llm, making.jsonl(Path("t.jsonl"), rows), out="run")
+    lines = making.read_jsonl("run/samples/t.jsonl")
+    losses = {line["id"]: -line["scores"]["loglikelihood"] / line["scores"]["tokens"] for line in lines}
+    ranked = sorted(losses, key=losses.get)
+    page = opened("run/report.html")
+    assert "6 of 20 items" in page.inner_text("#held")
+    page.select_option("[name=order]", label="Lowest loss first")
+    assert f"loss {losses[ranked[0]]:.3f}" in page.inner_text(".item")
+    page.select_option("[name=order]", label="Highest loss first")
+    page.reload()
+    rows = saved(page)
+    assert [row["id"] for row in rows[:2] + rows[-2:]] == (ranked[:2] + ranked[-2:])[::-1]
+    assert [float(row["loss"]) for row in rows] == pytest.approx([losses[row["id"]] for row in rows], rel=1e-5)
+
+
+def test_captions_sort_by_their_headline_and_show_as_moved(opened, monkeypatch):
+    monkeypatch.setenv("PATH", "")  # METEOR's Java is slow to start.
+    things = ["dog", "cat", "bus"]
+    file = making.jsonl(Path("q.jsonl"), [{"question": "Describe.", "answer": thing} for thing in things])
+    for name, replies in (("old", ["dog", "x", "y"]), ("new", [HOSTILE, "y", "bus"])):
+        scored(file, dict(enumerate(replies)), Path(name), metric="caption")
+    page = opened("new/report.html")
+    page.select_option("[name=order]", label="Highest net_recall first")
+    assert "2 · net_recall 100.0%" in page.inner_text(".item")
+    page = opened(page_of(compare([Path("old"), Path("new")])))
+    assert options_of(page, "verdict") == ["All (2)", "fell (1)", "rose (1)"]
+    page.select_option("[name=order]", label="Largest fall first")
+    assert "net_recall 100.0% → 0.0% (-100.0)" in page.inner_text(".item")
+    assert [row["net_recall_difference_percent"] for row in saved(page)] == ["-100", "100"]
+
+
+def test_a_collapse_is_not_green_and_the_items_that_a_step_broke_are_listed(opened):
+    page = opened(page_of(swept(0, 40, 6, 20)))
+    assert "from 100.0% at step200 to 50.0% at step400" in page.inner_text(".highlights li")
+    tags = page.locator(".in-en td .tag")
+    assert tags.all_inner_texts() == ["better", "worse", "below the best"]
+    assert [one.get_attribute("class") for one in tags.all()] == ["tag better", "tag worse", "tag worse"]
+    assert not page.locator("details", has_text="step300 against step100").count()
+    page.locator("details", has_text="step300 against step200").get_by_text("Only the broken").click()
+    assert [row["id"] for row in saved(page)] == [str(n) for n in range(6, 40)]
+
+
+def test_a_printed_comparison_keeps_every_column(opened):
+    if not shutil.which("pdftotext"):
+        pytest.skip("poppler's pdftotext is not on the PATH")
+    runs = [run_of(f"run{at}", q=first(count)) for at, count in enumerate((4, 30, 35))]
+    compared = compare(runs * 2, labels=[f"full_sft_768_warmup_longer_lr5e4_{at}" for at in range(6)])
+    tasks = {f"a_rather_long_name_of_task_{at}": compared.tasks["q"] for at in range(10)}
+    page = opened(page_of(msgspec.structs.replace(compared, tasks=tasks)))
+    page.pdf(path="page.pdf", format="A4", page_ranges="1-4")
+    text = subprocess.run(["pdftotext", "page.pdf", "-"], capture_output=True, text=True, check=True).stdout
+    assert text.count("4.0 to 23.1") == 10 * 2  # Wilson's interval for 4 of 40, which only the table of scores has.
 
 
 def test_a_comparison_browses_every_flipped_item(run, opened, cli):

@@ -106,6 +106,7 @@ def test_a_model_that_does_not_look_gets_exactly_chance_and_can_be_compared(cli,
     assert cli("compare", "blind", "run", "--out", "both").status == 0
     [pair] = read_json("both/comparison.json")["tasks"]["held"]["pairs"]
     assert [(one["metric"], one["clusters"]["count"]) for one in pair["rows"][:2]] == [(name, 2) for name in METRICS]
+    assert not pair["flips"]  # A tie is neither right nor wrong.
 
 
 @pytest.fixture

@@ -12,7 +12,10 @@ from vlmeval.analysis.scored import KnownSamples, Scored, Unscorable, score_task
 from vlmeval.analysis.scorers import find_scorer, scoring_of
 from vlmeval.analysis.training_steps import training_steps
 from vlmeval.errors import VlmevalError, differences, refuse_all
+from vlmeval.languages import tr
 from vlmeval.notices import Notice
+from vlmeval.records import Sample, text_hash
+from vlmeval.scoring.file_metrics.chair import OWN_LIST
 from vlmeval.store.folder import RunFolder
 from vlmeval.store.format import Decoding, ModelRecord, Signature
 
@@ -146,9 +149,10 @@ def refuse_different_metrics(runs: Sequence[Run]) -> None:
         tasks = [run.tasks[name] for run in having]
         if metrics := _differing_metrics(tasks):
             fitting = [metric for metric in rescoring.METRICS if metric in metrics and not _why_not(tasks, metric)]
-            remedy = "Run it again with one --metric."
+            remedy = tr("Run it again with one --metric.")
             if fitting:
-                remedy = f"Pass --metric {' or --metric '.join(fitting)} to score their replies alike."
+                flags = tr(" or ").join(f"--metric {metric}" for metric in fitting)
+                remedy = tr("Pass {flags} to score their replies alike.", flags=flags)
             raise VlmevalError(
                 "The runs scored {name} by different metrics ({metrics}). {remedy}",
                 name=name,
@@ -171,16 +175,19 @@ def rescore_by_one_rule(runs: Sequence[Run], allow_different: bool) -> list[Noti
             # A file's metrics have their own check, and so has a task that is now asked in another way.
             if not changes or (ours.file and theirs.file) or ours.protocol.method != theirs.protocol.method:
                 continue
-            problem = f"{name}: scored differently for {run.label} and {last.label} ({changes})."
+            facts = {"task": name, "first": run.label, "second": last.label, "changes": changes}
+            problem = tr("{task}: scored differently for {first} and {second} ({changes}).", **facts)
             if ours.summary != theirs.summary:
                 raise VlmevalError(
                     "{problem} They are two tasks of one name. Run the same one for both.", problem=problem
                 )
             if not allow_different:
-                remedy = f"Pass --allow-different to score both by the rule of {last.label}."
+                said = [problem, tr("Pass --allow-different to score both by the rule of {run}.", run=last.label)]
                 if ours.resumable:
-                    remedy += " Or repeat the older run's command, which scores its stored answers by today's rule."
-                raise VlmevalError(f"{problem} {remedy}")
+                    said.append(
+                        tr("Or repeat the older run's command, which scores its stored answers by today's rule.")
+                    )
+                raise VlmevalError(tr(" ").join(said))
             run.tasks[name] = score_task(run.folder, name, find_scorer(theirs))
             found.append(notices.SCORED_ALIKE(task=name, first=run.label, second=last.label, changes=changes))
     return found
@@ -193,13 +200,13 @@ def check_alike(runs: Sequence[Run], allow_different: bool) -> list[Notice]:
     for name, (first, *others) in by_task(runs).items():
         for other in others:
             ours, theirs = first.tasks[name].header.protocol, other.tasks[name].header.protocol
-            if changes := _changes(ours, theirs):
+            if changes := _changes(first.tasks[name], other.tasks[name]):
                 problem = notices.RUN_DIFFERENTLY(task=name, first=first.label, second=other.label, changes=changes)
                 unlike.append(problem)
                 by_remedy[_remedy(ours, theirs)].append(problem)
     if not allow_different:
         merged = {remedy: notices.merged_by_task(problems) for remedy, problems in by_remedy.items()}
-        refuse_all([f"{problem} {remedy}" for remedy, problems in merged.items() for problem in problems])
+        refuse_all([tr(" ").join([tr(problem), remedy]) for remedy, problems in merged.items() for problem in problems])
     failures = [
         notices.FAILED_IN_RUN(count=scored.failures, task=name, run=run.label)
         for run in runs
@@ -209,19 +216,32 @@ def check_alike(runs: Sequence[Run], allow_different: bool) -> list[Notice]:
     return [*_about_models(runs), *unlike, *failures, *(notice for run in runs for notice in run.left_out)]
 
 
-def _changes(first: Signature, second: Signature) -> str:
+def _changes(first: Scored, second: Scored) -> Notice | None:
     """The prompts' hash says nothing to a reader, so it is named only if nothing else explains it."""
-    explained = differences(first.in_words() | {"prompt": ""}, second.in_words() | {"prompt": ""})
-    return explained or differences(first.in_words(), second.in_words())
+    ours, theirs = first.header.protocol.in_words(), second.header.protocol.in_words()
+    if _objects(first) != _objects(second) and _without_objects(first) == _without_objects(second):
+        # Each item holds the list, so it is in the data's hash.
+        ours |= {"data": "", "--objects": _objects(first)}
+        theirs |= {"data": "", "--objects": _objects(second)}
+    return differences(ours | {"prompt": ""}, theirs | {"prompt": ""}) or differences(ours, theirs)
+
+
+def _objects(scored: Scored) -> str:
+    own = scored.samples[0].extra.get(OWN_LIST)
+    return text_hash(own, 8) if own else "coco"
+
+
+def _without_objects(scored: Scored) -> list[Sample]:
+    return [replace(sample, extra={**sample.extra, OWN_LIST: ""}) for sample in scored.samples]
 
 
 def _remedy(first: Signature, second: Signature) -> str:
     if first.chat != second.chat:
-        return (
+        return tr(
             "By default only a chat model gets its template. "
             "Run the one that had it again with --no-chat and another --out, or pass --allow-different."
         )
-    return "Run them alike, or pass --allow-different."
+    return tr("Run them alike, or pass --allow-different.")
 
 
 def _about_models(runs: Sequence[Run]) -> list[Notice]:

@@ -1,5 +1,6 @@
 """Compare runs, or recipes of several seeds, item by item. Each later one is set against the first."""
 
+import itertools
 import math
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
@@ -11,6 +12,7 @@ from vlmeval import notices
 from vlmeval.analysis import alignment, rescoring
 from vlmeval.analysis.alignment import Run, paired
 from vlmeval.analysis.average import average, can_average
+from vlmeval.analysis.changed_items import changed_items
 from vlmeval.analysis.estimates import by_category, clusters, compared_row, covered, is_erased, tallies
 from vlmeval.analysis.leaderboard import Lineup, leaderboards
 from vlmeval.analysis.recipes import Recipe, grouped
@@ -19,8 +21,7 @@ from vlmeval.analysis.training_steps import training_steps
 from vlmeval.analysis.warnings import about_long_answers
 from vlmeval.errors import VlmevalError, differences, suggestion
 from vlmeval.notices import Notice
-from vlmeval.scoring.likelihood import best
-from vlmeval.scoring.metrics import Metric, Score, marks_of
+from vlmeval.scoring.metrics import Metric, Score
 from vlmeval.scoring.registry import description, is_compared
 from vlmeval.scoring.seeds import errors_to_detect
 from vlmeval.scoring.statistics import Z_95, Z_POWER, holm
@@ -32,7 +33,6 @@ from vlmeval.store.outputs import (
     ComparedRun,
     ComparedTask,
     Comparison,
-    Flip,
     Verdict,
 )
 
@@ -68,7 +68,7 @@ def compare(
             found.append(
                 notices.ERASED_IN_RUNS(task=name, metric=wanted, headline=metrics[0].name, runs=", ".join(erased))
             )
-        tasks[name], lineup = _task(name, recipes, metrics)
+        tasks[name], lineup = _task(name, recipes, metrics, is_sweep)
         found += [*lineup.notices, *_warnings(name, having)]
         if can_average(name, tasks[name], recipes):
             averaged[name] = lineup
@@ -83,7 +83,7 @@ def compare(
         _give_verdicts(mean.pairs)
 
     if is_sweep:
-        tasks = _with_last_changes(tasks, recipes)
+        tasks = _with_step_verdicts(tasks, recipes)
     steps, about_steps = training_steps([recipe.runs[0].model for recipe in recipes], is_sweep)
     found += about_steps
 
@@ -104,24 +104,28 @@ def _described(recipe: Recipe) -> ComparedRun:
     return ComparedRun(label=recipe.label, folder=str(first.folder.path), model=first.model, seeds=seeds)
 
 
-def _give_verdicts(pairs: Sequence[ComparedPair]) -> None:
+def _give_verdicts(pairs: Sequence[ComparedPair], chances: int = 1) -> None:
     """A row's verdict depends on how many were tested in all, so the rows are completed last."""
-    completed = iter(with_verdicts([row for pair in pairs for row in pair.rows]))
+    completed = iter(with_verdicts([row for pair in pairs for row in pair.rows], chances))
     for pair in pairs:
         pair.rows[:] = [next(completed) for _ in pair.rows]
 
 
-def _with_last_changes(tasks: dict[str, ComparedTask], recipes: Sequence[Recipe]) -> dict[str, ComparedTask]:
-    """Is training still helping? These tests are a family of their own, with one for each task."""
-    rows = {}
-    for name, task in tasks.items():
-        last_two = [recipe.scored(name) for recipe in recipes[-2:]]
-        if len(last_two) == 2 and all(last_two):
-            before, after = paired(*last_two)
-            if before[0].samples:
-                rows[name] = _row(after[0].metrics[task.metric], before, after, before[0].everything)
-    completed = dict(zip(rows, with_verdicts(list(rows.values())), strict=True))
-    return {name: replace(task, last_change=completed.get(name)) for name, task in tasks.items()}
+def _with_step_verdicts(tasks: dict[str, ComparedTask], recipes: Sequence[Recipe]) -> dict[str, ComparedTask]:
+    """The steps are a family of tests of their own. The last ones, one for each task, are another.
+
+    They answer "is training still helping?", which must not get harder to show with each checkpoint.
+    """
+    last_two = [recipe.label for recipe in recipes[-2:]]
+    last = {name: pair for name, task in tasks.items() for pair in task.step_pairs if [pair.base, pair.run] == last_two}
+    changes = dict(zip(last, with_verdicts([pair.rows[0] for pair in last.values()]), strict=True))
+    _give_verdicts([pair for task in tasks.values() for pair in task.step_pairs])
+    for name, pair in last.items():
+        pair.rows[0] = changes[name]
+    # Any earlier checkpoint might have come out best by luck, so each counts as a test.
+    since_best = [task.since_best for task in tasks.values() if task.since_best]
+    _give_verdicts(since_best, chances=len(recipes) - 1)
+    return {name: replace(task, last_change=changes.get(name)) for name, task in tasks.items()}
 
 
 def _require_metric(name: str, runs: Sequence[Run]) -> None:
@@ -133,11 +137,16 @@ def _require_metric(name: str, runs: Sequence[Run]) -> None:
         )
 
 
-def _task(name: str, recipes: Sequence[Recipe], metrics: Sequence[Metric]) -> tuple[ComparedTask, Lineup]:
+def _task(
+    name: str, recipes: Sequence[Recipe], metrics: Sequence[Metric], is_sweep: bool
+) -> tuple[ComparedTask, Lineup]:
     first, *others = having = [recipe for recipe in recipes if recipe.scored(name)]
     pairs = [_pair(name, first, other, metrics) for other in others]
+    steps = [_pair(name, *two, metrics) for two in itertools.pairwise(having)] if is_sweep else []
     lineup = Lineup.of(metrics[0], [recipe.scored(name) for recipe in recipes])
     whole, *categories = leaderboards(lineup)
+    best = [recipe for recipe, score in zip(recipes, whole.scores, strict=True) if score and score.mark == "best"]
+    has_fallen = is_sweep and best and best[-1] is not having[-1]
     task = ComparedTask(
         metric=metrics[0].name,
         description=description(metrics[0]),
@@ -147,6 +156,8 @@ def _task(name: str, recipes: Sequence[Recipe], metrics: Sequence[Metric]) -> tu
         scores=whole.scores,
         pairs=[pair for pair in pairs if pair],
         categories=categories,
+        step_pairs=[pair for pair in steps if pair],
+        since_best=_pair(name, best[0], having[-1], metrics) if has_fallen else None,
     )
     return task, lineup
 
@@ -205,7 +216,8 @@ def _pair(name: str, base: Recipe, other: Recipe, metrics: Sequence[Metric]) -> 
             metric = next((metric for metric in metrics if covered(first, metric, members)), main)
             rows.append(replace(_row(metric, before, after, members), axis=axis, category=category))
     seeds = len(before), len(after)
-    return ComparedPair(base=base.label, run=other.label, seeds=seeds, rows=rows, flips=list(_flips(before, after)))
+    flips, moves = changed_items(before, after, main)
+    return ComparedPair(base=base.label, run=other.label, seeds=seeds, rows=rows, flips=flips, moves=moves)
 
 
 def _is_same_test(one: Metric, other: Metric, scores: Sequence[Score]) -> bool:
@@ -220,11 +232,11 @@ def _row(metric: Metric, before: list[Scored], after: list[Scored], members: Seq
     return compared_row(metric, old, new, len(members), clusters(before[0], members))
 
 
-def with_verdicts(rows: Sequence[ComparedRow]) -> list[ComparedRow]:
+def with_verdicts(rows: Sequence[ComparedRow], chances: int = 1) -> list[ComparedRow]:
     """The rows, with p corrected for their number.
 
     Whole tasks are one family of tests and categories another. Each family gets an equal part of the 5%, so that a
-    hundred subjects do not drown the tasks' own tests.
+    hundred subjects do not drown the tasks' own tests. `chances` is how many comparisons each row was picked from.
     """
     families: dict[bool, dict[int, float]] = {}
     for index, row in enumerate(rows):
@@ -232,9 +244,10 @@ def with_verdicts(rows: Sequence[ComparedRow]) -> list[ComparedRow]:
             families.setdefault(bool(row.axis), {})[index] = row.difference.p
 
     completed = list(rows)
+    parts = len(families) * chances
     for family in families.values():
         for index, p in zip(family, holm(list(family.values())), strict=True):
-            completed[index] = _corrected(rows[index], min(1.0, p * len(families)), len(family) * len(families))
+            completed[index] = _corrected(rows[index], min(1.0, p * parts), len(family) * parts)
     return completed
 
 
@@ -269,37 +282,3 @@ def _direction(row: ComparedRow) -> Verdict:
     if row.after.higher_is_better is None:
         return "higher" if rose else "lower"
     return "better" if rose == row.after.higher_is_better else "worse"
-
-
-def _flips(old_seeds: Sequence[Scored], new_seeds: Sequence[Scored]) -> Iterator[Flip]:
-    """Each shows the answers of the sides' first seeds."""
-    before, after = old_seeds[0], new_seeds[0]
-    old_marks = zip(*(marks_of(seed.scorer, seed.scores) for seed in old_seeds), strict=True)
-    new_marks = zip(*(marks_of(seed.scorer, seed.scores) for seed in new_seeds), strict=True)
-    for index, (sample, old, new) in enumerate(zip(before.samples, old_marks, new_marks, strict=True)):
-        if old == new or None in old + new or not (_all_above(new, old) or _all_above(old, new)):
-            continue
-        flip = Flip(
-            id=sample.id,
-            change="fixed" if _all_above(new, old) else "broken",
-            question=sample.prompt + sample.lead_in,
-            references=list(dict.fromkeys(sample.answers)),
-            before=_answer(before, index),
-            after=_answer(after, index),
-            pictures=[picture.digest for picture in sample.pictures],
-            categories=dict(sample.categories),
-        )
-        if before.header.hide_items or after.header.hide_items:
-            flip = replace(flip, question="", references=[], before="", after="", pictures=[])
-        yield flip
-
-
-def _all_above(marks: Sequence[float], others: Sequence[float]) -> bool:
-    return min(marks) > max(others) and not math.isclose(min(marks), max(others))
-
-
-def _answer(scored: Scored, index: int) -> str:
-    response = scored.responses[index]
-    if response.loglikelihoods:
-        return scored.scores[index].answer or scored.samples[index].choices[best(response.loglikelihoods)]
-    return response.text

@@ -99,7 +99,7 @@ def estimate(metric: Metric, *by_seed: Tally) -> Estimate:
         low=finite(interval.low),
         high=finite(interval.high),
         chance=chance if chance > 0 or (metric.only_chance and chance == 0) else None,
-        percent=metric.kind in ("rate", "fraction") and metric.top == 1,
+        percent=metric.is_percent,
         higher_is_better=None if metric.higher_is_better is None else bool(metric.higher_is_better),
         top=None if metric.top == 1 else metric.top,
         needs=_needs(metric, by_seed) if value is None else "",

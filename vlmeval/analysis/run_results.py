@@ -27,7 +27,7 @@ def update_results(folder: RunFolder, scorers: Mapping[str, Scorer | None]) -> R
         try:
             scored = score_task(folder, name, scorer)
             tasks[name] = task_result(scored)
-            folder.write_sample_lines(name, sample_lines(scored))
+            folder.write_sample_lines(name, sample_lines(scored, tasks[name].headline))
         except (OSError, Damaged):
             raise
         except Exception as error:  # A pack's scorer may raise anything, and the other tasks must still be reported.

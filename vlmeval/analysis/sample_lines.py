@@ -7,6 +7,7 @@ from msgspec.structs import asdict
 
 from vlmeval.analysis import unparsed
 from vlmeval.analysis.estimates import finite
+from vlmeval.analysis.item_values import are_graded, grading_metric, item_values
 from vlmeval.analysis.scored import Scored
 from vlmeval.records import Response
 from vlmeval.scoring.metrics import Score, marks_of
@@ -29,8 +30,9 @@ def unparsed_cause(scored: Scored, index: int) -> str:
     return unparsed.cause(scored.samples[index], response, score) if is_reply else ""
 
 
-def sample_lines(scored: Scored) -> Iterator[SampleLine]:
+def sample_lines(scored: Scored, headline: str) -> Iterator[SampleLine]:
     marks = marks_of(scored.scorer, scored.scores)
+    metric, values = _graded(scored, headline)
     by_id = {sample.id: sample for sample in scored.samples} if scored.header.protocol.block else {}
     for index, sample in enumerate(scored.samples):
         picture_taken, caption_taken = taken_instead(scored.scores[index], by_id)
@@ -48,11 +50,22 @@ def sample_lines(scored: Scored) -> Iterator[SampleLine]:
             categories=dict(sample.categories),
             cluster="" if sample.cluster == sample.id else str(sample.cluster),
             mark=marks[index],
+            value=values[index],
+            metric="" if values[index] is None else metric,
             gold=int(sample.gold or 0) if sample.choices else None,
             picture_taken=picture_taken,
             caption_taken=caption_taken,
             controls={name: _outcome(control, index) for name, control in scored.controls.items()},
         )
+
+
+def _graded(scored: Scored, headline: str) -> tuple[str, list[float | None]]:
+    """A metric's name, and each item's value of it."""
+    if headline in scored.metrics:
+        metric = grading_metric(scored, scored.metrics[headline])
+        if are_graded(scored, metric, values := item_values(scored, metric)):
+            return metric.name, values
+    return "", [None] * len(scored.samples)
 
 
 def _outcome(scored: Scored, index: int) -> Outcome:

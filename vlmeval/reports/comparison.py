@@ -1,32 +1,41 @@
 """A comparison, in the terminal, Markdown and HTML."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from pathlib import Path
 
 from msgspec.structs import replace
+from rich.text import Text
 
 from vlmeval.languages import enumerated, listed, tr
 from vlmeval.notices import MORE_SEEDS, merged_by_task
-from vlmeval.reports import explanations, figures, formatting, html, item_browser, model_table, table_files, terminal
+from vlmeval.reports import (
+    changes,
+    explanations,
+    figures,
+    formatting,
+    html,
+    item_browser,
+    model_table,
+    table_files,
+    terminal,
+)
+from vlmeval.reports.changes import row_name, verdict, why_undecided, with_average
 from vlmeval.reports.files import as_markdown, bullets, document, explained
 from vlmeval.reports.formatting import markdown
 from vlmeval.reports.model_table import label, quoted_table
 from vlmeval.reports.tables import Table, estimate_cells, estimate_titles, with_counts
 from vlmeval.store.files import write_file, write_record
 from vlmeval.store.folder import RunFolder
-from vlmeval.store.outputs import SAME, TOO_FEW, ComparedPair, ComparedRow, ComparedTask, Comparison, RunScore
+from vlmeval.store.outputs import SAME, ComparedPair, ComparedRow, ComparedTask, Comparison, Moves, RunScore
 from vlmeval.store.overwrite_guard import claim_comparison, digest
 
-_UNDECIDED = (SAME, *TOO_FEW.values())
 _MANY_ROWS = 20
+_FEW_PAIRS = 2  # The terminal has room for their tables.
+_MOST_COLUMNS = 5  # Of tasks in one of the page's tables. Paper has room for no more.
 _IDS_IN_MARKDOWN = 300  # comparison.json has them all.
-ON_THE_RUNS = {
-    "best": "The best is {runs}.",
-    "tied": "Not distinguishable from it: {runs}.",
-    "untested": "Too few items to tell from it: {runs}.",
-}
 
 
 def key(comparison: Comparison) -> str:
@@ -39,7 +48,7 @@ def key(comparison: Comparison) -> str:
         return tr(" ").join([paired, gap])
     gap = tr(
         "Where there is no detectable difference, gap is the smallest that these items and this many seeds would "
-        "usually show. An item is fixed or broken only if every seed of one side beats every seed of the other."
+        "usually show. An item has changed only if every seed of one side beats every seed of the other."
     )
     return tr(" ").join([paired, gap])
 
@@ -65,12 +74,11 @@ def _pairs(comparison: Comparison) -> list[ComparedPair]:
     return [pair for task in comparison.tasks.values() for pair in task.pairs]
 
 
-def with_average(comparison: Comparison) -> list[tuple[str, ComparedTask]]:
-    """Each task by its name, and then their average."""
-    tasks = list(comparison.tasks.items())
-    if comparison.average:
-        tasks.append((tr("average"), comparison.average))
-    return tasks
+def in_parts(comparison: Comparison) -> list[list[tuple[str, ComparedTask]]]:
+    """The tasks, dealt evenly to as few tables as will hold them."""
+    tasks = with_average(comparison)
+    size = math.ceil(len(tasks) / math.ceil(len(tasks) / _MOST_COLUMNS))
+    return [tasks[start : start + size] for start in range(0, len(tasks), size)]
 
 
 def explained_metrics(comparison: Comparison) -> dict[str, str]:
@@ -94,62 +102,38 @@ def seed_count(comparison: Comparison, score: RunScore | None) -> str:
     return str(score.seeds)
 
 
-def why_undecided(rows: Sequence[ComparedRow]) -> str:
-    """For an interval that leaves out zero beside a verdict that finds nothing."""
-    if not any(map(seems_to_differ, rows)):
-        return ""
-    return tr(
-        "* Its interval leaves out zero, but it is for that row alone. The verdict is stricter: among many comparisons "
-        "some intervals do so by luck, and on few changed items the exact test has the last word."
-    )
-
-
-def seems_to_differ(row: ComparedRow) -> bool:
-    low, high = row.difference.low, row.difference.high
-    return row.verdict in _UNDECIDED and low is not None and high is not None and not low <= 0 <= high
-
-
-def verdict(row: ComparedRow) -> str:
-    return tr(row.verdict) + ("*" if seems_to_differ(row) else "")
-
-
-def progress(comparison: Comparison, name: str, task: ComparedTask) -> str:
-    """Which checkpoint of a sweep is best, and whether the last is better than the one before."""
-    marks = [(run.label, score.mark) for run, score in zip(comparison.runs, task.scores, strict=True) if score]
-    sentences = []
-    for mark, sentence in ON_THE_RUNS.items():
-        if runs := enumerated(run for run, its_mark in marks if its_mark == mark):
-            sentences.append(tr(sentence, runs=runs))
-    if row := task.last_change:
-        last, before = comparison.runs[-1].label, comparison.runs[-2].label
-        gap = formatting.gap(row.difference, row.after.percent)
-        facts = {"last": last, "before": before, "verdict": verdict(row), "gap": gap}
-        sentences.append(tr("The last, {last}, against {before}: {verdict}, {gap}.", **facts))
-    return tr("{name}: {text}", name=label(name, task), text=tr(" ").join(sentences)) if sentences else ""
-
-
-def summary(comparison: Comparison) -> list[str]:
-    sentences = [progress(comparison, name, task) for name, task in comparison.tasks.items()]
-    sentences.append(why_undecided([task.last_change for task in comparison.tasks.values() if task.last_change]))
-    return list(filter(None, sentences)) if comparison.sweep else []
+def heading(comparison: Comparison) -> str:
+    first, *others = runs = comparison.runs
+    if len(runs) <= 2:
+        return tr("{run} against {base}", run=others[0].label, base=first.label) if others else first.label
+    if any(run.seeds for run in runs):
+        return tr("{count} recipes", count=len(runs))
+    return tr("{count} runs", count=len(runs))
 
 
 def title(name: str, task: ComparedTask, pair: ComparedPair) -> str:
     return tr("{task}: {run} against {base}", task=label(name, task), run=pair.run, base=pair.base)
 
 
-def scores_table(comparison: Comparison) -> Table:
-    """A row for each run of each task, which fits any number of runs in 80 columns."""
+def scores_table(comparison: Comparison, ends_only: bool = False) -> Table:
+    """A row for each run of each task, which fits any number of runs in 80 columns.
+
+    `ends_only` keeps the first run, the best and the last.
+    """
     rows = []
     scores = []
     for name, task in with_average(comparison):
         # The first column holds the task's name, and under it the metric's.
-        captions = [label(name, task)]
-        if task is not comparison.average:
-            captions.append(formatting.metric_label(task.metric, task.first_score))
+        metric = [] if task is comparison.average else [formatting.metric_label(task.metric, task.first_score)]
+        captions = list(filter(None, [name, listed([*metric, *model_table.tags_of(task)])]))
         if len(comparison.runs) == 1:
             captions = [listed(captions)]
-        for caption, run, score in zip_longest(captions, comparison.runs, task.scores):
+        kept = list(range(len(comparison.runs)))
+        if ends_only:
+            best = [at for at, score in enumerate(task.scores) if score and score.mark == "best"]
+            kept = sorted({kept[0], *best[:1], kept[-1]})
+        for caption, at in zip_longest(captions, kept):
+            run, score = comparison.runs[at], task.scores[at]
             _, *beside = estimate_cells(score)
             rows.append([caption or "", run.label, seed_count(comparison, score), with_sd(score), *beside])
         scores += task.scores
@@ -167,7 +151,7 @@ def _notable_rows(pair: ComparedPair) -> list[ComparedRow]:
     """Without the categories that show no difference, where they are many."""
     if len(pair.rows) <= _MANY_ROWS:
         return pair.rows
-    return [row for row in pair.rows if not row.axis or row.verdict not in _UNDECIDED]
+    return [row for row in pair.rows if not row.axis or row.verdict not in changes.UNDECIDED]
 
 
 def pair_table(pair: ComparedPair, shown: Sequence[ComparedRow]) -> Table:
@@ -178,12 +162,24 @@ def pair_table(pair: ComparedPair, shown: Sequence[ComparedRow]) -> Table:
     return Table(["", tr("verdict"), tr("difference"), "p", tr("gap")], rows, text_columns=2)
 
 
-def row_name(pair: ComparedPair, row: ComparedRow) -> str:
-    if not row.axis:
-        return formatting.metric_label(row.metric, row.after)
-    axes = {other.axis for other in pair.rows if other.axis}
-    name = f"{row.axis}: {row.category}" if len(axes) > 1 else str(row.category)
-    return name if row.metric == pair.rows[0].metric else formatting.tagged(name, [row.metric])
+def moves_sentence(moves: Moves) -> str:
+    facts = {"metric": moves.metric, "rose": moves.rose, "fell": moves.fell}
+    return tr("Item by item, {metric} rose in {rose:,} and fell in {fell:,}. These moved most:", **facts)
+
+
+def moves_table(moves: Moves, each_way: int = 5, width: int = 60) -> Table:
+    """`width` is for the start of an item's text."""
+    rows = []
+    for change in ("rose", "fell"):
+        for item in [item for item in moves.items if item.change == change][:each_way]:
+            assert item.values
+            before, after = item.values
+            # With the reference, as every row of captions has the same question.
+            text = Text(formatting.one_line(" → ".join(filter(None, [item.question, *item.references[:1]]))))
+            text.truncate(width, overflow="ellipsis")
+            numbers = [formatting.with_unit(value, moves.percent) for value in item.values]
+            rows.append([item.id, text.plain, *numbers, formatting.number(after - before, moves.percent, "+")])
+    return Table(["id", "", tr("Before"), tr("After"), tr("difference")], rows, text_columns=2)
 
 
 def flips_sentence(pair: ComparedPair, most: int) -> str:
@@ -202,47 +198,57 @@ def flips_sentence(pair: ComparedPair, most: int) -> str:
     return tr(" ").join(parts)
 
 
-def publish(comparison: Comparison, folder: Path | None) -> None:
+def publish(comparison: Comparison, folder: Path | None, verbose: bool = False) -> None:
     if folder:
         write(comparison, folder)
-    show(comparison, folder)
+    show(comparison, folder, verbose)
 
 
-def show(comparison: Comparison, folder: Path | None) -> None:
-    _show(comparison)
-    if folder:
-        terminal.say_path(tr("Report:"), folder / "comparison.html")
-
-
-def _show(comparison: Comparison) -> None:
-    terminal.show_table(scores_table(comparison))
+def show(comparison: Comparison, folder: Path | None, verbose: bool = False) -> None:
+    """What changed most, and the scores. Each pair's table follows if they are few, or with `verbose`."""
+    is_whole = verbose or len(changes.all_shown_pairs(comparison)) <= _FEW_PAIRS
+    terminal.say(heading(comparison), "bold")
+    for finding in changes.findings(comparison):
+        terminal.say(f"- {finding.text}")
+    terminal.show_warnings(merged_by_task(comparison.notices))
+    terminal.show_table(
+        scores_table(comparison, ends_only=comparison.sweep and not is_whole and len(comparison.tasks) > 1)
+    )
     terminal.say()
     if comparison.quoted:
         terminal.show_table(quoted_table(comparison))
         terminal.say()
-    terminal.explain_metrics(explained_metrics(comparison), set())
+    if is_whole:
+        terminal.explain_metrics(explained_metrics(comparison), set())
+        _show_pairs(comparison)
+    if about := scope(comparison):
+        terminal.say(about)
+    if folder:
+        terminal.say_path(tr("Report:"), folder / "comparison.html")
+    elif not is_whole:
+        terminal.say(tr("--out FOLDER writes a report with every metric, category and changed item."), "dim")
+
+
+def _show_pairs(comparison: Comparison) -> None:
     shown = []
-    for name, task in with_average(comparison):
-        for pair in task.pairs:
-            terminal.say()
-            terminal.say(title(name, task, pair), "bold")
-            rows = _notable_rows(pair)
-            shown += rows
-            terminal.show_table(pair_table(pair, rows))
-            terminal.say()
-            hidden = Counter(row.verdict for row in pair.rows) - Counter(row.verdict for row in rows)
-            for kind, count in hidden.items():
-                terminal.say(tr("{count} more categories: {verdict}.", count=count, verdict=tr(kind)), indent=2)
-            if pair.flips:
-                terminal.say(flips_sentence(pair, 3), indent=2)
+    for name, task, pair in changes.all_shown_pairs(comparison):
+        terminal.say()
+        terminal.say(title(name, task, pair), "bold")
+        rows = _notable_rows(pair)
+        shown += rows
+        terminal.show_table(pair_table(pair, rows))
+        terminal.say()
+        hidden = Counter(row.verdict for row in pair.rows) - Counter(row.verdict for row in rows)
+        for kind, count in hidden.items():
+            terminal.say(tr("{count} more categories: {verdict}.", count=count, verdict=tr(kind)), indent=2)
+        if pair.flips:
+            terminal.say(flips_sentence(pair, 3), indent=2)
+        if pair.moves:
+            terminal.say(moves_sentence(pair.moves), indent=2)
+            terminal.show_table(moves_table(pair.moves, each_way=3, width=40))
     terminal.say()
     for note in filter(None, (key(comparison), why_undecided(shown))):
         terminal.say(note, "dim")
-    if about := scope(comparison):
-        terminal.say(about)
-    terminal.show_warnings(merged_by_task(comparison.notices))
-    for sentence in summary(comparison):
-        terminal.say(sentence, "bold")
 
 
 def write(comparison: Comparison, folder: Path) -> None:
@@ -258,38 +264,35 @@ def write(comparison: Comparison, folder: Path) -> None:
 
 
 def _page(comparison: Comparison) -> str:
-    lists = {}
-    for name, task in comparison.tasks.items():
-        for pair in task.pairs:
-            if pair.flips:
-                lists[list_name(name, pair)] = list(map(item_browser.of_flip, pair.flips[: item_browser.MAX_ITEMS]))
+    pairs = {changes.list_name(name, pair): pair for name, _, pair in changes.all_shown_pairs(comparison)}
+    lists = {name: item_browser.of_pair(pair) for name, pair in pairs.items() if name}
     folders = [RunFolder(Path(folder)) for run in comparison.runs for folder in run.seeds or [run.folder]]
     items = item_browser.data(lists, folders) if lists else ""
     helpers = (
-        *(explained_metrics, key, label, list_name, row_name, scope, seed_count, smallest_gap, summary, verdict),
-        *(quoted_table, why_undecided, with_average, with_sd),
+        *(explained_metrics, heading, in_parts, key, label, moves_sentence, moves_table, quoted_table),
+        *(scope, seed_count, smallest_gap, with_sd),
     )
     by_name = {helper.__name__: helper for helper in helpers}
     runs = ", ".join(run.label for run in comparison.runs)
-    return html.render("comparison.html", runs, items, comparison=comparison, signs=model_table.SIGNS, **by_name)
-
-
-def list_name(name: str, pair: ComparedPair) -> str:
-    return f"{name}: {pair.base} → {pair.run}"
+    values = {"comparison": comparison, "changes": changes, "signs": model_table.SIGNS}
+    return html.render("comparison.html", runs, items, **values, **by_name)
 
 
 def _markdown_blocks(comparison: Comparison) -> Iterator[str]:
-    yield f"## {tr('Comparison')}"
-    yield bullets([*summary(comparison), *map(tr, merged_by_task(comparison.notices))])
+    yield f"## {markdown(heading(comparison))}"
+    found = [finding.text for finding in changes.findings(comparison)]
+    yield bullets([*found, *map(tr, merged_by_task(comparison.notices))])
     yield as_markdown(scores_table(comparison))
     if comparison.quoted:
         yield as_markdown(quoted_table(comparison))
     yield explained(explained_metrics(comparison))
     yield markdown(scope(comparison))
     yield key(comparison)
-    for name, task in with_average(comparison):
-        for pair in task.pairs:
-            yield f"### {markdown(title(name, task, pair))}"
-            yield as_markdown(pair_table(pair, pair.rows))
-            yield markdown(why_undecided(pair.rows))
-            yield markdown(flips_sentence(pair, _IDS_IN_MARKDOWN))
+    for name, task, pair in changes.all_shown_pairs(comparison):
+        yield f"### {markdown(title(name, task, pair))}"
+        yield as_markdown(pair_table(pair, pair.rows))
+        yield markdown(why_undecided(pair.rows))
+        yield markdown(flips_sentence(pair, _IDS_IN_MARKDOWN))
+        if pair.moves:
+            yield markdown(moves_sentence(pair.moves))
+            yield as_markdown(moves_table(pair.moves))

@@ -1,7 +1,6 @@
 """Self-contained pages, each in every language. Templates escape everything, and the script sets only text."""
 
 import functools
-import itertools
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +24,7 @@ def _environment() -> jinja2.Environment:
     )
     modules = {"formatting": formatting, "tables": tables, "charts": charts, "notes": notes, "highlights": highlights}
     environment.globals |= modules | {"tr": languages.tr, "explain": explanations}
-    environment.globals |= {"controls": CONTROLS, "max_items": item_browser.MAX_ITEMS}
+    environment.globals |= {"controls": CONTROLS}
     environment.filters |= {"shareable": formatting.without_folders, "merged_by_task": merged_by_task}
     return environment
 
@@ -40,7 +39,14 @@ def render(template: str, title: str, items: str = "", **values: Any) -> str:
             words[language] = item_browser.words()
     frame = _environment().get_template("base.html")
     script = Markup(item_browser.as_script(words))
-    return frame.render(title=title, kind=Path(template).stem, bodies=bodies, items=Markup(items), words=script)
+    return frame.render(
+        title=title,
+        kind=Path(template).stem,
+        made_in=languages.current(),
+        bodies=bodies,
+        items=Markup(items),
+        words=script,
+    )
 
 
 def _hides_items(folder: RunFolder, name: str) -> bool:
@@ -54,7 +60,6 @@ def run_page(folder: RunFolder, results: RunResults) -> str:
     lists = {}
     for name, task in results.tasks.items():
         if task.status != "failed" and folder.samples_path(name).is_file() and not _hides_items(folder, name):
-            lines = itertools.islice(folder.sample_lines(name), item_browser.MAX_ITEMS)
-            lists[name] = list(map(item_browser.of_line, lines))
+            lists[name] = item_browser.of_task(task, functools.partial(folder.sample_lines, name))
     items = item_browser.data(lists, [folder]) if lists else ""
     return render("run.html", results.name, items, results=results, browsable=lists)

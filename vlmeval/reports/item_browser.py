@@ -1,20 +1,23 @@
 """The items of a run or a comparison, as the pages' browser (`templates/browser.js`) takes them."""
 
 import base64
+import heapq
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from vlmeval.controls import CONTROLS
-from vlmeval.languages import LANGUAGES, tr
+from vlmeval.languages import LANGUAGES, current, speaking, tr
 from vlmeval.records import Response, dumps
 from vlmeval.reports.formatting import object_name, without_folders
 from vlmeval.scoring.likelihood import probabilities
 from vlmeval.store.folder import RunFolder
-from vlmeval.store.outputs import Flip
-from vlmeval.store.results import SampleLine
+from vlmeval.store.outputs import ChangedItem, ComparedPair
+from vlmeval.store.results import SampleLine, TaskResult
 
 MAX_ITEMS = 20_000  # For each list. The folder's files have them all.
+_EXTREMES = 1000  # How many of those are kept for the highest values, and again for the lowest.
 _LONGEST = 4000  # Characters of one text.
 
 Item = dict[str, Any]
@@ -27,9 +30,21 @@ WORDS = (
     *("labelled", "declared", "opening", "concluded", "approved", "restated", "counted", "stated", "mentioned"),
     *("empty", "a loop", "several answers", "only a denial", "unsure", "another language", "a caption", "no answer"),
     *("In the picture", "made up", "Picture taken instead", "Caption taken instead"),
+    *("rose", "fell", "Order", "As listed", "Highest {metric} first", "Lowest {metric} first", "{count} tokens"),
+    *("Largest move first", "Largest rise first", "Largest fall first", "Enlarge", "Close"),
     "Scroll sideways for more →",
 )
 """What the script says."""
+
+
+@dataclass(frozen=True)
+class ItemList:
+    items: list[Item]
+    metric: str = ""
+    """What the items' `value` is of. In a comparison, that is the difference of their `values`."""
+    percent: bool = False
+    note: dict[str, str] | None = None
+    """What the list leaves out, in each language."""
 
 
 def words() -> dict[str, str]:
@@ -42,32 +57,87 @@ def as_script(value: Any) -> str:
     return dumps(value).replace("<", "\\u003c")
 
 
-def data(lists: Mapping[str, Sequence[Item]], folders: Iterable[RunFolder]) -> str:
+def data(lists: Mapping[str, ItemList], folders: Iterable[RunFolder]) -> str:
     """With each picture from whichever folder has it."""
-    digests = dict.fromkeys(digest for items in lists.values() for item in items for digest in item.get("pictures", ()))
+    items = (item for one in lists.values() for item in one.items)
+    digests = dict.fromkeys(digest for item in items for digest in item.get("pictures", ()))
     pictures = {}
     for folder in folders:
         for digest in digests:
             if digest not in pictures and folder.picture_path(digest).is_file():
                 pictures[digest] = data_url(folder.picture_path(digest).read_bytes())
-    return as_script({"tasks": list(lists.items()), "pictures": pictures})
+    return as_script({"tasks": [(name, vars(one)) for name, one in lists.items()], "pictures": pictures})
 
 
 def data_url(jpeg: bytes) -> str:
     return "data:image/jpeg;base64," + base64.b64encode(jpeg).decode()
 
 
-def of_flip(flip: Flip) -> Item:
-    return {
-        "id": flip.id,
-        "verdict": flip.change,
-        "question": _shortened(flip.question),
-        "before": _shortened(flip.before),
-        "after": _shortened(flip.after),
-        "references": list(map(_shortened, flip.references)),
-        "categories": _categories(flip.categories),
-        "pictures": flip.pictures,
+def of_task(task: TaskResult, read_lines: Callable[[], Iterator[SampleLine]]) -> ItemList:
+    """Of too many, the first, and the highest and lowest, so that sorting finds the true extremes."""
+    if task.n > MAX_ITEMS:
+        valued = [(line.value, at) for at, line in enumerate(read_lines()) if line.value is not None]
+        kept = {at for _, at in heapq.nlargest(_EXTREMES, valued) + heapq.nsmallest(_EXTREMES, valued)}
+        others = (at for at in range(task.n) if at not in kept)
+        kept.update(list(itertools.islice(others, MAX_ITEMS - len(kept))))
+        lines = [line for at, line in enumerate(itertools.islice(read_lines(), max(kept) + 1)) if at in kept]
+    else:
+        lines = list(read_lines())
+    metric = next((line.metric for line in lines if line.metric), "")
+
+    def note() -> str:
+        if not metric:
+            return tr("This page holds its first {count:,} items. The samples folder has them all.", count=MAX_ITEMS)
+        return tr(
+            "This page holds {count:,} of {total:,} items: the first, and the {extremes:,} highest and lowest by "
+            "{metric}. The samples folder has them all.",
+            count=MAX_ITEMS,
+            total=task.n,
+            extremes=_EXTREMES,
+            metric=metric,
+        )
+
+    percent = metric in task.metrics and task.metrics[metric].percent
+    return ItemList(list(map(of_line, lines)), metric, percent, _in_each_language(note) if task.n > MAX_ITEMS else None)
+
+
+def of_pair(pair: ComparedPair) -> ItemList:
+    """The largest moves come first. An item that also flipped is listed once, as a flip."""
+    moves = pair.moves
+    moved = moves.items if moves else []
+    changed = {item.id: item for item in [*moved, *pair.flips[:MAX_ITEMS]]}
+
+    def note() -> str:
+        sentences = []
+        if moves and len(moved) < moves.rose + moves.fell:
+            facts = {"count": len(moved), "total": moves.rose + moves.fell}
+            sentences.append(
+                tr("Of {total:,} items that moved, this page holds the {count} that rose or fell most.", **facts)
+            )
+        if len(pair.flips) > MAX_ITEMS:
+            sentences.append(
+                tr("This page holds the first {count:,} that flipped, and comparison.json all.", count=MAX_ITEMS)
+            )
+        return tr(" ").join(sentences)
+
+    items = list(map(_of_changed, changed.values()))
+    return ItemList(items, moves.metric if moves else "", bool(moves and moves.percent), _in_each_language(note))
+
+
+def _of_changed(changed: ChangedItem) -> Item:
+    item: Item = {
+        "id": changed.id,
+        "verdict": changed.change,
+        "question": _shortened(changed.question),
+        "references": list(map(_shortened, changed.references)),
+        "categories": _categories(changed.categories),
+        "pictures": changed.pictures,
     }
+    if changed.before or changed.after:
+        item |= {"before": _shortened(changed.before), "after": _shortened(changed.after)}
+    if changed.values:
+        item |= {"values": changed.values, "value": changed.values[1] - changed.values[0]}
+    return item
 
 
 def of_line(line: SampleLine) -> Item:
@@ -78,7 +148,8 @@ def of_line(line: SampleLine) -> Item:
     item = {
         "id": line.id,
         "verdict": _verdict(line),
-        "score": _score(line),
+        "value": line.value,
+        "tokens": line.scores.get("tokens") or None,
         "question": _shortened(line.question or line.prompt),
         "reply": None if line.response is None else _shortened(line.response),
         "marked": _marked(line),
@@ -87,7 +158,7 @@ def of_line(line: SampleLine) -> Item:
         "step": line.step or None,
         "unread": line.unread or None,
         "references": [_shortened(text) for text in dict.fromkeys(line.references)],
-        "present": _in_each_language(line.present),
+        "present": _in_each_language(lambda: _objects(line.present)) if line.present else None,
         "choices": _choices(line),
         "categories": _categories(line.categories),
         "controls": controls or None,
@@ -117,10 +188,16 @@ def _marked(line: SampleLine) -> list[str] | None:
     return [_shortened(reply[start:end]) for start, end in itertools.pairwise(cuts)]
 
 
-def _in_each_language(objects: Sequence[str]) -> dict[str, str] | None:
-    if not objects:
-        return None
-    return {language: " · ".join(object_name(name, language) for name in objects) for language in LANGUAGES}
+def _in_each_language(say: Callable[[], str]) -> dict[str, str]:
+    said = {}
+    for language in LANGUAGES:
+        with speaking(language):
+            said[language] = say()
+    return said
+
+
+def _objects(names: Sequence[str]) -> str:
+    return " · ".join(object_name(name, current()) for name in names)
 
 
 def _verdict(line: SampleLine) -> str:
@@ -131,15 +208,6 @@ def _verdict(line: SampleLine) -> str:
     if line.mark >= 1:
         return "right"
     return "wrong" if line.mark <= 0 else "partly right"
-
-
-def _score(line: SampleLine) -> str:
-    if line.mark is not None and 0 < line.mark < 1:
-        return f"{line.mark:.2f}"
-    if "right_tokens" in line.scores and (tokens := line.scores["tokens"]):
-        return f"loss {-(line.scores['loglikelihood'] or 0) / tokens:.3g}, {tokens:,.0f} tokens"
-    shown = {name: line.scores.get(name) for name in ("net_recall", "grade", "loglikelihood", "rouge_l")}
-    return ", ".join(f"{name} {count:.3g}" for name, count in shown.items() if count is not None)
 
 
 def _choices(line: SampleLine) -> list[tuple[str, float]] | None:

@@ -62,10 +62,10 @@ class _Column:
 
 
 def label(name: str, task: ComparedTask) -> str:
-    return formatting.tagged(name, _tags(task))
+    return formatting.tagged(name, tags_of(task))
 
 
-def _tags(task: ComparedTask) -> list[str]:
+def tags_of(task: ComparedTask) -> list[str]:
     tags = []
     if any(score and score.partial for score in task.scores):
         tags.append(tr("partial"))
@@ -164,7 +164,7 @@ def _column(title: list[str], task: ComparedTask, quoted: dict[str, Cell], compa
             differences.append(replace(cell, sign=_VERDICT_SIGNS[row.verdict]))
         else:
             differences.append(Cell())
-    tags = [formatting.tagged("", [tag]).strip() for tag in _tags(task)]
+    tags = [formatting.tagged("", [tag]).strip() for tag in tags_of(task)]
     scores = [_with_sd(score) if score and score.sd is not None else _with_interval(score) for score in task.scores]
     return _Column([*title, *tags], scores, quoted, _guessing(task.scores), differences)
 

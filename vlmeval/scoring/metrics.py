@@ -109,6 +109,10 @@ class Metric:
     in_papers: bool = True
     """False for a headline of our own making, beside which a paper's figure must not be set by default."""
 
+    @property
+    def is_percent(self) -> bool:
+        return self.kind in ("rate", "fraction") and self.top == 1
+
     def covers(self, score: Score) -> bool:
         return not self.only or self.only in score.counts
 
@@ -242,11 +246,16 @@ def is_right(scorer: Scorer, score: Score) -> bool | None:
     return bool(score.counts.get(metric.name) == perfect)
 
 
-def marks_of(scorer: Scorer, scores: Sequence[Score]) -> list[float | None]:
-    """How right each item is, from 0 to 1. A headline that is no share of the items yields to the first that is."""
+def mark_metric(scorer: Scorer, scores: Sequence[Score]) -> Metric | None:
+    """The one that `marks_of` reads. A headline that is no share of the items yields to the first that is."""
     shares = [metric for metric in scorer.metrics if _is_share_of_items(metric) and metric.name in scores[0].counts]
-    metric = _named_mark(scorer) or next(iter(shares), None)
-    if metric is None or scorer.marked_by == "":
+    return None if scorer.marked_by == "" else _named_mark(scorer) or next(iter(shares), None)
+
+
+def marks_of(scorer: Scorer, scores: Sequence[Score]) -> list[float | None]:
+    """How right each item is, from 0 to 1."""
+    metric = mark_metric(scorer, scores)
+    if metric is None:
         return [None] * len(scores)
     values = [score.counts.get(metric.name, 0.0) for score in scores]
     marks = [value if metric.higher_is_better else 1 - value for value in values]

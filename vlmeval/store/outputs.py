@@ -83,15 +83,33 @@ class ComparedRow(Record, frozen=True, kw_only=True):
     verdict: Verdict
 
 
-class Flip(Record, frozen=True, kw_only=True):
+Change = Literal["fixed", "broken", "rose", "fell"]
+
+
+class ChangedItem(Record, frozen=True, kw_only=True):
+    """With the answers of the sides' first seeds."""
+
     id: str
-    change: Literal["fixed", "broken"]
+    change: Change
     question: str
     references: list[str]
     before: str
     after: str
     pictures: list[str]
     categories: dict[str, Any] = {}
+    values: tuple[float, float] | None = None
+    """Of the metric of `Moves`, before and after, if it moved."""
+
+
+class Moves(Record, frozen=True, kw_only=True):
+    """The items whose own value of a metric, such as their loss, rose or fell. With seeds, it did so in all."""
+
+    metric: str
+    percent: bool
+    rose: int
+    fell: int
+    items: list[ChangedItem]
+    """Those that moved most in each direction, the largest move first."""
 
 
 class ComparedPair(Record, frozen=True, kw_only=True):
@@ -100,8 +118,9 @@ class ComparedPair(Record, frozen=True, kw_only=True):
     seeds: tuple[int, int] = (1, 1)
     """How many of each side have the task. With one a side, the verdicts are about two checkpoints."""
     rows: list[ComparedRow]
-    flips: list[Flip]
-    """With seeds, the items on which every seed of one side does better than every seed of the other."""
+    flips: list[ChangedItem]
+    """The items that went between right and wrong. With seeds, each side's all agree."""
+    moves: Moves | None = None
 
 
 class ComparedTask(Record, frozen=True, kw_only=True):
@@ -116,8 +135,12 @@ class ComparedTask(Record, frozen=True, kw_only=True):
     """One for each run; None where it lacks the task."""
     pairs: list[ComparedPair]
     categories: list[Leaderboard] = []
+    step_pairs: list[ComparedPair] = []
+    """In a sweep: each checkpoint against the one before it."""
     last_change: ComparedRow | None = None
     """In a sweep: the last checkpoint against the one before it."""
+    since_best: ComparedPair | None = None
+    """In a sweep: the last checkpoint against the best, if that is another."""
 
     @property
     def first_score(self) -> RunScore:

@@ -239,6 +239,9 @@ class SampleLine(_ItemOutcome, frozen=True, kw_only=True):
     cluster: str = ""
     mark: bool | float | None = None
     """How right it is, from 0 to 1."""
+    value: float | None = None
+    """Its own value of `metric`, such as its loss, where that says more than right or wrong."""
+    metric: str = ""
     gold: int | None = None
     picture_taken: str = ""
     """Under `--method retrieve`, the digest of the wrong picture that was taken for its caption."""
