@@ -1,5 +1,6 @@
 import os
 import shlex
+import socket
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,9 +26,35 @@ def isolated(tmp_path, tmp_path_factory, monkeypatch, request):
         monkeypatch.delenv(variable, raising=False)
     if not request.node.get_closest_marker("downloads"):
         monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-        for module in ("vlmeval.models.files", "vlmeval.data.hub", "vlmeval.data.sources"):
-            monkeypatch.setattr(f"{module}.hub_trouble", lambda: "the tests are offline")
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+        monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(tmp_path / "hub-assets"))
         monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub-cache"))
+
+
+@pytest.fixture
+def online(isolated, monkeypatch):
+    """The hub's client may reach loopback, and nothing else. It does not pause between tries."""
+    import huggingface_hub.utils
+
+    from vlmeval.data import hub, network
+
+    def on_loopback(host, *arguments, **options):
+        if host != "127.0.0.1":
+            pytest.fail(f"{host} was looked up")
+        return look_up(host, *arguments, **options)
+
+    look_up = socket.getaddrinfo
+    monkeypatch.setattr(socket, "getaddrinfo", on_loopback)
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_XET", False)
+    monkeypatch.setenv("NO_PROXY", "*")
+    monkeypatch.delenv("HF_HUB_DISABLE_XET", raising=False)
+    getattr(huggingface_hub.utils, "reset_sessions", lambda: None)()  # Before 1.0, a session stays offline.
+    hub._listing.cache_clear()
+    network.forget_hosts()
+    yield
+    getattr(huggingface_hub.utils, "reset_sessions", lambda: None)()
 
 
 @pytest.fixture(scope="session", autouse=True)

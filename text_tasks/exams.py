@@ -37,6 +37,10 @@ def _lettered(question: str, answer: str, row: Row) -> tuple[str, list[str], int
     return row[question], [row[letter] for letter in _LETTERS], _LETTERS.index(row[answer])
 
 
+# Its repository holds a loading script, which `datasets` no longer runs, and this archive.
+_CMMLU = Source(
+    "lmlmcat/cmmlu", columns=("Question", *_LETTERS, "Answer"), file="{split}/{subject}.csv", archive="cmmlu_v1_0_1.zip"
+)
 _EXAMS = (
     Exam(
         "ceval-valid",
@@ -52,13 +56,7 @@ _EXAMS = (
     Exam(
         "cmmlu",
         "CMMLU",
-        # Its repository holds a loading script, which `datasets` no longer runs, and this archive.
-        Source(
-            "haonan-li/cmmlu",
-            columns=("Question", *_LETTERS, "Answer"),
-            file="{split}/{subject}.csv",
-            archive="cmmlu_v1_0_1.zip",
-        ),
+        replace(_CMMLU, alternative=replace(_CMMLU, repo="haonan-li/cmmlu")),  # Its former name.
         partial(_lettered, "Question", "Answer"),
         "以下是关于{}的单项选择题，请直接给出正确答案的选项。\n\n",
         "以下是关于{}的问题及其答案。\n\n",
@@ -104,12 +102,15 @@ def _samples(exam: Exam, subjects: list[Row], cloze: bool, *tables: list[Row]) -
             )
 
 
+def _part(source: Source, split: str, row: Row) -> Source:
+    other = source.alternative and _part(source.alternative, split, row)
+    file = source.file.format(split=split, **row)
+    return replace(source, config=row["subject"], split=split, file=file, alternative=other)
+
+
 def _task(exam: Exam, name: str, summary: str, subjects: list[Row], cloze: bool = False) -> Task:
     def sources(split: str) -> tuple[Source, ...]:
-        return tuple(
-            replace(exam.source, config=row["subject"], split=split, file=exam.source.file.format(split=split, **row))
-            for row in subjects
-        )
+        return tuple(_part(exam.source, split, row) for row in subjects)
 
     return Task(
         name,

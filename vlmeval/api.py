@@ -23,6 +23,7 @@ from vlmeval.errors import VlmevalError
 from vlmeval.invocation import describe_command
 from vlmeval.models.backend import Backend, ModelInfo
 from vlmeval.models.opening import JUDGE_KEY, open_model
+from vlmeval.notices import Notice
 from vlmeval.remedies import DeviceFault, NeedsOptions
 from vlmeval.reports import comparison as comparison_report
 from vlmeval.reports.files import write_reports
@@ -33,11 +34,11 @@ from vlmeval.runs.idle_options import check_options
 from vlmeval.runs.provenance import describe_model, describe_predictions
 from vlmeval.runs.runner import Worker, check_requests, run_task
 from vlmeval.runs.sandbox import Sandbox
-from vlmeval.runs.selection import Selection, select_all
+from vlmeval.runs.selection import Selection, select_all, select_reachable
 from vlmeval.runs.server_identity import recognise_all
 from vlmeval.scoring.metrics import Scorer
 from vlmeval.settings import Settings
-from vlmeval.store.files import locked
+from vlmeval.store.files import despite_open_files, locked
 from vlmeval.store.folder import RunFolder, default_path
 from vlmeval.store.journal import Journal
 from vlmeval.store.overwrite_guard import claim_comparison
@@ -52,7 +53,9 @@ class Workload:
 
     def __init__(self, names: Sequence[TaskName], settings: Settings) -> None:
         self.settings = settings
-        self._named = select_all(catalog.resolve(names, settings), settings)
+        self._named, self.missing = select_reachable(
+            catalog.resolve(names, settings), catalog.suite_of(names), settings
+        )
         self.names = names
         self._defaults: dict[bool, list[Selection]] = {}
         self.sandbox = _sandbox(self._named, settings)
@@ -82,6 +85,7 @@ def _is_ranked_variant(task: Task, tasks: Sequence[Task]) -> bool:
     return task.method == "rank" and any(other.samples is task.samples and other.method != "rank" for other in tasks)
 
 
+@despite_open_files()
 def run(
     model: Any,
     workload: Workload,
@@ -109,7 +113,7 @@ def run(
                 raise
             except NeedsOptions as error:  # Those options would go to the model.
                 raise VlmevalError(
-                    "{cause} A {role} takes no options. Serve it, and name its URL.", cause=error.cause, role=role
+                    "{cause} A {role!t} takes no options. Serve it, and name its URL.", cause=error.cause, role=role
                 ) from error
 
         backends = {"model": backend, **reviewers}
@@ -129,18 +133,20 @@ def run(
         folder = RunFolder(out or default_path(within or _RUNS, info.name, info.identity))
         with locked(folder.path):
             config.claim(folder.path)
-            command = replace(_command(workload.names, settings, within or folder.path, label), served=served)
+            command = _command(workload.names, settings, within or folder.path, label)
+            command = replace(command, served=served, missing=workload.missing)
             plans, about_folder = resume.prepare(folder, describe_model(info), plans, command)
             announce(about_folder)
             names = workload.names or [plan.name for plan in plans]
             config.write(folder.path, names, effective)
-            results = _run_plans(plans, {**workload.sandbox, **backends}, folder, progress)
+            results = _run_plans(plans, {**workload.sandbox, **backends}, folder, progress, workload.missing)
             if ends_command:
                 resume.end_overwrite(folder)
     return results
 
 
 @collector.seldom()
+@despite_open_files()
 def score(
     name: TaskName, predictions: Path | Rows | None, settings: Settings, out: Path | None, progress: bool = True
 ) -> Results:
@@ -149,7 +155,7 @@ def score(
     with contextlib.ExitStack() as lock:
         # The items are read back to be scored. Those in the plan are let go first, as there may be 200,000.
         folder, scorers = _journal_predictions(name, predictions, settings, out, lock, progress)
-        results = _finish(folder, update_results(folder, scorers), scorers)
+        results = _finish(folder, update_results(folder, scorers), scorers, missing={})
         resume.end_overwrite(folder)
     return results
 
@@ -216,6 +222,7 @@ def _journal_predictions(
 
 
 @collector.seldom()
+@despite_open_files()
 def compare(
     runs: Sequence[Path],
     out: Path | None,
@@ -238,6 +245,7 @@ def compare(
     return Comparison(out, compared)
 
 
+@despite_open_files()
 def rebuild(path: Path, metric: str | None = None) -> Results:
     """Score a run's journal again, by another `metric` if one is given, and write its reports."""
     folder = RunFolder.open(path)
@@ -257,26 +265,31 @@ def _command(names: Iterable[TaskName], settings: Settings, out: Path, label: st
 
 
 def _run_plans(
-    plans: Sequence[planning.Plan], workers: Mapping[str, Worker], folder: RunFolder, progress: bool
+    plans: Sequence[planning.Plan],
+    workers: Mapping[str, Worker],
+    folder: RunFolder,
+    progress: bool,
+    missing: dict[str, Notice],
 ) -> Results:
     with showing_progress({plan.name: len(plan.jobs) for plan in plans}, progress) as advance:
         for plan in plans:
             run_task(plan, workers, folder, advance)
             results = update_results(folder, {plan.name: plan.scorer})  # Each task is safe on disk as it ends.
-    return _finish(folder, results, [plan.name for plan in plans])
+    return _finish(folder, results, [plan.name for plan in plans], missing)
 
 
-def _finish(folder: RunFolder, results: RunResults, names: Iterable[str]) -> Results:
+def _finish(folder: RunFolder, results: RunResults, names: Iterable[str], missing: dict[str, Notice]) -> Results:
+    """The reports are of the whole folder, and the results of this command alone."""
     results = score_missing(folder, results)
     write_reports(folder, results)
     ran = {name: results.tasks[name] for name in names}
-    return Results(folder.path, msgspec.structs.replace(results, tasks=ran))
+    return Results(folder.path, msgspec.structs.replace(results, tasks=ran, missing=missing))
 
 
 def _sandbox(selections: Sequence[Selection], settings: Settings) -> dict[str, Worker]:
     coding = [selection.task.name for selection in selections if selection.task.program]
     if coding and not settings.run_code:
         raise VlmevalError(
-            "{coding} runs the code that the model writes. Pass --run-code to allow it, in a sandbox.", coding=coding[0]
+            "{task} runs the code that the model writes. Pass --run-code to allow it, in a sandbox.", task=coding[0]
         )
     return {"sandbox": Sandbox(settings.unsafe_no_sandbox)} if coding else {}

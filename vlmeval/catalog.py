@@ -3,7 +3,7 @@
 import functools
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from vlmeval import notices
 from vlmeval.errors import VlmevalError, first_line, refuse_all, suggestion
+from vlmeval.languages import tr
 from vlmeval.options import FileOptions, refuse_idle
 from vlmeval.options.scopes import Case
 from vlmeval.task import FileTask, Source, Suite, Task
@@ -22,13 +23,13 @@ TaskName: TypeAlias = "str | os.PathLike[str] | Task | Rows"
 
 
 @functools.cache
-def _load_packs() -> tuple[dict[str, Task | Suite], list[str]]:
-    """The installed tasks and suites by name, and what went wrong in loading them.
+def _load_packs() -> tuple[dict[str, Task | Suite], list[Callable[[], str]]]:
+    """The installed tasks and suites by name, and what went wrong in loading them, to be said in any language.
 
     Another pack's task takes the place of ours of the same name, so that no name that we add breaks a pack.
     """
     entries: dict[str, Task | Suite] = {}
-    faults: list[str] = []
+    faults: list[Callable[[], str]] = []
     ours: set[str] = set()
     for pack in sorted(entry_points(group="vlmeval.tasks"), key=_is_foreign):  # Ours come first.
         is_foreign = _is_foreign(pack)
@@ -42,10 +43,20 @@ def _load_packs() -> tuple[dict[str, Task | Suite], list[str]]:
                     ours.remove(entry.name)
                     entries[entry.name] = _as_namesake(entry, pack)
                 else:
-                    faults.append(f"The task pack {pack.name} repeats the name {entry.name}, and that task is ignored.")
+                    faults.append(functools.partial(_repeated, pack, entry.name))
         except Exception as error:  # One broken pack must not take the others with it.
-            faults.append(f"The task pack {pack.name} ({pack.value}) cannot be loaded: {first_line(error)}.")
+            faults.append(functools.partial(_broken, pack, first_line(error)))
     return entries, faults
+
+
+def _repeated(pack: EntryPoint, name: str) -> str:
+    return tr("The task pack {pack} repeats the name {name}, and that task is ignored.", pack=pack.name, name=name)
+
+
+def _broken(pack: EntryPoint, error: str) -> str:
+    return tr(
+        "The task pack {pack} ({module}) cannot be loaded: {error}.", pack=pack.name, module=pack.value, error=error
+    )
 
 
 def _is_foreign(pack: EntryPoint) -> bool:
@@ -72,7 +83,7 @@ def by_topic() -> dict[str, list[Task]]:
 
 
 def pack_faults() -> list[str]:
-    return _load_packs()[1]
+    return [say() for say in _load_packs()[1]]
 
 
 def default_names(sees: bool) -> list[str]:
@@ -80,6 +91,15 @@ def default_names(sees: bool) -> list[str]:
     kinds = ("vision", "text") if sees else ("text",)
     suites = [entry for entry in registered().values() if isinstance(entry, Suite)]
     return [suite.name for kind in kinds for suite in suites if suite.default_for == kind]
+
+
+def suite_of(names: Sequence[TaskName]) -> dict[str, str]:
+    """For each task that these names reach only through a suite, the suite's name."""
+    words = [word for name in names if isinstance(name, str) for word in name.split(",")]
+    suites = [entry for word in words if isinstance(entry := registered().get(word), Suite)]
+    alone = {*words, *(name.name for name in names if isinstance(name, Task))}
+    members = {task: suite.name for suite in suites for task in (*suite.tasks, *suite_of(suite.tasks))}
+    return {task: suite for task, suite in members.items() if task not in alone}
 
 
 def resolve(names: Iterable[TaskName], options: FileOptions, asks_model: bool = True) -> list[Task]:
@@ -109,7 +129,7 @@ def resolve(names: Iterable[TaskName], options: FileOptions, asks_model: bool = 
     for task in _named_apart(found, paths):
         # A task's name is also a file's, and some file systems ignore case.
         if tasks.setdefault(task.name.casefold(), task) is not task:
-            problems.append(f"Two different tasks are named {task.name}. Rename one, or run them apart.")
+            problems.append(tr("Two different tasks are named {name}. Rename one, or run them apart.", name=task.name))
     refuse_all(problems)
     _refuse_idle_options([task for task in found if isinstance(task, FileTask)], paths.values(), options)
     return [_noting_unused_metric(task, options) for task in tasks.values()]
@@ -148,7 +168,12 @@ def _refuse_idle_options(tasks: list[FileTask], paths: Iterable[Path], options: 
     if all(task.unfit_metric for task in tasks) and any(
         task.method not in ("perplexity", "text_loss") for task in tasks
     ):
-        refuse_all([f"--metric {options.metric} cannot apply to {task.unfit_metric}" for task in tasks])
+        refuse_all(
+            [
+                tr("--metric {metric} cannot apply to {reason}", metric=options.metric, reason=task.unfit_metric)
+                for task in tasks
+            ]
+        )
     if tasks and not any(path.suffix.lower() == ".xlsx" for path in paths):
         refuse_idle(options, Case.NO_WORKBOOK)
 
@@ -182,10 +207,11 @@ def _resolve(name: TaskName, options: FileOptions, asks_model: bool) -> list[Tas
         return [task for part in name.split(",") for task in _resolve(part, options, asks_model)]  # As lm-eval.
     if path.suffix or len(path.parts) > 1:
         nearby = [entry.name for entry in path.parent.iterdir()] if os.path.isdir(path.parent) else []
-        hint = suggestion(path.name, nearby) or " Check the path."
+        hint = suggestion(path.name, nearby) or tr(" Check the path.")
         raise VlmevalError("The data file {name} does not exist.{hint}", name=name, hint=hint)
     hint = suggestion(str(name), registered())
-    raise VlmevalError(" ".join([f"There is no task {name}.{hint} `vlmeval tasks` lists them.", *pack_faults()]))
+    unknown = tr("There is no task {name}.{hint} `vlmeval tasks` lists them.", name=name, hint=hint)
+    raise VlmevalError(tr(" ").join([unknown, *pack_faults()]))
 
 
 def _published_folder(folder: Path) -> Task | None:

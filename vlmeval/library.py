@@ -75,7 +75,7 @@ def compare(
     names = [labels] if isinstance(labels, str) else list(map(str, labels))
     results = [run for run in given if isinstance(run, Results)]
     # A folder may also hold tasks of earlier calls, which `Results` are not about.
-    only = {name for run in results for name in run.record.tasks} if len(results) == len(given) else set()
+    only = {name for run in results for name in run.record.named} if len(results) == len(given) else set()
     with speaking(settings_from({"lang": lang}).lang):
         return api.compare(list(map(_folder, given)), _path(out), metric, allow_different, names, _path(quoted), only)
 

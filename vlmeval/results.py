@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from vlmeval import languages
 from vlmeval.records import as_read_back
 from vlmeval.reports import notebook
-from vlmeval.reports.rows import COLUMNS, compared_rows, score_rows
+from vlmeval.reports.rows import COLUMNS, compared_rows, run_rows, score_rows
 from vlmeval.store import outputs
 from vlmeval.store.results import RunResults, results_json
 
@@ -59,14 +59,14 @@ class Results(_Shown):
 
     @property
     def ok(self) -> bool:
-        """Whether no task and no item failed."""
+        """Whether no task and no item failed, and no suite is partial."""
         return self.record.ok
 
     def table(self) -> "pandas.DataFrame":
         """A row for each metric of each task and category. A whole task's rows have an empty axis."""
         import pandas
 
-        rows = [[*row.place, *row.numbers, row.baseline, row.beats_baseline] for row in score_rows(self.record.tasks)]
+        rows = [[*row.place, *row.numbers, row.baseline, row.beats_baseline] for row in run_rows(self.record)]
         return pandas.DataFrame(rows, columns=[*COLUMNS, "baseline", "beats_baseline"])
 
     def flat(self, categories: bool = False) -> dict[str, float]:

@@ -1,7 +1,9 @@
 """Run several checkpoints on the same tasks, and compare them."""
 
 import contextlib
+import glob
 import os
+import re
 import time
 from collections.abc import Collection, Sequence
 from datetime import datetime
@@ -15,7 +17,7 @@ from vlmeval.analysis.comparison import compare
 from vlmeval.analysis.training_steps import in_training_order, training_steps
 from vlmeval.data.tables import SUFFIXES
 from vlmeval.errors import Unreadable, VlmevalError, refuse_all
-from vlmeval.languages import tr
+from vlmeval.languages import enumerated, tr
 from vlmeval.models.files import version_of
 from vlmeval.models.minimind.encoders import keeping_encoder
 from vlmeval.models.opening import path_of
@@ -25,14 +27,16 @@ from vlmeval.reports import comparison as report
 from vlmeval.reports.terminal import say, show_warnings
 from vlmeval.runs.resume import end_overwrite
 from vlmeval.settings import Settings
-from vlmeval.store.files import locked
+from vlmeval.store.files import despite_open_files, locked
 from vlmeval.store.folder import RunFolder
 from vlmeval.store.overwrite_guard import claim_comparison
 
 _POLL_SECONDS = 2.0
+_TEMPORARY = re.compile("te?mp|part")
 
 
 @keeping_encoder()
+@despite_open_files()
 def sweep(models: Sequence[str], tasks: Sequence[str], settings: Settings, out: Path, labels: Sequence[str]) -> bool:
     """Whether nothing failed. A checkpoint that cannot be run is left out."""
     refuse_all([reason for model in models if (reason := _why_no_model(model, settings))])
@@ -64,9 +68,9 @@ def sweep(models: Sequence[str], tasks: Sequence[str], settings: Settings, out: 
         with locked(results.folder):
             end_overwrite(RunFolder(results.folder))
     if len(models) - len(left_out) < 2:
-        refuse_all(["Fewer than two checkpoints could be run, so there is nothing to compare.", *map(str, left_out)])
+        refuse_all([tr("Fewer than two checkpoints could be run, so there is nothing to compare."), *map(tr, left_out)])
 
-    names = {name for results in runs.values() for name in results.record.tasks}
+    names = {name for results in runs.values() for name in results.record.named}
     _compare([runs[model].folder for model in models if model in runs], names, left_out, out)
     return not left_out and all(results.ok for results in runs.values())
 
@@ -83,21 +87,33 @@ def watch(file: Path, tasks: Sequence[str], settings: Settings, out: Path) -> No
     while True:
         say(tr("Waiting for a new version of {file}. Ctrl-C ends this.", file=file), "dim")
         done = _next_version(file, done)
-        try:
-            results = api.run(source, workload, None, progress=True, within=out)
-        except Unreadable:  # The trainer has paused halfway through writing it.
-            continue
-        _compare(_versions_in(out, source), results.record.tasks, [], out)
+        with despite_open_files() as out_of_date:
+            try:
+                results = api.run(source, workload, None, progress=True, within=out)
+            except Unreadable:  # The trainer has paused halfway through writing it.
+                continue
+            _compare(_versions_in(out, results.record.model.source), results.record.named, [], out)
+            if out_of_date:  # The next version writes them again.
+                files = enumerated(map(str, sorted(out_of_date)))
+                show_warnings([tr("{files} is out of date, as another program has it open.", files=files)])
+                out_of_date.clear()
 
 
 def _next_version(file: Path, done: object) -> object:
-    """Once it has stopped changing."""
+    """Once it has stopped changing, and no successor is being written beside it.
+
+    On Windows the trainer's `os.replace` would fail if it came while we read the file.
+    """
     seen = None
     while True:
         version = version_of(file)
-        if version is not None and version == seen and version != done:
+        named_alike = [other for other in file.parent.glob(f"*{glob.escape(file.stem)}*") if other != file]
+        successors = {
+            other: version_of(other) for other in named_alike if _TEMPORARY.search(other.name.replace(file.stem, ""))
+        }
+        if version is not None and (version, successors) == seen and version != done:
             return version
-        seen = version
+        seen = version, successors
         time.sleep(_POLL_SECONDS)
 
 
@@ -126,7 +142,7 @@ def _why_no_model(model: str, settings: Settings) -> str:
     """What shows, before any work, that an argument is no model."""
     is_data = model.lower().endswith((*SUFFIXES, ".yaml", ".yml")) and not os.path.isdir(model)
     if is_data or (model in catalog.registered() and not os.path.exists(model)):
-        return f"{model} is a task, not a checkpoint. Name it as --task {model}"
+        return tr("{name} is a task, not a checkpoint. Name it as --task {name}", name=model)
     try:
         path_of(model, settings)
     except VlmevalError as error:

@@ -1,24 +1,20 @@
 """The real hub clients, against a small hub on loopback."""
 
 import base64
-import hashlib
 import io
 import os
 import random
-import re
 import shutil
 import subprocess
 import sys
-import time
+import threading
 import zipfile
 from dataclasses import replace
 from pathlib import Path
-from urllib.parse import parse_qs, unquote, urlsplit
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -30,92 +26,36 @@ from vlmeval.settings import Settings
 
 import making
 from harness import task
-from serving import free_port, server
+from hubs import hub, publish
+from serving import free_port
 
-SHA = "a" * 40
 POPE = [
     {"id": str(n), "question": "Is it?", "answer": "yes", "category": "random", "image": making.image_cell()}
     for n in range(2)
 ]
 
 
-def hub(root, asked, on_request=lambda path: None):
-    """Serves the repositories in `root`/owner/name."""
+@pytest.fixture
+def command(cli, online, monkeypatch):
+    def run(endpoint, *arguments):
+        monkeypatch.setenv("HF_ENDPOINT", endpoint)
+        outcome = cli(*arguments)
+        return subprocess.CompletedProcess(arguments, outcome.status, outcome.out, outcome.err)
 
-    def respond(path, body, headers):
-        on_request(path)
-        parts = unquote(urlsplit(path).path).strip("/").split("/")
-        api = parts[0] == "api"
-        parts = parts[2 if api else parts[0] == "datasets" :]
-        folder, verb, rest = root.joinpath(*parts[:2]), "".join(parts[2:3]), "/".join(parts[4:])
-        if len(parts) < 2 or not folder.is_dir():
-            return 404, {}, {"X-Error-Code": "RepoNotFound"}
-        names = [file.relative_to(folder).as_posix() for file in sorted(folder.rglob("*"))]
-        entries = [
-            {
-                "path": name,
-                "type": "file" if (folder / name).is_file() else "directory",
-                "oid": SHA,
-                "size": (folder / name).stat().st_size,
-            }
-            for name in names
-        ]
-        if verb == "tree":
-            recursive = "recursive=true" in path.lower()
-            return 200, [
-                e
-                for e in entries
-                if (e["path"].startswith(rest) if recursive else e["path"].rpartition("/")[0] == rest)
-            ]
-        if verb == "paths-info":
-            return 200, [entry for entry in entries if entry["path"] in parse_qs(body.decode()).get("paths", [])]
-        if api:
-            return 200, {
-                "id": "/".join(parts[:2]),
-                "sha": SHA,
-                "siblings": [{"rfilename": e["path"]} for e in entries if e["type"] == "file"],
-            }
-        if not (folder / rest).is_file():
-            return 404, {}, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": SHA}
-        if (folder / ".gated").exists() and rest != "README.md" and headers.get("Authorization") != "Bearer hf_mine":
-            return 401, {}, {"X-Error-Code": "GatedRepo"}  # Its card and its list of files are open to all.
-        content = (folder / rest).read_bytes()
-        if wanted := re.fullmatch(r"bytes=(\d+)-(\d+)", headers.get("Range", "")):
-            asked.append(range(int(wanted[1]), int(wanted[2]) + 1))
-            return 206, content[asked[-1].start : asked[-1].stop]
-        asked.append(rest)
-        return 200, content, {"X-Repo-Commit": SHA, "ETag": f'"{hashlib.sha1(content).hexdigest()}"'}
-
-    return server(respond)
+    return run
 
 
-def command(endpoint, *arguments, **variables):
+def process(endpoint, *arguments, **variables):
+    """For `datasets`, which keeps the folders and the token that it found as it was imported."""
     environment = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
-    environment |= {"HF_ENDPOINT": endpoint, "HF_HOME": str(Path("hf").resolve()), "HF_HUB_DISABLE_XET": "1"}
-    # `datasets` would otherwise report each load to a host of its own.
+    environment |= {"HF_ENDPOINT": endpoint, "HF_HOME": str(Path("hf").resolve())}
     environment |= {"HF_UPDATE_DOWNLOAD_COUNTS": "0", "HF_HUB_DISABLE_TELEMETRY": "1", **variables}
     return subprocess.run(
         [sys.executable, "-m", "vlmeval", *arguments], env=environment, capture_output=True, text=True, timeout=300
     )
 
 
-def publish(folder, files):
-    """`files` has the rows for each config, split and file name."""
-    configs = {}
-    for (config, split, name), rows in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        table = pa.Table.from_pylist(rows) if isinstance(rows, list) else rows
-        if name.endswith(".arrow"):
-            with pa.ipc.new_stream(str(folder / name), table.schema) as writer:
-                writer.write_table(table)
-        else:
-            pq.write_table(table, folder / name)
-        configs.setdefault(config, []).append({"split": split, "path": name.partition("-")[0] + "*"})
-    listed = [{"config_name": config, "data_files": entries} for config, entries in configs.items()]
-    (folder / "README.md").write_text(f"---\n{yaml.safe_dump({'configs': listed})}---\n", encoding="utf-8")
-
-
-def test_data_is_downloaded_and_copied_for_offline_use(tmp_path):
+def test_data_is_downloaded_and_copied_for_offline_use(tmp_path, command):
     root, asked, source = tmp_path / "hub", [], task("pope").sources[0]
     for split in ("test", "train"):
         making.copy_of(root, type(source)(source.repo, split=split), POPE)
@@ -189,7 +129,7 @@ def test_a_damaged_file_beyond_the_limit_is_named(tmp_path):
         select(task("vqav2"), Settings(data_root=tmp_path, limit=3))
 
 
-def test_a_limit_fetches_only_the_row_groups_of_its_items(tmp_path):
+def test_a_limit_fetches_only_the_row_groups_of_its_items(tmp_path, command):
     vqav2(tmp_path / "hub", ["a", "b", "a", "a", "a", "a", "c"] * 30, rows_per_group=10, picture_bytes=20_000)
     making.jsonl(Path("p.jsonl"), [{"id": n, "prediction": "a"} for n in range(210)])
     score, asked = ["score", "vqav2", "--predictions", "p.jsonl", "--out", "run", "--limit"], []
@@ -202,7 +142,7 @@ def test_a_limit_fetches_only_the_row_groups_of_its_items(tmp_path):
     assert ids[-2:] == [134, 139] and command(url, *score, "60").returncode == 0  # The hub is now gone.
 
 
-def test_a_checkpoint_its_tokenizer_and_its_encoder_come_from_the_hub(tmp_path, vlm):
+def test_a_checkpoint_its_tokenizer_and_its_encoder_come_from_the_hub(tmp_path, vlm, command):
     owner = tmp_path / "hub/jingyaogong"
     making.tokenizer().save_pretrained(owner / "minimind-3")
     making.encoder(owner / "siglip2-base-p32-256-ve")
@@ -222,13 +162,13 @@ def test_gated_data_needs_a_login_and_says_so(tmp_path):
     columns = ",".join(task("gpqa_main").sources[0].columns)
     (folder / "gpqa_main.csv").write_text(f"{columns}\nWhich?,1,2,3,4\nAnd?,a,b,c,d\n", encoding="utf-8")
     with hub(tmp_path / "hub", []) as url:
-        refused = command(url, "download", "gpqa_main", "--data-root", "copy")
+        refused = process(url, "download", "gpqa_main", "--data-root", "copy")
         assert refused.returncode == 2 and "`hf auth login`" in refused.stderr, refused.stderr
-        assert command(url, "download", "gpqa_main", "--data-root", "copy", HF_TOKEN="hf_mine").returncode == 0
+        assert process(url, "download", "gpqa_main", "--data-root", "copy", HF_TOKEN="hf_mine").returncode == 0
     assert len(select(task("gpqa_main"), Settings(data_root="copy")).samples) == 2
 
 
-def test_a_gated_model_needs_a_login_and_says_so(tmp_path, llm):
+def test_a_gated_model_needs_a_login_and_says_so(tmp_path, llm, command):
     shutil.copytree(llm.parent, tmp_path / "hub/someone/closed")
     making.tokenizer().save_pretrained(tmp_path / "hub/someone/words")
     for name in ("closed", "words"):
@@ -271,17 +211,17 @@ def test_every_way_of_storing_a_picture(tmp_path, form, suffix):
             second.read()
 
 
-def test_bare_bytes_from_a_slow_mirror_that_has_only_the_former_owners_name(tmp_path):
+def test_bare_bytes_from_a_slow_mirror_that_has_only_the_former_owners_name(tmp_path, command):
     rows = [row | {"image": RED} for row in POPE]
     publish(tmp_path / "hub/lmms-lab/POPE", {("any", "test", "pope.parquet"): rows})
-    with hub(tmp_path / "hub", [], lambda path: time.sleep(6.5 * (path == "/"))) as url:
+    with hub(tmp_path / "hub", [], lambda path: threading.Event().wait(6.5 * (path == "/"))) as url:
         done = command(url, "download", "pope", "--data-root", "copy")
     assert done.returncode == 0, done.stderr
     assert [one.pictures[0].read() for one in select(task("pope"), Settings(data_root="copy")).samples] == [RED] * 2
     assert "Is it?" in command(url, "tasks", "pope").stdout  # The hub is now gone.
 
 
-def test_an_exam_takes_two_requests_a_file(tmp_path, llm):
+def test_an_exam_takes_two_requests_a_file(tmp_path, llm, command):
     row = {"question": "Q", "A": "a", "B": "b", "C": "c", "D": "d", "answer": "B"}
     sources = task("ceval-valid").sources
     files = {(one.config, "val", f"{one.config}/val-00000-of-00001.parquet"): [row] for one in sources}
@@ -299,13 +239,13 @@ def test_a_folder_of_pictures_is_converted_with_progress_and_copied_whole(tmp_pa
     rows = [{name: cell for name, cell in row.items() if name != "image"} | {"file_name": "red.png"} for row in POPE]
     making.jsonl(folder / "metadata.jsonl", rows)
     with hub(tmp_path / "hub", []) as url:
-        done = command(url, "download", "pope", "--data-root", "copy", TQDM_POSITION="-1")
+        done = process(url, "download", "pope", "--data-root", "copy", TQDM_POSITION="-1")
     assert done.returncode == 0 and "Generating test split" in done.stderr, done.stderr
     shutil.rmtree("hf")
     assert [one.pictures[0].read() for one in select(task("pope"), Settings(data_root="copy")).samples] == [RED] * 2
 
 
-def test_an_unreachable_hub_names_both_remedies():
+def test_an_unreachable_hub_names_both_remedies(command):
     done = command(f"http://127.0.0.1:{free_port()}", "run", "model.pth", "piqa")
     assert done.returncode == 2 and all(
         word in done.stderr for word in ("cannot be reached", "HF_ENDPOINT", "--data-root")

@@ -31,6 +31,8 @@ class Run:
     tasks: dict[str, Scored]
     """Rescoring replaces them in place. The folder is never written."""
     left_out: list[Notice]
+    missing: list[Notice]
+    """About the tasks of a suite that did not run."""
 
 
 def open_runs(paths: Sequence[Path], only: Collection[str] = (), labels: Sequence[str] = ()) -> list[Run]:
@@ -90,7 +92,8 @@ def _open(label: str, given_label: str, folder: RunFolder, only: Collection[str]
             tasks[name] = scored if scored.scorer.metrics else scored.described()
         except Unscorable as error:
             left_out.append(notices.LEFT_OUT(task=name, run=label, reason=error.reason))
-    return Run(label, given_label, folder, manifest.model, tasks, left_out)
+    missing = [why for name, why in manifest.missing.items() if not only or name in only]
+    return Run(label, given_label, folder, manifest.model, tasks, left_out, notices.merged_by_task(missing))
 
 
 def by_task(runs: Sequence[Run]) -> dict[str, list[Run]]:
@@ -248,7 +251,7 @@ def _about_models(runs: Sequence[Run]) -> list[Notice]:
     """Such as that a model's own code was not run. Its scores must not travel without that."""
     labels = defaultdict(list)
     for run in runs:
-        for notice in run.model.notices:
+        for notice in (*run.missing, *run.model.notices):
             labels[notice].append(run.label)
     return [notices.OF_MODELS(name=", ".join(names), text=notice) for notice, names in labels.items()]
 

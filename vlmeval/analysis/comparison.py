@@ -78,6 +78,8 @@ def compare(
         raise VlmevalError(" ".join(["The runs have no items in common.", *held, *map(str, found)]))
     _give_verdicts(pairs)
 
+    if any(run.missing for run in runs):  # The mean of the rest would pass for the suite's.
+        averaged = {}
     mean = average([tasks[name] for name in averaged], averaged, recipes) if len(averaged) > 1 else None
     if mean:  # A family of its own, so that it changes no task's verdict.
         _give_verdicts(mean.pairs)

@@ -6,6 +6,7 @@ import itertools
 import os
 import sys
 
+from vlmeval.atomic import InUse
 from vlmeval.errors import VlmevalError, first_line
 from vlmeval.invocation import with_commands
 from vlmeval.languages import speaking, tr
@@ -28,6 +29,7 @@ def _language(words: list[str]) -> str | None:
 def _run() -> None:
     from vlmeval.cli.commands import app
     from vlmeval.reports.formatting import printable
+    from vlmeval.store.files import despite_open_files
 
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
@@ -38,7 +40,8 @@ def _run() -> None:
     # Importing torch and transformers makes a million lasting objects, which the collector would walk many times.
     gc.set_threshold(200_000, 20, 50)
     try:
-        app(prog_name="vlmeval")
+        with despite_open_files():  # The results are shown first.
+            app(prog_name="vlmeval")
     except SystemExit as exit:
         if exit.code == INTERRUPTED:
             print(tr("Interrupted. Finished work is kept, and the same command resumes it."), file=sys.stderr)
@@ -55,7 +58,7 @@ def _run() -> None:
 def _explain(error: Exception) -> str:
     if isinstance(error, NeedsOptions):
         return with_commands(error)
-    if isinstance(error, VlmevalError):
+    if isinstance(error, VlmevalError | InUse):
         return str(error)
     if isinstance(error, OSError):
         cause = error.strerror or str(error)

@@ -15,7 +15,6 @@ from vlmeval.options import OPTIONS, SEED
 from vlmeval.records import dumps
 from vlmeval.settings import Settings
 from vlmeval.store import overwrite_guard
-from vlmeval.task import Source
 from vlmeval.version import __version__
 
 if TYPE_CHECKING:
@@ -341,20 +340,9 @@ def download(
     data_root: Annotated[Path, typer.Option(metavar="DIR", help="The folder to fill.")],
 ) -> None:
     """Copy tasks' data, for a machine without internet."""
-    from vlmeval import catalog
-    from vlmeval.data.copying import copy_source
-    from vlmeval.data.sources import describe
+    from vlmeval.download import download as copy
 
-    sources: list[Source] = []
-    for task in catalog.resolve(names, Settings()):
-        sources += task.sources
-        if task.shots:
-            sources += task.shots.sources
-    for source in dict.fromkeys(sources):
-        print(describe(source), flush=True)
-        for kept in copy_source(source, data_root):
-            print(f"  {kept} was there already, and was kept. Delete it to get the published one.")
-    print(f"Done. Use it with --data-root {data_root}")
+    raise typer.Exit(0 if copy(names, data_root) else FAILED)
 
 
 @command

@@ -9,6 +9,7 @@ from typing import Any
 from vlmeval.data.columns import CellError
 from vlmeval.data.picture_cells import picture_in
 from vlmeval.errors import ItemError
+from vlmeval.languages import tr
 from vlmeval.records import Picture
 from vlmeval.task import Source
 
@@ -99,7 +100,7 @@ class _Cell:
         if self.place_in_list is not None:
             stored = stored[self.place_in_list]
         try:
-            return picture_in(self.column.folder, stored.as_py(), "this item").read()
+            return picture_in(self.column.folder, stored.as_py(), tr("this item")).read()
         except CellError:
             return _absent()
 

@@ -5,6 +5,7 @@ import functools
 import itertools
 import shutil
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +14,28 @@ from vlmeval.data import arrow, hub
 from vlmeval.data.arrow import Row
 from vlmeval.data.sources import read_source
 from vlmeval.errors import ItemError, VlmevalError
+from vlmeval.languages import tr
 from vlmeval.records import Picture
-from vlmeval.task import Source
+from vlmeval.task import Source, Task
 
 _QUIET_SECONDS = 2  # Before a progress bar appears.
 
 
+def sources_of(task: Task) -> tuple[Source, ...]:
+    """With those of its worked examples."""
+    return (*task.sources, *(task.shots.sources if task.shots else ()))
+
+
 def copy_source(source: Source, root: Path) -> list[Path]:
     """A file that is there already may be the user's, and is kept. Gives those that may not be as published."""
+    names = [one for one in (source, source.alternative) if one]
     source = hub.as_published(source)
-    rows = read_source(source, None)  # Reading it checks its columns.
-    folder = root / source.repo
+    rows = read_source(replace(source, alternative=None), None)  # Reading it checks its columns.
+    # A copy under the repository's other name is added to, or a new one beside it would hide it.
+    alike = [
+        root / one.repo for one in names if replace(one, repo=source.repo, alternative=source.alternative) == source
+    ]
+    folder = next(filter(Path.is_dir, alike), root / source.repo)
     if source.archive or source.url or source.links:
         target = folder / (source.archive or source.file)
         published = hub.download(source)
@@ -54,7 +66,7 @@ def _copy_split(source: Source, rows: list[Row], target: Path) -> None:
     first = next(tables)
     with (
         pq.ParquetWriter(target, first.schema) as writer,
-        tqdm(desc="Copying", total=len(rows), unit=" rows", delay=_QUIET_SECONDS, leave=False) as progress,
+        tqdm(desc=tr("Copying"), total=len(rows), unit=tr(" rows"), delay=_QUIET_SECONDS, leave=False) as progress,
     ):
         for table in itertools.chain([first], tables):
             writer.write_table(table)

@@ -1,4 +1,4 @@
-"""Downloads, and their cache: splits, the first rows of a split, and single files."""
+"""Data that is downloaded once: splits, the first rows of a split, and single files."""
 
 import contextlib
 import functools
@@ -8,12 +8,13 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
-from vlmeval.atomic import replacing
 from vlmeval.data import arrow, cards
+from vlmeval.data.cache import cache_folder, in_cache, repo_file, store
 from vlmeval.data.conversion import converted
-from vlmeval.data.network import PATIENCE, fetch, hub_trouble
-from vlmeval.errors import ItemError, first_line
+from vlmeval.data.network import PATIENCE, Unreachable, endpoint, fetch, from_hub
+from vlmeval.errors import ItemError
 from vlmeval.records import content_hash
 from vlmeval.task import Source
 
@@ -26,13 +27,11 @@ class _Listing(NamedTuple):
 
 @functools.cache  # An exam's subjects share it.
 def _listing(repo: str) -> _Listing:
-    from huggingface_hub import dataset_info
+    from huggingface_hub import HfApi
 
-    if trouble := hub_trouble():
-        raise ConnectionError(trouble)
-    info = dataset_info(repo, timeout=PATIENCE)
+    info = from_hub(lambda: HfApi().dataset_info(repo, timeout=PATIENCE), repo)
     files = sorted(file.rfilename for file in info.siblings or ())
-    card = _repo_file(repo, "README.md", info.sha).read_text(encoding="utf-8") if "README.md" in files else ""
+    card = repo_file(repo, "README.md", info.sha).read_text(encoding="utf-8") if "README.md" in files else ""
     return _Listing(info.sha, files, card)
 
 
@@ -41,10 +40,10 @@ def as_published(source: Source) -> Source:
     if source.url or not source.alternative:
         return source
     for candidate in (source, source.alternative):
-        if cached_split(candidate) or _groups_folder(candidate).is_dir():
+        if _is_cached(candidate) or _groups_folder(candidate).is_dir():
             return candidate
     for candidate in (source, source.alternative):
-        with contextlib.suppress(Exception):  # If neither is there, the first name's failure is met again, and told.
+        with contextlib.suppress(Unreachable):  # If neither is there, the first name's failure is met again, and told.
             _listing(candidate.repo)
             return candidate
     return source
@@ -64,11 +63,19 @@ def split_files(source: Source) -> list[Path]:
         return cached
     names = _files_in_card(source)
     if arrow.are_readable(names):
-        files = [_repo_file(source.repo, name, _listing(source.repo).revision) for name in names]
+        files = [repo_file(source.repo, name, _listing(source.repo).revision) for name in names]
     else:
-        files = converted(source, source.repo)
-    _store(_index(source), "\n".join(map(str, files)).encode())
+        files = _converted(source)
+    store(_index(source), "\n".join(map(str, files)).encode())
     return files
+
+
+def _converted(source: Source) -> list[Path]:
+    import datasets
+
+    # It has its own copy of the endpoint, and would report each load to a host of its own.
+    with mock.patch.multiple(datasets.config, HF_ENDPOINT=endpoint(), HF_UPDATE_DOWNLOAD_COUNTS=False):
+        return from_hub(lambda: converted(source, source.repo), source.repo)
 
 
 def row_groups(source: Source) -> Iterator[Path]:
@@ -89,14 +96,16 @@ def row_groups(source: Source) -> Iterator[Path]:
         yield from split_files(source)
         return
     numbers = itertools.count()
+    remote = HfFileSystem(endpoint=endpoint())
     for name in names:
-        address = f"datasets/{source.repo}/{name}"
-        with HfFileSystem().open(address, cache_type="none") as remote, pq.ParquetFile(remote, pre_buffer=True) as file:
+        opening = functools.partial(remote.open, f"datasets/{source.repo}/{name}", cache_type="none")
+        with from_hub(opening, source.repo) as stream:
+            file = from_hub(functools.partial(pq.ParquetFile, stream, pre_buffer=True), source.repo)
             for group, number in zip(range(file.num_row_groups), numbers, strict=False):
                 if number >= cached:
                     content = io.BytesIO()
-                    pq.write_table(file.read_row_group(group), content)
-                    _store(folder / f"{number}.parquet", content.getvalue())
+                    pq.write_table(from_hub(functools.partial(file.read_row_group, group), source.repo), content)
+                    store(folder / f"{number}.parquet", content.getvalue())
                     yield folder / f"{number}.parquet"
 
 
@@ -111,19 +120,20 @@ def cached_split(source: Source) -> list[Path]:
 
 def is_cached(source: Source) -> bool:
     """Whether the source can be read with no download, under either of its names."""
-    from huggingface_hub import try_to_load_from_cache
+    return any(_is_cached(candidate) for candidate in (source, source.alternative) if candidate)
 
+
+def _is_cached(source: Source) -> bool:
     if source.url:
         return _file_path(source).exists()
     if source.archive or source.links:
-        found = try_to_load_from_cache(source.repo, source.archive or source.file, repo_type="dataset")
-        return isinstance(found, str)
-    return any(cached_split(candidate) for candidate in (source, source.alternative) if candidate)
+        return in_cache(source.repo, source.archive or source.file) is not None
+    return bool(cached_split(source))
 
 
 def _index(source: Source) -> Path:
     """Where the names of a split's cached files are kept."""
-    return _cache_folder() / "splits" / f"{content_hash([source.repo, source.config, source.split], 24)}.txt"
+    return cache_folder() / "splits" / f"{content_hash([source.repo, source.config, source.split], 24)}.txt"
 
 
 def _groups_folder(source: Source) -> Path:
@@ -132,47 +142,24 @@ def _groups_folder(source: Source) -> Path:
 
 def _file_path(source: Source) -> Path:
     """Where a file from outside the hub is kept."""
-    return _cache_folder() / f"{source.repo}/{source.file}"
+    return cache_folder() / f"{source.repo}/{source.file}"
 
 
 def download(source: Source) -> Path:
     """The cached file of a source that is one file, and no split."""
     if source.url:
         return _cached(source.url, _file_path(source))
-    return _repo_file(source.repo, source.archive or source.file)
-
-
-@functools.cache  # Each subject asks for the same archive.
-def _repo_file(repo: str, name: str, revision: str | None = None) -> Path:
-    from huggingface_hub import hf_hub_download
-
-    offline = bool(hub_trouble())
-    return Path(
-        hf_hub_download(
-            repo, name, repo_type="dataset", revision=revision, local_files_only=offline, etag_timeout=PATIENCE
-        )
-    )
+    return repo_file(source.repo, source.archive or source.file)
 
 
 def linked_picture(url: str, name: str) -> bytes:
     try:
-        return _cached(url, _cache_folder() / f"pictures/{name}").read_bytes()
-    except Exception as error:  # Of whichever library the hub's client uses.
-        raise ItemError("The picture {url} cannot be downloaded: {error}.", url=url, error=first_line(error)) from error
+        return _cached(url, cache_folder() / f"pictures/{name}").read_bytes()
+    except Unreachable as error:
+        raise ItemError("The picture {url} is missing. {cause}", url=url, cause=error.cause) from error
 
 
 def _cached(url: str, path: Path) -> Path:
     if not path.exists():
-        _store(path, fetch(url))
+        store(path, fetch(url))
     return path
-
-
-def _cache_folder() -> Path:
-    from huggingface_hub import cached_assets_path
-
-    return Path(cached_assets_path("vlmeval"))
-
-
-def _store(path: Path, content: bytes) -> None:
-    with replacing(path, shared=True) as partial:
-        partial.write_bytes(content)

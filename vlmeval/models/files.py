@@ -1,17 +1,20 @@
 """Find a model's files on disk or on the hub, and hash them."""
 
 import contextlib
+import functools
 import hashlib
 import json
 import re
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
-from vlmeval.data.network import GATED, PATIENCE, hub_trouble, is_gated
-from vlmeval.errors import Unreadable, VlmevalError, first_line, some, suggestion
+from vlmeval.data.network import Unreachable
+from vlmeval.errors import Unreadable, VlmevalError, some, suggestion
+from vlmeval.languages import tr
+from vlmeval.models.downloads import snapshot
 
 SMALL_FILES = ("*.json", "*.txt", "*.jinja", "*.model", "*.tiktoken")
 RAW_SUFFIXES = (".pth", ".pt", ".bin", ".safetensors")
@@ -26,7 +29,7 @@ def locate(source: str | Path, what: str = "model", weights: bool = True, code: 
     parts = str(source).split("/")
     if re.fullmatch(r"[\w.-]+:\d+", parts[0]):
         raise VlmevalError(
-            "The {what} {source} is no path. For a server, write http://{source}", what=what, source=source
+            "The {what!t} {source} is no path. For a server, write http://{source}", what=what, source=source
         )
     repo = "/".join(parts[:2])
     file = "/".join(parts[2:])
@@ -35,88 +38,67 @@ def locate(source: str | Path, what: str = "model", weights: bool = True, code: 
     if meant_as_path or not _HUB_ID.fullmatch(repo):
         nearby = [entry.name for entry in path.parent.iterdir()] if path.parent.is_dir() else []
         raise VlmevalError(
-            "The {what} {source} does not exist.{hint}",
+            "The {what!t} {source} does not exist.{hint}",
             what=what,
             source=source,
-            hint=suggestion(path.name, nearby) or " Check the path.",
+            hint=suggestion(path.name, nearby) or tr(" Check the path."),
         )
     try:
-        return _download(repo, file, weights, code)
-    except VlmevalError:
-        raise
-    except Exception as error:  # The hub's client raises its own errors and its transport's.
-        if is_gated(error):
-            raise VlmevalError(f"The {what} {repo} {GATED}") from error
+        if file:
+            return snapshot(repo, functools.partial(_one_file, repo, file), named=[file]) / file
+        return snapshot(repo, functools.partial(_top_files, repo, weights, code))
+    except Unreachable as error:
         raise VlmevalError(
-            "The {what} {source} is not a path here, and could not be downloaded: {hub_trouble}. Check the name, or "
-            "set HF_ENDPOINT to a mirror.",
+            "The {what!t} {source} is not a path here, and could not be downloaded. Check the name. {cause}",
             what=what,
             source=source,
-            hub_trouble=hub_trouble() or first_line(error),
+            cause=error.cause,
         ) from error
 
 
-def _download(repo: str, file: str, weights: bool, code: bool) -> Path:
-    """The one file, or else the top of the repository: its small files, and weights and code if asked for."""
-    from huggingface_hub import hf_hub_download, list_repo_files, snapshot_download, try_to_load_from_cache
+def _one_file(repo: str, file: str, names: Sequence[str]) -> list[str]:
+    if file not in names:
+        raise VlmevalError("{repo} has no file {file}.{hint}", repo=repo, file=file, hint=suggestion(file, names))
+    return [file]
 
-    offline = bool(hub_trouble())
-    if file:
-        return Path(hf_hub_download(repo, file, local_files_only=offline, etag_timeout=PATIENCE))
-    names = [] if offline else list_repo_files(repo)
+
+def _top_files(repo: str, weights: bool, code: bool, names: Sequence[str]) -> list[str]:
+    """From the top of the repository: its small files, and weights and code if asked for."""
     raw = [name for name in names if name.endswith(".pth")]
     if weights and raw and "config.json" not in names:
         raise VlmevalError(
-            "{repo} holds several checkpoints: {raw}. Name one, as in {repo}/{other_raw}.",
+            "{repo} holds several checkpoints: {names}. Name one, as in {repo}/{first}.",
             repo=repo,
-            raw=some(raw, 12),
-            other_raw=raw[0],
+            names=some(raw, 12),
+            first=raw[0],
         )
     if weights and "config.json" not in names and any(name.endswith(".gguf") for name in names):
-        raise _gguf(f"{repo} holds GGUF files", f"--hf-repo {repo}")
+        raise _gguf(tr("{repo} holds GGUF files", repo=repo), f"--hf-repo {repo}")
     patterns = list(SMALL_FILES)
     if code:
         patterns.append("*.py")
     top_level = [name for name in names if "/" not in name]
     if weights:  # Many repositories hold them in both formats, and one is enough.
-        safe = offline or any(name.endswith(".safetensors") for name in top_level)
+        safe = any(name.endswith(".safetensors") for name in top_level)
         patterns.append("*.safetensors" if safe else "pytorch_model*.bin")
     wanted = [name for name in top_level if any(fnmatch(name, pattern) for pattern in patterns)]
-    cached = all(isinstance(try_to_load_from_cache(repo, name), str) for name in wanted)
-    with _bars(shown=not cached):  # The client would draw a progress bar even with nothing to download.
-        return Path(
-            snapshot_download(
-                repo, allow_patterns=patterns, ignore_patterns="*/*", local_files_only=offline, etag_timeout=PATIENCE
-            )
-        )
-
-
-@contextlib.contextmanager
-def _bars(shown: bool) -> Iterator[None]:
-    from huggingface_hub.utils.tqdm import are_progress_bars_disabled, disable_progress_bars, enable_progress_bars
-
-    hide = not shown and not are_progress_bars_disabled()
-    if hide:
-        disable_progress_bars()
-    try:
-        yield
-    finally:
-        if hide:
-            enable_progress_bars()
+    if not wanted:
+        raise VlmevalError("{repo} has no model's files at its top. Check the name.", repo=repo)
+    return wanted
 
 
 def refuse_gguf(files: Iterable[Path]) -> None:
     for file in files:
         if file.suffix.lower() == ".gguf":
-            raise _gguf(f"{file} is a GGUF file", f"--model {shlex.quote(str(file))}")
+            raise _gguf(tr("{file} is a GGUF file", file=file), f"--model {shlex.quote(str(file))}")
 
 
-def _gguf(what: str, named: str) -> VlmevalError:
+def _gguf(finding: str, option: str) -> VlmevalError:
     return VlmevalError(
-        "{what}, which llama.cpp and Ollama run. Serve the model, and name the server:\n  llama-server {named} --port "
-        "8080\n  vlmeval run http://localhost:8080/v1",
-        what=what,
-        named=named,
+        "{finding}, which llama.cpp and Ollama run. Serve the model, and name the server:\n"
+        "  llama-server {option} --port 8080\n  vlmeval run http://localhost:8080/v1",
+        finding=finding,
+        option=option,
     )
 
 
@@ -156,7 +138,7 @@ def unchanged(files: Iterable[Path]) -> Iterator[None]:
     yield
     if changed := [str(file) for file, version in before.items() if version_of(file) != version]:
         raise Unreadable(
-            "{changed} changed while it was being loaded. If it is being written, try again.", changed=some(changed)
+            "{files} changed while it was being loaded. If it is being written, try again.", files=some(changed)
         )
 
 

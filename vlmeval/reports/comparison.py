@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from pathlib import Path
 
-from msgspec.structs import replace
 from rich.text import Text
 
 from vlmeval.languages import enumerated, listed, tr
@@ -23,14 +22,12 @@ from vlmeval.reports import (
     terminal,
 )
 from vlmeval.reports.changes import row_name, verdict, why_undecided, with_average
-from vlmeval.reports.files import as_markdown, bullets, document, explained
+from vlmeval.reports.files import as_markdown, bullets, document, explained, write_comparison
 from vlmeval.reports.formatting import markdown
 from vlmeval.reports.model_table import label, quoted_table
 from vlmeval.reports.tables import Table, estimate_cells, estimate_titles, with_counts
-from vlmeval.store.files import write_file, write_record
 from vlmeval.store.folder import RunFolder
 from vlmeval.store.outputs import SAME, ComparedPair, ComparedRow, ComparedTask, Comparison, Moves, RunScore
-from vlmeval.store.overwrite_guard import claim_comparison, digest
 
 _MANY_ROWS = 20
 _FEW_PAIRS = 2  # The terminal has room for their tables.
@@ -254,13 +251,8 @@ def _show_pairs(comparison: Comparison) -> None:
 def write(comparison: Comparison, folder: Path) -> None:
     files = table_files.render(comparison)
     files |= {f"figures/{name}": content for name, content in figures.draw(comparison).items()}
-    for outdated in set(claim_comparison(folder, files)) - files.keys():
-        (folder / outdated).unlink(missing_ok=True)
-    digests = {name: digest(content) for name, content in files.items()}
-    write_record(folder / "comparison.json", replace(comparison, files=list(files), digests=digests))
-    files |= {"comparison.html": _page(comparison), "comparison.md": document(_markdown_blocks(comparison))}
-    for name, content in files.items():
-        write_file(folder / name, content)
+    pages = {"comparison.html": _page(comparison), "comparison.md": document(_markdown_blocks(comparison))}
+    write_comparison(comparison, folder, files, pages)
 
 
 def _page(comparison: Comparison) -> str:

@@ -1,28 +1,47 @@
-"""Write a run's report.md, scores.csv and report.html."""
+"""Write a run's report.md, scores.csv and report.html, and a comparison's files."""
 
 import csv
 import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from vlmeval.languages import tr
 from vlmeval.notices import Notice
 from vlmeval.reports import explanations, highlights, notes, tables, terminal
 from vlmeval.reports.formatting import markdown, markdown_table, printable, without_folders
 from vlmeval.reports.html import run_page
-from vlmeval.reports.rows import COLUMNS, score_rows
+from vlmeval.reports.rows import COLUMNS, run_rows
 from vlmeval.reports.tables import Table
-from vlmeval.store.files import write_file
+from vlmeval.store.files import read_json, write_record, write_report
 from vlmeval.store.folder import RunFolder
+from vlmeval.store.outputs import Comparison
+from vlmeval.store.overwrite_guard import claim_comparison, digest
 from vlmeval.store.results import RunResults, TaskResult
 
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
 
 def write_reports(folder: RunFolder, results: RunResults) -> None:
-    write_file(folder.path / "report.md", document(_markdown_blocks(results)))
-    write_file(folder.path / "scores.csv", spreadsheet([*COLUMNS, "unit"], _csv_rows(results)))
-    write_file(folder.path / "report.html", run_page(folder, results))
+    write_report(folder.path / "report.md", document(_markdown_blocks(results)))
+    write_report(folder.path / "scores.csv", spreadsheet([*COLUMNS, "unit"], _csv_rows(results)))
+    write_report(folder.path / "report.html", run_page(folder, results))
+
+
+def write_comparison(
+    comparison: Comparison, folder: Path, files: Mapping[str, str | bytes], pages: Mapping[str, str]
+) -> None:
+    """`files` are its tables and figures. comparison.json lists them, so that the next one knows them for ours."""
+    record = folder / "comparison.json"
+    ours = claim_comparison(folder, files)
+    earlier = read_json(record).get("digests", {}) if ours else {}
+    kept = [name for name in ours if name not in files and not write_report(folder / name, None)]
+    digests = {name: digest(content) for name, content in files.items()}
+    write_record(record, replace(comparison, files=list(files), digests=digests))
+    kept += [name for name, content in {**files, **pages}.items() if not write_report(folder / name, content)]
+    if unchanged := {name: earlier[name] for name in kept if name in earlier}:  # Or they would seem to be edited.
+        write_record(record, replace(comparison, files=list(digests | unchanged), digests=digests | unchanged))
 
 
 def document(blocks: Iterable[str]) -> str:
@@ -38,7 +57,7 @@ def as_markdown(table: Table) -> str:
 def publish_tables(sections: Mapping[str, Table], warnings: Sequence[str | Notice], path: Path) -> None:
     """Show titled tables and warnings, and write the same as Markdown."""
     blocks = [f"### {markdown(title)}\n\n{as_markdown(table)}" for title, table in sections.items()]
-    write_file(path, document([*blocks, bullets(map(tr, warnings))]))
+    write_report(path, document([*blocks, bullets(map(tr, warnings))]))
     for title, table in sections.items():
         terminal.say()
         terminal.say(title, "bold")
@@ -61,7 +80,7 @@ def _markdown_blocks(results: RunResults) -> Iterator[str]:
     yield markdown(
         tr("{model}. Evaluated with vlmeval {version}.", model=described, version=results.environment.vlmeval)
     )
-    yield bullets(map(tr, results.model.notices))
+    yield bullets(map(tr, results.notices))
     yield bullets(highlights.sentences(results))
     yield as_markdown(tables.overview_table(results.tasks))
     for name, task in results.tasks.items():
@@ -87,7 +106,7 @@ def _task_blocks(name: str, task: TaskResult) -> Iterator[str]:
 
 
 def _csv_rows(results: RunResults) -> Iterator[list[object]]:
-    for row in score_rows(results.tasks):
+    for row in run_rows(results):
         yield [*row.place, *csv_numbers(row.numbers, row.percent), "percent" if row.percent else ""]
 
 

@@ -71,7 +71,7 @@ def on_training_data(results: RunResults) -> list[Notice]:
 
 def serious_warnings(results: RunResults) -> dict[str, list[str]]:
     """Each once, with what it is about."""
-    about = {tr(notice): [results.name] for notice in results.model.notices}
+    about = {tr(notice): [results.name] for notice in results.notices}
     for name, task in results.tasks.items():
         for notice in task.notices:
             if notice.serious:

@@ -20,7 +20,7 @@ Block = str | Table
 def of_results(results: RunResults) -> Iterator[Block]:
     yield tr("{name}: {text}", name=results.name, text=notes.model(results.model, results.tasks.values()))
     yield tables.overview_table(results.tasks)
-    yield from (f"! {tr(notice)}" for notice in results.model.notices)
+    yield from (f"! {tr(notice)}" for notice in results.notices)
     for name, task in results.tasks.items():
         yield from ("! " + tr("{name}: {text}", name=name, text=tr(notice)) for notice in task.notices)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from vlmeval.controls import BLIND
 from vlmeval.store.outputs import Comparison
-from vlmeval.store.results import CategoryResult, Estimate, Interval, TaskResult
+from vlmeval.store.results import CategoryResult, Estimate, Interval, RunResults, TaskResult
 
 COLUMNS = ("task", "status", "axis", "category", "n", "metric", "value", "low", "high", "chance")
 
@@ -36,6 +36,11 @@ class ScoreRow:
     @property
     def numbers(self) -> tuple[float | None, ...]:
         return self.value, self.low, self.high, self.chance
+
+
+def run_rows(results: RunResults) -> Iterator[ScoreRow]:
+    yield from score_rows(results.tasks)
+    yield from (ScoreRow(name, "missing", "", "", 0, "") for name in results.missing)
 
 
 def score_rows(tasks: Mapping[str, TaskResult]) -> Iterator[ScoreRow]:

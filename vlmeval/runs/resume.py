@@ -47,6 +47,8 @@ class Command:
     label: str | None
     served: Mapping[str, Fingerprint] = field(default_factory=dict)
     """For each role that a server fills."""
+    missing: Mapping[str, Notice] = field(default_factory=dict)
+    """The tasks of its suites that it cannot run."""
 
 
 def prepare(
@@ -221,11 +223,13 @@ def _updated(manifest: Manifest, model: ModelRecord, names: Sequence[str], comma
     others_remain = bool(set(manifest.tasks) - set(names))
     if others_remain and as_read_back(model.settings) != manifest.model.settings:
         model = manifest.model  # It describes those tasks. Each task records its own settings too.
+    tasks = list(dict.fromkeys([*manifest.tasks, *names]))
     return Manifest(
         format=FORMAT,
         model=model,
         environment=describe_environment(),
-        tasks=list(dict.fromkeys([*manifest.tasks, *names])),
+        tasks=tasks,
+        missing={name: why for name, why in {**manifest.missing, **command.missing}.items() if name not in tasks},
         label=command.label or manifest.label,
         history=history,
         overwriting=list(names) if command.overwrite else [],

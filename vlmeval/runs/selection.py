@@ -3,14 +3,17 @@
 import itertools
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from vlmeval import notices
 from vlmeval.data.arrow import Row
+from vlmeval.data.network import Unreachable, forget_hosts
+from vlmeval.data.pictures import too_large
 from vlmeval.data.sources import NotInCopy, read_parts, read_source, rows_in_copy
 from vlmeval.errors import VlmevalError, first_line, refuse_all, some
+from vlmeval.languages import tr
 from vlmeval.notices import Notice
 from vlmeval.options import ItemOptions
 from vlmeval.records import PICTURE_MARK, Sample, content_hash
@@ -43,15 +46,26 @@ class Selection:
 
 
 def select_all(tasks: Sequence[Task], options: ItemOptions, asks_model: bool = True) -> list[Selection]:
+    return select_reachable(tasks, {}, options, asks_model)[0]
+
+
+def select_reachable(
+    tasks: Sequence[Task], suite_of: Mapping[str, str], options: ItemOptions, asks_model: bool = True
+) -> tuple[list[Selection], dict[str, Notice]]:
+    """A suite's task whose data is out of reach is left out, and given with why, unless nothing else would run."""
+    forget_hosts()
     selections = []
-    problems = []
+    problems = {}
+    missing = {}
     for task in tasks:
         try:
             selections.append(select(task, options, asks_model))
         except VlmevalError as error:
-            problems.append(f"{task.name}: {error}")
-    refuse_all(problems)
-    return selections
+            problems[task.name] = tr("{name}: {text}", name=task.name, text=error)
+            if isinstance(error, Unreachable) and task.name in suite_of:
+                missing[task.name] = notices.SUITE_PARTIAL(suite=suite_of[task.name], task=task.name, cause=error.cause)
+    refuse_all([problem for name, problem in problems.items() if name not in missing or not selections])
+    return selections, missing
 
 
 def select(task: Task, options: ItemOptions, asks_model: bool = True) -> Selection:
@@ -93,6 +107,9 @@ def select(task: Task, options: ItemOptions, asks_model: bool = True) -> Selecti
         examples, redrawn = draw_examples(task, task.shots, pool, everything, shots, options.seed)
         if count := sum(sample.id in redrawn for sample in chosen):
             notes.append(notices.OWN_EXAMPLE(count=count, total=len(chosen)))
+    if asks_model:
+        shown = itertools.chain(chosen, *examples.values())
+        refuse_all(too_large(picture for sample in shown for picture in sample.pictures))
     return Selection(
         task,
         [replace(sample, cluster=_cluster(sample)) for sample in chosen],
@@ -181,23 +198,28 @@ def _samples_of(task: Task, *tables: list[Row]) -> list[Sample]:
 
 def _problems(task: Task, samples: list[Sample]) -> Iterator[str]:
     if not samples:
-        yield "There are no items."
+        yield tr("There are no items.")
     if set(task.name) & set('/\\:*?"<>|') or not task.name.strip("."):
-        yield "A task's name must be usable as a file name."
+        yield tr("A task's name must be usable as a file name.")
     if repeated := [name for name, count in Counter(sample.id for sample in samples).items() if count > 1]:
-        yield f"These ids are not unique: {some(map(str, repeated))}."
+        yield tr("These ids are not unique: {ids}.", ids=some(map(str, repeated)))
     for sample in samples:
         texts = (sample.id, sample.prompt, *sample.choices, *sample.references)
         if not all(map(isinstance, texts, itertools.repeat(str))):
-            yield f"Item {sample.id}: its id, prompt, choices and references must be strings."
+            yield tr("Item {id}: its id, prompt, choices and references must be strings.", id=sample.id)
         elif sample.choices and sample.gold not in range(len(sample.choices)):
-            yield f"Item {sample.id}: its answer is none of its {len(sample.choices)} choices."
+            yield tr("Item {id}: its answer is none of its {count} choices.", id=sample.id, count=len(sample.choices))
         elif None in sample.pictures:
-            yield f"Item {sample.id}: its picture is missing."
+            yield tr("Item {id}: its picture is missing.", id=sample.id)
         elif sample.conversation:
             continue  # Its pictures were placed as its file was read.
         elif sample.pictures and sample.prompt.count(PICTURE_MARK) not in (0, len(sample.pictures)):
-            yield f"Item {sample.id}: it has {len(sample.pictures)} pictures, but not as many {PICTURE_MARK} marks."
+            yield tr(
+                "Item {id}: it has {count} pictures, but not as many {mark} marks.",
+                id=sample.id,
+                count=len(sample.pictures),
+                mark=PICTURE_MARK,
+            )
 
 
 def _method(task: Task, samples: list[Sample], options: ItemOptions) -> str:

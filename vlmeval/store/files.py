@@ -4,12 +4,13 @@ import contextlib
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 
-from vlmeval.atomic import replacing
+from vlmeval.atomic import InUse, replacing
 from vlmeval.errors import VlmevalError
 from vlmeval.records import dumps
 from vlmeval.store.format import Record
@@ -20,6 +21,7 @@ R = TypeVar("R", bound=Record)
 MALFORMED = (ValueError, TypeError, LookupError, AttributeError, msgspec.ValidationError)
 """What reading a record raises if it is not of the format."""
 _SPLITS_LINES = re.compile("\x85|\u2028|\u2029".encode())
+_out_of_date: ContextVar[set[Path] | None] = ContextVar("out of date", default=None)
 
 
 class Damaged(VlmevalError):
@@ -32,6 +34,42 @@ def write_file(path: Path, content: str | bytes | Iterable[str | bytes]) -> None
     with replacing(path) as partial, partial.open("wb") as file:
         for part in parts:
             file.write(part.encode(errors="replace") if isinstance(part, str) else part)
+
+
+def write_report(path: Path, content: str | bytes | None) -> bool:
+    """Write a file that is only for people, or with None remove it. False if it is open in another program."""
+    with despite_open_files() as out_of_date:
+        try:
+            if content is None:
+                path.unlink(missing_ok=True)
+            else:
+                write_file(path, content)
+        except PermissionError as error:
+            if content is not None and not isinstance(error, InUse):
+                raise
+            out_of_date.add(path)
+            return False
+        out_of_date.discard(path)
+        return True
+
+
+@contextlib.contextmanager
+def despite_open_files() -> Iterator[set[Path]]:
+    """Go on past the reports that cannot be replaced. The outermost block raises `InUse` for them as it ends."""
+    if (outer := _out_of_date.get()) is not None:
+        yield outer
+        return
+    out_of_date: set[Path] = set()
+    token = _out_of_date.set(out_of_date)
+    try:
+        yield out_of_date
+    except SystemExit:  # As every command ends.
+        if not out_of_date:
+            raise
+    finally:
+        _out_of_date.reset(token)
+    if out_of_date:
+        raise InUse(sorted(out_of_date))
 
 
 def write_record(path: Path, record: Record) -> None:
@@ -120,7 +158,7 @@ def locked(folder: Path) -> Iterator[None]:
         ) from error
     except OSError as error:
         raise VlmevalError(
-            "{folder} cannot be written: {strerror}. Choose another --out.", folder=folder, strerror=error.strerror
+            "{folder} cannot be written: {error}. Choose another --out.", folder=folder, error=error.strerror
         ) from error
     with lock:
         yield

@@ -28,6 +28,7 @@ from vlmeval.store.files import (
     write_file,
     write_json,
     write_record,
+    write_report,
 )
 from vlmeval.store.format import FORMAT, Invocation, ItemKeys, Manifest, TaskHeader
 from vlmeval.store.results import (
@@ -212,6 +213,7 @@ class RunFolder:
             label=manifest.label,
             date=latest.date,
             command=latest.command,
+            missing=manifest.missing,
         )
         write_json(self.path / "results.json", results_json(results))
         return results
@@ -232,7 +234,7 @@ class RunFolder:
         kept = {name: result for name, result in stored.items() if name not in names}
         if len(kept) < len(stored) or not kept:
             for report in _RENDERED:
-                (self.path / report).unlink(missing_ok=True)
+                write_report(self.path / report, None)
             if kept:
                 self.write_results(kept)
             else:

@@ -89,6 +89,8 @@ class Manifest(Record, frozen=True, kw_only=True):
     """The tasks of an unfinished `--overwrite`, which has cleared them. The same command does not clear them again."""
     served: dict[str, Fingerprint] = {}
     """For the model, the judge and the verifier, where they are behind a server."""
+    missing: dict[str, Notice] = {}
+    """The tasks of a suite whose data was out of reach, each with why, until they have run."""
 
 
 # journal/tasks/NAME.json

@@ -45,7 +45,10 @@ def digest(content: str | bytes) -> str:
 
 def _is_edited(path: Path, written: str | None) -> bool:
     """People restyle a table in Word, and save it where it was."""
-    return written is not None and path.is_file() and digest(path.read_bytes()) != written
+    try:
+        return written is not None and path.is_file() and digest(path.read_bytes()) != written
+    except PermissionError:  # On Windows it is open, and so cannot be replaced either.
+        return not os.access(path, os.R_OK)
 
 
 def claim_smoke_test(folder: Path) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, Literal
 
 from vlmeval.controls import BLIND
-from vlmeval.notices import Notice
+from vlmeval.notices import Notice, merged_by_task
 from vlmeval.records import OFFICIAL
 from vlmeval.store.format import Environment, ModelRecord, Record, Signature
 
@@ -175,6 +175,18 @@ class RunResults(Record, frozen=True, kw_only=True):
     date: str = ""
     """Of the latest command."""
     command: str = ""
+    missing: dict[str, Notice] = {}
+    """The tasks of a suite that did not run, each with why."""
+
+    @property
+    def named(self) -> list[str]:
+        """Its tasks, with those that did not run."""
+        return [*self.tasks, *self.missing]
+
+    @property
+    def notices(self) -> list[Notice]:
+        """What concerns the run as a whole."""
+        return [*merged_by_task(self.missing.values()), *self.model.notices]
 
     @property
     def name(self) -> str:
@@ -182,8 +194,8 @@ class RunResults(Record, frozen=True, kw_only=True):
 
     @property
     def ok(self) -> bool:
-        """Whether no task and no item failed."""
-        return not any(task.counts.any_failed for task in self.tasks.values())
+        """Whether no task and no item failed, and no suite is partial."""
+        return not self.missing and not any(task.counts.any_failed for task in self.tasks.values())
 
 
 # samples/NAME.jsonl

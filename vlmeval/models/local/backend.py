@@ -303,6 +303,10 @@ def _longest(work: Work) -> int:
 def _failure(error: Exception, prompt: str = "") -> Response:
     if isinstance(error, ItemError):
         return Response(prompt, error=str(error))
+    if isinstance(error, MemoryError):
+        return Response(
+            prompt, error=tr("There is too little memory for this item. If it has large pictures, scale them down.")
+        )
     if is_gpu_full(error):
         return Response(prompt, error="The GPU has no room for this item, even alone. Try --device cpu.")
     return Response(prompt, error=f"{type(error).__name__}: {first_line(error)}.")

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -128,12 +128,19 @@ class Preparer:
                     wanted[picture.digest] = picture
             if not wanted or len(wanted) >= most:
                 break
-        images = {}
-        for digest, picture in wanted.items():
-            with contextlib.suppress(ItemError):  # It fails again in its own request.
-                images[digest] = open_picture(picture)
-        if images:
-            self._ahead |= zip(images, self._vision_tower.together(list(images.values())), strict=True)
+        if not wanted:
+            return
+        opened = []
+
+        def images() -> Iterator[Image.Image]:
+            """One at a time, as each may be a photograph of hundreds of megabytes."""
+            for digest, picture in wanted.items():
+                with contextlib.suppress(ItemError):  # It fails again in its own request.
+                    yield open_picture(picture)
+                    opened.append(digest)
+
+        features = self._vision_tower.together(images())
+        self._ahead |= zip(opened, features, strict=True)
 
     def _rolling(self, request: Request, document: str) -> Work:
         prompter = self._prompter
@@ -244,6 +251,7 @@ class Preparer:
         if not self._sharing:
             return process(self._model, text, [open_picture(picture) for picture in pictures], special)
         if not self._latest or self._latest.digests != [picture.digest for picture in pictures]:
+            self._latest = None  # Its pictures go before the next are decoded.
             self._latest = PicturesProcessor(self._model, pictures)
         return self._latest(text, special)
 

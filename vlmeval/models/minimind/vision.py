@@ -3,7 +3,7 @@
 import functools
 import itertools
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -75,22 +75,22 @@ class MiniMindVisionTower:
     def __call__(self, image: Image.Image) -> torch.Tensor:
         return self._features(self.encode(image))
 
-    def together(self, images: Sequence[Image.Image]) -> list[torch.Tensor]:
+    def together(self, images: Iterable[Image.Image]) -> list[torch.Tensor]:
         """The features of each, with one pass of the encoder for all that are not in the cache."""
-        inputs = [self._inputs(image) for image in images]
+        inputs = list(map(self._inputs, images))  # Each picture is let go before the next is decoded.
         entries = [self._cache.entry(one) for one in inputs]
         rows = {}
         for at, entry in enumerate(entries):
             cached = self._cache.get(entry) if entry else None
             if cached is not None:
                 rows[at] = cached
-        if missing := [at for at in range(len(images)) if at not in rows]:
+        if missing := [at for at in range(len(inputs)) if at not in rows]:
             joined = {name: torch.cat([inputs[at][name] for at in missing]) for name in inputs[0]}
             for at, encoded in zip(missing, self._encode(joined), strict=True):
                 rows[at] = encoded
                 if (entry := entries[at]) and encoded.isfinite().all():
                     self._cache.put(entry, encoded)
-        return [self._features(rows[at].to(self.encoder.device)) for at in range(len(images))]
+        return [self._features(rows[at].to(self.encoder.device)) for at in range(len(inputs))]
 
     @functools.cached_property
     def _cache(self) -> FeatureCache:
@@ -108,7 +108,11 @@ class MiniMindVisionTower:
         return self._encode(self._inputs(image), **options)[0]
 
     def _inputs(self, image: Image.Image) -> dict[str, torch.Tensor]:
-        return dict(self.image_processor(images=image, return_tensors="pt"))
+        processor = self.image_processor
+        size = (processor.size.get("width"), processor.size.get("height")) if self.variant.family == "Siglip" else ()
+        if size and all(size) and processor.do_resize:  # As it would, but without its three copies at full size.
+            image = image.resize(size, processor.resample)
+        return dict(processor(images=image, return_tensors="pt"))
 
     def _encode(self, inputs: dict[str, torch.Tensor], **options: bool) -> torch.Tensor:
         inputs = {name: tensor.to(self.encoder.device) for name, tensor in inputs.items()}
