@@ -70,6 +70,7 @@ def in_records():
     for command in (program, *program.commands.values()):
         yield from (command.help, *(parameter.help for parameter in command.params))
     yield from highlights.ON_THE_BASELINE.values()
+    yield "date"  # Among the facts of a page.
     yield from changes.ON_THE_RUNS.values()
     yield from (*roles.ROLES, *get_args(Verdict), *get_args(Task.__annotations__["method"]))
 

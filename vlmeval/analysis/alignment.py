@@ -120,7 +120,7 @@ def rescore_by_metric(runs: Sequence[Run], metric: str) -> list[Notice]:
     return found
 
 
-def _why_not(tasks: Sequence[Scored], metric: str) -> str:
+def _why_not(tasks: Sequence[Scored], metric: str) -> str | Notice:
     reasons = (rescoring.why_not(task.header, task.samples, metric) for task in tasks)
     return next(filter(None, reasons), "")
 

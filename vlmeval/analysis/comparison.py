@@ -155,6 +155,7 @@ def _task(
         in_papers=metrics[0].in_papers,
         beside=[metric.name for metric in metrics[1:]],
         model_judged=any(seed.header.protocol.judge for recipe in having for seed in recipe.scored(name)),
+        file=having[0].scored(name)[0].header.file,
         scores=whole.scores,
         pairs=[pair for pair in pairs if pair],
         categories=categories,

@@ -127,6 +127,7 @@ def compare(
     allow_different: AllowDifferent = False,
     labels: Labels = None,
     quoted: Annotated[Path | None, typer.Option(metavar="FILE", help="A table of model, task, score, source.")] = None,
+    verbose: Verbose = False,
     *,
     settings: Settings,
 ) -> None:
@@ -134,7 +135,7 @@ def compare(
     from vlmeval import api
     from vlmeval.reports import comparison as report
 
-    report.show(api.compare(runs, out, metric, allow_different, labels or (), quoted).record, out)
+    report.show(api.compare(runs, out, metric, allow_different, labels or (), quoted).record, out, verbose)
 
 
 @command
@@ -335,9 +336,12 @@ def split(
 
 
 @command
+@with_settings
 def download(
     names: Annotated[list[str], typer.Argument(metavar="TASK", help="Task or suite names.")],
     data_root: Annotated[Path, typer.Option(metavar="DIR", help="The folder to fill.")],
+    *,
+    settings: Settings,
 ) -> None:
     """Copy tasks' data, for a machine without internet."""
     from vlmeval.download import download as copy

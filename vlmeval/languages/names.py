@@ -9,14 +9,14 @@ from vlmeval.languages import current
 _DEFAULT_AXIS = "category"
 
 
-def axis_name(axis: str, of_file: object) -> str:
-    """A user's file names its own axes, but for the one that we call by this name whatever its column's."""
-    return axis if of_file and axis != _DEFAULT_AXIS else _name("axes", axis)
+def axis_name(axis: str, file: str) -> str:
+    """`file` is the task's, if it is a user's. That names its own axes, except the main one, which we name."""
+    return axis if file and axis != _DEFAULT_AXIS else _name("axes", axis)
 
 
-def category_name(category: str, of_file: object) -> str:
+def category_name(category: str, file: str) -> str:
     """What a user wrote stays as it is."""
-    return category if of_file else _name("categories", category)
+    return category if file else _name("categories", category)
 
 
 def _name(kind: str, name: str) -> str:

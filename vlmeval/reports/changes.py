@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from vlmeval.languages import enumerated, listed, tr
+from vlmeval.languages.names import axis_name, category_name
 from vlmeval.reports import formatting
 from vlmeval.reports.model_table import label
 from vlmeval.store.outputs import SAME, TOO_FEW, ComparedPair, ComparedRow, ComparedTask, Comparison
@@ -70,11 +71,13 @@ def list_name(name: str, pair: ComparedPair) -> str:
     return f"{name}: {pair.base} → {pair.run}" if pair.flips or pair.moves else ""
 
 
-def row_name(pair: ComparedPair, row: ComparedRow) -> str:
+def row_name(task: ComparedTask, pair: ComparedPair, row: ComparedRow) -> str:
     if not row.axis:
         return formatting.metric_label(row.metric, row.after)
     axes = {other.axis for other in pair.rows if other.axis}
-    name = f"{row.axis}: {row.category}" if len(axes) > 1 else str(row.category)
+    name = category_name(str(row.category), task.file)
+    if len(axes) > 1:
+        name = tr("{name}: {text}", name=axis_name(row.axis, task.file), text=name)
     return name if row.metric == pair.rows[0].metric else formatting.tagged(name, [row.metric])
 
 
@@ -166,25 +169,27 @@ def _about_pair(comparison: Comparison, name: str, task: ComparedTask, pair: Com
     name = _pair_name(comparison, label(name, task), pair)
     if _differs(whole):
         gap = formatting.gap(whole.difference, whole.after.percent)
-        scores = _from_to(whole) if task is comparison.average else f"{row_name(pair, whole)} {_from_to(whole)}"
+        scores = _from_to(whole) if task is comparison.average else f"{row_name(task, pair, whole)} {_from_to(whole)}"
         said = listed([tr(whole.verdict), scores, gap])
     else:
         said = tr("{verdict} in {metric}", verdict=tr(whole.verdict), metric=whole.metric)
     sentences = [tr("{name}: {text}.", name=name, text=said)]
     if not _differs(whole) and (others := [row for row in rows if not row.axis]):
-        sentences.append(tr("By other metrics: {changes}.", changes=_by_verdict(pair, others)))
+        sentences.append(tr("By other metrics: {changes}.", changes=_by_verdict(task, pair, others)))
     if categories := [row for row in rows if row.axis]:
-        sentences.append(tr("Largest clear changes by category: {changes}.", changes=_by_verdict(pair, categories)))
+        sentences.append(
+            tr("Largest clear changes by category: {changes}.", changes=_by_verdict(task, pair, categories))
+        )
     return tr(" ").join(sentences)
 
 
-def _by_verdict(pair: ComparedPair, rows: Sequence[ComparedRow]) -> str:
+def _by_verdict(task: ComparedTask, pair: ComparedPair, rows: Sequence[ComparedRow]) -> str:
     """The largest few. A loss is named even among larger gains, and so is a gain among losses."""
     shown = list(rows[:_MOST_CATEGORIES])
     if opposite := next((row for row in rows if all(row.verdict != one.verdict for one in shown)), None):
         shown[-1] = opposite
     return tr("; ").join(
-        formatting.tagged(f"{row_name(pair, row)} {_from_to(row)}", [tr(row.verdict)]) for row in shown
+        formatting.tagged(f"{row_name(task, pair, row)} {_from_to(row)}", [tr(row.verdict)]) for row in shown
     )
 
 

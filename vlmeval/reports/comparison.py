@@ -151,11 +151,13 @@ def _notable_rows(pair: ComparedPair) -> list[ComparedRow]:
     return [row for row in pair.rows if not row.axis or row.verdict not in changes.UNDECIDED]
 
 
-def pair_table(pair: ComparedPair, shown: Sequence[ComparedRow]) -> Table:
+def pair_table(task: ComparedTask, pair: ComparedPair, shown: Sequence[ComparedRow]) -> Table:
     rows = []
     for row in shown:
         gap = formatting.gap(row.difference, row.after.percent)
-        rows.append([row_name(pair, row), verdict(row), gap, formatting.p_value(row.corrected_p), smallest_gap(row)])
+        rows.append(
+            [row_name(task, pair, row), verdict(row), gap, formatting.p_value(row.corrected_p), smallest_gap(row)]
+        )
     return Table(["", tr("verdict"), tr("difference"), "p", tr("gap")], rows, text_columns=2)
 
 
@@ -195,10 +197,10 @@ def flips_sentence(pair: ComparedPair, most: int) -> str:
     return tr(" ").join(parts)
 
 
-def publish(comparison: Comparison, folder: Path | None, verbose: bool = False) -> None:
+def publish(comparison: Comparison, folder: Path | None) -> None:
     if folder:
         write(comparison, folder)
-    show(comparison, folder, verbose)
+    show(comparison, folder)
 
 
 def show(comparison: Comparison, folder: Path | None, verbose: bool = False) -> None:
@@ -223,7 +225,10 @@ def show(comparison: Comparison, folder: Path | None, verbose: bool = False) -> 
     if folder:
         terminal.say_path(tr("Report:"), folder / "comparison.html")
     elif not is_whole:
-        terminal.say(tr("--out FOLDER writes a report with every metric, category and changed item."), "dim")
+        terminal.say(
+            tr("--verbose shows every metric and category. --out FOLDER writes a report, with the changed items."),
+            "dim",
+        )
 
 
 def _show_pairs(comparison: Comparison) -> None:
@@ -233,7 +238,7 @@ def _show_pairs(comparison: Comparison) -> None:
         terminal.say(title(name, task, pair), "bold")
         rows = _notable_rows(pair)
         shown += rows
-        terminal.show_table(pair_table(pair, rows))
+        terminal.show_table(pair_table(task, pair, rows))
         terminal.say()
         hidden = Counter(row.verdict for row in pair.rows) - Counter(row.verdict for row in rows)
         for kind, count in hidden.items():
@@ -256,8 +261,8 @@ def write(comparison: Comparison, folder: Path) -> None:
 
 
 def _page(comparison: Comparison) -> str:
-    pairs = {changes.list_name(name, pair): pair for name, _, pair in changes.all_shown_pairs(comparison)}
-    lists = {name: item_browser.of_pair(pair) for name, pair in pairs.items() if name}
+    pairs = {changes.list_name(name, pair): (task, pair) for name, task, pair in changes.all_shown_pairs(comparison)}
+    lists = {name: item_browser.of_pair(*shown) for name, shown in pairs.items() if name}
     folders = [RunFolder(Path(folder)) for run in comparison.runs for folder in run.seeds or [run.folder]]
     items = item_browser.data(lists, folders) if lists else ""
     helpers = (
@@ -282,7 +287,7 @@ def _markdown_blocks(comparison: Comparison) -> Iterator[str]:
     yield key(comparison)
     for name, task, pair in changes.all_shown_pairs(comparison):
         yield f"### {markdown(title(name, task, pair))}"
-        yield as_markdown(pair_table(pair, pair.rows))
+        yield as_markdown(pair_table(task, pair, pair.rows))
         yield markdown(why_undecided(pair.rows))
         yield markdown(flips_sentence(pair, _IDS_IN_MARKDOWN))
         if pair.moves:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from vlmeval.languages import tr
+from vlmeval.languages.names import axis_name, category_name
 from vlmeval.reports import overview_figures, plotting
 from vlmeval.reports.model_table import label, metric_of, were_unlike
 from vlmeval.reports.plotting import BASELINE_COLOUR, Entrant, short
@@ -132,8 +133,8 @@ def _by_category(
         axes.vlines(list(levels.values()), tops, bottoms, color=BASELINE_COLOUR, linestyle=":", label=tr("guessing"))
     for row in range(0, len(parts), 2):
         axes.axhspan(row - 0.5, row + 0.5, color="#f2f2f2", zorder=0)
-    axes.set_yticks(range(len(parts)), [short(part.category, 32) for part in parts])
-    axes.set(xlabel=_value_title(task), ylabel=short(axis, 32), ylim=(len(parts) - 0.5, -0.5))
+    axes.set_yticks(range(len(parts)), [short(category_name(part.category, task.file), 32) for part in parts])
+    axes.set(xlabel=_value_title(task), ylabel=short(axis_name(axis, task.file), 32), ylim=(len(parts) - 0.5, -0.5))
     plotting.add_legend(axes.figure)
     return axes.figure
 

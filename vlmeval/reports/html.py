@@ -9,6 +9,7 @@ from markupsafe import Markup
 
 from vlmeval import languages
 from vlmeval.controls import CONTROLS
+from vlmeval.languages.names import axis_name
 from vlmeval.notices import merged_by_task
 from vlmeval.reports import charts, explanations, formatting, highlights, item_browser, notes, tables
 from vlmeval.store.files import Damaged
@@ -24,7 +25,7 @@ def _environment() -> jinja2.Environment:
     )
     modules = {"formatting": formatting, "tables": tables, "charts": charts, "notes": notes, "highlights": highlights}
     environment.globals |= modules | {"tr": languages.tr, "explain": explanations}
-    environment.globals |= {"controls": CONTROLS}
+    environment.globals |= {"controls": CONTROLS, "axis_name": axis_name}
     environment.filters |= {"shareable": formatting.without_folders, "merged_by_task": merged_by_task}
     return environment
 

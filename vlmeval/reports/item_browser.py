@@ -1,6 +1,7 @@
 """The items of a run or a comparison, as the pages' browser (`templates/browser.js`) takes them."""
 
 import base64
+import functools
 import heapq
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -9,11 +10,12 @@ from typing import Any
 
 from vlmeval.controls import CONTROLS
 from vlmeval.languages import LANGUAGES, current, speaking, tr
+from vlmeval.languages.names import axis_name, category_name
 from vlmeval.records import Response, dumps
 from vlmeval.reports.formatting import object_name, without_folders
 from vlmeval.scoring.likelihood import probabilities
 from vlmeval.store.folder import RunFolder
-from vlmeval.store.outputs import ChangedItem, ComparedPair
+from vlmeval.store.outputs import ChangedItem, ComparedPair, ComparedTask
 from vlmeval.store.results import SampleLine, TaskResult
 
 MAX_ITEMS = 20_000  # For each list. The folder's files have them all.
@@ -45,6 +47,8 @@ class ItemList:
     percent: bool = False
     note: dict[str, str] | None = None
     """What the list leaves out, in each language."""
+    names: dict[str, dict[str, str]] | None = None
+    """For each of the items' `categories`, how it is shown in each language."""
 
 
 def words() -> dict[str, str]:
@@ -98,10 +102,11 @@ def of_task(task: TaskResult, read_lines: Callable[[], Iterator[SampleLine]]) ->
         )
 
     percent = metric in task.metrics and task.metrics[metric].percent
-    return ItemList(list(map(of_line, lines)), metric, percent, _in_each_language(note) if task.n > MAX_ITEMS else None)
+    left_out = _in_each_language(note) if task.n > MAX_ITEMS else None
+    return ItemList(list(map(of_line, lines)), metric, percent, left_out, _names(lines, task.file))
 
 
-def of_pair(pair: ComparedPair) -> ItemList:
+def of_pair(task: ComparedTask, pair: ComparedPair) -> ItemList:
     """The largest moves come first. An item that also flipped is listed once, as a flip."""
     moves = pair.moves
     moved = moves.items if moves else []
@@ -121,7 +126,13 @@ def of_pair(pair: ComparedPair) -> ItemList:
         return tr(" ").join(sentences)
 
     items = list(map(_of_changed, changed.values()))
-    return ItemList(items, moves.metric if moves else "", bool(moves and moves.percent), _in_each_language(note))
+    return ItemList(
+        items,
+        moves.metric if moves else "",
+        bool(moves and moves.percent),
+        _in_each_language(note),
+        _names(changed.values(), task.file),
+    )
 
 
 def _of_changed(changed: ChangedItem) -> Item:
@@ -219,10 +230,20 @@ def _choices(line: SampleLine) -> list[tuple[str, float]] | None:
 
 
 def _categories(categories: Mapping[str, Any]) -> list[str]:
-    labels = []
+    return [f"{axis}: {name}" for axis, name in _by_axis(categories)]
+
+
+def _by_axis(categories: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     for axis, names in categories.items():
-        labels += [f"{axis}: {name}" for name in ([names] if isinstance(names, str) else names)]
-    return labels
+        yield from ((axis, name) for name in ([names] if isinstance(names, str) else names))
+
+
+def _names(items: Iterable[SampleLine | ChangedItem], file: str) -> dict[str, dict[str, str]]:
+    def shown(axis: str, name: str) -> str:
+        return tr("{name}: {text}", name=axis_name(axis, file), text=category_name(name, file))
+
+    found = dict.fromkeys(pair for item in items for pair in _by_axis(item.categories))
+    return {f"{axis}: {name}": _in_each_language(functools.partial(shown, axis, name)) for axis, name in found}
 
 
 def _shortened(text: str) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from vlmeval.data.headers import column_letters
 from vlmeval.languages import enumerated, listed, tr
+from vlmeval.languages.names import axis_name, category_name
 from vlmeval.notices import OF_MODELS, RUN_DIFFERENTLY, merged_by_task
 from vlmeval.reports import formatting
 from vlmeval.reports.tables import Table
@@ -210,8 +211,13 @@ def details(comparison: Comparison) -> Iterator[Grid]:
     yield _detail(tr("Models by task"), whole, tasks, comparison)
     for name, task in tasks.items():
         for axis, parts in task.by_axis().items():
-            caption = tr("{task}: {metric} by {axis}", task=label(name, task), metric=metric_of(task), axis=axis)
-            yield _detail(caption, parts, [name], comparison)
+            shown = axis_name(axis, task.file)
+            caption = tr("{task}: {metric} by {axis}", task=label(name, task), metric=metric_of(task), axis=shown)
+            named = [
+                Leaderboard(axis=shown, category=category_name(part.category, task.file), scores=part.scores)
+                for part in parts
+            ]
+            yield _detail(caption, named, [name], comparison)
 
 
 def _detail(caption: str, parts: Sequence[Leaderboard], tasks: Collection[str], comparison: Comparison) -> Grid:

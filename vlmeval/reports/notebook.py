@@ -38,7 +38,7 @@ def of_comparison(comparison: Comparison) -> Iterator[Block]:
             rows = [row for row in pair.rows if not row.axis]
             shown += rows
             yield compared.title(name, task, pair)
-            yield compared.pair_table(pair, rows)
+            yield compared.pair_table(task, pair, rows)
     yield from filter(None, (compared.key(comparison), compared.why_undecided(shown), compared.scope(comparison)))
     yield from (f"! {tr(notice)}" for notice in merged_by_task(comparison.notices))
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from vlmeval.controls import CONTROLS
 from vlmeval.languages import tr
+from vlmeval.languages.names import axis_name, category_name
 from vlmeval.ordering import are_numbered, number_in
 from vlmeval.records import OFFICIAL
 from vlmeval.reports import formatting
@@ -119,9 +120,10 @@ def metrics_table(task: TaskResult) -> Table:
 def category_label(task: TaskResult, axis: str, name: str) -> str:
     """As every report shows it. Descriptions among short answers, or the other way round, have their own metric."""
     metrics = task.categories[axis][name].metrics
+    shown = category_name(name, task.file)
     if task.headline not in metrics and task.metrics[task.headline].covers:
-        return formatting.tagged(name, list(metrics)[:1])
-    return name
+        return formatting.tagged(shown, list(metrics)[:1])
+    return shown
 
 
 def in_reading_order(task: TaskResult, axis: str) -> list[tuple[str, CategoryResult, Estimate | None]]:
@@ -150,7 +152,7 @@ def strength(estimate: Estimate | None, value: float | None = None) -> float:
 def category_table(task: TaskResult, axis: str) -> Table:
     categories = in_reading_order(task, axis)
     rows = [[name, *estimate_cells(estimate)] for name, _, estimate in categories]
-    table = Table([axis, *estimate_titles(task.headline)], rows)
+    table = Table([axis_name(axis, task.file), *estimate_titles(task.headline)], rows)
     return with_counts(table, [counted(part, estimate) for _, part, estimate in categories])
 
 
@@ -168,14 +170,14 @@ def category_details(task: TaskResult, axis: str) -> Table | None:
     rows = []
     for name, part, _ in in_reading_order(task, axis):
         rows.append([name, *(cell(part.metrics.get(metric)) for metric in metrics)])
-    return Table([axis, *metrics], rows)
+    return Table([axis_name(axis, task.file), *metrics], rows)
 
 
 def control_table(task: TaskResult, control_name: str) -> Table:
     finding = task.controls[control_name]
     parts: list[tuple[str, TaskResult | CategoryResult]] = [(tr("all"), task)]
     for at, axis in enumerate(task.categories):
-        prefix = f"{axis} " if at else ""
+        prefix = f"{axis_name(axis, task.file)} " if at else ""
         parts += [(f"{prefix}{name}", part) for name, part, _ in in_reading_order(task, axis)]
     rows = []
     for name, part in parts:

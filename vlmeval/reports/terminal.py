@@ -1,6 +1,5 @@
 """Results on a terminal or in a log, readable at 80 columns."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
@@ -12,10 +11,12 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from vlmeval.languages import listed, tr
+from vlmeval.languages.names import axis_name
 from vlmeval.notices import Notice
 from vlmeval.reports import explanations, notes, tables
 from vlmeval.reports.formatting import printable
 from vlmeval.reports.tables import Table
+from vlmeval.reports.wrapping import wrapped
 from vlmeval.scoring.extraction.text import is_chinese
 from vlmeval.store.results import RunResults, TaskResult
 
@@ -32,21 +33,14 @@ def say(text: object = "", style: str = "", indent: int = 0) -> None:
 
 
 def lines(text: object, indent: int = 0) -> list[str]:
-    """As `say` breaks it."""
+    """As `say` breaks it. What follows a bullet's first line hangs under its text."""
     console = Console()
-    return [" " * indent + line.rstrip() for line in _wrapped(printable(text), console, console.width - indent)]
-
-
-def _wrapped(text: str, console: Console, width: int) -> list[str]:
-    """Chinese may break after any character. Rich breaks only at spaces, which would leave its lines half empty."""
-    if not is_chinese(text):
-        return [line.plain for line in Text(text).wrap(console, width, overflow="fold")]
-    lines = [""]
-    for piece in re.findall(r"[（“]?(?:[!-~]{1,60}|.)[，。；：、）”]* *|\n", text):
-        if piece == "\n" or cell_len(lines[-1] + piece.rstrip()) > width:
-            lines.append("")
-        lines[-1] += piece.strip("\n")
-    return lines
+    whole = printable(text)
+    bullet = whole[:2] if whole.startswith(("- ", "! ")) else ""
+    body, width = whole[len(bullet) :], console.width - indent - len(bullet)
+    # Rich breaks only at spaces, which would leave Chinese lines half empty.
+    broken = wrapped(body, width) if is_chinese(body) else map(str, Text(body).wrap(console, width, overflow="fold"))
+    return [" " * indent + (" " * len(bullet) if at else bullet) + line.rstrip() for at, line in enumerate(broken)]
 
 
 def say_path(label: str, path: object) -> None:
@@ -138,7 +132,7 @@ def _show_tables(task: TaskResult) -> list[str]:
         room -= len(shown) + _FRAME_LINES
         if rest:
             left_out.append(tr("{count} more metrics", count=len(rest)))
-    first_axis = next(iter(task.categories), None)
+    first_axis = axis_name(next(iter(task.categories), ""), task.file)
     for label, table in _breakdowns(task):
         # Once one does not fit, none of less weight takes its place.
         room -= min(len(table.rows), _MOST_ROWS) + _FRAME_LINES
@@ -151,7 +145,7 @@ def _show_tables(task: TaskResult) -> list[str]:
 
 def _breakdowns(task: TaskResult) -> Iterator[tuple[str, Table]]:
     """Each with its name, and those that matter most first."""
-    by_axis = [(axis, tables.category_table(task, axis)) for axis in task.categories]
+    by_axis = [(axis_name(axis, task.file), tables.category_table(task, axis)) for axis in task.categories]
     yield from by_axis[:1]
     for control in task.controls:
         table = tables.control_table(task, control)
@@ -159,4 +153,4 @@ def _breakdowns(task: TaskResult) -> Iterator[tuple[str, Table]]:
     yield from by_axis[1:]
     for axis in task.categories:
         if details := tables.category_details(task, axis):
-            yield tr("F1 by {axis}", axis=axis), details
+            yield tr("F1 by {axis}", axis=axis_name(axis, task.file)), details

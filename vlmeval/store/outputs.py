@@ -131,6 +131,8 @@ class ComparedTask(Record, frozen=True, kw_only=True):
     beside: list[str] = []
     """The other metrics that are compared."""
     model_judged: bool
+    file: str = ""
+    """The user's file, if it is one."""
     scores: list[RunScore | None]
     """One for each run; None where it lacks the task."""
     pairs: list[ComparedPair]

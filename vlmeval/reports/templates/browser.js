@@ -17,6 +17,10 @@ function element(tag, className, ...children) {
 
 // Drawing an item
 
+function categoryName(key) {
+  return tasks.get(task.value).names[key][root.lang];
+}
+
 function line(label, ...content) {
   if (content[0] === undefined) return "";
   const shown = content.some(Boolean) ? content : [say("(empty)")];
@@ -61,7 +65,7 @@ function card(item) {
     line("In the picture", item.present?.[root.lang]),
   ];
   const tokens = item.tokens && say("{count} tokens", { count: item.tokens });
-  const about = [item.id, ...item.categories, grade(item), tokens, item.cut_off && say("cut off")];
+  const about = [item.id, ...item.categories.map(categoryName), grade(item), tokens, item.cut_off && say("cut off")];
   const tag = element("span", `tag ${item.verdict.split(" ")[0]}`, say(item.verdict));
   const body = element("div", "body",
     element("p", "muted", tag, " ", about.filter(Boolean).join(" · ")),
@@ -95,8 +99,9 @@ function plain(text) {
 }
 
 function hasWords(item, wanted) {
-  const texts = [item.id, item.question, item.reply, item.before, item.after, item.references, item.categories];
-  item.text ??= plain([...texts, item.choices?.map((pair) => pair[0])].join("\n"));
+  const categories = () => item.categories.map((key) => Object.values(tasks.get(task.value).names[key]));
+  const texts = [item.id, item.question, item.reply, item.before, item.after, item.references];
+  item.text ??= plain([...texts, categories(), item.choices?.map((pair) => pair[0])].join("\n"));
   return wanted.every((word) => item.text.includes(word));
 }
 
@@ -138,7 +143,7 @@ function filter(choices) {
   const found = items.filter((item) => hasWords(item, wanted));
   const inCategory = (item) => !chosen.category || item.categories.includes(chosen.category);
   const hasResult = (item) => !chosen.verdict || results(item).includes(chosen.verdict);
-  fill(category, chosen.category, items, found.filter(hasResult), (item) => item.categories, (value) => value);
+  fill(category, chosen.category, items, found.filter(hasResult), (item) => item.categories, categoryName);
   fill(verdict, chosen.verdict, items, found.filter(inCategory), results, (value) => value.split(": ").map((part) => say(part)).join(": "));
   fillOrder(chosen.order ?? "", tasks.get(task.value));
   remember("filters", Object.fromEntries(new FormData(form)));
