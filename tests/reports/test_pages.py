@@ -9,8 +9,11 @@ import pytest
 from PIL import Image
 
 import vlmeval
+from vlmeval import catalog
 from vlmeval.analysis.comparison import compare
 from vlmeval.reports import formatting, item_browser
+from vlmeval.runs.selection import select
+from vlmeval.settings import Settings
 
 import making
 from comparing import first, page_of, run_of, swept
@@ -265,6 +268,20 @@ def test_search_takes_words_and_back_keeps_the_list_with_its_filters(ranked, ope
     page.wait_for_timeout(100)
     total = {"exam": 62, "choices": 7}[page.input_value("[name=task]")]
     assert page.inner_text("#found") == f"{total} of {total} items"
+
+
+def test_our_categories_follow_the_pages_language_and_are_found_in_either(opened):
+    samples = select(catalog.registered()["builtin-scenes"], Settings(limit=14)).samples
+    scored("builtin-scenes", {sample.id: "yes" for sample in samples}, Path("run"), limit=14)
+    page = opened("run/report.html")
+    page.select_option("[name=category]", "skill: spatial")
+    page.click("#language")
+    assert page.inner_text("[name=category] option:checked") == "能力：空间关系 (2)"
+    assert "能力：空间关系" in page.inner_text(".item") and "spatial" not in page.inner_text("body")
+    page.select_option("[name=category]", "")
+    for word in ("计数", "counting"):
+        page.fill("[name=search]", word)
+        assert page.locator(".item").count() == 2
 
 
 def test_a_printed_page_keeps_its_bars_and_categories(ranked, opened):

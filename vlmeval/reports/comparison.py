@@ -226,7 +226,7 @@ def show(comparison: Comparison, folder: Path | None, verbose: bool = False) -> 
         terminal.say_path(tr("Report:"), folder / "comparison.html")
     elif not is_whole:
         terminal.say(
-            tr("--verbose shows every metric and category. --out FOLDER writes a report, with the changed items."),
+            tr("--verbose shows every metric and category, and --out DIR writes a report."),
             "dim",
         )
 
