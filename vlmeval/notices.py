@@ -193,7 +193,7 @@ LIMITED = Kind("limited", "--limit kept {count:,} of {total:,} items")
 FIRST_ROWS = Kind("first-rows", "--limit kept the first {count:,} items, and the rest of the file was not read")
 PARTIAL = Kind("partial", "Partial: {reason}.")
 
-# A suite without some of its data. The next four are its causes, and the last four their troubles.
+# A suite without some of its data. The next five are its causes, and the last three their troubles.
 SUITE_PARTIAL = Kind(
     "suite-partial",
     "The suite {suite} is partial: {task} did not run. {cause} To bring the data from another machine, run "
@@ -202,12 +202,12 @@ SUITE_PARTIAL = Kind(
 )
 HUB_FAILED = Kind("hub-failed", "The download failed: {trouble}. Try again later, or set HF_ENDPOINT to a mirror.")
 HOST_FAILED = Kind("host-failed", "The download failed: {trouble}. No mirror of the hub has these files.")
+OFFLINE = Kind("offline", "Nothing is downloaded while HF_HUB_OFFLINE is set. Unset it to go online.")
 GATED = Kind(
     "gated",
     "{repo} is gated. Accept its terms on its page on the hub, then log in with `hf auth login`, or set HF_TOKEN.",
 )
 NOT_COPIED = Kind("not-copied", "The data is not in the --data-root.")
-OFFLINE = Kind("offline", "HF_HUB_OFFLINE is set")
 NO_ANSWER = Kind("no-answer", "{host} cannot be reached ({error})")
 HTTP_ERROR = Kind("http-error", "{host} answers with the error {status}")
 ODD_ANSWER = Kind("odd-answer", "the answer of {host} cannot be used ({error})")

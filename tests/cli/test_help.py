@@ -39,7 +39,7 @@ def test_the_language_may_stand_anywhere(cli, words):
         ("run m --limit ten", "--limit N cannot take that value.", "--limit N 不能取这个值"),
         ("run m --limit", "--limit needs a value, as in --limit N.", "--limit 需要一个值"),
         ("run m --blind=1", "--blind takes no value.", "--blind 后面不带值"),
-        ("inspect my model.pth", "too many arguments: model.pth.", "多出了参数：model.pth"),
+        ("inspect my model.pth", "too many arguments. Put a name with spaces in quotes.", "参数太多"),
         ("split f --out d", "--hold-out N is missing.", "缺少 --hold-out N"),
         ("run m --limit 0", "--limit must be a whole number, 1 or more", "--limit 必须是不小于 1 的整数"),
         ("run m --temperature 1", "--temperature is for sampled replies", "--temperature 用于采样得到的回答"),
@@ -51,6 +51,11 @@ def test_a_mistake_is_named_in_the_readers_language(cli, monkeypatch, words, eng
     monkeypatch.setenv("VLMEVAL_LANG", "zh")
     outcome = cli(*words.split())
     assert outcome.status == 2 and chinese in outcome.err and not ENGLISH.findall(outcome.err)
+
+
+def test_the_flag_stands_over_a_variable_that_names_no_language_of_ours(cli, monkeypatch):
+    monkeypatch.setenv("VLMEVAL_LANG", "fr")
+    assert (cli("tasks", "--lang", "en").status, cli("tasks").status) == (0, 2)
 
 
 def test_tasks_are_listed_and_shown_in_chinese(cli):

@@ -30,6 +30,8 @@ MODEL = {
     "config.json": '{"architectures": ["LlamaForCausalLM"]}',
     "generation_config.json": "{}",
     "tokenizer_config.json": "{}",
+    "special_tokens_map.json": "{}",
+    "added_tokens.json": "{}",
     "chat_template.jinja": "{{ messages }}",
     "model.safetensors": "weights",
 }
@@ -97,7 +99,7 @@ def test_what_is_cached_whole_needs_no_hub(mirror, monkeypatch, fault):
         assert_all_can_be_had()
     finally:
         over.set()
-    assert len([path for path in mirror.requests if "/a/" in path]) <= 2  # One look at each model, and no second try.
+    assert len([path for path in mirror.requests if "/a/" in path]) <= 4  # A look at each model, and one more try.
 
 
 @pytest.mark.parametrize("name", MODEL)
@@ -139,17 +141,39 @@ def test_a_cached_tokenizer_is_no_cached_model(mirror):
         locate("a/model")
 
 
-def test_an_update_that_breaks_off_leaves_the_last_whole_version(mirror):
-    locate("a/model")
+def test_a_version_that_is_known_to_be_old_runs_only_by_its_path_or_with_a_word(mirror, capsys):
+    old = locate("a/model")
     newer = MODEL | {"chat_template.jinja": "newer", "model.safetensors": "newer weights"}
     mirror.put("a/model", newer)
     mirror.sha = "b" * 40
     mirror.fail("safetensors", 403)
-    assert files_of(locate("a/model")) == MODEL
+    with pytest.raises(VlmevalError, match="newer") as refusal:
+        locate("a/model")
+    assert str(refusal.value).endswith(str(old)) and files_of(locate(old)) == MODEL
     mirror.fail("", 503)
     assert files_of(locate("a/model")) == MODEL
-    mirror.faults.clear()
+    assert f"the cached a/model is used (revision {SHA[:8]})" in capsys.readouterr().err
+    mirror.faults = {"api/models": [(502, b"")]}
     assert files_of(locate("a/model")) == newer
+
+
+def test_fetching_a_part_of_a_later_version_does_not_hide_what_is_whole(mirror):
+    assert_all_can_be_had()
+    mirror.sha = "b" * 40
+    locate("a/model", weights=False)
+    mirror.fail("", 503)
+    assert_all_can_be_had()
+
+
+def test_a_trainers_logs_are_no_part_of_a_model(mirror):
+    mirror.put("a/model", {"trainer_state.json": "{}", "all_results.json": "{}"})
+    assert files_of(locate("a/model")) == MODEL
+
+
+def test_a_mirror_with_no_scheme_is_refused_and_its_password_is_not_shown(github, models, cli, monkeypatch):
+    monkeypatch.setenv("HF_ENDPOINT", "bob:s3cret@" + network.endpoint().removeprefix("http://"))
+    outcome = cli("run", models[0], "three", "--out", "a")
+    assert outcome.status == 2 and "https://" in outcome.err and "s3cret" not in outcome.said
 
 
 def test_half_a_split_is_refused(mirror):

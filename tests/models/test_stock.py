@@ -1,5 +1,6 @@
 import json
 import math
+import shutil
 from pathlib import Path
 
 import pytest
@@ -180,3 +181,19 @@ def test_a_live_model_is_left_as_it_was(model, tmp_path):
     network(torch.tensor([[5, 6]]), labels=torch.tensor([[5, 6]])).loss.backward()  # It can still be trained.
     assert live.flat() == pytest.approx(vlmeval.evaluate(model, tmp_path / "choices.jsonl").flat())
     assert list(live.table().query("metric == 'acc'").n) == [7]
+
+
+@pytest.mark.parametrize(
+    ("file", "change"),
+    [
+        ("tokenizer_config.json", {"eos_token": "<|endoftext|>"}),
+        ("tokenizer_config.json", {"bos_token": "<|endoftext|>"}),
+        ("generation_config.json", {"eos_token_id": [2, 7]}),
+    ],
+)
+def test_another_opening_or_end_token_makes_another_model(model, file, change):
+    edited = shutil.copytree(model, "edited")
+    assert info(edited).identity == info(model).identity
+    Path(edited, file).write_text(json.dumps(making.read_json(model / file) | change), encoding="utf-8")
+    Path(edited, "special_tokens_map.json").unlink(missing_ok=True)  # transformers 4 writes it, and lets it decide.
+    assert info(edited).identity != info(model).identity

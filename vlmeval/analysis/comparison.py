@@ -19,7 +19,8 @@ from vlmeval.analysis.recipes import Recipe, grouped
 from vlmeval.analysis.scored import Scored
 from vlmeval.analysis.training_steps import training_steps
 from vlmeval.analysis.warnings import about_long_answers
-from vlmeval.errors import VlmevalError, differences, suggestion
+from vlmeval.errors import VlmevalError, differences, some, suggestion
+from vlmeval.languages import tr
 from vlmeval.notices import Notice
 from vlmeval.scoring.metrics import Metric, Score
 from vlmeval.scoring.registry import description, is_compared
@@ -74,8 +75,8 @@ def compare(
             averaged[name] = lineup
     pairs = [pair for task in tasks.values() for pair in task.pairs]
     if len(runs) > 1 and (not tasks or (len(recipes) == 2 and not pairs)):
-        held = [f"{run.label} has {', '.join(run.tasks) or 'none'}." for run in runs]
-        raise VlmevalError(" ".join(["The runs have no items in common.", *held, *map(str, found)]))
+        held = [tr("{run} has {tasks}.", run=run.label, tasks=some(run.tasks, 20) or tr("none")) for run in runs]
+        raise VlmevalError(tr(" ").join([tr("The runs have no items in common."), *held, *map(tr, found)]))
     _give_verdicts(pairs)
 
     if any(run.missing for run in runs):  # The mean of the rest would pass for the suite's.

@@ -54,7 +54,8 @@ def _root(
     lang: Annotated[str | None, typer.Option(metavar="en|zh", help=OPTIONS["lang"].help)] = None,
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
 ) -> None:
-    Settings(lang=lang)  # `main` speaks it already. This refuses one that we do not have.
+    if lang:  # `main` speaks it already. This refuses one that we do not have.
+        Settings(lang=lang)
     if not context.invoked_subcommand:
         print(context.get_help())
 

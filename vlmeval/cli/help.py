@@ -10,7 +10,7 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from vlmeval.cli.options import help_of
-from vlmeval.errors import VlmevalError, some, suggestion
+from vlmeval.errors import VlmevalError, suggestion
 from vlmeval.languages import tr
 from vlmeval.options import ANY_RUN, GROUPS, OPTIONS
 from vlmeval.reports.wrapping import definitions, wrapped
@@ -47,8 +47,8 @@ class Command(TyperCommand):
         with _explaining_mistakes(ctx):
             extra = super().parse_args(ctx, args)
         if extra:
-            cause = tr("There are too many arguments: {extra}. Put a name with spaces in quotes.", extra=some(extra))
-            raise _mistake(ctx, cause)
+            # They are not shown, as one may be a key that lost its place in --request.
+            raise _mistake(ctx, tr("There are too many arguments. Put a name with spaces in quotes."))
         return extra
 
 

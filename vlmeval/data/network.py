@@ -3,8 +3,9 @@
 import contextlib
 import errno
 import os
+import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 from unittest import mock
 from urllib.parse import urlsplit
@@ -41,22 +42,26 @@ def endpoint() -> str:
     """The client reads HF_ENDPOINT as it is imported, which in a program may be before the variable is set."""
     from huggingface_hub import constants
 
-    return os.environ.get("HF_ENDPOINT", "").rstrip("/") or str(constants.ENDPOINT)
+    url = os.environ.get("HF_ENDPOINT", "").rstrip("/") or str(constants.ENDPOINT)
+    if not re.match(r"(?i)https?://[^/]", url):  # It is not shown, as it may hold a password.
+        raise VlmevalError("HF_ENDPOINT must be an address that begins with https:// or http://. Set it again.")
+    return url
 
 
 def from_hub(request: Callable[[], T], repo: str, patient: bool = True) -> T:
     """Call the hub's client, or raise `Unreachable`. It need not be `patient` where the cache can stand in."""
     from huggingface_hub.errors import GatedRepoError
 
+    _refuse_offline()
     url = endpoint()
-    if patient and url not in _hosts and not _trouble(url):
+    if patient and url not in _hosts:
         _probe(url)
     hurried = f"{url}, in a hurry"  # A hub that was too slow for that may still serve one who waits.
-    if trouble := _trouble(url) or (None if patient else _trouble(hurried)):
+    if trouble := _hosts.get(url) or (None if patient else _hosts.get(hurried)):
         raise Unreachable(notices.HUB_FAILED(trouble=trouble))
     try:
         with _staying_at(url):
-            return _retried(request) if patient else request()
+            return _retried(request, _PAUSES if patient else _PAUSES[:1])
     except Exception as error:  # The client raises its own errors and its transport's, which vary by version.
         if getattr(error, "errno", None) in _OF_THE_DISK:
             raise
@@ -79,8 +84,9 @@ def fetch(url: str) -> bytes:
         response.raise_for_status()
         return bytes(response.content)
 
+    _refuse_offline()
     host = urlsplit(url).netloc
-    if trouble := _trouble(host):
+    if trouble := _hosts.get(host):
         raise Unreachable(notices.HOST_FAILED(trouble=trouble))
     try:
         return _retried(get)
@@ -90,10 +96,11 @@ def fetch(url: str) -> bytes:
         raise Unreachable(notices.HOST_FAILED(trouble=trouble)) from error
 
 
-def _trouble(host: str) -> Notice | None:
+def _refuse_offline() -> None:
     from huggingface_hub import constants
 
-    return notices.OFFLINE() if constants.HF_HUB_OFFLINE else _hosts.get(host)
+    if constants.HF_HUB_OFFLINE:
+        raise Unreachable(notices.OFFLINE())
 
 
 def _probe(url: str) -> None:
@@ -124,9 +131,9 @@ def _staying_at(url: str) -> Iterator[None]:
         yield
 
 
-def _retried(request: Callable[[], T]) -> T:
+def _retried(request: Callable[[], T], pauses: Sequence[float] = ()) -> T:
     """The client repeats some requests itself, but no listing, and in its later versions no download's first byte."""
-    for pause in _PAUSES:
+    for pause in pauses or _PAUSES:
         try:
             return request()
         except Exception as error:

@@ -7,12 +7,14 @@ against the repository's list of files, which is kept for that.
 import contextlib
 import functools
 import json
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from vlmeval.data.cache import cache_folder, repo_file, store
 from vlmeval.data.network import PATIENCE, Unreachable, from_hub
 from vlmeval.errors import VlmevalError, some
+from vlmeval.languages import tr
 
 Choice = Callable[[Sequence[str]], list[str]]
 """Takes the names of a repository's files, and gives those that are needed."""
@@ -22,37 +24,64 @@ _WRITES_TEXT = ("ForCausalLM", "ForConditionalGeneration", "LMHeadModel")
 
 def snapshot(repo: str, choose: Choice, named: Sequence[str] = ()) -> Path:
     """The folder of the chosen files. `named` are files that the user says the repository has."""
-    cached = _cached_snapshot(repo)
-    needed = named
-    if cached and not named:
-        with contextlib.suppress(VlmevalError):  # The hub's own list decides whether to refuse.
-            needed = choose(_kept_names(repo, cached.name) or _likely_names(repo, cached))
-    lacking = [name for name in needed if not (cached and (cached / name).is_file())]
-    is_whole = bool(needed) and not lacking
+    lacking = {folder: _lacking(repo, folder, choose, named) for folder in _cached_snapshots(repo)}
+    whole = next((folder for folder, names in lacking.items() if names == []), None)
+    listing = functools.partial(_listing, repo, _GLANCE if whole else PATIENCE)
     try:
-        return _download(repo, choose, patient=not is_whole)
+        revision, names = from_hub(listing, repo, patient=not whole)
     except Unreachable as error:
-        if cached and is_whole:
-            return cached
-        if lacking and not named:
+        if whole:
+            _say_cached(repo, whole)
+            return whole
+        if not named and (part := next((folder for folder, names in lacking.items() if names), None)):
             raise VlmevalError(
                 "The cache holds {repo} without {files}. {cause} If the model needs no more than is there, name its "
                 "folder: {folder}",
                 repo=repo,
-                files=some(lacking),
+                files=some(lacking[part] or ()),
                 cause=error.cause,
-                folder=cached,
+                folder=part,
+            ) from error
+        raise
+    try:
+        return _download(repo, revision, names, choose)
+    except Unreachable as error:
+        if whole:
+            raise VlmevalError(
+                "The hub has newer or more files of {repo} than the cache. {cause} To run what is cached, name "
+                "it: {path}",
+                repo=repo,
+                cause=error.cause,
+                path=whole.joinpath(*named),
             ) from error
         raise
 
 
-def _download(repo: str, choose: Choice, patient: bool) -> Path:
-    revision, names = from_hub(functools.partial(_listing, repo, PATIENCE if patient else _GLANCE), repo, patient)
+def _lacking(repo: str, folder: Path, choose: Choice, named: Sequence[str]) -> list[str] | None:
+    """None if it holds nothing that could be chosen. The hub's own list then decides whether to refuse."""
+    try:
+        needed = named or choose(_kept_names(repo, folder.name) or _likely_names(repo, folder))
+    except VlmevalError:
+        return None
+    return [name for name in needed if not (folder / name).is_file()]
+
+
+def _say_cached(repo: str, folder: Path) -> None:
+    from huggingface_hub import constants
+
+    if not constants.HF_HUB_OFFLINE:
+        said = tr(
+            "The hub does not answer, so the cached {repo} is used (revision {id}).", repo=repo, id=folder.name[:8]
+        )
+        print(said, file=sys.stderr)
+
+
+def _download(repo: str, revision: str, names: Sequence[str], choose: Choice) -> Path:
     with contextlib.suppress(OSError):  # A shared cache may be read-only.
         store(_names_path(repo, revision), "\n".join(names).encode())
     for name in choose(names):
         repo_file(repo, name, revision, kind="model")
-    # Only now, so that an update which breaks off leaves the last whole version in use.
+    # Only now, so that other programs do not take an update that broke off.
     with contextlib.suppress(OSError):
         store(_repo_folder(repo) / "refs" / "main", revision.encode())
     return _repo_folder(repo) / "snapshots" / revision
@@ -76,12 +105,14 @@ def _repo_folder(repo: str) -> Path:
     return Path(constants.HF_HUB_CACHE, repo_folder_name(repo_id=repo, repo_type="model"))
 
 
-def _cached_snapshot(repo: str) -> Path | None:
+def _cached_snapshots(repo: str) -> list[Path]:
+    """That of the main branch, and then those that we fetched as it, the latest first."""
     reference = _repo_folder(repo) / "refs" / "main"
-    if not reference.is_file():
-        return None
-    folder = _repo_folder(repo) / "snapshots" / reference.read_text(encoding="utf-8").strip()
-    return folder if folder.is_dir() else None
+    revisions = [reference.read_text(encoding="utf-8").strip()] if reference.is_file() else []
+    listed = _names_path(repo, "").parent.glob("*.txt")
+    revisions += [file.stem for file in sorted(listed, key=lambda file: file.stat().st_mtime_ns, reverse=True)]
+    folders = (_repo_folder(repo) / "snapshots" / revision for revision in dict.fromkeys(revisions))
+    return [folder for folder in folders if folder.is_dir()]
 
 
 def _names_path(repo: str, revision: str) -> Path:
@@ -121,4 +152,8 @@ def _likely_names(repo: str, folder: Path) -> list[str]:
         likely.append("tokenizer_config.json")
         if not holds("tokenizer_config.json", "chat_template") and "chat_template.json" not in present:
             likely.append("chat_template.jinja")
+        if not holds("tokenizer_config.json", "added_tokens_decoder"):  # With that, transformers reads neither.
+            likely += ["special_tokens_map.json", "added_tokens.json"]
+    if writes_text and holds("config.json", "vision_config"):
+        likely.append("processor_config.json")
     return present + [name for name in likely if try_to_load_from_cache(repo, name) is None]

@@ -16,7 +16,8 @@ from vlmeval.errors import Unreadable, VlmevalError, some, suggestion
 from vlmeval.languages import tr
 from vlmeval.models.downloads import snapshot
 
-SMALL_FILES = ("*.json", "*.txt", "*.jinja", "*.model", "*.tiktoken")
+_SMALL_FILES = ("*.json", "*.txt", "*.jinja", "*.model", "*.tiktoken")
+_OF_TRAINING = re.compile(r"trainer_state\.json|\w+_results\.json")
 RAW_SUFFIXES = (".pth", ".pt", ".bin", ".safetensors")
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 
@@ -74,10 +75,10 @@ def _top_files(repo: str, weights: bool, code: bool, names: Sequence[str]) -> li
         )
     if weights and "config.json" not in names and any(name.endswith(".gguf") for name in names):
         raise _gguf(tr("{repo} holds GGUF files", repo=repo), f"--hf-repo {repo}")
-    patterns = list(SMALL_FILES)
+    patterns = list(_SMALL_FILES)
     if code:
         patterns.append("*.py")
-    top_level = [name for name in names if "/" not in name]
+    top_level = [name for name in names if "/" not in name and not _OF_TRAINING.fullmatch(name)]
     if weights:  # Many repositories hold them in both formats, and one is enough.
         safe = any(name.endswith(".safetensors") for name in top_level)
         patterns.append("*.safetensors" if safe else "pytorch_model*.bin")

@@ -127,6 +127,12 @@ def hash_tokenizer(tokenizer: Any) -> str:
     return content_hash([sorted(tokenizer.get_vocab().items()), merges, example], 16)
 
 
+def hash_special_tokens(tokenizer: Any, stops: frozenset[int]) -> dict[str, str]:
+    """Configs say which tokens open and end a text, and people mend them. MiniMind's own add no hash."""
+    ids = [tokenizer.bos_token_id, tokenizer.eos_token_id, sorted(stops)]
+    return {} if ids == [1, 2, [2]] else {"special tokens": content_hash(ids, 16)}
+
+
 def hash_template(holder: Any) -> str:
     """Of a tokenizer's or a processor's chat template; empty if it has none."""
     template = getattr(holder, "chat_template", None)

@@ -233,10 +233,13 @@ def _assemble(
         hashes = hashes | {"output": CustomForward(network, context=0).output_hash()}
     minimind = is_minimind(tokenizer)
     generation = None if "qwen3" in network.config.model_type else MINIMIND_2
+    stop_ids = loaded.stop_ids(tokenizer, getattr(network.generation_config, "eos_token_id", None))
     info = ModelInfo(
         name=name,
         source=source,
-        hashes=hashes | {"tokenizer": loaded.hash_tokenizer(tokenizer)},
+        hashes=hashes
+        | {"tokenizer": loaded.hash_tokenizer(tokenizer)}
+        | loaded.hash_special_tokens(tokenizer, stop_ids),
         sees=processor is not None,
         chat=bool(template) and not base,
         template=template,
@@ -252,7 +255,6 @@ def _assemble(
         assumed={"stage": stage},
         window=row_length(tokenizer, generation) if minimind else None,
     )
-    stop_ids = loaded.stop_ids(tokenizer, getattr(network.generation_config, "eos_token_id", None))
     model = LoadedModel(network, tokenizer, info, stop_ids, processor, borrowed=borrowed, minimind=minimind)
     if network.config.model_type == "paligemma":  # Its processor writes BOS after the pictures, and the text follows.
         return replace(model, picture_opening=lambda count: model.marker * count)

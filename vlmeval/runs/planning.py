@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from vlmeval import catalog, notices
 from vlmeval.data.predictions import Predictions
-from vlmeval.errors import VlmevalError, some
+from vlmeval.errors import VlmevalError
 from vlmeval.languages import tr
 from vlmeval.models.backend import ModelInfo
 from vlmeval.notices import Notice
@@ -112,7 +112,7 @@ def plan_predictions(selection: Selection, predictions: Predictions) -> tuple[Pl
     )
     notes = [*selection.notes, *predictions.notes]
     if missing := [sample.id for sample in selection.samples if sample.id not in predictions.by_id]:
-        notes.append(notices.PREDICTIONS_MISSING(count=len(missing), total=len(items), ids=some(missing)))
+        notes.append(notices.PREDICTIONS_MISSING(count=len(missing), total=len(items), ids=notices.first_of(missing)))
     header = _header(selection, signature, {}, notes)
     return Plan(header, items, builder.jobs, selection.task.scorer), responses
 

@@ -15,7 +15,7 @@ from vlmeval.analysis.contamination.corpus import CorpusFiles, Passage, read_cor
 from vlmeval.analysis.contamination.pictures import NEAR, perceptual_hash
 from vlmeval.analysis.estimates import estimate, tally
 from vlmeval.analysis.scored import Scored, Unscorable, score_task, unanswered
-from vlmeval.errors import ItemError, VlmevalError, some
+from vlmeval.errors import ItemError, VlmevalError
 from vlmeval.models.opening import open_model
 from vlmeval.notices import Notice
 from vlmeval.options import ModelOptions
@@ -39,7 +39,7 @@ def check(
     texts = _texts(selection)
     found = [notices.PARTIAL(reason=reason) for reason in selection.partial]
     if corpus.left_out:
-        found.append(notices.NOT_SEARCHED(files=some(map(str, corpus.left_out))))
+        found.append(notices.NOT_SEARCHED(files=notices.first_of(map(str, corpus.left_out))))
 
     files = corpus.searchable
     evidence = _search(files, samples, texts, seed, found) if files else [{} for _ in samples]

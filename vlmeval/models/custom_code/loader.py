@@ -183,10 +183,11 @@ def _assemble(built: Built, checkpoint: minimind.Checkpoint, options: LoadOption
     hashes = _hashes(built, weights, settings) | {"tokenizer": loaded.hash_tokenizer(tokenizer)}
     if built.imported is None:
         hashes["output"] = forward.output_hash()
+    stop_ids = loaded.stop_ids(tokenizer, checkpoint.end_tokens)
     info = ModelInfo(
         name=adapters.name_with_adapter(checkpoint.name, options),
         source=checkpoint.source,
-        hashes=hashes,
+        hashes=hashes | loaded.hash_special_tokens(tokenizer, stop_ids),
         sees=forward.sees,
         chat=bool(template) and not base,
         template=template,
@@ -211,7 +212,7 @@ def _assemble(built: Built, checkpoint: minimind.Checkpoint, options: LoadOption
         forward,
         tokenizer,
         info,
-        loaded.stop_ids(tokenizer, checkpoint.end_tokens),
+        stop_ids,
         minimind=is_minimind,
         custom_marker=MARKER if forward.sees else "",
         picture_opening=(lambda count: MARKER * count) if placeholders == [] else None,

@@ -213,10 +213,11 @@ def _load(checkpoint: Checkpoint, options: LoadOptions) -> LoadedModel:
     settings = loaded.answer_settings(network, options)
     if config:  # A stored config changes its answers, and is in no hash.
         settings["config"] = dict(layout.values)
+    stop_ids = frozenset({tokenizer.eos_token_id or 2})  # Every MiniMind tokenizer ends a turn with token 2.
     info = ModelInfo(
         name=adapters.name_with_adapter(checkpoint.name, options),
         source=checkpoint.source,
-        hashes=hashes,
+        hashes=hashes | loaded.hash_special_tokens(tokenizer, stop_ids),
         sees=vision_tower is not None,
         chat=bool(template) and not base,
         template=template,
@@ -232,7 +233,6 @@ def _load(checkpoint: Checkpoint, options: LoadOptions) -> LoadedModel:
         assumed={"stage": stage, **layout.assumed},
         window=tokenizers.row_length(tokenizer, layout.generation),
     )
-    stop_ids = frozenset({tokenizer.eos_token_id or 2})  # Every MiniMind tokenizer ends a turn with token 2.
     return LoadedModel(
         network,
         tokenizer,

@@ -42,10 +42,11 @@ def load_folder(folder: Path, stored: Mapping[str, Any], name: str, source: str,
     for module in (networks.language, *encoders):
         module.to(device)
 
+    stop_ids = frozenset({tokenizer.eos_token_id})
     info = ModelInfo(
         name=name,
         source=source,
-        hashes=hashes,
+        hashes=hashes | loaded.hash_special_tokens(tokenizer, stop_ids),
         sees=True,
         chat=True,
         template=loaded.hash_template(tokenizer),
@@ -59,7 +60,7 @@ def load_folder(folder: Path, stored: Mapping[str, Any], name: str, source: str,
         networks.language,
         tokenizer,
         info,
-        stop_ids=frozenset({tokenizer.eos_token_id}),
+        stop_ids=stop_ids,
         vision_tower=NanoVisionTower(config, networks, prompting.marker_of(config), label_ids),
         encoders=encoders,
         picture_opening=functools.partial(prompting.picture_opening, config),
