@@ -22,7 +22,12 @@ def run_of(name, categories=("a", "b"), **tasks):
         ]
         replies = {n: f"w{n}" if is_right else "unsure" for n, is_right in enumerate(right)}
         scored(making.jsonl(Path(f"{task}.jsonl"), rows), replies, Path(f"{name}-{task}"), label=name)
-        shutil.copytree(f"{name}-{task}", name, dirs_exist_ok=True)
+    return joined(name, {task: Path(f"{name}-{task}") for task in tasks})
+
+
+def joined(name, tasks):
+    for part in tasks.values():
+        shutil.copytree(part, name, dirs_exist_ok=True)
     folder = RunFolder(Path(name))
     folder.write_manifest(msgspec.structs.replace(folder.manifest(), tasks=list(tasks)))
     return folder.path

@@ -43,7 +43,7 @@ def refuse_all(problems: Sequence[str], shown: int = 20) -> None:
 
 def suggestion(word: str, known: Iterable[str]) -> str:
     names = list(known)
-    begun = [name for name in names if name.startswith(f"{word}_")]  # As `gpqa` begins `gpqa_main`.
+    begun = [name for name in names if name.startswith((f"{word}_", f"{word}-"))]  # As `gpqa` begins `gpqa_main`.
     close = begun[:3] or difflib.get_close_matches(word, names, n=3)
     return tr(" Did you mean {names}?", names=either(close)) if close else ""
 

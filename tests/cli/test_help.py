@@ -36,7 +36,8 @@ def test_the_language_may_stand_anywhere(cli, words):
     [
         ("rnu", "There is no command rnu. Did you mean run?", "没有 rnu 这个命令。是不是想写 run？"),
         ("run m --limt 3", "There is no option --limt. Did you mean --limit", "没有 --limt 这个选项"),
-        ("run m --limit ten", "--limit N cannot take that value.", "--limit N 不能取这个值"),
+        ("run m --limit ten", "--limit must be a whole number.", "--limit 必须是整数"),
+        ("run m --temperature hot", "cannot take that value. For --samples.", "不能取这个值。用于 --samples"),
         ("run m --limit", "--limit needs a value, as in --limit N.", "--limit 需要一个值"),
         ("run m --blind=1", "--blind takes no value.", "--blind 后面不带值"),
         ("inspect my model.pth", "too many arguments. Put a name with spaces in quotes.", "参数太多"),

@@ -11,7 +11,7 @@ from vlmeval.analysis.comparison import compare
 from vlmeval.reports import changes, comparison
 
 import making
-from comparing import first, run_of, swept
+from comparing import first, joined, run_of, swept
 from harness import scored
 
 
@@ -50,11 +50,31 @@ def test_the_luckiest_of_many_categories_is_no_finding():
 def test_a_slow_decline_is_found_and_a_lucky_best_is_not():
     slow = swept(40, 35, 30, 25)
     assert "worse" not in [pair.rows[0].verdict for pair in slow.tasks["q"].step_pairs]
-    assert said(slow)[0] == "q: it got worse with training, from 100.0% at step100 to 62.5% at step400."
+    assert said(slow)[0] == "q: the last is worse than the best, 62.5% at step400 against 100.0% at step100."
     # Seven broken items give p = 2/128. That is doubled for the categories, and again for the two earlier checkpoints.
     lucky = compare([Path("step400"), run_of("step500", q=first(32)), run_of("step600", q=first(25))], is_sweep=True)
     assert lucky.tasks["q"].since_best.rows[0].corrected_p == pytest.approx(8 / 128)
-    assert not any("with training" in text for text in said(lucky))
+    assert not any("than the best" in text for text in said(lucky))
+
+
+def test_a_category_that_declines_slowly_under_a_flat_total_is_named():
+    def step(at):
+        return [n // 2 < (16 + 3 * at if n % 2 == 0 else 40 - 3 * at) for n in range(80)]
+
+    compared = compare([run_of(f"step{at}", q=step(at)) for at in range(6)], is_sweep=True)
+    assert "b 100.0% → 62.5% (worse)" in said(compared)[0]
+
+
+def test_an_average_below_its_baseline_is_worse():
+    answers = ["yes", "no"] * 20
+    for run in "ab":
+        for task in "pq":
+            rows = [{"question": f"{task}{n}?", "answer": answer} for n, answer in enumerate(answers)]
+            replies = {n: answers[n - (n > 3)] for n in range(40)}
+            scored(making.jsonl(Path(f"{task}.jsonl"), rows), replies, Path(run + task))
+        joined(run, {task: Path(run + task) for task in "pq"})
+    average = compare([Path("a"), Path("b")]).average.first_score
+    assert (average.value, average.baseline, average.standing) == (pytest.approx(0.1), 0.5, "worse")
 
 
 def test_only_a_change_between_right_and_wrong_is_a_flip():

@@ -60,10 +60,21 @@ def test_every_report_opens_with_the_weakest_and_the_strongest(cli, run):
     [
         ({"a": rate(96, 100), "b": rate(60, 100)}, "Weakest: b (60.0%). Strongest: a (96.0%)."),
         ({"a": loss(2.5), "b": loss(4)}, "Weakest: b (4.000). Strongest: a (2.500)."),
-        ({"a": rate(2, 2), "b": rate(0, 2)}, "range from b (0.0%) to a (100.0%), on too few items"),
-        ({"a": rate(52, 100), "b": rate(50, 100)}, "range from b (50.0%) to a (52.0%), on too few items"),
+        ({"a": rate(2, 2), "b": rate(0, 2)}, "range from b (0.0%) to a (100.0%), which may be luck"),
+        ({"a": rate(52, 100), "b": rate(50, 100)}, "range from b (50.0%) to a (52.0%), which may be luck"),
         ({"a": rate(5, 10), "b": rate(10, 20)}, "Every category scores 50.0%."),
         ({"a": rate(52, 100, beats_baseline=False), "b": rate(2, 100)}, "not shown to beat guessing: a (52.0%)."),
+        (
+            {"a": rate(30, 100, beats_baseline=False, worse_than_baseline=True), "b": rate(4, 100)},
+            "still worse than guessing: a (30.0%).",
+        ),
+        (
+            {
+                "a": rate(50, 100, baseline=0.5, beats_baseline=False),
+                "b": rate(20, 100, baseline=0.01, beats_baseline=True),
+            },
+            "The lowest, b (20.0%, baseline 1.0%), beats guessing. The highest, a (50.0%, baseline 50.0%), is not",
+        ),
         ({"a": rate(90, 100), "b": rate(20, 100), "c": rate(0, 1)}, "a (90.0%). Too few items to rank: c (0.0%)."),
         (
             {"a": rate(500, 1000, chance=0.5), "b": rate(400, 1000, chance=0.1)},

@@ -202,7 +202,7 @@ def test_captions_sort_by_their_headline_and_show_as_moved(opened, monkeypatch):
 
 def test_a_collapse_is_not_green_and_the_items_that_a_step_broke_are_listed(opened):
     page = opened(page_of(swept(0, 40, 6, 20)))
-    assert "from 100.0% at step200 to 50.0% at step400" in page.inner_text(".highlights li")
+    assert "50.0% at step400 against 100.0% at step200" in page.inner_text(".highlights li")
     tags = page.locator(".in-en td .tag")
     assert tags.all_inner_texts() == ["better", "worse", "below the best"]
     assert [one.get_attribute("class") for one in tags.all()] == ["tag better", "tag worse", "tag worse"]

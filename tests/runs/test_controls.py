@@ -169,7 +169,7 @@ def test_a_refused_control_is_no_evidence(longer, verdict):
     assert entry["controls"]["no-question"]["verdict"].startswith(verdict)
 
 
-@pytest.mark.parametrize(("items", "changed"), [(1, 1), (5, 5), (6, 6), (40, 5), (40, 6)])
+@pytest.mark.parametrize(("items", "changed"), [(1, 1), (5, 5), (6, 6), (40, 5), (40, 6), (300, 5)])
 def test_a_gains_interval_leaves_out_zero_only_if_the_sign_test_does(items, changed):
     rows = [{"question": f"Q{n}?", "answer": "yes"} for n in range(items)]
     questions = {row["question"] for row in rows[:changed]}
@@ -178,7 +178,7 @@ def test_a_gains_interval_leaves_out_zero_only_if_the_sign_test_does(items, chan
     control = entry["controls"]["no-question"]
     is_shown = 2 * 0.5**changed < 0.05
     assert control["gain"]["value"] == changed / items and (control["gain"]["low"] > 0) == is_shown
-    assert control["verdict"].startswith("The model uses" if is_shown else "Too few items")
+    assert control["verdict"].startswith("The model uses" if is_shown else "No sign" if items > 40 else "Too few items")
 
 
 def test_documents_that_differ_in_a_digit_are_no_copies():

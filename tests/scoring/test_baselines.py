@@ -78,15 +78,24 @@ def test_a_guesser_is_seldom_called_better_or_worse_and_no_interval_above_is_den
     for right in range(1, 41):
         standing = against_rule(metric, by_rule, tally(n < right for n in range(40)), 0.25, False)
         is_above = stats.binomtest(right, 40).proportion_ci(method="wilson").low > answers.count(commonest) / 40
-        assert standing in (("better", "too few") if is_above else ("not shown", "worse"))
+        may_be_luck = stats.binomtest(right, 40, answers.count(commonest) / 40, "greater").pvalue >= 0.05
+        assert standing in (["too few" if may_be_luck else "better"] if is_above else ["not shown", "worse"])
 
 
 def test_a_category_that_one_guess_gets_whole_has_no_baseline():
     rows = [{"answer": ("yes", "no")[n % 2], "category": "mixed"} for n in range(40)]
     rows += [{"answer": answer, "category": f"all {answer}"} for answer in ["yes"] * 4 + ["no"] * 3]
     categories = entry_for(rows, [row["answer"] for row in rows])["categories"]["category"]
-    levels = {name: part["metrics"]["match"].get("baseline") for name, part in categories.items()}
+    figures = {name: part["metrics"]["match"] for name, part in categories.items()}
+    levels = {name: figure.get("baseline") or figure.get("chance") for name, figure in figures.items()}
     assert levels == {"mixed": 0.5, "all yes": None, "all no": None}
+
+
+@pytest.mark.parametrize(("items", "beats"), [(2, False), (4, False), (5, True)])
+def test_an_error_rate_needs_five_items_to_beat_its_baseline(items, beats):
+    words = ["hello", "world", "quick", "zebra", "jumpy"][:items]
+    figure = entry_for([{"answer": word} for word in words], words, metric="cer")["metrics"]["cer"]
+    assert (figure["value"], figure["beats_baseline"]) == (0, beats)
 
 
 def test_no_rule_knows_a_class_under_another_name():

@@ -15,7 +15,6 @@ from msgspec.structs import replace
 
 from vlmeval.analysis import duplicates
 from vlmeval.analysis.alignment import paired
-from vlmeval.analysis.baselines import Baselines
 from vlmeval.analysis.estimates import compared_row, covered, estimate
 from vlmeval.analysis.leaderboard import Lineup, Test, marked, run_score
 from vlmeval.analysis.recipes import Recipe
@@ -49,8 +48,7 @@ def average(tasks: Sequence[ComparedTask], lineups: Mapping[str, Lineup], recipe
     scores: list[RunScore | None] = []
     for at, row in enumerate(by_row):
         cells = [cell for task in tasks if (cell := task.scores[at])]
-        rules = zip(*(lineup.baselines[at] for lineup in lineups.values()), strict=True)
-        scores.append(_with_baseline(_score(mean, row, cells), cells, mean, list(rules)))
+        scores.append(_score(mean, row, cells))
 
     first, *others = ([recipe.scored(name) for name in lineups] for recipe in recipes)
     pairs = []
@@ -128,7 +126,7 @@ def _side_by_side(blocks: Sequence[tuple[list[str], list[Tally]]]) -> list[Tally
     return [Tally(tuple(names), rows) for rows in joined]
 
 
-def _mean_of(formulas: Sequence[Formula], first_block: int = 0) -> Formula:
+def _mean_of(formulas: Sequence[Formula]) -> Formula:
     """Each formula reads its own block of a tally."""
 
     def of_block(totals: Totals, prefix: str) -> Totals:
@@ -136,7 +134,7 @@ def _mean_of(formulas: Sequence[Formula], first_block: int = 0) -> Formula:
         return defaultdict(lambda: totals["n"] * 0, own)
 
     def compute(totals: Totals) -> Any:
-        each = [formula(of_block(totals, f"{at}:")) for at, formula in enumerate(formulas, first_block)]
+        each = [formula(of_block(totals, f"{at}:")) for at, formula in enumerate(formulas)]
         return sum(each) / len(each)
 
     return compute
@@ -155,32 +153,17 @@ def _score(mean: _Mean, row: Sequence[Sequence[Scored]], cells: Sequence[RunScor
     # Five items that are all right show no variance, yet are unsure. Their own task's interval knows that.
     ends = np.array([(cell.low, cell.value, cell.high) for cell in cells], dtype=float)
     below, above = (np.sqrt(np.nansum(np.diff(ends) ** 2, axis=0)) / len(cells)).tolist()
-    return replace(score, low=min(score.low, score.value - below), high=max(score.high, score.value + above))
+    score = replace(score, low=min(score.low, score.value - below), high=max(score.high, score.value + above))
+    return _with_baseline(score, cells, mean.metric, tallies)
 
 
-def _with_baseline(
-    score: RunScore, cells: Sequence[RunScore], mean: _Mean, by_seed: Sequence[Sequence[Baselines]]
-) -> RunScore:
+def _with_baseline(score: RunScore, cells: Sequence[RunScore], metric: Metric, seeds: Sequence[Tally]) -> RunScore:
+    """By its interval, as a task's verdict is. The rules may have been lucky, so some task must be worse too."""
     levels = [cell.level for cell in cells if cell.level is not None]
     if len(levels) < len(cells):
         return score
-    beats = all(_beats_rules(mean, of_tasks, levels) for of_tasks in by_seed)
-    return replace(score, baseline=fmean(levels), beats_baseline=beats)
-
-
-def _beats_rules(mean: _Mean, of_tasks: Sequence[Baselines], levels: Sequence[float]) -> bool:
-    """One seed against each task's rule, paired on the items. Chance has none to pair with, and does not vary."""
-    rules = [baselines.rule_above_chance(part) for baselines, part in zip(of_tasks, mean.parts, strict=True)]
-    ours = [mean.block(at, [baselines.scored]) for at, baselines in enumerate(of_tasks)]
-    theirs = [mean.block(at, [rule]) if rule else ours[at] for at, rule in enumerate(rules)]
-    formulas = [
-        part.compute if rule else _constant(level) for part, rule, level in zip(mean.parts, rules, levels, strict=True)
-    ]
-    of_rules = _mean_of(formulas, first_block=len(ours))
-    lead = Metric("lead", lambda totals: mean.metric.compute(totals) - of_rules(totals), "number")
-    is_ahead = statistics.estimate(lead, _side_by_side(ours + theirs)[0]).low > 0
-    return is_ahead and statistics.is_better_than(fmean(levels), mean.metric, _side_by_side(ours)[0])
-
-
-def _constant(level: float) -> Formula:
-    return lambda _: level
+    level = fmean(levels)
+    low, high = (level if end is None else end for end in (score.low, score.high))
+    beats = (low > level or len(seeds) > 1) and all(statistics.is_better_than(level, metric, seed) for seed in seeds)
+    is_worse = high < level and any(cell.worse_than_baseline for cell in cells)
+    return replace(score, baseline=level, beats_baseline=beats, worse_than_baseline=is_worse)

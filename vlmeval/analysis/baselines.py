@@ -53,7 +53,7 @@ class Baselines:
         """A category is held against the whole task's rule. Its own best would be whichever was lucky there."""
         scored = self.scored
         if len(members) < len(scored.samples) and self._is_guessed_whole(members):
-            return estimates
+            return {name: msgspec.structs.replace(found, chance=None) for name, found in estimates.items()}
         answered = members
         if self._failed:
             answered = [index for index in members if scored.samples[index].id not in self._failed]
@@ -76,15 +76,6 @@ class Baselines:
             return False
         counted = tally(rule.scored, members)
         return len(counted.rows) < statistics.FEW_CLUSTERS and counted.value(metric.compute) == metric.top
-
-    def rule_above_chance(self, metric: Metric) -> Scored | None:
-        """The strongest rule's results, if it is the whole task's baseline."""
-        strongest = self._strongest.get(metric)
-        if strongest is None:
-            return None
-        counted = tally(strongest.scored, strongest.scored.everything)
-        is_chance = metric.chance and counted.value(metric.compute) - counted.value(metric.chance) <= 1e-12
-        return None if is_chance else strongest.scored
 
 
 class Rules:

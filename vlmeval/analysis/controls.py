@@ -14,6 +14,7 @@ from vlmeval.scoring.metrics import Metric, Score
 from vlmeval.scoring.statistics import FEW_CLUSTERS, Tally
 from vlmeval.store.results import Clusters, ControlFinding, ControlResult, Difference, Estimate, headline
 
+_SLIGHT = 0.05  # A gain that is surely less is no sign, even if its few changed items all went one way.
 _FOLLOWING = (
     Metric.mean("follows_text", chance="chance"),
     Metric.mean("follows_letter", chance="chance", higher_is_better=None),
@@ -88,7 +89,8 @@ def _verdict(control: Control, result: ControlResult, own: Estimate, altered: Cl
     score = shown(without.value, without.percent)
     lower_is_better = without.higher_is_better is False
     if gain.p >= 0.05:
-        all_but_shown = gain.value != 0 and 0 in (gain.low, gain.high)
+        reach = max(abs(gain.low or 0), abs(gain.high or 0)) / (1 if own.percent else abs(own.value or 1))
+        all_but_shown = gain.value != 0 and 0 in (gain.low, gain.high) and reach > _SLIGHT
         if altered.count < FEW_CLUSTERS or (gain.least_p or 0) >= 0.05 or all_but_shown:
             return notices.EVIDENCE_UNTESTED(kind=altered.kind, evidence=control.evidence, score=score)
         return notices.EVIDENCE_UNUSED(evidence=control.evidence, score=score)

@@ -109,6 +109,8 @@ def _cause(error: Any, parameters: list[Any]) -> str:
     if parameter := getattr(error, "param", None):
         if not error.message:
             return tr("{name} is missing.", name=_term(parameter))
+        if parameter.metavar == "N":
+            return tr("{flag} must be a whole number.", flag=parameter.opts[0])
         return tr("{name} cannot take that value. {help}", name=_term(parameter), help=_description(parameter))
     flags = {flag: one for one in parameters if not _is_argument(one) for flag in (*one.opts, *one.secondary_opts)}
     flag = getattr(error, "option_name", None)

@@ -90,7 +90,7 @@ def _refuse_changed_code(checkpoint: Checkpoint, options: LoadOptions) -> None:
         causes.append(scale.cause)
         for more in scale.remedies:
             remedies = [Remedy(remedy.when, {**remedy.options, **more.options}) for remedy in remedies]
-    raise NeedsOptions(" ".join(filter(None, causes)), remedies)
+    raise NeedsOptions(tr(" ").join(filter(None, causes)), remedies)
 
 
 def _unreadable_model_files(clone: Clone) -> list[PurePosixPath]:

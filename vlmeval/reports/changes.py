@@ -51,8 +51,11 @@ def shown_pairs(comparison: Comparison, task: ComparedTask) -> list[ComparedPair
         return task.pairs
     best = _marked(comparison, task, "best")[:1]
     spans = [pair for pair in task.pairs if pair.run in best]
-    if fall := _fall(task):
-        spans.append(fall)
+    # A category may decline too slowly for any step to show it.
+    for pair in (*task.pairs[-1:], task.since_best):
+        is_new = pair and all((pair.base, pair.run) != (span.base, span.run) for span in spans)
+        if pair and is_new and any(row.verdict == "worse" for row in pair.rows):
+            spans.append(pair)
     steps = {(pair.base, pair.run) for pair in task.step_pairs}
     return [pair for pair in spans if (pair.base, pair.run) not in steps] + task.step_pairs
 
@@ -60,6 +63,12 @@ def shown_pairs(comparison: Comparison, task: ComparedTask) -> list[ComparedPair
 def _fall(task: ComparedTask) -> ComparedPair | None:
     """The last checkpoint against the best, if it is shown to be worse."""
     return task.since_best if task.since_best and task.since_best.rows[0].verdict == "worse" else None
+
+
+def _is_the_fall(task: ComparedTask, pair: ComparedPair) -> bool:
+    """That has a sentence of its own."""
+    fall = _fall(task)
+    return fall is not None and (fall.base, fall.run) == (pair.base, pair.run)
 
 
 def all_shown_pairs(comparison: Comparison) -> list[tuple[str, ComparedTask, ComparedPair]]:
@@ -152,7 +161,8 @@ def _largest_changes(comparison: Comparison) -> Iterator[Finding]:
     changed = [
         (name, task, pair)
         for name, task, pair in all_shown_pairs(comparison)
-        if _differing(pair) and pair is not task.since_best  # That has a sentence of its own.
+        # A sweep's average has no steps, so it would show only its rise.
+        if _differing(pair) and not _is_the_fall(task, pair) and not (comparison.sweep and task is comparison.average)
     ]
     changed.sort(key=lambda shown: weight(shown[2]), reverse=True)
     most = _MOST_STEPS if comparison.sweep else _MOST_FINDINGS
@@ -176,11 +186,12 @@ def _about_pair(comparison: Comparison, name: str, task: ComparedTask, pair: Com
     sentences = [tr("{name}: {text}.", name=name, text=said)]
     if not _differs(whole) and (others := [row for row in rows if not row.axis]):
         sentences.append(tr("By other metrics: {changes}.", changes=_by_verdict(task, pair, others)))
-    if categories := [row for row in rows if row.axis]:
-        sentences.append(
-            tr("Largest clear changes by category: {changes}.", changes=_by_verdict(task, pair, categories))
-        )
-    return tr(" ").join(sentences)
+    return tr(" ").join([*sentences, *_about_categories(task, pair)])
+
+
+def _about_categories(task: ComparedTask, pair: ComparedPair) -> Iterator[str]:
+    if rows := [row for row in _differing(pair) if row.axis]:
+        yield tr("Largest clear changes by category: {changes}.", changes=_by_verdict(task, pair, rows))
 
 
 def _by_verdict(task: ComparedTask, pair: ComparedPair, rows: Sequence[ComparedRow]) -> str:
@@ -229,14 +240,14 @@ def _setbacks(comparison: Comparison) -> Iterator[Finding]:
     for name, task in comparison.tasks.items():
         if pair := _fall(task):
             text = tr(
-                "{name}: it got worse with training, from {top} at {best} to {score} at {last}.",
+                "{name}: the last is worse than the best, {score} at {last} against {top} at {best}.",
                 name=label(name, task),
                 top=formatting.score(pair.rows[0].before),
                 best=pair.base,
                 score=formatting.score(pair.rows[0].after),
                 last=pair.run,
             )
-            yield Finding(text, list_name(name, pair))
+            yield Finding(tr(" ").join([text, *_about_categories(task, pair)]), list_name(name, pair))
 
 
 def _progress(comparison: Comparison) -> Iterator[Finding]:

@@ -92,7 +92,7 @@ def _range(axis: _Axis) -> str:
     low, high = _named([lowest]), _named([highest])
     if lowest.estimate.higher_is_better is None:
         return tr("Categories range from {low} to {high}.", low=low, high=high)
-    return tr("Categories range from {low} to {high}, on too few items to tell them apart.", low=low, high=high)
+    return tr("Categories range from {low} to {high}, which may be luck.", low=low, high=high)
 
 
 def _ends(axis: _Axis, most: int) -> str:
@@ -112,7 +112,12 @@ def _ends(axis: _Axis, most: int) -> str:
         not bottom.value <= one.value <= top.value for one in ranked
     )
     weak, strong = (_named(end, most, by_chance) for end in (weakest, strongest or highest))
-    if not strongest:
+    if bottom.estimate.standing == "better" and not strongest:  # Guessing gets more of the one than of the other.
+        low, high = (formatting.tagged(one.label, _with_baseline(one.estimate)) for one in (bottom, top))
+        text = tr("The lowest, {low}, beats guessing. The highest, {high}, is not shown to.", low=low, high=high)
+    elif all(one.estimate.standing == "worse" for one in highest):
+        text = tr("Weakest: {weak}. At the top, and still worse than guessing: {strong}.", weak=weak, strong=strong)
+    elif not strongest:
         text = tr("Weakest: {weak}. At the top, but not shown to beat guessing: {strong}.", weak=weak, strong=strong)
     elif by_chance:
         text = tr("Weakest, allowing for chance: {weak}. Furthest above it: {strong}.", weak=weak, strong=strong)
@@ -122,6 +127,10 @@ def _ends(axis: _Axis, most: int) -> str:
     if beyond:
         text += tr(" Too few items to rank: {categories}.", categories=_named(beyond))
     return text
+
+
+def _with_baseline(estimate: Estimate) -> list[str]:
+    return [formatting.score(estimate), f"{tr('baseline')} {formatting.baseline(estimate)}"]
 
 
 def _named(categories: Sequence[_Category], most: int = 1, with_chance: bool = False) -> str:

@@ -10,6 +10,7 @@ import msgspec
 from vlmeval import notices
 from vlmeval.controls import BLIND, WRONG_PICTURE
 from vlmeval.languages import tr
+from vlmeval.notices import Notice
 from vlmeval.reports import explanations, formatting, highlights, notes, tables, terminal
 from vlmeval.reports.tables import Table
 from vlmeval.store.results import RunResults, TaskResult
@@ -35,6 +36,8 @@ def show(folder: Path, results: RunResults, verbose: bool = False) -> None:
     if verbose:
         terminal.show_details(results)
     title = tr("{name}: {text}", name=results.name, text=notes.model(results.model, results.tasks.values()))
+    if _all_partial(results):
+        title = formatting.tagged(title, [tr("all partial")])
     asked = _how_asked(results)
     table = terminal.drawn(_scores(results))
     findings = [*highlights.sentences(results), *_findings(results)]
@@ -95,13 +98,15 @@ def _scores(results: RunResults) -> Table:
         table = tables.metrics_table(task)
         kept = [at < _MOST_METRICS or name == task.headline for at, name in enumerate(tables.distinct_metrics(task))]
         return replace(table, rows=[row for row, keep in zip(table.rows, kept, strict=True) if keep])
-    table = tables.overview_table(results.tasks)
-    if len(results.tasks) > 1 and all(task.status == "partial" for task in results.tasks.values()):
-        # Said once, it leaves each task one line.
-        table = tables.overview_table({name: _untagged(task) for name, task in results.tasks.items()})
-        table = replace(table, header=[formatting.tagged(table.header[0], [tr("all partial")]), *table.header[1:]])
+    shown = {name: _untagged(task) for name, task in results.tasks.items()} if _all_partial(results) else results.tasks
+    table = tables.overview_table(shown)
     above = ["", *(row[0] for row in table.rows)]
     return replace(table, rows=[["" if row[0] == above[at] else row[0], *row[1:]] for at, row in enumerate(table.rows)])
+
+
+def _all_partial(results: RunResults) -> bool:
+    """Said once, in the title, that leaves each task one line."""
+    return len(results.tasks) > 1 and all(task.status == "partial" for task in results.tasks.values())
 
 
 def _untagged(task: TaskResult) -> TaskResult:
@@ -134,17 +139,18 @@ def _findings(results: RunResults) -> list[str]:
 
 
 def _notes(results: RunResults) -> list[str]:
-    """Those that matter most come first. The table marks a partial task already."""
+    """What --limit did comes last, as the user asked for it, and the task is marked partial already."""
 
-    def of_task(task: TaskResult, partial: bool) -> Iterator[str]:
+    def of_task(task: TaskResult, limited: bool) -> Iterator[str]:
         for notice in task.notices:
             is_said = notice.serious or notice.code in (*_SAID_BY_THE_TABLE, notices.TRAINING_LOSS.code)
-            if not is_said and (notice.code == notices.PARTIAL.code) == partial:
+            reason = notice.arguments.get("reason")
+            if not is_said and (isinstance(reason, Notice) and reason.code == notices.LIMITED.code) == limited:
                 yield tr(notice)
 
     return [
-        *_about(results, _grouped(results, lambda task: of_task(task, partial=False))),
-        *_about(results, _grouped(results, lambda task: of_task(task, partial=True))),
+        *_about(results, _grouped(results, lambda task: of_task(task, limited=False))),
+        *_about(results, _grouped(results, lambda task: of_task(task, limited=True))),
     ]
 
 

@@ -27,8 +27,8 @@ ON_THE_PICTURE = {
 
 
 def sentences(results: RunResults) -> list[str]:
-    tasks = {name: task for name, task in results.tasks.items() if task.metrics}
-    return [*_against_baselines(tasks), *_picture(tasks), *extremes.sentences(tasks)]
+    scored = {name: task for name, task in results.tasks.items() if task.metrics}
+    return [*_against_baselines(results.tasks), *_picture(results.tasks), *extremes.sentences(scored)]
 
 
 def named(names: Sequence[str], tasks: Mapping[str, TaskResult]) -> str:
@@ -44,6 +44,8 @@ def named(names: Sequence[str], tasks: Mapping[str, TaskResult]) -> str:
 def _against_baselines(tasks: dict[str, TaskResult]) -> list[str]:
     by_standing = defaultdict(list)
     for name, task in tasks.items():
+        if not task.metrics:
+            continue
         # The score counts a failed item as wrong, and the verdict leaves it out.
         label = formatting.tagged(name, [tr("without its failed items")]) if task.counts.error else name
         by_standing[str(task.metrics[task.headline].standing)].append(label)

@@ -66,7 +66,7 @@ def drawn(table: Table, most: int | None = None) -> list[str]:
     shown = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, padding=padding)
     for at in used:
         words = at < table.text_columns
-        wraps = at == 0 or (words and max(len(row[at]) for row in rows) > 24)
+        wraps = at == 0 or (words and max(len(row[at]) for row in rows) > 20)
         title = Text(printable(table.header[at]))
         shown.add_column(title, justify="left" if words else "right", no_wrap=not wraps, overflow="fold")
     for row in rows:

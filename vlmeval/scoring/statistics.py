@@ -106,12 +106,13 @@ def side_of(level: float, metric: Metric, tally: Tally) -> int:
 
 
 def may_be_luck(level: float, metric: Metric, tally: Tally) -> bool:
-    """Whether a rate whose interval leaves out the level would still come of it one time in twenty (the binomial tail).
+    """Whether a score whose interval leaves out the level would still come of it one time in twenty.
 
-    Wilson's interval for 2 right of 2 leaves out 25%, yet that is one try in 16.
+    Wilson's interval for 2 right of 2 leaves out 25%, yet that is one try in 16. Of any other metric, four clusters
+    fall on one side as often.
     """
     if metric.kind != "rate":
-        return False
+        return least_p(bearing_clusters(metric, tally)) >= 4 * _TAIL
     rate, trials = _rate_and_trials(metric, tally)
     luck = level / metric.top
     if rate < luck:

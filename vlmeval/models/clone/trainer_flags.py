@@ -60,7 +60,7 @@ def question(calls: Sequence[ConfigCall], keys: Collection[str], unlisted: bool)
                 unlisted=call.unlisted,
             )
         )
-    return " ".join(sentences)
+    return tr(" ").join(sentences)
 
 
 def remedies(
