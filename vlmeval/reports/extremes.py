@@ -64,7 +64,7 @@ def sentences(tasks: Mapping[str, TaskResult]) -> list[str]:
     axes = {name: axis for name, task in tasks.items() if (axis := _clearest_axis(task))}
     clear = [name for name, axis in axes.items() if axis.is_told_apart]
     clear.sort(key=lambda name: axes[name].task.metrics[axes[name].task.headline].standing != "better")
-    shown = clear[:_MOST_TASKS] + [name for name in axes if name not in clear][: max(2 - len(clear), 0)]
+    shown = [*clear, *(name for name in axes if name not in clear)][:_MOST_TASKS]
     most = _MOST_NAMED if len(shown) == 1 else 2
     said = {name: _ends(axes[name], most) if name in clear else _range(axes[name]) for name in shown}
     return [tr("{name}: {text}", name=name, text=text) if len(tasks) > 1 else text for name, text in said.items()]
