@@ -1,27 +1,64 @@
+import functools
+import gc
 import os
 import shlex
 import socket
+import ssl
 import sys
+import tempfile
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+import typer.main
 from hypothesis import HealthCheck, settings
 
-import making
+gc.set_threshold(200_000, 20, 50)  # As the command does, before torch is imported.
+
+import making  # noqa: E402
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
 
+LONG_FILES = [
+    "reference/test_lm_eval.py",
+    "models/server/test_backend.py",
+    "runs/test_distributed.py",
+    "data/test_hub.py",
+    "runs/test_any_history.py",
+    "runs/test_server_identity.py",
+    "reference/test_recorded_replies.py",
+    "reference/test_captions.py",
+    "models/test_second_device.py",
+]
+"""They take long for their number of tests."""
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    """Workers take the long files first and then the large ones, so that none is left to finish alone."""
+    if hasattr(config, "workerinput"):
+        ranks = {Path(__file__).parent / name: rank for rank, name in enumerate(LONG_FILES)}
+        sizes = Counter(item.path for item in items)
+        items.sort(key=lambda item: (ranks.get(item.path, len(ranks)), -sizes[item.path], item.path))
+
+
+@pytest.fixture(scope="session")
+def caches(tmp_path_factory):
+    """Apart from the tests' folders, whose parent is searched for a clone each time that a model is loaded."""
+    return tmp_path_factory.mktemp("caches")
+
 
 @pytest.fixture(autouse=True)
-def isolated(tmp_path, tmp_path_factory, monkeypatch, request):
+def isolated(tmp_path, caches, monkeypatch, request):
     """Each test works in its own folder, and only those marked `downloads` may reach the hub."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("COLUMNS", "80")
-    monkeypatch.setenv("VLMEVAL_CACHE", str(tmp_path_factory.mktemp("cache")))
+    monkeypatch.setenv("VLMEVAL_CACHE", tempfile.mkdtemp(dir=caches))
+    monkeypatch.setattr("vlmeval.models.server.connection.BACK_OFF", 0.001)
     for variable in ("VLMEVAL_TRACEBACK", "VLMEVAL_LANG"):
         monkeypatch.delenv(variable, raising=False)
     if not request.node.get_closest_marker("downloads"):
@@ -65,6 +102,15 @@ def made_tokenizers_pass_for_minimind():
     for kind in ("T1", "T2", "T3"):
         made = making.tokenizer(kind)
         tokenizer._KINDS[made.convert_ids_to_tokens(1), tokenizer._fingerprint(made)] = kind
+
+
+@pytest.fixture(scope="session", autouse=True)
+def start_up_is_paid_once():
+    """httpx reads all certificates for each client, and typer builds all commands for each call."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ssl, "create_default_context", functools.cache(ssl.create_default_context))
+        patch.setattr(typer.main, "get_command", functools.cache(typer.main.get_command))
+        yield
 
 
 @pytest.fixture(scope="session")

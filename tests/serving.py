@@ -9,11 +9,18 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
+class Server(ThreadingHTTPServer):
+    request_queue_size = 128  # With the default of 5, a dropped connection is tried again only after a second.
+
+
 @contextlib.contextmanager
 def server(respond):
     """`respond(path, body, headers)` gives a status, content (JSON, bytes or their pieces) and perhaps headers."""
 
     class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+        disable_nagle_algorithm = True
+
         def handle_any(self):
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             status, content, *headers = respond(self.path, body, self.headers)
@@ -24,16 +31,22 @@ def server(respond):
                 self.send_response(status)
                 for name, value in ({"Content-Length": length} | dict(*headers)).items():
                     self.send_header(name, str(value))
+                if headers or length is None or not self.path.endswith("completions"):
+                    self.send_header("Connection", "close")  # Only ordinary replies of a model share a connection.
                 self.end_headers()
                 for piece in pieces if self.command != "HEAD" else ():
                     self.wfile.write(piece)
+
+        def handle(self):
+            with contextlib.suppress(ConnectionError):  # The client may break off a connection that it had kept.
+                super().handle()
 
         do_GET = do_POST = do_HEAD = handle_any
 
         def log_message(self, *_):
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as running:
+    with Server(("127.0.0.1", 0), Handler) as running:
         threading.Thread(target=running.serve_forever, args=(0.02,), daemon=True).start()
         try:
             yield f"http://127.0.0.1:{running.server_port}"

@@ -28,7 +28,15 @@ def export(cli):
 
 @pytest.fixture(scope="module")
 def backend(shared):
+    """It answers a request once, so a group's test does not compute its subjects again."""
     with open_model(MODEL, Settings()) as opened:
+        known, answer = {}, opened.answer
+
+        def once(requests):
+            known.update((one.key, reply) for one, reply in answer([one for one in requests if one.key not in known]))
+            return ((one, known[one.key]) for one in requests)
+
+        opened.answer = once
         yield opened
 
 

@@ -1,9 +1,9 @@
 import errno
 import math
 import signal
-import subprocess
 import sys
 from pathlib import Path
+from subprocess import PIPE, Popen
 
 import pytest
 import torch
@@ -158,18 +158,26 @@ def test_a_failing_task_spares_the_others(llm, tmp_path):
     assert "not measured" in Path("run/report.md").read_text(encoding="utf-8")
 
 
-# The real command, which signals itself at a chosen point.
+# The real command, which signals itself at a chosen point. Each line of input has it run in a new process, forked
+# from one that has only imported the slow libraries, and is answered by its status.
 DYING = """
-import os, signal, sys
+import gc, os, signal, sys
+gc.set_threshold(200_000)
 from vlmeval import cli
 from vlmeval.store import folder, journal
-point, count, number = sys.argv.pop(1), int(sys.argv.pop(1)), int(sys.argv.pop(1))
+from transformers import Qwen3ForCausalLM, SiglipVisionModel
+while (line := sys.stdin.readline()) and os.fork():
+    print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
+if not line:
+    os._exit(0)
+os.dup2(2, 1)
+point, count, number = line.split()
 owner, name = {"answer": (journal.Journal, "add"), "results": (folder.RunFolder, "write_results")}[point]
 original, calls = getattr(owner, name), []
 def dying(*arguments):
     calls.append(1)
-    if len(calls) == count:
-        os.kill(os.getpid(), number)
+    if len(calls) == int(count):
+        os.kill(os.getpid(), int(number))
     return original(*arguments)
 setattr(owner, name, dying)
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A job in the background starts with it ignored.
@@ -178,22 +186,21 @@ cli.main()
 
 
 def test_a_run_killed_at_several_points_resumes_to_the_same_result(cli, vlm, tmp_path, model_calls):
-    command = text_and_vision_run(vlm, tmp_path)
+    command, log = text_and_vision_run(vlm, tmp_path), Path("said.log")
     cli(*command, "--out", "unbroken")
-    for point, count, number, status in [
-        ("results", 1, signal.SIGKILL, -9),
-        ("answer", 4, signal.SIGKILL, -9),
-        ("answer", 3, signal.SIGINT, 130),
-        ("results", 2, signal.SIGKILL, -9),
-        ("answer", 6, signal.SIGKILL, -9),
-    ]:
-        died = subprocess.run(
-            [sys.executable, "-c", DYING, point, str(count), str(int(number)), *command, "--out", "run"],
-            capture_output=True,
-        )
-        assert died.returncode == status and b"Traceback" not in died.stderr, died.stderr
-        for journal in Path("run/journal/tasks").glob("*.responses.jsonl"):
-            journal.write_bytes(journal.read_bytes() + b'{"key": "half a li')
+    program = [sys.executable, "-c", DYING, *command, "--out", "run"]
+    with log.open("wb") as errors, Popen(program, stdin=PIPE, stdout=PIPE, stderr=errors, text=True) as runs:
+        for point, count, number, status in [
+            ("results", 1, signal.SIGKILL, -9),
+            ("answer", 4, signal.SIGKILL, -9),
+            ("answer", 3, signal.SIGINT, 130),
+            ("results", 2, signal.SIGKILL, -9),
+            ("answer", 6, signal.SIGKILL, -9),
+        ]:
+            print(point, count, int(number), file=runs.stdin, flush=True)
+            assert runs.stdout.readline() == f"{status}\n" and b"Traceback" not in log.read_bytes(), log.read_bytes()
+            for journal in Path("run/journal/tasks").glob("*.responses.jsonl"):
+                journal.write_bytes(journal.read_bytes() + b'{"key": "half a li')
     assert "answers are missing" in cli("report", "run").said
     model_calls.clear()
     assert cli(*command, "--out", "run").status == 0 and len(model_calls) == 2

@@ -89,7 +89,7 @@ def test_an_interrupt_leaves_no_thread(backend, as_on_a_gpu, monkeypatch):
 
 
 def refuse_threads(monkeypatch):
-    monkeypatch.setattr(request_queue, "ThreadPoolExecutor", lambda *given: pytest.fail("A thread was asked for."))
+    monkeypatch.setattr(request_queue, "thread_pool", lambda *given: pytest.fail("A thread was asked for."))
 
 
 def test_a_cpu_starts_no_thread(backend, monkeypatch):

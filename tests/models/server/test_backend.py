@@ -28,11 +28,6 @@ from harness import ask, generate, picture, rank
 from serving import chat_server, completion, free_port, minimind_server, printed_command, server
 
 
-@pytest.fixture(autouse=True)
-def quick_retries(monkeypatch):
-    monkeypatch.setattr(connection, "BACK_OFF", 0.001)
-
-
 def questions(*texts):
     return making.jsonl(Path("q.jsonl"), [{"id": text, "question": text, "answer": "fine"} for text in texts])
 

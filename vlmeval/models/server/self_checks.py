@@ -1,5 +1,6 @@
 """Small requests that find out what a server does. Many answer 200 to what they have not done."""
 
+import functools
 import random
 import re
 from collections.abc import Mapping
@@ -181,12 +182,14 @@ def why_blind(endpoint: Endpoint) -> str:
     )
 
 
+@functools.cache
 def _picture(channel: int, noise: int) -> Picture:
     from PIL import Image
 
     draws = random.Random(0)
     pixels = bytes(200 * (at % 3 == channel) + draws.randrange(noise) for at in range(3 * _SIZE[0] * _SIZE[1]))
-    return Picture("self-check", lambda: encode(Image.frombytes("RGB", _SIZE, pixels)))
+    file = encode(Image.frombytes("RGB", _SIZE, pixels))
+    return Picture("self-check", lambda: file)
 
 
 def why_not_plain(endpoint: Endpoint) -> str:

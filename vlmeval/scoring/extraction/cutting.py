@@ -64,6 +64,7 @@ class Passage:
         return place(start), place(end - 1) + 1
 
 
+@functools.lru_cache(maxsize=256)
 def whole(reply: str) -> Passage:
     """Without its markup, and with nothing cut."""
     text, edits = _clean(reply)

@@ -90,7 +90,8 @@ def as_sought(phrase: str) -> str:
 
 
 def _spans(text: str, phrase: str) -> Iterator[tuple[int, int]]:
-    if not phrase:
+    # A bare letter, the commonest reply, cannot hold an option's text, whose pattern is slow to compile.
+    if not phrase or len(text) < len("".join(phrase.split())):
         return
     # "5 kg" is "5kg", but "a part" is not "apart".
     pieces = re.findall(rf"\d+|{_LETTER}+|\S", phrase)
