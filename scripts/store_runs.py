@@ -1,6 +1,6 @@
 """Write the folders of tests/released.py that a release adds: one for each new kind of record.
 
-PYTHONPATH=tests python scripts/store_runs.py tests/stored/RELEASE
+HF_HOME=$(mktemp -d) HF_HUB_OFFLINE=1 PYTHONPATH=tests python scripts/store_runs.py tests/stored/RELEASE
 """
 
 import contextlib
@@ -15,6 +15,7 @@ from unittest import mock
 from vlmeval import cli
 from vlmeval.models.local.backend import LocalBackend
 
+import making
 import released
 from serving import chat_server
 
@@ -47,7 +48,9 @@ def run_command(name: str) -> None:
 
 
 def store(name: str, target: Path) -> None:
-    with mock.patch("platform.platform", lambda: "Linux"):
+    # As in the tests, the tiny encoder passes for a published one.
+    usual = mock.patch("vlmeval.models.minimind.loader.unusual_settings", lambda config: {})
+    with usual, mock.patch("platform.platform", lambda: "Linux"):
         if name == "program":
             released.run_program(name)
         else:
@@ -62,6 +65,7 @@ if __name__ == "__main__":
     target = Path(sys.argv[1]).resolve()
     with tempfile.TemporaryDirectory() as work:
         os.chdir(work)
+        making.pass_for_minimind()
         released.make_inputs()
         for name in released.RELEASES[target.name]:
             store(name, target)

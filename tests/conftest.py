@@ -96,12 +96,7 @@ def online(isolated, monkeypatch):
 
 @pytest.fixture(scope="session", autouse=True)
 def made_tokenizers_pass_for_minimind():
-    """MiniMind's are known by their whole vocabulary, which the tests' small ones cannot share."""
-    from vlmeval.models.minimind import tokenizer
-
-    for kind in ("T1", "T2", "T3"):
-        made = making.tokenizer(kind)
-        tokenizer._KINDS[made.convert_ids_to_tokens(1), tokenizer._fingerprint(made)] = kind
+    making.pass_for_minimind()
 
 
 @pytest.fixture(scope="session", autouse=True)

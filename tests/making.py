@@ -263,3 +263,12 @@ def choice_questions(folder, count=7):
         for n in range(count)
     ]
     return jsonl(folder / "choices.jsonl", rows)
+
+
+def pass_for_minimind():
+    """MiniMind's are known by their whole vocabulary, which the tests' small ones cannot share."""
+    from vlmeval.models.minimind import tokenizer as known
+
+    for kind in ("T1", "T2", "T3"):
+        made = tokenizer(kind)
+        known._KINDS[made.convert_ids_to_tokens(1), known._fingerprint(made)] = kind

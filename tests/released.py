@@ -49,11 +49,31 @@ COMMANDS |= {
     "benchmarks": ["run", VLM, "winogrande", "gpqa_main", "blimp_wh_island", "ifeval", "--data-root", "data", *SHORT],
     "served": _SERVED,
 }
+COMMANDS |= {
+    "retrieved": ["run", VLM, "captions.jsonl", "--method", "retrieve"],
+    "described": ["score", "captions.jsonl", "--predictions", "described.jsonl"],
+    "objects": [
+        "score",
+        "captions.jsonl",
+        "--predictions",
+        "described.jsonl",
+        "--metric",
+        "chair",
+        "--objects",
+        "labels",
+    ],
+    "partial": ["run", VLM, "tiny", "--limit", "2", "--lang", "zh"],  # Offline, so most of it is out of reach.
+}
 RELEASES = {
     "baa0118": ["sampled", "ranked", "graded", "executed", "yaml", "predictions", "unfinished", "judged", "program"],
     "4cc2a38": ["trained", "controlled", "replying", "benchmarks", "served", "unfinished", "predictions", "program"],
+    "0.3.0": [
+        *("sampled", "controlled", "trained", "yaml", "served", "retrieved", "described", "objects"),
+        *("partial", "unfinished", "judged", "program"),
+    ],
 }
 """The folders that each wrote. SERVER stands for an address, and `program` is written by `run_program`."""
+FORMAT_1 = ("baa0118", "4cc2a38")
 ANSWERS_WHEN_INTERRUPTED = 6
 """Of the 10 that `unfinished` needs: it has all of its first task, half of its second and none of its third."""
 
@@ -92,6 +112,7 @@ def make_inputs():
     _yaml_group()
     _conversations()
     _later_benchmarks()
+    _captions()
 
 
 def _steady(weights, seed):
@@ -226,3 +247,13 @@ def _later_benchmarks():
     }
     for name, row in rows.items():
         making.copy_of(Path("data"), catalog.registered()[name].sources[0], [row(n) for n in range(2)])
+
+
+def _captions():
+    rows = []
+    for at, name in enumerate(("狗", "猫", "马", "船")):
+        Path(f"{at}.ppm").write_bytes(b"P6 4 4 255\n" + bytes([80 * at, 255 - 60 * at, 40 * at]) * 16)
+        rows.append({"image": f"{at}.ppm", "captions": [f"草地上有{name}", f"这是{name}"], "objects": [name]})
+    making.jsonl(Path("captions.jsonl"), rows)
+    replies = ["草地上有一只狗", "一只猫和一只狗", "这是马", ""]
+    making.jsonl(Path("described.jsonl"), [{"id": at, "prediction": reply} for at, reply in enumerate(replies)])

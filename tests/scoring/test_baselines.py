@@ -5,6 +5,7 @@ import random
 from collections import Counter
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 from scipy import stats
@@ -15,6 +16,7 @@ from vlmeval.analysis.baselines import against_rule
 from vlmeval.scoring import baselines
 from vlmeval.scoring.metrics import Metric, Score
 from vlmeval.scoring.statistics import Tally, is_better_than
+from vlmeval.store.results import Estimate
 
 import making
 from harness import scored
@@ -86,8 +88,7 @@ def test_a_category_that_one_guess_gets_whole_has_no_baseline():
     rows = [{"answer": ("yes", "no")[n % 2], "category": "mixed"} for n in range(40)]
     rows += [{"answer": answer, "category": f"all {answer}"} for answer in ["yes"] * 4 + ["no"] * 3]
     categories = entry_for(rows, [row["answer"] for row in rows])["categories"]["category"]
-    figures = {name: part["metrics"]["match"] for name, part in categories.items()}
-    levels = {name: figure.get("baseline") or figure.get("chance") for name, figure in figures.items()}
+    levels = {name: msgspec.convert(part["metrics"]["match"], Estimate).level for name, part in categories.items()}
     assert levels == {"mixed": 0.5, "all yes": None, "all no": None}
 
 

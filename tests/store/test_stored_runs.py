@@ -18,7 +18,7 @@ from serving import chat_server
 
 STORED = Path(__file__).parents[1] / "stored"
 FOLDERS = [f"{release}/{name}" for release, names in released.RELEASES.items() for name in names]
-FINISHED = [folder for folder in FOLDERS if not folder.endswith(("unfinished", "judged", "program"))]
+FINISHED = [folder for folder in FOLDERS if not folder.endswith(("unfinished", "partial", "judged", "program"))]
 NOT_KEPT = ("format", "protocol", "guess", "blind_error", "notice", "notices", "verdict")
 """Keys that format 2 has typed or dropped, and those whose wording may change. `signature` shows the protocol."""
 
@@ -132,7 +132,8 @@ def test_it_compares_with_a_new_run(cli, folder, with_inputs, request):
         "yaml": ["--metric", "perplexity"],
         "sampled": ["--metric", "exact_match"],
     }  # See CHANGELOG.md.
-    assert cli(*released.COMMANDS[stored.name], *as_then.get(stored.name, []), "--out", "new").status == 0
+    options = as_then.get(stored.name, []) if stored.parent.name in released.FORMAT_1 else []
+    assert cli(*released.COMMANDS[stored.name], *options, "--out", "new").status == 0
     assert keys(Path("new")) == keys(stored)
     compared = cli("compare", "old", "new", "--out", "both")
     assert compared.status == 0 and "is left out for" not in compared.said
@@ -178,7 +179,7 @@ def test_a_sweep_over_old_folders_is_sent_to_a_new_one(cli, with_inputs):
     assert cli(*refused.commands[-1]).status == 0
 
 
-@pytest.mark.parametrize("release", released.RELEASES)
+@pytest.mark.parametrize("release", released.FORMAT_1)
 def test_another_metric_scores_it_and_does_not_make_it_resumable(cli, release, with_inputs):
     shutil.copytree(STORED / release / "predictions", "run")
     for metric in (["--metric", "contains"], []):
@@ -229,7 +230,7 @@ def test_a_programs_own_scores_stand(cli, release):
     assert list(read_json("both/comparison.json")["tasks"]) == ["talk"]  # Its scorer is ours.
 
 
-@pytest.mark.parametrize(("release", "status"), [("baa0118", 2), ("4cc2a38", 0)])
+@pytest.mark.parametrize(("release", "status"), [("baa0118", 2), ("4cc2a38", 0), ("0.3.0", 0)])
 def test_only_a_conversation_that_was_in_order_compares_with_a_new_run(cli, release, status, with_inputs):
     shutil.copytree(STORED / release / "program", "old")
     released.run_program("new")
@@ -257,7 +258,7 @@ def test_stored_grades_that_cannot_be_read_give_no_score(cli):
     assert entry["metrics"]["judge_score"]["value"] is None
 
 
-@pytest.mark.parametrize("release", released.RELEASES)
+@pytest.mark.parametrize("release", released.FORMAT_1)
 def test_an_unfinished_folder_is_refused_untouched_and_still_opens(cli, release, with_inputs, model_calls):
     stored = STORED / release / "unfinished"
     default = f"runs/sft_vlm_32-{read_json(stored / 'results.json')['model']['identity'][:8]}"
@@ -288,8 +289,24 @@ def test_new_tasks_join_it_and_overwrite_clears_only_those_that_are_named(cli, w
     assert_kept(old, new)
 
 
-def test_a_judges_verdicts_resume_with_no_work(cli, with_inputs, model_calls):
-    stored = STORED / "baa0118/judged"
+def test_an_unfinished_folder_of_format_2_resumes(cli, with_inputs, model_calls):
+    shutil.copytree(STORED / "0.3.0/unfinished", "run")
+    assert cli(*released.COMMANDS["unfinished"], "--out", "run").status == 0
+    assert len(model_calls) == 10 - released.ANSWERS_WHEN_INTERRUPTED
+
+
+def test_a_partial_suite_stays_partial(cli):
+    stored = STORED / "0.3.0/partial"
+    shutil.copytree(stored / "journal", "run/journal")
+    reported = cli("report", "run")
+    assert reported.status == 1 and "sling-mini" in reported.said
+    assert_same_results(stored, Path("run"))
+    assert read_json("run/results.json")["missing"].keys() == read_json(stored / "results.json")["missing"].keys()
+
+
+@pytest.mark.parametrize("release", ["baa0118", "0.3.0"])
+def test_a_judges_verdicts_resume_with_no_work(cli, release, with_inputs, model_calls):
+    stored = STORED / release / "judged"
     shutil.copytree(stored, "judged")
     assert cli(*released.COMMANDS["judged"], "--out", "judged").status == 0
     assert not model_calls and journals(Path("judged")) == journals(stored)

@@ -53,7 +53,7 @@ class Baselines:
         """A category is held against the whole task's rule. Its own best would be whichever was lucky there."""
         scored = self.scored
         if len(members) < len(scored.samples) and self._is_guessed_whole(members):
-            return {name: msgspec.structs.replace(found, chance=None) for name, found in estimates.items()}
+            return {name: msgspec.structs.replace(found, guessed_whole=True) for name, found in estimates.items()}
         answered = members
         if self._failed:
             answered = [index for index in members if scored.samples[index].id not in self._failed]

@@ -118,7 +118,7 @@ def _held_as_all(found: Estimate, held: Sequence[Estimate]) -> Estimate:
     """A recipe beats its baseline if every seed does. Theirs may differ, as each has its own commonest reply."""
     levels = [one.baseline for one in held if one.baseline is not None]
     if len(levels) < len(held):
-        return found
+        return replace(found, guessed_whole=any(one.guessed_whole for one in held))
     return replace(
         held[0],
         baseline=fmean(levels),

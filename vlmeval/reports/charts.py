@@ -97,9 +97,9 @@ def standing(estimate: Estimate | None) -> str:
     """`clear` of its baseline, at `chance`, or `plain` where it has none."""
     if estimate and estimate.beats_baseline is not None:
         return "clear" if estimate.beats_baseline else "chance"
-    if estimate is None or not estimate.chance or estimate.low is None:
+    if estimate is None or not estimate.level or estimate.low is None:
         return "plain"
-    return "clear" if estimate.low > estimate.chance else "chance"
+    return "clear" if estimate.low > estimate.level else "chance"
 
 
 def above_baseline(estimate: Estimate | None) -> Interval | None:

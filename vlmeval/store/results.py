@@ -50,13 +50,15 @@ class Estimate(Interval, frozen=True, kw_only=True):
     worse_than_baseline: bool = False
     too_few_to_tell: bool = False
     """Neither is shown, and the items are too few for that to mean anything."""
+    guessed_whole: bool = False
+    """One guess gets all of this category, so it is held against nothing, not even chance."""
     covers: Coverage | None = None
     """The items that it is about, if those are not all."""
 
     @property
     def level(self) -> float | None:
         """What the value is held against."""
-        return self.chance if self.baseline is None else self.baseline
+        return self.chance if self.baseline is None and not self.guessed_whole else self.baseline
 
     @property
     def standing(self) -> Standing | None:
