@@ -152,7 +152,7 @@ def test_a_version_that_is_known_to_be_old_runs_only_by_its_path_or_with_a_word(
     assert str(refusal.value).endswith(str(old)) and files_of(locate(old)) == MODEL
     mirror.fail("", 503)
     assert files_of(locate("a/model")) == MODEL
-    assert f"the cached a/model is used (revision {SHA[:8]})" in capsys.readouterr().err
+    assert f"the cached a/model is used ({SHA[:8]})" in capsys.readouterr().err
     mirror.faults = {"api/models": [(502, b"")]}
     assert files_of(locate("a/model")) == newer
 
@@ -163,6 +163,15 @@ def test_fetching_a_part_of_a_later_version_does_not_hide_what_is_whole(mirror):
     locate("a/model", weights=False)
     mirror.fail("", 503)
     assert_all_can_be_had()
+
+
+def test_an_adapter_that_peft_cached_is_whole(mirror):
+    adapter = {"adapter_config.json": "{}", "adapter_model.safetensors": "weights"}
+    mirror.put("a/lora", adapter)
+    for name in adapter:
+        network.from_hub(lambda name=name: huggingface_hub.hf_hub_download("a/lora", name), "a/lora")
+    mirror.fail("", 503)
+    assert files_of(locate("a/lora")) == adapter
 
 
 def test_a_trainers_logs_are_no_part_of_a_model(mirror):

@@ -65,16 +65,22 @@ def test_a_category_that_declines_slowly_under_a_flat_total_is_named():
     assert "b 100.0% → 62.5% (worse)" in said(compared)[0]
 
 
-def test_an_average_below_its_baseline_is_worse():
-    answers = ["yes", "no"] * 20
-    for run in "ab":
-        for task in "pq":
-            rows = [{"question": f"{task}{n}?", "answer": answer} for n, answer in enumerate(answers)]
-            replies = {n: answers[n - (n > 3)] for n in range(40)}
-            scored(making.jsonl(Path(f"{task}.jsonl"), rows), replies, Path(run + task))
-        joined(run, {task: Path(run + task) for task in "pq"})
-    average = compare([Path("a"), Path("b")]).average.first_score
-    assert (average.value, average.baseline, average.standing) == (pytest.approx(0.1), 0.5, "worse")
+def test_a_collapse_is_found_once_from_the_best_and_not_again_from_the_first():
+    found = said(swept(35, 38, 25, 12))
+    assert "at step400 against 95.0% at step200" in found[0] and not any("step100 → step400" in text for text in found)
+
+
+@pytest.mark.parametrize(("right", "standing"), [((4, 4), "worse"), ((10, 24), "not shown")])
+def test_an_average_is_worse_only_if_lucky_rules_do_not_explain_it(right, standing):
+    """Always yes gets 60%, and chance 50%. The second average is 42.5%, and its interval holds only chance."""
+    answers = ["yes", "no", "yes", "no", "yes"] * 8
+    for task, count in zip("pq", right, strict=True):
+        rows = [{"question": f"{task}{n}?", "answer": answer} for n, answer in enumerate(answers)]
+        replies = {n: answer if n < count else {"yes": "no", "no": "yes"}[answer] for n, answer in enumerate(answers)}
+        scored(making.jsonl(Path(f"{task}.jsonl"), rows), replies, Path(f"run-{task}"))
+    runs = [joined(run, {task: Path(f"run-{task}") for task in "pq"}) for run in "ab"]
+    average = compare(runs, labels=["a", "b"]).average.first_score
+    assert average.high < average.baseline == pytest.approx(0.6) and average.standing == standing
 
 
 def test_only_a_change_between_right_and_wrong_is_a_flip():

@@ -73,7 +73,11 @@ def test_every_report_opens_with_the_weakest_and_the_strongest(cli, run):
                 "a": rate(50, 100, baseline=0.5, beats_baseline=False),
                 "b": rate(20, 100, baseline=0.01, beats_baseline=True),
             },
-            "The lowest, b (20.0%, baseline 1.0%), beats guessing. The highest, a (50.0%, baseline 50.0%), is not",
+            "The lowest, b (20.0%, baseline 1.0%), beats guessing. The highest, a (50.0%, baseline 50.0%), does not.",
+        ),
+        (
+            {"a": rate(510, 1000, chance=0.5), "b": rate(90, 1000, chance=0.1)},
+            "range from b (9.0%, chance 10.0%) to a (51.0%, chance 50.0%).",
         ),
         ({"a": rate(90, 100), "b": rate(20, 100), "c": rate(0, 1)}, "a (90.0%). Too few items to rank: c (0.0%)."),
         (

@@ -158,12 +158,14 @@ def _score(mean: _Mean, row: Sequence[Sequence[Scored]], cells: Sequence[RunScor
 
 
 def _with_baseline(score: RunScore, cells: Sequence[RunScore], metric: Metric, seeds: Sequence[Tally]) -> RunScore:
-    """By its interval, as a task's verdict is. The rules may have been lucky, so some task must be worse too."""
+    """By its interval, as a task's verdict is. The rules may have been lucky, so to be worse takes more."""
     levels = [cell.level for cell in cells if cell.level is not None]
     if len(levels) < len(cells):
         return score
     level = fmean(levels)
     low, high = (level if end is None else end for end in (score.low, score.high))
     beats = (low > level or len(seeds) > 1) and all(statistics.is_better_than(level, metric, seed) for seed in seeds)
-    is_worse = high < level and any(cell.worse_than_baseline for cell in cells)
+    by_chance = fmean(cell.chance or one for cell, one in zip(cells, levels, strict=True))
+    worse = [cell.worse_than_baseline for cell in cells]
+    is_worse = high < level and (all(worse) or (any(worse) and high < by_chance))
     return replace(score, baseline=level, beats_baseline=beats, worse_than_baseline=is_worse)

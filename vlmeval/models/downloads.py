@@ -31,7 +31,10 @@ def snapshot(repo: str, choose: Choice, named: Sequence[str] = ()) -> Path:
         revision, names = from_hub(listing, repo, patient=not whole)
     except Unreachable as error:
         if whole:
-            _say_cached(repo, whole)
+            said = tr(
+                "The hub could not be checked, so the cached {repo} is used ({id}).", repo=repo, id=whole.name[:8]
+            )
+            print(said, file=sys.stderr)
             return whole
         if not named and (part := next((folder for folder, names in lacking.items() if names), None)):
             raise VlmevalError(
@@ -64,16 +67,6 @@ def _lacking(repo: str, folder: Path, choose: Choice, named: Sequence[str]) -> l
     except VlmevalError:
         return None
     return [name for name in needed if not (folder / name).is_file()]
-
-
-def _say_cached(repo: str, folder: Path) -> None:
-    from huggingface_hub import constants
-
-    if not constants.HF_HUB_OFFLINE:
-        said = tr(
-            "The hub does not answer, so the cached {repo} is used (revision {id}).", repo=repo, id=folder.name[:8]
-        )
-        print(said, file=sys.stderr)
 
 
 def _download(repo: str, revision: str, names: Sequence[str], choose: Choice) -> Path:
@@ -145,7 +138,8 @@ def _likely_names(repo: str, folder: Path) -> list[str]:
     present = [file.name for file in folder.iterdir()]
     writes_text = any(kind in holds("config.json", "architectures") for kind in _WRITES_TEXT)
     has_weights = any(name.endswith((".safetensors", ".bin")) for name in present)
-    likely = ["config.json" if has_weights else "model.safetensors"]
+    config = "adapter_config.json" if any(name.startswith("adapter_") for name in present) else "config.json"
+    likely = [config if has_weights else "model.safetensors"]
     if writes_text:
         likely.append("generation_config.json")
     if writes_text or any(name.startswith("tokenizer") for name in present):

@@ -52,12 +52,15 @@ def shown_pairs(comparison: Comparison, task: ComparedTask) -> list[ComparedPair
     best = _marked(comparison, task, "best")[:1]
     spans = [pair for pair in task.pairs if pair.run in best]
     # A category may decline too slowly for any step to show it.
-    for pair in (*task.pairs[-1:], task.since_best):
-        is_new = pair and all((pair.base, pair.run) != (span.base, span.run) for span in spans)
-        if pair and is_new and any(row.verdict == "worse" for row in pair.rows):
+    for pair in (task.since_best, *task.pairs[-1:]):
+        if pair and _losses(pair).difference(*(_losses(span) for span in spans if span.run == pair.run)):
             spans.append(pair)
     steps = {(pair.base, pair.run) for pair in task.step_pairs}
     return [pair for pair in spans if (pair.base, pair.run) not in steps] + task.step_pairs
+
+
+def _losses(pair: ComparedPair) -> set[tuple[str, str, str]]:
+    return {(row.axis, row.category, row.metric) for row in pair.rows if row.verdict == "worse"}
 
 
 def _fall(task: ComparedTask) -> ComparedPair | None:

@@ -89,8 +89,9 @@ def _range(axis: _Axis) -> str:
     score = formatting.score(lowest.estimate)
     if score == formatting.score(highest.estimate):
         return tr("Every category scores {score}.", score=score)
-    low, high = _named([lowest]), _named([highest])
-    if lowest.estimate.higher_is_better is None:
+    chances_differ = formatting.chance(lowest.estimate) != formatting.chance(highest.estimate)
+    low, high = (_named([end], with_chance=chances_differ) for end in (lowest, highest))
+    if chances_differ or lowest.estimate.higher_is_better is None:
         return tr("Categories range from {low} to {high}.", low=low, high=high)
     return tr("Categories range from {low} to {high}, which may be luck.", low=low, high=high)
 
@@ -112,9 +113,10 @@ def _ends(axis: _Axis, most: int) -> str:
         not bottom.value <= one.value <= top.value for one in ranked
     )
     weak, strong = (_named(end, most, by_chance) for end in (weakest, strongest or highest))
-    if bottom.estimate.standing == "better" and not strongest:  # Guessing gets more of the one than of the other.
+    # Guessing may get far more of one than of the other.
+    if bottom.estimate.standing == "better" and top.estimate.standing and not strongest:
         low, high = (formatting.tagged(one.label, _with_baseline(one.estimate)) for one in (bottom, top))
-        text = tr("The lowest, {low}, beats guessing. The highest, {high}, is not shown to.", low=low, high=high)
+        text = tr("The lowest, {low}, beats guessing. The highest, {high}, does not.", low=low, high=high)
     elif all(one.estimate.standing == "worse" for one in highest):
         text = tr("Weakest: {weak}. At the top, and still worse than guessing: {strong}.", weak=weak, strong=strong)
     elif not strongest:
