@@ -155,7 +155,9 @@ def test_a_request_that_was_stored_in_the_clear_compares_with_a_new_run_and_is_s
     edit(manifest, {"history": [{"date": "2026-01-01", "command": "vlmeval run URL --request style=wordy"}]})
     with chat_server(lambda *_: "A") as url:
         cli("run", url, "choices.jsonl", "--method", "generate", "--request", "style=wordy", "--out", "new")
-    assert cli("compare", "old", "new", "--out", "both").status == cli("report", "old").status == 0
+    refused = cli("compare", "old", "new")  # The server may have thought then, and does not now.
+    assert refused.status == 2 and "(vlmeval: <0.3 against 0.3+)" in refused.said
+    assert cli("compare", "old", "new", "--out", "both", "--allow-different").status == cli("report", "old").status == 0
     assert "settings-differ" not in [notice["code"] for notice in read_json("both/comparison.json")["notices"]]
     shown = [*files_in("both").values(), *(file.read_bytes() for file in Path("old").glob("*.*"))]
     assert not any(b"wordy" in content for content in shown)

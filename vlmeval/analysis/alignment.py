@@ -226,7 +226,15 @@ def _changes(first: Scored, second: Scored) -> Notice | None:
         # Each item holds the list, so it is in the data's hash.
         ours |= {"data": "", "--objects": _objects(first)}
         theirs |= {"data": "", "--objects": _objects(second)}
+    if _had_servers_defaults(first, second) or _had_servers_defaults(second, first):
+        ours["vlmeval"], theirs["vlmeval"] = ("0.3+" if one.header.resumable else "<0.3" for one in (first, second))
     return differences(ours | {"prompt": ""}, theirs | {"prompt": ""}) or differences(ours, theirs)
+
+
+def _had_servers_defaults(one: Scored, other: Scored) -> bool:
+    """Earlier releases left a server's thinking and penalties on, and their signatures do not say so."""
+    is_served = (one.header.execution or {}).get("path") == "server"
+    return is_served and not one.header.resumable and other.header.resumable
 
 
 def _objects(scored: Scored) -> str:
