@@ -77,7 +77,7 @@ def test_every_report_opens_with_the_weakest_and_the_strongest(cli, run):
         ),
         (
             {"a": rate(510, 1000, chance=0.5), "b": rate(90, 1000, chance=0.1)},
-            "range from b (9.0%, chance 10.0%) to a (51.0%, chance 50.0%).",
+            "range from b (9.0%, chance 10.0%) to a (51.0%, chance 50.0%). Allowing for chance, that may be luck.",
         ),
         ({"a": rate(90, 100), "b": rate(20, 100), "c": rate(0, 1)}, "a (90.0%). Too few items to rank: c (0.0%)."),
         (

@@ -91,8 +91,10 @@ def _range(axis: _Axis) -> str:
         return tr("Every category scores {score}.", score=score)
     chances_differ = formatting.chance(lowest.estimate) != formatting.chance(highest.estimate)
     low, high = (_named([end], with_chance=chances_differ) for end in (lowest, highest))
-    if chances_differ or lowest.estimate.higher_is_better is None:
+    if lowest.estimate.higher_is_better is None:
         return tr("Categories range from {low} to {high}.", low=low, high=high)
+    if chances_differ:
+        return tr("Categories range from {low} to {high}. Allowing for chance, that may be luck.", low=low, high=high)
     return tr("Categories range from {low} to {high}, which may be luck.", low=low, high=high)
 
 
