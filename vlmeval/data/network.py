@@ -131,9 +131,9 @@ def _staying_at(url: str) -> Iterator[None]:
         yield
 
 
-def _retried(request: Callable[[], T], pauses: Sequence[float] = ()) -> T:
+def _retried(request: Callable[[], T], pauses: Sequence[float] = _PAUSES) -> T:
     """The client repeats some requests itself, but no listing, and in its later versions no download's first byte."""
-    for pause in pauses or _PAUSES:
+    for pause in pauses:
         try:
             return request()
         except Exception as error:

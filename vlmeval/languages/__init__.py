@@ -48,10 +48,10 @@ def thread_pool(size: int) -> ThreadPoolExecutor:
 @functools.cache
 def translations(language: str) -> dict[str, str]:
     """By their English."""
+    import msgspec
+
     found: dict[str, str] = {}
     for file in sorted(Path(__file__).with_name(language).glob("*.toml")):
-        import msgspec
-
         found |= msgspec.toml.decode(file.read_bytes(), type=dict[str, str])
     return found
 

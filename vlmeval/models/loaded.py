@@ -111,9 +111,7 @@ def load_tokenizer(folder: Path, trust_remote_code: bool = False) -> Any:
         raise VlmevalError(cause if has_config else no_config) from error
     if tokenizer.eos_token is None and tokenizer.bos_token is None:
         raise VlmevalError(
-            tr("{folder} names no eos_token. Add it.", folder=folder / "tokenizer_config.json")
-            if has_config
-            else no_config
+            tr("{file} names no eos_token. Add it.", file=folder / "tokenizer_config.json") if has_config else no_config
         )
     return tokenizer
 

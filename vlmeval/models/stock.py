@@ -130,7 +130,7 @@ def _config(folder: Path, options: LoadOptions) -> Any:
                 "{folder} needs custom code. If you trust it, pass --trust-remote-code.", folder=folder
             ) from error
         raise VlmevalError(
-            "{folder} cannot be used: {cause}", folder=folder / "config.json", cause=explain(error)
+            "{file} cannot be used: {cause}", file=folder / "config.json", cause=explain(error)
         ) from error
 
 
