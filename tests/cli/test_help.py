@@ -59,6 +59,11 @@ def test_the_flag_stands_over_a_variable_that_names_no_language_of_ours(cli, mon
     assert (cli("tasks", "--lang", "en").status, cli("tasks").status) == (0, 2)
 
 
+def test_no_command_is_refused_with_the_help(cli):
+    outcome = cli()
+    assert outcome.status == 2 and outcome.err == cli("--help").out
+
+
 def test_tasks_are_listed_and_shown_in_chinese(cli):
     assert not ENGLISH.findall(cli("tasks", "--long", "--lang", "zh").out)
     protocol, _ = cli("tasks", "builtin-pairs", "--lang", "zh").out.split("不带对话模板")

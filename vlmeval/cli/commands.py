@@ -1,12 +1,13 @@
 """The commands."""
 
+import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from vlmeval.cli import FAILED
+from vlmeval.cli import FAILED, REFUSED
 from vlmeval.cli.help import Command, Program
 from vlmeval.cli.options import with_settings
 from vlmeval.errors import VlmevalError
@@ -57,7 +58,8 @@ def _root(
     if lang:  # `main` speaks it already. This refuses one that we do not have.
         Settings(lang=lang)
     if not context.invoked_subcommand:
-        print(context.get_help())
+        print(context.get_help(), file=sys.stderr)
+        raise typer.Exit(REFUSED)
 
 
 def _finish(results: "Results", verbose: bool) -> None:

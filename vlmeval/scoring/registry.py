@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from vlmeval.errors import VlmevalError, suggestion
+from vlmeval.languages import tr
 from vlmeval.scoring import closed, filters, likelihood, losses, open_ended, retrieval, vqa
 from vlmeval.scoring.file_metrics import file_metrics
 from vlmeval.scoring.metrics import SHARE_RIGHT, Metric, Scorer, named
@@ -50,7 +51,7 @@ def scorer(name: str, read: closed.Reader | None = None) -> Scorer:
         return named(NAMED[name], name)
     if name not in _WITH_READER:
         raise VlmevalError(
-            "Only {with_reader} take a reader; {name} does not.", with_reader=" and ".join(_WITH_READER), name=name
+            "Only {with_reader} take a reader; {name} does not.", with_reader=tr(" and ").join(_WITH_READER), name=name
         )
     return _WITH_READER[name](read)
 
